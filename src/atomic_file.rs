@@ -1,0 +1,23 @@
+//! Files that appear whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter};
+use std::path::Path;
+
+use crate::error::{Error, Result};
+
+/// Writes `path` through a temporary file beside it, making its folder if need be.
+pub(crate) fn write(path: &Path, fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<()> {
+    let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let attempt = || -> io::Result<()> {
+        fs::create_dir_all(folder)?;
+        // Not `tempfile_in`, whose files only their owner can read.
+        let temporary = tempfile::Builder::new().prefix(".raybatch-").make_in(folder, |p| File::create_new(p))?;
+        let (file, temporary_path) = temporary.into_parts();
+        let mut writer = BufWriter::new(file);
+        fill(&mut writer)?;
+        writer.into_inner()?.sync_data()?;
+        Ok(temporary_path.persist(path)?)
+    };
+    attempt().map_err(|error| Error::write(path, &error))
+}

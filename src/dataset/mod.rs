@@ -1,0 +1,1 @@
+//! Cameras and photographs, as other programs lay them out.

@@ -1,0 +1,94 @@
+//! The one error type: what went wrong, in which file, and what to do about it.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What sort of failure an [`Error`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A file's content, or a value computed from it, cannot be used.
+    Input,
+    /// The request contradicts itself or the files that it names.
+    Usage,
+    /// The operating system refused to read or write.
+    Io,
+    /// The work does not fit the memory budget or the adapter's limits.
+    Budget,
+    /// There is no such adapter, or it failed.
+    Device,
+    /// The caller asked for the work to stop.
+    Interrupted,
+}
+
+/// A failure, with its cause and its remedy.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    path: Option<PathBuf>,
+    cause: String,
+    remedy: String,
+}
+
+impl Error {
+    /// What sort of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Both texts start in lower case and have no full stop.
+    pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display, remedy: impl fmt::Display) -> Self {
+        Self { kind, path: None, cause: cause.to_string(), remedy: remedy.to_string() }
+    }
+
+    pub(crate) fn input(cause: impl fmt::Display, remedy: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Input, cause, remedy)
+    }
+
+    pub(crate) fn usage(cause: impl fmt::Display, remedy: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Usage, cause, remedy)
+    }
+
+    pub(crate) fn device(cause: impl fmt::Display, remedy: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Device, cause, remedy)
+    }
+
+    pub(crate) fn read(path: &Path, error: &io::Error) -> Self {
+        let remedy = match error.kind() {
+            io::ErrorKind::NotFound => "check the path",
+            _ => "check that the path can be read",
+        };
+        Self::new(ErrorKind::Io, format!("cannot read it: {error}"), remedy).in_file(path)
+    }
+
+    pub(crate) fn write(path: &Path, error: &dyn fmt::Display) -> Self {
+        let remedy = "choose a folder that is writable and has room";
+        Self::new(ErrorKind::Io, format!("cannot write it: {error}"), remedy).in_file(path)
+    }
+
+    /// Names the file at fault, unless a deeper caller already has.
+    pub(crate) fn in_file(mut self, path: &Path) -> Self {
+        self.path.get_or_insert_with(|| path.to_owned());
+        self
+    }
+
+    /// Says where it happened: a frame, a tensor, a view.
+    pub(crate) fn at(mut self, place: impl fmt::Display) -> Self {
+        self.cause = format!("{place}: {}", self.cause);
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(path) = &self.path {
+            write!(f, "{}: ", path.display())?;
+        }
+        write!(f, "{}; {}", self.cause, self.remedy)
+    }
+}
+
+impl std::error::Error for Error {}

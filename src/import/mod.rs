@@ -1,0 +1,1 @@
+//! Foreign checkpoints, each normalised to one [`Model`](crate::model::Model).

@@ -1,0 +1,54 @@
+//! Conventions that weights alone do not tell.
+
+use serde::{Deserialize, Serialize};
+
+/// Whose sampler, pixel convention and compositing a model was trained with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Method {
+    /// Points along rays through pixel corners (Mildenhall et al. 2020).
+    Nerf,
+    /// Frustums around rays through pixel centres (Barron et al. 2021).
+    MipNerf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum RayShape {
+    Cone,
+    Cylinder,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Activation {
+    Relu,
+    Softplus,
+}
+
+/// Settings as one source states them: a checkpoint, a scene file or flags. What none of them
+/// states takes the method's published value.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    /// NeRF's coarse points; mip-NeRF's intervals at each level.
+    pub samples: Option<u32>,
+    /// NeRF's importance samples; 0 renders the coarse network alone.
+    pub fine_samples: Option<u32>,
+    /// mip-NeRF's levels.
+    pub levels: Option<u32>,
+    pub near: Option<f32>,
+    pub far: Option<f32>,
+    /// Whether the field lives in normalised device coordinates.
+    pub ndc: Option<bool>,
+    /// Whether the first level is evenly spaced in disparity instead of depth.
+    pub lindisp: Option<bool>,
+    pub ray_shape: Option<RayShape>,
+    /// Whether mip-NeRF integrates its encoding over each frustum.
+    pub integrate: Option<bool>,
+    pub resample_padding: Option<f32>,
+    pub density_activation: Option<Activation>,
+    pub density_bias: Option<f32>,
+    pub rgb_padding: Option<f32>,
+    pub background: Option<[f32; 3]>,
+}
