@@ -1,1 +1,92 @@
-//! Foreign checkpoints, each normalised to one [`Model`](crate::model::Model).
+//! Foreign checkpoints, each normalised to one [`Model`].
+//!
+//! A container reader (`numpy`, `torch`, `flax`) gives named tensors. A program's module says which
+//! layer each one is and reads the settings beside them. `layout` puts the rows in canonical order.
+
+mod args;
+mod bindings;
+mod container;
+mod flax;
+mod gin;
+mod layout;
+mod locate;
+mod mipnerf_jax;
+mod mipnerf_pytorch;
+mod nerf_pytorch;
+mod nerf_tf;
+mod numpy;
+mod pickle;
+mod state_dict;
+mod tensor;
+#[cfg(test)]
+mod tests;
+mod torch;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use self::container::Container;
+use self::state_dict::StateDict;
+use crate::error::{Error, Result};
+use crate::model::Model;
+use crate::model::format::{self, Extras};
+
+/// A model and where it came from.
+#[derive(Clone, Debug)]
+pub(crate) struct Checkpoint {
+    pub model: Model,
+    /// `nerf-tf`, `nerf-pytorch`, `mipnerf-jax`, `mipnerf-pytorch` or `raybatch`.
+    pub format: &'static str,
+    /// Every file that was read: weights first, then settings.
+    pub files: Vec<PathBuf>,
+    /// The training step, from the content or else the file's name.
+    pub step: Option<u64>,
+    pub extras: Extras,
+}
+
+/// Reads a checkpoint file, or the latest one in a folder. The model is valid.
+pub(crate) fn load(path: &Path) -> Result<Checkpoint> {
+    let file = if path.is_dir() { locate::latest(path)? } else { path.to_owned() };
+    let checkpoint = read(&file).and_then(|checkpoint| checkpoint.model.validate().map(|()| checkpoint));
+    checkpoint.map_err(|error| error.in_file(&file))
+}
+
+fn read(path: &Path) -> Result<Checkpoint> {
+    let container = Container::of(path)?;
+    let bytes = || container::read(path, container::MAX_BYTES);
+    match container {
+        Container::Npy => nerf_tf::load(path),
+        Container::Msgpack => mipnerf_jax::load(path, flax::read(&bytes()?)?),
+        Container::TorchZip => load_pytorch(path, torch::read_zip(&bytes()?)?),
+        Container::TorchLegacy => load_pytorch(path, torch::read_legacy(&bytes()?)?),
+        Container::Safetensors => {
+            let bytes = bytes()?;
+            match format::decode(&bytes)? {
+                Some((model, extras)) => {
+                    Ok(Checkpoint { model, format: "raybatch", files: vec![path.to_owned()], step: None, extras })
+                }
+                None => load_pytorch(path, torch::read_safetensors(&bytes)?),
+            }
+        }
+    }
+}
+
+fn load_pytorch(path: &Path, tensors: StateDict) -> Result<Checkpoint> {
+    if tensors.prefixes(mipnerf_pytorch::FIRST_TENSOR).is_empty() {
+        nerf_pytorch::load(path, tensors)
+    } else {
+        mipnerf_pytorch::load(path, tensors)
+    }
+}
+
+fn damaged(cause: impl Display) -> Error {
+    Error::input(format!("it is truncated or damaged: {cause}"), "copy or download the file again")
+}
+
+fn past_limit(what: &str, limit: impl Display) -> Error {
+    Error::input(format!("it passes the limit of {limit} {what}"), "save only the weights of a NeRF or mip-NeRF")
+}
+
+fn unsupported(cause: impl Display) -> Error {
+    Error::input(cause, "use a checkpoint of NeRF, nerf-pytorch, mip-NeRF, mipnerf-pytorch or raybatch")
+}

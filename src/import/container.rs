@@ -1,0 +1,81 @@
+//! What kind of file a path holds, judged by its first bytes.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+
+use super::{damaged, past_limit, unsupported};
+use crate::error::{Error, Result};
+
+/// Limit on a checkpoint, packed and unpacked. Two of the largest trunks fit with Adam's state.
+pub(super) const MAX_BYTES: u64 = 1 << 30;
+
+/// The number that `torch.save` pickled first before PyTorch 1.6.
+const TORCH_MAGIC: &[u8] = b"\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Container {
+    /// A pickled array of objects.
+    Npy,
+    TorchZip,
+    TorchLegacy,
+    Msgpack,
+    Safetensors,
+}
+
+impl Container {
+    /// The error says what the file is instead.
+    pub fn of(path: &Path) -> Result<Self> {
+        Self::sniff(&read_prefix(path, 512)?).map_err(|error| error.in_file(path))
+    }
+
+    fn sniff(head: &[u8]) -> Result<Self> {
+        let holds = |needle: &[u8]| head.windows(needle.len()).any(|window| window.eq_ignore_ascii_case(needle));
+        let archive = || Error::input("it is a compressed or tar archive", "unpack it and give the checkpoint inside");
+        match head {
+            [] => Err(damaged("it is empty")),
+            // First, because its length field can spell any of the magic numbers below.
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Ok(Self::Safetensors),
+            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] if holds(b"'|O") => Ok(Self::Npy),
+            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] if holds(b"}") => {
+                Err(unsupported("it is one NumPy array of numbers, not a list of layers"))
+            }
+            [0x93, b'N', ..] => Err(damaged("it ends inside its header")),
+            [b'P', b'K', 3, 4, ..] => Ok(Self::TorchZip),
+            [0x80, 2..=5, ..] if holds(TORCH_MAGIC) => Ok(Self::TorchLegacy),
+            [0x80, 2..=5, ..] => Err(unsupported("it is a Python pickle that `torch.save` did not write")),
+            // A map whose first key is a short string.
+            [0x81..=0x8f, 0xa1..=0xbf, ..] | [0xde, _, _, 0xa1..=0xbf, ..] => Ok(Self::Msgpack),
+            [0x1f, 0x8b, ..] => Err(archive()),
+            _ if head.get(257..262) == Some(b"ustar") => Err(archive()),
+            _ if holds(b"version https://git-lfs") => {
+                Err(Error::input("it is a Git LFS pointer, not the weights", "fetch them with `git lfs pull`"))
+            }
+            _ if holds(b"<!doctype html") || holds(b"<html") || holds(b"<?xml") => Err(Error::input(
+                "it is an HTML or XML page, as a failed download leaves",
+                "download the checkpoint again from its direct link",
+            )),
+            _ => Err(unsupported("it is not a checkpoint in any known format")),
+        }
+    }
+}
+
+/// The whole file, if it has at most `limit` bytes.
+pub(super) fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    if fs::metadata(path).map_err(|error| Error::read(path, &error))?.len() > limit {
+        return Err(past_limit("bytes", limit).in_file(path));
+    }
+    read_prefix(path, limit)
+}
+
+fn read_prefix(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let failed = |error| Error::read(path, &error);
+    let metadata = fs::metadata(path).map_err(failed)?;
+    // Opening a pipe could wait for ever.
+    if !metadata.is_file() {
+        return Err(Error::input("it is not a regular file", "save it to disk first").in_file(path));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len().min(limit) as usize);
+    File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)).map_err(failed)?;
+    Ok(bytes)
+}

@@ -1,0 +1,83 @@
+//! Which file of a training folder to read.
+
+use std::borrow::Cow;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::container::Container;
+use super::nerf_tf;
+use crate::error::{Error, Result};
+
+/// The checkpoint with the highest step.
+pub(super) fn latest(folder: &Path) -> Result<PathBuf> {
+    let mut files = files_in(folder)?;
+    files.retain(|path| !is_by_product(&name(path)));
+    // Names come first so that a broken latest checkpoint is reported, not passed over.
+    let (mut candidates, others): (Vec<_>, Vec<_>) = files.into_iter().partition(|path| is_usual_name(&name(path)));
+    if candidates.is_empty() {
+        candidates = others.into_iter().filter(|path| Container::of(path).is_ok()).collect();
+    }
+    let is_second_of_pair = |path: &Path| {
+        let (coarse, _) = nerf_tf::pair(path);
+        coarse != path && coarse.is_file()
+    };
+    candidates.retain(|path| !is_second_of_pair(path));
+
+    let highest = candidates.iter().filter_map(|path| step(path)).max();
+    let (latest, rest): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|path| step(path) == highest);
+    match latest.as_slice() {
+        [] => Err(Error::input(
+            "it holds no checkpoint file",
+            "give the folder with model_STEP.npy, STEP.tar, checkpoint_STEP, model.pt or a .safetensors in it",
+        )),
+        [path] => {
+            for other in rest.iter().filter(|other| step(other).is_none()) {
+                log::warn!("reading {} rather than {}, whose name has no step", path.display(), name(other));
+            }
+            Ok(path.clone())
+        }
+        [first, second, ..] => Err(Error::usage(
+            format!("neither {} nor {} is the later checkpoint", name(first), name(second)),
+            "give the path of one file",
+        )),
+    }
+    .map_err(|error| error.in_file(folder))
+}
+
+/// The number that ends a file's name, before any extension.
+pub(super) fn step(path: &Path) -> Option<u64> {
+    path.file_stem()?.to_string_lossy().rsplit(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+/// The folder of a file, which for a bare name is the current one.
+pub(super) fn folder(file: &Path) -> &Path {
+    file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// All but folders and hidden files, sorted. A dangling link stays, to be reported when read.
+pub(super) fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files: Vec<_> = fs::read_dir(folder)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
+        .map_err(|error| Error::read(folder, &error))?;
+    files.retain(|path: &PathBuf| !path.is_dir() && !name(path).starts_with('.'));
+    files.sort();
+    Ok(files)
+}
+
+pub(super) fn name(path: &Path) -> Cow<'_, str> {
+    path.file_name().unwrap_or_default().to_string_lossy()
+}
+
+/// An optimiser's state, or a file that is still being written.
+fn is_by_product(name: &str) -> bool {
+    name.split(['_', '-', '.']).any(|word| matches!(word, "optim" | "optimizer" | "tmp"))
+        || [".part", ".partial", ".crdownload"].iter().any(|end| name.ends_with(end))
+}
+
+fn is_usual_name(name: &str) -> bool {
+    match name.rsplit_once('.') {
+        Some((stem, "npy")) => stem.starts_with("model"),
+        Some((_, extension)) => matches!(extension, "tar" | "pt" | "pth" | "ckpt" | "safetensors"),
+        None => name.starts_with("checkpoint_"),
+    }
+}

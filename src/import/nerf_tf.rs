@@ -1,0 +1,72 @@
+//! bmild/nerf: Keras weights in `model_STEP.npy` and `model_fine_STEP.npy`.
+
+use std::path::{Path, PathBuf};
+
+use super::layout::{Layers, Layout};
+use super::{Checkpoint, args, container, locate, numpy, unsupported};
+use crate::error::{Error, Result};
+use crate::model::format::Extras;
+use crate::model::{Method, Model, Network};
+
+/// The coarse and fine files, given either.
+pub(super) fn pair(path: &Path) -> (PathBuf, PathBuf) {
+    let name = locate::name(path);
+    let stem = name.rsplit_once('.').map_or(&*name, |(stem, _)| stem);
+    let (base, ending) = name.split_at(stem.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_').len());
+    match base.strip_suffix("_fine") {
+        Some(base) => (path.with_file_name(format!("{base}{ending}")), path.to_owned()),
+        None => (path.to_owned(), path.with_file_name(format!("{base}_fine{ending}"))),
+    }
+}
+
+pub(super) fn load(path: &Path) -> Result<Checkpoint> {
+    let (coarse_path, fine_path) = pair(path);
+    if !coarse_path.exists() {
+        let remedy = format!("put {} beside it", locate::name(&coarse_path));
+        return Err(Error::input("it is a fine network without its coarse one", remedy));
+    }
+    let read = |path: &Path| network(path).map_err(|error| error.in_file(path));
+    let coarse = read(&coarse_path)?;
+    let fine = fine_path.symlink_metadata().is_ok().then(|| read(&fine_path)).transpose()?;
+    let (settings, settings_file) = args::read(locate::folder(path), &coarse, fine.as_ref())?;
+
+    let mut files = vec![coarse_path];
+    let fine_name = locate::name(&fine_path).into_owned();
+    match (&fine, settings.fine_samples) {
+        (Some(_), _) => files.push(fine_path),
+        (None, Some(0)) => {}
+        (None, Some(n)) => {
+            let cause = format!("it was trained with N_importance = {n}, but its fine network is missing");
+            return Err(Error::input(cause, format!("put {fine_name} beside it")));
+        }
+        (None, None) => log::warn!("{}: there is no {fine_name} beside it, so no fine network", path.display()),
+    }
+    files.extend(settings_file);
+    let model = Model { method: Method::Nerf, coarse, fine, settings };
+    Ok(Checkpoint { model, format: "nerf-tf", files, step: locate::step(path), extras: Extras::new() })
+}
+
+/// Keras lists the trunk, then the joint output or else the bottleneck, view layers, RGB and density.
+fn network(path: &Path) -> Result<Network> {
+    // Says what the other file of the pair is, should it be something else.
+    if container::Container::of(path)? != container::Container::Npy {
+        return Err(unsupported("it is not a `.npy` file, as the other half of its pair is"));
+    }
+    let mut tensors = numpy::read(&container::read(path, container::MAX_BYTES)?)?;
+    let unknown_layout = tensors.unknown_layout();
+    let mut layers = Vec::new();
+    while tensors.contains(&numpy::name(2 * layers.len())) {
+        let index = 2 * layers.len();
+        layers.push(tensors.dense(&numpy::name(index), &numpy::name(index + 1))?);
+    }
+
+    let Some(last) = layers.pop() else { return Err(unknown_layout) };
+    if last.n_outputs() != 1 {
+        return Layout::NERF.network(&Layers::with_joint_output(layers, &last)?);
+    }
+    // The direction enters at the last layer that takes more than its predecessor gives.
+    let bottleneck = layers.windows(2).rposition(|pair| pair[1].n_inputs() > pair[0].n_outputs());
+    let (Some(bottleneck), Some(rgb)) = (bottleneck, layers.pop()) else { return Err(unknown_layout) };
+    let view = layers.split_off(bottleneck + 1);
+    Layout::NERF.network(&Layers { bottleneck: layers.pop(), trunk: layers, density: last, view, rgb })
+}
