@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::container;
 use crate::error::{Error, Result};
 
-pub(super) const MAX_TEXT_BYTES: u64 = 1 << 20;
+const MAX_TEXT_BYTES: u64 = 1 << 16;
 
 /// A settings file's text, without its byte-order mark.
 pub(super) fn read_text(path: &Path) -> Result<String> {

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 
 /// Limit on the files in a folder, and on how often one of them includes others.
 const MAX_FILES: usize = 32;
-const MAX_STATEMENTS: usize = 4096;
+const MAX_STATEMENTS: usize = 1024;
 const MAX_MACRO_CHAIN: usize = 16;
 const MAX_KEY_BYTES: usize = 256;
 

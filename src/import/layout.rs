@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::unsupported;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Dense, Encoding, Network};
 
 /// An affine layer whose inputs are still in its program's order.
@@ -155,6 +155,6 @@ fn from_hidden(layer: &Layer, n_hidden: usize) -> Result<Dense> {
     Ok(layer.permuted([n_hidden, 0, 0], 0..n_hidden))
 }
 
-fn misfit(layer: &Layer, expected: &str) -> crate::Error {
+fn misfit(layer: &Layer, expected: &str) -> Error {
     unsupported(format!("`{}` takes {} inputs, which cannot be {expected}", layer.name, layer.n_inputs()))
 }

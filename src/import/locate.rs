@@ -19,7 +19,7 @@ pub(super) fn latest(folder: &Path) -> Result<PathBuf> {
     }
     let is_second_of_pair = |path: &Path| {
         let (coarse, _) = nerf_tf::pair(path);
-        coarse != path && coarse.is_file()
+        coarse != path && coarse.is_file() && matches!(Container::of(path), Ok(Container::Npy) | Err(_))
     };
     candidates.retain(|path| !is_second_of_pair(path));
 

@@ -75,12 +75,14 @@ fn check_names(gin: &Bindings) -> Result<()> {
         .flat_map(|(owner, names)| names.split(' ').map(move |name| format!("{owner}.{name}")))
         .collect();
     for binding in gin.iter().filter(|binding| !known.contains(&binding.key)) {
-        let remedy = match known.iter().min_by_key(|name| strsim::levenshtein(name, &binding.key)) {
-            Some(name) if strsim::levenshtein(name, &binding.key) <= 2 => format!("did you mean `{name}`?"),
-            _ => "remove the line if it does not change the picture".to_owned(),
+        let key = &binding.key;
+        let is_close = |name: &&String| name.len().abs_diff(key.len()) <= 2 && strsim::levenshtein(name, key) <= 2;
+        let remedy = match known.iter().find(is_close) {
+            Some(name) => format!("did you mean `{name}`?"),
+            None => "remove the line if it does not change the picture".to_owned(),
         };
         let error = binding.error("mip-NeRF has no such parameter", remedy);
-        match binding.key.split_once('.') {
+        match key.split_once('.') {
             Some(("MipNerfModel" | "MLP", _)) => return Err(error),
             _ => log::warn!("{error}"),
         }

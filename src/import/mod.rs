@@ -84,7 +84,10 @@ fn damaged(cause: impl Display) -> Error {
 }
 
 fn past_limit(what: &str, limit: impl Display) -> Error {
-    Error::input(format!("it passes the limit of {limit} {what}"), "save only the weights of a NeRF or mip-NeRF")
+    Error::input(
+        format!("it passes the limit of {limit} {what}"),
+        "check that this is the right file, or make it smaller",
+    )
 }
 
 fn unsupported(cause: impl Display) -> Error {

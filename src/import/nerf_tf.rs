@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::container::{self, Container};
 use super::layout::{Layers, Layout};
-use super::{Checkpoint, args, container, locate, numpy, unsupported};
+use super::{Checkpoint, args, locate, numpy, unsupported};
 use crate::error::{Error, Result};
 use crate::model::format::Extras;
 use crate::model::{Method, Model, Network};
@@ -49,7 +50,7 @@ pub(super) fn load(path: &Path) -> Result<Checkpoint> {
 /// Keras lists the trunk, then the joint output or else the bottleneck, view layers, RGB and density.
 fn network(path: &Path) -> Result<Network> {
     // Says what the other file of the pair is, should it be something else.
-    if container::Container::of(path)? != container::Container::Npy {
+    if Container::of(path)? != Container::Npy {
         return Err(unsupported("it is not a `.npy` file, as the other half of its pair is"));
     }
     let mut tensors = numpy::read(&container::read(path, container::MAX_BYTES)?)?;

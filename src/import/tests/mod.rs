@@ -1,13 +1,45 @@
 //! Whole checkpoints through [`load`].
 
+mod refusals;
+mod robustness;
+mod settings;
+mod variants;
+
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::load;
+use super::{Checkpoint, load};
+use crate::error::Result;
 use crate::model::format::{self, Extras};
 use crate::model::{Activation, RayShape, Settings};
 
 fn tiny(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/tiny/models").join(name)
+}
+
+/// `make.py` in that folder says what each one is.
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/checkpoints").join(name)
+}
+
+fn bytes(path: PathBuf) -> Vec<u8> {
+    fs::read(path).unwrap()
+}
+
+/// Loads a temporary folder that holds these files.
+fn load_folder(files: &[(&str, &[u8])]) -> Result<Checkpoint> {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, content) in files {
+        fs::write(folder.path().join(name), content).unwrap();
+    }
+    load(folder.path())
+}
+
+#[track_caller]
+fn assert_refused<T>(result: Result<T>, phrases: &[&str]) {
+    let Err(error) = result else { panic!("accepted, instead of saying {phrases:?}") };
+    let message = error.to_string();
+    assert!(phrases.iter().all(|phrase| message.contains(phrase)), "{message:?} lacks one of {phrases:?}");
 }
 
 #[test]
