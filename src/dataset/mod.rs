@@ -1,1 +1,114 @@
 //! Cameras and photographs, as other programs lay them out.
+//!
+//! Each format's reader turns its files into a `Listing`; names, splits and notes are then settled once, here.
+
+mod colmap;
+mod detect;
+mod intrinsics;
+mod json;
+mod llff;
+mod locate;
+mod multiscale;
+mod names;
+mod photo;
+mod pose;
+mod split;
+#[cfg(test)]
+mod tests;
+mod transforms;
+mod view;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use self::photo::Photo;
+pub(crate) use self::split::Split;
+pub(crate) use self::view::{Shot, View, ViewInfo};
+use crate::camera::ForwardFacing;
+use crate::error::{Error, Result};
+
+const MAX_VIEWS: u64 = 100_000;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Dataset {
+    pub path: PathBuf,
+    pub format: &'static str,
+    /// Every view of every split, image found or not, in the dataset's order.
+    pub views: Vec<View>,
+    /// LLFF only.
+    pub forward_facing: Option<ForwardFacing>,
+    /// What the user should be told about how the dataset was read.
+    pub notes: Vec<String>,
+}
+
+/// What a reader found. Its views have no names yet.
+#[derive(Default)]
+struct Listing {
+    format: &'static str,
+    views: Vec<View>,
+    /// Whether the reader has put the views in their splits.
+    has_splits: bool,
+    forward_facing: Option<ForwardFacing>,
+    notes: Vec<String>,
+}
+
+impl Dataset {
+    /// Reads a dataset's folder or camera file. Images are looked for, but not decoded.
+    pub fn open(path: &Path) -> Result<Self> {
+        let Listing { format, mut views, has_splits, forward_facing, mut notes } =
+            detect::read(path).map_err(|error| error.in_file(path))?;
+        if views.is_empty() {
+            return Err(Error::input("it lists no views", "export the cameras again").in_file(path));
+        }
+        // Before the hold-out, so that a name does not depend on which other images are present.
+        names::assign(&mut views);
+        if !has_splits {
+            split::hold_out(&mut views);
+        }
+        notes.extend(image_notes(&views));
+        notes.extend(view::settle_sizes(&mut views));
+        Ok(Self { path: path.to_owned(), format, views, forward_facing, notes })
+    }
+
+    /// The views of one split, in the dataset's order.
+    pub fn split(&self, split: Split) -> Result<Vec<&View>> {
+        let members = |split| self.views.iter().filter(move |view| view.splits().any(|own| own == split));
+        let views: Vec<_> = members(split).collect();
+        if !views.is_empty() {
+            return Ok(views);
+        }
+        let others: Vec<_> = (Split::ALL.into_iter().map(|other| (other, members(other).count())))
+            .filter(|&(_, count)| count > 0)
+            .map(|(other, count)| format!("--split {other} ({count})"))
+            .collect();
+        Err(Error::usage(format!("it has no {split} views"), format!("use {}", others.join(" or ")))
+            .in_file(&self.path))
+    }
+}
+
+fn check_view_count(count: u64) -> Result<()> {
+    if count <= MAX_VIEWS {
+        return Ok(());
+    }
+    Err(Error::input(format!("it lists more than {MAX_VIEWS} views"), "divide it into smaller datasets"))
+}
+
+fn image_notes(views: &[View]) -> Vec<String> {
+    let total = views.len();
+    let mut notes = Vec::new();
+    let missing: Vec<_> = views.iter().filter(|view| !view.image_found()).filter_map(View::image_path).collect();
+    if let Some(first) = missing.first() {
+        notes.push(format!("{} of {total} images are missing, the first being {}", missing.len(), first.display()));
+    }
+    let n_unnamed = views.iter().filter(|view| view.image_path().is_none()).count();
+    if n_unnamed > 0 {
+        notes.push(format!("{n_unnamed} of {total} views have no image: they can be rendered, but not scored"));
+    }
+    let reduced: Vec<_> = views.iter().filter_map(|view| view.images.least_factor()).filter(|&n| n > 1).collect();
+    if let Some(n) = reduced.iter().max() {
+        notes.push(format!(
+            "{} of {total} images exist only reduced: score them at --downscale {n} or a multiple of it",
+            reduced.len()
+        ));
+    }
+    notes
+}

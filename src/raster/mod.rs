@@ -1,5 +1,19 @@
 //! Images on the host, and the files that hold them.
 
+mod exr;
+mod format;
+mod image;
+pub(crate) mod npy;
+mod png_jpeg;
+#[cfg(test)]
+mod tests;
+mod tiff;
+mod write;
+
+pub(crate) use self::format::{IMAGE_EXTENSIONS, check_size, image_size, is_image_path};
+pub(crate) use self::image::{Image, composite};
+pub(crate) use self::write::{RawFormat, write_png, write_raw};
+
 /// Float pixels in C order: `(height, width, channels)`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Raster {

@@ -1,0 +1,125 @@
+//! JSON as Python, editors and shells save it.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::pose;
+use crate::error::{Error, Result};
+
+const MAX_BYTES: u64 = 64 << 20;
+
+pub(super) fn read(path: &Path) -> Result<Value> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| Error::read(path, &error))?;
+    parse(&bytes).map_err(|error| error.in_file(path))
+}
+
+fn parse(bytes: &[u8]) -> Result<Value> {
+    if bytes.len() as u64 > MAX_BYTES {
+        let cause = format!("it is over the limit of {} MiB for a JSON camera file", MAX_BYTES >> 20);
+        return Err(Error::input(cause, "divide it into smaller datasets"));
+    }
+    let text = decode(bytes);
+    serde_json::from_str(&quote_non_finite(&text)).map_err(|error| match text.trim_start() {
+        "" => Error::input("it is empty", "copy or export it again"),
+        text if text.starts_with("version https://git-lfs") => {
+            Error::input("it is a Git LFS pointer", "run `git lfs pull`")
+        }
+        text if text.starts_with('<') => Error::input("it is an HTML or XML page", "download the raw file"),
+        _ if error.is_eof() => Error::input(format!("it is cut short: {error}"), "copy or export it again"),
+        _ => Error::input(format!("it is not valid JSON: {error}"), "correct it, or name the dataset's camera file"),
+    })
+}
+
+/// Windows PowerShell writes UTF-16.
+fn decode(bytes: &[u8]) -> String {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
+    }
+}
+
+/// Python writes bare `NaN` and `Infinity`. As strings they parse, so that they are harmless under a key that
+/// we ignore, and an error that names the frame and field under one that we read.
+fn quote_non_finite(text: &str) -> String {
+    let in_word = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
+    let mut out = String::with_capacity(text.len());
+    let mut rest = text;
+    while let Some(first) = rest.chars().next() {
+        let end = match first {
+            '"' => {
+                let mut escaped = true;
+                let closing = rest.find(|c| {
+                    let closes = c == '"' && !escaped;
+                    escaped = c == '\\' && !escaped;
+                    closes
+                });
+                closing.map(|at| at + 1)
+            }
+            _ if in_word(first) => rest.find(|c| !in_word(c)),
+            _ => rest.find(|c| c == '"' || in_word(c)),
+        };
+        let (token, after) = rest.split_at(end.unwrap_or(rest.len()));
+        let quote = if token.parse::<f64>().is_ok_and(|value| !value.is_finite()) { "\"" } else { "" };
+        out.extend([quote, token, quote]);
+        rest = after;
+    }
+    out
+}
+
+/// Reads `object[key]` unless it is absent or null, and names the key in any error.
+pub(super) fn optional<'a, T>(
+    object: &'a Value,
+    key: &str,
+    read: impl FnOnce(&'a Value) -> Result<T>,
+) -> Result<Option<T>> {
+    object.get(key).filter(|value| !value.is_null()).map(read).transpose().map_err(|error| error.at(key))
+}
+
+pub(super) fn required<'a, T>(object: &'a Value, key: &str, read: impl FnOnce(&'a Value) -> Result<T>) -> Result<T> {
+    optional(object, key, read)?.ok_or_else(|| Error::input(format!("{key} is missing"), "add it"))
+}
+
+/// A finite number, even if it is in quotes.
+pub(super) fn number(value: &Value) -> Result<f64> {
+    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
+    pose::finite(number.ok_or_else(|| expected("a number", value))?)
+}
+
+/// The numbers of a list, or of a list of equally long lists, row by row.
+pub(super) fn numbers(value: &Value) -> Result<Vec<f64>> {
+    let rows = list(value)?;
+    if !rows.iter().all(Value::is_array) {
+        return rows.iter().map(number).collect();
+    }
+    let rows = rows.iter().map(list).collect::<Result<Vec<_>>>()?;
+    if rows.iter().any(|row| row.len() != rows[0].len() || row.len() < rows.len()) {
+        return Err(Error::input("its rows are too short or of unequal length", "write the whole matrix, row by row"));
+    }
+    rows.into_iter().flatten().map(number).collect()
+}
+
+pub(super) fn list(value: &Value) -> Result<&[Value]> {
+    value.as_array().map(Vec::as_slice).ok_or_else(|| expected("a list", value))
+}
+
+pub(super) fn text(value: &Value) -> Result<&str> {
+    value.as_str().ok_or_else(|| expected("a string", value))
+}
+
+pub(super) fn flag(value: &Value) -> Result<bool> {
+    value.as_bool().or(value.as_f64().map(|number| number != 0.0)).ok_or_else(|| expected("true or false", value))
+}
+
+fn expected(what: &str, found: &Value) -> Error {
+    Error::input(format!("{:.40} is not {what}", found.to_string()), "correct the value")
+}

@@ -1,0 +1,53 @@
+//! Which views are for training, and which are held out.
+
+use std::fmt;
+
+use super::View;
+
+const HOLD_OUT_EVERY: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Split {
+    Train,
+    Val,
+    Test,
+}
+
+impl Split {
+    pub(super) const ALL: [Self; 3] = [Self::Train, Self::Val, Self::Test];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Train => "train",
+            Self::Val => "val",
+            Self::Test => "test",
+        }
+    }
+}
+
+impl fmt::Display for Split {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Makes every 8th image by name a test view, which also serves as val, and leaves the rest in train.
+pub(super) fn hold_out(views: &mut [View]) {
+    let any_found = views.iter().any(View::image_found);
+    // Cameras that could never be trained on are all there to be rendered.
+    let cameras_only = views.iter().all(|view| view.image_path().is_none());
+    let mut candidates: Vec<_> = views.iter_mut().filter(|view| view.image_found() || !any_found).collect();
+    candidates.sort_by_cached_key(|view| view.images.parts.join("/"));
+    candidates.into_iter().step_by(if cameras_only { 1 } else { HOLD_OUT_EVERY }).for_each(make_held_out);
+}
+
+/// LLFF's rule, which goes by the order of the poses even when there are no images.
+pub(super) fn hold_out_in_order(views: &mut [View]) {
+    views.iter_mut().step_by(HOLD_OUT_EVERY).for_each(make_held_out);
+}
+
+fn make_held_out(view: &mut View) {
+    view.split = Split::Test;
+    view.also_in = vec![Split::Val];
+}

@@ -1,0 +1,164 @@
+//! A decoded image, kept in its stored sample type and turned to float a row at a time.
+
+use std::path::Path;
+
+use half::f16;
+
+use super::format::{self, damaged};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(super) enum Samples {
+    U8(Vec<u8>),
+    U16(Vec<u16>),
+    F16(Vec<f16>),
+    F32(Vec<f32>),
+}
+
+/// Evaluates `$body` with `$values` bound to the samples, whatever their type.
+macro_rules! with_samples {
+    ($samples:expr, $values:ident => $body:expr) => {
+        match $samples {
+            Samples::U8($values) => $body,
+            Samples::U16($values) => $body,
+            Samples::F16($values) => $body,
+            Samples::F32($values) => $body,
+        }
+    };
+}
+
+trait Sample: Copy {
+    /// On the scale where white is 1.
+    fn unit(self) -> f32;
+}
+
+impl Sample for u8 {
+    fn unit(self) -> f32 {
+        f32::from(self) / 255.0
+    }
+}
+
+impl Sample for u16 {
+    fn unit(self) -> f32 {
+        f32::from(self) / 65_535.0
+    }
+}
+
+impl Sample for f16 {
+    fn unit(self) -> f32 {
+        self.to_f32()
+    }
+}
+
+impl Sample for f32 {
+    fn unit(self) -> f32 {
+        self
+    }
+}
+
+/// Finite, interleaved grey, grey-alpha, RGB or RGBA samples, with straight alpha.
+#[derive(Clone, Debug)]
+pub(crate) struct Image {
+    size: [u32; 2],
+    channels: usize,
+    samples: Samples,
+}
+
+impl Image {
+    /// Decodes a PNG, JPEG, EXR, TIFF or `.npy` file, whatever its name.
+    pub fn open(path: &Path) -> Result<Self> {
+        format::decode(path)
+    }
+
+    pub(super) fn new(size: [u32; 2], channels: usize, samples: Samples) -> Result<Self> {
+        let [width, height] = size.map(|side| side as usize);
+        if !(1..=4).contains(&channels) || with_samples!(&samples, values => values.len()) != width * height * channels
+        {
+            return Err(damaged("its samples are not those of a grey, RGB or RGBA image of its size"));
+        }
+        let not_finite = match &samples {
+            Samples::U8(_) | Samples::U16(_) => None,
+            Samples::F16(values) => first_not_finite(values),
+            Samples::F32(values) => first_not_finite(values),
+        };
+        if let Some((index, value)) = not_finite {
+            let (x, y) = (index / channels % width, index / channels / width);
+            return Err(Error::input(
+                format!("pixel ({x}, {y}) is {value} in channel {}", index % channels),
+                "write the image again with finite values",
+            ));
+        }
+        Ok(Self { size, channels, samples })
+    }
+
+    /// Divides premultiplied colour by its alpha, then passes it through `transfer`.
+    pub(super) fn straighten(self, transfer: impl Fn(f32) -> f32) -> Result<Self> {
+        let mut values = match self.samples {
+            Samples::F32(values) => values,
+            other => with_samples!(other, values => values.iter().map(|value| value.unit()).collect()),
+        };
+        let n_colours = if self.channels < 3 { 1 } else { 3 };
+        for pixel in values.chunks_exact_mut(self.channels) {
+            let alpha = pixel.get(n_colours).copied().filter(|&alpha| alpha > 0.0).unwrap_or(1.0);
+            pixel[..n_colours].iter_mut().for_each(|value| *value = transfer(*value / alpha));
+        }
+        Self::new(self.size, self.channels, Samples::F32(values))
+    }
+
+    pub fn width(&self) -> u32 {
+        self.size[0]
+    }
+
+    pub fn height(&self) -> u32 {
+        self.size[1]
+    }
+
+    /// Fills `out` with interleaved RGB over `background`, from pixel `(x, y)` rightwards.
+    pub fn rgb_row(&self, x: u32, y: u32, background: [f32; 3], out: &mut [f32]) {
+        let start = self.offset(x, y);
+        if self.channels == 3 {
+            return with_samples!(&self.samples, values => {
+                out.iter_mut().zip(&values[start..]).for_each(|(out, value)| *out = value.unit());
+            });
+        }
+        let (out, _) = out.as_chunks_mut();
+        with_samples!(&self.samples, values => {
+            for (out, pixel) in out.iter_mut().zip(values[start..].chunks_exact(self.channels)) {
+                *out = composite(rgba(pixel), background);
+            }
+        });
+    }
+
+    /// Fills `out` with straight RGBA, from the start of row `y`.
+    pub fn rgba_row(&self, y: u32, out: &mut [[f32; 4]]) {
+        with_samples!(&self.samples, values => {
+            for (out, pixel) in out.iter_mut().zip(values[self.offset(0, y)..].chunks_exact(self.channels)) {
+                *out = rgba(pixel);
+            }
+        });
+    }
+
+    fn offset(&self, x: u32, y: u32) -> usize {
+        (y as usize * self.width() as usize + x as usize) * self.channels
+    }
+}
+
+/// Straight RGBA over a background.
+pub(crate) fn composite(rgba: [f32; 4], background: [f32; 3]) -> [f32; 3] {
+    std::array::from_fn(|c| rgba[c] * rgba[3] + background[c] * (1.0 - rgba[3]))
+}
+
+fn rgba<T: Sample>(pixel: &[T]) -> [f32; 4] {
+    match *pixel {
+        [r, g, b, alpha] => [r.unit(), g.unit(), b.unit(), alpha.unit()],
+        [r, g, b] => [r.unit(), g.unit(), b.unit(), 1.0],
+        _ => {
+            let grey = pixel[0].unit();
+            [grey, grey, grey, pixel.get(1).map_or(1.0, |alpha| alpha.unit())]
+        }
+    }
+}
+
+fn first_not_finite<T: Sample>(values: &[T]) -> Option<(usize, f32)> {
+    values.iter().map(|value| value.unit()).enumerate().find(|(_, value)| !value.is_finite())
+}

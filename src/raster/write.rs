@@ -1,0 +1,39 @@
+//! Pictures and raw values, written atomically. Rasters have one channel or three.
+
+use std::path::Path;
+
+use super::{Raster, exr, npy, png_jpeg, tiff};
+use crate::atomic_file;
+use crate::error::Result;
+
+/// A file format that keeps float32 values exactly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum RawFormat {
+    Npy,
+    Exr,
+    Tiff,
+}
+
+impl RawFormat {
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Npy => "npy",
+            Self::Exr => "exr",
+            Self::Tiff => "tiff",
+        }
+    }
+}
+
+/// Clips to [0, 1] and truncates to 8 bits.
+pub(crate) fn write_png(path: &Path, raster: &Raster) -> Result<()> {
+    atomic_file::write(path, |sink| png_jpeg::write_png(sink, raster))
+}
+
+pub(crate) fn write_raw(path: &Path, raster: &Raster, format: RawFormat) -> Result<()> {
+    atomic_file::write(path, |sink| match format {
+        RawFormat::Npy => npy::write(sink, raster),
+        RawFormat::Exr => exr::write(sink, raster),
+        RawFormat::Tiff => tiff::write(sink, raster),
+    })
+}
