@@ -20,7 +20,7 @@ pub(super) struct Images {
     pub named: Option<PathBuf>,
     /// By the factor that each is reduced by: 1 for the image itself, N for its copy in `images_N`.
     pub found: BTreeMap<u32, PathBuf>,
-    /// How many leading parts had to be dropped to find the image itself.
+    /// How many leading parts had to be dropped to find the image itself; all of them if it was not found.
     n_dropped: usize,
 }
 
@@ -36,7 +36,7 @@ impl Images {
         self.found.keys().next().copied()
     }
 
-    /// The file to downscale from, and its factor: the exact copy, else the largest that divides evenly.
+    /// The file to downscale from, and its factor: the exact copy, else the largest copy that leaves a whole factor.
     pub fn source(&self, downscale: u32) -> Option<(u32, &Path)> {
         let divides = || self.found.iter().find(|&(&factor, _)| downscale.is_multiple_of(factor));
         self.found.get_key_value(&downscale).or_else(divides).map(|(&factor, path)| (factor, path.as_path()))
@@ -81,8 +81,11 @@ impl Locator {
         } else if let Some((dropped, path)) = self.longest_tail(folders, file) {
             found.insert(1, path);
             n_dropped = dropped;
-        } else if named.extension().is_none() {
-            named.set_extension("png");
+        } else {
+            n_dropped = parts.len();
+            if named.extension().is_none() {
+                named.set_extension("png");
+            }
         }
         let below_images = folders.rsplit(|folder| folder.eq_ignore_ascii_case("images")).next().unwrap_or_default();
         for (factor, root) in self.reduced.clone() {
@@ -127,18 +130,20 @@ impl Locator {
 
 /// Undoes guesses that gave two different paths one file: `left/0.png` and `right/0.png` are not both `0.png`.
 pub(super) fn drop_ambiguous(views: &mut [View]) {
-    let mut claims: HashMap<PathBuf, BTreeMap<usize, Option<Vec<String>>>> = HashMap::new();
+    // For each file, the path that lost the fewest parts to reach it; `None` if different paths tie.
+    let mut owners: HashMap<PathBuf, (usize, Option<Vec<String>>)> = HashMap::new();
     for Images { parts, found, n_dropped, .. } in views.iter().map(|view| &view.images) {
-        if let Some(path) = found.get(&1) {
-            let claimant = claims.entry(path.clone()).or_default().entry(*n_dropped).or_insert(Some(parts.clone()));
-            claimant.take_if(|other| other != parts);
+        for path in found.values() {
+            let (least, owner) = owners.entry(path.clone()).or_insert((usize::MAX, None));
+            if n_dropped < least {
+                (*least, *owner) = (*n_dropped, Some(parts.clone()));
+            } else if n_dropped == least {
+                owner.take_if(|other| other != parts);
+            }
         }
     }
-    for images in views.iter_mut().map(|view| &mut view.images).filter(|images| images.n_dropped > 0) {
-        let best = images.found.get(&1).and_then(|path| claims[path].values().next()?.as_ref());
-        if best != Some(&images.parts) {
-            images.found.remove(&1);
-        }
+    for Images { parts, found, n_dropped, .. } in views.iter_mut().map(|view| &mut view.images) {
+        found.retain(|&factor, path| (factor, *n_dropped) == (1, 0) || owners[path].1.as_ref() == Some(parts));
     }
 }
 

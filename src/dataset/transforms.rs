@@ -155,9 +155,11 @@ impl<'a> Frame<'a> {
         if focal.iter().all(Option::is_none) {
             return Err(Error::input("it has no focal length", "add fl_x or camera_angle_x to it or to the file"));
         }
-        let size = self.number(&["w", "width"])?.zip(self.number(&["h", "height"])?);
-        let size =
-            size.map(|(width, height)| size_from(width, height).map_err(|error| error.at("w, h"))).transpose()?;
+        let size = match (self.number(&["w", "width"])?, self.number(&["h", "height"])?) {
+            (Some(width), Some(height)) => Some(size_from(width, height).map_err(|error| error.at("w, h"))?),
+            (None, None) => None,
+            _ => return Err(Error::input("it has only one of w and h", "give both, or neither")),
+        };
         Ok(Intrinsics { size, focal, centre: [self.number(&["cx"])?, self.number(&["cy"])?], lens })
     }
 
