@@ -20,8 +20,6 @@ pub enum ErrorKind {
     Budget,
     /// There is no such adapter, or it failed.
     Device,
-    /// The caller asked for the work to stop.
-    Interrupted,
 }
 
 /// A failure, with its cause and its remedy.

@@ -20,10 +20,28 @@ pub(crate) struct Camera {
 }
 
 impl Camera {
+    pub fn pinhole([width, height]: [u32; 2], focal: f64, world_from_camera: DMat4) -> Self {
+        let centre = 0.5 * DVec2::new(width.into(), height.into());
+        Self { width, height, focal: DVec2::splat(focal), centre, lens: Lens::Pinhole, world_from_camera }
+    }
+
     /// The camera-space direction through a pixel position, with z = -1.
     pub fn direction(&self, pixel: DVec2) -> DVec3 {
         let point = self.lens.undistort((pixel - self.centre) / self.focal);
         DVec3::new(point.x, -point.y, -1.0)
+    }
+
+    /// Another size, with the same horizontal field of view and the same ray through the middle.
+    pub fn resized(&self, [width, height]: [u32; 2]) -> Self {
+        let (old, new) = (DVec2::new(self.width.into(), self.height.into()), DVec2::new(width.into(), height.into()));
+        let scale = new.x / old.x;
+        Self {
+            width,
+            height,
+            focal: scale * self.focal,
+            centre: 0.5 * new + scale * (self.centre - 0.5 * old),
+            ..*self
+        }
     }
 }
 

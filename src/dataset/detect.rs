@@ -21,6 +21,19 @@ pub(super) fn read(path: &Path) -> Result<Listing> {
     Ok(listing)
 }
 
+pub(super) fn seems_dataset(path: &Path) -> bool {
+    let name = |path: &Path| file_name(path).to_lowercase();
+    if !path.is_dir() {
+        return name(path).ends_with(".json") || name(path).starts_with("poses") || colmap::is_model_file(path);
+    }
+    let is_camera_file = |name: String| {
+        (name.starts_with("transforms") && name.ends_with(".json"))
+            || name == "metadata.json"
+            || name == "poses_bounds.npy"
+    };
+    entries(path).iter().any(|entry| is_camera_file(name(entry))) || colmap::find_model(path).is_some()
+}
+
 fn read_folder(folder: &Path) -> Result<Listing> {
     let files: Vec<PathBuf> = entries(folder).into_iter().filter(|path| path.is_file()).collect();
     let named = |name: &str| files.iter().find(|path| file_name(path).eq_ignore_ascii_case(name)).cloned();

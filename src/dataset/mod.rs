@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use self::photo::Photo;
 pub(crate) use self::split::Split;
-pub(crate) use self::view::{Shot, View, ViewInfo};
+pub(crate) use self::view::{View, ViewInfo};
 use crate::camera::ForwardFacing;
 use crate::error::{Error, Result};
 
@@ -67,6 +67,16 @@ impl Dataset {
         notes.extend(image_notes(&views));
         notes.extend(view::settle_sizes(&mut views));
         Ok(Self { path: path.to_owned(), format, views, forward_facing, notes })
+    }
+
+    /// Whether `path` is meant as a dataset, by file names alone.
+    pub fn seems_at(path: &Path) -> bool {
+        detect::seems_dataset(path)
+    }
+
+    /// The least near and the greatest far that any view states.
+    pub fn bounds(&self) -> Option<[f64; 2]> {
+        self.views.iter().filter_map(|view| view.bounds).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
     }
 
     /// The views of one split, in the dataset's order.

@@ -52,3 +52,25 @@ pub(crate) struct Settings {
     pub rgb_padding: Option<f32>,
     pub background: Option<[f32; 3]>,
 }
+
+impl Settings {
+    /// These settings, with `fallback`'s wherever these state nothing.
+    pub fn or(&self, fallback: &Self) -> Self {
+        Self {
+            samples: self.samples.or(fallback.samples),
+            fine_samples: self.fine_samples.or(fallback.fine_samples),
+            levels: self.levels.or(fallback.levels),
+            near: self.near.or(fallback.near),
+            far: self.far.or(fallback.far),
+            ndc: self.ndc.or(fallback.ndc),
+            lindisp: self.lindisp.or(fallback.lindisp),
+            ray_shape: self.ray_shape.or(fallback.ray_shape),
+            integrate: self.integrate.or(fallback.integrate),
+            resample_padding: self.resample_padding.or(fallback.resample_padding),
+            density_activation: self.density_activation.or(fallback.density_activation),
+            density_bias: self.density_bias.or(fallback.density_bias),
+            rgb_padding: self.rgb_padding.or(fallback.rgb_padding),
+            background: self.background.or(fallback.background),
+        }
+    }
+}

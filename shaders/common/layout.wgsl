@@ -1,0 +1,85 @@
+// Data in buffers. src/backend/layout.rs and src/gpu/layout.rs hold the twins and describe the fields.
+
+struct CameraParams {
+    rotation: mat3x3f,
+    origin: vec3f,
+    lens: u32,
+    radial: vec4f,
+    tangential: vec2f,
+    focal: vec2f,
+    centre: vec2f,
+    size: vec2u,
+}
+
+struct Skipping {
+    use_grid: u32,
+    min_transmittance: f32,
+    min_weight: f32,
+    merge_span: f32,
+}
+
+struct ViewParams {
+    camera: CameraParams,
+    skipping: Skipping,
+    ndc_scale: vec2f,
+    near: f32,
+    far: f32,
+    grid_extent: vec3f,
+    n_rays: u32,
+}
+
+struct Sample {
+    mean: vec3f,
+    t: f32,
+    variance: vec3f,
+    delta: f32,
+}
+
+struct RaySum {
+    rgb: vec3f,
+    opacity: f32,
+    weighted_t: f32,
+    n_density_evaluations: u32,
+    n_colour_evaluations: u32,
+    overflowed: u32,
+}
+
+struct FilterParams {
+    camera: CameraParams,
+    origin: vec2u,
+    size: vec2u,
+    curve_range: vec2f,
+    depth_scale: f32,
+    padding: u32,
+    window: array<vec4f, 3>,
+    turbo: array<vec4u, 64>,
+}
+
+struct Ray {
+    origin: vec3f,
+    radius: f32,
+    direction: vec3f,
+    cursor: u32,
+    transmittance: f32,
+    carried: f32,
+    first_entry: u32,
+    n_entries: u32,
+}
+
+struct Shade {
+    slot: u32,
+    ray: u32,
+    weight: f32,
+}
+
+struct Counts {
+    n_pushed: atomic<u32>,
+    n_rows: u32,
+}
+
+struct Place {
+    weights: u32,
+    bias: u32,
+    input: u32,
+    output: u32,
+}

@@ -1,0 +1,59 @@
+// One layer, without barriers or workgroup memory, for software adapters. A thread owns ROWS
+// samples by COLUMNS vectors of outputs; a workgroup is one SIMD register's worth of threads.
+//
+// There every load is a scalar loop over the lanes and costs about as much as twenty
+// multiply-adds, so the block is as large as compile time allows. With `shuffle`, eight threads
+// each load another row of weights and hand them round, which is one instruction.
+
+{% include "mlp/bindings.wgsl" %}
+{% set layer = layers[0] %}
+{% set steps = 2 if shuffle else 1 %}
+
+const WIDTH = {{ layer.n_outputs // 4 }}u;
+
+@compute @workgroup_size({{ threads }})
+fn main(
+    @builtin(global_invocation_id) id: vec3u,
+    {% if shuffle %}
+    @builtin(subgroup_invocation_id) lane: u32,
+    {% endif %}
+) {
+    let place = places[0];
+    let row = id.x * {{ rows }}u;
+    let column = id.y * {{ columns }}u;
+    {% for r in range(rows) %}
+    let start{{ r }} = row_start(row + {{ r }}u);
+    {% for c in range(columns) %}
+    var sum{{ r }}_{{ c }} = {{ bias(layer, "row + " ~ r ~ "u", "column + " ~ c ~ "u") }};
+    {% endfor %}
+    {% endfor %}
+
+    for (var k = 0u; k < {{ (layer.n_hidden + layer.n_encoded) // 4 }}u; k += {{ steps }}u) {
+        let at = {{ input(layer, "k") }};
+        let first = place.weights + 4u * k * WIDTH + column;
+        {% for r in range(rows) %}{% for s in range(steps) %}
+        let x{{ r }}_{{ s }} = activations[start{{ r }} + at + {{ s }}u];
+        {% endfor %}{% endfor %}
+        {% for c in range(columns) %}
+        {
+            {% if shuffle %}
+            let mine = weights[first + lane % 8u * WIDTH + {{ c }}u];
+            {% endif %}
+            {% for j in range(4 * steps) %}
+            let w{{ j }} = {% if shuffle %}subgroupShuffle(mine, {{ j }}u){% else %}weights[first + {{ j }}u * WIDTH + {{ c }}u]{% endif %};
+            {% endfor %}
+            {% for r in range(rows) %}
+            sum{{ r }}_{{ c }} = sum{{ r }}_{{ c }}{% for j in range(4 * steps) %} + x{{ r }}_{{ j // 4 }}[{{ j % 4 }}] * w{{ j }}{% endfor %};
+            {% endfor %}
+        }
+        {% endfor %}
+    }
+
+    {% for r in range(rows) %}
+    if row + {{ r }}u < counts.n_rows {
+        {% for c in range(columns) %}
+        activations[start{{ r }} + place.output + column + {{ c }}u] = {{ "relu" if layer.relu }}(sum{{ r }}_{{ c }});
+        {% endfor %}
+    }
+    {% endfor %}
+}

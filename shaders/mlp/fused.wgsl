@@ -1,0 +1,108 @@
+// A whole chain of layers in one dispatch. A workgroup owns ROWS samples, whose activations stay in
+// workgroup memory. A thread keeps 8 samples by every 32nd vector of outputs in registers, so a layer
+// can overwrite its input. Weights come through the cache, and each is used for 8 samples.
+//
+// In f16, products are summed 16 at a time and those sums in f32.
+
+{% include "mlp/bindings.wgsl" %}
+
+const ROWS = {{ rows }}u;
+
+var<workgroup> hidden: array<array<vec4<Scalar>, {{ max_width // 4 }}>, ROWS>;
+
+// Adds `n_inputs` inputs, which `load` gives for row `{r}` and vector `k`, times the weights' rows from `first_row`.
+{% macro accumulate(layer, columns, first_row, n_inputs, load) %}
+    for (var chunk = 0u; chunk < {{ n_inputs // 4 }}u; chunk += 4u) {
+        {% if half %}{% for r in range(8) %}{% for c in range(columns) %}
+        var part{{ r }}_{{ c }} = vec4h();
+        {% endfor %}{% endfor %}{% endif %}
+        for (var k = chunk; k < chunk + 4u; k++) {
+            {% for c in range(columns) %}{% for j in range(4) %}
+            let w{{ j }}_{{ c }} = weights[place.weights + (4u * k + {{ first_row + j }}u) * WIDTH + clamped{{ c }}];
+            {% endfor %}{% endfor %}
+            {% for r in range(8) %}
+            let x{{ r }} = {{ load | replace("{r}", r | string) }};
+            {% for c in range(columns) %}{% for j in range(4) %}
+            {% set sum = ("part" if half else "sum") ~ r ~ "_" ~ c %}
+            {{ sum }} = fma(vec4(x{{ r }}[{{ j }}]), w{{ j }}_{{ c }}, {{ sum }});
+            {% endfor %}{% endfor %}
+            {% endfor %}
+        }
+        {% if half %}{% for r in range(8) %}{% for c in range(columns) %}
+        sum{{ r }}_{{ c }} += vec4f(part{{ r }}_{{ c }});
+        {% endfor %}{% endfor %}{% endif %}
+    }
+{% endmacro %}
+
+@compute @workgroup_size(32, ROWS / 8u)
+fn main(
+    @builtin(workgroup_id) group: vec3u,
+    @builtin(local_invocation_id) thread: vec3u,
+    @builtin(local_invocation_index) index: u32,
+) {
+    let row = 8u * thread.y;
+    let queue_row = group.x * ROWS + row;
+    {% for r in range(8) %}
+    let start{{ r }} = row_start(queue_row + {{ r }}u);
+    {% endfor %}
+    {% if layers[0].n_hidden %}
+    for (var k = thread.x; k < {{ layers[0].n_hidden // 4 }}u; k += 32u) {
+        {% for r in range(8) %}
+        hidden[row + {{ r }}u][k] = narrow(activations[start{{ r }} + places[0].input + k]);
+        {% endfor %}
+    }
+    workgroupBarrier();
+    {% endif %}
+
+    {% for layer in layers[:-1] %}
+    {
+        let place = places[{{ loop.index0 }}];
+        const WIDTH = {{ layer.n_outputs // 4 }}u;
+        {% set columns = (layer.n_outputs + 127) // 128 %}
+        {% for c in range(columns) %}
+        let clamped{{ c }} = min(thread.x + {{ 32 * c }}u, WIDTH - 1u);
+        {% for r in range(8) %}
+        var sum{{ r }}_{{ c }} = {{ bias(layer, "queue_row + " ~ r ~ "u", "clamped" ~ c) }};
+        {% endfor %}
+        {% endfor %}
+        {% if layer.n_hidden %}{{ accumulate(layer, columns, 0, layer.n_hidden, "hidden[row + {r}u][k]") }}{% endif %}
+        {% if layer.n_encoded %}{{ accumulate(layer, columns, layer.n_hidden, layer.n_encoded, "narrow(activations[start{r} + k])") }}{% endif %}
+        workgroupBarrier();
+        {% for c in range(columns) %}
+        if thread.x + {{ 32 * c }}u < WIDTH {
+            {% for r in range(8) %}
+            hidden[row + {{ r }}u][clamped{{ c }}] = narrow(relu(sum{{ r }}_{{ c }}));
+            {% if layer.is_kept %}
+            if queue_row + {{ r }}u < counts.n_rows {
+                activations[start{{ r }} + place.output + clamped{{ c }}] = relu(sum{{ r }}_{{ c }});
+            }
+            {% endif %}
+            {% endfor %}
+        }
+        {% endfor %}
+        workgroupBarrier();
+    }
+    {% endfor %}
+
+    // The last layer has one vector of outputs, so there a thread owns a sample.
+    {% set layer = layers[-1] %}
+    let own_row = group.x * ROWS + index;
+    if index < ROWS && own_row < counts.n_rows {
+        const WIDTH = {{ layer.n_outputs // 4 }}u;
+        let place = places[{{ layers | length - 1 }}];
+        let start = row_start(own_row);
+        var sum = {{ bias(layer, "own_row", "0u") }};
+        for (var k = 0u; k < {{ (layer.n_hidden + layer.n_encoded) // 4 }}u; k++) {
+            var x: vec4f;
+            if k < {{ layer.n_hidden // 4 }}u {
+                x = vec4f(hidden[index][k]);
+            } else {
+                x = activations[start + k - {{ layer.n_hidden // 4 }}u];
+            }
+            {% for j in range(4) %}
+            sum += x[{{ j }}] * vec4f(weights[place.weights + (4u * k + {{ j }}u) * WIDTH]);
+            {% endfor %}
+        }
+        activations[start + place.output] = sum;
+    }
+}

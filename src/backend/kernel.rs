@@ -1,0 +1,87 @@
+//! The MLP's variants, and the check that one must pass before it is trusted.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use super::Tracer;
+use crate::error::{Error, Result};
+use crate::field::Field;
+use crate::random::Random;
+
+/// Enough rows to span several threads of any kernel; every plan has room for them.
+const N_ROWS: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Kernel {
+    /// Fused, on 16 x 16 cooperative matrices in f16
+    Coop16,
+    /// Fused, on 8 x 8 cooperative matrices in f16
+    Coop8,
+    /// Fused, in f16
+    FusedF16,
+    /// All layers in one dispatch, with activations in workgroup memory
+    Fused,
+    /// Workgroup-tiled and register-blocked: the baseline for GPUs
+    Tiled,
+    /// Barrier-free, sharing weights within a subgroup
+    Shuffle,
+    /// Barrier-free: the baseline for software adapters
+    Direct,
+    /// Native, 512-bit x86
+    Avx512,
+    /// Native, 256-bit x86
+    Avx2,
+    /// Native, 128-bit Arm
+    Neon,
+    /// Native, on any processor
+    Scalar,
+}
+
+impl Kernel {
+    pub fn is_f16(self) -> bool {
+        matches!(self, Self::Coop16 | Self::Coop8 | Self::FusedF16)
+    }
+}
+
+impl fmt::Display for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_possible_value().map_or(Ok(()), |value| f.pad(value.get_name()))
+    }
+}
+
+/// Runs the field's own networks on fixed inputs and compares with the naive formula. Returns the
+/// root-mean-square error relative to the size of the answers.
+pub(crate) fn check_known_answers(tracer: &mut dyn Tracer, kernel: Kernel, field: &Field) -> Result<f64> {
+    let mut random = Random::new(0);
+    let mut worst: f64 = 0.0;
+    for (index, mlp) in field.mlps.iter().enumerate() {
+        let rows: Vec<Vec<f32>> = (0..N_ROWS).map(|_| random.signed(mlp.n_encoded())).collect();
+        let view_term = random.signed(mlp.n_view_terms());
+        let want: Vec<[f64; 4]> = rows.iter().map(|row| mlp.reference(row, &view_term)).collect();
+        if want.as_flattened().iter().any(|&value| !(value as f32).is_finite()) {
+            return Err(Error::input(
+                "the weights are so large that the network overflows",
+                "use an earlier checkpoint",
+            ));
+        }
+        let got = tracer.evaluate(index, &rows, &view_term)?;
+        // Density apart from colour, because it is often a hundred times larger.
+        for outputs in [0..1, 1..4] {
+            let (mut error, mut size) = (0.0, N_ROWS as f64);
+            for (want, got) in want.iter().zip(&got) {
+                error += outputs.clone().map(|i| (want[i] - f64::from(got[i])).powi(2)).sum::<f64>();
+                size += outputs.clone().map(|i| want[i].powi(2)).sum::<f64>();
+            }
+            worst = worst.max(if error.is_finite() { (error / size).sqrt() } else { f64::INFINITY });
+        }
+    }
+    let tolerance = if kernel.is_f16() { 1e-2 } else { 1e-4 };
+    if worst > tolerance {
+        let cause = format!("its known-answer check is off by {worst:.1e}, where {tolerance:.0e} is allowed");
+        return Err(Error::device(cause, "update the driver, or choose another --kernel"));
+    }
+    Ok(worst)
+}

@@ -1,0 +1,144 @@
+//! Plain data that crosses the seam. `shaders/common/layout.wgsl` holds the twins, and a test
+//! compares the two layouts.
+
+use bytemuck::{Pod, Zeroable};
+use glam::{DMat3, DVec3, Mat3, Vec3, Vec4};
+
+use crate::camera::{Camera, Lens};
+
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct CameraParams {
+    /// Columns of the rotation from camera space, each padded to four floats.
+    pub rotation: [[f32; 4]; 3],
+    pub origin: [f32; 3],
+    /// 0 for a pinhole, 1 for OpenCV's model, 2 for a fisheye.
+    pub lens: u32,
+    pub radial: [f32; 4],
+    pub tangential: [f32; 2],
+    pub focal: [f32; 2],
+    /// The principal point less the method's offset within a pixel.
+    pub centre: [f32; 2],
+    pub size: [u32; 2],
+}
+
+impl CameraParams {
+    /// `pixel_offset` is where a ray crosses its pixel: 0 for the corner, 0.5 for the centre.
+    pub fn new(camera: &Camera, rotation: DMat3, origin: DVec3, pixel_offset: f64) -> Self {
+        let (lens, radial, tangential) = match camera.lens {
+            Lens::Pinhole => (0, [0.0; 4], [0.0; 2]),
+            Lens::OpenCv { k, p } => (1, [k[0], k[1], k[2], 0.0], p),
+            Lens::Fisheye { k } => (2, k, [0.0; 2]),
+        };
+        Self {
+            rotation: [0, 1, 2].map(|column| rotation.col(column).as_vec3().extend(0.0).into()),
+            origin: origin.as_vec3().into(),
+            lens,
+            radial: radial.map(|k| k as f32),
+            tangential: tangential.map(|p| p as f32),
+            focal: camera.focal.as_vec2().into(),
+            centre: (camera.centre - pixel_offset).as_vec2().into(),
+            size: [camera.width, camera.height],
+        }
+    }
+
+    pub fn rotation(&self) -> Mat3 {
+        let [x, y, z] = self.rotation.map(|column| Vec4::from(column).truncate());
+        Mat3::from_cols(x, y, z)
+    }
+
+    /// The camera-space direction of a pixel's ray, with z = -1.
+    pub fn direction(&self, pixel: [i32; 2]) -> Vec3 {
+        let [k1, k2, k3, k4] = self.radial.map(f64::from);
+        let lens = match self.lens {
+            0 => Lens::Pinhole,
+            1 => Lens::OpenCv { k: [k1, k2, k3], p: self.tangential.map(f64::from) },
+            _ => Lens::Fisheye { k: [k1, k2, k3, k4] },
+        };
+        let distorted = [0, 1].map(|axis| f64::from((pixel[axis] as f32 - self.centre[axis]) / self.focal[axis]));
+        let point = lens.undistort(distorted.into()).as_vec2();
+        Vec3::new(point.x, -point.y, -1.0)
+    }
+}
+
+/// Which samples a batch may leave out.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Skipping {
+    /// Whether samples in the grid's empty cells are skipped.
+    pub use_grid: u32,
+    /// A ray ends once its transmittance is below this.
+    pub min_transmittance: f32,
+    /// Weight is carried along the ray, and colour evaluated only once it exceeds this.
+    pub min_weight: f32,
+    /// At the last level, neighbouring samples that span less `t` than this become one.
+    pub merge_span: f32,
+}
+
+impl Skipping {
+    pub const NONE: Self = Self { use_grid: 0, min_transmittance: -1.0, min_weight: -1.0, merge_span: -1.0 };
+}
+
+/// All that differs from one view to the next.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct ViewParams {
+    /// In the field's space, before NDC.
+    pub camera: CameraParams,
+    pub skipping: Skipping,
+    /// `2 f / W` and `2 f / H` of the dataset's camera.
+    pub ndc_scale: [f32; 2],
+    pub near: f32,
+    pub far: f32,
+    /// The grid covers the box of these half-sides about the origin.
+    pub grid_extent: [f32; 3],
+    /// Set by the back end.
+    pub n_rays: u32,
+}
+
+/// A Gaussian along a ray. NeRF's points have no variance.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Sample {
+    pub mean: [f32; 3],
+    /// Where it counts towards depth.
+    pub t: f32,
+    pub variance: [f32; 3],
+    /// The length over which its density holds.
+    pub delta: f32,
+}
+
+/// What compositing a ray gives.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct RaySum {
+    /// Without the background.
+    pub rgb: [f32; 3],
+    pub opacity: f32,
+    /// The sum of weight times `t`.
+    pub weighted_t: f32,
+    pub n_density_evaluations: u32,
+    pub n_colour_evaluations: u32,
+    /// Nonzero if a sample or its density was not finite, which later arithmetic could hide.
+    pub overflowed: u32,
+}
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct FilterParams {
+    /// In the dataset's world.
+    pub camera: CameraParams,
+    /// The tile's first pixel in the whole view.
+    pub origin: [u32; 2],
+    /// Without the halo.
+    pub size: [u32; 2],
+    /// `-ln(depth)` of the farthest and of the nearest pixel.
+    pub curve_range: [f32; 2],
+    /// Makes depth vary as much as pixel coordinates do.
+    pub depth_scale: f32,
+    pub padding: u32,
+    /// SSIM's 11 weights and a spare.
+    pub window: [f32; 12],
+    /// The colour map, as packed 8-bit RGB.
+    pub turbo: [u32; 256],
+}

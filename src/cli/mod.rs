@@ -1,0 +1,63 @@
+//! The command line. Nothing else in the crate prints or decides an exit code.
+
+mod args;
+mod commands;
+mod devices;
+mod inspect;
+mod plan;
+mod scene_file;
+mod summary;
+mod table;
+mod terminal;
+mod values;
+
+use std::ffi::OsString;
+
+use clap::Parser;
+
+use self::args::{Cli, Command};
+use crate::error::{ErrorKind, Result};
+
+const DONE: u8 = 0;
+const FAILED: u8 = 1;
+const WRONG_USAGE: u8 = 2;
+const THRESHOLD_MISSED: u8 = 3;
+
+/// Runs the command line `arguments`, the program's name first, and returns the exit code.
+pub fn run(arguments: Vec<OsString>) -> u8 {
+    terminal::install_logger();
+    let outcome = match parse(arguments) {
+        Ok(Ok(cli)) => execute(cli),
+        Ok(Err(error)) => {
+            _ = error.print();
+            return if error.use_stderr() { WRONG_USAGE } else { DONE };
+        }
+        Err(error) => Err(error),
+    };
+    outcome.unwrap_or_else(|error| {
+        log::error!("{error}");
+        if error.kind() == ErrorKind::Usage { WRONG_USAGE } else { FAILED }
+    })
+}
+
+/// A scene file's keys become flags ahead of the user's own, which therefore win.
+fn parse(mut arguments: Vec<OsString>) -> Result<Result<Cli, clap::Error>> {
+    let cli = Cli::try_parse_from(&arguments);
+    let Some((command, path)) = cli.as_ref().ok().and_then(|cli| cli.command.scene_file()) else { return Ok(cli) };
+    let after_command = 2 + arguments.iter().skip(1).take_while(|argument| *argument != command).count();
+    arguments.splice(after_command..after_command, scene_file::flags(path, command)?);
+    Ok(Cli::try_parse_from(arguments))
+}
+
+fn execute(Cli { command, json }: Cli) -> Result<u8> {
+    match command {
+        Command::Eval(args) => commands::eval(&args, json),
+        Command::Render(args) => commands::render(&args, json),
+        Command::Compare(args) => commands::compare(&args, json),
+        Command::Convert(args) => commands::convert(&args, json),
+        Command::Bench(args) => commands::bench(&args, json),
+        Command::Inspect { path } => inspect::run(&path, json),
+        Command::Plan(args) => plan::run(&args, json),
+        Command::Devices { check } => devices::run(check, json),
+    }
+}

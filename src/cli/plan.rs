@@ -1,0 +1,110 @@
+//! `plan`: every limit, the bytes for each use, and what decided.
+
+use serde::Serialize;
+
+use super::DONE;
+use super::args::RenderArgs;
+use super::commands::{open_scene, required};
+use super::table::{name_of, table};
+use super::terminal::print;
+use crate::backend::Kernel;
+use crate::device::{Device, DeviceInfo};
+use crate::error::Result;
+use crate::job::Trained;
+use crate::plan::{Bound, Bytes, Limit, Limits, PlannedBuffer, Use};
+use crate::render::{Sampling, Workspace};
+use crate::report::MemoryReport;
+
+/// When there is neither a dataset nor a size: that of NeRF's synthetic scenes.
+const DEFAULT_FRAME: [u32; 2] = [800, 800];
+
+#[derive(Serialize)]
+struct Explanation {
+    device: DeviceInfo,
+    kernel: Kernel,
+    sampling: Sampling,
+    frame: [u32; 2],
+    /// As a run's report would give it.
+    memory: MemoryReport,
+    budget_source: String,
+    least_bytes: u64,
+    device_limits: Limits,
+    batch_bounds: Vec<Bound>,
+    tile_bounds: Vec<Bound>,
+    tile_limited_by: Limit,
+    buffers: Vec<PlannedBuffer>,
+}
+
+/// Takes the flags of `render`, so that a command line can be planned by changing one word.
+pub(super) fn run(args: &RenderArgs, json: bool) -> Result<u8> {
+    let RenderArgs { scene: args, size, .. } = args;
+    let (frame, trained) = if args.data.is_some() {
+        open_scene(args, size.size).map(|scene| (scene.frame(), scene.trained))?
+    } else {
+        (
+            size.size.unwrap_or(DEFAULT_FRAME),
+            Trained::open(required(&args.model, "model")?, &args.settings.settings(), None)?,
+        )
+    };
+    let (device, options) = (Device::open(&args.device.device)?, args.options());
+    let (kernel, workspace) = options.plan(&device, &trained.field, frame)?;
+    let memory = MemoryReport { peak_bytes: workspace.plan.total_bytes(), ..MemoryReport::of(&workspace) };
+    let Workspace { budget, plan, .. } = workspace;
+    let explanation = Explanation {
+        device: device.info(),
+        kernel,
+        sampling: options.sampling,
+        frame,
+        memory,
+        budget_source: budget.source,
+        least_bytes: plan.least_bytes,
+        device_limits: device.limits(),
+        batch_bounds: plan.batch.map(|batch| batch.bounds).unwrap_or_default(),
+        tile_bounds: plan.tile.bounds,
+        tile_limited_by: plan.tile.limited_by,
+        buffers: plan.buffers,
+    };
+    print(&explanation, json, describe).map(|()| DONE)
+}
+
+fn describe(plan: &Explanation) -> String {
+    let Explanation { device, kernel, sampling, frame: [width, height], memory, device_limits: limits, .. } = plan;
+    let mut bounds = vec![["limit", "", "rays per batch", "tile side"].map(String::from)];
+    for (limit, value) in [
+        (Limit::Request, "--rays-per-batch, --tile".to_owned()),
+        (Limit::Frame, format!("{width} x {height}")),
+        (Limit::Budget, format!("{}, {}", Bytes(memory.budget_bytes), plan.budget_source)),
+        (Limit::Binding, Bytes(limits.max_binding_bytes).to_string()),
+        (Limit::Buffer, Bytes(limits.max_buffer_bytes).to_string()),
+        (Limit::Dispatch, format!("{} workgroups", limits.max_workgroups)),
+        (Limit::Time, format!("{} GFLOP a submission", limits.max_flops_per_submission / 1_000_000_000)),
+    ] {
+        let allows = |bounds: &[Bound]| {
+            bounds.iter().find(|bound| bound.limit == limit).map_or("-".into(), |bound| bound.allows.to_string())
+        };
+        if device.kind != "cpu" || !matches!(limit, Limit::Binding | Limit::Buffer | Limit::Dispatch) {
+            bounds.push([name_of(limit), value, allows(&plan.batch_bounds), allows(&plan.tile_bounds)]);
+        }
+    }
+
+    let mut uses = vec![["use", "bytes", ""].map(String::from)];
+    let row = |name: String, bytes: u64| [name, bytes.to_string(), Bytes(bytes).to_string()];
+    for purpose in [Use::Weights, Use::Grid, Use::Scratch, Use::Tiles, Use::Staging] {
+        uses.push(row(
+            name_of(purpose),
+            plan.buffers.iter().filter(|buffer| buffer.purpose == purpose).map(|buffer| buffer.bytes).sum(),
+        ));
+    }
+    uses.extend([row("total".into(), memory.peak_bytes), row("least that would do".into(), plan.least_bytes)]);
+    format!(
+        "{} ({}), kernel {kernel}, {sampling} sampling\n\n{}\n{}\nn_rays_per_batch {}, limited by {}\ntile side {}, limited by {}",
+        device.name,
+        device.kind,
+        table(2, bounds),
+        table(1, uses),
+        memory.n_rays_per_batch,
+        name_of(memory.limited_by),
+        memory.tile_size,
+        name_of(plan.tile_limited_by),
+    )
+}

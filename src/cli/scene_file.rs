@@ -1,0 +1,97 @@
+//! Scene files: TOML whose keys are the flags' names, so that there is one definition of each.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use clap::{Arg, CommandFactory};
+use toml::Value;
+
+use super::args::Cli;
+use crate::error::{Error, Result};
+
+/// The optional key `format` names this version.
+const FORMAT: i64 = 1;
+const COMMANDS: [&str; 4] = ["eval", "render", "plan", "bench"];
+const PATHS: [&str; 3] = ["model", "data", "out"];
+
+/// The file's keys as flags for `command`. Keys that only other commands take are passed over.
+pub(super) fn flags(path: &Path, command: &str) -> Result<Vec<OsString>> {
+    let bytes = std::fs::read(path).map_err(|error| Error::read(path, &error))?;
+    translate(&bytes, path.parent().unwrap_or(Path::new("")), command).map_err(|error| error.in_file(path))
+}
+
+fn translate(bytes: &[u8], folder: &Path, command: &str) -> Result<Vec<OsString>> {
+    let not_toml = |cause: &str| {
+        Error::usage(format!("it is not a scene file: {cause}"), "write UTF-8 TOML, as in the examples in scenes/")
+    };
+    let text = std::str::from_utf8(bytes).map_err(|_| not_toml("it is not UTF-8 text"))?;
+    let text = text.trim_start_matches('\u{feff}');
+    let mut table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+        let line =
+            error.span().map_or(1, |span| 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
+        not_toml(&format!("line {line}: {}", error.message()))
+    })?;
+    if let Some(format) = table.remove("format").filter(|format| format.as_integer() != Some(FORMAT)) {
+        return Err(Error::usage(
+            format!("its format is {format}, and this version reads {FORMAT}"),
+            "upgrade raybatch",
+        ));
+    }
+
+    let cli = Cli::command();
+    let flags_of = |command: &str| cli.find_subcommand(command).into_iter().flat_map(|command| command.get_arguments());
+    let mut flags = Vec::new();
+    for (key, value) in &table {
+        let is_named = |flag: &&Arg| names(flag).any(|name| name.replace('_', "-") == key.replace('_', "-"));
+        let Some(flag) = flags_of(command).find(is_named) else {
+            if COMMANDS.into_iter().flat_map(flags_of).any(|flag| is_named(&flag)) {
+                continue;
+            }
+            return Err(unknown_key(key, COMMANDS.into_iter().flat_map(flags_of).flat_map(names)));
+        };
+        let Some(word) = flag_for(flag, value, folder).map_err(|error| error.at(format_args!("key `{key}`")))? else {
+            continue;
+        };
+        if let Err(error) = cli.clone().try_get_matches_from(["raybatch".into(), command.into(), word.clone()]) {
+            let message = error.to_string();
+            let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            return Err(Error::usage(format!("key `{key}`: {cause}"), format!("see `raybatch {command} --help`")));
+        }
+        flags.push(word);
+    }
+    Ok(flags)
+}
+
+fn names(flag: &Arg) -> impl Iterator<Item = &str> {
+    flag.get_long().into_iter().chain(flag.get_all_aliases().unwrap_or_default())
+}
+
+/// `None` for a switch that is off.
+fn flag_for(flag: &Arg, value: &Value, folder: &Path) -> Result<Option<OsString>> {
+    let name = flag.get_long().unwrap_or_default();
+    if !flag.get_action().takes_values() {
+        let is_on = value.as_bool().ok_or_else(|| Error::usage("it is a switch", "write true or false"))?;
+        return Ok(is_on.then(|| format!("--{name}").into()));
+    }
+    let scalar = |value: &Value| match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Integer(_) | Value::Float(_) | Value::Boolean(_) => Ok(value.to_string()),
+        _ => Err(Error::usage(format!("it holds a {}", value.type_str()), "write what the flag would take, or a list")),
+    };
+    let text = match value {
+        Value::Array(items) => items.iter().map(scalar).collect::<Result<Vec<_>>>()?.join(","),
+        _ => scalar(value)?,
+    };
+    let mut word = OsString::from(format!("--{name}="));
+    word.push(if PATHS.contains(&name) { folder.join(text) } else { text.into() });
+    Ok(Some(word))
+}
+
+fn unknown_key<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Error {
+    let scored = known.map(|name| (strsim::jaro_winkler(&key.to_lowercase().replace('_', "-"), name), name));
+    let remedy = match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((likeness, name)) if likeness > 0.8 => format!("did you mean `{}`?", name.replace('-', "_")),
+        _ => "keys are the names of the flags that `raybatch eval --help` lists".to_owned(),
+    };
+    Error::usage(format!("unknown key `{key}`"), remedy)
+}

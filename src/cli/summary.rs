@@ -1,0 +1,69 @@
+//! The tables that end a run.
+
+use super::table::{name_of, table};
+use crate::job::Benchmark;
+use crate::metrics::Scores;
+use crate::plan::Bytes;
+use crate::report::Report;
+
+pub(super) fn scores(report: &Report) -> String {
+    let cells = |scores: Option<Scores>| match scores {
+        Some(Scores { psnr, ssim }) => [format!("{psnr:.2}"), ssim.map_or("-".into(), |ssim| format!("{ssim:.4}"))],
+        None => Default::default(),
+    };
+    let sampled = || report.views.iter().filter_map(|view| view.sampled.as_ref());
+    let title = |is_shown: bool, title: &str| if is_shown { title.to_owned() } else { String::new() };
+    let mut rows = vec![[
+        "view".into(),
+        title(report.rendering.is_some(), "sampling"),
+        title(report.mean.is_some(), "PSNR"),
+        title(report.mean.is_some(), "SSIM"),
+        title(sampled().any(|sampled| sampled.audit.is_some()), "audit dB"),
+        "seconds".into(),
+    ]];
+    for view in &report.views {
+        let [psnr, ssim] = cells(view.scores);
+        let sampling = view.sampled.as_ref().map(|sampled| sampled.sampling.to_string()).unwrap_or_default();
+        let audit =
+            view.sampled.as_ref().and_then(|sampled| sampled.audit).map(|audit| format!("{:.1}", audit.agreement_db));
+        rows.push([view.name.clone(), sampling, psnr, ssim, audit.unwrap_or_default(), format!("{:.2}", view.seconds)]);
+    }
+    if report.mean.is_some() {
+        let [psnr, ssim] = cells(report.mean);
+        let is_mixed = sampled().zip(sampled().skip(1)).any(|(a, b)| a.sampling != b.sampling);
+        let sampling = if is_mixed { "mixed".into() } else { rows[1][1].clone() };
+        rows.push(["mean".into(), sampling, psnr, ssim, String::new(), String::new()]);
+    }
+
+    let memory = &report.memory;
+    let mut text = format!("{}\n{} ({})", table(2, rows), report.device.name, report.device.kind);
+    if let Some(rendering) = &report.rendering {
+        text += &format!(", kernel {}, {:.0} rays/s", rendering.protocol.kernel, rendering.rays_per_second);
+    }
+    let size = match memory.n_rays_per_batch {
+        0 => format!("tiles of {} pixels a side", memory.tile_size),
+        n_rays => format!("{n_rays} rays per batch"),
+    };
+    let (peak, budget) = (Bytes(memory.peak_bytes), Bytes(memory.budget_bytes));
+    format!("{text}\npeak {peak} of {budget}; {size}, limited by {}", name_of(memory.limited_by))
+}
+
+pub(super) fn timings(benchmark: &Benchmark) -> String {
+    let Benchmark { device, kernel, sampling, n_rays, .. } = benchmark;
+    let rates = [
+        ("rays/s", benchmark.rays_per_second),
+        ("samples/s", benchmark.samples_per_second),
+        ("GFLOP/s", benchmark.gflops),
+        ("evaluations per ray", benchmark.evaluations_per_ray),
+        ("of them with colour", benchmark.colour_evaluations_per_ray),
+    ];
+    let rates = table(1, rates.map(|(name, value)| [name.into(), format!("{value:.1}")]));
+    let stages = benchmark.stage_seconds.as_ref().map_or("this adapter has no timestamp queries".into(), |stages| {
+        let total: f64 = stages.values().sum();
+        let rows = stages.iter().map(|(stage, seconds)| {
+            [name_of(stage), format!("{seconds:.4}"), format!("{:.1}%", 100.0 * seconds / total)]
+        });
+        table(1, [["stage", "seconds", "share"].map(String::from)].into_iter().chain(rows))
+    });
+    format!("{} ({}), kernel {kernel}, {n_rays} rays, {sampling}\n\n{rates}\n{stages}", device.name, device.kind)
+}

@@ -1,0 +1,57 @@
+//! Parsers for the values of flags.
+
+use clap::ValueEnum;
+
+use crate::camera::Window;
+use crate::report::Output;
+
+fn numbers<T: std::str::FromStr, const N: usize>(text: &str, separators: &[char]) -> Option<[T; N]> {
+    text.split(separators).map(|part| part.trim().parse().ok()).collect::<Option<Vec<T>>>()?.try_into().ok()
+}
+
+pub(super) fn crop(text: &str) -> Result<Window, &'static str> {
+    match numbers(text, &[',']) {
+        Some([x, y, width, height]) if width > 0 && height > 0 => Ok(Window { x, y, width, height }),
+        _ => Err("write it as X,Y,W,H, such as 224,77,16,13, with W and H above 0"),
+    }
+}
+
+pub(super) fn size(text: &str) -> Result<[u32; 2], &'static str> {
+    numbers(text, &['x', 'X', ',']).filter(|size| !size.contains(&0)).ok_or("write it as WxH, such as 800x600")
+}
+
+pub(super) fn background(text: &str) -> Result<[f32; 3], &'static str> {
+    match text {
+        "white" => Some([1.0; 3]),
+        "black" => Some([0.0; 3]),
+        _ => numbers(text, &[',']).filter(|rgb| rgb.iter().all(|channel| (0.0..=1.0).contains(channel))),
+    }
+    .ok_or("write white, black, or R,G,B with each from 0 to 1")
+}
+
+pub(super) fn finite(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|value: &f64| value.is_finite()).ok_or("write a finite number")
+}
+
+/// Outputs by name, or all that the command can make.
+#[derive(Clone, Debug)]
+pub(super) enum Outputs {
+    All,
+    Listed(Vec<Output>),
+}
+
+pub(super) fn outputs(text: &str) -> Result<Outputs, String> {
+    if text.split(',').any(|name| name.trim() == "all") {
+        return Ok(Outputs::All);
+    }
+    let output = |name: &str| {
+        Output::from_str(&name.trim().replace('-', "_"), true).map_err(|_| {
+            let known: Vec<String> = Output::value_variants().iter().map(|output| output.name()).collect();
+            format!("`{name}` is not an output; choose from {} and all", known.join(", "))
+        })
+    };
+    let mut listed = text.split(',').map(output).collect::<Result<Vec<_>, _>>()?;
+    listed.sort();
+    listed.dedup();
+    Ok(Outputs::Listed(listed))
+}

@@ -1,0 +1,162 @@
+//! One ray's way through a level. Twin of the `rays`, `march`, `weigh` and `composite` shaders.
+
+use glam::{Vec2, Vec3, Vec3Swizzles};
+
+use crate::backend::{RaySum, Sample, Skipping, ViewParams};
+use crate::field::{Level, Recipe};
+use crate::grid::Grid;
+use crate::model::{Method, RayShape};
+
+/// Makes a disc of this radius as wide, by variance, as a square pixel of side 1.
+const RADIUS_PER_PIXEL: f32 = 0.577_350_26;
+/// NeRF's last sample stands for everything behind it.
+const LAST_GAP: f32 = 1e10;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Ray {
+    origin: Vec3,
+    direction: Vec3,
+    radius: f32,
+    pub view_direction: Vec3,
+    pub has_view_term: bool,
+    /// The next sample of this level.
+    pub cursor: u32,
+    transmittance: f32,
+    /// Weight that no colour has been evaluated for yet.
+    carried: f32,
+    pub sum: RaySum,
+}
+
+/// What every ray of a level shares.
+pub(super) struct Course<'a> {
+    pub recipe: &'a Recipe,
+    pub level: Level,
+    pub skipping: Skipping,
+    pub grid: Option<&'a Grid>,
+    pub grid_scale: Vec3,
+}
+
+impl Ray {
+    pub fn new(view: &ViewParams, recipe: &Recipe, pixel: [u32; 2]) -> Self {
+        let camera = &view.camera;
+        let rotation = camera.rotation();
+        let through = |x: i32, y: i32| rotation * camera.direction([x, y]);
+        let [x, y] = pixel.map(|at| at as i32);
+        let (origin, direction) = (Vec3::from(camera.origin), through(x, y));
+        let mut ray = Self { origin, direction, view_direction: direction.normalize(), ..Self::default() };
+        if recipe.ndc {
+            (ray.origin, ray.direction) = to_ndc(view, direction);
+        }
+        if recipe.method == Method::MipNerf {
+            // The last row and column take the spacing from two before them, as the reference does.
+            let [left, top] = [0, 1].map(|i| pixel[i] as i32 - if pixel[i] + 1 == camera.size[i] { 2 } else { 0 });
+            let spacing = if recipe.ndc {
+                ray.view_direction = direction;
+                let at = |x: i32, y: i32| to_ndc(view, through(x, y)).0;
+                0.5 * (at(x, top).distance(at(x, top + 1)) + at(left, y).distance(at(left + 1, y)))
+            } else {
+                (rotation * (camera.direction([x, top]) - camera.direction([x, top + 1]))).length()
+            };
+            ray.radius = spacing * RADIUS_PER_PIXEL;
+        }
+        ray
+    }
+
+    pub fn begin_level(&mut self) {
+        (self.cursor, self.transmittance) = (0, 1.0);
+    }
+
+    pub fn is_opaque(&self, skipping: &Skipping) -> bool {
+        self.transmittance < skipping.min_transmittance
+    }
+
+    /// The next sample worth evaluating, which ends just before the new `cursor`.
+    pub fn march(&mut self, course: &Course<'_>, t: &[f32]) -> Option<Sample> {
+        let is_nerf = course.recipe.method == Method::Nerf;
+        let n_samples = course.level.n_samples as usize;
+        let first = (self.cursor as usize..n_samples).find(|&i| {
+            let at = if is_nerf { t[i] } else { 0.5 * (t[i] + t[i + 1]) };
+            course.grid.is_none_or(|grid| grid.occupied((self.origin + at * self.direction) * course.grid_scale))
+        });
+        let Some(first) = first else {
+            self.cursor = n_samples as u32;
+            return None;
+        };
+
+        let n_intervals = n_samples - usize::from(is_nerf);
+        let mut end = first + 1;
+        while course.level.is_last && end < n_intervals && t[end + 1] - t[first] < course.skipping.merge_span {
+            end += 1;
+        }
+        self.cursor = end as u32;
+
+        let span = if end > n_intervals { LAST_GAP } else { t[end] - t[first] };
+        // A merged sample is one of average width, in the middle of those that it stands for.
+        let inset = 0.5 * (span - span / (end - first) as f32);
+        let delta = span * self.direction.length();
+        Some(if is_nerf {
+            let t = t[first] + inset;
+            Sample { mean: (self.origin + t * self.direction).into(), t, variance: [0.0; 3], delta }
+        } else {
+            Sample { delta, ..self.gaussian(course.recipe, t[first] + inset, t[end] - inset) }
+        })
+    }
+
+    /// mip-NeRF's approximation of the frustum from `t0` to `t1`.
+    fn gaussian(&self, recipe: &Recipe, t0: f32, t1: f32) -> Sample {
+        let (middle, half_width) = (0.5 * (t0 + t1), 0.5 * (t1 - t0));
+        let (m, h, r) = (middle * middle, half_width * half_width, self.radius * self.radius);
+        let (t_mean, along, across) = match recipe.ray_shape {
+            RayShape::Cylinder => (middle, h / 3.0, r / 4.0),
+            RayShape::Cone => {
+                let ratio = h / (3.0 * m + h).max(1e-30);
+                let along = h / 3.0 - 4.0 / 15.0 * ratio * ratio * (12.0 * m - h);
+                (middle + 2.0 * middle * ratio, along, r * (m / 4.0 + 5.0 / 12.0 * h - 4.0 / 15.0 * h * ratio))
+            }
+        };
+        let squares = self.direction * self.direction;
+        let variance = along * squares + across * (1.0 - squares / squares.element_sum().max(1e-10));
+        let variance = if recipe.integrate { variance.into() } else { [0.0; 3] };
+        Sample { mean: (self.origin + t_mean * self.direction).into(), t: middle, variance, delta: 0.0 }
+    }
+
+    /// Takes the next sample's density. Returns its weight, or at the last level the weight that its
+    /// colour is to get; `None` if it needs neither.
+    pub fn weigh(&mut self, course: &Course<'_>, sample: &Sample, raw: f32) -> Option<f32> {
+        self.sum.n_density_evaluations += 1;
+        if self.is_opaque(&course.skipping) {
+            return None;
+        }
+        self.sum.overflowed |= u32::from(!(raw + Vec3::from(sample.mean).element_sum()).is_finite());
+        let before = self.transmittance;
+        let survival = (-(course.recipe.density(raw) * sample.delta).min(80.0)).exp();
+        self.transmittance *= survival;
+        // What is left of a ray that ends here would most likely be absorbed just behind.
+        let ends = self.is_opaque(&course.skipping);
+        let weight = if ends { before } else { before * (1.0 - survival) };
+        if !course.level.is_last {
+            return Some(weight);
+        }
+        self.sum.opacity += weight;
+        self.sum.weighted_t += weight * sample.t;
+        self.carried += weight;
+        (self.carried > course.skipping.min_weight).then(|| std::mem::take(&mut self.carried))
+    }
+
+    pub fn composite(&mut self, recipe: &Recipe, weight: f32, raw: &[f32]) {
+        self.sum.n_colour_evaluations += 1;
+        for (sum, raw) in self.sum.rgb.iter_mut().zip(raw) {
+            *sum += weight * ((1.0 + 2.0 * recipe.rgb_padding) / (1.0 + (-raw).exp()) - recipe.rgb_padding);
+        }
+    }
+}
+
+/// The origin and direction in NDC of the camera's ray along `direction`.
+fn to_ndc(view: &ViewParams, direction: Vec3) -> (Vec3, Vec3) {
+    let (origin, scale) = (Vec3::from(view.camera.origin), Vec2::from(view.ndc_scale));
+    let origin = origin - (1.0 + origin.z) / direction.z * direction;
+    (
+        (-scale * origin.xy() / origin.z).extend(1.0 + 2.0 / origin.z),
+        (-scale * (direction.xy() / direction.z - origin.xy() / origin.z)).extend(-2.0 / origin.z),
+    )
+}

@@ -1,0 +1,123 @@
+//! Shares each batch among the workers.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use rayon::prelude::*;
+
+use super::worker::{BLOCK_ROWS, PATCH_RAYS, PackedMlp, Scene, Worker};
+use crate::backend::{Kernel, RaySum, Sample, StageSeconds, Tracer, ViewParams};
+use crate::error::Result;
+use crate::field::Field;
+use crate::grid::Grid;
+use crate::plan::{Allocation, Demand, Ledger, Reservation, Use};
+
+/// Fewer rays than this are not worth another worker's scratch.
+const MIN_RAYS_PER_WORKER: usize = 32;
+
+pub(crate) struct CpuTracer {
+    field: Arc<Field>,
+    mlps: Vec<PackedMlp>,
+    grid: Option<Grid>,
+    workers: Vec<Worker>,
+    patch_rays: usize,
+    pending: VecDeque<(ViewParams, Vec<[u32; 2]>)>,
+    _reservation: Reservation,
+}
+
+impl CpuTracer {
+    pub fn demand(field: &Field, with_grid: bool) -> Demand {
+        let n_threads = rayon::current_num_threads() as u64;
+        let mut allocations = vec![
+            Allocation::fixed("weights", Use::Weights, field.mlps.iter().map(PackedMlp::bytes).sum()),
+            Allocation {
+                max_steps: n_threads * PATCH_RAYS as u64,
+                ..Allocation::per_item("rays", Use::Scratch, Worker::bytes_per_ray(field))
+            },
+            Allocation {
+                items_per_step: MIN_RAYS_PER_WORKER as u64,
+                max_steps: n_threads,
+                ..Allocation::per_item("activations", Use::Scratch, Worker::block_bytes(field))
+            },
+            Allocation::per_item("batch in and out", Use::Staging, 2 * size_of::<[u32; 2]>() + size_of::<RaySum>()),
+        ];
+        allocations.extend(with_grid.then(|| Allocation::fixed("grid", Use::Grid, Grid::BYTES)));
+        Demand { allocations, items_per_workgroup: 1, flops_per_item: 4 * field.flops_per_sample() as u64 }
+    }
+
+    pub fn new(field: &Arc<Field>, kernel: Kernel, with_grid: bool, n_rays: u32, ledger: &Ledger) -> Result<Self> {
+        let reservation = ledger.reserve("the ray batch", Self::demand(field, with_grid).bytes(n_rays.into()))?;
+        let n_workers = rayon::current_num_threads().min((n_rays as usize).div_ceil(MIN_RAYS_PER_WORKER));
+        let patch_rays = PATCH_RAYS.min(n_rays as usize / n_workers);
+        Ok(Self {
+            field: field.clone(),
+            mlps: field.mlps.iter().map(|mlp| PackedMlp::new(mlp, kernel)).collect(),
+            grid: None,
+            workers: (0..n_workers).map(|_| Worker::new(field, patch_rays)).collect(),
+            patch_rays,
+            pending: VecDeque::new(),
+            _reservation: reservation,
+        })
+    }
+}
+
+/// Maps `inputs` to outputs in chunks, each taken by whichever worker is free.
+fn share<I: Sync, O: Default + Clone + Send>(
+    workers: &mut [Worker],
+    inputs: &[I],
+    chunk: usize,
+    run: impl Fn(&mut Worker, &[I], &mut [O]) + Sync,
+) -> Vec<O> {
+    let mut outputs = vec![O::default(); inputs.len()];
+    let queue = Mutex::new(inputs.chunks(chunk).zip(outputs.chunks_mut(chunk)));
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    workers.par_iter_mut().with_max_len(1).for_each(|worker| {
+        while let Some((inputs, outputs)) = next() {
+            run(worker, inputs, outputs);
+        }
+    });
+    outputs
+}
+
+impl Tracer for CpuTracer {
+    fn start(&mut self, view: &ViewParams, pixels: &[[u32; 2]]) -> Result<()> {
+        self.pending.push_back((*view, pixels.to_vec()));
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<Vec<RaySum>> {
+        let Some((view, pixels)) = self.pending.pop_front() else { return Ok(Vec::new()) };
+        let scene = Scene { field: &self.field, mlps: &self.mlps, grid: self.grid.as_ref() };
+        let chunk = self.patch_rays.min(pixels.len().div_ceil(self.workers.len())).max(1);
+        Ok(share(&mut self.workers, &pixels, chunk, |worker, pixels, sums| worker.trace(&scene, &view, pixels, sums)))
+    }
+
+    fn probe(&mut self, samples: &[Sample]) -> Result<Vec<f32>> {
+        let mlp = &self.mlps[self.mlps.len() - 1];
+        Ok(share(&mut self.workers, samples, BLOCK_ROWS, |worker, samples, raw| worker.probe(mlp, samples, raw)))
+    }
+
+    fn set_grid(&mut self, grid: &Grid) -> Result<()> {
+        self.grid = Some(grid.clone());
+        Ok(())
+    }
+
+    fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<[f32; 4]>> {
+        Ok(self.workers[0].evaluate(&self.mlps[mlp], encoded, view_term))
+    }
+
+    fn start_profile(&mut self) -> bool {
+        self.workers.iter_mut().for_each(|worker| worker.profile = Some((StageSeconds::new(), Instant::now())));
+        true
+    }
+
+    fn profile(&self) -> StageSeconds {
+        let mut mean = StageSeconds::new();
+        for (&stage, seconds) in self.workers.iter().flat_map(|worker| &worker.profile).flat_map(|(seconds, _)| seconds)
+        {
+            *mean.entry(stage).or_default() += seconds / self.workers.len() as f64;
+        }
+        mean
+    }
+}

@@ -1,0 +1,73 @@
+//! A model made ready to render: its settings resolved and its networks folded.
+
+mod mlp;
+mod recipe;
+pub(crate) mod synthetic;
+
+pub(crate) use mlp::{ALIGNMENT, Layer, Mlp};
+pub(crate) use recipe::Recipe;
+
+use crate::error::Result;
+use crate::model::{Method, Model, Settings};
+
+/// What both back ends render.
+#[derive(Debug)]
+pub(crate) struct Field {
+    pub recipe: Recipe,
+    /// The last one serves the last level, and alone has colour layers.
+    pub mlps: Vec<Mlp>,
+    /// Of the model's weights.
+    pub digest: blake3::Hash,
+}
+
+/// One pass along the rays. Each level but the last only places the next one's samples.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Level {
+    pub n_samples: u32,
+    /// Index into [`Field::mlps`].
+    pub mlp: usize,
+    pub is_last: bool,
+}
+
+impl Field {
+    /// `settings` replace the model's own.
+    pub fn new(model: &Model, settings: &Settings) -> Result<Self> {
+        // A NeRF without a fine network was trained without importance samples.
+        let implied = Settings { fine_samples: model.fine.is_none().then_some(0), ..Settings::default() };
+        let recipe = Recipe::resolve(model.method, &settings.or(&implied))?;
+        let mlps = match &model.fine {
+            Some(fine) if recipe.levels > 1 => vec![Mlp::fold(&model.coarse, false)?, Mlp::fold(fine, true)?],
+            _ => vec![Mlp::fold(&model.coarse, true)?],
+        };
+        Ok(Self { recipe, mlps, digest: model.digest() })
+    }
+
+    pub fn levels(&self) -> impl Iterator<Item = Level> {
+        let recipe = &self.recipe;
+        (0..recipe.levels).map(move |index| {
+            let is_last = index + 1 == recipe.levels;
+            let added = if recipe.method == Method::Nerf && index > 0 { recipe.fine_samples } else { 0 };
+            Level { n_samples: recipe.samples + added, mlp: if is_last { self.mlps.len() - 1 } else { 0 }, is_last }
+        })
+    }
+
+    /// The network whose density and colour make the picture.
+    pub fn last_mlp(&self) -> &Mlp {
+        &self.mlps[self.mlps.len() - 1]
+    }
+
+    /// The most values of `t` that a ray holds at one level.
+    pub fn max_edges(&self) -> usize {
+        (self.recipe.samples + self.recipe.fine_samples) as usize + 1
+    }
+
+    /// The greatest of a size over the networks.
+    pub fn max_of(&self, size: impl Fn(&Mlp) -> usize) -> usize {
+        self.mlps.iter().map(size).max().unwrap_or(0)
+    }
+
+    /// Floating-point operations of the dearest single sample.
+    pub fn flops_per_sample(&self) -> usize {
+        self.max_of(|mlp| Layer::flops(&mlp.density) + Layer::flops(&mlp.colour))
+    }
+}

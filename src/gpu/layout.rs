@@ -1,0 +1,48 @@
+//! Twins of the structs in `shaders/common/layout.wgsl` that stay on the device.
+
+use bytemuck::{Pod, Zeroable};
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Ray {
+    pub origin: [f32; 3],
+    pub radius: f32,
+    pub direction: [f32; 3],
+    /// The next sample of this level.
+    pub cursor: u32,
+    pub transmittance: f32,
+    /// Weight that no colour has been evaluated for yet.
+    pub carried: f32,
+    /// This ray's run in the queue that was filled last.
+    pub first_entry: u32,
+    pub n_entries: u32,
+}
+
+/// A sample that needs a colour.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Shade {
+    pub slot: u32,
+    pub ray: u32,
+    pub weight: f32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Counts {
+    /// Of the queue that is being filled.
+    pub n_pushed: u32,
+    /// Of the queue that is being read.
+    pub n_rows: u32,
+}
+
+/// Where a layer's operands start, in vectors of four.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Place {
+    pub weights: u32,
+    pub bias: u32,
+    /// Within a sample's row of activations.
+    pub input: u32,
+    pub output: u32,
+}

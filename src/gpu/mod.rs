@@ -1,0 +1,20 @@
+//! The wgpu back end.
+
+mod adapter;
+mod buffers;
+mod context;
+mod filters;
+mod free_memory;
+mod layout;
+mod mlp;
+mod shader;
+#[cfg(test)]
+mod tests;
+mod tracer;
+mod wavefront;
+mod weights;
+
+pub(crate) use adapter::Adapter;
+pub(crate) use context::Gpu;
+pub(crate) use filters::GpuFilter;
+pub(crate) use tracer::GpuTracer;

@@ -1,0 +1,52 @@
+//! The WGSL sources, which are templates over a model's shape.
+
+use std::sync::LazyLock;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{Environment, UndefinedBehavior, Value};
+
+use crate::error::{Error, Result};
+
+macro_rules! sources {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../shaders/", $name)))),*] };
+}
+
+const SOURCES: &[(&str, &str)] = sources![
+    "common/camera.wgsl",
+    "common/encoding.wgsl",
+    "common/grid.wgsl",
+    "common/layout.wgsl",
+    "rays.wgsl",
+    "march.wgsl",
+    "schedule.wgsl",
+    "encode.wgsl",
+    "weigh.wgsl",
+    "composite.wgsl",
+    "resample.wgsl",
+    "probe.wgsl",
+    "mlp/bindings.wgsl",
+    "mlp/direct.wgsl",
+    "mlp/tiled.wgsl",
+    "mlp/fused.wgsl",
+    "mlp/cooperative.wgsl",
+    "filters/bindings.wgsl",
+    "filters/slopes.wgsl",
+    "filters/ssim.wgsl",
+    "filters/normals.wgsl",
+    "filters/depth_normals.wgsl",
+    "filters/depth_colours.wgsl",
+];
+
+static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().unwrap_or_default());
+    environment
+        .set_loader(|name| Ok(SOURCES.iter().find(|(known, _)| *known == name).map(|(_, text)| text.to_string())));
+    environment
+});
+
+pub(super) fn render(name: &str, context: Value) -> Result<String> {
+    let source = TEMPLATES.get_template(name).and_then(|template| template.render(context));
+    source.map_err(|error| Error::device(format!("shader {name} is faulty: {error:#}"), "report this as a bug"))
+}

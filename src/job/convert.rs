@@ -1,0 +1,47 @@
+//! `convert`: any checkpoint as one self-describing file.
+
+use std::path::Path;
+
+use super::Trained;
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::grid::{self, Key};
+use crate::model::format::{self, Extras};
+use crate::model::{Method, Model, Settings};
+use crate::render::{RenderOptions, Renderer};
+
+/// Probes are planned as the rays of a frame this large.
+const PROBE_FRAME: [u32; 2] = [128, 128];
+
+/// Stores the occupancy grid too if given a device to build it on.
+pub(crate) fn convert(trained: &Trained, out: &Path, grid_builder: Option<(&Device, &RenderOptions)>) -> Result<()> {
+    let is_source = |file: &Path| out.canonicalize().is_ok_and(|out| file.canonicalize().is_ok_and(|file| file == out));
+    if trained.checkpoint.files.iter().any(|file| is_source(file)) {
+        return Err(Error::usage("this is the checkpoint being converted", "give another --out").in_file(out));
+    }
+    let mut extras = Extras::new();
+    if let Some((device, options)) = grid_builder {
+        let renderer = Renderer::new(device, &trained.field, trained.stored_grid(), options, PROBE_FRAME)?;
+        extras.extend(renderer.grid.map(|grid| (grid::EXTRA_NAME.to_owned(), grid.to_bytes(Key::of(&trained.field)))));
+    }
+
+    // What depends on the kind of dataset stays open unless something stated it, as in the original.
+    let recipe = &trained.field.recipe;
+    let is_mip = recipe.method == Method::MipNerf;
+    let knows_space = trained.settings.ndc.is_some_and(|ndc| ndc || trained.settings.near.is_some());
+    let published = Settings {
+        samples: Some(recipe.samples),
+        fine_samples: (!is_mip).then_some(recipe.fine_samples),
+        levels: is_mip.then_some(recipe.levels),
+        lindisp: Some(recipe.lindisp),
+        integrate: is_mip.then_some(recipe.integrate),
+        resample_padding: is_mip.then_some(recipe.resample_padding),
+        density_activation: Some(recipe.density_activation),
+        density_bias: Some(recipe.density_bias),
+        rgb_padding: Some(recipe.rgb_padding),
+        near: knows_space.then_some(recipe.near),
+        far: knows_space.then_some(recipe.far),
+        ..Settings::default()
+    };
+    format::save(out, &Model { settings: trained.settings.or(&published), ..trained.checkpoint.model.clone() }, &extras)
+}

@@ -1,0 +1,12 @@
+//! What follows a render: scores, normals and pictures of depth, all through tiles.
+
+mod pictures;
+mod score;
+mod sum;
+#[cfg(test)]
+mod tests;
+mod tiler;
+
+pub(crate) use pictures::{depth_colours, depth_normals, normals};
+pub(crate) use score::{Decibels, Scores, score};
+pub(crate) use tiler::{Rows, Tiler};

@@ -1,0 +1,69 @@
+//! Normals, and mip-NeRF's three pictures of depth.
+
+use bytemuck::Zeroable;
+
+use super::Tiler;
+use crate::backend::{Filter, FilterParams};
+use crate::error::Result;
+use crate::raster::Raster;
+use crate::render::Target;
+
+const TURBO: &[u8; 3 * 256] = include_bytes!("../../assets/turbo.rgb");
+
+/// Unit world-space normals, zero where there is no depth, and their picture.
+pub(crate) fn normals(tiler: &mut Tiler, depth: &Raster, opacity: &Raster, target: &Target) -> Result<[Raster; 2]> {
+    let params = FilterParams {
+        camera: target.world_camera(),
+        origin: [target.window.x, target.window.y],
+        ..Zeroable::zeroed()
+    };
+    planes(tiler, Filter::Normals, params, depth, opacity)
+}
+
+/// The `depth` and `depth_mod` pictures.
+pub(crate) fn depth_colours(tiler: &mut Tiler, depth: &Raster, opacity: &Raster) -> Result<[Raster; 2]> {
+    let (nearest, farthest) =
+        seen(depth, opacity).fold((f64::MAX, 0.0_f64), |(low, high), [.., z]| (low.min(z), high.max(z)));
+    let curve_range = [farthest, nearest.min(farthest)].map(|z| -(z + f64::from(f32::EPSILON)).ln() as f32);
+    let turbo = std::array::from_fn(|entry| {
+        u32::from_le_bytes([TURBO[3 * entry], TURBO[3 * entry + 1], TURBO[3 * entry + 2], 0])
+    });
+    planes(tiler, Filter::DepthColours, FilterParams { curve_range, turbo, ..Zeroable::zeroed() }, depth, opacity)
+}
+
+/// The `depth_normals` picture.
+pub(crate) fn depth_normals(tiler: &mut Tiler, depth: &Raster, opacity: &Raster) -> Result<Raster> {
+    let count = seen(depth, opacity).count() as f64;
+    let [x, y, z] = [0, 1, 2].map(|axis| {
+        let mean = seen(depth, opacity).map(|point| point[axis]).sum::<f64>() / count;
+        seen(depth, opacity).map(|point| (point[axis] - mean).powi(2)).sum::<f64>()
+    });
+    // Any scale suits a depth that does not vary; a bounded one keeps the slopes finite.
+    let depth_scale = if z > 0.0 { (0.5 * (x + y) / z).sqrt().min(1e9) as f32 } else { 0.0 };
+    let [picture] =
+        planes(tiler, Filter::DepthNormals, FilterParams { depth_scale, ..Zeroable::zeroed() }, depth, opacity)?;
+    Ok(picture)
+}
+
+/// Column, row and depth of every pixel that has opacity.
+fn seen(depth: &Raster, opacity: &Raster) -> impl Iterator<Item = [f64; 3]> {
+    let width = depth.width as usize;
+    let pixels = depth.values.iter().zip(&opacity.values).enumerate().filter(|(_, (_, opacity))| **opacity > 0.0);
+    pixels.map(move |(index, (&z, _))| [(index % width) as f64, (index / width) as f64, z.into()])
+}
+
+fn planes<const N: usize>(
+    tiler: &mut Tiler,
+    filter: Filter,
+    params: FilterParams,
+    depth: &Raster,
+    opacity: &Raster,
+) -> Result<[Raster; N]> {
+    let mut planes = [(); N].map(|()| Raster::zeros(depth.width, depth.height, 3));
+    tiler.run(filter, params, [depth, opacity], &mut |tile, output| {
+        for (plane, values) in planes.iter_mut().zip(output.chunks(3 * tile.n_pixels())) {
+            values.chunks(3 * tile.width as usize).zip(tile.y..).for_each(|(row, y)| plane.set_row(tile.x, y, row));
+        }
+    })?;
+    Ok(planes)
+}

@@ -1,0 +1,93 @@
+//! PSNR and SSIM as mip-NeRF computes them: on unclipped floats of range 1.
+
+use std::fmt;
+
+use bytemuck::Zeroable;
+use serde::{Serialize, Serializer};
+
+use super::sum::ExactSum;
+use super::{Rows, Tiler};
+use crate::backend::{Filter, FilterParams};
+use crate::error::{Error, Result};
+use crate::raster::Raster;
+
+const SIGMA: f64 = 1.5;
+
+/// A ratio in dB. JSON has no infinity, so that is written as the string `"inf"`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Decibels(pub f64);
+
+impl Decibels {
+    pub fn of_error(mean_squared_error: f64) -> Self {
+        Self(-10.0 * mean_squared_error.log10())
+    }
+}
+
+impl Serialize for Decibels {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.0.is_finite() { serializer.serialize_f64(self.0) } else { serializer.serialize_str("inf") }
+    }
+}
+
+impl fmt::Display for Decibels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(crate) struct Scores {
+    pub psnr: Decibels,
+    /// `None` for an image smaller than the window.
+    pub ssim: Option<f64>,
+}
+
+/// Scores two RGB images of one size. The map covers the pixels whose window lies inside the image.
+pub(crate) fn score(
+    tiler: &mut Tiler,
+    images: [&dyn Rows; 2],
+    with_map: bool,
+    progress: &dyn Fn(usize),
+) -> Result<(Scores, Option<Raster>)> {
+    let ([width, height], halo) = (images[0].size(), Filter::Ssim.halo());
+    let [valid_width, valid_height] = [width, height].map(|extent| extent.saturating_sub(2 * halo));
+    let n_valid = 3.0 * f64::from(valid_width) * f64::from(valid_height);
+    let mut map = (with_map && n_valid > 0.0).then(|| Raster::zeros(valid_width, valid_height, 3));
+    let (mut similarity, mut squared_error) = (ExactSum::new(), ExactSum::new());
+
+    tiler.run(
+        Filter::Ssim,
+        FilterParams { window: gaussian(), ..Zeroable::zeroed() },
+        images,
+        &mut |tile, output| {
+            let (ssim, errors) = output.split_at(output.len() / 2);
+            squared_error.add(errors);
+            let (left, right) = (tile.x.max(halo), (tile.x + tile.width).min(halo + valid_width));
+            for (row, y) in ssim.chunks(3 * tile.width as usize).zip(tile.y..) {
+                if left < right && (halo..halo + valid_height).contains(&y) {
+                    let valid = &row[3 * (left - tile.x) as usize..3 * (right - tile.x) as usize];
+                    similarity.add(valid);
+                    if let Some(map) = &mut map {
+                        map.set_row(left - halo, y - halo, valid);
+                    }
+                }
+            }
+            progress(tile.n_pixels());
+        },
+    )?;
+
+    let (Some(similarity), Some(squared_error)) = (similarity.total(), squared_error.total()) else {
+        return Err(Error::input(
+            "the pixels are so large that the scores overflow",
+            "scale the images to the range 0 to 1",
+        ));
+    };
+    let psnr = Decibels::of_error(squared_error / (3.0 * f64::from(width) * f64::from(height)));
+    Ok((Scores { psnr, ssim: (n_valid > 0.0).then(|| similarity / n_valid) }, map))
+}
+
+fn gaussian() -> [f32; 12] {
+    let weight = |tap: usize| if tap < 11 { (-0.5 * ((tap as f64 - 5.0) / SIGMA).powi(2)).exp() } else { 0.0 };
+    let total: f64 = (0..11).map(weight).sum();
+    std::array::from_fn(|tap| (weight(tap) / total) as f32)
+}

@@ -1,0 +1,87 @@
+//! What a back end needs, as plain data that the planner can reason about without a device.
+
+use serde::Serialize;
+
+/// What device memory is used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Use {
+    Weights,
+    Grid,
+    Scratch,
+    Tiles,
+    Staging,
+}
+
+/// One buffer, whose size grows with the number of items: rays, or a tile's pixels.
+#[derive(Clone, Debug)]
+pub(crate) struct Allocation {
+    pub name: &'static str,
+    pub purpose: Use,
+    pub fixed_bytes: u64,
+    pub bytes_per_step: u64,
+    pub items_per_step: u64,
+    pub max_steps: u64,
+}
+
+impl Allocation {
+    pub fn fixed(name: &'static str, purpose: Use, bytes: usize) -> Self {
+        Self { fixed_bytes: bytes as u64, ..Self::per_item(name, purpose, 0) }
+    }
+
+    pub fn per_item(name: &'static str, purpose: Use, bytes: usize) -> Self {
+        Self { name, purpose, fixed_bytes: 0, bytes_per_step: bytes as u64, items_per_step: 1, max_steps: u64::MAX }
+    }
+
+    /// The same size per item, for a count of items that is rounded up to a multiple of `items`.
+    pub fn in_steps_of(self, items: usize) -> Self {
+        Self { bytes_per_step: self.bytes_per_step * items as u64, items_per_step: items as u64, ..self }
+    }
+
+    pub fn plus(self, bytes: usize) -> Self {
+        Self { fixed_bytes: self.fixed_bytes + bytes as u64, ..self }
+    }
+
+    pub fn bytes(&self, n_items: u64) -> u64 {
+        let n_steps = n_items.div_ceil(self.items_per_step).min(self.max_steps);
+        // Drivers round buffers up, commonly to 256 bytes at most; asking for that keeps the count true.
+        (self.fixed_bytes + self.bytes_per_step * n_steps).max(1).next_multiple_of(256)
+    }
+}
+
+/// The cost of processing a number of items at once.
+#[derive(Clone, Debug)]
+pub(crate) struct Demand {
+    pub allocations: Vec<Allocation>,
+    /// In the dispatch that has the most workgroups.
+    pub items_per_workgroup: u64,
+    /// In the longest submission.
+    pub flops_per_item: u64,
+}
+
+impl Demand {
+    pub fn bytes(&self, n_items: u64) -> u64 {
+        self.allocations.iter().map(|allocation| allocation.bytes(n_items)).sum()
+    }
+
+    /// Staging buffers are copied from and to, never bound.
+    pub fn largest_binding(&self, n_items: u64) -> u64 {
+        let bound = self.allocations.iter().filter(|allocation| allocation.purpose != Use::Staging);
+        bound.map(|allocation| allocation.bytes(n_items)).max().unwrap_or(0)
+    }
+
+    pub fn largest_buffer(&self, n_items: u64) -> u64 {
+        self.allocations.iter().map(|allocation| allocation.bytes(n_items)).max().unwrap_or(0)
+    }
+}
+
+/// What a device allows, whatever its memory.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Limits {
+    pub max_binding_bytes: u64,
+    pub max_buffer_bytes: u64,
+    /// On one axis of a dispatch.
+    pub max_workgroups: u64,
+    /// What a slow device of this class does well inside a watchdog's patience.
+    pub max_flops_per_submission: u64,
+}

@@ -1,0 +1,180 @@
+//! From a budget and a device's limits to a batch size and a tile size. Pure: no device is needed.
+
+mod budget;
+mod cover;
+mod demand;
+mod ledger;
+#[cfg(test)]
+mod tests;
+
+use serde::Serialize;
+
+pub(crate) use budget::{Budget, Bytes, Memory};
+pub(crate) use cover::{batches, tiles};
+pub(crate) use demand::{Allocation, Demand, Limits, Use};
+pub(crate) use ledger::{Ledger, Reservation};
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// The widest filter, SSIM's 11 taps, reads this far around a tile.
+pub(crate) const MAX_HALO: u32 = 5;
+/// The halo is 4% of a tile this large, so a larger one gains nothing.
+const DEFAULT_MAX_TILE: u32 = 512;
+/// Shaders index buffers with 32 bits.
+const MAX_ITEMS: u64 = 1 << 24;
+
+/// What is to be planned.
+#[derive(Clone, Debug)]
+pub(crate) struct Request {
+    pub budget_bytes: u64,
+    pub limits: Limits,
+    /// Absent when images are only compared.
+    pub rays: Option<Demand>,
+    pub tiles: Demand,
+    /// The greatest width and height of the frames.
+    pub frame: [u32; 2],
+    pub max_rays: Option<u32>,
+    pub max_tile: Option<u32>,
+}
+
+/// Something that bounds a batch or a tile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Limit {
+    /// `--rays-per-batch` or `--tile`.
+    Request,
+    Frame,
+    Budget,
+    Binding,
+    Buffer,
+    Dispatch,
+    Time,
+}
+
+/// The largest size that one limit allows.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Bound {
+    pub limit: Limit,
+    pub allows: u32,
+}
+
+/// A size, and every bound that it respects.
+#[derive(Clone, Debug)]
+pub(crate) struct Choice {
+    pub size: u32,
+    pub limited_by: Limit,
+    pub bounds: Vec<Bound>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct PlannedBuffer {
+    pub name: &'static str,
+    #[serde(rename = "use")]
+    pub purpose: Use,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Plan {
+    /// `n_rays_per_batch`.
+    pub batch: Option<Choice>,
+    /// A tile's side, without its halo.
+    pub tile: Choice,
+    /// Pixels of the largest tile, with its halo.
+    pub tile_pixels: u64,
+    pub buffers: Vec<PlannedBuffer>,
+    pub least_bytes: u64,
+}
+
+impl Plan {
+    pub fn new(request: &Request) -> Result<Self> {
+        let Request { budget_bytes, rays, tiles, frame: [width, height], .. } = request;
+        let tile_pixels = |side: u64| -> u64 {
+            [width, height].map(|&extent| side.min(extent.into()) + 2 * u64::from(MAX_HALO)).iter().product()
+        };
+        let ray_bytes = |n_rays: u32| rays.as_ref().map_or(0, |rays| rays.bytes(n_rays.into()));
+        let least_tile_bytes = tiles.bytes(tile_pixels(1));
+        let least_bytes = ray_bytes(1) + least_tile_bytes;
+        let spare = budget_bytes.checked_sub(least_bytes).ok_or_else(|| too_small(request, least_bytes))?;
+
+        let longest_side = u64::from(*width.max(height));
+        let max_tile = request.max_tile.or(Some(DEFAULT_MAX_TILE));
+        let choose_tile = |bytes: u64| choose(tiles, tile_pixels, bytes, &request.limits, longest_side, max_tile);
+
+        // Rays are where the time goes, so tiles are promised a quarter and get more only if it is left over.
+        let promised = tiles.bytes(tile_pixels(choose_tile(least_tile_bytes + spare / 4)?.size.into()));
+        let n_pixels = u64::from(*width) * u64::from(*height);
+        let choose_batch =
+            |rays| choose(rays, |n| n, budget_bytes - promised, &request.limits, n_pixels, request.max_rays);
+        let batch = rays.as_ref().map(choose_batch).transpose()?;
+        let n_rays = batch.as_ref().map_or(0, |batch| batch.size);
+        let tile = choose_tile(budget_bytes - ray_bytes(n_rays))?;
+
+        let tile_pixels = tile_pixels(tile.size.into());
+        let demands = rays.iter().map(|rays| (rays, n_rays.into())).chain([(tiles, tile_pixels)]);
+        let buffers = demands.flat_map(|(demand, n_items)| {
+            demand.allocations.iter().map(move |a| PlannedBuffer {
+                name: a.name,
+                purpose: a.purpose,
+                bytes: a.bytes(n_items),
+            })
+        });
+        Ok(Self { batch, tile, tile_pixels, buffers: buffers.collect(), least_bytes })
+    }
+
+    pub fn n_rays_per_batch(&self) -> u32 {
+        self.batch.as_ref().map_or(0, |batch| batch.size)
+    }
+
+    pub fn total_bytes(&self) -> u64 {
+        self.buffers.iter().map(|buffer| buffer.bytes).sum()
+    }
+}
+
+/// The largest size whose `n_items` every limit allows.
+fn choose(
+    demand: &Demand,
+    n_items: impl Fn(u64) -> u64,
+    budget_bytes: u64,
+    limits: &Limits,
+    frame: u64,
+    requested: Option<u32>,
+) -> Result<Choice> {
+    let largest = |fits: &dyn Fn(u64) -> bool| {
+        let (mut low, mut high) = (0, MAX_ITEMS);
+        while low < high {
+            let middle = (low + high).div_ceil(2);
+            let n = n_items(middle);
+            if n <= MAX_ITEMS && fits(n) { low = middle } else { high = middle - 1 }
+        }
+        low as u32
+    };
+    let bounds = [
+        (Limit::Request, requested),
+        (Limit::Frame, Some(frame.min(u32::MAX.into()) as u32)),
+        (Limit::Budget, Some(largest(&|n| demand.bytes(n) <= budget_bytes))),
+        (Limit::Binding, Some(largest(&|n| demand.largest_binding(n) <= limits.max_binding_bytes))),
+        (Limit::Buffer, Some(largest(&|n| demand.largest_buffer(n) <= limits.max_buffer_bytes))),
+        (Limit::Dispatch, Some(largest(&|n| n.div_ceil(demand.items_per_workgroup) <= limits.max_workgroups))),
+        // The time is a guess, so it never forbids the work outright.
+        (Limit::Time, Some(largest(&|n| n * demand.flops_per_item <= limits.max_flops_per_submission).max(1))),
+    ];
+    let bounds: Vec<Bound> =
+        bounds.into_iter().filter_map(|(limit, allows)| Some(Bound { limit, allows: allows? })).collect();
+    let tightest = bounds.iter().fold(bounds[0], |best, &bound| if bound.allows < best.allows { bound } else { best });
+    if tightest.allows == 0 {
+        let cause = format!("the {:?} limit leaves no room for a single ray or pixel", tightest.limit).to_lowercase();
+        return Err(Error::new(
+            ErrorKind::Budget,
+            cause,
+            "choose another --device; `raybatch devices` lists their limits",
+        ));
+    }
+    Ok(Choice { size: tightest.allows, limited_by: tightest.limit, bounds })
+}
+
+fn too_small(request: &Request, least_bytes: u64) -> Error {
+    let work = if request.rays.is_some() { "the model and one ray" } else { "one tile" };
+    let cause = format!("the memory budget is too small for {work}: the least that would do is {least_bytes} bytes");
+    Error::new(ErrorKind::Budget, cause, format!("pass --memory {}KiB or more", least_bytes.div_ceil(1024)))
+}

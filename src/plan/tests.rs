@@ -1,0 +1,120 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::camera::Window;
+
+fn config() -> ProptestConfig {
+    ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(2),
+        failure_persistence: None,
+        ..ProptestConfig::with_cases(1000)
+    }
+}
+
+/// Spread evenly over orders of magnitude.
+fn magnitude(bits: std::ops::Range<u32>) -> impl Strategy<Value = u64> {
+    bits.prop_flat_map(|bits| 1u64 << bits..2u64 << bits)
+}
+
+fn demand() -> impl Strategy<Value = Demand> {
+    let purpose = prop_oneof![Just(Use::Scratch), Just(Use::Staging)];
+    let allocation =
+        (purpose, magnitude(0..20), magnitude(0..12), 1..40usize).prop_map(|(purpose, fixed, each, step)| {
+            Allocation::per_item("buffer", purpose, each as usize).in_steps_of(step).plus(fixed as usize)
+        });
+    (prop::collection::vec(allocation, 1..6), 1..65u64, magnitude(0..22)).prop_map(
+        |(allocations, items_per_workgroup, flops_per_item)| Demand {
+            allocations,
+            items_per_workgroup,
+            flops_per_item,
+        },
+    )
+}
+
+fn request() -> impl Strategy<Value = Request> {
+    let workgroups = prop_oneof![Just(65_535), Just(65_536), magnitude(7..31)];
+    let limits = (magnitude(22..34), magnitude(22..36), workgroups, magnitude(25..50)).prop_map(|(a, b, c, d)| {
+        Limits { max_binding_bytes: a, max_buffer_bytes: b, max_workgroups: c, max_flops_per_submission: d }
+    });
+    let caps = (prop::option::of(1..100_000u32), prop::option::of(1..2000u32));
+    (magnitude(16..38), limits, demand(), demand(), [1..9000u32, 1..9000u32], caps).prop_map(
+        |(budget_bytes, limits, rays, tiles, frame, (max_rays, max_tile))| Request {
+            budget_bytes,
+            limits,
+            rays: Some(rays),
+            tiles,
+            frame,
+            max_rays,
+            max_tile,
+        },
+    )
+}
+
+fn respects(demand: &Demand, n: u64, limits: &Limits) -> bool {
+    let fits = |a: &Allocation| {
+        a.bytes(n) <= limits.max_buffer_bytes && (a.purpose == Use::Staging || a.bytes(n) <= limits.max_binding_bytes)
+    };
+    demand.allocations.iter().all(fits) && n <= limits.max_workgroups * demand.items_per_workgroup
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn a_plan_fits_respects_every_limit_and_is_the_largest(request in request()) {
+        let rays = request.rays.as_ref().unwrap();
+        let least = rays.bytes(1) + request.tiles.bytes(121);
+        if request.budget_bytes < least {
+            let message = Plan::new(&request).unwrap_err().to_string();
+            let least_text = format!(" {least} bytes");
+            prop_assert!(message.contains(&least_text));
+            let just_enough = Request { budget_bytes: least, ..request };
+            prop_assert!(Plan::new(&just_enough).is_ok());
+            return Ok(());
+        }
+        let plan = Plan::new(&request).unwrap();
+        let allowed = |n: u64| {
+            rays.bytes(n) + request.tiles.bytes(plan.tile_pixels) <= request.budget_bytes
+                && respects(rays, n, &request.limits)
+                && n * rays.flops_per_item <= request.limits.max_flops_per_submission
+                && n <= request.max_rays.map_or(MAX_ITEMS, u64::from)
+                && n <= u64::from(request.frame[0] * request.frame[1])
+        };
+        let n_rays = u64::from(plan.n_rays_per_batch());
+        prop_assert!(n_rays >= 1 && allowed(n_rays) && !allowed(n_rays + 1));
+        prop_assert!(plan.total_bytes() <= request.budget_bytes);
+        prop_assert!(respects(&request.tiles, plan.tile_pixels, &request.limits));
+        prop_assert!((1..=request.max_tile.unwrap_or(512)).contains(&plan.tile.size));
+    }
+
+    #[test]
+    fn batches_and_tiles_cover_every_pixel_once(x in 0..99u32, y in 0..99u32, width in 1..70u32, height in 1..70u32, size in 1..300u32) {
+        let window = Window { x, y, width, height };
+        let pixels = |w: Window| (w.x..w.x + w.width).flat_map(move |x| (w.y..w.y + w.height).map(move |y| [x, y]));
+        prop_assert!(batches(window, size).all(|batch| batch.len() <= size as usize));
+        prop_assert!(tiles(window, size).all(|tile| tile.width <= size && tile.height <= size));
+        for mut covered in [batches(window, size).flatten().collect::<Vec<_>>(), tiles(window, size).flat_map(pixels).collect()] {
+            covered.sort_unstable();
+            prop_assert_eq!(covered, pixels(window).collect::<Vec<_>>());
+        }
+    }
+}
+
+#[test]
+fn the_last_workgroup_that_the_adapter_allows_is_used_and_no_more() {
+    let allocations = vec![Allocation::per_item("rays", Use::Scratch, 4)];
+    let demand = Demand { allocations, items_per_workgroup: 64, flops_per_item: 1 };
+    for max_workgroups in [65_535, 65_536] {
+        let limits = Limits {
+            max_binding_bytes: 1 << 40,
+            max_buffer_bytes: 1 << 40,
+            max_workgroups,
+            max_flops_per_submission: 1 << 60,
+        };
+        let (rays, tiles) = (Some(demand.clone()), demand.clone());
+        let request =
+            Request { budget_bytes: 1 << 40, limits, rays, tiles, frame: [4096; 2], max_rays: None, max_tile: None };
+        let batch = Plan::new(&request).unwrap().batch.unwrap();
+        assert_eq!((u64::from(batch.size), batch.limited_by), (64 * max_workgroups, Limit::Dispatch));
+    }
+}

@@ -1,0 +1,61 @@
+//! A rendered window, on the host.
+
+use super::{Audit, Sampling, Target};
+use crate::backend::RaySum;
+use crate::error::{Error, Result};
+use crate::field::Recipe;
+use crate::raster::Raster;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Frame {
+    /// Over the background, unclipped.
+    pub rgb: Raster,
+    pub opacity: Raster,
+    /// Along the camera's axis, in the dataset's units; 0 where opacity is 0.
+    pub depth: Raster,
+    pub sampling: Sampling,
+    pub audit: Option<Audit>,
+    pub n_density_evaluations: u64,
+    pub n_colour_evaluations: u64,
+}
+
+impl Frame {
+    pub(super) fn new(target: &Target, sampling: Sampling, audit: Option<Audit>) -> Self {
+        let [rgb, opacity, depth] =
+            [3, 1, 1].map(|channels| Raster::zeros(target.window.width, target.window.height, channels));
+        Self { rgb, opacity, depth, sampling, audit, n_density_evaluations: 0, n_colour_evaluations: 0 }
+    }
+
+    pub(super) fn set(&mut self, target: &Target, recipe: &Recipe, pixel: [u32; 2], sum: &RaySum) -> Result<()> {
+        let (x, y) = (pixel[0] - target.window.x, pixel[1] - target.window.y);
+        self.rgb.set_row(x, y, &colour(recipe, pixel, sum)?);
+        self.opacity.set_row(x, y, &[sum.opacity]);
+        if sum.opacity > 0.0 {
+            let t = f64::from(sum.weighted_t) / f64::from(sum.opacity);
+            self.depth.set_row(x, y, &[target.depth(recipe, pixel, t) as f32]);
+        }
+        self.n_density_evaluations += u64::from(sum.n_density_evaluations);
+        self.n_colour_evaluations += u64::from(sum.n_colour_evaluations);
+        Ok(())
+    }
+
+    /// From the camera's centre to the point that `depth` gives.
+    pub fn distance(&self, target: &Target) -> Raster {
+        let window = target.window;
+        let pixels = (0..window.height).flat_map(|y| (0..window.width).map(move |x| [window.x + x, window.y + y]));
+        let values = pixels
+            .zip(&self.depth.values)
+            .map(|(pixel, &depth)| (f64::from(depth) * target.distance_per_depth(pixel)) as f32);
+        Raster { values: values.collect(), ..self.depth }
+    }
+}
+
+/// A ray's colour over the background.
+pub(super) fn colour(recipe: &Recipe, [x, y]: [u32; 2], sum: &RaySum) -> Result<[f32; 3]> {
+    let rgb = [0, 1, 2].map(|channel| sum.rgb[channel] + (1.0 - sum.opacity) * recipe.background[channel]);
+    if sum.overflowed != 0 || !rgb.iter().chain([&sum.weighted_t]).all(|value| value.is_finite()) {
+        let cause = format!("the ray of pixel ({x}, {y}) met a NaN or an infinity");
+        return Err(Error::input(cause, "check that the model, its settings and the camera belong together"));
+    }
+    Ok(rgb)
+}

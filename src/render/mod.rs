@@ -1,0 +1,157 @@
+//! From a field and a camera to a frame, on either back end.
+
+mod audit;
+mod frame;
+mod occupancy;
+mod setup;
+mod target;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::Serialize;
+
+pub(crate) use audit::{AUDIT_FLOOR_DB, Audit};
+pub(crate) use frame::Frame;
+pub(crate) use occupancy::GridSource;
+pub(crate) use setup::{Precision, RenderOptions, Sizing, Workspace};
+pub(crate) use target::Target;
+
+use crate::backend::{Kernel, RaySum, Skipping, Tracer};
+use crate::device::Device;
+use crate::error::Result;
+use crate::field::Field;
+use crate::grid::Grid;
+use crate::plan::batches;
+
+/// A ray ends once this little light gets through; the rest goes to its last sample.
+const MIN_TRANSMITTANCE: f32 = 2e-3;
+/// A tenth of an 8-bit step.
+const MIN_WEIGHT: f32 = 4e-4;
+/// Fine samples closer than this share of a ray are merged.
+const MERGED_SHARE: f32 = 1.0 / 1024.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Sampling {
+    Fast,
+    Exact,
+}
+
+impl Sampling {
+    fn skipping(self, [near, far]: [f32; 2]) -> Skipping {
+        let knob = |name: &str, default: f32| std::env::var(name).map_or(default, |v| v.parse().unwrap());
+        match self {
+            Self::Exact => Skipping::NONE,
+            Self::Fast => Skipping {
+                use_grid: knob("UG", 1.0) as u32,
+                min_transmittance: knob("MT", MIN_TRANSMITTANCE),
+                min_weight: knob("MW", MIN_WEIGHT),
+                merge_span: knob("MS", MERGED_SHARE) * (far - near),
+            },
+        }
+    }
+}
+
+impl std::fmt::Display for Sampling {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(if *self == Self::Fast { "fast" } else { "exact" })
+    }
+}
+
+/// Time spent before the first view.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Startup {
+    pub load_seconds: f64,
+    /// Shaders, uploads and the known-answer check.
+    pub compile_seconds: f64,
+    pub grid_seconds: f64,
+    pub grid: Option<GridSource>,
+}
+
+pub(crate) struct Renderer {
+    pub field: Arc<Field>,
+    pub kernel: Kernel,
+    pub sampling: Sampling,
+    pub workspace: Workspace,
+    pub startup: Startup,
+    pub tracer: Box<dyn Tracer>,
+    /// For fast sampling.
+    pub grid: Option<Grid>,
+}
+
+impl Renderer {
+    /// `frame` is the greatest width and height to be rendered, and `stored_grid` a converted model's.
+    pub fn new(
+        device: &Device,
+        field: &Arc<Field>,
+        stored_grid: Option<&[u8]>,
+        options: &RenderOptions,
+        frame: [u32; 2],
+    ) -> Result<Self> {
+        let started = Instant::now();
+        let (kernel, workspace, mut tracer) = setup::first_that_passes(device, field, options, frame)?;
+        let mut startup = Startup { compile_seconds: started.elapsed().as_secs_f64(), ..Startup::default() };
+        let mut grid = None;
+        if options.sampling == Sampling::Fast {
+            let started = Instant::now();
+            let (found, source) =
+                occupancy::obtain(device, (kernel, &mut *tracer), field, stored_grid, options.use_cache)?;
+            tracer.set_grid(grid.insert(found))?;
+            (startup.grid, startup.grid_seconds) = (Some(source), started.elapsed().as_secs_f64());
+        }
+        Ok(Self { field: field.clone(), kernel, sampling: options.sampling, workspace, startup, tracer, grid })
+    }
+
+    /// Tells `progress` how many pixels each batch finished.
+    pub fn render(&mut self, target: &Target, progress: &dyn Fn(usize)) -> Result<Frame> {
+        let audit = self.audit(target)?;
+        self.render_audited(target, audit, progress)
+    }
+
+    /// `None` if sampling is exact anyway.
+    pub fn audit(&mut self, target: &Target) -> Result<Option<Audit>> {
+        (self.sampling == Sampling::Fast).then(|| audit::run(self, target)).transpose()
+    }
+
+    /// Fast if `audit` passed, else exact.
+    pub fn render_audited(&mut self, target: &Target, audit: Option<Audit>, progress: &dyn Fn(usize)) -> Result<Frame> {
+        let sampling = if audit.is_some_and(|audit| audit.passes()) { Sampling::Fast } else { Sampling::Exact };
+        let mut frame = Frame::new(target, sampling, audit);
+        let field = self.field.clone();
+        let batches = batches(target.window, self.workspace.plan.n_rays_per_batch());
+        self.trace(target, sampling, batches, &mut |pixels, sums| {
+            pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, &field.recipe, pixel, sum))?;
+            progress(pixels.len());
+            Ok(())
+        })?;
+        Ok(frame)
+    }
+
+    /// Keeps one batch running while the one before it is handed to `sink`.
+    fn trace(
+        &mut self,
+        target: &Target,
+        sampling: Sampling,
+        mut batches: impl Iterator<Item = Vec<[u32; 2]>>,
+        sink: &mut impl FnMut(&[[u32; 2]], &[RaySum]) -> Result<()>,
+    ) -> Result<()> {
+        let view = target.view_params(&self.field.recipe, sampling.skipping(target.bounds));
+        let mut running = VecDeque::new();
+        loop {
+            for pixels in batches.by_ref().take(2 - running.len()) {
+                self.tracer.start(&view, &pixels)?;
+                running.push_back(pixels);
+            }
+            let Some(pixels) = running.pop_front() else { return Ok(()) };
+            if let Err(error) = sink(&pixels, &self.tracer.finish()?) {
+                // Leave nothing behind for the next view to mistake for its own.
+                running.iter().try_for_each(|_| self.tracer.finish().map(drop))?;
+                return Err(error);
+            }
+        }
+    }
+}

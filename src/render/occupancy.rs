@@ -1,0 +1,56 @@
+//! Where a field's occupancy grid comes from.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::backend::{Kernel, Tracer};
+use crate::device::Device;
+use crate::error::Result;
+use crate::field::Field;
+use crate::grid::{self, Cache, Grid, Key};
+use crate::plan::Ledger;
+
+/// Enough to give every core a worker.
+const HOST_RAYS: u32 = 2048;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum GridSource {
+    /// Stored by `convert`.
+    Model,
+    Cache,
+    Built,
+}
+
+/// The grid in the model's file, else the cached one, else a new one from `tracer`, which runs `kernel` on `device`.
+pub(super) fn obtain(
+    device: &Device,
+    (kernel, tracer): (Kernel, &mut dyn Tracer),
+    field: &Arc<Field>,
+    stored: Option<&[u8]>,
+    use_cache: bool,
+) -> Result<(Grid, GridSource)> {
+    let key = Key::of(field);
+    if let Some(grid) = stored.and_then(|bytes| Grid::from_bytes(bytes, key)) {
+        return Ok((grid, GridSource::Model));
+    }
+    let is_software = matches!(device, Device::Gpu(gpu) if gpu.adapter.is_software());
+    let (builder, kernel) = if is_software { (&Device::Cpu, Device::Cpu.kernels()[0]) } else { (device, kernel) };
+    let info = builder.info();
+    let cache = Cache::entry(key, &format!("{} {} {kernel}", info.name, info.driver)).filter(|_| use_cache);
+    if let Some(grid) = cache.as_ref().and_then(Cache::load) {
+        return Ok((grid, GridSource::Cache));
+    }
+
+    log::info!("building the occupancy grid");
+    let grid = if is_software {
+        // The adapter is this same processor at a fraction of its speed, so the host does the work.
+        let mut native = builder.tracer(field, kernel, false, HOST_RAYS, &Ledger::new(u64::MAX))?;
+        grid::build(&field.recipe, &mut |samples| native.probe(samples))?
+    } else {
+        grid::build(&field.recipe, &mut |samples| tracer.probe(samples))?
+    };
+    cache.inspect(|cache| cache.save(&grid));
+    Ok((grid, GridSource::Built))
+}

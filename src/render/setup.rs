@@ -1,0 +1,127 @@
+//! Choosing a kernel and planning its memory. The budget never influences which kernel runs.
+
+use std::sync::Arc;
+
+use super::Sampling;
+use crate::backend::{Kernel, Tracer, check_known_answers};
+use crate::device::Device;
+use crate::error::{Error, ErrorKind, Result};
+use crate::field::Field;
+use crate::plan::{Budget, Demand, Ledger, Memory, Plan, Request};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Precision {
+    Auto,
+    F32,
+    F16,
+}
+
+/// The user's caps. None of them changes a result.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Sizing {
+    pub memory: Option<Memory>,
+    pub max_rays: Option<u32>,
+    pub max_tile: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct RenderOptions {
+    pub sampling: Sampling,
+    pub precision: Precision,
+    pub kernel: Option<Kernel>,
+    pub disabled: Vec<Kernel>,
+    pub sizing: Sizing,
+    pub use_cache: bool,
+}
+
+impl RenderOptions {
+    pub fn new(sampling: Sampling) -> Self {
+        Self {
+            sampling,
+            precision: Precision::Auto,
+            kernel: None,
+            disabled: Vec::new(),
+            sizing: Sizing::default(),
+            use_cache: false,
+        }
+    }
+
+    /// The plan of the kernel that is tried first. Allocates nothing.
+    pub fn plan(&self, device: &Device, field: &Field, frame: [u32; 2]) -> Result<(Kernel, Workspace)> {
+        let (kernel, demand) = self.candidates(device, field)?.remove(0);
+        Ok((kernel, Workspace::new(device, self.sizing, Some(demand), frame)?))
+    }
+
+    /// The kernels to try, in order, each with what it needs. Never empty.
+    fn candidates(&self, device: &Device, field: &Field) -> Result<Vec<(Kernel, Demand)>> {
+        let offered = device.kernels();
+        let n_automatic = offered.iter().position(|&kernel| kernel == device.baseline()).map_or(0, |index| index + 1);
+        let suits = |(index, kernel): &(usize, Kernel)| {
+            let by_precision = match (self.precision, self.kernel) {
+                (Precision::F16, _) => kernel.is_f16(),
+                (Precision::F32, Some(_)) => !kernel.is_f16(),
+                (Precision::Auto, Some(_)) => true,
+                (Precision::Auto, None) if self.sampling == Sampling::Fast => *index < n_automatic,
+                (_, None) => *index < n_automatic && !kernel.is_f16(),
+            };
+            by_precision && self.kernel.is_none_or(|only| only == *kernel) && !self.disabled.contains(kernel)
+        };
+        let names: Vec<String> = offered.iter().map(Kernel::to_string).collect();
+        let cause = format!("{} has no kernel that suits --kernel, --disable and --precision", device.info().name);
+        let mut refusal = Error::device(cause, format!("it offers {}", names.join(", ")));
+        let mut candidates = Vec::new();
+        for (_, kernel) in offered.iter().copied().enumerate().filter(suits) {
+            match device.ray_demand(field, kernel, self.sampling == Sampling::Fast) {
+                Ok(demand) => candidates.push((kernel, demand)),
+                Err(error) => refusal = error.at(format_args!("kernel {kernel}")),
+            }
+        }
+        if candidates.is_empty() { Err(refusal) } else { Ok(candidates) }
+    }
+}
+
+/// A plan, and the ledger that holds the work to its budget.
+#[derive(Clone, Debug)]
+pub(crate) struct Workspace {
+    pub budget: Budget,
+    pub plan: Plan,
+    pub ledger: Ledger,
+}
+
+impl Workspace {
+    pub fn new(device: &Device, sizing: Sizing, rays: Option<Demand>, frame: [u32; 2]) -> Result<Self> {
+        let Sizing { memory, max_rays, max_tile } = sizing;
+        let budget = Budget::new(memory, device.free_bytes())?;
+        let (limits, tiles) = (device.limits(), device.tile_demand());
+        let plan = Plan::new(&Request { budget_bytes: budget.bytes, limits, rays, tiles, frame, max_rays, max_tile })?;
+        Ok(Self { ledger: Ledger::new(budget.bytes), budget, plan })
+    }
+}
+
+/// The fastest kernel that compiles and gives the known answers.
+pub(super) fn first_that_passes(
+    device: &Device,
+    field: &Arc<Field>,
+    options: &RenderOptions,
+    frame: [u32; 2],
+) -> Result<(Kernel, Workspace, Box<dyn Tracer>)> {
+    let attempt = |(kernel, demand): (Kernel, Demand)| {
+        let workspace = Workspace::new(device, options.sizing, Some(demand), frame)?;
+        let with_grid = options.sampling == Sampling::Fast;
+        let mut tracer =
+            device.tracer(field, kernel, with_grid, workspace.plan.n_rays_per_batch(), &workspace.ledger)?;
+        check_known_answers(&mut *tracer, kernel, field)?;
+        Ok((kernel, workspace, tracer))
+    };
+    let mut candidates = options.candidates(device, field)?;
+    loop {
+        let candidate = candidates.remove(0);
+        let kernel = candidate.0;
+        match attempt(candidate) {
+            Err::<_, Error>(error) if error.kind() == ErrorKind::Device && !candidates.is_empty() => {
+                log::warn!("kernel {kernel} is dropped: {error}");
+            }
+            result => return result,
+        }
+    }
+}
