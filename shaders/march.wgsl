@@ -9,11 +9,11 @@
 @group(0) @binding(3) var<storage> grid: array<u32>;
 @group(0) @binding(4) var<storage, read_write> counts: Counts;
 @group(0) @binding(5) var<storage, read_write> samples: array<Sample>;
-@group(0) @binding(6) var<storage, read_write> sample_indices: array<u32>;
+@group(0) @binding(6) var<storage, read_write> sample_runs: array<Run>;
 
 {% include "common/grid.wgsl" %}
+{% include "common/scouting.wgsl" %}
 
-const STRIDE = {{ stride }}u;
 const N_SAMPLES = {{ level.n_samples }}u;
 const N_INTERVALS = N_SAMPLES - {{ 1 if is_nerf else 0 }}u;
 // NeRF's last sample stands for everything behind it.
@@ -27,7 +27,15 @@ fn edge(index: u32) -> f32 {
 
 fn is_skipped(ray: Ray, index: u32) -> bool {
     let at = {% if is_nerf %}edge(index){% else %}0.5 * (edge(index) + edge(index + 1u)){% endif %};
-    return view.skipping.use_grid != 0u && !occupied((ray.origin + at * ray.direction) / view.grid_extent);
+    if view.skipping.use_grid == 0u || occupied((ray.origin + at * ray.direction) / view.grid_extent) {
+        return false;
+    }
+    {% if level.follows_other %}
+    let gap = min(edge(index + 1u) - edge(index), edge(index) - edge(index - 1u));
+    return index == 0u || index >= N_INTERVALS || gap >= CROWDED_SPANS * view.skipping.merge_span;
+    {% else %}
+    return true;
+    {% endif %}
 }
 
 // mip-NeRF's approximation of the frustum from `t0` to `t1`.
@@ -51,16 +59,17 @@ fn gaussian(ray: Ray, t0: f32, t1: f32, delta: f32) -> Sample {
     return Sample(ray.origin + t_mean * ray.direction, middle, {{ "variance" if recipe.integrate else "vec3f()" }}, delta);
 }
 
-// One sample for those from `first` up to `end`: of average width, and in the middle of them.
-fn merged(ray: Ray, first: u32, end: u32) -> Sample {
-    let span = select(edge(end) - edge(first), LAST_GAP, end > N_INTERVALS);
-    let inset = select(0.5 * (span - span / f32(end - first)), 0.0, end == first + 1u);
+// A run's sample is of average width: in its middle, or at its end when scouting.
+fn merged(ray: Ray, run: Run) -> Sample {
+    let span = select(edge(run.end) - edge(run.first), LAST_GAP, run.end > N_INTERVALS);
+    let slack = select(span - span / f32(run.end - run.first), 0.0, run.end == run.first + 1u);
+    let before = select(0.5 * slack, slack, is_scouting(ray));
+    let t0 = edge(run.first) + before;
     let delta = span * length(ray.direction);
     {% if is_nerf %}
-    let at = edge(first) + inset;
-    return Sample(ray.origin + at * ray.direction, at, vec3f(), delta);
+    return Sample(ray.origin + t0 * ray.direction, t0, vec3f(), delta);
     {% else %}
-    return gaussian(ray, edge(first) + inset, edge(end) - inset, delta);
+    return gaussian(ray, t0, edge(run.end) - (slack - before), delta);
     {% endif %}
 }
 
@@ -72,7 +81,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     ray_index = id.x;
     let ray = rays[id.x];
     var cursor = select(ray.cursor, N_SAMPLES, ray.transmittance < view.skipping.min_transmittance);
-    var runs: array<vec2u, STRIDE>;
+    let n_spans = select(min(inverseSqrt(max(ray.transmittance, 1e-9)), SCOUT_SPANS), SCOUT_SPANS, is_scouting(ray));
+    var runs: array<Run, STRIDE>;
     var n_runs = 0u;
     while n_runs < STRIDE && cursor < N_SAMPLES {
         let first = cursor;
@@ -80,12 +90,10 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         if is_skipped(ray, first) {
             continue;
         }
-        {% if level.is_last %}
-        while cursor < N_INTERVALS && edge(cursor + 1u) - edge(first) < view.skipping.merge_span {
+        while merges() && cursor < N_INTERVALS && edge(cursor + 1u) - edge(first) < n_spans * view.skipping.merge_span {
             cursor++;
         }
-        {% endif %}
-        runs[n_runs] = vec2u(first, cursor);
+        runs[n_runs] = Run(first, cursor);
         n_runs++;
     }
 
@@ -95,8 +103,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         let first_slot = atomicAdd(&counts.n_pushed, n_runs);
         rays[id.x].first_entry = first_slot;
         for (var i = 0u; i < n_runs; i++) {
-            samples[first_slot + i] = merged(ray, runs[i].x, runs[i].y);
-            sample_indices[first_slot + i] = runs[i].x;
+            samples[first_slot + i] = merged(ray, runs[i]);
+            sample_runs[first_slot + i] = runs[i];
         }
     }
 }

@@ -40,7 +40,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     let pixel = vec2i(pixels[id.x]);
     let direction = through(pixel);
-    var ray = Ray(view.camera.origin, 0.0, direction, 0u, 1.0, 0.0, 0u, 0u);
+    var ray = Ray(view.camera.origin, 0.0, direction, 0u, 1.0, 0.0, 0u, 0u, 0u, 0u, vec2u());
     {% if recipe.ndc %}
     let mapped = to_ndc(direction);
     ray.origin = mapped[0];

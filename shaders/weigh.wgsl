@@ -8,13 +8,15 @@
 @group(0) @binding(2) var<storage, read_write> sums: array<RaySum>;
 @group(0) @binding(3) var<storage> samples: array<Sample>;
 @group(0) @binding(4) var<storage> activations: array<vec4f>;
+@group(0) @binding(5) var<storage> sample_runs: array<Run>;
+@group(0) @binding(6) var<storage, read_write> counts: Counts;
 {% if level.is_last %}
-@group(0) @binding(5) var<storage, read_write> counts: Counts;
-@group(0) @binding(6) var<storage, read_write> shades: array<Shade>;
+@group(0) @binding(7) var<storage, read_write> shades: array<Shade>;
 {% else %}
-@group(0) @binding(5) var<storage> sample_indices: array<u32>;
-@group(0) @binding(6) var<storage, read_write> sample_weights: array<f32>;
+@group(0) @binding(7) var<storage, read_write> sample_weights: array<f32>;
 {% endif %}
+
+{% include "common/scouting.wgsl" %}
 
 fn density(raw: f32) -> f32 {
     let x = raw + {{ recipe.density_bias }};
@@ -40,7 +42,9 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     var ray = rays[id.x];
     var sum = sums[id.x];
     sum.n_density_evaluations += ray.n_entries;
-    var queued: array<Shade, {{ stride }}>;
+    let was_scouting = is_scouting(ray);
+    ray.found_weight = 0u;
+    var queued: array<Shade, STRIDE>;
     var n_queued = 0u;
     for (var i = 0u; i < ray.n_entries && !(ray.transmittance < view.skipping.min_transmittance); i++) {
         let slot = ray.first_entry + i;
@@ -49,6 +53,15 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         sum.overflowed |= u32(!is_finite(raw + dot(sample.mean, vec3f(1.0))));
         let before = ray.transmittance;
         let survival = exp(-min(density(raw) * sample.delta, 80.0));
+        if merges() && before * (1.0 - survival) > view.skipping.min_weight {
+            ray.found_weight = 1u;
+            let run = sample_runs[slot];
+            if was_scouting && run.end - run.first > 1u {
+                ray.cursor = run.first;
+                ray.n_retreats++;
+                break;
+            }
+        }
         ray.transmittance *= survival;
         // What is left of a ray that ends here would most likely be absorbed just behind.
         let weight = select(before * (1.0 - survival), before, ray.transmittance < view.skipping.min_transmittance);
@@ -62,7 +75,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
             ray.carried = 0.0;
         }
         {% else %}
-        sample_weights[sample_indices[slot] * view.n_rays + id.x] = weight;
+        sample_weights[sample_runs[slot].first * view.n_rays + id.x] = weight;
         {% endif %}
     }
 

@@ -35,6 +35,11 @@ struct Sample {
     delta: f32,
 }
 
+struct Run {
+    first: u32,
+    end: u32,
+}
+
 struct RaySum {
     rgb: vec3f,
     opacity: f32,
@@ -64,6 +69,9 @@ struct Ray {
     carried: f32,
     first_entry: u32,
     n_entries: u32,
+    found_weight: u32,
+    n_retreats: u32,
+    padding: vec2u,
 }
 
 struct Shade {

@@ -76,6 +76,18 @@ pub(crate) struct Skipping {
 }
 
 impl Skipping {
+    /// Samples that a ray queues in one round. More would mean fewer rounds, but more evaluated in vain.
+    pub const STRIDE: usize = 4;
+    /// At the last level a ray scouts: it merges this many spans, and looks only at their end. On finding
+    /// weight it retreats, and goes on with single spans until a whole round finds none. Those grow, up to
+    /// the same size, as the ray's light fades.
+    pub const SCOUT_SPANS: f32 = 4.0;
+    /// After this many retreats a ray stops scouting, which bounds the number of rounds.
+    pub const MAX_RETREATS: u32 = 4;
+    /// Fine samples closer than this many spans were crowded there by the coarse network. They are
+    /// evaluated even in an empty cell, where a fine network often has specks too small for the grid.
+    pub const CROWDED_SPANS: f32 = 2.0;
+
     pub const NONE: Self = Self { use_grid: 0, min_transmittance: -1.0, min_weight: -1.0, merge_span: -1.0 };
 }
 
@@ -106,6 +118,14 @@ pub(crate) struct Sample {
     pub variance: [f32; 3],
     /// The length over which its density holds.
     pub delta: f32,
+}
+
+/// Consecutive samples of a level that are evaluated as one.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Run {
+    pub first: u32,
+    pub end: u32,
 }
 
 /// What compositing a ray gives.

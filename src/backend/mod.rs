@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 pub(crate) use kernel::{Kernel, check_known_answers};
-pub(crate) use layout::{CameraParams, FilterParams, RaySum, Sample, Skipping, ViewParams};
+pub(crate) use layout::{CameraParams, FilterParams, RaySum, Run, Sample, Skipping, ViewParams};
 
 use crate::error::Result;
 use crate::grid::Grid;
@@ -21,8 +21,8 @@ pub(crate) trait Tracer: Send {
     /// Waits for the oldest unfinished batch.
     fn finish(&mut self) -> Result<Vec<RaySum>>;
 
-    /// Raw density of the last level's network at any number of samples.
-    fn probe(&mut self, samples: &[Sample]) -> Result<Vec<f32>>;
+    /// Raw density of one network at any number of samples.
+    fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>>;
 
     /// Must come before any batch whose [`Skipping`] uses the grid.
     fn set_grid(&mut self, grid: &Grid) -> Result<()>;

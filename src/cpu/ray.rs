@@ -2,7 +2,7 @@
 
 use glam::{Vec2, Vec3, Vec3Swizzles};
 
-use crate::backend::{RaySum, Sample, Skipping, ViewParams};
+use crate::backend::{RaySum, Run, Sample, Skipping, ViewParams};
 use crate::field::{Level, Recipe};
 use crate::grid::Grid;
 use crate::model::{Method, RayShape};
@@ -20,10 +20,15 @@ pub(super) struct Ray {
     pub view_direction: Vec3,
     pub has_view_term: bool,
     /// The next sample of this level.
-    pub cursor: u32,
+    cursor: u32,
     transmittance: f32,
     /// Weight that no colour has been evaluated for yet.
     carried: f32,
+    n_retreats: u32,
+    /// These three are of the current round.
+    is_scouting: bool,
+    found_weight: bool,
+    has_retreated: bool,
     pub sum: RaySum,
 }
 
@@ -34,6 +39,12 @@ pub(super) struct Course<'a> {
     pub skipping: Skipping,
     pub grid: Option<&'a Grid>,
     pub grid_scale: Vec3,
+}
+
+impl Course<'_> {
+    pub fn merges(&self) -> bool {
+        self.level.is_last && self.skipping.merge_span > 0.0
+    }
 }
 
 impl Ray {
@@ -66,40 +77,59 @@ impl Ray {
         (self.cursor, self.transmittance) = (0, 1.0);
     }
 
-    pub fn is_opaque(&self, skipping: &Skipping) -> bool {
+    /// Whether it has more samples at this level; if so, decides how the next round treats them.
+    pub fn begin_round(&mut self, course: &Course<'_>) -> bool {
+        self.is_scouting = course.merges() && !self.found_weight && self.n_retreats < Skipping::MAX_RETREATS;
+        (self.found_weight, self.has_retreated) = (false, false);
+        self.cursor < course.level.n_samples && !self.is_opaque(&course.skipping)
+    }
+
+    fn is_opaque(&self, skipping: &Skipping) -> bool {
         self.transmittance < skipping.min_transmittance
     }
 
-    /// The next sample worth evaluating, which ends just before the new `cursor`.
-    pub fn march(&mut self, course: &Course<'_>, t: &[f32]) -> Option<Sample> {
+    /// The next run of samples worth evaluating, and the one sample that stands for it.
+    pub fn march(&mut self, course: &Course<'_>, t: &[f32]) -> Option<(Run, Sample)> {
         let is_nerf = course.recipe.method == Method::Nerf;
         let n_samples = course.level.n_samples as usize;
-        let first = (self.cursor as usize..n_samples).find(|&i| {
+        let n_intervals = n_samples - usize::from(is_nerf);
+        let is_crowded = |i: usize| {
+            (1..n_intervals).contains(&i)
+                && (t[i + 1] - t[i]).min(t[i] - t[i - 1]) < Skipping::CROWDED_SPANS * course.skipping.merge_span
+        };
+        let found = (self.cursor as usize..n_samples).find(|&i| {
             let at = if is_nerf { t[i] } else { 0.5 * (t[i] + t[i + 1]) };
-            course.grid.is_none_or(|grid| grid.occupied((self.origin + at * self.direction) * course.grid_scale))
+            let point = (self.origin + at * self.direction) * course.grid_scale;
+            course.grid.is_none_or(|grid| grid.occupied(course.level.mlp, point))
+                || (course.level.follows_other && is_crowded(i))
         });
-        let Some(first) = first else {
+        let Some(first) = found else {
             self.cursor = n_samples as u32;
             return None;
         };
 
-        let n_intervals = n_samples - usize::from(is_nerf);
+        let n_spans = if self.is_scouting {
+            Skipping::SCOUT_SPANS
+        } else {
+            self.transmittance.sqrt().recip().min(Skipping::SCOUT_SPANS)
+        };
         let mut end = first + 1;
-        while course.level.is_last && end < n_intervals && t[end + 1] - t[first] < course.skipping.merge_span {
+        while course.merges() && end < n_intervals && t[end + 1] - t[first] < n_spans * course.skipping.merge_span {
             end += 1;
         }
         self.cursor = end as u32;
 
+        // A run's sample is of average width: in its middle, or at its end when scouting.
         let span = if end > n_intervals { LAST_GAP } else { t[end] - t[first] };
-        // A merged sample is one of average width, in the middle of those that it stands for.
-        let inset = 0.5 * (span - span / (end - first) as f32);
-        let delta = span * self.direction.length();
-        Some(if is_nerf {
-            let t = t[first] + inset;
-            Sample { mean: (self.origin + t * self.direction).into(), t, variance: [0.0; 3], delta }
+        let slack = span - span / (end - first) as f32;
+        let before = if self.is_scouting { slack } else { 0.5 * slack };
+        let (t0, delta) = (t[first] + before, span * self.direction.length());
+        let sample = if is_nerf {
+            Sample { mean: (self.origin + t0 * self.direction).into(), t: t0, variance: [0.0; 3], delta }
         } else {
-            Sample { delta, ..self.gaussian(course.recipe, t[first] + inset, t[end] - inset) }
-        })
+            Sample { delta, ..self.gaussian(course.recipe, t0, t[end] - (slack - before)) }
+        };
+        Some((Run { first: first as u32, end: end as u32 }, sample))
     }
 
     /// mip-NeRF's approximation of the frustum from `t0` to `t1`.
@@ -122,14 +152,21 @@ impl Ray {
 
     /// Takes the next sample's density. Returns its weight, or at the last level the weight that its
     /// colour is to get; `None` if it needs neither.
-    pub fn weigh(&mut self, course: &Course<'_>, sample: &Sample, raw: f32) -> Option<f32> {
+    pub fn weigh(&mut self, course: &Course<'_>, run: Run, sample: &Sample, raw: f32) -> Option<f32> {
         self.sum.n_density_evaluations += 1;
-        if self.is_opaque(&course.skipping) {
+        if self.has_retreated || self.is_opaque(&course.skipping) {
             return None;
         }
         self.sum.overflowed |= u32::from(!(raw + Vec3::from(sample.mean).element_sum()).is_finite());
         let before = self.transmittance;
         let survival = (-(course.recipe.density(raw) * sample.delta).min(80.0)).exp();
+        if course.merges() && before * (1.0 - survival) > course.skipping.min_weight {
+            self.found_weight = true;
+            if self.is_scouting && run.end - run.first > 1 {
+                (self.cursor, self.n_retreats, self.has_retreated) = (run.first, self.n_retreats + 1, true);
+                return None;
+            }
+        }
         self.transmittance *= survival;
         // What is left of a ray that ends here would most likely be absorbed just behind.
         let ends = self.is_opaque(&course.skipping);

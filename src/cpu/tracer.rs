@@ -42,7 +42,7 @@ impl CpuTracer {
             },
             Allocation::per_item("batch in and out", Use::Staging, 2 * size_of::<[u32; 2]>() + size_of::<RaySum>()),
         ];
-        allocations.extend(with_grid.then(|| Allocation::fixed("grid", Use::Grid, Grid::BYTES)));
+        allocations.extend(with_grid.then(|| Allocation::fixed("grid", Use::Grid, Grid::bytes(field))));
         Demand { allocations, items_per_workgroup: 1, flops_per_item: 4 * field.flops_per_sample() as u64 }
     }
 
@@ -93,8 +93,8 @@ impl Tracer for CpuTracer {
         Ok(share(&mut self.workers, &pixels, chunk, |worker, pixels, sums| worker.trace(&scene, &view, pixels, sums)))
     }
 
-    fn probe(&mut self, samples: &[Sample]) -> Result<Vec<f32>> {
-        let mlp = &self.mlps[self.mlps.len() - 1];
+    fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>> {
+        let mlp = &self.mlps[mlp];
         Ok(share(&mut self.workers, samples, BLOCK_ROWS, |worker, samples, raw| worker.probe(mlp, samples, raw)))
     }
 

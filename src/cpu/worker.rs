@@ -9,16 +9,14 @@ use super::encode::Encoder;
 use super::mlp::{Activations, LANES, Line, PackedLayer, Product, RowBias, lines};
 use super::ray::{Course, Ray};
 use super::resample::{resample, stratify};
-use crate::backend::{Kernel, RaySum, Sample, Stage, StageSeconds, ViewParams};
+use crate::backend::{Kernel, RaySum, Run, Sample, Skipping, Stage, StageSeconds, ViewParams};
 use crate::field::{Field, Layer, Mlp};
 use crate::grid::Grid;
 
 /// Samples that go through all layers together. Their activations stay in the L2 cache.
-pub(super) const BLOCK_ROWS: usize = 258;
+pub(super) const BLOCK_ROWS: usize = 264;
 /// Rays that a worker takes at once; a block has room for a sample of each.
 pub(super) const PATCH_RAYS: usize = 256;
-/// When few rays are left each marches further, at the price of samples behind its end.
-const MAX_STRIDE: usize = 3;
 
 /// An [`Mlp`] laid out for one kernel.
 pub(super) struct PackedMlp {
@@ -56,7 +54,7 @@ pub(super) struct Scene<'a> {
 #[derive(Clone, Copy)]
 struct Entry {
     ray: u32,
-    index: u32,
+    run: Run,
     row: u32,
     weight: f32,
 }
@@ -149,18 +147,7 @@ impl Worker {
             self.weights.fill(0.0);
             self.rays.iter_mut().for_each(Ray::begin_level);
             self.live.extend(0..pixels.len() as u32);
-            while !self.live.is_empty() {
-                self.march(&course);
-                self.run_density(mlp);
-                self.weigh(&course);
-                if level.is_last && !self.entries.is_empty() {
-                    self.shade(&course, mlp);
-                }
-                let rays = &self.rays;
-                self.live.retain(|&ray| {
-                    rays[ray as usize].cursor < level.n_samples && !rays[ray as usize].is_opaque(&view.skipping)
-                });
-            }
+            while self.round(&course, mlp) {}
             if !level.is_last {
                 for start in (0..pixels.len()).map(|ray| ray * self.n_edges) {
                     let weights = &mut self.weights[start..][..level.n_samples as usize];
@@ -203,24 +190,42 @@ impl Worker {
         results
     }
 
-    fn march(&mut self, course: &Course<'_>) {
-        self.samples.clear();
-        self.entries.clear();
-        let room = BLOCK_ROWS / self.live.len();
-        for &index in &self.live {
-            let (ray, t) = (&mut self.rays[index as usize], &self.t[index as usize * self.n_edges..]);
-            for _ in 0..if course.grid.is_some() { room.min(MAX_STRIDE) } else { room } {
-                let Some(sample) = ray.march(course, t) else { break };
-                self.entries.push(Entry {
-                    ray: index,
-                    index: ray.cursor - 1,
-                    row: self.samples.len() as u32,
-                    weight: 0.0,
-                });
-                self.samples.push(sample);
+    /// False once no ray is live.
+    fn round(&mut self, course: &Course<'_>, mlp: &PackedMlp) -> bool {
+        self.live.retain(|&ray| self.rays[ray as usize].begin_round(course));
+        // Merging is decided round by round, so there the stride must not depend on the other rays.
+        let stride = match BLOCK_ROWS / self.live.len().max(1) {
+            _ if course.merges() => Skipping::STRIDE,
+            room if course.grid.is_some() => room.min(Skipping::STRIDE),
+            room => room,
+        };
+        let mut next = 0;
+        while next < self.live.len() {
+            next = self.march(course, next, stride);
+            self.run_density(mlp);
+            self.weigh(course);
+            if course.level.is_last && !self.entries.is_empty() {
+                self.shade(course, mlp);
             }
         }
+        !self.live.is_empty()
+    }
+
+    /// Fills a block from the live rays, starting at `next`. Returns where it stopped.
+    fn march(&mut self, course: &Course<'_>, mut next: usize, stride: usize) -> usize {
+        self.samples.clear();
+        self.entries.clear();
+        while next < self.live.len() && self.samples.len() + stride <= BLOCK_ROWS {
+            let index = self.live[next];
+            let (ray, t) = (&mut self.rays[index as usize], &self.t[index as usize * self.n_edges..]);
+            for (run, sample) in std::iter::from_fn(|| ray.march(course, t)).take(stride) {
+                self.entries.push(Entry { ray: index, run, row: self.samples.len() as u32, weight: 0.0 });
+                self.samples.push(sample);
+            }
+            next += 1;
+        }
         self.lap(Stage::March);
+        next
     }
 
     fn run_density(&mut self, mlp: &PackedMlp) {
@@ -234,9 +239,9 @@ impl Worker {
     fn weigh(&mut self, course: &Course<'_>) {
         self.entries.retain_mut(|entry| {
             let (ray, row) = (entry.ray as usize, entry.row as usize);
-            let weight = self.rays[ray].weigh(course, &self.samples[row], self.output.line(row, 0).0[0]);
+            let weight = self.rays[ray].weigh(course, entry.run, &self.samples[row], self.output.line(row, 0).0[0]);
             entry.weight = weight.unwrap_or(0.0);
-            self.weights[ray * self.n_edges + entry.index as usize] = entry.weight;
+            self.weights[ray * self.n_edges + entry.run.first as usize] = entry.weight;
             weight.is_some()
         });
         self.lap(Stage::Weigh);

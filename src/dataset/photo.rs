@@ -9,7 +9,7 @@ use crate::raster::{Image, Raster, composite};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Photo {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     stored_size: [u32; 2],
     /// The side of the box of stored pixels that becomes one pixel.
     step: u32,
@@ -18,10 +18,6 @@ pub(crate) struct Photo {
 impl Photo {
     pub(super) fn new(path: &Path, stored_size: [u32; 2], step: u32) -> Self {
         Self { path: path.to_owned(), stored_size, step }
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
     }
 
     /// Box-averages straight RGBA and only then composites, in the order of the reference programs.

@@ -21,12 +21,14 @@ pub(crate) struct Field {
 }
 
 /// One pass along the rays. Each level but the last only places the next one's samples.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize)]
 pub(crate) struct Level {
     pub n_samples: u32,
     /// Index into [`Field::mlps`].
     pub mlp: usize,
     pub is_last: bool,
+    /// Whether another network placed these samples.
+    pub follows_other: bool,
 }
 
 impl Field {
@@ -47,7 +49,8 @@ impl Field {
         (0..recipe.levels).map(move |index| {
             let is_last = index + 1 == recipe.levels;
             let added = if recipe.method == Method::Nerf && index > 0 { recipe.fine_samples } else { 0 };
-            Level { n_samples: recipe.samples + added, mlp: if is_last { self.mlps.len() - 1 } else { 0 }, is_last }
+            let mlp = if is_last { self.mlps.len() - 1 } else { 0 };
+            Level { n_samples: recipe.samples + added, mlp, is_last, follows_other: mlp > 0 }
         })
     }
 

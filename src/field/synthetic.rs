@@ -18,6 +18,7 @@ impl Shape {
     /// The NeRF paper's.
     pub const PAPER: Self = Self { depth: 8, width: 256, n_octaves: 10, skip: 5, view_layers: Some(1) };
     /// Small enough to compile quickly. All but the first are awkward for a kernel in some way.
+    #[cfg(test)]
     pub const ODD: [Self; 4] = [
         Self { depth: 4, width: 128, n_octaves: 4, skip: 2, view_layers: Some(1) },
         Self { depth: 3, width: 37, n_octaves: 4, skip: 3, view_layers: Some(2) },

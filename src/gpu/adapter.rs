@@ -57,10 +57,6 @@ impl Adapter {
         }
     }
 
-    pub fn limits(&self) -> Limits {
-        self.planner_limits(&self.raw.limits())
-    }
-
     pub(super) fn planner_limits(&self, limits: &wgpu::Limits) -> Limits {
         Limits {
             // Shaders compute byte offsets in 32 bits.

@@ -16,6 +16,10 @@ pub(super) struct Ray {
     /// This ray's run in the queue that was filled last.
     pub first_entry: u32,
     pub n_entries: u32,
+    /// Whether the last round did; if not, this one scouts.
+    pub found_weight: u32,
+    pub n_retreats: u32,
+    pub padding: [u32; 2],
 }
 
 /// A sample that needs a colour.

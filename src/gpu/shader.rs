@@ -16,6 +16,7 @@ const SOURCES: &[(&str, &str)] = sources![
     "common/encoding.wgsl",
     "common/grid.wgsl",
     "common/layout.wgsl",
+    "common/scouting.wgsl",
     "rays.wgsl",
     "march.wgsl",
     "schedule.wgsl",

@@ -181,11 +181,11 @@ impl Tracer for GpuTracer {
         self.pending.pop_front().map_or(Ok(Vec::new()), |(turn, receipt)| self.staging[turn].receive(receipt))
     }
 
-    fn probe(&mut self, samples: &[Sample]) -> Result<Vec<f32>> {
+    fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>> {
         let mut raw = Vec::with_capacity(samples.len());
         for samples in samples.chunks(STRIDE * self.n_rays) {
-            let encoder = self.run_queue(&self.exact().probe, samples.len(), (cast_slice(samples), "samples"))?;
-            raw.extend(self.staging[0].fetch::<f32>(encoder, &self.buffers["sample indices"], 0, samples.len())?);
+            let encoder = self.run_queue(&self.exact().probes[mlp], samples.len(), (cast_slice(samples), "samples"))?;
+            raw.extend(self.staging[0].fetch::<f32>(encoder, &self.buffers["sample runs"], 0, samples.len())?);
         }
         Ok(raw)
     }

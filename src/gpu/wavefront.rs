@@ -9,15 +9,14 @@ use super::context::Binding::{self, Read, Uniform, UniformAt, Write};
 use super::context::Program;
 use super::layout::{Counts, Ray, Shade};
 use super::mlp::{Chain, Networks, Shape};
-use crate::backend::{RaySum, Sample, Stage, ViewParams};
+use crate::backend::{RaySum, Run, Sample, Skipping, Stage, ViewParams};
 use crate::error::Result;
 use crate::field::{Field, Level};
 use crate::grid::{self, Grid};
 use crate::model::{Encoding, Method};
 use crate::plan::{Allocation, Demand, Use};
 
-/// Samples that a ray queues in one round. More would mean fewer rounds, but more evaluated behind a ray's end.
-pub(super) const STRIDE: usize = 4;
+pub(super) const STRIDE: usize = Skipping::STRIDE;
 /// The queue has room for a multiple of this many samples, and so always for the known-answer check.
 const QUEUE_STEP: usize = 32;
 /// Of every stage but the MLP.
@@ -35,7 +34,7 @@ pub(super) fn demand(field: &Field, networks: &[Networks], weight_bytes: usize, 
     let row_vectors = networks.iter().map(|networks| networks.row_vectors).max().unwrap_or(0);
     let allocations = vec![
         Allocation::fixed("weights", Use::Weights, weight_bytes),
-        Allocation::fixed("grid", Use::Grid, if with_grid { Grid::BYTES } else { 0 }),
+        Allocation::fixed("grid", Use::Grid, if with_grid { Grid::bytes(field) } else { 0 }),
         Allocation::fixed("view", Use::Scratch, size_of::<ViewParams>()),
         Allocation::fixed("counts", Use::Scratch, size_of::<Counts>()),
         Allocation::fixed("dispatches", Use::Scratch, 16 * shapes.len()),
@@ -48,7 +47,7 @@ pub(super) fn demand(field: &Field, networks: &[Networks], weight_bytes: usize, 
         per_ray(T[1], 4 * field.max_edges()),
         per_ray("sample weights", 4 * field.recipe.samples as usize),
         per_sample("samples", size_of::<Sample>()),
-        per_sample("sample indices", 4),
+        per_sample("sample runs", size_of::<Run>()),
         per_sample("shades", size_of::<Shade>()),
         per_sample("activations", 16 * row_vectors),
         // The first pair also carries the weights, the grid's probes and the known answers.
@@ -112,8 +111,8 @@ pub(super) struct LevelSteps {
 
 pub(super) struct Wavefront {
     pub levels: Vec<LevelSteps>,
-    /// From queued samples to their raw densities in the buffer "sample indices".
-    pub probe: Vec<Step>,
+    /// For each network, from queued samples to their raw densities in the buffer "sample runs".
+    pub probes: Vec<Vec<Step>>,
     /// Each network's density chain and then the colour chain, with where each leaves its result.
     pub chains: Vec<(Vec<Step>, usize)>,
     pub row_vectors: usize,
@@ -126,14 +125,19 @@ impl Wavefront {
         let shared = context! {
             recipe => Serde(&field.recipe),
             is_nerf => field.recipe.method == Method::Nerf,
-            stride => STRIDE,
             row_vectors => networks.row_vectors,
             colour_at => networks.colour.result_at,
             view_term => Serde(networks.view_term),
             direction_encoding => last.view_term.as_ref().map(|(encoding, _)| describe(*encoding)),
             position_encoding => describe(last.position),
             dispatches => Serde(&shapes),
-            grid => context! { cells => grid::CELLS, block_side => grid::BLOCK_SIDE, table_words => grid::TABLE_WORDS },
+            grid => context! { cells => grid::CELLS, block_side => grid::BLOCK_SIDE, table_words => grid::TABLE_WORDS, n_words => grid::N_WORDS },
+            skipping => context! {
+                stride => STRIDE,
+                scout_spans => Skipping::SCOUT_SPANS,
+                crowded_spans => Skipping::CROWDED_SPANS,
+                max_retreats => Skipping::MAX_RETREATS,
+            },
         };
         let builder = Builder { gpu, networks, buffers, shapes, shared };
 
@@ -144,7 +148,8 @@ impl Wavefront {
         chains.push((builder.chain(&networks.colour, Stage::ColourMlp)?, networks.colour.result_at));
         let levels =
             field.levels().enumerate().map(|(index, level)| builder.level(index, level)).collect::<Result<_>>()?;
-        Ok(Self { levels, probe: builder.probe()?, chains, row_vectors: networks.row_vectors })
+        let probes = networks.density.iter().map(|chain| builder.probe(chain)).collect::<Result<_>>()?;
+        Ok(Self { levels, probes, chains, row_vectors: networks.row_vectors })
     }
 }
 
@@ -168,7 +173,7 @@ impl Builder<'_> {
         let (view, rays, sums, counts) = (Uniform(&b["view"]), &b["rays"], Write(&b["sums"]), Write(&b["counts"]));
         let (t, activations) = (&b[T[index % 2]], Read(&b["activations"]));
         let density = &self.networks.density[level.mlp];
-        let about = context! { density_at => density.result_at, level => context! { n_samples => level.n_samples, is_last => level.is_last } };
+        let about = context! { density_at => density.result_at, level => Serde(level) };
         let per_ray =
             |stage, shader, bindings: &[Binding<'_>]| self.step(stage, shader, Size::Rays, about.clone(), bindings);
 
@@ -182,14 +187,12 @@ impl Builder<'_> {
         };
 
         let bindings =
-            [view, Write(rays), Read(t), Read(&b["grid"]), counts, Write(&b["samples"]), Write(&b["sample indices"])];
+            [view, Write(rays), Read(t), Read(&b["grid"]), counts, Write(&b["samples"]), Write(&b["sample runs"])];
         let mut round = vec![per_ray(Stage::March, "march.wgsl", &bindings)?];
         round.extend(self.densities(density)?);
-        let results = match level.is_last {
-            true => [counts, Write(&b["shades"])],
-            false => [Read(&b["sample indices"]), Write(&b["sample weights"])],
-        };
-        let bindings = [view, Write(rays), sums, Read(&b["samples"]), activations, results[0], results[1]];
+        let results = Write(&b[if level.is_last { "shades" } else { "sample weights" }]);
+        let bindings =
+            [view, Write(rays), sums, Read(&b["samples"]), activations, Read(&b["sample runs"]), counts, results];
         round.push(per_ray(Stage::Weigh, "weigh.wgsl", &bindings)?);
         if level.is_last {
             round.extend(self.chain(&self.networks.colour, Stage::ColourMlp)?);
@@ -199,12 +202,13 @@ impl Builder<'_> {
                 &[view, Read(rays), sums, Read(&b["shades"]), activations],
             )?);
         }
-        Ok(LevelSteps { prepare, round, n_rounds: (level.n_samples as usize).div_ceil(STRIDE) })
+        let n_retreats = if level.is_last { Skipping::MAX_RETREATS as usize } else { 0 };
+        Ok(LevelSteps { prepare, round, n_rounds: (level.n_samples as usize).div_ceil(STRIDE) + n_retreats })
     }
 
-    fn probe(&self) -> Result<Vec<Step>> {
-        let (b, density) = (self.buffers, &self.networks.density[self.networks.density.len() - 1]);
-        let bindings = [Write(&b["counts"]), Read(&b["activations"]), Write(&b["sample indices"])];
+    fn probe(&self, density: &Chain) -> Result<Vec<Step>> {
+        let b = self.buffers;
+        let bindings = [Write(&b["counts"]), Read(&b["activations"]), Write(&b["sample runs"])];
         let mut steps = self.densities(density)?;
         steps.push(self.step(
             Stage::Weigh,

@@ -32,19 +32,29 @@ const BRICKS_PER_WAVE: usize = 1024;
 /// Bounds the host memory of one call to the device.
 const PROBES_PER_CALL: usize = 1 << 16;
 
-/// Builds the grid from `probe`, which gives the raw density at each sample.
-pub(crate) fn build(recipe: &Recipe, probe: &mut dyn FnMut(&[Sample]) -> Result<Vec<f32>>) -> Result<Grid> {
-    let mut search = Search {
-        recipe,
-        probe,
-        solid: vec![false; CELLS.pow(3) as usize],
-        magnified: BTreeSet::new(),
-        bricks: vec![Brick::Unseen; BRICKS.pow(3) as usize],
-        frontier: BTreeSet::new(),
-    };
-    search.survey()?;
-    search.grow()?;
-    Ok(Grid::pack(&search.occupancy()))
+/// Builds the grid from `probe`, which gives one network's raw density at each sample.
+pub(crate) fn build(
+    recipe: &Recipe,
+    n_mlps: usize,
+    mut probe: impl FnMut(usize, &[Sample]) -> Result<Vec<f32>>,
+) -> Result<Grid> {
+    let mut words = Vec::new();
+    for mlp in 0..n_mlps {
+        let mut search = Search {
+            recipe,
+            probe: &mut |samples| probe(mlp, samples),
+            solid: vec![false; CELLS.pow(3) as usize],
+            magnified: BTreeSet::new(),
+            bricks: vec![Brick::Unseen; BRICKS.pow(3) as usize],
+            frontier: BTreeSet::new(),
+        };
+        // A coarse network is blurred by its training, and only places samples.
+        let is_coarse = mlp + 1 < n_mlps;
+        search.survey(!is_coarse)?;
+        search.grow()?;
+        words.extend(Grid::pack(&search.occupancy()));
+    }
+    Ok(Grid { words })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,9 +65,11 @@ enum Brick {
     Full,
 }
 
+type Probe<'a> = &'a mut dyn FnMut(&[Sample]) -> Result<Vec<f32>>;
+
 struct Search<'a> {
     recipe: &'a Recipe,
-    probe: &'a mut dyn FnMut(&[Sample]) -> Result<Vec<f32>>,
+    probe: Probe<'a>,
     solid: Vec<bool>,
     /// Cells that have been probed at eight points.
     magnified: BTreeSet<usize>,
@@ -67,7 +79,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn survey(&mut self) -> Result<()> {
+    fn survey(&mut self, seeks_small_parts: bool) -> Result<()> {
         let mut random = Random::new(0);
         // Jittered, so that no plane or rod lies between all the probes.
         let mut jitter = |side: u32| UVec3::from_array([0; 3].map(|_| random.below(side as usize) as u32));
@@ -75,7 +87,7 @@ impl Search<'_> {
         for brick in cube(BRICKS) {
             // Scenes sit in the middle of the box, so small loose parts are sought harder there.
             let is_central = brick.min_element() >= BRICKS / 4 && brick.max_element() < 3 * BRICKS / 4;
-            let parts = if is_central { 2 } else { 1 };
+            let parts = if is_central && seeks_small_parts { 2 } else { 1 };
             let side = BRICK_SIDE / parts;
             cells.extend(cube(parts).map(|part| brick * BRICK_SIDE + part * side + jitter(side)));
         }
@@ -215,12 +227,12 @@ mod tests {
     fn grid_of(density: impl Fn(Vec3) -> f32) -> (impl Fn(Vec3) -> bool, usize) {
         let recipe = Recipe::resolve(Method::Nerf, &Settings::default()).unwrap();
         let mut n_probes = 0;
-        let grid = build(&recipe, &mut |samples| {
+        let grid = build(&recipe, 1, |_, samples| {
             n_probes += samples.len();
             Ok(samples.iter().map(|sample| density(sample.mean.into())).collect())
         });
         let grid = grid.unwrap();
-        (move |point: Vec3| grid.occupied(point / Grid::extent(&recipe)), n_probes)
+        (move |point: Vec3| grid.occupied(0, point / Grid::extent(&recipe)), n_probes)
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! The occupancy grid: where a field may have density, as a function of the model alone.
 //!
 //! It has 256 cells a side but stores only the 8^3 blocks that are neither empty nor full, so the
-//! scene's bounds need not be known, and its size is fixed before it is built.
+//! scene's bounds need not be known, and its size is fixed before it is built. Each network has
+//! a part of its own, because a coarse network has matter where the fine one has none.
 
 mod build;
 mod store;
@@ -11,7 +12,7 @@ use glam::{UVec3, Vec3};
 pub(crate) use build::build;
 pub(crate) use store::{Cache, EXTRA_NAME, Key};
 
-use crate::field::Recipe;
+use crate::field::{Field, Recipe};
 
 pub(crate) const CELLS: u32 = 256;
 pub(crate) const BLOCK_SIDE: u32 = 8;
@@ -22,7 +23,8 @@ pub(crate) const TABLE_WORDS: usize = BLOCKS.pow(3) as usize / 2;
 const N_SLOTS: usize = 4096;
 const EMPTY_SLOT: u32 = 0;
 const FULL_SLOT: u32 = 1;
-const N_WORDS: usize = TABLE_WORDS + N_SLOTS * BLOCK_WORDS;
+/// Of one network's part.
+pub(crate) const N_WORDS: usize = TABLE_WORDS + N_SLOTS * BLOCK_WORDS;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Grid {
@@ -30,7 +32,9 @@ pub(crate) struct Grid {
 }
 
 impl Grid {
-    pub const BYTES: usize = 4 * N_WORDS;
+    pub fn bytes(field: &Field) -> usize {
+        4 * N_WORDS * field.mlps.len()
+    }
 
     /// Half-sides of the box about the origin that the grid covers. Cameras that look at the origin
     /// from halfway between near and far never leave it; whatever is outside counts as occupied.
@@ -44,19 +48,19 @@ impl Grid {
 
     /// Twin of `occupied` in `shaders/common/grid.wgsl`. `point` is in units of the extent.
     #[inline(always)]
-    pub fn occupied(&self, point: Vec3) -> bool {
+    pub fn occupied(&self, mlp: usize, point: Vec3) -> bool {
         if !point.abs().cmplt(Vec3::ONE).all() {
             return true;
         }
         let cell = ((point + 1.0) * (CELLS / 2) as f32).as_uvec3().min(UVec3::splat(CELLS - 1));
         let block = index(cell / BLOCK_SIDE, BLOCKS);
-        let slot = (self.words[block / 2] >> (block % 2 * 16)) & 0xffff;
+        let slot = (self.words[mlp * N_WORDS + block / 2] >> (block % 2 * 16)) & 0xffff;
         let bit = index(cell % BLOCK_SIDE, BLOCK_SIDE);
-        (self.words[TABLE_WORDS + slot as usize * BLOCK_WORDS + bit / 32] >> (bit % 32)) & 1 == 1
+        (self.words[mlp * N_WORDS + TABLE_WORDS + slot as usize * BLOCK_WORDS + bit / 32] >> (bit % 32)) & 1 == 1
     }
 
     /// Packs one flag per cell. When slots run out, the blocks farthest from the centre count as full.
-    fn pack(cells: &[bool]) -> Self {
+    fn pack(cells: &[bool]) -> Vec<u32> {
         let mut words = vec![0; N_WORDS];
         words[TABLE_WORDS + BLOCK_WORDS..][..BLOCK_WORDS].fill(u32::MAX);
         let mut blocks: Vec<UVec3> = cube(BLOCKS).collect();
@@ -80,13 +84,14 @@ impl Grid {
             let block = index(block, BLOCKS);
             words[block / 2] |= slot << (block % 2 * 16);
         }
-        Self { words }
+        words
     }
 
     /// `None` unless `words` can be looked up safely.
-    fn from_words(words: Vec<u32>) -> Option<Self> {
+    fn from_words(words: Vec<u32>, n_mlps: usize) -> Option<Self> {
         let in_range = |pair: &u32| (pair & 0xffff).max(pair >> 16) < N_SLOTS as u32;
-        (words.len() == N_WORDS && words[..TABLE_WORDS].iter().all(in_range)).then_some(Self { words })
+        (words.len() == n_mlps * N_WORDS && words.chunks(N_WORDS).all(|part| part[..TABLE_WORDS].iter().all(in_range)))
+            .then_some(Self { words })
     }
 }
 

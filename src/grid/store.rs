@@ -17,7 +17,10 @@ const HEADER: &[u8; 8] = b"RBGRID\x01\x00";
 
 /// Everything about a field that its grid depends on.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Key(blake3::Hash);
+pub(crate) struct Key {
+    hash: blake3::Hash,
+    n_mlps: usize,
+}
 
 impl Key {
     pub fn of(field: &Field) -> Self {
@@ -33,20 +36,20 @@ impl Key {
         for value in Grid::extent(recipe).extend(recipe.density_bias).to_array() {
             hasher.update(&value.to_le_bytes());
         }
-        Self(hasher.finalize())
+        Self { hash: hasher.finalize(), n_mlps: field.mlps.len() }
     }
 }
 
 impl Grid {
     pub fn to_bytes(&self, key: Key) -> Vec<u8> {
         let words: Vec<u8> = self.words.iter().flat_map(|word| word.to_le_bytes()).collect();
-        [&HEADER[..], key.0.as_bytes(), blake3::hash(&words).as_bytes(), &words].concat()
+        [&HEADER[..], key.hash.as_bytes(), blake3::hash(&words).as_bytes(), &words].concat()
     }
 
     pub fn from_bytes(bytes: &[u8], key: Key) -> Option<Self> {
-        let (hash, words) = bytes.strip_prefix(HEADER)?.strip_prefix(key.0.as_bytes())?.split_first_chunk::<32>()?;
+        let (hash, words) = bytes.strip_prefix(HEADER)?.strip_prefix(key.hash.as_bytes())?.split_first_chunk::<32>()?;
         let is_whole = blake3::hash(words).as_bytes() == hash;
-        Self::from_words(words.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect())
+        Self::from_words(words.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect(), key.n_mlps)
             .filter(|_| is_whole)
     }
 }
@@ -62,7 +65,7 @@ impl Cache {
     pub fn entry(key: Key, builder: &str) -> Option<Self> {
         let folder = std::env::var_os("RAYBATCH_CACHE_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
         let folder = folder.or_else(|| Some(dirs::cache_dir()?.join("raybatch")))?;
-        let name = blake3::hash(&[&HEADER[..], key.0.as_bytes(), builder.as_bytes()].concat()).to_hex();
+        let name = blake3::hash(&[&HEADER[..], key.hash.as_bytes(), builder.as_bytes()].concat()).to_hex();
         Some(Self { path: folder.join(format!("{}.grid", &name[..32])), key })
     }
 
@@ -85,10 +88,10 @@ mod tests {
     fn only_whole_bytes_for_the_same_field_are_accepted() {
         let mut grid = Grid { words: vec![0; super::super::N_WORDS] };
         grid.words[7] = 1;
-        let key = Key(blake3::hash(b"one"));
+        let key = Key { hash: blake3::hash(b"one"), n_mlps: 1 };
         let mut bytes = grid.to_bytes(key);
         assert_eq!(Grid::from_bytes(&bytes, key).as_ref(), Some(&grid));
-        assert_eq!(Grid::from_bytes(&bytes, Key(blake3::hash(b"another"))), None);
+        assert_eq!(Grid::from_bytes(&bytes, Key { hash: blake3::hash(b"another"), ..key }), None);
         assert_eq!(Grid::from_bytes(&bytes[..1000], key), None);
         bytes[100_000] ^= 1;
         assert_eq!(Grid::from_bytes(&bytes, key), None);

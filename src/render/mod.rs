@@ -28,11 +28,11 @@ use crate::grid::Grid;
 use crate::plan::batches;
 
 /// A ray ends once this little light gets through; the rest goes to its last sample.
-const MIN_TRANSMITTANCE: f32 = 2e-3;
+const MIN_TRANSMITTANCE: f32 = 1e-3;
 /// A tenth of an 8-bit step.
 const MIN_WEIGHT: f32 = 4e-4;
 /// Fine samples closer than this share of a ray are merged.
-const MERGED_SHARE: f32 = 1.0 / 1024.0;
+const MERGED_SHARE: f32 = 1.0 / 2048.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,14 +43,13 @@ pub(crate) enum Sampling {
 
 impl Sampling {
     fn skipping(self, [near, far]: [f32; 2]) -> Skipping {
-        let knob = |name: &str, default: f32| std::env::var(name).map_or(default, |v| v.parse().unwrap());
         match self {
             Self::Exact => Skipping::NONE,
             Self::Fast => Skipping {
-                use_grid: knob("UG", 1.0) as u32,
-                min_transmittance: knob("MT", MIN_TRANSMITTANCE),
-                min_weight: knob("MW", MIN_WEIGHT),
-                merge_span: knob("MS", MERGED_SHARE) * (far - near),
+                use_grid: 1,
+                min_transmittance: MIN_TRANSMITTANCE,
+                min_weight: MIN_WEIGHT,
+                merge_span: MERGED_SHARE * (far - near),
             },
         }
     }

@@ -44,13 +44,13 @@ pub(super) fn obtain(
     }
 
     log::info!("building the occupancy grid");
-    let grid = if is_software {
-        // The adapter is this same processor at a fraction of its speed, so the host does the work.
-        let mut native = builder.tracer(field, kernel, false, HOST_RAYS, &Ledger::new(u64::MAX))?;
-        grid::build(&field.recipe, &mut |samples| native.probe(samples))?
-    } else {
-        grid::build(&field.recipe, &mut |samples| tracer.probe(samples))?
-    };
+    // A software adapter is this same processor at a fraction of its speed, so the host does the work.
+    let mut native =
+        is_software.then(|| builder.tracer(field, kernel, false, HOST_RAYS, &Ledger::new(u64::MAX))).transpose()?;
+    let grid = grid::build(&field.recipe, field.mlps.len(), |mlp, samples| match &mut native {
+        Some(native) => native.probe(mlp, samples),
+        None => tracer.probe(mlp, samples),
+    })?;
     cache.inspect(|cache| cache.save(&grid));
     Ok((grid, GridSource::Built))
 }

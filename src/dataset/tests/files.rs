@@ -75,7 +75,7 @@ fn a_reduced_copy_is_used_at_its_own_factor() {
     let view = &dataset.views[0];
     assert_eq!([1, 2, 3, 4].map(|downscale| first_value(view, downscale)), [0.2, 0.4, 1.0, 0.2]);
     assert_eq!(numbers(&view.shot(3).unwrap()), [3.0, 1.0, 10.0 / 3.0, 10.0 / 3.0, 1.0, 1.0 / 3.0]);
-    assert_eq!(view.shot(2).unwrap().photo.unwrap().path(), folder.path("images_2/a.png"));
+    assert_eq!(view.shot(2).unwrap().photo.unwrap().path, folder.path("images_2/a.png"));
 }
 
 #[test]
