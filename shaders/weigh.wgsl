@@ -2,6 +2,7 @@
 // for resampling; at the last it queues the samples that need a colour. A thread owns a ray.
 
 {% include "common/layout.wgsl" %}
+{% include "common/float.wgsl" %}
 
 @group(0) @binding(0) var<uniform> view: ViewParams;
 @group(0) @binding(1) var<storage, read_write> rays: array<Ray>;
@@ -29,11 +30,6 @@ fn density(raw: f32) -> f32 {
     {% endif %}
 }
 
-// By its bits, because a compiler may assume that floats are finite.
-fn is_finite(x: f32) -> bool {
-    return (bitcast<u32>(x) & 0x7f800000u) != 0x7f800000u;
-}
-
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= view.n_rays || rays[id.x].n_entries == 0u {
@@ -52,7 +48,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         let raw = activations[slot * {{ row_vectors }}u + {{ density_at }}u].x;
         sum.overflowed |= u32(!is_finite(raw + dot(sample.mean, vec3f(1.0))));
         let before = ray.transmittance;
-        let survival = exp(-min(density(raw) * sample.delta, 80.0));
+        let survival = survival_through(density(raw) * sample.delta);
         if merges() && before * (1.0 - survival) > view.skipping.min_weight {
             ray.found_weight = 1u;
             let run = sample_runs[slot];

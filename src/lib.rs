@@ -21,5 +21,7 @@ mod random;
 mod raster;
 mod render;
 mod report;
+#[cfg(test)]
+mod testing;
 
 pub use error::{Error, ErrorKind, Result};

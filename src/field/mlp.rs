@@ -254,6 +254,8 @@ mod tests {
     #[test]
     fn dead_and_unread_units_are_removed() {
         let mut network = synthetic::network(Shape { width: 48, ..Shape::ODD[0] }, 3);
+        // The raw position has no bound, so nothing that it reaches is provably dead.
+        network.trunk[0].weights[..3 * 48].fill(0.0);
         network.trunk[1].bias[4..24].fill(-1e4);
         network.trunk[2].weights[30 * 48..46 * 48].fill(0.0);
         let mlp = Mlp::fold(&network, true).unwrap();

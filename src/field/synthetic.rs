@@ -59,7 +59,7 @@ pub(crate) fn model(method: Method, shape: Shape) -> Model {
     Model { method, coarse: network(shape, 1), fine: (method == Method::Nerf).then(|| network(shape, 2)), settings }
 }
 
-/// A grey solid that fills the half-space behind the plane `normal . x = offset`.
+/// A grey solid that fills the half-space behind the plane `normal . x = offset`. Light goes about 1e-4 into it.
 #[cfg(test)]
 pub(crate) fn half_space(method: Method, normal: [f32; 3], offset: f32) -> Model {
     let dense = |n_hidden, n_position, weights: &[f32], bias: &[f32]| Dense {
@@ -73,7 +73,7 @@ pub(crate) fn half_space(method: Method, normal: [f32; 3], offset: f32) -> Model
         position: Encoding { identity: true, min_octave: 0, n_octaves: 0 },
         direction: None,
         trunk: vec![dense(0, 3, &normal.map(|x| -x), &[offset])],
-        density: dense(1, 0, &[1e6], &[-30.0]),
+        density: dense(1, 0, &[1e8], &[-30.0]),
         bottleneck: None,
         view: vec![],
         rgb: dense(1, 0, &[0.0; 3], &[0.0; 3]),

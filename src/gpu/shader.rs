@@ -14,6 +14,7 @@ macro_rules! sources {
 const SOURCES: &[(&str, &str)] = sources![
     "common/camera.wgsl",
     "common/encoding.wgsl",
+    "common/float.wgsl",
     "common/grid.wgsl",
     "common/layout.wgsl",
     "common/scouting.wgsl",

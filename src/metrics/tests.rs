@@ -1,1 +1,63 @@
+use glam::DMat4;
 
+use super::*;
+use crate::camera::Camera;
+use crate::device::Device;
+use crate::field::Recipe;
+use crate::model::{Method, Settings};
+use crate::random::Random;
+use crate::raster::{Image, Raster};
+use crate::render::{Sizing, Target, Workspace};
+use crate::testing::{bits, on_both_back_ends, test_file};
+
+on_both_back_ends!(scores_are_the_references, the_tile_size_changes_no_bit, edge_cases_have_defined_scores);
+
+fn tiler(device: &Device, side: u32) -> Tiler {
+    let sizing = Sizing { max_tile: Some(side), ..Sizing::default() };
+    Tiler::new(device, &Workspace::new(device, sizing, None, [512, 512]).unwrap()).unwrap()
+}
+
+fn noise(width: u32, height: u32, channels: usize, seed: u64) -> Raster {
+    let values = Random::new(seed).signed((width * height) as usize * channels).iter().map(|x| x.abs()).collect();
+    Raster { width, height, channels, values }
+}
+
+fn scores_are_the_references(device: &Device) {
+    let (folder, mut tiler) = (test_file("tiny/metrics"), tiler(device, 32));
+    let cases: Vec<serde_json::Value> =
+        serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
+    for case in cases {
+        let [a, b] = ["a", "b"].map(|key| (Image::open(&folder.join(case[key].as_str().unwrap())).unwrap(), [1.0; 3]));
+        let (scores, _) = score(&mut tiler, [&a, &b], false, &|_| ()).unwrap();
+        assert!((scores.psnr.0 - case["psnr"].as_f64().unwrap()).abs() < 1e-3, "{case}: {scores:?}");
+        assert!((scores.ssim.unwrap() - case["ssim"].as_f64().unwrap()).abs() < 5e-5, "{case}: {scores:?}");
+    }
+}
+
+fn the_tile_size_changes_no_bit(device: &Device) {
+    let [a, b, depth, mut opacity] =
+        [(3, 1), (3, 2), (1, 3), (1, 4)].map(|(channels, seed)| noise(37, 19, channels, seed));
+    opacity.values[100..160].fill(0.0);
+    let recipe = Recipe::resolve(Method::Nerf, &Settings::default()).unwrap();
+    let target = Target::new(Camera::pinhole([37, 19], 30.0, DMat4::from_rotation_y(0.4)), &recipe, None);
+    let [whole, others @ ..] = [512, 1, 7, 16].map(|side| {
+        let tiler = &mut tiler(device, side);
+        let (scores, map) = score(tiler, [&a, &b], true, &|_| ()).unwrap();
+        let mut planes = vec![map.unwrap(), depth_normals(tiler, &depth, &opacity).unwrap()];
+        planes.extend(depth_colours(tiler, &depth, &opacity).unwrap());
+        planes.extend(normals(tiler, &depth, &opacity, &target).unwrap());
+        (scores, planes.iter().map(|plane| bits(&plane.values)).collect::<Vec<_>>())
+    });
+    assert!(others.iter().all(|other| *other == whole));
+}
+
+fn edge_cases_have_defined_scores(device: &Device) {
+    let tiler = &mut tiler(device, 8);
+    let (same, small) = (noise(11, 11, 3, 1), noise(10, 40, 3, 1));
+    let (scores, map) = score(tiler, [&same, &same], true, &|_| ()).unwrap();
+    assert!(scores.psnr.0 == f64::INFINITY && (scores.ssim.unwrap() - 1.0).abs() < 1e-6);
+    assert_eq!(map.unwrap().values.len(), 3);
+    assert_eq!(score(tiler, [&small, &small], true, &|_| ()).unwrap().0.ssim, None);
+    let huge = Raster { values: vec![1e30; 363], ..same };
+    assert!(score(tiler, [&same, &huge], false, &|_| ()).unwrap_err().to_string().contains("overflow"));
+}

@@ -1,1 +1,156 @@
+use glam::{DMat4, DVec3, Vec3};
 
+use super::*;
+use crate::camera::{Camera, Lens, Window};
+use crate::dataset::{Dataset, Split};
+use crate::field::synthetic;
+use crate::metrics::{self, Tiler};
+use crate::model::{Method, Model, Settings};
+use crate::testing::{bits, gpu, max_difference, on_both_back_ends, test_file};
+
+on_both_back_ends!(
+    a_facing_plane_has_constant_depth,
+    a_tilted_plane_has_its_own_normal,
+    the_foxs_lens_bends_rays_as_opencv_does,
+    neither_batch_nor_crop_changes_a_bit,
+    a_view_that_fails_its_audit_is_rendered_exactly,
+    an_overflow_is_an_error_and_not_a_picture,
+);
+
+fn renderer(device: &Device, model: &Model, options: &RenderOptions) -> Renderer {
+    Renderer::new(device, &Arc::new(Field::new(model, &model.settings).unwrap()), None, options, [64, 64]).unwrap()
+}
+
+fn render(renderer: &mut Renderer, camera: Camera) -> (Frame, Target) {
+    let target = Target::new(camera, &renderer.field.recipe, None);
+    (renderer.render(&target, &|_| ()).unwrap(), target)
+}
+
+fn exact() -> RenderOptions {
+    RenderOptions::new(Sampling::Exact)
+}
+
+fn above_origin() -> DMat4 {
+    DMat4::from_translation(4.0 * DVec3::Z)
+}
+
+/// Sampled so finely that depth is good to a thousandth.
+fn plane(method: Method, normal: Vec3) -> Model {
+    let settings = Settings { samples: Some(512), fine_samples: Some(128), ..Settings::default() };
+    Model { settings, ..synthetic::half_space(method, normal.into(), 0.25) }
+}
+
+fn tiny(model: &str) -> (Model, Camera) {
+    let dataset = Dataset::open(&test_file("tiny/spheres")).unwrap();
+    let camera = dataset.split(Split::Test).unwrap()[1].shot(1).unwrap().camera;
+    (crate::import::load(&test_file("tiny/models").join(model)).unwrap().model, camera)
+}
+
+fn a_facing_plane_has_constant_depth(device: &Device) {
+    for method in [Method::Nerf, Method::MipNerf] {
+        let camera = Camera::pinhole([12, 8], 10.0, above_origin());
+        let (frame, target) = render(&mut renderer(device, &plane(method, Vec3::Z), &exact()), camera);
+        assert!(max_difference(&frame.depth.values, &[3.75; 96]) < 2e-3, "{:?}", frame.depth);
+        assert!(max_difference(&frame.opacity.values, &[1.0; 96]) < 1e-5);
+        assert!(max_difference(&frame.rgb.values, &[0.5; 288]) < 1e-5);
+        let corner = if method == Method::Nerf { Vec3::new(0.6, 0.4, 1.0) } else { Vec3::new(0.55, 0.35, 1.0) };
+        assert!((frame.distance(&target).values[0] - 3.75 * corner.length()).abs() < 3e-3);
+    }
+}
+
+fn a_tilted_plane_has_its_own_normal(device: &Device) {
+    let normal = Vec3::new(0.3, -0.2, 1.0).normalize();
+    let mut renderer = renderer(device, &plane(Method::MipNerf, normal), &exact());
+    let pose = DMat4::from_rotation_z(1.0) * DMat4::from_rotation_x(0.2) * above_origin();
+    let (frame, target) = render(&mut renderer, Camera::pinhole([9, 7], 16.0, pose));
+    let mut tiler = Tiler::new(device, &renderer.workspace).unwrap();
+    let [normals, _] = metrics::normals(&mut tiler, &frame.depth, &frame.opacity, &target).unwrap();
+    assert!(max_difference(&normals.values, &normal.to_array().repeat(63)) < 5e-3, "{normals:?}");
+}
+
+fn the_foxs_lens_bends_rays_as_opencv_does(device: &Device) {
+    let camera = Camera {
+        focal: [1375.52, 1374.49].into(),
+        centre: [554.558, 965.268].into(),
+        lens: Lens::OpenCv { k: [0.0578421, -0.0805099, 0.0], p: [-0.000980296, 0.00015575] },
+        ..Camera::pinhole([1080, 1920], 1.0, above_origin())
+    };
+    let normal = Vec3::new(0.4, 0.2, 1.0);
+    let mut renderer = renderer(device, &plane(Method::MipNerf, normal), &exact());
+    let rays: Vec<serde_json::Value> =
+        serde_json::from_slice(&std::fs::read(test_file("fox-lens.json")).unwrap()).unwrap();
+    for ray in rays {
+        let pixel: [f64; 2] = serde_json::from_value(ray["pixel"].clone()).unwrap();
+        let want: [f32; 3] = serde_json::from_value(ray["camera_direction"].clone()).unwrap();
+        assert!(max_difference(&camera.direction(pixel.into()).as_vec3().to_array(), &want) < 1e-6);
+        // The device's ray shows in where it meets the plane.
+        let mut target = Target::new(camera, &renderer.field.recipe, None);
+        target.window = Window { x: pixel[0] as u32, y: pixel[1] as u32, width: 1, height: 1 };
+        let depth = renderer.render(&target, &|_| ()).unwrap().depth.values[0];
+        assert!((depth + 3.75 / normal.dot(want.into())).abs() < 1e-3, "{pixel:?}: {depth}");
+    }
+}
+
+fn neither_batch_nor_crop_changes_a_bit(device: &Device) {
+    for (name, sampling) in [("nerf-tf", Sampling::Fast), ("mip-flax", Sampling::Fast), ("mip-flax", Sampling::Exact)] {
+        let (model, camera) = tiny(name);
+        let field = Arc::new(Field::new(&model, &model.settings).unwrap());
+        let mut target = Target::new(camera, &field.recipe, None);
+        // Forced to pass, so that it is fast sampling that is compared.
+        let audit = (sampling == Sampling::Fast).then_some(Audit { n_rays: 0, agreement_db: metrics::Decibels(99.0) });
+        let mut first = Renderer::new(device, &field, None, &RenderOptions::new(sampling), [64, 64]).unwrap();
+        let whole = first.render_audited(&target, audit, &|_| ()).unwrap();
+        let stored = first.grid.map(|grid| grid.to_bytes(crate::grid::Key::of(&field)));
+        target.window = Window { x: 9, y: 8, width: 5, height: 3 };
+        for n_rays in [1, 7, 4096] {
+            let sizing = Sizing { max_rays: Some(n_rays), ..Sizing::default() };
+            let options = RenderOptions { sizing, ..RenderOptions::new(sampling) };
+            let mut renderer = Renderer::new(device, &field, stored.as_deref(), &options, [64, 64]).unwrap();
+            let crop = renderer.render_audited(&target, audit, &|_| ()).unwrap();
+            assert!(crop.opacity.values.iter().any(|&opacity| opacity > 0.5));
+            for (crop, whole) in [(&crop.rgb, &whole.rgb), (&crop.depth, &whole.depth), (&crop.opacity, &whole.opacity)]
+            {
+                assert_eq!(bits(&crop.values), bits(&whole.crop(target.window).values), "{name}, {sampling}, {n_rays}");
+            }
+        }
+    }
+}
+
+fn a_view_that_fails_its_audit_is_rendered_exactly(device: &Device) {
+    let (model, camera) =
+        (synthetic::half_space(Method::Nerf, [0.0, 0.0, 1.0], 0.25), Camera::pinhole([8, 8], 9.0, above_origin()));
+    let mut fast = renderer(device, &model, &RenderOptions::new(Sampling::Fast));
+    assert_eq!(render(&mut fast, camera).0.sampling, Sampling::Fast);
+
+    let empty = crate::grid::build(&fast.field.recipe, 1, |_, samples| Ok(vec![0.0; samples.len()])).unwrap();
+    fast.tracer.set_grid(&empty).unwrap();
+    let (frame, _) = render(&mut fast, camera);
+    assert!(frame.sampling == Sampling::Exact && frame.audit.unwrap().agreement_db.0 < 10.0);
+    assert!(max_difference(&frame.rgb.values, &[0.5; 192]) < 1e-5);
+}
+
+fn an_overflow_is_an_error_and_not_a_picture(device: &Device) {
+    let mut model = synthetic::half_space(Method::Nerf, [0.0, 0.0, 1.0], 0.25);
+    model.coarse.density.weights[0] = 1e36;
+    let mut renderer = renderer(device, &model, &exact());
+    let [near, far] = [4.0, -1e4].map(|z| Camera::pinhole([3, 2], 4.0, DMat4::from_translation(z * DVec3::Z)));
+    let error = renderer.render(&Target::new(far, &renderer.field.recipe, None), &|_| ()).unwrap_err();
+    assert!(error.to_string().contains("pixel (0, 0) met a NaN or an infinity"), "{error}");
+    assert!(render(&mut renderer, near).0.opacity.values[0] > 0.99);
+}
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_fast_sampling_skips_what_the_native_back_end_skips() {
+    for name in ["nerf-tf", "mip-flax"] {
+        let (model, camera) = tiny(name);
+        let options = RenderOptions { precision: Precision::F32, ..RenderOptions::new(Sampling::Fast) };
+        let [native, device] =
+            [Device::Cpu, gpu()].map(|device| render(&mut renderer(&device, &model, &options), camera).0);
+        assert_eq!((native.sampling, device.sampling), (Sampling::Fast, Sampling::Fast));
+        assert!(max_difference(&native.rgb.values, &device.rgb.values) < 2e-3);
+        assert!(
+            native.n_density_evaluations.abs_diff(device.n_density_evaluations) * 200 < native.n_density_evaluations
+        );
+    }
+}

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use image::{Rgb, RgbImage};
 use serde_json::{Value, json};
 
+use super::view::Shot;
 use super::*;
 
 /// A dataset under construction, in a temporary folder.

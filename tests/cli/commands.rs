@@ -1,0 +1,129 @@
+//! Each command's ordinary use.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const SPHERES: &str = "@project/scenes/spheres.toml --device cpu --out out";
+
+#[test]
+fn eval_prints_a_table_and_logs_plain_lines() {
+    let sandbox = Sandbox::new();
+    let output = sandbox.command(&format!("eval {SPHERES} --exact")).output().unwrap();
+    let (table, log) = (String::from_utf8_lossy(&output.stdout), stderr(&output));
+    assert!(
+        table.lines().any(|line| line.starts_with("r_1") && line.contains("exact") && line.contains("15.97")),
+        "{table}"
+    );
+    assert!(log.contains("[2/2] r_1: 15.97 dB") && !log.contains('\x1b'), "{log}");
+    let report = read_json(sandbox.path("out/report.json"));
+    let psnr = |view: usize| number(&report["views"][view]["psnr"]);
+    assert_eq!((&report["format"], number(&report["mean"]["psnr"])), (&json!(1), (psnr(0) + psnr(1)) / 2.0));
+}
+
+#[test]
+fn a_missed_threshold_exits_with_3_and_keeps_the_report() {
+    let sandbox = Sandbox::new();
+    sandbox.fails(&format!("eval {SPHERES} --exact --min-psnr 40"), 3, &["mean PSNR", "40 is required"]);
+    assert!(sandbox.path("out/report.json").exists());
+    sandbox.json(&format!("eval {SPHERES} --exact --min-psnr 10 --min-ssim 0.5"));
+}
+
+#[test]
+fn a_converted_model_renders_the_same_bytes_from_its_stored_grid() {
+    let sandbox = Sandbox::new();
+    let converted = sandbox.json("convert @tiny/models/mip-flax-relu --out m.safetensors --device cpu");
+    assert_eq!((&converted["has_grid"], &converted["stated"]["density_activation"]), (&json!(true), &json!("relu")));
+    let [original, converted] = [("@tiny/models/mip-flax-relu", "a"), ("m.safetensors", "b")]
+        .map(|(model, out)| sandbox.json(&format!("eval {SPHERES} --model {model} --raw npy --out {out}")));
+    assert_eq!((&converted["startup"]["grid"], &converted["fingerprint"]), (&json!("model"), &original["fingerprint"]));
+    assert!(sandbox.outputs("a") == sandbox.outputs("b"));
+}
+
+#[test]
+fn flags_win_over_a_scene_file_whose_paths_are_its_own() {
+    let sandbox = Sandbox::new();
+    let tiny = project().join("tests/tiny");
+    let paths = format!("model = {:?}\ndata = {:?}\n", tiny.join("models/nerf-tf"), tiny.join("spheres"));
+    sandbox.write(
+        "s/scene.toml",
+        paths + "out = 'results'\nexact = true\ndownscale = 2\nbackground = [0, 0.5, 1]\nviews = '0'",
+    );
+    let report = sandbox.json("eval s/scene.toml --downscale 3 --device cpu");
+    let protocol = &report["protocol"];
+    assert_eq!(
+        json!([protocol["downscale"], protocol["sampling"], protocol["background"]]),
+        json!([3, "exact", [0.0, 0.5, 1.0]])
+    );
+    assert!(sandbox.path("s/results/rgb/r_0.png").exists());
+}
+
+#[test]
+fn the_shipped_scene_files_parse() {
+    for scene in ["lego", "fern", "fox"] {
+        let line = format!(
+            "plan @project/scenes/{scene}.toml --model @tiny/models/mip-flax --data @tiny/spheres --device cpu"
+        );
+        assert!(number(&Sandbox::new().json(&line)["memory"]["n_rays_per_batch"]) > 0.0);
+    }
+}
+
+#[test]
+fn compare_pairs_folders_by_name_and_repeats_evals_scores() {
+    let sandbox = Sandbox::new();
+    let evaluated = sandbox.json(&format!("eval {SPHERES} --exact --views 1 --raw npy"));
+    let compared = sandbox.json("compare out/rgb @tiny/spheres/test --device cpu");
+    assert_eq!(compared["mean"], evaluated["mean"]);
+    assert!(compared["skipped"][0].as_str().unwrap().ends_with("r_0.png"));
+    sandbox.fails("compare out/rgb @tiny/spheres/test --device cpu --strict", 1, &["unpaired", "r_0.png"]);
+    assert_eq!(sandbox.json("compare out/rgb out/rgb --device cpu")["mean"]["psnr"], "inf");
+}
+
+#[test]
+fn render_takes_another_size() {
+    let sandbox = Sandbox::new();
+    let report = sandbox.json(&format!("render {SPHERES} --exact --views 0 --size 9x5 --outputs depth --raw npy"));
+    assert_eq!((&report["mean"], read_npy(sandbox.path("out/depth/r_0.npy")).0), (&json!(null), vec![5, 9]));
+}
+
+#[test]
+fn plan_says_what_a_run_then_does() {
+    let sandbox = Sandbox::new();
+    for (flags, limit) in [("--memory 500K", "budget"), ("--rays-per-batch 5", "request"), ("", "frame")] {
+        let [planned, run] =
+            ["plan", "eval"].map(|command| sandbox.json(&format!("{command} {SPHERES} --exact --memory 1G {flags}")));
+        assert_eq!((&planned["memory"], &run["memory"]["limited_by"]), (&run["memory"], &json!(limit)));
+    }
+}
+
+on_both_back_ends!(bench_counts_evaluations_and_times_every_stage);
+
+fn bench_counts_evaluations_and_times_every_stage(device: &str) {
+    let line = format!("bench --model @tiny/models/nerf-tf --size 6x6 --exact --device {device}");
+    let benchmark = Sandbox::new().json(&line);
+    assert_eq!(
+        (number(&benchmark["evaluations_per_ray"]), benchmark["stage_seconds"].as_object().unwrap().len()),
+        (256.0, 8)
+    );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn without_a_driver_auto_runs_natively_and_the_others_say_what_to_install() {
+    let sandbox = Sandbox::new();
+    let run = |line: &str| {
+        let mut command = sandbox.command(line);
+        command.env("VK_ICD_FILENAMES", "none").env("VK_DRIVER_FILES", "none").output().unwrap()
+    };
+    for (device, code, phrase) in
+        [("auto", 0, "native cpu back end"), ("software", 1, "mesa-vulkan-drivers"), ("gpu", 1, "Vulkan driver")]
+    {
+        let output = run(&format!("eval {SPHERES} --exact --device {device}"));
+        assert!(output.status.code() == Some(code) && stderr(&output).contains(phrase), "{output:?}");
+    }
+    let listing: serde_json::Value = serde_json::from_slice(&run("devices --check --json").stdout).unwrap();
+    assert_eq!(
+        json!([listing["devices"][0]["kind"], listing["devices"][0]["checks"][0]["passed"]]),
+        json!(["cpu", true])
+    );
+}

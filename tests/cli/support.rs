@@ -1,0 +1,99 @@
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+/// Makes each named `fn(&str)`, which takes a `--device`, a test of both back ends.
+macro_rules! on_both_back_ends {
+    ($($name:ident),* $(,)?) => {
+        mod on_cpu {
+            $(#[test] fn $name() { super::$name("cpu") })*
+        }
+        mod on_adapter {
+            $(#[test] #[ignore = "needs a wgpu adapter"] fn $name() { super::$name("0") })*
+        }
+    };
+}
+pub(crate) use on_both_back_ends;
+
+pub fn project() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A temporary working folder, with a cache of its own.
+pub struct Sandbox(tempfile::TempDir);
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    /// In `line`, a word may start with `@tiny`, `@project`, or `@real` for the real scenes' folder.
+    pub fn command(&self, line: &str) -> Command {
+        let expand = |word: &str| match word.split_once('/') {
+            Some(("@tiny", rest)) => project().join("tests/tiny").join(rest),
+            Some(("@project", rest)) => project().join(rest),
+            Some(("@real", rest)) => real().join(rest),
+            _ => word.into(),
+        };
+        let mut command = Command::new(env!("CARGO_BIN_EXE_raybatch"));
+        command.args(line.split_whitespace().map(expand)).current_dir(&self.0);
+        command.env("RAYBATCH_CACHE_DIR", self.path("cache"));
+        command
+    }
+
+    pub fn json(&self, line: &str) -> Value {
+        let output = self.command(line).arg("--json").output().unwrap();
+        assert!(output.status.success(), "{line}: {}", stderr(&output));
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    /// Asserts the exit code and phrases of the message, and returns the message.
+    pub fn fails(&self, line: &str, code: i32, phrases: &[&str]) -> String {
+        let output = self.command(line).output().unwrap();
+        let message = stderr(&output);
+        assert_eq!(output.status.code(), Some(code), "{line}: {message}");
+        assert!(phrases.iter().all(|phrase| message.contains(phrase)), "{line}: {message}");
+        message
+    }
+
+    /// Every output in a run's folder, by its path there.
+    pub fn outputs(&self, folder: &str) -> BTreeMap<PathBuf, Vec<u8>> {
+        let list = |folder: PathBuf| folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
+        let root = self.path(folder);
+        let files = list(root.clone()).flat_map(list);
+        files.map(|file| (file.strip_prefix(&root).unwrap().to_owned(), fs::read(file).unwrap())).collect()
+    }
+}
+
+pub fn real() -> PathBuf {
+    std::path::absolute(std::env::var_os("RAYBATCH_TEST_DATA").expect("RAYBATCH_TEST_DATA names no folder")).unwrap()
+}
+
+pub fn stderr(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+pub fn read_json(path: impl AsRef<Path>) -> Value {
+    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
+}
+
+pub fn read_npy(path: impl AsRef<Path>) -> (Vec<u64>, Vec<f32>) {
+    let file = npyz::NpyFile::new(fs::File::open(path).unwrap()).unwrap();
+    (file.shape().to_vec(), file.into_vec().unwrap())
+}
+
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+}
