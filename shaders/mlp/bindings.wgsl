@@ -20,6 +20,10 @@ alias Scalar = f32;
 // Not constants, so that layers of one shape share a pipeline.
 @group(0) @binding(6) var<uniform> places: array<Place, {{ layers | length }}>;
 
+{% for name in ["n_hidden", "n_encoded", "is_kept"] %}
+const {{ name | upper }} = array({% for layer in layers %}{{ layer[name] | int }}u, {% endfor %});
+{% endfor %}
+
 // Rows past the queue's end repeat its last, so that only stores need a guard.
 fn row_start(row: u32) -> u32 {
     let last = min(row, counts.n_rows - 1u);

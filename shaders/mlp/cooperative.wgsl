@@ -47,16 +47,18 @@ fn main(
     {% endif %}
     workgroupBarrier();
 
-    {% for layer in layers %}
-    {
-        let place = places[{{ loop.index0 }}];
+    {% for run in runs %}
+    {% set layer = run.layer %}
+    for (var depth = {{ run.first }}u; depth < {{ run.end }}u; depth++) {
+        let place = places[depth];
+        let n_hidden = N_HIDDEN[depth];
         const WIDTH = {{ layer.n_outputs }}u;
         {% set strips = (layer.n_outputs + 4 * side - 1) // (4 * side) %}
         {% for r in range(rows // side) %}{% for c in range(strips) %}
         var sum{{ r }}_{{ c }} = {{ matrix }}<f32, C>();
         {% endfor %}{% endfor %}
-        for (var k = 0u; k < {{ layer.n_hidden + layer.n_encoded }}u; k += SIDE) {
-            let at = select(k, k + ENCODED_AT - {{ layer.n_hidden }}u, k >= {{ layer.n_hidden }}u);
+        for (var k = 0u; k < n_hidden + N_ENCODED[depth]; k += SIDE) {
+            let at = select(k, k + ENCODED_AT - n_hidden, k >= n_hidden);
             {% for r in range(rows // side) %}
             let x{{ r }} = coopLoadT<{{ matrix }}<f16, A>>(&inputs[{{ r }}u * SIDE * STRIDE + at], STRIDE);
             {% endfor %}
@@ -81,8 +83,8 @@ fn main(
                 let sum = vec4f(staged[i], staged[i + 1u], staged[i + 2u], staged[i + 3u]);
                 let value = {{ "relu" if layer.relu }}(sum + {{ bias(layer, "first_row + row", "column / 4u") }});
                 put(row * STRIDE + column, value);
-                {% if layer.is_kept %}
-                if first_row + row < counts.n_rows {
+                {% if run.has_kept %}
+                if IS_KEPT[depth] == 1u && first_row + row < counts.n_rows {
                     activations[row_start(first_row + row) + place.output + column / 4u] = value;
                 }
                 {% endif %}

@@ -11,14 +11,14 @@ const ROWS = {{ rows }}u;
 var<workgroup> hidden: array<array<vec4<Scalar>, {{ max_width // 4 }}>, ROWS>;
 
 // Adds `n_inputs` inputs, which `load` gives for row `{r}` and vector `k`, times the weights' rows from `first_row`.
-{% macro accumulate(layer, columns, first_row, n_inputs, load) %}
-    for (var chunk = 0u; chunk < {{ n_inputs // 4 }}u; chunk += 4u) {
+{% macro accumulate(columns, first_row, n_inputs, load) %}
+    for (var chunk = 0u; chunk < {{ n_inputs }} / 4u; chunk += 4u) {
         {% if half %}{% for r in range(8) %}{% for c in range(columns) %}
         var part{{ r }}_{{ c }} = vec4h();
         {% endfor %}{% endfor %}{% endif %}
         for (var k = chunk; k < chunk + 4u; k++) {
             {% for c in range(columns) %}{% for j in range(4) %}
-            let w{{ j }}_{{ c }} = weights[place.weights + (4u * k + {{ first_row + j }}u) * WIDTH + clamped{{ c }}];
+            let w{{ j }}_{{ c }} = weights[place.weights + (4u * k + {{ first_row }} + {{ j }}u) * WIDTH + clamped{{ c }}];
             {% endfor %}{% endfor %}
             {% for r in range(8) %}
             let x{{ r }} = {{ load | replace("{r}", r | string) }};
@@ -54,9 +54,10 @@ fn main(
     workgroupBarrier();
     {% endif %}
 
-    {% for layer in layers[:-1] %}
-    {
-        let place = places[{{ loop.index0 }}];
+    {% for run in runs[:-1] %}
+    {% set layer = run.layer %}
+    for (var depth = {{ run.first }}u; depth < {{ run.end }}u; depth++) {
+        let place = places[depth];
         const WIDTH = {{ layer.n_outputs // 4 }}u;
         {% set columns = (layer.n_outputs + 127) // 128 %}
         {% for c in range(columns) %}
@@ -65,15 +66,17 @@ fn main(
         var sum{{ r }}_{{ c }} = {{ bias(layer, "queue_row + " ~ r ~ "u", "clamped" ~ c) }};
         {% endfor %}
         {% endfor %}
-        {% if layer.n_hidden %}{{ accumulate(layer, columns, 0, layer.n_hidden, "hidden[row + {r}u][k]") }}{% endif %}
-        {% if layer.n_encoded %}{{ accumulate(layer, columns, layer.n_hidden, layer.n_encoded, "narrow(activations[start{r} + k])") }}{% endif %}
+        {{ accumulate(columns, "0u", "N_HIDDEN[depth]", "hidden[row + {r}u][k]") }}
+        {% if run.has_encoded %}
+        {{ accumulate(columns, "N_HIDDEN[depth]", "N_ENCODED[depth]", "narrow(activations[start{r} + k])") }}
+        {% endif %}
         workgroupBarrier();
         {% for c in range(columns) %}
         if thread.x + {{ 32 * c }}u < WIDTH {
             {% for r in range(8) %}
             hidden[row + {{ r }}u][clamped{{ c }}] = narrow(relu(sum{{ r }}_{{ c }}));
-            {% if layer.is_kept %}
-            if queue_row + {{ r }}u < counts.n_rows {
+            {% if run.has_kept %}
+            if IS_KEPT[depth] == 1u && queue_row + {{ r }}u < counts.n_rows {
                 activations[start{{ r }} + place.output + clamped{{ c }}] = relu(sum{{ r }}_{{ c }});
             }
             {% endif %}

@@ -150,11 +150,27 @@ impl Builder<'_> {
         let table: &[u8] = bytemuck::cast_slice(places);
         Launch {
             shader,
-            context: context! { layers => Serde(layers), is_colour, ..context! { ..block, ..self.shared.clone() } },
+            context: context! { layers => Serde(layers), runs => runs(layers), is_colour, ..context! { ..block, ..self.shared.clone() } },
             shape,
             places: (self.weights.add_table(table), table.len() as u64),
         }
     }
+}
+
+/// Consecutive layers that one loop can serve. Some drivers' compile time is quadratic in a kernel's length.
+fn runs(layers: &[LayerShape]) -> Vec<Value> {
+    let form = |layer: &LayerShape| (layer.n_outputs, layer.relu, layer.from_view_term);
+    let mut end = 0;
+    let describe = |run: &[LayerShape]| {
+        end += run.len();
+        context! {
+            first => end - run.len(), end,
+            layer => Serde(&run[0]),
+            has_encoded => run.iter().any(|layer| layer.n_encoded > 0),
+            has_kept => run.iter().any(|layer| layer.is_kept),
+        }
+    };
+    layers.chunk_by(|a, b| form(a) == form(b)).map(describe).collect()
 }
 
 fn matrix_side(kernel: Kernel) -> Option<usize> {
