@@ -2,22 +2,15 @@
 // samples by COLUMNS vectors of outputs; a workgroup is one SIMD register's worth of threads.
 //
 // There every load is a scalar loop over the lanes and costs about as much as twenty
-// multiply-adds, so the block is as large as compile time allows. With `shuffle`, eight threads
-// each load another row of weights and hand them round, which is one instruction.
+// multiply-adds, so the block is as large as compile time allows.
 
 {% include "mlp/bindings.wgsl" %}
 {% set layer = layers[0] %}
-{% set steps = 2 if shuffle else 1 %}
 
 const WIDTH = {{ layer.n_outputs // 4 }}u;
 
 @compute @workgroup_size({{ threads }})
-fn main(
-    @builtin(global_invocation_id) id: vec3u,
-    {% if shuffle %}
-    @builtin(subgroup_invocation_id) lane: u32,
-    {% endif %}
-) {
+fn main(@builtin(global_invocation_id) id: vec3u) {
     let place = places[0];
     let row = id.x * {{ rows }}u;
     let column = id.y * {{ columns }}u;
@@ -28,22 +21,19 @@ fn main(
     {% endfor %}
     {% endfor %}
 
-    for (var k = 0u; k < {{ (layer.n_hidden + layer.n_encoded) // 4 }}u; k += {{ steps }}u) {
+    for (var k = 0u; k < {{ (layer.n_hidden + layer.n_encoded) // 4 }}u; k++) {
         let at = {{ input(layer, "k") }};
         let first = place.weights + 4u * k * WIDTH + column;
-        {% for r in range(rows) %}{% for s in range(steps) %}
-        let x{{ r }}_{{ s }} = activations[start{{ r }} + at + {{ s }}u];
-        {% endfor %}{% endfor %}
+        {% for r in range(rows) %}
+        let x{{ r }} = activations[start{{ r }} + at];
+        {% endfor %}
         {% for c in range(columns) %}
         {
-            {% if shuffle %}
-            let mine = weights[first + lane % 8u * WIDTH + {{ c }}u];
-            {% endif %}
-            {% for j in range(4 * steps) %}
-            let w{{ j }} = {% if shuffle %}subgroupShuffle(mine, {{ j }}u){% else %}weights[first + {{ j }}u * WIDTH + {{ c }}u]{% endif %};
+            {% for j in range(4) %}
+            let w{{ j }} = weights[first + {{ j }}u * WIDTH + {{ c }}u];
             {% endfor %}
             {% for r in range(rows) %}
-            sum{{ r }}_{{ c }} = sum{{ r }}_{{ c }}{% for j in range(4 * steps) %} + x{{ r }}_{{ j // 4 }}[{{ j % 4 }}] * w{{ j }}{% endfor %};
+            sum{{ r }}_{{ c }} = sum{{ r }}_{{ c }}{% for j in range(4) %} + x{{ r }}[{{ j }}] * w{{ j }}{% endfor %};
             {% endfor %}
         }
         {% endfor %}

@@ -130,6 +130,7 @@ impl Builder<'_> {
         let subgroup = self.gpu.adapter.info.subgroup_max_size as usize;
         // All but the first four outputs of a chain's last layer are padding.
         let width = if layers[0].relu { layers[0].n_outputs / 4 } else { 1 };
+        let software_columns = [8, 4].into_iter().find(|columns| width.is_multiple_of(*columns)).unwrap_or(1);
         let (shader, shape, block) = match (self.fused_rows, self.kernel) {
             (Some(rows), kernel) => {
                 let shader = if matrix_side(kernel).is_some() { "mlp/cooperative.wgsl" } else { "mlp/fused.wgsl" };
@@ -139,12 +140,13 @@ impl Builder<'_> {
                 let columns = if width > 16 { 2 } else { 1 };
                 ("mlp/tiled.wgsl", Shape { rows: 64, columns: width.div_ceil(16 * columns) }, context! { columns })
             }
-            (None, kernel) => {
-                let shuffle = kernel == Kernel::Shuffle;
-                let (threads, rows) = if shuffle { (subgroup, 4) } else { (8, 8) };
-                let columns = [8, 4].into_iter().find(|columns| width.is_multiple_of(*columns)).unwrap_or(1);
-                let shape = Shape { rows: threads * rows, columns: width / columns };
-                ("mlp/direct.wgsl", shape, context! { threads, rows, columns, shuffle })
+            (None, Kernel::Shuffle) => {
+                let block = context! { threads => subgroup, rows => 4, columns => software_columns };
+                ("mlp/shuffle.wgsl", Shape { rows: 4 * subgroup, columns: 1 }, block)
+            }
+            (None, _) => {
+                let block = context! { threads => 8, rows => 8, columns => software_columns };
+                ("mlp/direct.wgsl", Shape { rows: 64, columns: width / software_columns }, block)
             }
         };
         let table: &[u8] = bytemuck::cast_slice(places);

@@ -28,6 +28,7 @@ const SOURCES: &[(&str, &str)] = sources![
     "probe.wgsl",
     "mlp/bindings.wgsl",
     "mlp/direct.wgsl",
+    "mlp/shuffle.wgsl",
     "mlp/tiled.wgsl",
     "mlp/fused.wgsl",
     "mlp/cooperative.wgsl",
