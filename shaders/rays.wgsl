@@ -3,7 +3,7 @@
 
 {% include "common/layout.wgsl" %}
 {% include "common/camera.wgsl" %}
-{% include "common/encoding.wgsl" %}
+{% include "hash/harmonics.wgsl" if hash else "common/encoding.wgsl" %}
 
 @group(0) @binding(0) var<uniform> view: ViewParams;
 @group(0) @binding(1) var<storage> pixels: array<vec2u>;
@@ -46,7 +46,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     ray.origin = mapped[0];
     ray.direction = mapped[1];
     {% endif %}
-    {% if not is_nerf %}
+    {% if recipe.method == "mip-nerf" %}
     // The last row and column take the spacing from two before them, as the reference does.
     let before = select(pixel, pixel - 2, pixel + 1 == vec2i(view.camera.size));
     let top = vec2i(pixel.x, before.y);
@@ -61,6 +61,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     rays[id.x] = ray;
     sums[id.x] = RaySum();
 
+    {% if not hash %}
     const LAST = {{ recipe.samples - (1 if is_nerf else 0) }}u;
     for (var i = 0u; i <= LAST; i++) {
         let u = f32(i) / f32(LAST);
@@ -70,11 +71,19 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         t[i * view.n_rays + id.x] = view.near * (1.0 - u) + view.far * u;
         {% endif %}
     }
+    {% endif %}
 
     {% if view_term %}
     // mip-NeRF does not normalise the view direction of a forward-facing capture.
     let view_direction = {% if recipe.ndc and not is_nerf %}direction{% else %}normalize(direction){% endif %};
+    {% if hash %}
+    let basis = harmonics(view_direction);
+    {% for v in range(4) %}
+    let features{{ v }} = basis[{{ v }}];
+    {% endfor %}
+    {% else %}
     {{ encode(direction_encoding, "view_direction", "vec3f()") }}
+    {% endif %}
     const WIDTH = {{ view_term.n_outputs // 4 }}u;
     for (var column = 0u; column < WIDTH; column++) {
         var sum = weights[{{ view_term.bias }}u + column];

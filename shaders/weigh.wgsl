@@ -23,6 +23,8 @@ fn density(raw: f32) -> f32 {
     let x = raw + {{ recipe.density_bias }};
     {% if recipe.density_activation == "relu" %}
     return max(x, 0.0);
+    {% elif recipe.density_activation == "exp" %}
+    return exp(min(x, {{ max_exponent }}));
     {% else %}
     // WGSL has no log1p, and `log` is poor near 1, where empty space lies.
     let e = exp(-abs(x));

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::backend::training::{Shape, Trainer};
 use crate::backend::{Kernel, TileFilter, Tracer};
-use crate::cpu::{self, CpuFilter, CpuTracer};
+use crate::cpu::{self, CpuFilter, CpuTracer, CpuTrainer};
 use crate::error::{Error, Result};
 use crate::field::Field;
-use crate::gpu::{Adapter, Gpu, GpuFilter, GpuTracer};
+use crate::gpu::{Adapter, Gpu, GpuFilter, GpuTracer, GpuTrainer};
 use crate::plan::{Demand, Ledger, Limits};
 
 const INSTALL_SOFTWARE: &str = "install Mesa's software Vulkan (Debian and Ubuntu: `apt install mesa-vulkan-drivers`; \
@@ -158,6 +159,20 @@ impl Device {
             Self::Gpu(_) => GpuFilter::demand(),
             Self::Cpu => CpuFilter::demand(),
         }
+    }
+
+    pub fn training_demand(&self, shape: &Shape) -> Demand {
+        match self {
+            Self::Gpu(_) => GpuTrainer::demand(shape),
+            Self::Cpu => CpuTrainer::demand(shape),
+        }
+    }
+
+    pub fn trainer(&self, shape: &Shape, n_packets: u32, ledger: &Ledger) -> Result<Box<dyn Trainer>> {
+        Ok(match self {
+            Self::Gpu(gpu) => Box::new(GpuTrainer::new(gpu, shape, n_packets, ledger)?),
+            Self::Cpu => Box::new(CpuTrainer::new(shape, cpu::kernels()[0], n_packets, ledger)?),
+        })
     }
 
     pub fn tracer(

@@ -20,6 +20,8 @@ pub enum ErrorKind {
     Budget,
     /// There is no such adapter, or it failed.
     Device,
+    /// The user asked to stop.
+    Interrupted,
 }
 
 /// A failure, with its cause and its remedy.

@@ -1,4 +1,4 @@
-//! Renders and scores NeRF and mip-NeRF checkpoints on any adapter, inside a memory budget.
+//! Renders, scores and trains NeRF, mip-NeRF and hash-grid scenes on any adapter, inside a memory budget.
 
 mod atomic_file;
 mod backend;
@@ -23,5 +23,6 @@ mod render;
 mod report;
 #[cfg(test)]
 mod testing;
+mod train;
 
 pub use error::{Error, ErrorKind, Result};

@@ -7,6 +7,11 @@ impl Random {
         Self(seed)
     }
 
+    /// A stream of its own for each `key`.
+    pub fn keyed(key: [u64; 3]) -> Self {
+        Self(key.into_iter().fold(0, |seed, part| Self(seed ^ part).next()))
+    }
+
     fn next(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let z = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -19,8 +24,13 @@ impl Random {
         ((u128::from(self.next()) * end as u128) >> 64) as usize
     }
 
+    /// Uniform in [0, 1).
+    pub fn unit(&mut self) -> f32 {
+        self.below(1 << 24) as f32 / (1 << 24) as f32
+    }
+
     /// `count` values, uniform in [-1, 1).
     pub fn signed(&mut self, count: usize) -> Vec<f32> {
-        (0..count).map(|_| self.below(1 << 24) as f32 / (1 << 23) as f32 - 1.0).collect()
+        (0..count).map(|_| 2.0 * self.unit() - 1.0).collect()
     }
 }

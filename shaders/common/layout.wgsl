@@ -1,4 +1,4 @@
-// Data in buffers. src/backend/layout.rs and src/gpu/layout.rs hold the twins and describe the fields.
+// Data in buffers. The Rust structs of the same names are the twins, and describe the fields.
 
 struct CameraParams {
     rotation: mat3x3f,
@@ -47,6 +47,13 @@ struct RaySum {
     n_density_evaluations: u32,
     n_colour_evaluations: u32,
     overflowed: u32,
+}
+
+struct Span {
+    origin: vec3f,
+    start: f32,
+    direction: vec3f,
+    end: f32,
 }
 
 struct FilterParams {

@@ -1,9 +1,11 @@
-//! The seam between the two back ends and everything else: trace a batch, filter a tile.
+//! The seam between the two back ends and everything else: trace a batch, filter a tile, take a training step.
 
 mod kernel;
 mod layout;
+pub(crate) mod training;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -11,7 +13,18 @@ pub(crate) use kernel::{Kernel, check_known_answers};
 pub(crate) use layout::{CameraParams, FilterParams, RaySum, Run, Sample, Skipping, ViewParams};
 
 use crate::error::Result;
+use crate::field::Field;
 use crate::grid::Grid;
+use crate::plan::{Allocation, Use};
+
+/// What a tracer holds for looking up space: a hash grid's table, and occupancy.
+pub(crate) fn lookups(field: &Field, with_grid: bool) -> [Allocation; 2] {
+    let (table, grid) = match field.hash_model() {
+        Some(model) => (size_of_val(&model.table[..]), size_of_val(&model.occupancy[..])),
+        None => (0, if with_grid { Grid::bytes(field) } else { 0 }),
+    };
+    [Allocation::fixed("table", Use::Weights, table), Allocation::fixed("grid", Use::Grid, grid)]
+}
 
 /// Renders batches of rays through one field.
 pub(crate) trait Tracer: Send {
@@ -26,6 +39,9 @@ pub(crate) trait Tracer: Send {
 
     /// Must come before any batch whose [`Skipping`] uses the grid.
     fn set_grid(&mut self, grid: &Grid) -> Result<()>;
+
+    /// Takes another hash grid of the same shape and recipe, in the memory that it already has.
+    fn reload(&mut self, field: &Arc<Field>) -> Result<()>;
 
     /// Raw density and colour of one network for up to 32 rows of encoded position.
     fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<[f32; 4]>>;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args, Parser, Subcommand, value_parser};
 
+use super::train_args::TrainArgs;
 use super::values::{self, Outputs};
 use crate::backend::Kernel;
 use crate::camera::Window;
@@ -15,7 +16,7 @@ use crate::plan::Memory;
 use crate::raster::RawFormat;
 use crate::render::{Precision, RenderOptions, Sampling, Sizing};
 
-/// Renders and scores NeRF and mip-NeRF checkpoints on any adapter, inside a memory budget
+/// Renders, scores and trains NeRF, mip-NeRF and hash-grid scenes on any adapter, inside a memory budget
 #[derive(Parser)]
 #[command(name = "raybatch", version, args_override_self = true, max_term_width = 110)]
 pub(super) struct Cli {
@@ -28,6 +29,9 @@ pub(super) struct Cli {
 
 #[derive(Subcommand)]
 pub(super) enum Command {
+    /// Render and score the built-in scene; needs no files
+    #[command(after_help = "Example:\n  raybatch demo --memory 16MiB --out out")]
+    Demo(DemoArgs),
     /// Render views and score them against their photographs
     #[command(after_help = "Example:\n  raybatch eval --model logs/lego --data data/lego --downscale 2 --memory 64MiB")]
     Eval(EvalArgs),
@@ -37,6 +41,9 @@ pub(super) enum Command {
     /// Score two images, or two folders paired by name
     #[command(after_help = "Example:\n  raybatch compare out/rgb data/lego/test --min-psnr 30")]
     Compare(CompareArgs),
+    /// Fit a hash grid to a dataset, and validate as it goes
+    #[command(after_help = "Example:\n  raybatch train --data data/lego --seconds 600 --memory 512MiB --out runs/lego")]
+    Train(TrainArgs),
     /// Say what a checkpoint or dataset is and how it was read
     #[command(after_help = "Example:\n  raybatch inspect logs/lego/checkpoint_200000")]
     Inspect {
@@ -65,6 +72,7 @@ impl Command {
     /// The command's name and its scene file, if it was given one.
     pub fn scene_file(&self) -> Option<(&'static str, &Path)> {
         let (name, scene) = match self {
+            Self::Train(args) => return Some(("train", args.file.as_deref()?)),
             Self::Eval(args) => ("eval", &args.scene),
             Self::Render(args) => ("render", &args.scene),
             Self::Plan(args) => ("plan", &args.scene),
@@ -73,6 +81,17 @@ impl Command {
         };
         Some((name, scene.file.as_deref()?))
     }
+}
+
+#[derive(Args)]
+pub(super) struct DemoArgs {
+    /// Divide the views' width and height by N
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    pub downscale: u32,
+    #[command(flatten)]
+    pub output: OutputArgs,
+    #[command(flatten)]
+    pub device: DeviceArgs,
 }
 
 #[derive(Args)]
@@ -186,6 +205,7 @@ impl SceneArgs {
             disabled: self.speed.disable.clone(),
             sizing: Sizing { max_rays: self.rays_per_batch, ..self.device.sizing() },
             use_cache: !self.speed.no_cache,
+            training: None,
         }
     }
 }
@@ -259,7 +279,8 @@ pub(super) struct OutputArgs {
     /// Where results go [default: out; compare writes nothing unless asked]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Of rgb, depth, distance, opacity, normals, depth_mod, depth_normals, ssim_map; or all [default: rgb]
+    /// Of rgb, depth, distance, opacity, normals, depth_mod, depth_normals, ssim_map; or all
+    /// [default: rgb; train adds depth and normals; demo makes all]
     #[arg(long, value_name = "LIST", value_parser = values::outputs)]
     pub outputs: Option<Outputs>,
     /// Also write each output's float32 values

@@ -4,19 +4,45 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 
-use super::args::{BenchArgs, CompareArgs, ConvertArgs, EvalArgs, GateArgs, OutputArgs, RenderArgs, SceneArgs};
-use super::terminal::{Progress, print};
+use super::args::{
+    BenchArgs, CompareArgs, ConvertArgs, DemoArgs, EvalArgs, GateArgs, OutputArgs, RenderArgs, SceneArgs,
+};
+use super::progress::Progress;
+use super::terminal::print;
+use super::train_args::TrainArgs;
 use super::values::Outputs;
 use super::{DONE, THRESHOLD_MISSED, inspect, summary};
-use crate::dataset::Dataset;
+use crate::dataset::{Dataset, Split};
 use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::job::{self, Benchmark, Comparison, Scene, Trained};
+use crate::job::{self, Benchmark, Comparison, Scene, Selection, Trained};
+use crate::model::Settings;
 use crate::render::{RenderOptions, Sampling};
 use crate::report::{Destination, Output, Report};
 
+pub(super) fn demo(args: &DemoArgs, json: bool) -> Result<u8> {
+    let destination = destination(&args.output, "demo", Outputs::All, |_| true)?;
+    let folder = destination.folder.join("scene");
+    let model = job::unpack_demo(&folder)?;
+    let scene = Scene::open(&model, &folder, &Settings::default(), Selection::whole(Split::Test, args.downscale))?;
+    let options = RenderOptions { sizing: args.device.sizing(), ..RenderOptions::new(Sampling::Fast) };
+    let report =
+        job::evaluate(&scene, &Device::open(&args.device.device)?, &options, &destination, true, &Progress::new())?;
+    print(&report, json, summary::scores)?;
+    log::info!("the pictures and the report are in {}", destination.folder.display());
+    Ok(DONE)
+}
+
+pub(super) fn train(args: &TrainArgs, json: bool) -> Result<u8> {
+    let pictures = Outputs::Listed(vec![Output::Rgb, Output::Depth, Output::Normals]);
+    let options = args.options(required(&args.data, "data")?, destination(&args.output, "train", pictures, |_| true)?);
+    let report = job::train(&options, &Device::open(&args.device.device)?, &Progress::new())?;
+    print(&report, json, summary::scores)?;
+    Ok(gate(&report, &args.gates))
+}
+
 pub(super) fn eval(args: &EvalArgs, json: bool) -> Result<u8> {
-    let destination = destination(&args.output, "eval", |_| true)?;
+    let destination = destination(&args.output, "eval", Outputs::rgb(), |_| true)?;
     let mut scene = open_scene(&args.scene, None)?;
     scene.keep_scorable(args.gates.strict)?;
     let device = Device::open(&args.scene.device.device)?;
@@ -26,7 +52,7 @@ pub(super) fn eval(args: &EvalArgs, json: bool) -> Result<u8> {
 }
 
 pub(super) fn render(args: &RenderArgs, json: bool) -> Result<u8> {
-    let destination = destination(&args.output, "render", |output| output != Output::SsimMap)?;
+    let destination = destination(&args.output, "render", Outputs::rgb(), |output| output != Output::SsimMap)?;
     let scene = open_scene(&args.scene, args.size.size)?;
     let device = Device::open(&args.scene.device.device)?;
     let report = job::evaluate(&scene, &device, &args.scene.options(), &destination, false, &Progress::new())?;
@@ -34,7 +60,7 @@ pub(super) fn render(args: &RenderArgs, json: bool) -> Result<u8> {
 }
 
 pub(super) fn compare(args: &CompareArgs, json: bool) -> Result<u8> {
-    let destination = destination(&args.output, "compare", |output| output == Output::SsimMap)?;
+    let destination = destination(&args.output, "compare", Outputs::rgb(), |output| output == Output::SsimMap)?;
     let destination = Some(&destination).filter(|_| args.output.out.is_some() || args.output.outputs.is_some());
     let comparison = Comparison::open(&args.predicted, &args.truth, args.gates.strict)?;
     let device = Device::open(&args.device.device)?;
@@ -68,8 +94,8 @@ pub(super) fn bench(args: &BenchArgs, json: bool) -> Result<u8> {
         }
     };
     let field = trained.as_ref().map_or_else(Benchmark::random_field, |trained| Ok(trained.field.clone()))?;
-    let target = target
-        .map_or_else(|| args.selection(size.size).frame(Benchmark::default_target(&device, &field.recipe)), Ok)?;
+    let target =
+        target.map_or_else(|| args.selection(size.size).frame(Benchmark::default_target(&device, &field)), Ok)?;
     let benchmark = job::bench(&device, &field, trained.as_ref().and_then(Trained::stored_grid), &options, &target)?;
     print(&benchmark, json, summary::timings).map(|()| DONE)
 }
@@ -89,19 +115,21 @@ pub(super) fn required<'a>(path: &'a Option<PathBuf>, name: &str) -> Result<&'a 
     })
 }
 
-fn destination(args: &OutputArgs, command: &str, can_make: impl Fn(Output) -> bool) -> Result<Destination> {
-    let mut outputs = match &args.outputs {
-        Some(Outputs::Listed(listed)) => {
-            if let Some(output) = listed.iter().find(|&&output| !can_make(output)) {
-                return Err(Error::usage(
-                    format!("`{command}` cannot make {}", output.name()),
-                    "use `eval`, or leave it out of --outputs",
-                ));
-            }
-            listed.clone()
-        }
-        Some(Outputs::All) => Output::value_variants().to_vec(),
-        None => vec![Output::Rgb],
+fn destination(
+    args: &OutputArgs,
+    command: &str,
+    default: Outputs,
+    can_make: impl Fn(Output) -> bool,
+) -> Result<Destination> {
+    if let Some(Outputs::Listed(listed)) = &args.outputs
+        && let Some(output) = listed.iter().find(|&&output| !can_make(output))
+    {
+        let cause = format!("`{command}` cannot make {}", output.name());
+        return Err(Error::usage(cause, "use `eval`, or leave it out of --outputs"));
+    }
+    let mut outputs = match args.outputs.clone().unwrap_or(default) {
+        Outputs::Listed(listed) => listed,
+        Outputs::All => Output::value_variants().to_vec(),
     };
     outputs.retain(|&output| can_make(output));
     Ok(Destination { folder: args.out.clone().unwrap_or("out".into()), outputs, raw: args.raw.clone() })

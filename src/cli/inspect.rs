@@ -11,7 +11,7 @@ use crate::dataset::{Dataset, View, ViewInfo};
 use crate::error::Result;
 use crate::field::Recipe;
 use crate::job::Trained;
-use crate::model::{Encoding, Method, Network, Settings};
+use crate::model::{Cascades, Encoding, HashGrid, Method, Model, Network, Settings};
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -30,10 +30,20 @@ struct ModelInfo {
     digest: String,
     has_grid: bool,
     networks: Vec<NetworkInfo>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hash_grid: Option<HashInfo>,
     /// What its files state.
     stated: Settings,
     /// With the defaults that apply unless a dataset or flag says otherwise.
     settings: Recipe,
+}
+
+#[derive(Serialize)]
+struct HashInfo {
+    #[serde(flatten)]
+    grid: HashGrid,
+    cascades: Cascades,
+    trained_on: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -79,20 +89,30 @@ impl NetworkInfo {
 impl ModelInfo {
     fn of(trained: &Trained) -> Self {
         let (checkpoint, model) = (&trained.checkpoint, &trained.checkpoint.model);
-        let networks = match &model.fine {
-            Some(fine) => vec![NetworkInfo::of("coarse", &model.coarse), NetworkInfo::of("fine", fine)],
-            None => vec![NetworkInfo::of("network", &model.coarse)],
+        let (n_parameters, networks) = match model {
+            Model::Mlp(model) => {
+                let coarse = NetworkInfo::of(if model.fine.is_some() { "coarse" } else { "network" }, &model.coarse);
+                let fine = model.fine.iter().map(|fine| NetworkInfo::of("fine", fine));
+                (model.n_parameters(), [coarse].into_iter().chain(fine).collect())
+            }
+            Model::HashGrid(model) => (model.n_parameters(), Vec::new()),
         };
+        let hash_grid = trained.field.hash_model().map(|model| HashInfo {
+            grid: model.grid.clone(),
+            cascades: model.cascades,
+            trained_on: model.provenance.views.iter().map(|view| view.name.clone()).collect(),
+        });
         Self {
             format: checkpoint.format,
-            method: model.method,
+            method: trained.field.recipe.method,
             files: checkpoint.files.iter().map(|file| file.display().to_string()).collect(),
             step: checkpoint.step,
-            n_parameters: model.n_parameters(),
+            n_parameters,
             digest: trained.field.digest.to_string(),
-            has_grid: trained.stored_grid().is_some(),
+            has_grid: trained.stored_grid().is_some() || hash_grid.is_some(),
+            hash_grid,
             networks,
-            stated: model.settings.clone(),
+            stated: model.settings().clone(),
             settings: trained.field.recipe.clone(),
         }
     }
@@ -114,6 +134,21 @@ impl ModelInfo {
                 format!("{depth} x {width}, skips into {skips:?}, octaves {low}..{high} of position, {direction}"),
             ]
         }));
+        if let Some(HashInfo { grid, cascades, trained_on }) = &self.hash_grid {
+            let HashGrid { scales, features, log2_table_size, .. } = grid;
+            let Cascades { centre, half_side, count, cells, .. } = cascades;
+            facts.extend([
+                [
+                    "levels".into(),
+                    format!("{scales:?} cells a side, up to 2^{log2_table_size} entries of {features} features"),
+                ],
+                [
+                    "cascades".into(),
+                    format!("{count} of {cells}^3 cells, the first within {half_side:.3} of {centre:.3?}"),
+                ],
+                ["trained on".into(), format!("{} views", trained_on.len())],
+            ]);
+        }
         facts.extend(self.has_grid.then(|| ["grid".into(), "stored".into()]));
 
         // Through text, so that an f32 is not widened into a long decimal.
@@ -121,10 +156,11 @@ impl ModelInfo {
             |text: serde_json::Result<String>| text.and_then(|text| serde_json::from_str(&text)).unwrap_or_default();
         let [stated, settings]: [serde_json::Map<_, _>; 2] =
             [serde_json::to_string(&self.stated), serde_json::to_string(&self.settings)].map(as_json);
-        let unused: &[&str] = if self.method == Method::Nerf {
-            &["levels", "ray_shape", "integrate", "resample_padding"]
-        } else {
-            &["fine_samples"]
+        let of_mip = ["levels", "ray_shape", "integrate", "resample_padding"];
+        let unused = match self.method {
+            Method::Nerf => of_mip.to_vec(),
+            Method::MipNerf => vec!["fine_samples"],
+            Method::HashGrid => [of_mip, ["samples", "fine_samples", "ndc", "lindisp"]].concat(),
         };
         let rows = stated.iter().filter(|(key, _)| !unused.contains(&key.as_str())).map(|(key, value)| {
             [

@@ -5,10 +5,12 @@ mod commands;
 mod devices;
 mod inspect;
 mod plan;
+mod progress;
 mod scene_file;
 mod summary;
 mod table;
 mod terminal;
+mod train_args;
 mod values;
 
 use std::ffi::OsString;
@@ -22,6 +24,7 @@ const DONE: u8 = 0;
 const FAILED: u8 = 1;
 const WRONG_USAGE: u8 = 2;
 const THRESHOLD_MISSED: u8 = 3;
+const INTERRUPTED: u8 = 130;
 
 /// Runs the command line `arguments`, the program's name first, and returns the exit code.
 pub fn run(arguments: Vec<OsString>) -> u8 {
@@ -36,7 +39,11 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
     };
     outcome.unwrap_or_else(|error| {
         log::error!("{error}");
-        if error.kind() == ErrorKind::Usage { WRONG_USAGE } else { FAILED }
+        match error.kind() {
+            ErrorKind::Usage => WRONG_USAGE,
+            ErrorKind::Interrupted => INTERRUPTED,
+            _ => FAILED,
+        }
     })
 }
 
@@ -51,6 +58,8 @@ fn parse(mut arguments: Vec<OsString>) -> Result<Result<Cli, clap::Error>> {
 
 fn execute(Cli { command, json }: Cli) -> Result<u8> {
     match command {
+        Command::Demo(args) => commands::demo(&args, json),
+        Command::Train(args) => commands::train(&args, json),
         Command::Eval(args) => commands::eval(&args, json),
         Command::Render(args) => commands::render(&args, json),
         Command::Compare(args) => commands::compare(&args, json),

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 
 /// The optional key `format` names this version.
 const FORMAT: i64 = 1;
-const COMMANDS: [&str; 4] = ["eval", "render", "plan", "bench"];
+const COMMANDS: [&str; 5] = ["eval", "render", "train", "plan", "bench"];
 const PATHS: [&str; 3] = ["model", "data", "out"];
 
 /// The file's keys as flags for `command`. Keys that only other commands take are passed over.

@@ -4,7 +4,7 @@ use super::table::{name_of, table};
 use crate::job::Benchmark;
 use crate::metrics::Scores;
 use crate::plan::Bytes;
-use crate::report::Report;
+use crate::report::{Report, TrainingReport};
 
 pub(super) fn scores(report: &Report) -> String {
     let cells = |scores: Option<Scores>| match scores {
@@ -36,7 +36,15 @@ pub(super) fn scores(report: &Report) -> String {
     }
 
     let memory = &report.memory;
-    let mut text = format!("{}\n{} ({})", table(2, rows), report.device.name, report.device.kind);
+    let mut text = if report.views.is_empty() { String::new() } else { table(2, rows) + "\n" };
+    if let Some(training) = &report.training {
+        let TrainingReport { steps, seconds, samples_per_second, n_parameters, views, .. } = training;
+        text += &format!(
+            "{steps} steps on {} views in {seconds:.0} s, {samples_per_second:.0} samples/s, {n_parameters} parameters\n",
+            views.len()
+        );
+    }
+    text += &format!("{} ({})", report.device.name, report.device.kind);
     if let Some(rendering) = &report.rendering {
         text += &format!(", kernel {}, {:.0} rays/s", rendering.protocol.kernel, rendering.rays_per_second);
     }

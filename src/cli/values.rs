@@ -33,11 +33,21 @@ pub(super) fn finite(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|value: &f64| value.is_finite()).ok_or("write a finite number")
 }
 
+pub(super) fn positive(text: &str) -> Result<f64, &'static str> {
+    finite(text).ok().filter(|value| (1e-30..=1e30).contains(value)).ok_or("write a number above 0")
+}
+
 /// Outputs by name, or all that the command can make.
 #[derive(Clone, Debug)]
 pub(super) enum Outputs {
     All,
     Listed(Vec<Output>),
+}
+
+impl Outputs {
+    pub fn rgb() -> Self {
+        Self::Listed(vec![Output::Rgb])
+    }
 }
 
 pub(super) fn outputs(text: &str) -> Result<Outputs, String> {

@@ -2,16 +2,21 @@
 
 mod encode;
 mod filters;
+mod hash;
 mod mlp;
+mod octaves;
 mod ray;
 mod resample;
+mod share;
 mod simd;
 mod tracer;
+mod train;
 mod worker;
 
 pub(crate) use filters::CpuFilter;
 pub(crate) use simd::kernels;
 pub(crate) use tracer::CpuTracer;
+pub(crate) use train::CpuTrainer;
 
 use crate::plan::Limits;
 

@@ -3,9 +3,9 @@
 use glam::{Vec2, Vec3, Vec3Swizzles};
 
 use crate::backend::{RaySum, Run, Sample, Skipping, ViewParams};
-use crate::field::{Level, Recipe};
+use crate::field::{Field, Level, Recipe};
 use crate::grid::Grid;
-use crate::model::{Method, RayShape};
+use crate::model::{HashModel, Method, RayShape, Span};
 
 /// Makes a disc of this radius as wide, by variance, as a square pixel of side 1.
 const RADIUS_PER_PIXEL: f32 = 0.577_350_26;
@@ -17,6 +17,8 @@ pub(super) struct Ray {
     origin: Vec3,
     direction: Vec3,
     radius: f32,
+    /// Through a hash grid's cascades.
+    span: Span,
     pub view_direction: Vec3,
     pub has_view_term: bool,
     /// The next sample of this level.
@@ -39,6 +41,7 @@ pub(super) struct Course<'a> {
     pub skipping: Skipping,
     pub grid: Option<&'a Grid>,
     pub grid_scale: Vec3,
+    pub hash_model: Option<&'a HashModel>,
 }
 
 impl Course<'_> {
@@ -48,8 +51,8 @@ impl Course<'_> {
 }
 
 impl Ray {
-    pub fn new(view: &ViewParams, recipe: &Recipe, pixel: [u32; 2]) -> Self {
-        let camera = &view.camera;
+    pub fn new(view: &ViewParams, field: &Field, pixel: [u32; 2]) -> Self {
+        let (camera, recipe) = (&view.camera, &field.recipe);
         let rotation = camera.rotation();
         let through = |x: i32, y: i32| rotation * camera.direction([x, y]);
         let [x, y] = pixel.map(|at| at as i32);
@@ -57,6 +60,9 @@ impl Ray {
         let mut ray = Self { origin, direction, view_direction: direction.normalize(), ..Self::default() };
         if recipe.ndc {
             (ray.origin, ray.direction) = to_ndc(view, direction);
+        }
+        if let Some(HashModel { cascades, .. }) = field.hash_model() {
+            ray.span = cascades.span(origin, direction, [view.near, view.far], 0.5 * cascades.step);
         }
         if recipe.method == Method::MipNerf {
             // The last row and column take the spacing from two before them, as the reference does.
@@ -90,6 +96,22 @@ impl Ray {
 
     /// The next run of samples worth evaluating, and the one sample that stands for it.
     pub fn march(&mut self, course: &Course<'_>, t: &[f32]) -> Option<(Run, Sample)> {
+        match course.hash_model {
+            Some(model) => self.march_cascades(model),
+            None => self.march_edges(course, t),
+        }
+    }
+
+    fn march_cascades(&mut self, HashModel { cascades, occupancy, .. }: &HashModel) -> Option<(Run, Sample)> {
+        let Some(point) = cascades.march(occupancy, &self.span, cascades.step, &mut self.cursor) else {
+            self.cursor = u32::MAX;
+            return None;
+        };
+        let t = point.distance * cascades.half_side / self.direction.length();
+        Some((Run { first: 0, end: 1 }, Sample { mean: point.position, t, variance: [0.0; 3], delta: point.delta }))
+    }
+
+    fn march_edges(&mut self, course: &Course<'_>, t: &[f32]) -> Option<(Run, Sample)> {
         let is_nerf = course.recipe.method == Method::Nerf;
         let n_samples = course.level.n_samples as usize;
         let n_intervals = n_samples - usize::from(is_nerf);

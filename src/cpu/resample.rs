@@ -18,6 +18,7 @@ pub(super) fn resample(recipe: &Recipe, t: &[f32], weights: &mut [f32], next: &m
         Method::Nerf => {
             add_points(&t[..weights.len()], weights, &mut next[..weights.len() + recipe.fine_samples as usize])
         }
+        Method::HashGrid => {}
         Method::MipNerf => replace_edges(t, weights, recipe.resample_padding, &mut next[..=weights.len()]),
     }
 }

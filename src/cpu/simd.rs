@@ -30,3 +30,25 @@ pub(super) fn dispatch<J: WithSimd>(kernel: Kernel, job: J) -> J::Output {
         _ => Simd::vectorize(pulp::Scalar::new(), job),
     }
 }
+
+/// Asks for the cache line of `values[index]`, which need not exist.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub(super) fn prefetch<T>(values: &[T], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code)]
+    // SAFETY: every x86-64 processor has the instruction, and it is a hint that cannot fault.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().wrapping_add(index).cast());
+    }
+}
+
+/// Adding this rounds a float below 2^22 to an integer, and leaves that integer in the low bits.
+pub(super) const ROUNDER: f32 = 12_582_912.0;
+
+/// To the nearest, for `x` within 2^22. Unlike `as`, it vectorises.
+#[inline(always)]
+pub(super) fn round(x: f32) -> u32 {
+    (x + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits())
+}

@@ -1,13 +1,12 @@
 //! Shares each batch among the workers.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
-use rayon::prelude::*;
-
+use super::share;
 use super::worker::{BLOCK_ROWS, PATCH_RAYS, PackedMlp, Scene, Worker};
-use crate::backend::{Kernel, RaySum, Sample, StageSeconds, Tracer, ViewParams};
+use crate::backend::{Kernel, RaySum, Sample, StageSeconds, Tracer, ViewParams, lookups};
 use crate::error::Result;
 use crate::field::Field;
 use crate::grid::Grid;
@@ -18,6 +17,7 @@ const MIN_RAYS_PER_WORKER: usize = 32;
 
 pub(crate) struct CpuTracer {
     field: Arc<Field>,
+    kernel: Kernel,
     mlps: Vec<PackedMlp>,
     grid: Option<Grid>,
     workers: Vec<Worker>,
@@ -42,7 +42,7 @@ impl CpuTracer {
             },
             Allocation::per_item("batch in and out", Use::Staging, 2 * size_of::<[u32; 2]>() + size_of::<RaySum>()),
         ];
-        allocations.extend(with_grid.then(|| Allocation::fixed("grid", Use::Grid, Grid::bytes(field))));
+        allocations.extend(lookups(field, with_grid));
         Demand { allocations, items_per_workgroup: 1, flops_per_item: 4 * field.flops_per_sample() as u64 }
     }
 
@@ -52,6 +52,7 @@ impl CpuTracer {
         let patch_rays = PATCH_RAYS.min(n_rays as usize / n_workers);
         Ok(Self {
             field: field.clone(),
+            kernel,
             mlps: field.mlps.iter().map(|mlp| PackedMlp::new(mlp, kernel)).collect(),
             grid: None,
             workers: (0..n_workers).map(|_| Worker::new(field, patch_rays)).collect(),
@@ -60,24 +61,6 @@ impl CpuTracer {
             _reservation: reservation,
         })
     }
-}
-
-/// Maps `inputs` to outputs in chunks, each taken by whichever worker is free.
-fn share<I: Sync, O: Default + Clone + Send>(
-    workers: &mut [Worker],
-    inputs: &[I],
-    chunk: usize,
-    run: impl Fn(&mut Worker, &[I], &mut [O]) + Sync,
-) -> Vec<O> {
-    let mut outputs = vec![O::default(); inputs.len()];
-    let queue = Mutex::new(inputs.chunks(chunk).zip(outputs.chunks_mut(chunk)));
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-    workers.par_iter_mut().with_max_len(1).for_each(|worker| {
-        while let Some((inputs, outputs)) = next() {
-            run(worker, inputs, outputs);
-        }
-    });
-    outputs
 }
 
 impl Tracer for CpuTracer {
@@ -90,16 +73,24 @@ impl Tracer for CpuTracer {
         let Some((view, pixels)) = self.pending.pop_front() else { return Ok(Vec::new()) };
         let scene = Scene { field: &self.field, mlps: &self.mlps, grid: self.grid.as_ref() };
         let chunk = self.patch_rays.min(pixels.len().div_ceil(self.workers.len())).max(1);
-        Ok(share(&mut self.workers, &pixels, chunk, |worker, pixels, sums| worker.trace(&scene, &view, pixels, sums)))
+        Ok(share::map(&mut self.workers, &pixels, chunk, |worker, pixels, sums| {
+            worker.trace(&scene, &view, pixels, sums)
+        }))
     }
 
     fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>> {
         let mlp = &self.mlps[mlp];
-        Ok(share(&mut self.workers, samples, BLOCK_ROWS, |worker, samples, raw| worker.probe(mlp, samples, raw)))
+        Ok(share::map(&mut self.workers, samples, BLOCK_ROWS, |worker, samples, raw| worker.probe(mlp, samples, raw)))
     }
 
     fn set_grid(&mut self, grid: &Grid) -> Result<()> {
         self.grid = Some(grid.clone());
+        Ok(())
+    }
+
+    fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
+        self.mlps = field.mlps.iter().map(|mlp| PackedMlp::new(mlp, self.kernel)).collect();
+        self.field = field.clone();
         Ok(())
     }
 

@@ -35,10 +35,10 @@ impl PackedMlp {
     pub fn new(mlp: &Mlp, kernel: Kernel) -> Self {
         let pack = |layer: &Layer| PackedLayer::new(layer, kernel);
         Self {
-            position: Encoder::new(mlp.position, kernel),
+            position: Encoder::new(&mlp.position, kernel),
             density: mlp.density.iter().map(pack).collect(),
             colour: mlp.colour.iter().map(pack).collect(),
-            view_term: mlp.view_term.as_ref().map(|(encoding, layer)| (Encoder::new(*encoding, kernel), pack(layer))),
+            view_term: mlp.view_term.as_ref().map(|(encoding, layer)| (Encoder::new(encoding, kernel), pack(layer))),
         }
     }
 }
@@ -129,9 +129,12 @@ impl Worker {
             *lap = Instant::now();
         }
         self.rays.clear();
-        self.rays.extend(pixels.iter().map(|&pixel| Ray::new(view, recipe, pixel)));
-        stratify(recipe, view.near, view.far, &mut self.t);
-        (1..pixels.len()).for_each(|ray| self.t.copy_within(..self.n_edges, ray * self.n_edges));
+        self.rays.extend(pixels.iter().map(|&pixel| Ray::new(view, scene.field, pixel)));
+        let hash_model = scene.field.hash_model();
+        if hash_model.is_none() {
+            stratify(recipe, view.near, view.far, &mut self.t);
+            (1..pixels.len()).for_each(|ray| self.t.copy_within(..self.n_edges, ray * self.n_edges));
+        }
         self.lap(Stage::Rays);
 
         let grid = scene.grid.filter(|_| view.skipping.use_grid != 0);
@@ -141,6 +144,7 @@ impl Worker {
                 level,
                 skipping: view.skipping,
                 grid,
+                hash_model,
                 grid_scale: Vec3::from(view.grid_extent).recip(),
             };
             let mlp = &scene.mlps[level.mlp];
@@ -196,7 +200,7 @@ impl Worker {
         // Merging is decided round by round, so there the stride must not depend on the other rays.
         let stride = match BLOCK_ROWS / self.live.len().max(1) {
             _ if course.merges() => Skipping::STRIDE,
-            room if course.grid.is_some() => room.min(Skipping::STRIDE),
+            room if course.skipping.use_grid != 0 => room.min(Skipping::STRIDE),
             room => room,
         };
         let mut next = 0;

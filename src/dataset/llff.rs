@@ -45,7 +45,14 @@ pub(super) fn read(path: &Path) -> Result<Listing> {
     };
     let mut views: Vec<_> = rows.iter().enumerate().map(view).collect();
     split::hold_out_in_order(&mut views);
-    Ok(Listing { format: "llff", views, has_splits: true, forward_facing: Some(forward_facing(&rows)?), notes })
+    Ok(Listing {
+        format: "llff",
+        views,
+        has_splits: true,
+        forward_facing: Some(forward_facing(&rows)?),
+        notes,
+        ..Listing::default()
+    })
 }
 
 /// A 3 x 5 matrix whose columns are down, right, back, position and height/width/focal; then near and far.

@@ -17,12 +17,14 @@ mod split;
 mod tests;
 mod transforms;
 mod view;
+mod volume;
 
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::photo::Photo;
 pub(crate) use self::split::Split;
 pub(crate) use self::view::{View, ViewInfo};
+pub(crate) use self::volume::Volume;
 use crate::camera::ForwardFacing;
 use crate::error::{Error, Result};
 
@@ -36,6 +38,7 @@ pub(crate) struct Dataset {
     pub views: Vec<View>,
     /// LLFF only.
     pub forward_facing: Option<ForwardFacing>,
+    pub volume: Volume,
     /// What the user should be told about how the dataset was read.
     pub notes: Vec<String>,
 }
@@ -48,13 +51,14 @@ struct Listing {
     /// Whether the reader has put the views in their splits.
     has_splits: bool,
     forward_facing: Option<ForwardFacing>,
+    volume: Volume,
     notes: Vec<String>,
 }
 
 impl Dataset {
     /// Reads a dataset's folder or camera file. Images are looked for, but not decoded.
     pub fn open(path: &Path) -> Result<Self> {
-        let Listing { format, mut views, has_splits, forward_facing, mut notes } =
+        let Listing { format, mut views, has_splits, forward_facing, volume, mut notes } =
             detect::read(path).map_err(|error| error.in_file(path))?;
         if views.is_empty() {
             return Err(Error::input("it lists no views", "export the cameras again").in_file(path));
@@ -66,7 +70,7 @@ impl Dataset {
         }
         notes.extend(image_notes(&views));
         notes.extend(view::settle_sizes(&mut views));
-        Ok(Self { path: path.to_owned(), format, views, forward_facing, notes })
+        Ok(Self { path: path.to_owned(), format, views, forward_facing, volume, notes })
     }
 
     /// Whether `path` is meant as a dataset, by file names alone.

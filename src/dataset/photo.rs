@@ -22,23 +22,43 @@ impl Photo {
 
     /// Box-averages straight RGBA and only then composites, in the order of the reference programs.
     pub fn load(&self, background: [f32; 3]) -> Result<Raster> {
+        let [width, height] = self.stored_size.map(|side| side / self.step);
+        Ok(Raster {
+            width,
+            height,
+            channels: 3,
+            values: self.read(|rgba| composite(rgba, background))?.into_flattened(),
+        })
+    }
+
+    /// With straight alpha.
+    pub fn load_rgba8(&self) -> Result<Vec<[u8; 4]>> {
+        self.read(|rgba| rgba.map(|value| (255.0 * value + 0.5) as u8))
+    }
+
+    fn read<T: Default + Clone + Send>(&self, convert: impl Fn([f32; 4]) -> T + Sync) -> Result<Vec<T>> {
         let image = Image::open(&self.path)?;
         if [image.width(), image.height()] != self.stored_size {
             return Err(Error::input("its size changed during the run", "run again").in_file(&self.path));
         }
-        let mut raster = Raster::zeros(image.width() / self.step, image.height() / self.step, 3);
-        let rows = raster.values.par_chunks_mut(3 * raster.width as usize);
-        rows.enumerate().for_each(|(y, row)| match self.step {
-            1 => image.rgb_row(0, y as u32, background, row),
-            step => average_row(&image, y as u32, step, background, row.as_chunks_mut().0),
+        let [width, height] = self.stored_size.map(|side| (side / self.step) as usize);
+        let mut pixels = vec![T::default(); width * height];
+        pixels.par_chunks_mut(width).enumerate().for_each(|(y, row)| {
+            row.iter_mut()
+                .zip(average_row(&image, y as u32, self.step, width))
+                .for_each(|(out, rgba)| *out = convert(rgba));
         });
-        Ok(raster)
+        Ok(pixels)
     }
 }
 
-fn average_row(image: &Image, y: u32, step: u32, background: [f32; 3], out: &mut [[f32; 3]]) {
-    let mut line = vec![[0.0; 4]; out.len() * step as usize];
-    let mut sums = vec![[0.0f64; 4]; out.len()];
+fn average_row(image: &Image, y: u32, step: u32, width: usize) -> Vec<[f32; 4]> {
+    let mut line = vec![[0.0; 4]; width * step as usize];
+    if step == 1 {
+        image.rgba_row(y, &mut line);
+        return line;
+    }
+    let mut sums = vec![[0.0f64; 4]; width];
     for stored_y in y * step..(y + 1) * step {
         image.rgba_row(stored_y, &mut line);
         for (sum, pixels) in sums.iter_mut().zip(line.chunks_exact(step as usize)) {
@@ -48,7 +68,5 @@ fn average_row(image: &Image, y: u32, step: u32, background: [f32; 3], out: &mut
         }
     }
     let area = f64::from(step).powi(2);
-    for (out, sum) in out.iter_mut().zip(sums) {
-        *out = composite(sum.map(|total| (total / area) as f32), background);
-    }
+    sums.into_iter().map(|sum| sum.map(|total| (total / area) as f32)).collect()
 }

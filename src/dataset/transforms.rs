@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::intrinsics::{Focal, Intrinsics, fisheye_lens, perspective_lens, size_from, unsupported_lens};
 use super::locate::{self, Locator};
-use super::{Listing, Split, View, check_view_count, json, pose};
+use super::{Listing, Split, View, Volume, check_view_count, json, pose};
 use crate::camera::Lens;
 use crate::error::{Error, Result};
 
@@ -15,9 +15,12 @@ use crate::error::{Error, Result};
 pub(super) fn read_all(paths: &[PathBuf]) -> Result<Listing> {
     let mut all = Listing { has_splits: true, ..Listing::default() };
     for path in paths {
-        let Listing { format, views, notes, .. } =
+        let Listing { format, views, volume, notes, .. } =
             read(path, &json::read(path)?).map_err(|error| error.in_file(path))?;
         all.format = format;
+        if all.volume == Volume::default() {
+            all.volume = volume;
+        }
         all.views.extend(views);
         all.notes.extend(notes.iter().map(|note| format!("{}: {note}", locate::file_name(path))));
     }
@@ -55,7 +58,8 @@ pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
     }
     let is_blender = named_split.is_some() && frames.iter().all(|frame| !frame.has("fl_x") && !frame.has("fx"));
     let format = if is_blender { "blender" } else { "transforms" };
-    Ok(Listing { format, views, has_splits: has_lists || named_split.is_some(), forward_facing: None, notes })
+    let volume = Volume::read(top, &mut notes);
+    Ok(Listing { format, views, has_splits: has_lists || named_split.is_some(), forward_facing: None, volume, notes })
 }
 
 /// The split that a name such as `transforms_test_video.json` mentions.

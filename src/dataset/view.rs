@@ -26,7 +26,7 @@ pub(crate) struct View {
     /// LLFF's convention: the principal point is the middle of the image after downscaling.
     pub(super) always_centred: bool,
     intrinsics: Intrinsics,
-    world_from_camera: DMat4,
+    pub world_from_camera: DMat4,
     /// Stands in when neither the camera file nor an image gives the size.
     assumed_size: Option<[u32; 2]>,
 }

@@ -3,8 +3,10 @@
 //! The linear bottleneck is multiplied into the layer after it, that layer's direction rows become
 //! a term computed once per ray, and units that provably cannot affect the output are removed.
 
+use std::sync::Arc;
+
 use crate::error::{Error, Result};
-use crate::model::{Dense, Encoding, Network};
+use crate::model::{Dense, Encoding, HashModel, Network};
 
 /// Every width is padded with zeros to a multiple of this, so that no kernel has a ragged edge.
 pub(crate) const ALIGNMENT: usize = 16;
@@ -19,16 +21,24 @@ pub(crate) struct Layer {
     pub bias: Vec<f32>,
 }
 
+/// What a position or a direction is encoded as.
+#[derive(Clone, Debug)]
+pub(crate) enum Features {
+    Octaves(Encoding),
+    HashGrid(Arc<HashModel>),
+    Harmonics,
+}
+
 /// Two chains of layers. In each, every layer but the last is followed by a ReLU.
 #[derive(Debug)]
 pub(crate) struct Mlp {
-    pub position: Encoding,
+    pub position: Features,
     /// The trunk, then the layer whose first output is raw density.
     pub density: Vec<Layer>,
     /// From the trunk's output to raw RGB. Empty in a network that only places samples.
     pub colour: Vec<Layer>,
     /// From the encoded direction to what the first colour layer adds in place of its own bias.
-    pub view_term: Option<(Encoding, Layer)>,
+    pub view_term: Option<(Features, Layer)>,
 }
 
 impl Mlp {
@@ -38,23 +48,35 @@ impl Mlp {
         if with_colour {
             colour = network.view.iter().chain([&network.rgb]).map(Layer::from).collect();
             if let (Some(direction), Some(bottleneck)) = (network.direction, &network.bottleneck) {
-                let next = network.view.first().unwrap_or(&network.rgb);
-                colour[0] = fold_bottleneck(bottleneck, next);
-                let weights = next.weights[colour_rows(next) * next.n_outputs()..].to_vec();
-                let bias = colour[0].bias.clone();
-                view_term = Some((direction, Layer { n_hidden: 0, n_encoded: next.n_direction, weights, bias }));
+                let term;
+                (colour[0], term) = fold_bottleneck(bottleneck, network.view.first().unwrap_or(&network.rgb));
+                view_term = Some((Features::Octaves(direction), term));
             }
         }
         prune_trunk(&mut density, colour.first_mut(), network.position);
+        Self { position: Features::Octaves(network.position), density, colour, view_term }.padded()
+    }
 
-        let layers = density.iter_mut().chain(&mut colour).chain(view_term.iter_mut().map(|(_, layer)| layer));
-        for layer in layers {
+    /// Nothing is pruned, so that every model of one shape fits the same buffers and pipelines.
+    pub fn fold_hash_grid(model: &Arc<HashModel>) -> Result<Self> {
+        let [density, mut colour]: [Vec<Layer>; 2] =
+            [&model.density, &model.colour].map(|layers| layers.iter().map(Layer::from).collect());
+        // The density network's last layer is the bottleneck too.
+        let term;
+        (colour[0], term) = fold_bottleneck(&model.density[density.len() - 1], &model.colour[0]);
+        let view_term = Some((Features::Harmonics, term));
+        Self { position: Features::HashGrid(model.clone()), density, colour, view_term }.padded()
+    }
+
+    fn padded(mut self) -> Result<Self> {
+        let view_term = self.view_term.iter_mut().map(|(_, layer)| layer);
+        for layer in self.density.iter_mut().chain(&mut self.colour).chain(view_term) {
             *layer = layer.padded();
             if !layer.weights.iter().chain(&layer.bias).all(|value| value.is_finite()) {
                 return Err(Error::input("the weights are so large that they overflow", "use an earlier checkpoint"));
             }
         }
-        Ok(Self { position: network.position, density, colour, view_term })
+        Ok(self)
     }
 
     /// The padded width of the position's encoding.
@@ -152,8 +174,8 @@ impl From<&Dense> for Layer {
     }
 }
 
-/// `next` after `bottleneck` as one layer, without the direction.
-fn fold_bottleneck(bottleneck: &Dense, next: &Dense) -> Layer {
+/// `next` after `bottleneck` as one layer without the direction, and the direction's term.
+fn fold_bottleneck(bottleneck: &Dense, next: &Dense) -> (Layer, Layer) {
     let through = |inputs: &[f32], start: &[f32]| -> Vec<f32> {
         let mut sums: Vec<f64> = start.iter().map(|&x| x.into()).collect();
         for (&input, row) in inputs.iter().zip(next.weights.chunks_exact(next.n_outputs())) {
@@ -162,12 +184,15 @@ fn fold_bottleneck(bottleneck: &Dense, next: &Dense) -> Layer {
         sums.into_iter().map(|sum| sum as f32).collect()
     };
     let zeros = vec![0.0; next.n_outputs()];
-    Layer {
+    let folded = Layer {
         n_hidden: bottleneck.n_hidden,
         n_encoded: bottleneck.n_position,
         weights: bottleneck.weights.chunks_exact(bottleneck.n_outputs()).flat_map(|row| through(row, &zeros)).collect(),
         bias: through(&bottleneck.bias, &next.bias),
-    }
+    };
+    let weights = next.weights[colour_rows(next) * next.n_outputs()..].to_vec();
+    let term = Layer { n_hidden: 0, n_encoded: next.n_direction, weights, bias: folded.bias.clone() };
+    (folded, term)
 }
 
 /// Removes trunk units that nothing reads, or whose input cannot be positive anywhere.

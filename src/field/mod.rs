@@ -4,11 +4,13 @@ mod mlp;
 mod recipe;
 pub(crate) mod synthetic;
 
-pub(crate) use mlp::{ALIGNMENT, Layer, Mlp};
+use std::sync::Arc;
+
+pub(crate) use mlp::{ALIGNMENT, Features, Layer, Mlp};
 pub(crate) use recipe::Recipe;
 
 use crate::error::Result;
-use crate::model::{Method, Model, Settings};
+use crate::model::{HashModel, Method, MlpModel, Model, Settings};
 
 /// What both back ends render.
 #[derive(Debug)]
@@ -23,6 +25,7 @@ pub(crate) struct Field {
 /// One pass along the rays. Each level but the last only places the next one's samples.
 #[derive(Clone, Copy, Debug, serde::Serialize)]
 pub(crate) struct Level {
+    /// `u32::MAX` for a hash grid, whose rays go on until they leave it.
     pub n_samples: u32,
     /// Index into [`Field::mlps`].
     pub mlp: usize,
@@ -34,6 +37,18 @@ pub(crate) struct Level {
 impl Field {
     /// `settings` replace the model's own.
     pub fn new(model: &Model, settings: &Settings) -> Result<Self> {
+        match model {
+            Model::Mlp(model) => Self::of_mlp(model, settings),
+            Model::HashGrid(model) => Self::of_hash_grid(model, settings),
+        }
+    }
+
+    pub fn of_hash_grid(model: &Arc<HashModel>, settings: &Settings) -> Result<Self> {
+        let recipe = Recipe::resolve(Method::HashGrid, settings)?;
+        Ok(Self { recipe, mlps: vec![Mlp::fold_hash_grid(model)?], digest: model.digest() })
+    }
+
+    pub fn of_mlp(model: &MlpModel, settings: &Settings) -> Result<Self> {
         // A NeRF without a fine network was trained without importance samples.
         let implied = Settings { fine_samples: model.fine.is_none().then_some(0), ..Settings::default() };
         let recipe = Recipe::resolve(model.method, &settings.or(&implied))?;
@@ -44,13 +59,21 @@ impl Field {
         Ok(Self { recipe, mlps, digest: model.digest() })
     }
 
+    pub fn hash_model(&self) -> Option<&HashModel> {
+        match &self.mlps[0].position {
+            Features::HashGrid(model) => Some(model),
+            _ => None,
+        }
+    }
+
     pub fn levels(&self) -> impl Iterator<Item = Level> {
         let recipe = &self.recipe;
         (0..recipe.levels).map(move |index| {
             let is_last = index + 1 == recipe.levels;
             let added = if recipe.method == Method::Nerf && index > 0 { recipe.fine_samples } else { 0 };
             let mlp = if is_last { self.mlps.len() - 1 } else { 0 };
-            Level { n_samples: recipe.samples + added, mlp, is_last, follows_other: mlp > 0 }
+            let n_samples = if recipe.method == Method::HashGrid { u32::MAX } else { recipe.samples + added };
+            Level { n_samples, mlp, is_last, follows_other: mlp > 0 }
         })
     }
 

@@ -8,6 +8,7 @@ use crate::model::{Activation, Method, RayShape, Settings};
 /// Keeps every shader's loops under the 65,535 turns after which Mesa 22 ends them silently.
 const MAX_SAMPLES: u32 = 4096;
 const MAX_LEVELS: u32 = 8;
+const MAX_FAR: f32 = 1e9;
 
 /// How a field is sampled and composited. [`Settings`] describes the fields.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -30,7 +31,13 @@ pub(crate) struct Recipe {
 }
 
 impl Recipe {
+    /// An exponential density stops growing here, where any step is opaque.
+    pub const MAX_EXPONENT: f32 = 15.0;
+
     pub fn resolve(method: Method, stated: &Settings) -> Result<Self> {
+        if method == Method::HashGrid {
+            return Self::of_hash_grid(stated);
+        }
         let is_mip = method == Method::MipNerf;
         let ndc = stated.ndc.unwrap_or(false);
         let fine_samples = if is_mip { 0 } else { stated.fine_samples.unwrap_or(128) };
@@ -46,9 +53,10 @@ impl Recipe {
             ray_shape: stated.ray_shape.unwrap_or(if ndc { RayShape::Cylinder } else { RayShape::Cone }),
             integrate: is_mip && stated.integrate.unwrap_or(true),
             resample_padding: stated.resample_padding.unwrap_or(0.01),
-            density_activation: stated.density_activation.unwrap_or(match method {
-                Method::Nerf => Activation::Relu,
-                Method::MipNerf => Activation::Softplus,
+            density_activation: stated.density_activation.unwrap_or(if is_mip {
+                Activation::Softplus
+            } else {
+                Activation::Relu
             }),
             density_bias: stated.density_bias.unwrap_or(if is_mip { -1.0 } else { 0.0 }),
             rgb_padding: stated.rgb_padding.unwrap_or(if is_mip { 0.001 } else { 0.0 }),
@@ -57,6 +65,34 @@ impl Recipe {
         };
         recipe.check()?;
         Ok(recipe)
+    }
+
+    /// Its cascades place its samples.
+    fn of_hash_grid(stated: &Settings) -> Result<Self> {
+        let Settings { near, far, density_activation, density_bias, rgb_padding, background, .. } = *stated;
+        if *stated
+            != (Settings {
+                near,
+                far,
+                density_activation,
+                density_bias,
+                rgb_padding,
+                background,
+                ..Settings::default()
+            })
+        {
+            let remedy =
+                "state no more than its background, near, far, density activation, density bias and RGB padding";
+            return Err(Error::usage("NeRF's sampling settings do not apply to a hash grid", remedy));
+        }
+        let defaults = Settings {
+            near: Some(0.0),
+            far: Some(MAX_FAR),
+            density_activation: Some(Activation::Exp),
+            ..Settings::default()
+        };
+        let recipe = Self::resolve(Method::Nerf, &stated.or(&defaults))?;
+        Ok(Self { method: Method::HashGrid, samples: 0, fine_samples: 0, levels: 1, ..recipe })
     }
 
     fn check(&self) -> Result<()> {
@@ -78,7 +114,7 @@ impl Recipe {
 
     pub fn check_bounds(&self, [near, far]: [f32; 2]) -> Result<()> {
         let cause = format!("rays would run from {near} to {far}");
-        if !(0.0 <= near && near < far && far <= 1e9) {
+        if !(0.0 <= near && near < far && far <= MAX_FAR) {
             Err(Error::usage(cause, "set --near and --far so that 0 <= near < far <= 1e9"))
         } else if self.ndc && far > 1.0 {
             Err(Error::usage(format!("{cause} in NDC, which ends at 1"), "pass --near 0 --far 1, or --ndc false"))
@@ -96,6 +132,7 @@ impl Recipe {
         match self.density_activation {
             Activation::Relu => x.max(0.0),
             Activation::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
+            Activation::Exp => x.min(Self::MAX_EXPONENT).exp(),
         }
     }
 }

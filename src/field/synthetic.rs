@@ -1,6 +1,6 @@
 //! Made-up models, for checking and timing kernels when no checkpoint is at hand.
 
-use crate::model::{Dense, Encoding, Method, Model, Network, Settings};
+use crate::model::{Dense, Encoding, Method, MlpModel, Network, Settings};
 use crate::random::Random;
 
 #[derive(Clone, Copy, Debug)]
@@ -54,14 +54,14 @@ pub(crate) fn network(shape: Shape, seed: u64) -> Network {
     Network { position, direction, trunk, density, bottleneck, view, rgb: after(n_view, 3) }
 }
 
-pub(crate) fn model(method: Method, shape: Shape) -> Model {
+pub(crate) fn model(method: Method, shape: Shape) -> MlpModel {
     let settings = Settings::default();
-    Model { method, coarse: network(shape, 1), fine: (method == Method::Nerf).then(|| network(shape, 2)), settings }
+    MlpModel { method, coarse: network(shape, 1), fine: (method == Method::Nerf).then(|| network(shape, 2)), settings }
 }
 
 /// A grey solid that fills the half-space behind the plane `normal . x = offset`. Light goes about 1e-4 into it.
 #[cfg(test)]
-pub(crate) fn half_space(method: Method, normal: [f32; 3], offset: f32) -> Model {
+pub(crate) fn half_space(method: Method, normal: [f32; 3], offset: f32) -> MlpModel {
     let dense = |n_hidden, n_position, weights: &[f32], bias: &[f32]| Dense {
         n_hidden,
         n_position,
@@ -78,5 +78,5 @@ pub(crate) fn half_space(method: Method, normal: [f32; 3], offset: f32) -> Model
         view: vec![],
         rgb: dense(1, 0, &[0.0; 3], &[0.0; 3]),
     };
-    Model { method, coarse, fine: None, settings: Settings::default() }
+    MlpModel { method, coarse, fine: None, settings: Settings::default() }
 }

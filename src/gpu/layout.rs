@@ -1,6 +1,8 @@
-//! Twins of the structs in `shaders/common/layout.wgsl` that stay on the device.
+//! Twins of the structs in the shaders' `layout.wgsl` files that stay on the device.
 
 use bytemuck::{Pod, Zeroable};
+
+use crate::backend::training::RayLoss;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -49,4 +51,40 @@ pub(super) struct Place {
     /// Within a sample's row of activations.
     pub input: u32,
     pub output: u32,
+}
+
+/// A training ray on its way. Both passes start the sums from zero.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct RayState {
+    pub result: RayLoss,
+    pub rgb: [f32; 3],
+    pub opacity: f32,
+    /// Of the loss, by the ray's colour.
+    pub gradient: [f32; 3],
+    /// The sum of weight times the loss's derivative by weight, over the samples ahead.
+    pub remaining: f32,
+    /// The sum of weight times contracted distance.
+    pub depth: f32,
+    pub distortion: f32,
+    /// These two are the first pass's sums.
+    pub total_opacity: f32,
+    pub total_depth: f32,
+    pub cursor: u32,
+    pub n_marched: u32,
+    pub first_entry: u32,
+    pub n_entries: u32,
+}
+
+/// A queued training sample.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct TrainPoint {
+    pub position: [f32; 3],
+    pub distance: f32,
+    pub delta: f32,
+    pub ray: u32,
+    /// Whether it has gradients.
+    pub is_kept: u32,
+    pub density_gradient: f32,
 }

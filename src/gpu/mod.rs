@@ -11,6 +11,7 @@ mod shader;
 #[cfg(test)]
 mod tests;
 mod tracer;
+mod trainer;
 mod wavefront;
 mod weights;
 
@@ -18,3 +19,4 @@ pub(crate) use adapter::Adapter;
 pub(crate) use context::Gpu;
 pub(crate) use filters::GpuFilter;
 pub(crate) use tracer::GpuTracer;
+pub(crate) use trainer::GpuTrainer;

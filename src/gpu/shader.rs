@@ -3,9 +3,11 @@
 use std::sync::LazyLock;
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{Environment, UndefinedBehavior, Value};
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior, Value, context};
 
 use crate::error::{Error, Result};
+use crate::model::{Cascades, HashGrid};
 
 macro_rules! sources {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../shaders/", $name)))),*] };
@@ -26,6 +28,22 @@ const SOURCES: &[(&str, &str)] = sources![
     "composite.wgsl",
     "resample.wgsl",
     "probe.wgsl",
+    "hash/cascades.wgsl",
+    "hash/encode.wgsl",
+    "hash/grid.wgsl",
+    "hash/harmonics.wgsl",
+    "hash/march.wgsl",
+    "train/layout.wgsl",
+    "train/bindings.wgsl",
+    "train/network.wgsl",
+    "train/march.wgsl",
+    "train/forward.wgsl",
+    "train/composite.wgsl",
+    "train/loss.wgsl",
+    "train/backward.wgsl",
+    "train/weights.wgsl",
+    "train/adam.wgsl",
+    "train/occupancy.wgsl",
     "mlp/bindings.wgsl",
     "mlp/direct.wgsl",
     "mlp/shuffle.wgsl",
@@ -48,6 +66,11 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
         .set_loader(|name| Ok(SOURCES.iter().find(|(known, _)| *known == name).map(|(_, text)| text.to_string())));
     environment
 });
+
+/// What the templates in `hash/` know of a model.
+pub(super) fn describe_hash(grid: &HashGrid, cascades: &Cascades) -> Value {
+    context! { features => grid.features, levels => Serde(grid.levels().collect::<Vec<_>>()), cascades => Serde(cascades) }
+}
 
 pub(super) fn render(name: &str, context: Value) -> Result<String> {
     let source = TEMPLATES.get_template(name).and_then(|template| template.render(context));

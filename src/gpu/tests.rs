@@ -3,13 +3,14 @@ use std::sync::Arc;
 
 use minijinja::context;
 
-use super::layout::{Counts, Place, Ray, Shade};
+use super::layout::{Counts, Place, Ray, RayState, Shade, TrainPoint};
 use super::*;
+use crate::backend::training::{RayLoss, StepParams, TrainRay};
 use crate::backend::*;
 use crate::device::Device;
 use crate::field::Field;
 use crate::field::synthetic::{self, Shape};
-use crate::model::Method;
+use crate::model::{Method, Span};
 use crate::plan::Ledger;
 
 #[test]
@@ -30,13 +31,19 @@ fn shader_structs_are_laid_out_like_their_rust_twins() {
         Sample { mean t variance delta }
         Run { first end }
         RaySum { rgb opacity weighted_t n_density_evaluations n_colour_evaluations overflowed }
+        Span { origin start direction end }
         FilterParams { camera origin size curve_range depth_scale padding window turbo }
         Ray { origin radius direction cursor transmittance carried first_entry n_entries found_weight n_retreats padding }
         Shade { slot ray weight }
         Counts { n_pushed n_rows }
         Place { weights bias input output }
+        TrainRay { span truth padding background spare }
+        StepParams { step min_optical_depth focus distortion weight_rate table_rate per_ray average_rate grid_round grid_decay cascade n_rays }
+        RayLoss { loss squared_error n_samples overflowed }
+        RayState { result rgb opacity gradient remaining depth distortion total_opacity total_depth cursor n_marched first_entry n_entries }
+        TrainPoint { position distance delta ray is_kept density_gradient }
     };
-    let module = naga::front::wgsl::parse_str(&shader::render("common/layout.wgsl", context! {}).unwrap()).unwrap();
+    let module = naga::front::wgsl::parse_str(&shader::render("train/layout.wgsl", context! {}).unwrap()).unwrap();
     let wgsl = module.types.iter().filter_map(|(_, ty)| {
         let naga::TypeInner::Struct { members, span } = &ty.inner else { return None };
         let fields = members.iter().map(|member| (member.name.clone().unwrap(), member.offset as usize));
@@ -47,7 +54,7 @@ fn shader_structs_are_laid_out_like_their_rust_twins() {
 
 fn field(shape: Shape) -> Arc<Field> {
     let model = synthetic::model(Method::Nerf, shape);
-    Arc::new(Field::new(&model, &model.settings).unwrap())
+    Arc::new(Field::of_mlp(&model, &model.settings).unwrap())
 }
 
 fn assert_known_answers(device: &Device, kernel: Kernel) {
@@ -68,7 +75,7 @@ fn every_native_kernel_gives_the_known_answers() {
 fn a_kernel_that_computes_another_function_fails_its_check() {
     let mut model = synthetic::model(Method::Nerf, Shape::ODD[0]);
     model.coarse.trunk[1].bias[0] += 0.5;
-    let other = Field::new(&model, &model.settings).unwrap();
+    let other = Field::of_mlp(&model, &model.settings).unwrap();
     let mut tracer =
         Device::Cpu.tracer(&field(Shape::ODD[0]), Kernel::Scalar, false, 1, &Ledger::new(1 << 30)).unwrap();
     let message = check_known_answers(&mut *tracer, Kernel::Scalar, &other).unwrap_err().to_string();
@@ -138,7 +145,7 @@ mod on_adapter {
         let mut renderer = Renderer::new(&device, &field(Shape::ODD[0]), None, &options, [200, 200]).unwrap();
         let mut tiler = Tiler::new(&device, &renderer.workspace).unwrap();
         let camera = crate::camera::Camera::pinhole([4, 4], 4.0, glam::DMat4::IDENTITY);
-        renderer.render(&crate::render::Target::new(camera, &renderer.field.recipe, None), &|_| ()).unwrap();
+        renderer.render(&crate::render::Target::new(camera, &renderer.field.recipe, None), &|_| Ok(())).unwrap();
         tiler.warm_up(Filter::Ssim).unwrap();
 
         let peak = renderer.workspace.ledger.peak_bytes();

@@ -1,4 +1,5 @@
-//! Submits batches to the wavefront. Nothing is read back until a batch ends.
+//! Submits batches to the wavefront. Nothing is read back until a batch ends, except
+//! whether any ray of a hash grid is still live: those could need thousands of rounds, and need dozens.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -18,9 +19,13 @@ use crate::field::Field;
 use crate::grid::Grid;
 use crate::plan::{Demand, Ledger};
 
+const ROUNDS_PER_POLL: usize = 8;
+
 pub(crate) struct GpuTracer {
     gpu: Gpu,
     field: Arc<Field>,
+    kernel: Kernel,
+    with_grid: bool,
     /// The chosen kernel's. If that is f16 and samples are skipped, an f32 one follows for exact rays.
     wavefronts: Vec<Wavefront>,
     /// Batches take turns, so that one is read while the next runs.
@@ -51,10 +56,11 @@ impl GpuTracer {
         let buffers = Buffers::new(gpu, &demand, n_rays.into(), ledger)?;
         let staging = [["first upload", "first download"], ["second upload", "second download"]]
             .map(|[upload, download]| Staging::new(gpu, &buffers[upload], &buffers[download]));
-        staging[0].fill(&buffers["weights"], 0, &weights.bytes)?;
-        Ok(Self {
+        let tracer = Self {
             gpu: gpu.clone(),
             field: field.clone(),
+            kernel,
+            with_grid,
             wavefronts: networks
                 .iter()
                 .map(|networks| Wavefront::new(gpu, field, networks, &buffers))
@@ -65,7 +71,23 @@ impl GpuTracer {
             flops_per_ray: demand.flops_per_item,
             profile: None,
             buffers,
-        })
+        };
+        tracer.upload(&weights).map(|()| tracer)
+    }
+
+    fn upload(&self, weights: &Weights) -> Result<()> {
+        let fill = |name: &str, bytes: &[u8]| self.staging[0].fill(&self.buffers[name], 0, bytes);
+        if let Some(model) = self.field.hash_model() {
+            fill("table", cast_slice(&model.table))?;
+            fill("grid", cast_slice(&model.occupancy))?;
+        }
+        fill("weights", &weights.bytes)
+    }
+
+    /// Submits `encoder`, which ends with a march, and says whether that queued no sample.
+    fn has_drained(&self, encoder: &mut CommandEncoder, turn: usize) -> Result<bool> {
+        let encoder = std::mem::replace(encoder, self.gpu.encoder());
+        Ok(self.staging[turn].fetch::<Counts>(encoder, &self.buffers["counts"], 0, 1)?[0].n_pushed == 0)
     }
 
     fn exact(&self) -> &Wavefront {
@@ -143,7 +165,14 @@ impl Tracer for GpuTracer {
         let wavefront = if view.skipping.use_grid == 0 { self.exact() } else { &self.wavefronts[0] };
         for level in &wavefront.levels {
             for round in 0..=level.n_rounds {
-                let steps = if round == 0 { std::slice::from_ref(&level.prepare) } else { &level.round };
+                let mut steps = if round == 0 { std::slice::from_ref(&level.prepare) } else { &level.round };
+                if self.field.hash_model().is_some() && round > 0 && round % ROUNDS_PER_POLL == 0 {
+                    self.record(&mut encoder, &steps[..1], n_rays, None);
+                    if self.has_drained(&mut encoder, turn)? {
+                        break;
+                    }
+                    steps = &steps[1..];
+                }
                 if let Some((queries, _)) = &self.profile {
                     times.extend(self.time(
                         std::mem::replace(&mut encoder, self.gpu.encoder()),
@@ -192,6 +221,11 @@ impl Tracer for GpuTracer {
 
     fn set_grid(&mut self, grid: &Grid) -> Result<()> {
         self.staging[0].fill(&self.buffers["grid"], 0, cast_slice(grid.words()))
+    }
+
+    fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
+        self.field = field.clone();
+        self.upload(&specialise(&self.gpu, field, self.kernel, self.with_grid)?.1)
     }
 
     fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<[f32; 4]>> {

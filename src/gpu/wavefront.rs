@@ -3,17 +3,17 @@
 use minijinja::value::Serde;
 use minijinja::{Value, context};
 
-use super::Gpu;
 use super::buffers::Buffers;
 use super::context::Binding::{self, Read, Uniform, UniformAt, Write};
 use super::context::Program;
 use super::layout::{Counts, Ray, Shade};
 use super::mlp::{Chain, Networks, Shape};
-use crate::backend::{RaySum, Run, Sample, Skipping, Stage, ViewParams};
+use super::{Gpu, shader};
+use crate::backend::{RaySum, Run, Sample, Skipping, Stage, ViewParams, lookups};
 use crate::error::Result;
-use crate::field::{Field, Level};
-use crate::grid::{self, Grid};
-use crate::model::{Encoding, Method};
+use crate::field::{ALIGNMENT, Features, Field, Level, Recipe};
+use crate::grid;
+use crate::model::{Encoding, Method, N_HARMONICS};
 use crate::plan::{Allocation, Demand, Use};
 
 pub(super) const STRIDE: usize = Skipping::STRIDE;
@@ -32,9 +32,11 @@ pub(super) fn demand(field: &Field, networks: &[Networks], weight_bytes: usize, 
     let staging = |allocation| Allocation { purpose: Use::Staging, ..allocation };
     let shapes: Vec<Shape> = networks.iter().flat_map(dispatch_shapes).collect();
     let row_vectors = networks.iter().map(|networks| networks.row_vectors).max().unwrap_or(0);
+    let [table, grid] = lookups(field, with_grid);
     let allocations = vec![
         Allocation::fixed("weights", Use::Weights, weight_bytes),
-        Allocation::fixed("grid", Use::Grid, if with_grid { Grid::bytes(field) } else { 0 }),
+        table,
+        grid,
         Allocation::fixed("view", Use::Scratch, size_of::<ViewParams>()),
         Allocation::fixed("counts", Use::Scratch, size_of::<Counts>()),
         Allocation::fixed("dispatches", Use::Scratch, 16 * shapes.len()),
@@ -105,7 +107,7 @@ pub(super) struct LevelSteps {
     /// Places the level's samples.
     pub prepare: Step,
     pub round: Vec<Step>,
-    /// Enough for a ray that skips nothing. The host never asks how many were needed.
+    /// Enough for a ray that skips nothing.
     pub n_rounds: usize,
 }
 
@@ -128,8 +130,10 @@ impl Wavefront {
             row_vectors => networks.row_vectors,
             colour_at => networks.colour.result_at,
             view_term => Serde(networks.view_term),
-            direction_encoding => last.view_term.as_ref().map(|(encoding, _)| describe(*encoding)),
-            position_encoding => describe(last.position),
+            direction_encoding => last.view_term.as_ref().map(|(encoding, _)| describe(encoding)),
+            position_encoding => describe(&last.position),
+            hash => field.hash_model().map(|model| shader::describe_hash(&model.grid, &model.cascades)),
+            max_exponent => Recipe::MAX_EXPONENT,
             dispatches => Serde(&shapes),
             grid => context! { cells => grid::CELLS, block_side => grid::BLOCK_SIDE, table_words => grid::TABLE_WORDS, n_words => grid::N_WORDS },
             skipping => context! {
@@ -139,7 +143,7 @@ impl Wavefront {
                 max_retreats => Skipping::MAX_RETREATS,
             },
         };
-        let builder = Builder { gpu, networks, buffers, shapes, shared };
+        let builder = Builder { gpu, networks, buffers, shapes, shared, is_hash_grid: field.hash_model().is_some() };
 
         let mut chains = Vec::new();
         for chain in &networks.density {
@@ -153,10 +157,15 @@ impl Wavefront {
     }
 }
 
-fn describe(encoding: Encoding) -> Value {
-    let Encoding { identity, min_octave, n_octaves } = encoding;
-    let n_features = encoding.n_features();
-    context! { identity, min_octave, n_octaves, n_features, n_vectors => n_features.next_multiple_of(crate::field::ALIGNMENT) / 4 }
+fn describe(features: &Features) -> Value {
+    let sized = |n_features: usize| context! { n_features, n_vectors => n_features.next_multiple_of(ALIGNMENT) / 4 };
+    match features {
+        Features::Octaves(encoding @ Encoding { identity, min_octave, n_octaves }) => {
+            context! { identity, min_octave, n_octaves, ..sized(encoding.n_features()) }
+        }
+        Features::HashGrid(model) => sized(model.grid.n_features()),
+        Features::Harmonics => sized(N_HARMONICS),
+    }
 }
 
 struct Builder<'a> {
@@ -165,6 +174,7 @@ struct Builder<'a> {
     buffers: &'a Buffers,
     shapes: Vec<Shape>,
     shared: Value,
+    is_hash_grid: bool,
 }
 
 impl Builder<'_> {
@@ -186,9 +196,13 @@ impl Builder<'_> {
             per_ray(Stage::Resample, "resample.wgsl", &bindings)?
         };
 
-        let bindings =
-            [view, Write(rays), Read(t), Read(&b["grid"]), counts, Write(&b["samples"]), Write(&b["sample runs"])];
-        let mut round = vec![per_ray(Stage::March, "march.wgsl", &bindings)?];
+        let (grid, samples) = (Read(&b["grid"]), Write(&b["samples"]));
+        let mut round = vec![if self.is_hash_grid {
+            per_ray(Stage::March, "hash/march.wgsl", &[view, Write(rays), grid, counts, samples])?
+        } else {
+            let bindings = [view, Write(rays), Read(t), grid, counts, samples, Write(&b["sample runs"])];
+            per_ray(Stage::March, "march.wgsl", &bindings)?
+        }];
         round.extend(self.densities(density)?);
         let results = Write(&b[if level.is_last { "shades" } else { "sample weights" }]);
         let bindings =
@@ -224,9 +238,10 @@ impl Builder<'_> {
     fn densities(&self, chain: &Chain) -> Result<Vec<Step>> {
         let b = self.buffers;
         let mut steps = self.chain(chain, Stage::DensityMlp)?;
-        let bindings = [Write(&b["counts"]), Read(&b["samples"]), Write(&b["activations"])];
+        let bindings = [Write(&b["counts"]), Read(&b["samples"]), Write(&b["activations"]), Read(&b["table"])];
+        let shader = if self.is_hash_grid { "hash/encode.wgsl" } else { "encode.wgsl" };
         steps[0].stage = Stage::Encode;
-        steps.insert(1, self.step(Stage::Encode, "encode.wgsl", Size::Queue(0), context! {}, &bindings)?);
+        steps.insert(1, self.step(Stage::Encode, shader, Size::Queue(0), context! {}, &bindings)?);
         Ok(steps)
     }
 

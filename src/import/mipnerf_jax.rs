@@ -8,7 +8,7 @@ use super::state_dict::StateDict;
 use super::{Checkpoint, gin, locate};
 use crate::error::Result;
 use crate::model::format::Extras;
-use crate::model::{Activation, Method, Model, Network, RayShape, Settings};
+use crate::model::{Activation, Method, MlpModel, Network, RayShape, Settings};
 
 /// Every parameter of each configurable, including those that affect only training.
 const PARAMETERS: [(&str, &str); 3] = [
@@ -31,7 +31,7 @@ const PARAMETERS: [(&str, &str); 3] = [
     ),
 ];
 
-pub(super) fn load(path: &Path, mut tensors: StateDict) -> Result<Checkpoint> {
+pub(super) fn load(path: &Path, mut tensors: StateDict) -> Result<Checkpoint<MlpModel>> {
     let layers = layers(&mut tensors)?;
     let (gin, gin_files) = gin::read(locate::folder(path))?;
     check_names(&gin)?;
@@ -39,7 +39,7 @@ pub(super) fn load(path: &Path, mut tensors: StateDict) -> Result<Checkpoint> {
     let coarse = Layout { min_position_octave, ..Layout::MIP_NERF }.network(&layers)?;
     check_shapes(&gin, &coarse)?;
     Ok(Checkpoint {
-        model: Model { method: Method::MipNerf, coarse, fine: None, settings: settings(&gin)? },
+        model: MlpModel { method: Method::MipNerf, coarse, fine: None, settings: settings(&gin)? },
         format: "mipnerf-jax",
         files: [path.to_owned()].into_iter().chain(gin_files).collect(),
         step: tensors.step.or_else(|| locate::step(path)),

@@ -7,11 +7,11 @@ use super::state_dict::StateDict;
 use super::{Checkpoint, locate, unsupported};
 use crate::error::Result;
 use crate::model::format::Extras;
-use crate::model::{Method, Model, Settings};
+use crate::model::{Method, MlpModel, Settings};
 
 pub(super) const FIRST_TENSOR: &str = "density_net0.0.weight";
 
-pub(super) fn load(path: &Path, mut tensors: StateDict) -> Result<Checkpoint> {
+pub(super) fn load(path: &Path, mut tensors: StateDict) -> Result<Checkpoint<MlpModel>> {
     let prefixes = tensors.prefixes(FIRST_TENSOR);
     let [prefix] = prefixes.as_slice() else { return Err(tensors.unknown_layout()) };
     let name = |layer: &str| format!("{prefix}{layer}");
@@ -44,7 +44,7 @@ pub(super) fn load(path: &Path, mut tensors: StateDict) -> Result<Checkpoint> {
     // That program makes its view layer `num_samples` wide, so the weights load with no other count.
     let samples = layers.view.first().map(Layer::n_outputs).map(|n| n as u32);
     Ok(Checkpoint {
-        model: Model {
+        model: MlpModel {
             method: Method::MipNerf,
             coarse,
             fine: None,

@@ -28,13 +28,13 @@ use std::path::{Path, PathBuf};
 use self::container::Container;
 use self::state_dict::StateDict;
 use crate::error::{Error, Result};
-use crate::model::Model;
 use crate::model::format::{self, Extras};
+use crate::model::{MlpModel, Model};
 
 /// A model and where it came from.
 #[derive(Clone, Debug)]
-pub(crate) struct Checkpoint {
-    pub model: Model,
+pub(crate) struct Checkpoint<M = Model> {
+    pub model: M,
     /// `nerf-tf`, `nerf-pytorch`, `mipnerf-jax`, `mipnerf-pytorch` or `raybatch`.
     pub format: &'static str,
     /// Every file that was read: weights first, then settings.
@@ -42,6 +42,13 @@ pub(crate) struct Checkpoint {
     /// The training step, from the content or else the file's name.
     pub step: Option<u64>,
     pub extras: Extras,
+}
+
+impl<M> Checkpoint<M> {
+    fn map<N>(self, change: impl FnOnce(M) -> N) -> Checkpoint<N> {
+        let Self { model, format, files, step, extras } = self;
+        Checkpoint { model: change(model), format, files, step, extras }
+    }
 }
 
 /// Reads a checkpoint file, or the latest one in a folder. The model is valid.
@@ -54,7 +61,7 @@ pub(crate) fn load(path: &Path) -> Result<Checkpoint> {
 fn read(path: &Path) -> Result<Checkpoint> {
     let container = Container::of(path)?;
     let bytes = || container::read(path, container::MAX_BYTES);
-    match container {
+    let foreign = match container {
         Container::Npy => nerf_tf::load(path),
         Container::Msgpack => mipnerf_jax::load(path, flax::read(&bytes()?)?),
         Container::TorchZip => load_pytorch(path, torch::read_zip(&bytes()?)?),
@@ -63,15 +70,20 @@ fn read(path: &Path) -> Result<Checkpoint> {
             let bytes = bytes()?;
             match format::decode(&bytes)? {
                 Some((model, extras)) => {
-                    Ok(Checkpoint { model, format: "raybatch", files: vec![path.to_owned()], step: None, extras })
+                    let step = match &model {
+                        Model::HashGrid(model) => Some(model.provenance.steps.into()),
+                        Model::Mlp(_) => None,
+                    };
+                    return Ok(Checkpoint { model, format: "raybatch", files: vec![path.to_owned()], step, extras });
                 }
                 None => load_pytorch(path, torch::read_safetensors(&bytes)?),
             }
         }
-    }
+    };
+    Ok(foreign?.map(Model::from))
 }
 
-fn load_pytorch(path: &Path, tensors: StateDict) -> Result<Checkpoint> {
+fn load_pytorch(path: &Path, tensors: StateDict) -> Result<Checkpoint<MlpModel>> {
     if tensors.prefixes(mipnerf_pytorch::FIRST_TENSOR).is_empty() {
         nerf_pytorch::load(path, tensors)
     } else {

@@ -7,9 +7,9 @@ use super::state_dict::StateDict;
 use super::{Checkpoint, args, locate};
 use crate::error::{Error, Result};
 use crate::model::format::Extras;
-use crate::model::{Method, Model, Network};
+use crate::model::{Method, MlpModel, Network};
 
-pub(super) fn load(path: &Path, mut tensors: StateDict) -> Result<Checkpoint> {
+pub(super) fn load(path: &Path, mut tensors: StateDict) -> Result<Checkpoint<MlpModel>> {
     let prefixes = tensors.prefixes("pts_linears.0.weight");
     let (fine, coarse): (Vec<_>, Vec<_>) = prefixes.iter().partition(|prefix| prefix.contains("fine"));
     let ([coarse], [] | [_]) = (coarse.as_slice(), fine.as_slice()) else {
@@ -27,7 +27,7 @@ pub(super) fn load(path: &Path, mut tensors: StateDict) -> Result<Checkpoint> {
         ));
     }
     Ok(Checkpoint {
-        model: Model { method: Method::Nerf, coarse, fine, settings },
+        model: MlpModel { method: Method::Nerf, coarse, fine, settings },
         format: "nerf-pytorch",
         files: [path.to_owned()].into_iter().chain(settings_file).collect(),
         step: tensors.step.or_else(|| locate::step(path)),

@@ -7,7 +7,7 @@ use super::layout::{Layers, Layout};
 use super::{Checkpoint, args, locate, numpy, unsupported};
 use crate::error::{Error, Result};
 use crate::model::format::Extras;
-use crate::model::{Method, Model, Network};
+use crate::model::{Method, MlpModel, Network};
 
 /// The coarse and fine files, given either.
 pub(super) fn pair(path: &Path) -> (PathBuf, PathBuf) {
@@ -20,7 +20,7 @@ pub(super) fn pair(path: &Path) -> (PathBuf, PathBuf) {
     }
 }
 
-pub(super) fn load(path: &Path) -> Result<Checkpoint> {
+pub(super) fn load(path: &Path) -> Result<Checkpoint<MlpModel>> {
     let (coarse_path, fine_path) = pair(path);
     if !coarse_path.exists() {
         let remedy = format!("put {} beside it", locate::name(&coarse_path));
@@ -43,7 +43,7 @@ pub(super) fn load(path: &Path) -> Result<Checkpoint> {
         (None, None) => log::warn!("{}: there is no {fine_name} beside it, so no fine network", path.display()),
     }
     files.extend(settings_file);
-    let model = Model { method: Method::Nerf, coarse, fine, settings };
+    let model = MlpModel { method: Method::Nerf, coarse, fine, settings };
     Ok(Checkpoint { model, format: "nerf-tf", files, step: locate::step(path), extras: Extras::new() })
 }
 

@@ -11,7 +11,7 @@ use crate::camera::Camera;
 use crate::device::{Device, DeviceInfo};
 use crate::error::Result;
 use crate::field::synthetic::{self, Shape};
-use crate::field::{Field, Layer, Recipe};
+use crate::field::{Field, Layer};
 use crate::model::Method;
 use crate::plan::Ledger;
 use crate::render::{RenderOptions, Renderer, Sampling, Startup, Target};
@@ -40,19 +40,24 @@ impl Benchmark {
     /// The paper's network with random weights, for when there is no checkpoint.
     pub fn random_field() -> Result<Arc<Field>> {
         let model = synthetic::model(Method::Nerf, Shape::PAPER);
-        Ok(Arc::new(Field::new(&model, &model.settings)?))
+        Ok(Arc::new(Field::of_mlp(&model, &model.settings)?))
     }
 
-    /// A view of the origin from above and aside, for when there is no dataset.
-    pub fn default_target(device: &Device, recipe: &Recipe) -> Target {
+    /// A view of the scene's middle from above and aside, for when there is no dataset.
+    pub fn default_target(device: &Device, field: &Field) -> Target {
+        let recipe = &field.recipe;
+        let (centre, distance) = match field.hash_model() {
+            Some(model) => (model.cascades.centre.map(f64::from).into(), 2.7 * model.cascades.half_side),
+            None => (DVec3::ZERO, 0.5 * (recipe.near + recipe.far)),
+        };
         let side = match device.info().kind {
             "software" => 16,
             "cpu" => 64,
             _ => 256,
         };
         let tilt = DMat4::from_rotation_z(0.7) * DMat4::from_rotation_x(1.0);
-        let back = DMat4::from_translation(DVec3::Z * f64::from(recipe.near + recipe.far) / 2.0);
-        let pose = if recipe.ndc { DMat4::IDENTITY } else { tilt * back };
+        let back = DMat4::from_translation(DVec3::Z * f64::from(distance));
+        let pose = if recipe.ndc { DMat4::IDENTITY } else { DMat4::from_translation(centre) * tilt * back };
         Target::new(Camera::pinhole([side; 2], 1.4 * f64::from(side), pose), recipe, None)
     }
 }
@@ -70,12 +75,12 @@ pub(crate) fn bench(
     let started = Instant::now();
     let audit = renderer.audit(target)?;
     let audit_seconds = started.elapsed().as_secs_f64();
-    let frame = renderer.render_audited(target, audit, &|_| ())?;
+    let frame = renderer.render_audited(target, audit, &|_| Ok(()))?;
     let seconds = started.elapsed().as_secs_f64();
 
     let mut stage_seconds = None;
     if renderer.tracer.start_profile() {
-        renderer.render_audited(target, audit, &|_| ())?;
+        renderer.render_audited(target, audit, &|_| Ok(()))?;
         stage_seconds = Some(renderer.tracer.profile());
     }
     let in_mlp = |stages: &StageSeconds| {
@@ -105,6 +110,6 @@ pub(crate) fn bench(
 /// One kernel's relative error on the known answers of the paper's network.
 pub(crate) fn check_kernel(device: &Device, kernel: Kernel) -> Result<f64> {
     let model = synthetic::model(Method::MipNerf, Shape::PAPER);
-    let field = Arc::new(Field::new(&model, &model.settings)?);
+    let field = Arc::new(Field::of_mlp(&model, &model.settings)?);
     check_known_answers(&mut *device.tracer(&field, kernel, false, 1, &Ledger::new(u64::MAX))?, kernel, &field)
 }

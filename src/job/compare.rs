@@ -114,7 +114,7 @@ pub(crate) fn compare(
 ) -> Result<Report> {
     let Comparison { pairs, unpaired } = comparison;
     let frame = [0, 1].map(|axis| pairs.iter().map(|pair| pair.size[axis]).max().unwrap_or(1));
-    let workspace = Workspace::new(device, sizing, None, frame)?;
+    let workspace = Workspace::for_tiles(device, sizing, frame)?;
     destination.map(Destination::prepare).transpose()?;
     let mut tiler = Tiler::new(device, &workspace)?;
     let with_map = destination.is_some_and(|destination| destination.wants(Output::SsimMap));
@@ -127,6 +127,7 @@ pub(crate) fn compare(
     let mut views = Vec::new();
     for Pair { name, paths, size: [width, height] } in pairs {
         let started = Instant::now();
+        super::check_interrupt(observer)?;
         let (predicted, truth) = rayon::join(|| Image::open(&paths[0]), || Image::open(&paths[1]));
         let (predicted, truth) = ((predicted?, background), (truth?, background));
         let scored = metrics::score(&mut tiler, [&predicted, &truth], with_map, &|n_pixels| observer.advance(n_pixels));

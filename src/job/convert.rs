@@ -7,7 +7,7 @@ use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::grid::{self, Key};
 use crate::model::format::{self, Extras};
-use crate::model::{Method, Model, Settings};
+use crate::model::{HashModel, Method, MlpModel, Model, Settings};
 use crate::render::{RenderOptions, Renderer};
 
 /// Probes are planned as the rays of a frame this large.
@@ -20,6 +20,13 @@ pub(crate) fn convert(trained: &Trained, out: &Path, grid_builder: Option<(&Devi
         return Err(Error::usage("this is the checkpoint being converted", "give another --out").in_file(out));
     }
     let mut extras = Extras::new();
+    let model = match &trained.checkpoint.model {
+        Model::Mlp(model) => model,
+        Model::HashGrid(model) => {
+            let model = HashModel { settings: trained.settings.clone(), ..HashModel::clone(model) };
+            return format::save(out, &Model::HashGrid(model.into()), &extras);
+        }
+    };
     if let Some((device, options)) = grid_builder {
         let renderer = Renderer::new(device, &trained.field, trained.stored_grid(), options, PROBE_FRAME)?;
         extras.extend(renderer.grid.map(|grid| (grid::EXTRA_NAME.to_owned(), grid.to_bytes(Key::of(&trained.field)))));
@@ -43,5 +50,5 @@ pub(crate) fn convert(trained: &Trained, out: &Path, grid_builder: Option<(&Devi
         far: knows_space.then_some(recipe.far),
         ..Settings::default()
     };
-    format::save(out, &Model { settings: trained.settings.or(&published), ..trained.checkpoint.model.clone() }, &extras)
+    format::save(out, &MlpModel { settings: trained.settings.or(&published), ..MlpModel::clone(model) }.into(), &extras)
 }

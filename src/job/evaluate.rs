@@ -5,10 +5,11 @@ use std::thread;
 use std::time::Instant;
 
 use super::scene::SceneView;
-use super::{Observer, Scene, warn_if_too_small};
+use super::{Observer, Scene, Selection, warn_if_too_small};
 use crate::backend::Filter;
-use crate::device::Device;
+use crate::device::{Device, DeviceInfo};
 use crate::error::Result;
+use crate::field::Field;
 use crate::metrics::{self, Tiler};
 use crate::raster::Raster;
 use crate::render::{AUDIT_FLOOR_DB, Frame, RenderOptions, Renderer, Sampling, Target};
@@ -26,47 +27,60 @@ pub(crate) fn evaluate(
     options.plan(device, &scene.trained.field, scene.frame())?;
     destination.prepare()?;
     let renderer = Renderer::new(device, &scene.trained.field, scene.trained.stored_grid(), options, scene.frame())?;
-    let tiler = Tiler::new(device, &renderer.workspace)?;
-    let mut run = Run { renderer, tiler, destination, with_scores, observer };
-    run.warm_up()?;
-
-    let n_pixels: usize = scene.views.iter().map(|view| view.target.window.n_pixels()).sum();
-    observer.begin(scene.views.len(), n_pixels as u64, "rays");
-    let started = Instant::now();
-    let views = run.all(&scene.views)?;
-    let rays_per_second = n_pixels as f64 / started.elapsed().as_secs_f64();
-
-    let Renderer { kernel, sampling, workspace, mut startup, field, .. } = run.renderer;
-    startup.load_seconds = scene.load_seconds;
-    let protocol = Protocol {
-        sampling,
-        audit_floor_db: (sampling == Sampling::Fast).then_some(AUDIT_FLOOR_DB),
-        precision: if kernel.is_f16() { "f16" } else { "f32" },
-        kernel,
-        split: scene.selection.split,
-        downscale: scene.selection.downscale,
-        crop: scene.selection.crop,
-        recipe: field.recipe.clone(),
-    };
-    let mut report = Report::new(views, scene.skipped.clone(), &workspace, device.info());
-    report.rendering =
-        Some(Rendering { rays_per_second, startup, fingerprint: fingerprint(scene, &protocol), protocol });
-    report.write(&destination.folder)?;
-    Ok(report)
+    let mut evaluator = Evaluator::new(device, renderer, destination, with_scores)?;
+    evaluator.renderer.startup.load_seconds = scene.load_seconds;
+    let report = evaluator.run(&scene.views, &scene.selection, destination, observer)?;
+    let report = Report { skipped: scene.skipped.clone(), ..report };
+    report.write(&destination.folder).map(|()| report)
 }
 
-struct Run<'a> {
-    renderer: Renderer,
+/// Holds all the device memory that rendering and scoring will ever need.
+pub(super) struct Evaluator {
+    pub renderer: Renderer,
     tiler: Tiler,
-    destination: &'a Destination,
+    device: DeviceInfo,
     with_scores: bool,
-    observer: &'a dyn Observer,
 }
 
-impl Run<'_> {
-    fn warm_up(&mut self) -> Result<()> {
+impl Evaluator {
+    pub fn new(device: &Device, renderer: Renderer, destination: &Destination, with_scores: bool) -> Result<Self> {
+        let tiler = Tiler::new(device, &renderer.workspace)?;
+        let mut evaluator = Self { renderer, tiler, device: device.info(), with_scores };
+        evaluator.warm_up(destination).map(|()| evaluator)
+    }
+
+    pub fn run(
+        &mut self,
+        views: &[SceneView],
+        selection: &Selection,
+        destination: &Destination,
+        observer: &dyn Observer,
+    ) -> Result<Report> {
+        let n_pixels: usize = views.iter().map(|view| view.target.window.n_pixels()).sum();
+        observer.begin(views.len(), n_pixels as u64, "rays");
         let started = Instant::now();
-        let filters = self.destination.outputs.iter().filter_map(|output| match output {
+        let reports = self.all(views, destination, observer)?;
+        let rays_per_second = n_pixels as f64 / started.elapsed().as_secs_f64();
+
+        let Renderer { kernel, sampling, ref workspace, ref startup, ref field, .. } = self.renderer;
+        let protocol = Protocol {
+            sampling,
+            audit_floor_db: (sampling == Sampling::Fast).then_some(AUDIT_FLOOR_DB),
+            precision: if kernel.is_f16() { "f16" } else { "f32" },
+            kernel,
+            split: selection.split,
+            downscale: selection.downscale,
+            crop: selection.crop,
+            recipe: field.recipe.clone(),
+        };
+        let fingerprint = fingerprint(field, views, &protocol);
+        let rendering = Some(Rendering { rays_per_second, startup: startup.clone(), fingerprint, protocol });
+        Ok(Report { rendering, ..Report::new(reports, Vec::new(), workspace, self.device.clone()) })
+    }
+
+    fn warm_up(&mut self, destination: &Destination) -> Result<()> {
+        let started = Instant::now();
+        let filters = destination.outputs.iter().filter_map(|output| match output {
             Output::Depth | Output::Distance | Output::DepthMod => Some(Filter::DepthColours),
             Output::Normals => Some(Filter::Normals),
             Output::DepthNormals => Some(Filter::DepthNormals),
@@ -77,8 +91,12 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn all(&mut self, views: &[SceneView]) -> Result<Vec<ViewReport>> {
-        let (destination, observer) = (self.destination, self.observer);
+    fn all(
+        &mut self,
+        views: &[SceneView],
+        destination: &Destination,
+        observer: &dyn Observer,
+    ) -> Result<Vec<ViewReport>> {
         // No queue, so that the host holds two views at most.
         let (sender, finished) = mpsc::sync_channel::<(ViewReport, Vec<Artefact>)>(0);
         thread::scope(|scope| {
@@ -89,7 +107,9 @@ impl Run<'_> {
             };
             let writer = scope.spawn(move || finished.into_iter().map(write).collect::<Result<Vec<_>>>());
             for view in views {
-                let done = self.one(view).map_err(|error| error.at(format_args!("view {}", view.name)))?;
+                let done = self
+                    .one(view, destination, observer)
+                    .map_err(|error| error.at(format_args!("view {}", view.name)))?;
                 if sender.send(done).is_err() {
                     break;
                 }
@@ -99,16 +119,22 @@ impl Run<'_> {
         })
     }
 
-    fn one(&mut self, view: &SceneView) -> Result<(ViewReport, Vec<Artefact>)> {
+    fn one(
+        &mut self,
+        view: &SceneView,
+        destination: &Destination,
+        observer: &dyn Observer,
+    ) -> Result<(ViewReport, Vec<Artefact>)> {
         let (started, window) = (Instant::now(), view.target.window);
         let background = self.renderer.field.recipe.background;
         let photo = self.with_scores.then(|| view.photo.clone()).transpose()?;
+        let progress = |n_pixels: usize| {
+            observer.advance(n_pixels);
+            super::check_interrupt(observer)
+        };
         let (frame, truth) = thread::scope(|scope| {
             let truth = photo.map(|photo| scope.spawn(move || photo.load(background).map(|whole| whole.crop(window))));
-            (
-                self.renderer.render(&view.target, &|n_pixels| self.observer.advance(n_pixels)),
-                truth.map(joined).transpose(),
-            )
+            (self.renderer.render(&view.target, &progress), truth.map(joined).transpose())
         });
         let (frame, truth) = (frame?, truth?);
         if let Some(audit) = frame.audit.filter(|audit| !audit.passes()) {
@@ -119,22 +145,33 @@ impl Run<'_> {
             );
         }
 
-        let with_map = self.destination.wants(Output::SsimMap);
+        let with_map = destination.wants(Output::SsimMap);
         let scored =
             truth.map(|truth| metrics::score(&mut self.tiler, [&frame.rgb, &truth], with_map, &|_| ())).transpose()?;
         let (scores, ssim_map) = scored.unzip();
         scores.inspect(|scores| warn_if_too_small(&view.name, scores));
         let evaluations_per_ray = frame.n_density_evaluations as f64 / window.n_pixels() as f64;
-        let sampled = Some(Sampled { sampling: frame.sampling, audit: frame.audit, evaluations_per_ray });
-        let artefacts = self.artefacts(&frame, &view.target, ssim_map.flatten())?;
+        let sampled = Some(Sampled {
+            sampling: frame.sampling,
+            audit: frame.audit,
+            evaluations_per_ray,
+            trained_on: view.trained_on,
+        });
+        let artefacts = self.artefacts(&destination.outputs, &frame, &view.target, ssim_map.flatten())?;
         let (name, seconds) = (view.name.clone(), started.elapsed().as_secs_f64());
         Ok((ViewReport { name, scores, seconds, width: window.width, height: window.height, sampled }, artefacts))
     }
 
-    fn artefacts(&mut self, frame: &Frame, target: &Target, mut ssim_map: Option<Raster>) -> Result<Vec<Artefact>> {
+    fn artefacts(
+        &mut self,
+        outputs: &[Output],
+        frame: &Frame,
+        target: &Target,
+        mut ssim_map: Option<Raster>,
+    ) -> Result<Vec<Artefact>> {
         let Frame { rgb, depth, opacity, .. } = frame;
         let mut artefacts = Vec::new();
-        for &output in &self.destination.outputs {
+        for &output in outputs {
             let tiler = &mut self.tiler;
             let (values, picture) = match output {
                 Output::Rgb => (rgb.clone(), None),
@@ -167,12 +204,12 @@ fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
 }
 
 /// Leaves out the device and its kernel, which move a result by rounding only.
-fn fingerprint(scene: &Scene, protocol: &Protocol) -> String {
+fn fingerprint(field: &Field, views: &[SceneView], protocol: &Protocol) -> String {
     let Protocol { sampling, precision, split, downscale, recipe, .. } = protocol;
     let mut hasher = blake3::Hasher::new();
-    hasher.update(scene.trained.field.digest.as_bytes());
+    hasher.update(field.digest.as_bytes());
     hasher.update(serde_json::json!([sampling, precision, split, downscale, recipe]).to_string().as_bytes());
-    for SceneView { name, target, .. } in &scene.views {
+    for SceneView { name, target, .. } in views {
         hasher.update(serde_json::json!([name, target.window, target.bounds]).to_string().as_bytes());
         hasher.update(bytemuck::bytes_of(&target.world_camera()));
     }

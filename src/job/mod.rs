@@ -3,24 +3,42 @@
 mod bench;
 mod compare;
 mod convert;
+mod demo;
 mod evaluate;
 mod scene;
+mod train;
 
 pub(crate) use bench::{Benchmark, bench, check_kernel};
 pub(crate) use compare::{Comparison, compare};
 pub(crate) use convert::convert;
+pub(crate) use demo::unpack_demo;
 pub(crate) use evaluate::evaluate;
 pub(crate) use scene::{Scene, Selection, Trained, ViewList};
+pub(crate) use train::{TrainOptions, train};
 
+use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::Scores;
 use crate::report::ViewReport;
+use crate::train::Tally;
 
 pub(crate) trait Observer: Sync {
     /// Start-up is over. `unit` names what is counted.
-    fn begin(&self, n_views: usize, n_units: u64, unit: &'static str);
-    fn advance(&self, n_units: usize);
+    fn begin(&self, _n_views: usize, _n_units: u64, _unit: &'static str) {}
+    fn advance(&self, _n_units: usize) {}
     /// The view's files are on disk.
-    fn view_done(&self, view: &ViewReport);
+    fn view_done(&self, _view: &ViewReport) {}
+    /// `progress` runs from 0 to 1, and a resumed run starts part of the way.
+    fn begin_training(&self, _progress: f64) {}
+    fn step_done(&self, _step: u32, _progress: f64, _recent: &Tally) {}
+    /// Asked between batches and between steps.
+    fn is_interrupted(&self) -> bool;
+}
+
+fn check_interrupt(observer: &dyn Observer) -> Result<()> {
+    if observer.is_interrupted() {
+        return Err(Error::new(ErrorKind::Interrupted, "the run was interrupted", "the finished views are on disk"));
+    }
+    Ok(())
 }
 
 fn warn_if_too_small(name: &str, scores: &Scores) {

@@ -1,5 +1,6 @@
 //! A model and a dataset brought together: whose settings win, and which views are meant.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::Path;
 use std::str::FromStr;
@@ -9,9 +10,9 @@ use std::time::Instant;
 use crate::camera::Window;
 use crate::dataset::{Dataset, Photo, Split, View};
 use crate::error::{Error, Result};
-use crate::field::Field;
+use crate::field::{Field, Recipe};
 use crate::import::{self, Checkpoint};
-use crate::model::Settings;
+use crate::model::{Method, Model, Settings, TrainedView};
 use crate::render::Target;
 use crate::{grid, raster};
 
@@ -48,6 +49,10 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
+    pub fn whole(split: Split, downscale: u32) -> Self {
+        Self { split, views: None, every: None, downscale, size: None, crop: None }
+    }
+
     fn views<'a>(&self, dataset: &'a Dataset) -> Result<Vec<&'a View>> {
         let all = dataset.split(self.split)?;
         let Some(ViewList(ranges)) = &self.views else {
@@ -91,7 +96,9 @@ impl Trained {
     /// Flags win. Then come the dataset's near and far, the checkpoint's settings, and what the kind of dataset implies.
     pub fn open(path: &Path, flags: &Settings, dataset: Option<&Dataset>) -> Result<Self> {
         let checkpoint = import::load(path)?;
-        let own = &checkpoint.model.settings;
+        let own = checkpoint.model.settings();
+        // A hash grid lives in the dataset's own world, and knows its bounds.
+        let dataset = dataset.filter(|_| matches!(checkpoint.model, Model::Mlp(_)));
         let forward_facing = dataset.and_then(|dataset| dataset.forward_facing);
         let ndc = flags.ndc.or(own.ndc).or(dataset.map(|_| forward_facing.is_some()));
         if ndc == Some(true) && dataset.is_some() && forward_facing.is_none() {
@@ -121,6 +128,29 @@ pub(crate) struct SceneView {
     pub target: Target,
     /// Else why there is none.
     pub photo: Result<Photo>,
+    pub trained_on: bool,
+}
+
+pub(super) fn scene_views(
+    dataset: &Dataset,
+    views: Vec<&View>,
+    recipe: &Recipe,
+    flags: &Settings,
+    selection: &Selection,
+) -> Result<Vec<SceneView>> {
+    let is_mlp = recipe.method != Method::HashGrid;
+    let prepare = |view: &View| {
+        let shot = view.shot(selection.downscale)?;
+        let mut target = Target::new(shot.camera, recipe, dataset.forward_facing.as_ref().filter(|_| is_mlp));
+        if let Some([near, far]) = shot.bounds.filter(|_| is_mlp && !recipe.ndc) {
+            target.bounds = [flags.near.unwrap_or(near as f32), flags.far.unwrap_or(far as f32)];
+        }
+        let target = recipe.check_bounds(target.bounds).and_then(|()| selection.frame(target));
+        let target = target.map_err(|error| error.at(format_args!("view {}", shot.name)))?;
+        let photo = shot.photo.ok_or_else(|| view.why_no_photo());
+        Ok(SceneView { name: shot.name, target, photo, trained_on: false })
+    };
+    views.into_iter().map(prepare).collect::<Result<_>>().map_err(|error| error.in_file(&dataset.path))
 }
 
 pub(crate) struct Scene {
@@ -138,20 +168,12 @@ impl Scene {
         let dataset = Dataset::open(data)?;
         dataset.notes.iter().for_each(|note| log::warn!("{}: {note}", data.display()));
         let trained = Trained::open(model, flags, Some(&dataset))?;
-        let recipe = &trained.field.recipe;
-
-        let prepare = |view: &View| {
-            let shot = view.shot(selection.downscale)?;
-            let mut target = Target::new(shot.camera, recipe, dataset.forward_facing.as_ref());
-            if let Some([near, far]) = shot.bounds.filter(|_| !recipe.ndc) {
-                target.bounds = [flags.near.unwrap_or(near as f32), flags.far.unwrap_or(far as f32)];
-            }
-            let target = recipe.check_bounds(target.bounds).and_then(|()| selection.frame(target));
-            let target = target.map_err(|error| error.at(format_args!("view {}", shot.name)))?;
-            Ok(SceneView { name: shot.name, target, photo: shot.photo.ok_or_else(|| view.why_no_photo()) })
-        };
-        let views = selection.views(&dataset)?.into_iter().map(prepare).collect::<Result<_>>();
-        let views = views.map_err(|error| error.in_file(data))?;
+        let mut views = scene_views(&dataset, selection.views(&dataset)?, &trained.field.recipe, flags, &selection)?;
+        let trained_views = trained.field.hash_model().into_iter().flat_map(|model| &model.provenance.views);
+        let poses: HashSet<&String> = trained_views.map(|view| &view.pose).collect();
+        for view in &mut views {
+            view.trained_on = poses.contains(&TrainedView::pose_of(&view.target.camera.world_from_camera));
+        }
         Ok(Self { trained, selection, views, skipped: Vec::new(), load_seconds: started.elapsed().as_secs_f64() })
     }
 
@@ -166,6 +188,10 @@ impl Scene {
         }
         if !self.skipped.is_empty() {
             log::warn!("not scored, for want of an image: {}", self.skipped.join(", "));
+        }
+        let seen: Vec<&str> = self.views.iter().filter(|view| view.trained_on).map(|view| view.name.as_str()).collect();
+        if !seen.is_empty() {
+            log::warn!("the model was trained on these views, so their scores flatter it: {}", seen.join(", "));
         }
         Ok(())
     }

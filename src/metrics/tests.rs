@@ -14,7 +14,7 @@ on_both_back_ends!(scores_are_the_references, the_tile_size_changes_no_bit, edge
 
 fn tiler(device: &Device, side: u32) -> Tiler {
     let sizing = Sizing { max_tile: Some(side), ..Sizing::default() };
-    Tiler::new(device, &Workspace::new(device, sizing, None, [512, 512]).unwrap()).unwrap()
+    Tiler::new(device, &Workspace::for_tiles(device, sizing, [512, 512]).unwrap()).unwrap()
 }
 
 fn noise(width: u32, height: u32, channels: usize, seed: u64) -> Raster {

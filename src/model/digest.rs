@@ -1,8 +1,8 @@
 //! A model's size and identity.
 
-use super::{Method, Model};
+use super::{Method, MlpModel};
 
-impl Model {
+impl MlpModel {
     /// Weights and biases of all networks.
     pub fn n_parameters(&self) -> usize {
         self.named_layers().map(|(_, layer)| layer.weights.len() + layer.bias.len()).sum()
@@ -12,10 +12,7 @@ impl Model {
     /// whichever format and machine the model was read from.
     pub fn digest(&self) -> blake3::Hash {
         let mut hasher = blake3::Hasher::new();
-        hasher.update(match self.method {
-            Method::Nerf => b"nerf",
-            Method::MipNerf => b"mip-nerf",
-        });
+        hasher.update(if self.method == Method::Nerf { b"nerf" } else { b"mip-nerf" });
         for (_, network) in self.named_networks() {
             for encoding in [network.position].iter().chain(&network.direction) {
                 let fields = [encoding.identity.into(), encoding.min_octave, encoding.n_octaves];
@@ -26,13 +23,9 @@ impl Model {
             let shape = [layer.n_hidden, layer.n_position, layer.n_direction, layer.n_outputs()];
             hasher.update(name.as_bytes());
             hasher.update(shape.map(|n| (n as u64).to_le_bytes()).as_flattened());
-            hasher.update(&little_endian(&layer.weights));
-            hasher.update(&little_endian(&layer.bias));
+            hasher.update(bytemuck::cast_slice(&layer.weights));
+            hasher.update(bytemuck::cast_slice(&layer.bias));
         }
         hasher.finalize()
     }
-}
-
-pub(super) fn little_endian(values: &[f32]) -> Vec<u8> {
-    values.iter().flat_map(|value| value.to_le_bytes()).collect()
 }

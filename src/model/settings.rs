@@ -10,6 +10,8 @@ pub(crate) enum Method {
     Nerf,
     /// Frustums around rays through pixel centres (Barron et al. 2021).
     MipNerf,
+    /// Even steps through occupancy cascades, along rays through pixel centres (Müller et al. 2022).
+    HashGrid,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -24,6 +26,7 @@ pub(crate) enum RayShape {
 pub(crate) enum Activation {
     Relu,
     Softplus,
+    Exp,
 }
 
 /// Settings as one source states them: a checkpoint, a scene file or flags. What none of them

@@ -1,6 +1,6 @@
 //! What the renderer may assume of any model.
 
-use super::{Dense, Encoding, Model, Network};
+use super::{Dense, Encoding, Method, MlpModel, Network};
 use crate::error::{Error, Result};
 
 /// Most outputs of one layer.
@@ -10,9 +10,12 @@ pub(crate) const MAX_DEPTH: usize = 32;
 /// Higher octaves would encode only the rounding of an f32 position.
 const MAX_OCTAVES: u32 = 24;
 
-impl Model {
+impl MlpModel {
     /// Checks that the layers fit together, lie within the limits and hold finite numbers.
     pub fn validate(&self) -> Result<()> {
+        if self.method == Method::HashGrid {
+            return Err(malformed("it is called a hash grid, but holds none"));
+        }
         for (level, network) in self.named_networks() {
             network.check_shapes().map_err(|error| error.at(format_args!("{level} network")))?;
             if (network.position, network.direction) != (self.coarse.position, self.coarse.direction) {

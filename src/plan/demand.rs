@@ -7,13 +7,14 @@ use serde::Serialize;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Use {
     Weights,
+    Optimiser,
     Grid,
     Scratch,
     Tiles,
     Staging,
 }
 
-/// One buffer, whose size grows with the number of items: rays, or a tile's pixels.
+/// One buffer, whose size grows with the number of items: rays, packets of rays, or a tile's pixels.
 #[derive(Clone, Debug)]
 pub(crate) struct Allocation {
     pub name: &'static str,

@@ -31,10 +31,21 @@ pub(crate) struct Request {
     /// Absent when images are only compared.
     pub rays: Option<Demand>,
     pub tiles: Demand,
+    pub training: Option<Training>,
     /// The greatest width and height of the frames.
     pub frame: [u32; 2],
     pub max_rays: Option<u32>,
     pub max_tile: Option<u32>,
+}
+
+/// A trainer that shares the budget with the rays and tiles of its validation.
+#[derive(Clone, Debug)]
+pub(crate) struct Training {
+    /// Its items are packets of rays.
+    pub demand: Demand,
+    /// Of a whole step.
+    pub max_packets: u32,
+    pub requested_packets: Option<u32>,
 }
 
 /// Something that bounds a batch or a tile.
@@ -78,6 +89,8 @@ pub(crate) struct PlannedBuffer {
 pub(crate) struct Plan {
     /// `n_rays_per_batch`.
     pub batch: Option<Choice>,
+    /// Packets in a training batch.
+    pub training: Option<Choice>,
     /// A tile's side, without its halo.
     pub tile: Choice,
     /// Pixels of the largest tile, with its halo.
@@ -88,20 +101,31 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub fn new(request: &Request) -> Result<Self> {
-        let Request { budget_bytes, rays, tiles, frame: [width, height], .. } = request;
+        let Request { budget_bytes, rays, tiles, training, frame: [width, height], .. } = request;
         let tile_pixels = |side: u64| -> u64 {
             [width, height].map(|&extent| side.min(extent.into()) + 2 * u64::from(MAX_HALO)).iter().product()
         };
         let ray_bytes = |n_rays: u32| rays.as_ref().map_or(0, |rays| rays.bytes(n_rays.into()));
         let least_tile_bytes = tiles.bytes(tile_pixels(1));
-        let least_bytes = ray_bytes(1) + least_tile_bytes;
+        let training_bytes = |n_packets: u32| training.as_ref().map_or(0, |it| it.demand.bytes(n_packets.into()));
+        let least_bytes = training_bytes(1) + ray_bytes(1) + least_tile_bytes;
         let spare = budget_bytes.checked_sub(least_bytes).ok_or_else(|| too_small(request, least_bytes))?;
+
+        // Training is where the time goes, so it chooses first, from three quarters of what is spare.
+        let choose_packets = |it: &Training| {
+            let bytes = training_bytes(1) + spare / 4 * 3;
+            choose(&it.demand, |n| n, bytes, &request.limits, it.max_packets.into(), it.requested_packets)
+        };
+        let packets = training.as_ref().map(choose_packets).transpose()?;
+        let n_packets = packets.as_ref().map_or(0, |packets| packets.size);
+        let budget_bytes = budget_bytes - training_bytes(n_packets);
+        let spare = budget_bytes - ray_bytes(1) - least_tile_bytes;
 
         let longest_side = u64::from(*width.max(height));
         let max_tile = request.max_tile.or(Some(DEFAULT_MAX_TILE));
         let choose_tile = |bytes: u64| choose(tiles, tile_pixels, bytes, &request.limits, longest_side, max_tile);
 
-        // Rays are where the time goes, so tiles are promised a quarter and get more only if it is left over.
+        // Of the rest, tiles are promised a quarter, and get more only if it is left over.
         let promised = tiles.bytes(tile_pixels(choose_tile(least_tile_bytes + spare / 4)?.size.into()));
         let n_pixels = u64::from(*width) * u64::from(*height);
         let choose_batch =
@@ -112,6 +136,7 @@ impl Plan {
 
         let tile_pixels = tile_pixels(tile.size.into());
         let demands = rays.iter().map(|rays| (rays, n_rays.into())).chain([(tiles, tile_pixels)]);
+        let demands = demands.chain(training.iter().map(|it| (&it.demand, n_packets.into())));
         let buffers = demands.flat_map(|(demand, n_items)| {
             demand.allocations.iter().map(move |a| PlannedBuffer {
                 name: a.name,
@@ -119,7 +144,7 @@ impl Plan {
                 bytes: a.bytes(n_items),
             })
         });
-        Ok(Self { batch, tile, tile_pixels, buffers: buffers.collect(), least_bytes })
+        Ok(Self { batch, training: packets, tile, tile_pixels, buffers: buffers.collect(), least_bytes })
     }
 
     pub fn n_rays_per_batch(&self) -> u32 {
@@ -174,7 +199,11 @@ fn choose(
 }
 
 fn too_small(request: &Request, least_bytes: u64) -> Error {
-    let work = if request.rays.is_some() { "the model and one ray" } else { "one tile" };
+    let work = match (&request.training, &request.rays) {
+        (Some(_), _) => "training this model",
+        (None, Some(_)) => "the model and one ray",
+        (None, None) => "one tile",
+    };
     let cause = format!("the memory budget is too small for {work}: the least that would do is {least_bytes} bytes");
     Error::new(ErrorKind::Budget, cause, format!("pass --memory {}KiB or more", least_bytes.div_ceil(1024)))
 }

@@ -43,6 +43,7 @@ fn request() -> impl Strategy<Value = Request> {
             limits,
             rays: Some(rays),
             tiles,
+            training: None,
             frame,
             max_rays,
             max_tile,
@@ -112,8 +113,16 @@ fn the_last_workgroup_that_the_adapter_allows_is_used_and_no_more() {
             max_flops_per_submission: 1 << 60,
         };
         let (rays, tiles) = (Some(demand.clone()), demand.clone());
-        let request =
-            Request { budget_bytes: 1 << 40, limits, rays, tiles, frame: [4096; 2], max_rays: None, max_tile: None };
+        let request = Request {
+            budget_bytes: 1 << 40,
+            limits,
+            rays,
+            tiles,
+            training: None,
+            frame: [4096; 2],
+            max_rays: None,
+            max_tile: None,
+        };
         let batch = Plan::new(&request).unwrap().batch.unwrap();
         assert_eq!((u64::from(batch.size), batch.limited_by), (64 * max_workgroups, Limit::Dispatch));
     }

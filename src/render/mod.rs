@@ -25,6 +25,7 @@ use crate::device::Device;
 use crate::error::Result;
 use crate::field::Field;
 use crate::grid::Grid;
+use crate::model::Method;
 use crate::plan::batches;
 
 /// A ray ends once this little light gets through; the rest goes to its last sample.
@@ -42,14 +43,18 @@ pub(crate) enum Sampling {
 }
 
 impl Sampling {
-    fn skipping(self, [near, far]: [f32; 2]) -> Skipping {
+    fn skipping(self, method: Method, [near, far]: [f32; 2]) -> Skipping {
         match self {
             Self::Exact => Skipping::NONE,
             Self::Fast => Skipping {
                 use_grid: 1,
                 min_transmittance: MIN_TRANSMITTANCE,
                 min_weight: MIN_WEIGHT,
-                merge_span: MERGED_SHARE * (far - near),
+                merge_span: if method == Method::HashGrid {
+                    Skipping::NONE.merge_span
+                } else {
+                    MERGED_SHARE * (far - near)
+                },
             },
         }
     }
@@ -78,7 +83,7 @@ pub(crate) struct Renderer {
     pub workspace: Workspace,
     pub startup: Startup,
     pub tracer: Box<dyn Tracer>,
-    /// For fast sampling.
+    /// For fast sampling of a model that has no cascades.
     pub grid: Option<Grid>,
 }
 
@@ -95,7 +100,7 @@ impl Renderer {
         let (kernel, workspace, mut tracer) = setup::first_that_passes(device, field, options, frame)?;
         let mut startup = Startup { compile_seconds: started.elapsed().as_secs_f64(), ..Startup::default() };
         let mut grid = None;
-        if options.sampling == Sampling::Fast {
+        if options.sampling == Sampling::Fast && field.hash_model().is_none() {
             let started = Instant::now();
             let (found, source) =
                 occupancy::obtain(device, (kernel, &mut *tracer), field, stored_grid, options.use_cache)?;
@@ -105,8 +110,14 @@ impl Renderer {
         Ok(Self { field: field.clone(), kernel, sampling: options.sampling, workspace, startup, tracer, grid })
     }
 
-    /// Tells `progress` how many pixels each batch finished.
-    pub fn render(&mut self, target: &Target, progress: &dyn Fn(usize)) -> Result<Frame> {
+    /// Takes another hash grid of the same shape and recipe. Allocates nothing on the device.
+    pub fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
+        self.field = field.clone();
+        self.tracer.reload(field)
+    }
+
+    /// Tells `progress` how many pixels each batch finished. An error from it ends the view.
+    pub fn render(&mut self, target: &Target, progress: &dyn Fn(usize) -> Result<()>) -> Result<Frame> {
         let audit = self.audit(target)?;
         self.render_audited(target, audit, progress)
     }
@@ -117,15 +128,19 @@ impl Renderer {
     }
 
     /// Fast if `audit` passed, else exact.
-    pub fn render_audited(&mut self, target: &Target, audit: Option<Audit>, progress: &dyn Fn(usize)) -> Result<Frame> {
+    pub fn render_audited(
+        &mut self,
+        target: &Target,
+        audit: Option<Audit>,
+        progress: &dyn Fn(usize) -> Result<()>,
+    ) -> Result<Frame> {
         let sampling = if audit.is_some_and(|audit| audit.passes()) { Sampling::Fast } else { Sampling::Exact };
         let mut frame = Frame::new(target, sampling, audit);
         let field = self.field.clone();
         let batches = batches(target.window, self.workspace.plan.n_rays_per_batch());
         self.trace(target, sampling, batches, &mut |pixels, sums| {
             pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, &field.recipe, pixel, sum))?;
-            progress(pixels.len());
-            Ok(())
+            progress(pixels.len())
         })?;
         Ok(frame)
     }
@@ -138,7 +153,7 @@ impl Renderer {
         mut batches: impl Iterator<Item = Vec<[u32; 2]>>,
         sink: &mut impl FnMut(&[[u32; 2]], &[RaySum]) -> Result<()>,
     ) -> Result<()> {
-        let view = target.view_params(&self.field.recipe, sampling.skipping(target.bounds));
+        let view = target.view_params(&self.field.recipe, sampling.skipping(self.field.recipe.method, target.bounds));
         let mut running = VecDeque::new();
         loop {
             for pixels in batches.by_ref().take(2 - running.len()) {

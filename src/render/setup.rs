@@ -7,7 +7,7 @@ use crate::backend::{Kernel, Tracer, check_known_answers};
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
 use crate::field::Field;
-use crate::plan::{Budget, Demand, Ledger, Memory, Plan, Request};
+use crate::plan::{Budget, Demand, Ledger, Memory, Plan, Request, Training};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Precision {
@@ -32,6 +32,8 @@ pub(crate) struct RenderOptions {
     pub disabled: Vec<Kernel>,
     pub sizing: Sizing,
     pub use_cache: bool,
+    /// What else the budget must hold.
+    pub training: Option<Training>,
 }
 
 impl RenderOptions {
@@ -43,13 +45,18 @@ impl RenderOptions {
             disabled: Vec::new(),
             sizing: Sizing::default(),
             use_cache: false,
+            training: None,
         }
     }
 
     /// The plan of the kernel that is tried first. Allocates nothing.
     pub fn plan(&self, device: &Device, field: &Field, frame: [u32; 2]) -> Result<(Kernel, Workspace)> {
         let (kernel, demand) = self.candidates(device, field)?.remove(0);
-        Ok((kernel, Workspace::new(device, self.sizing, Some(demand), frame)?))
+        Ok((kernel, self.workspace(device, demand, frame)?))
+    }
+
+    fn workspace(&self, device: &Device, rays: Demand, frame: [u32; 2]) -> Result<Workspace> {
+        Workspace::new(device, self.sizing, Some(rays), self.training.clone(), frame)
     }
 
     /// The kernels to try, in order, each with what it needs. Never empty.
@@ -89,11 +96,30 @@ pub(crate) struct Workspace {
 }
 
 impl Workspace {
-    pub fn new(device: &Device, sizing: Sizing, rays: Option<Demand>, frame: [u32; 2]) -> Result<Self> {
+    pub fn for_tiles(device: &Device, sizing: Sizing, frame: [u32; 2]) -> Result<Self> {
+        Self::new(device, sizing, None, None, frame)
+    }
+
+    fn new(
+        device: &Device,
+        sizing: Sizing,
+        rays: Option<Demand>,
+        training: Option<Training>,
+        frame: [u32; 2],
+    ) -> Result<Self> {
         let Sizing { memory, max_rays, max_tile } = sizing;
         let budget = Budget::new(memory, device.free_bytes())?;
         let (limits, tiles) = (device.limits(), device.tile_demand());
-        let plan = Plan::new(&Request { budget_bytes: budget.bytes, limits, rays, tiles, frame, max_rays, max_tile })?;
+        let plan = Plan::new(&Request {
+            budget_bytes: budget.bytes,
+            limits,
+            rays,
+            tiles,
+            training,
+            frame,
+            max_rays,
+            max_tile,
+        })?;
         Ok(Self { ledger: Ledger::new(budget.bytes), budget, plan })
     }
 }
@@ -106,7 +132,7 @@ pub(super) fn first_that_passes(
     frame: [u32; 2],
 ) -> Result<(Kernel, Workspace, Box<dyn Tracer>)> {
     let attempt = |(kernel, demand): (Kernel, Demand)| {
-        let workspace = Workspace::new(device, options.sizing, Some(demand), frame)?;
+        let workspace = options.workspace(device, demand, frame)?;
         let with_grid = options.sampling == Sampling::Fast;
         let mut tracer =
             device.tracer(field, kernel, with_grid, workspace.plan.n_rays_per_batch(), &workspace.ledger)?;

@@ -1,5 +1,6 @@
 //! What a run leaves behind: `report.json`, pictures and values.
 
+mod curves;
 mod outputs;
 
 use std::io::Write;
@@ -7,10 +8,12 @@ use std::path::Path;
 
 use serde::Serialize;
 
+pub(crate) use curves::History;
 pub(crate) use outputs::{Artefact, Destination, Output};
 
 use crate::atomic_file;
 use crate::backend::Kernel;
+use crate::backend::training::Shape;
 use crate::camera::Window;
 use crate::dataset::Split;
 use crate::device::DeviceInfo;
@@ -19,14 +22,15 @@ use crate::field::Recipe;
 use crate::metrics::{Decibels, Scores};
 use crate::plan::Limit;
 use crate::render::{Audit, Sampling, Startup, Workspace};
+use crate::train::Hyperparameters;
 
 /// Fields may be added within a format; none is removed or changes its meaning.
 const FORMAT: u32 = 1;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Report {
-    format: u32,
-    version: &'static str,
+    pub format: u32,
+    pub version: &'static str,
     pub views: Vec<ViewReport>,
     /// Of the views' scores; `None` when nothing was scored.
     pub mean: Option<Scores>,
@@ -36,6 +40,25 @@ pub(crate) struct Report {
     pub device: DeviceInfo,
     #[serde(flatten)]
     pub rendering: Option<Rendering>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub training: Option<TrainingReport>,
+}
+
+/// What only `train` reports. The rest of its report is of the last validation.
+#[derive(Debug, Serialize)]
+pub(crate) struct TrainingReport {
+    pub steps: u32,
+    /// With the validations but the last.
+    pub seconds: f64,
+    pub samples_per_second: f64,
+    #[serde(flatten)]
+    pub hyperparameters: Hyperparameters,
+    pub n_parameters: usize,
+    #[serde(flatten)]
+    pub shape: Shape,
+    pub n_rays_per_batch: u32,
+    /// Those trained on.
+    pub views: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -56,6 +79,8 @@ pub(crate) struct Sampled {
     pub sampling: Sampling,
     pub audit: Option<Audit>,
     pub evaluations_per_ray: f64,
+    /// Whether the model's file lists this view among those that it was trained on.
+    pub trained_on: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -121,6 +146,7 @@ impl Report {
             memory,
             device,
             rendering: None,
+            training: None,
         }
     }
 

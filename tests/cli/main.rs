@@ -5,3 +5,6 @@ mod conformance;
 mod memory;
 mod refusals;
 mod support;
+#[path = "../../examples/bricks/tracer/mod.rs"]
+mod tracer;
+mod training;

@@ -8,10 +8,15 @@ mod variants;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Checkpoint, load};
 use crate::error::Result;
 use crate::model::format::{self, Extras};
-use crate::model::{Activation, RayShape, Settings};
+use crate::model::{Activation, MlpModel, Model, RayShape, Settings};
+
+type Checkpoint = super::Checkpoint<MlpModel>;
+
+fn load(path: &Path) -> Result<Checkpoint> {
+    Ok(super::load(path)?.map(Model::into_mlp))
+}
 
 fn tiny(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/tiny/models").join(name)
@@ -87,7 +92,7 @@ fn every_format_survives_conversion() {
     let extras = Extras::from([("occupancy".into(), vec![1, 2, 3])]);
     for name in ["nerf-tf", "mip-flax-llff", "mip-flax-relu", "mip-pytorch"] {
         let model = load(&tiny(name)).unwrap().model;
-        format::save(&folder.path().join("model.safetensors"), &model, &extras).unwrap();
+        format::save(&folder.path().join("model.safetensors"), &model.clone().into(), &extras).unwrap();
         let converted = load(folder.path()).unwrap();
         assert_eq!((converted.format, &converted.extras), ("raybatch", &extras));
         assert!(converted.model == model, "{name}");

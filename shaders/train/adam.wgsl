@@ -1,0 +1,34 @@
+// Adam where a gradient is not zero, and the average of the parameters. A thread owns four parameters.
+
+{% include "train/layout.wgsl" %}
+
+@group(0) @binding(0) var<uniform> params: StepParams;
+@group(0) @binding(1) var<storage, read_write> parameters: array<vec4f>;
+@group(0) @binding(2) var<storage, read_write> gradients: array<vec4i>;
+@group(0) @binding(3) var<storage, read_write> first_moment: array<vec4f>;
+@group(0) @binding(4) var<storage, read_write> second_moment: array<vec4f>;
+@group(0) @binding(5) var<storage, read_write> average: array<vec4f>;
+
+const BETAS = vec2f({{ constants.adam_betas | join(", ") }});
+
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) size: vec3u) {
+    let i = id.y * size.x * 64u + id.x;
+    if i >= {{ n_parameters // 4 }}u {
+        return;
+    }
+    let has_gradient = gradients[i] != vec4i();
+    if any(has_gradient) {
+        let rate = select(params.table_rate, params.weight_rate, i < {{ table_at }}u);
+        let gradient = vec4f(gradients[i]) * params.per_ray;
+        let m = BETAS.x * first_moment[i] + (1.0 - BETAS.x) * gradient;
+        let v = BETAS.y * second_moment[i] + (1.0 - BETAS.y) * gradient * gradient;
+        parameters[i] -= select(vec4f(), rate * m / (sqrt(v) + {{ constants.adam_epsilon }}), has_gradient);
+        first_moment[i] = select(first_moment[i], m, has_gradient);
+        second_moment[i] = select(second_moment[i], v, has_gradient);
+        gradients[i] = vec4i();
+    }
+    if params.average_rate > 0.0 {
+        average[i] += params.average_rate * (parameters[i] - average[i]);
+    }
+}

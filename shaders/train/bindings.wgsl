@@ -1,0 +1,39 @@
+// What every stage of a training batch binds. A queued sample owns the row of `activations` at its
+// slot: each layer's input in turn and the last one's output, then their gradients in the same order.
+
+{% include "train/layout.wgsl" %}
+{% include "common/float.wgsl" %}
+
+@group(0) @binding(0) var<uniform> params: StepParams;
+@group(0) @binding(1) var<storage> rays: array<TrainRay>;
+@group(0) @binding(2) var<storage, read_write> states: array<RayState>;
+@group(0) @binding(3) var<storage, read_write> counts: Counts;
+@group(0) @binding(4) var<storage, read_write> points: array<TrainPoint>;
+@group(0) @binding(5) var<storage, read_write> activations: array<vec4f>;
+@group(0) @binding(6) var<storage> parameters: array<vec4f>;
+@group(0) @binding(7) var<storage, read_write> gradients: array<atomic<i32>>;
+@group(0) @binding(8) var<storage> occupancy: array<u32>;
+
+const GRADIENTS_AT = {{ row_vectors // 2 }}u;
+
+var<private> row_start: u32;
+
+fn select_row(slot: u32) {
+    row_start = slot * {{ row_vectors }}u;
+}
+
+fn load(at: u32) -> vec4f {
+    return activations[row_start + at];
+}
+
+fn store(at: u32, value: vec4f) {
+    activations[row_start + at] = value;
+}
+
+// `index` counts vectors of parameters, and `scaled` is in units of fixed point.
+fn add_gradient(index: u32, scaled: vec4f) {
+    let fixed = vec4i(round(scaled));
+    {% for i in range(4) %}
+    atomicAdd(&gradients[4u * index + {{ i }}u], fixed[{{ i }}]);
+    {% endfor %}
+}

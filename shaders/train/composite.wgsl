@@ -1,0 +1,52 @@
+// Adds each ray's new samples, front to back. A ray goes its way twice: the first pass gives its colour,
+// and the second, knowing that, each sample's gradient. So nothing is kept for more than a round.
+// A thread owns a ray. Twin of src/cpu/train/loss.rs, which explains the formula.
+
+{% include "train/bindings.wgsl" %}
+{% include "train/network.wgsl" %}
+
+const RGB_PADDING = {{ constants.rgb_padding }};
+const GAIN = 1.0 + 2.0 * RGB_PADDING;
+
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    if id.x >= params.n_rays || states[id.x].n_entries == 0u {
+        return;
+    }
+    var ray = states[id.x];
+    let background = rays[id.x].background;
+    for (var i = 0u; i < ray.n_entries && 1.0 - ray.opacity >= {{ constants.min_transmittance }}; i++) {
+        let slot = ray.first_entry + i;
+        let point = points[slot];
+        select_row(slot);
+        let raw = vec4f(load(LAYER4.output).rgb, load(LAYER1.output).x);
+        ray.result.overflowed |= u32(!is_finite(dot(raw, vec4f(1.0))));
+        let optical_depth = density(raw.a) * point.delta;
+        if optical_depth < params.min_optical_depth {
+            continue;
+        }
+        let weight = (1.0 - ray.opacity) * (1.0 - survival_through(optical_depth));
+        let sigmoid = 1.0 / (1.0 + exp(min(-raw.rgb, vec3f(80.0))));
+        let colour = GAIN * sigmoid - RGB_PADDING - background;
+        let contracted = point.distance / (point.distance + params.focus);
+
+        {% if is_second_pass %}
+        let spread = contracted * (2.0 * ray.opacity - ray.total_opacity) - (2.0 * ray.depth - ray.total_depth);
+        let value = dot(ray.gradient, colour) + 2.0 * params.distortion * spread;
+        ray.remaining -= weight * value;
+        let nearness = min(point.distance / params.focus, 1.0);
+        let damping = nearness * nearness;
+        let by_optical_depth = (1.0 - (ray.opacity + weight)) * value - ray.remaining;
+        points[slot].density_gradient = damping * min(optical_depth, {{ constants.max_optical_depth }}) * by_optical_depth;
+        points[slot].is_kept = 1u;
+        store(GRADIENTS_AT + LAYER4.output, vec4f(damping * weight * GAIN * ray.gradient * sigmoid * (1.0 - sigmoid), 0.0));
+        {% else %}
+        ray.rgb += weight * colour;
+        ray.distortion += 2.0 * weight * (contracted * ray.opacity - ray.depth);
+        ray.result.n_samples++;
+        {% endif %}
+        ray.opacity += weight;
+        ray.depth += weight * contracted;
+    }
+    states[id.x] = ray;
+}

@@ -1,0 +1,58 @@
+// Data in the trainer's buffers. The Rust structs of the same names are the twins, and describe the fields.
+
+{% include "common/layout.wgsl" %}
+
+struct TrainRay {
+    span: Span,
+    truth: vec3f,
+    padding: u32,
+    background: vec3f,
+    spare: u32,
+}
+
+struct StepParams {
+    step: f32,
+    min_optical_depth: f32,
+    focus: f32,
+    distortion: f32,
+    weight_rate: f32,
+    table_rate: f32,
+    per_ray: f32,
+    average_rate: f32,
+    grid_round: u32,
+    grid_decay: f32,
+    cascade: u32,
+    n_rays: u32,
+}
+
+struct RayLoss {
+    loss: f32,
+    squared_error: f32,
+    n_samples: u32,
+    overflowed: u32,
+}
+
+struct RayState {
+    result: RayLoss,
+    rgb: vec3f,
+    opacity: f32,
+    gradient: vec3f,
+    remaining: f32,
+    depth: f32,
+    distortion: f32,
+    total_opacity: f32,
+    total_depth: f32,
+    cursor: u32,
+    n_marched: u32,
+    first_entry: u32,
+    n_entries: u32,
+}
+
+struct TrainPoint {
+    position: vec3f,
+    distance: f32,
+    delta: f32,
+    ray: u32,
+    is_kept: u32,
+    density_gradient: f32,
+}

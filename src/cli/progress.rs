@@ -1,0 +1,128 @@
+//! Progress on stderr, as a bar on a terminal and as lines in a log; and Ctrl-C.
+
+use std::io::{self, IsTerminal};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanCount, HumanDuration, ProgressDrawTarget, ProgressState, ProgressStyle};
+
+use super::terminal::{BAR, say};
+use crate::job::Observer;
+use crate::report::ViewReport;
+use crate::train::Tally;
+
+/// How often a log is told of progress within a view.
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+/// The length of training's bar.
+const TRAINING_TICKS: f64 = 1e6;
+
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+pub(super) struct Progress(Mutex<Counts>);
+
+struct Counts {
+    /// What the bar counts, unless it is only a share of the run.
+    unit: Option<&'static str>,
+    /// Where the bar started.
+    first: u64,
+    n_views: usize,
+    n_done: usize,
+    last_line: Instant,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        Self(Mutex::new(Counts { unit: None, first: 0, n_views: 0, n_done: 0, last_line: Instant::now() }))
+    }
+
+    fn counts(&self) -> MutexGuard<'_, Counts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn show(&self, first: u64, length: u64, unit: Option<&'static str>, n_views: usize) {
+        *self.counts() = Counts { unit, first, n_views, n_done: 0, last_line: Instant::now() };
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}% {outlook}")
+            .unwrap_or(ProgressStyle::default_bar());
+        BAR.set_style(style.with_key("outlook", move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
+            _ = out.write_str(&outlook(state.pos().saturating_sub(first), length - first, state.elapsed(), unit));
+        }));
+        BAR.reset();
+        BAR.set_length(length);
+        if io::stderr().is_terminal() {
+            BAR.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        // Until now there was nothing to save, and Ctrl-C ended the program at once. A second one still does.
+        _ = ctrlc::set_handler(|| {
+            if IS_INTERRUPTED.swap(true, Ordering::Relaxed) {
+                std::process::exit(super::INTERRUPTED.into());
+            }
+        });
+    }
+
+    fn log_now_and_then(&self) {
+        let mut counts = self.counts();
+        if BAR.is_hidden() && counts.last_line.elapsed() > LOG_INTERVAL {
+            let (done, total) = (BAR.position(), BAR.length().unwrap_or(1));
+            let outlook = outlook(done - counts.first, total - counts.first, BAR.elapsed(), counts.unit);
+            say(&format!("{}, {}% done, {outlook}", BAR.message(), 100 * done / total));
+            counts.last_line = Instant::now();
+        }
+    }
+}
+
+/// The mean rate and the time that it leaves. Batches differ too much for a recent rate to be steady.
+fn outlook(done: u64, total: u64, elapsed: Duration, unit: Option<&str>) -> String {
+    if done == 0 {
+        return String::new();
+    }
+    let rate = done as f64 / elapsed.as_secs_f64().max(1e-6);
+    let left = Duration::from_secs_f64(total.saturating_sub(done) as f64 / rate);
+    let rate = unit.map(|unit| format!("{} {unit}/s, ", HumanCount(rate as u64))).unwrap_or_default();
+    format!("{rate}{:#} left", HumanDuration(left))
+}
+
+impl Observer for Progress {
+    fn begin(&self, n_views: usize, n_units: u64, unit: &'static str) {
+        self.show(0, n_units, Some(unit), n_views);
+        BAR.set_message(format!("0/{n_views} views"));
+    }
+
+    fn advance(&self, n_units: usize) {
+        BAR.inc(n_units as u64);
+        self.log_now_and_then();
+    }
+
+    fn begin_training(&self, progress: f64) {
+        self.show((progress * TRAINING_TICKS) as u64, TRAINING_TICKS as u64, None, 0);
+    }
+
+    fn step_done(&self, step: u32, progress: f64, recent: &Tally) {
+        BAR.set_position((progress * TRAINING_TICKS) as u64);
+        BAR.set_message(format!("step {step}, loss {:.2e}, {:.2} dB", recent.loss(), recent.psnr()));
+        self.log_now_and_then();
+    }
+
+    fn is_interrupted(&self) -> bool {
+        IS_INTERRUPTED.load(Ordering::Relaxed)
+    }
+
+    fn view_done(&self, view: &ViewReport) {
+        let mut counts = self.counts();
+        counts.n_done += 1;
+        let Counts { n_done, n_views, .. } = *counts;
+        BAR.set_message(format!("{n_done}/{n_views} views"));
+        if BAR.is_hidden() {
+            let psnr = view.scores.map(|scores| format!("{:.2} dB, ", scores.psnr)).unwrap_or_default();
+            let sampling = view.sampled.as_ref().map(|sampled| format!("{}, ", sampled.sampling)).unwrap_or_default();
+            say(&format!("[{n_done}/{n_views}] {}: {psnr}{sampling}{:.2} s", view.name, view.seconds));
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        BAR.finish_and_clear();
+        BAR.set_draw_target(ProgressDrawTarget::hidden());
+    }
+}

@@ -1,0 +1,112 @@
+//! The flags of `train`.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, value_parser};
+
+use super::args::{DeviceArgs, GateArgs, OutputArgs};
+use super::values;
+use crate::job::TrainOptions;
+use crate::render::{RenderOptions, Sampling, Sizing};
+use crate::report::Destination;
+use crate::train::{Goal, Hyperparameters};
+
+#[derive(Args)]
+pub(super) struct TrainArgs {
+    /// Holds flags as `key = value`; its paths are relative to it, and flags win
+    #[arg(value_name = "SCENE.toml")]
+    pub file: Option<PathBuf>,
+    /// A dataset's folder or its camera file
+    #[arg(long, value_name = "PATH")]
+    pub data: Option<PathBuf>,
+    /// Divide width, height and intrinsics by N
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    downscale: u32,
+    /// Stop after this many steps [default: 10000, unless --seconds is given]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000_000))]
+    steps: Option<u32>,
+    /// Stop after this long. The model then depends on the machine's speed
+    #[arg(long, value_name = "N", value_parser = values::positive)]
+    seconds: Option<f64>,
+    /// Of the first parameters and of the rays
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Go on from the checkpoint in --out, if there is one
+    #[arg(long, overrides_with = "overwrite")]
+    resume: bool,
+    /// Replace an earlier run in --out
+    #[arg(long, overrides_with = "resume")]
+    overwrite: bool,
+    #[command(flatten)]
+    recipe: RecipeArgs,
+    #[command(flatten)]
+    validation: ValidationArgs,
+    #[command(flatten)]
+    pub device: DeviceArgs,
+    /// Upper bound on n_rays_per_batch. Training takes rays 64 at a time
+    #[arg(long, value_name = "N", visible_aliases = ["n_rays_per_batch", "chunk"], help_heading = "Device")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    rays_per_batch: Option<u32>,
+    #[command(flatten)]
+    pub output: OutputArgs,
+    #[command(flatten)]
+    pub gates: GateArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Model and optimiser")]
+struct RecipeArgs {
+    /// A level has up to 2^N entries [default: 19, or less for few pixels or a small budget]
+    #[arg(long, value_name = "N", alias = "log2-hashmap-size", value_parser = value_parser!(u32).range(8..=22))]
+    table_size: Option<u32>,
+    /// The scene's side in innermost cubes [default: the dataset's; else 1 for a cut-out object, 16 for a capture]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=128))]
+    aabb_scale: Option<u32>,
+    /// Samples with gradients in one step
+    #[arg(long, value_name = "N", default_value_t = 1 << 16, value_parser = value_parser!(u32).range(256..=1 << 20))]
+    samples_per_step: u32,
+    /// Adam's, at its peak
+    #[arg(long, value_name = "X", default_value_t = 0.01, value_parser = values::positive)]
+    learning_rate: f64,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Validation")]
+struct ValidationArgs {
+    /// Validate and save every N steps, and at the end; 0 for only at the end
+    #[arg(long, value_name = "N", default_value_t = 2000, alias = "val-every")]
+    validate_every: u32,
+    /// How many views, spread over the val split, or else the test split
+    #[arg(long, value_name = "N", default_value_t = 4, alias = "val-views")]
+    validation_views: usize,
+    /// Behind render and photograph alike, and the model's default: white, black or R,G,B from 0 to 1
+    #[arg(long, value_name = "COLOUR", default_value = "white", value_parser = values::background)]
+    background: [f32; 3],
+}
+
+impl TrainArgs {
+    pub fn options(&self, data: &Path, destination: Destination) -> TrainOptions {
+        let Self { steps, seconds, seed, ref recipe, ref validation, .. } = *self;
+        let sizing = Sizing { max_rays: self.rays_per_batch, ..self.device.sizing() };
+        TrainOptions {
+            data: data.to_owned(),
+            downscale: self.downscale,
+            background: validation.background,
+            goal: (steps.is_some() || seconds.is_some()).then_some(Goal { steps, seconds }),
+            hyperparameters: Hyperparameters {
+                seed,
+                samples_per_step: recipe.samples_per_step,
+                learning_rate: recipe.learning_rate as f32,
+            },
+            log2_table_size: recipe.table_size,
+            aabb_scale: recipe.aabb_scale,
+            validate_every: validation.validate_every,
+            n_validation_views: validation.validation_views,
+            resume: self.resume,
+            overwrite: self.overwrite,
+            strict: self.gates.strict,
+            render: RenderOptions { sizing, ..RenderOptions::new(Sampling::Fast) },
+            destination,
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The hash encoding and the harmonics. `shaders/hash/` has the twins.
+//!
+//! The loops over a group's lanes are branch-free, so that the compiler vectorises them.
+
+use std::array::from_fn;
+
+use glam::Vec4;
+
+use super::simd::{ROUNDER, prefetch, round};
+use crate::model::{HashLevel, N_HARMONICS};
+
+/// Points whose corners are found together.
+pub(super) const GROUP: usize = 8;
+
+/// `[axis][lane]`, in the unit cube.
+pub(super) type Positions = [[f32; GROUP]; 3];
+
+#[inline(always)]
+pub(super) fn transpose(points: impl Iterator<Item = [f32; 3]>) -> Positions {
+    let mut positions = [[0.0; GROUP]; 3];
+    for (lane, point) in points.take(GROUP).enumerate() {
+        (0..3).for_each(|axis| positions[axis][lane] = point[axis]);
+    }
+    positions
+}
+
+#[inline(always)]
+pub(super) fn entries<'a, T>(level: &HashLevel, table: &'a [T]) -> &'a [T] {
+    &table[level.first_entry as usize..][..level.n_entries as usize]
+}
+
+/// The entries around each of a group's points at one level, and their trilinear weights: `[corner][lane]`.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Corners {
+    indices: [[u32; GROUP]; 8],
+    weights: [[f32; GROUP]; 8],
+}
+
+impl Corners {
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    pub fn new(level: &HashLevel, positions: &Positions) -> Self {
+        let (mut products, mut shares) = ([[[0u32; GROUP]; 2]; 3], [[[0.0; GROUP]; 2]; 3]);
+        for axis in 0..3 {
+            for lane in 0..GROUP {
+                let at = positions[axis][lane] * level.scale + 0.5;
+                let cell = at.floor();
+                products[axis][0][lane] = round(cell).wrapping_mul(level.multipliers[axis]);
+                products[axis][1][lane] = products[axis][0][lane].wrapping_add(level.multipliers[axis]);
+                (shares[axis][0][lane], shares[axis][1][lane]) = (1.0 - (at - cell), at - cell);
+            }
+        }
+        let mut corners = Self::default();
+        for corner in 0..8 {
+            let picked = [corner & 1, (corner >> 1) & 1, corner >> 2];
+            let (x, y, z) = (products[0][picked[0]], products[1][picked[1]], products[2][picked[2]]);
+            let (u, v, w) = (shares[0][picked[0]], shares[1][picked[1]], shares[2][picked[2]]);
+            // Only a position that is not finite can be past the last entry.
+            corners.indices[corner] = if level.is_hashed {
+                from_fn(|lane| (x[lane] ^ y[lane] ^ z[lane]) & (level.n_entries - 1))
+            } else {
+                from_fn(|lane| x[lane].wrapping_add(y[lane]).wrapping_add(z[lane]).min(level.n_entries - 1))
+            };
+            corners.weights[corner] = from_fn(|lane| u[lane] * (v[lane] * w[lane]));
+        }
+        corners
+    }
+
+    /// Neighbours in x mostly share a cache line, so only one of each pair is asked for.
+    #[inline(always)]
+    pub fn prefetch<T>(&self, entries: &[T], n_lanes: usize) {
+        for lane in 0..n_lanes.min(GROUP) {
+            (0..4).for_each(|pair| prefetch(entries, self.indices[2 * pair][lane] as usize));
+        }
+    }
+
+    #[inline(always)]
+    pub fn interpolate<const F: usize>(&self, entries: &[[f32; F]], lane: usize) -> [f32; F] {
+        let mut sum = [0.0; F];
+        for corner in 0..8 {
+            let (entry, weight) = (entries[self.indices[corner][lane] as usize], self.weights[corner][lane]);
+            (0..F).for_each(|feature| sum[feature] += weight * entry[feature]);
+        }
+        sum
+    }
+
+    /// The transpose of [`interpolate`](Self::interpolate), in fixed point.
+    #[inline(always)]
+    pub fn scatter(&self, entries: &mut [[u32; 4]], lane: usize, gradient: Vec4) {
+        for corner in 0..8 {
+            let entry = &mut entries[self.indices[corner][lane] as usize];
+            let rounded: [u32; 4] = bytemuck::cast((self.weights[corner][lane] * gradient + ROUNDER).to_array());
+            *entry = from_fn(|feature| entry[feature].wrapping_add(rounded[feature]).wrapping_sub(ROUNDER.to_bits()));
+        }
+    }
+}
+
+/// The real spherical harmonics of a unit vector, by degree and then order.
+#[inline(always)]
+pub(super) fn harmonics([x, y, z]: [f32; 3]) -> [f32; N_HARMONICS] {
+    let (xx, yy, zz) = (x * x, y * y, z * z);
+    [
+        0.282_094_8,
+        -0.488_602_5 * y,
+        0.488_602_5 * z,
+        -0.488_602_5 * x,
+        1.092_548_4 * x * y,
+        -1.092_548_4 * y * z,
+        0.315_391_57 * (3.0 * zz - 1.0),
+        -1.092_548_4 * x * z,
+        0.546_274_2 * (xx - yy),
+        0.590_043_6 * y * (yy - 3.0 * xx),
+        2.890_611_4 * x * y * z,
+        0.457_045_8 * y * (1.0 - 5.0 * zz),
+        0.373_176_33 * z * (5.0 * zz - 3.0),
+        0.457_045_8 * x * (1.0 - 5.0 * zz),
+        1.445_305_7 * z * (xx - yy),
+        0.590_043_6 * x * (3.0 * yy - xx),
+    ]
+}

@@ -1,0 +1,33 @@
+//! Sharing work among threads that each own their scratch.
+
+use std::sync::{Mutex, PoisonError};
+
+use rayon::prelude::*;
+
+/// Runs each job on whichever worker is free.
+pub(super) fn share<W: Send, J>(
+    workers: &mut [W],
+    jobs: impl Iterator<Item = J> + Send,
+    run: impl Fn(&mut W, J) + Sync,
+) {
+    let queue = Mutex::new(jobs);
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    workers.par_iter_mut().with_max_len(1).for_each(|worker| {
+        while let Some(job) = next() {
+            run(worker, job);
+        }
+    });
+}
+
+/// Maps `inputs` to outputs, a chunk to a job.
+pub(super) fn map<W: Send, I: Sync, O: Default + Clone + Send>(
+    workers: &mut [W],
+    inputs: &[I],
+    chunk: usize,
+    run: impl Fn(&mut W, &[I], &mut [O]) + Sync,
+) -> Vec<O> {
+    let mut outputs = vec![O::default(); inputs.len()];
+    let jobs = inputs.chunks(chunk).zip(outputs.chunks_mut(chunk));
+    share(workers, jobs, |worker, (inputs, outputs)| run(worker, inputs, outputs));
+    outputs
+}

@@ -1,0 +1,49 @@
+//! Adam and the average of the parameters. Twin of `shaders/train/adam.wgsl`.
+
+use pulp::{Simd, WithSimd};
+
+use crate::backend::training::{CONSTANTS, StepParams};
+
+/// A cache line. Most have no gradient in most steps, and their other arrays are then not touched.
+const LINE: usize = 16;
+
+/// The same stretch of each array, a whole number of lines long.
+pub(super) struct Adam<'a> {
+    pub params: &'a StepParams,
+    pub learning_rate: f32,
+    pub gradients: &'a mut [i32],
+    pub parameters: &'a mut [f32],
+    pub moments: [&'a mut [f32]; 2],
+    pub average: &'a mut [f32],
+}
+
+impl WithSimd for Adam<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        let Self { params, learning_rate, gradients, parameters, moments, average } = self;
+        let (StepParams { per_ray, average_rate, .. }, [beta1, beta2]) = (*params, CONSTANTS.adam_betas);
+        let [first, second] = moments.map(|moment| moment.as_chunks_mut::<LINE>().0);
+        let lines = gradients.as_chunks_mut::<LINE>().0.iter_mut().zip(parameters.as_chunks_mut::<LINE>().0);
+        for ((gradients, parameters), (first, second)) in lines.zip(first.iter_mut().zip(second)) {
+            if gradients.iter().fold(0, |any, gradient| any | gradient) == 0 {
+                continue;
+            }
+            let (fixed, mut new) = (std::mem::take(gradients), [*parameters, *first, *second]);
+            for lane in 0..LINE {
+                let gradient = fixed[lane] as f32 * per_ray;
+                let m = beta1 * new[1][lane] + (1.0 - beta1) * gradient;
+                let v = beta2 * new[2][lane] + (1.0 - beta2) * gradient * gradient;
+                let moved = new[0][lane] - learning_rate * m / (v.sqrt() + CONSTANTS.adam_epsilon);
+                for (array, value) in new.iter_mut().zip([moved, m, v]) {
+                    array[lane] = if fixed[lane] == 0 { array[lane] } else { value };
+                }
+            }
+            [*parameters, *first, *second] = new;
+        }
+        if average_rate > 0.0 {
+            average.iter_mut().zip(parameters).for_each(|(mean, value)| *mean += average_rate * (*value - *mean));
+        }
+    }
+}

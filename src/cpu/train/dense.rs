@@ -1,0 +1,129 @@
+//! Small dense products over rows of fixed width, blocked into registers.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use pulp::Simd;
+
+/// Every count of rows, here and in the weights, is a multiple of this.
+pub(super) const ROWS: usize = 8;
+
+/// What becomes of a product's sums.
+#[derive(Clone, Copy)]
+pub(super) enum Finish {
+    Store,
+    Relu,
+    /// Stores them where the output was positive, and zero elsewhere: back through a ReLU, in place.
+    Mask,
+    Add,
+}
+
+/// The left factor.
+trait Left: Copy {
+    /// The columns of `R` rows from `first`.
+    fn rows<const R: usize>(self, first: usize) -> impl Iterator<Item = [f32; R]>;
+}
+
+#[derive(Clone, Copy)]
+struct Plain<'a, const K: usize>(&'a [[f32; K]]);
+
+#[derive(Clone, Copy)]
+struct Transposed<'a, const M: usize>(&'a [[f32; M]]);
+
+impl<const K: usize> Left for Plain<'_, K> {
+    #[inline(always)]
+    fn rows<const R: usize>(self, first: usize) -> impl Iterator<Item = [f32; R]> {
+        let rows = &self.0[first..][..R];
+        (0..K).map(
+            #[inline(always)]
+            move |k| std::array::from_fn(|row| rows[row][k]),
+        )
+    }
+}
+
+impl<const M: usize> Left for Transposed<'_, M> {
+    #[inline(always)]
+    fn rows<const R: usize>(self, first: usize) -> impl Iterator<Item = [f32; R]> {
+        let block = (first / R).min(M / R - 1);
+        self.0.iter().map(
+            #[inline(always)]
+            move |column| column.as_chunks().0[block],
+        )
+    }
+}
+
+/// `inputs` times `weights`, into the first `N` columns of `outputs`. Inputs beyond the weights' rows are not read.
+#[inline(always)]
+pub(super) fn product<S: Simd, const K: usize, const N: usize, const OUT: usize>(
+    simd: S,
+    inputs: &[[f32; K]],
+    weights: &[[f32; N]],
+    finish: Finish,
+    outputs: &mut [[f32; OUT]],
+) {
+    blocked::<S, N, N, OUT>(simd, Plain(inputs), weights, finish, outputs);
+}
+
+/// Adds the gradient of a layer's weights: the transpose of `inputs` times the first `N` columns of `deltas`.
+#[inline(always)]
+pub(super) fn add_outer<S: Simd, const K: usize, const N: usize, const WIDE: usize>(
+    simd: S,
+    inputs: &[[f32; K]],
+    deltas: &[[f32; WIDE]],
+    gradients: &mut [[f32; N]],
+) {
+    blocked::<S, N, WIDE, N>(simd, Transposed(inputs), deltas, Finish::Add, &mut gradients[..K]);
+}
+
+/// Each sum runs in one order whatever the block, so all instruction sets with a fused multiply-add agree.
+#[inline(always)]
+fn blocked<S: Simd, const N: usize, const WIDE: usize, const OUT: usize>(
+    simd: S,
+    left: impl Left,
+    right: &[[f32; WIDE]],
+    finish: Finish,
+    outputs: &mut [[f32; OUT]],
+) {
+    match (S::F32_LANES, N) {
+        (16, 16) => run::<S, 8, 1, N, WIDE, OUT>(simd, left, right, finish, outputs),
+        (16, 32) => run::<S, 8, 2, N, WIDE, OUT>(simd, left, right, finish, outputs),
+        (16 | 4, _) => run::<S, 4, 4, N, WIDE, OUT>(simd, left, right, finish, outputs),
+        (8, _) => run::<S, 4, 2, N, WIDE, OUT>(simd, left, right, finish, outputs),
+        _ => run::<S, 2, 16, N, WIDE, OUT>(simd, left, right, finish, outputs),
+    }
+}
+
+/// A block is `R` rows by `V` vectors.
+#[inline(always)]
+fn run<S: Simd, const R: usize, const V: usize, const N: usize, const WIDE: usize, const OUT: usize>(
+    simd: S,
+    left: impl Left,
+    right: &[[f32; WIDE]],
+    finish: Finish,
+    outputs: &mut [[f32; OUT]],
+) {
+    let (zero, width) = (simd.splat_f32s(0.0), V * S::F32_LANES);
+    for (block, outputs) in outputs.as_chunks_mut::<R>().0.iter_mut().enumerate() {
+        for column in (0..N / width).map(|panel| panel * width) {
+            let mut sums = [[zero; V]; R];
+            for (factors, row) in left.rows::<R>(block * R).zip(right) {
+                let vectors: &[S::f32s] = cast_slice(&row[column..][..width]);
+                for (sums, factor) in sums.iter_mut().zip(factors) {
+                    for (sum, &vector) in sums.iter_mut().zip(vectors) {
+                        *sum = simd.mul_add_e_f32s(simd.splat_f32s(factor), vector, *sum);
+                    }
+                }
+            }
+            for (output, sums) in outputs.iter_mut().zip(sums) {
+                for (output, sum) in cast_slice_mut::<f32, S::f32s>(&mut output[column..][..width]).iter_mut().zip(sums)
+                {
+                    *output = match finish {
+                        Finish::Store => sum,
+                        // A select, because `max` would turn NaN into a number.
+                        Finish::Relu => simd.select_f32s(simd.less_than_f32s(sum, zero), zero, sum),
+                        Finish::Mask => simd.select_f32s(simd.less_than_f32s(zero, *output), sum, zero),
+                        Finish::Add => simd.add_f32s(*output, sum),
+                    };
+                }
+            }
+        }
+    }
+}

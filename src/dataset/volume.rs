@@ -1,0 +1,44 @@
+//! instant-ngp's statement of where a scene is.
+
+use glam::DVec3;
+use serde_json::Value;
+
+use super::json;
+
+/// Positions times `scale` plus `offset` lie in a unit cube, and the scene within `aabb_scale` such cubes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Volume {
+    pub aabb_scale: Option<f64>,
+    pub scale: Option<f64>,
+    pub offset: Option<DVec3>,
+}
+
+impl Volume {
+    /// Only training uses these keys, so a wrong one is noted and not refused.
+    pub(super) fn read(top: &Value, notes: &mut Vec<String>) -> Self {
+        let mut numbers = |key: &str, is_valid: fn(&[f64]) -> bool| {
+            let value = Some(&top[key]).filter(|value| !value.is_null())?;
+            let numbers = json::number(value).map(|number| vec![number]).or_else(|_| json::numbers(value));
+            let numbers = numbers.ok().filter(|numbers| is_valid(numbers));
+            notes.extend(numbers.is_none().then(|| format!("its {key} is out of range, and is not used")));
+            numbers
+        };
+        Self {
+            aabb_scale: numbers("aabb_scale", |it| matches!(it, [1.0..=1e6])).map(|it| it[0]),
+            scale: numbers("scale", |it| matches!(it, [1e-9..=1e9])).map(|it| it[0]),
+            offset: numbers("offset", |it| matches!(it.len(), 1 | 3))
+                .map(|it| DVec3::from_array([0, 1, 2].map(|i| it[i % it.len()]))),
+        }
+    }
+
+    /// Whether the file places the cube itself. `aabb_scale` alone is also written beside poses of any scale.
+    pub fn is_placed(&self) -> bool {
+        self.scale.is_some() || self.offset.is_some()
+    }
+
+    /// The cube's centre and half-side in the dataset's world; `None` if nothing is stated.
+    pub fn unit_cube(&self) -> Option<(DVec3, f64)> {
+        let scale = self.scale.unwrap_or(0.33);
+        (*self != Self::default()).then(|| ((0.5 - self.offset.unwrap_or(DVec3::splat(0.5))) / scale, 0.5 / scale))
+    }
+}

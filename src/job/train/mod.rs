@@ -1,0 +1,206 @@
+//! `train`: steps, validation and checkpoints, all inside one budget that is taken before step 0.
+
+mod start;
+mod views;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::evaluate::Evaluator;
+use super::scene::{SceneView, scene_views};
+use super::{Observer, Selection};
+use crate::backend::training::{PACKET_RAYS, Part};
+use crate::dataset::Dataset;
+use crate::device::Device;
+use crate::error::{Error, ErrorKind, Result};
+use crate::field::Field;
+use crate::model::format::{self, Extras};
+use crate::model::{HashModel, Model, Settings};
+use crate::render::{RenderOptions, Renderer};
+use crate::report::{Destination, History, Report, TrainingReport};
+use crate::train::{Checkpoint, Entry, Event, Goal, Hyperparameters, Session, Tally};
+
+const MODEL: &str = "model.safetensors";
+/// Not named like a model, so that `--model DIR` finds only the one.
+const CHECKPOINT: &str = "training.state";
+const STEPS_PER_ENTRY: u32 = 25;
+
+pub(crate) struct TrainOptions {
+    pub data: PathBuf,
+    pub downscale: u32,
+    /// Of validation, and the model's default.
+    pub background: [f32; 3],
+    /// `None` leaves it to a resumed run, or to the default.
+    pub goal: Option<Goal>,
+    pub hyperparameters: Hyperparameters,
+    pub log2_table_size: Option<u32>,
+    pub aabb_scale: Option<u32>,
+    pub validate_every: u32,
+    pub n_validation_views: usize,
+    pub resume: bool,
+    pub overwrite: bool,
+    pub strict: bool,
+    pub render: RenderOptions,
+    pub destination: Destination,
+}
+
+pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Observer) -> Result<Report> {
+    let started = Instant::now();
+    let checkpoint = start::earlier_run(options)?;
+    let dataset = Dataset::open(&options.data)?;
+    dataset.notes.iter().for_each(|note| log::warn!("{}: {note}", options.data.display()));
+    let views::Division { images, skipped, validation_split, validation } =
+        views::divide(&dataset, options.downscale, options.n_validation_views, options.strict)?;
+    let (mut state, digest) = (start::state(options, &dataset, &images)?, images.digest());
+    if let Some(checkpoint) = &checkpoint {
+        state = start::resumed(options, checkpoint, &state, &digest)?;
+        log::info!("resuming at step {}", state.step);
+    }
+
+    let selection = Selection::whole(validation_split, options.downscale);
+    let cameras = validation.iter().map(|view| Ok(view.shot(options.downscale)?.camera)).collect::<Result<Vec<_>>>()?;
+    let frame = cameras.iter().fold([1, 1], |[w, h], camera| [w.max(camera.width), h.max(camera.height)]);
+    let may_shrink = checkpoint.is_none() && options.log2_table_size.is_none();
+    let (field, render) = start::plan(options, device, &mut state, frame, may_shrink)?;
+    let views = scene_views(&dataset, validation, &field.recipe, &Settings::default(), &selection)?;
+    options.destination.prepare()?;
+    let load_seconds = started.elapsed().as_secs_f64();
+
+    let renderer = Renderer::new(device, &field, None, &render, frame)?;
+    drop(field);
+    let mut evaluator = Evaluator::new(device, renderer, &options.destination, true)?;
+    evaluator.renderer.startup.load_seconds = load_seconds;
+    let session = Session::new(device, &evaluator.renderer.workspace, images, state, checkpoint.as_ref())?;
+    let saved_step = checkpoint.as_ref().map(|checkpoint| checkpoint.state.step);
+    let history = History::start(&options.destination.folder, checkpoint.map(|it| it.history).unwrap_or_default())?;
+    let mut run = Run { options, observer, session, evaluator, selection, views, history, digest, saved_step };
+    let mut report = run.all().map_err(|error| run.wind_up(error))?;
+    report.skipped = skipped;
+    report.training = Some(run.summary());
+    report.write(&options.destination.folder).map(|()| report)
+}
+
+struct Run<'a> {
+    options: &'a TrainOptions,
+    observer: &'a dyn Observer,
+    session: Session,
+    evaluator: Evaluator,
+    selection: Selection,
+    views: Vec<SceneView>,
+    history: History,
+    /// Of the training images.
+    digest: String,
+    saved_step: Option<u32>,
+}
+
+impl Run<'_> {
+    /// Returns the last validation's report.
+    fn all(&mut self) -> Result<Report> {
+        let (options, observer) = (self.options, self.observer);
+        observer.begin_training(self.session.state.progress());
+        if self.saved_step.is_none() {
+            self.save(self.model()?)?;
+        }
+        let (started, seconds_before) = (Instant::now(), self.session.state.seconds);
+        let (mut recent, mut n_recent) = (Tally::default(), 0.0);
+        while self.session.state.progress() < 1.0 {
+            super::check_interrupt(observer)?;
+            recent.add(self.session.step()?);
+            n_recent += 1.0;
+            let state = &mut self.session.state;
+            state.seconds = seconds_before + started.elapsed().as_secs_f64();
+            let (step, progress) = (state.step, state.progress());
+            observer.step_done(step, progress, &recent);
+            if step.is_multiple_of(STEPS_PER_ENTRY) || progress >= 1.0 {
+                let [rays_per_step, samples_per_step] =
+                    [recent.n_rays, recent.n_samples].map(|sum| sum as f64 / n_recent);
+                self.log(Event::Training {
+                    loss: recent.loss(),
+                    psnr: recent.psnr(),
+                    rays_per_step,
+                    samples_per_step,
+                })?;
+                (recent, n_recent) = (Tally::default(), 0.0);
+            }
+            if step.is_multiple_of(options.validate_every) && progress < 1.0 {
+                let folder = options.destination.folder.join("validation").join(format!("{step:06}"));
+                self.validate(&Destination { folder, ..options.destination.clone() })?;
+            }
+        }
+        self.validate(&options.destination)
+    }
+
+    fn model(&self) -> Result<Arc<HashModel>> {
+        self.session.model(self.options.background).map(Arc::new)
+    }
+
+    /// A model is saved only once it has rendered, so the one on disk is always good.
+    fn validate(&mut self, destination: &Destination) -> Result<Report> {
+        let (model, step) = (self.model()?, self.session.state.step);
+        let rendered = Field::of_hash_grid(&model, &model.settings).and_then(|field| {
+            self.evaluator.renderer.reload(&Arc::new(field))?;
+            self.evaluator.run(&self.views, &self.selection, destination, &Quiet(self.observer))
+        });
+        let report = rendered.map_err(|error| error.at(format_args!("validation at step {step}")))?;
+        if let Some(mean) = report.mean {
+            let ssim = mean.ssim.map(|ssim| format!(", SSIM {ssim:.4}")).unwrap_or_default();
+            log::info!("step {step}: validation {:.2} dB{ssim}, {}", mean.psnr, self.evaluator.renderer.sampling);
+            self.log(Event::Validation {
+                psnr: mean.psnr.0.min(200.0),
+                ssim: mean.ssim,
+                peak_bytes: report.memory.peak_bytes,
+            })?;
+        }
+        self.save(model).map(|()| report)
+    }
+
+    fn save(&mut self, model: Arc<HashModel>) -> Result<()> {
+        let folder = &self.options.destination.folder;
+        // First, so that a model is never on disk without a state to resume from.
+        Checkpoint::write(&folder.join(CHECKPOINT), &self.session, &self.digest, &self.history.entries)?;
+        format::save(&folder.join(MODEL), &Model::HashGrid(model), &Extras::new())?;
+        self.saved_step = Some(self.session.state.step);
+        self.history.plot()
+    }
+
+    fn log(&mut self, event: Event) -> Result<()> {
+        let state = &self.session.state;
+        self.history.add(Entry { step: state.step, seconds: state.seconds, event })
+    }
+
+    /// Saves an interrupted run, and says what any run that ends early leaves behind.
+    fn wind_up(&mut self, mut error: Error) -> Error {
+        if error.kind() == ErrorKind::Interrupted {
+            let resume = Error::new(ErrorKind::Interrupted, "training was interrupted", "pass --resume to go on");
+            error = self.model().and_then(|model| self.save(model)).err().unwrap_or(resume);
+        }
+        if let Some(step) = self.saved_step {
+            log::info!("{} holds the model of step {step}", self.options.destination.folder.join(MODEL).display());
+        }
+        error
+    }
+
+    fn summary(&self) -> TrainingReport {
+        let (state, plan) = (&self.session.state, &self.evaluator.renderer.workspace.plan);
+        TrainingReport {
+            steps: state.step,
+            seconds: state.seconds,
+            samples_per_second: state.n_samples as f64 / state.seconds.max(1e-9),
+            hyperparameters: state.hyperparameters,
+            n_parameters: state.shape.n_words(Part::Parameters),
+            shape: state.shape.clone(),
+            n_rays_per_batch: plan.training.as_ref().map_or(0, |packets| packets.size * PACKET_RAYS as u32),
+            views: self.session.images.views().into_iter().map(|view| view.name).collect(),
+        }
+    }
+}
+
+/// Validation shows no progress of its own, but can be interrupted.
+struct Quiet<'a>(&'a dyn Observer);
+
+impl Observer for Quiet<'_> {
+    fn is_interrupted(&self) -> bool {
+        self.0.is_interrupted()
+    }
+}

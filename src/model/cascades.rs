@@ -1,0 +1,166 @@
+//! Occupancy cascades, and a ray's march through them. `shaders/hash/cascades.wgsl` is the twin.
+//!
+//! Lengths are in half-sides of the innermost cube, about its centre. Each cascade is twice as
+//! large as the one before, and so are its cells and steps. A cascade's bits are in blocks of 4^3
+//! cells, two words each, so that one test skips an empty block.
+
+use bytemuck::{Pod, Zeroable};
+use glam::{IVec3, UVec3, Vec3};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+const BLOCK_SIDE: u32 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Cascades {
+    /// These two place the innermost cube in the dataset's world.
+    pub centre: [f32; 3],
+    pub half_side: f32,
+    pub count: u32,
+    /// Along a side of each.
+    pub cells: u32,
+    /// Between samples in the innermost.
+    pub step: f32,
+}
+
+/// The part of a ray that lies in the outermost cube.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Span {
+    pub origin: [f32; 3],
+    /// The distance to the first sample.
+    pub start: f32,
+    /// Of unit length.
+    pub direction: [f32; 3],
+    pub end: f32,
+}
+
+/// A sample in an occupied cell.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Point {
+    /// In the hash grid's unit cube.
+    pub position: [f32; 3],
+    pub distance: f32,
+    pub delta: f32,
+}
+
+impl Cascades {
+    pub const MAX_COUNT: u32 = 8;
+    pub const CELLS_PER_BLOCK: usize = BLOCK_SIDE.pow(3) as usize;
+
+    /// Of all cascades.
+    pub fn n_cells(&self) -> usize {
+        (self.count * self.cells.pow(3)) as usize
+    }
+
+    /// The half-side of the outermost cube.
+    pub fn reach(&self) -> f32 {
+        (1 << (self.count - 1)) as f32
+    }
+
+    /// The cascade of the cell with this bit, and the point at `within` of that cell's side from its low corner.
+    #[inline(always)]
+    pub fn locate(&self, bit: u32, within: Vec3) -> (u32, Vec3) {
+        let unravel = |index: u32, side: u32| UVec3::new(index, index / side, index / (side * side)) % side;
+        let cell = unravel(bit / BLOCK_SIDE.pow(3), self.cells / BLOCK_SIDE) * BLOCK_SIDE + unravel(bit, BLOCK_SIDE);
+        let cascade = bit / self.cells.pow(3);
+        (cascade, ((cell.as_vec3() + within) * (2.0 / self.cells as f32) - 1.0) * (1 << cascade) as f32)
+    }
+
+    #[inline(always)]
+    pub fn to_unit_cube(self, point: Vec3) -> [f32; 3] {
+        (point * (0.5 / self.reach()) + 0.5).clamp(Vec3::ZERO, Vec3::ONE).into()
+    }
+
+    /// Clips the world's ray `origin + t * direction`. The first sample is `offset` past where it enters.
+    pub fn span(&self, origin: Vec3, direction: Vec3, [near, far]: [f32; 2], offset: f32) -> Span {
+        let per_t = direction.length() / self.half_side;
+        let (origin, direction) = ((origin - Vec3::from(self.centre)) / self.half_side, direction.normalize());
+        let (towards, slowness) = (-origin * direction.signum(), direction.abs().max(Vec3::splat(1e-9)).recip());
+        let start = ((towards - self.reach()) * slowness).max_element().max(near * per_t);
+        let end = ((towards + self.reach()) * slowness).min_element().min(far * per_t);
+        // Far from the cube, steps would vanish in rounding and the march would never end.
+        let end = if start < 1e5 { end } else { 0.0 };
+        Span { origin: origin.into(), start: start + offset, direction: direction.into(), end }
+    }
+
+    /// The next sample in an occupied cell. `cursor` counts `step`s from the span's start.
+    #[inline(always)]
+    pub fn march(&self, occupancy: &[u32], span: &Span, step: f32, cursor: &mut u32) -> Option<Point> {
+        let (origin, direction) = (Vec3::from(span.origin), Vec3::from(span.direction));
+        let (half_cells, blocks) = ((self.cells / 2) as f32, self.cells / BLOCK_SIDE);
+        let steps_per_cell = (direction.abs().max(Vec3::splat(1e-9)) * (half_cells * step)).recip();
+        let ravel = |at: UVec3, side: u32| (at.z * side + at.y) * side + at.x;
+        loop {
+            let distance = span.start + *cursor as f32 * step;
+            let point = (distance < span.end).then(|| origin + distance * direction)?;
+            let cascade = (point.abs().max_element().to_bits() >> 23).saturating_sub(126).min(self.count - 1);
+            let (size, shrink) = (1u32 << cascade, f32::from_bits((127 - cascade) << 23));
+            let at = (point * shrink + 1.0) * half_cells;
+            let cell = at.as_ivec3().clamp(IVec3::ZERO, IVec3::splat(self.cells as i32 - 1)).as_uvec3();
+            let block = (cascade * blocks.pow(3) + ravel(cell / BLOCK_SIDE, blocks)) as usize;
+            let bits = u64::from(occupancy[2 * block]) | u64::from(occupancy[2 * block + 1]) << 32;
+            // Samples keep to multiples of their cascade's step.
+            let after = |cursor: u32| (cursor | (size - 1)) + 1;
+            if (bits >> ravel(cell % BLOCK_SIDE, BLOCK_SIDE)) & 1 == 1 {
+                let before = std::mem::replace(cursor, after(*cursor));
+                return Some(Point {
+                    position: self.to_unit_cube(point),
+                    distance,
+                    delta: (*cursor - before) as f32 * step,
+                });
+            }
+            let side = if bits == 0 { BLOCK_SIDE } else { 1 };
+            let inside = at - (cell & !(side - 1)).as_ivec3().as_vec3();
+            let to_wall = Vec3::select(direction.cmpgt(Vec3::ZERO), side as f32 - inside, inside);
+            *cursor = after(*cursor + ((to_wall * steps_per_cell).min_element() * size as f32) as u32);
+        }
+    }
+
+    /// Must pass before any other method is called.
+    pub fn validate(&self) -> Result<()> {
+        let is_placed = Vec3::from(self.centre).is_finite() && (1e-9..=1e9).contains(&self.half_side);
+        let is_sized = (1..=Self::MAX_COUNT).contains(&self.count) && [16, 32, 64, 128].contains(&self.cells);
+        if is_placed && is_sized && (1.0 / 1024.0..=1.0).contains(&self.step) {
+            return Ok(());
+        }
+        Err(Error::input(format!("its cascades are out of range: {self:?}"), "check the cameras, and train again"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random::Random;
+
+    #[test]
+    fn marching_finds_the_samples_that_testing_every_step_finds() {
+        let cascades = Cascades { centre: [1.0, 0.0, -2.0], half_side: 0.5, count: 3, cells: 16, step: 0.03 };
+        let is_solid = |point: Vec3| (point.x * 3.0).sin() + (point.y * 2.0).cos() + (point.z * 2.5).sin() > 1.2;
+        let mut sparse = vec![0u32; cascades.n_cells() / 32];
+        for bit in 0..cascades.n_cells() as u32 {
+            sparse[bit as usize / 32] |= u32::from(is_solid(cascades.locate(bit, Vec3::splat(0.5)).1)) << (bit % 32);
+        }
+        let (full, mut random, mut n_found) = (vec![u32::MAX; sparse.len()], Random::new(1), 0);
+        for _ in 0..200 {
+            let [origin, direction] = [(); 2].map(|()| Vec3::from_slice(&random.signed(3)));
+            let span = cascades.span(origin + Vec3::from(cascades.centre), direction, [0.1, 1e9], 0.01);
+            let [mut every, found] = [&full, &sparse].map(|occupancy| {
+                let mut cursor = 0;
+                std::iter::from_fn(|| cascades.march(occupancy, &span, cascades.step, &mut cursor)).collect::<Vec<_>>()
+            });
+            let length: f32 = every.iter().map(|point| point.delta).sum();
+            assert!((length - (span.end - span.start).max(0.0)).abs() <= 4.0 * cascades.step);
+            every.retain(|sample| {
+                let point = 8.0 * Vec3::from(sample.position) - 4.0;
+                let cell = [1.0, 2.0, 4.0].into_iter().find(|&size| point.abs().max_element() < size).unwrap() / 8.0;
+                is_solid(((point / cell).floor() + 0.5) * cell)
+            });
+            assert!(every.iter().map(|point| point.distance).eq(found.iter().map(|point| point.distance)));
+            n_found += found.len();
+        }
+        assert!(n_found > 1000);
+    }
+}

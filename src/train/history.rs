@@ -1,0 +1,20 @@
+//! What a run logs as it goes.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub step: u32,
+    pub seconds: f64,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub(crate) enum Event {
+    /// Means over the steps since the last such entry.
+    Training { loss: f64, psnr: f64, rays_per_step: f64, samples_per_step: f64 },
+    /// Means over the validation views.
+    Validation { psnr: f64, ssim: Option<f64>, peak_bytes: u64 },
+}

@@ -1,0 +1,148 @@
+//! Fitting a hash grid to photographs, one step at a time, on either back end.
+
+mod checkpoint;
+mod history;
+mod images;
+mod parameters;
+mod schedule;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use checkpoint::Checkpoint;
+pub(crate) use history::{Entry, Event};
+pub(crate) use images::{TrainingImage, TrainingSet};
+pub(crate) use parameters::untrained_model;
+pub(crate) use schedule::{Goal, Hyperparameters};
+pub(crate) use shape::{MIN_LOG2_TABLE_SIZE, Stage};
+
+use crate::backend::training::{PACKET_RAYS, Part, Shape, Trainer};
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::model::{HashModel, Provenance};
+use crate::render::Workspace;
+
+/// All that a run carries from one step to the next, besides the trainer's arrays.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct State {
+    pub shape: Shape,
+    /// The cameras' usual distance from the scene, in the cascades' units.
+    pub focus: f32,
+    pub hyperparameters: Hyperparameters,
+    pub goal: Goal,
+    /// How many are done.
+    pub step: u32,
+    pub seconds: f64,
+    /// Of the next step.
+    pub n_rays: u32,
+    pub n_samples: u64,
+}
+
+impl State {
+    pub fn new(stage: &Stage, hyperparameters: Hyperparameters, goal: Goal) -> Self {
+        let (shape, focus) = (stage.shape.clone(), stage.focus);
+        Self { shape, focus, hyperparameters, goal, step: 0, seconds: 0.0, n_rays: PACKET_RAYS as u32, n_samples: 0 }
+    }
+
+    /// From 0 to 1.
+    pub fn progress(&self) -> f64 {
+        self.goal.progress(self.step, self.seconds)
+    }
+}
+
+/// Sums over the rays of one or more steps.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tally {
+    pub n_rays: u64,
+    pub n_samples: u64,
+    loss: f64,
+    squared_error: f64,
+}
+
+impl Tally {
+    pub fn add(&mut self, other: Self) {
+        self.n_rays += other.n_rays;
+        self.n_samples += other.n_samples;
+        self.loss += other.loss;
+        self.squared_error += other.squared_error;
+    }
+
+    /// Per ray and channel.
+    pub fn loss(&self) -> f64 {
+        self.loss / (3 * self.n_rays) as f64
+    }
+
+    /// At most 200, because JSON has no infinity.
+    pub fn psnr(&self) -> f64 {
+        (-10.0 * (self.squared_error / (3 * self.n_rays) as f64).log10()).min(200.0)
+    }
+}
+
+pub(crate) struct Session {
+    pub state: State,
+    pub images: TrainingSet,
+    trainer: Box<dyn Trainer>,
+    rays_per_batch: u32,
+}
+
+impl Session {
+    /// Takes the trainer's memory, and fills it from `checkpoint` or else for step 0.
+    pub fn new(
+        device: &Device,
+        workspace: &Workspace,
+        images: TrainingSet,
+        state: State,
+        checkpoint: Option<&Checkpoint>,
+    ) -> Result<Self> {
+        let n_packets = workspace.plan.training.as_ref().map_or(1, |packets| packets.size);
+        let mut trainer = device.trainer(&state.shape, n_packets, &workspace.ledger)?;
+        match checkpoint {
+            Some(checkpoint) => checkpoint.restore(&mut *trainer)?,
+            None => parameters::initialise(&mut *trainer, &state, &images)?,
+        }
+        Ok(Self { state, images, trainer, rays_per_batch: n_packets * PACKET_RAYS as u32 })
+    }
+
+    /// A loss or gradient that is not finite is an error, found before it can change a parameter.
+    pub fn step(&mut self) -> Result<Tally> {
+        let (params, state) = (schedule::step_params(&self.state), &mut self.state);
+        let mut tally = Tally::default();
+        for first in (0..state.n_rays).step_by(self.rays_per_batch as usize) {
+            let rays = self.images.draw(state, params.step, first..state.n_rays.min(first + self.rays_per_batch));
+            for ray in self.trainer.accumulate(&params, &rays)? {
+                if ray.overflowed != 0 || !ray.loss.is_finite() {
+                    return Err(diverged("the loss or a gradient is NaN or infinite")
+                        .at(format_args!("step {}", state.step + 1)));
+                }
+                let (loss, squared_error) = (ray.loss.into(), ray.squared_error.into());
+                tally.add(Tally { n_rays: 1, n_samples: ray.n_samples.into(), loss, squared_error });
+            }
+        }
+        self.trainer.optimise(&params)?;
+        state.step += 1;
+        if state.step.is_multiple_of(schedule::STEPS_PER_GRID_ROUND) {
+            self.trainer.update_grid(&params)?;
+        }
+        state.n_samples += tally.n_samples;
+        state.n_rays = schedule::next_rays(state, tally.n_samples);
+        Ok(tally)
+    }
+
+    /// The average of the recent parameters, rounded as its file will be.
+    pub fn model(&self, background: [f32; 3]) -> Result<HashModel> {
+        let (State { step, hyperparameters, .. }, trainer) = (&self.state, &self.trainer);
+        let (average, occupancy) = (trainer.read(Part::Average)?, trainer.read(Part::Occupancy)?.into_owned());
+        let provenance = Provenance { steps: *step, seed: hyperparameters.seed, views: self.images.views() };
+        let model = parameters::model(&self.state, bytemuck::cast_slice(&average), occupancy, background);
+        let model = HashModel { provenance, ..model };
+        model.validate().map_err(|_| diverged("a parameter has overflowed").at(format_args!("step {step}")))?;
+        Ok(model)
+    }
+}
+
+fn diverged(cause: &str) -> Error {
+    Error::input(format!("training diverged: {cause}"), "train again with a lower --learning-rate")
+}

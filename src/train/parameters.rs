@@ -1,0 +1,105 @@
+//! The trainer's arrays at step 0, and as a model.
+
+use bytemuck::cast_slice;
+use glam::{DVec2, Mat4, Vec2, Vec3, Vec3Swizzles};
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use half::vec::HalfFloatVecExt;
+use rayon::prelude::*;
+
+use super::shape::NEAR;
+use super::{State, TrainingSet};
+use crate::backend::training::{CONSTANTS, LAYERS, N_DENSITY_LAYERS, N_WEIGHTS, Part, Trainer, first_weight};
+use crate::camera::Camera;
+use crate::error::Result;
+use crate::model::{Activation, Cascades, HashModel, Provenance, Settings};
+use crate::random::Random;
+
+/// Large enough that the first gradients of the weights do not vanish in fixed point.
+const INITIAL_FEATURE: f32 = 0.01;
+
+pub(super) fn initialise(trainer: &mut dyn Trainer, state: &State, images: &TrainingSet) -> Result<()> {
+    let mut parameters = Random::new(state.hyperparameters.seed).signed(state.shape.n_words(Part::Parameters));
+    for (layer, [n_inputs, n_outputs]) in LAYERS.into_iter().enumerate() {
+        // Glorot's.
+        let gain = (6.0 / (n_inputs + n_outputs) as f32).sqrt();
+        parameters[first_weight(layer)..first_weight(layer + 1)].iter_mut().for_each(|weight| *weight *= gain);
+    }
+    parameters[N_WEIGHTS..].iter_mut().for_each(|feature| *feature *= INITIAL_FEATURE);
+    trainer.write(Part::Parameters, cast_slice(&parameters))?;
+    trainer.write(Part::Average, cast_slice(&parameters))?;
+
+    let blocks = blocks_in_use(&state.shape.cascades, images);
+    let cells: Vec<f32> =
+        blocks.iter().flat_map(|&used| [if used { 0.0 } else { -1.0 }; Cascades::CELLS_PER_BLOCK]).collect();
+    let words: Vec<u32> = blocks.iter().flat_map(|&used| [if used { u32::MAX } else { 0 }; 2]).collect();
+    trainer.write(Part::Cells, cast_slice(&cells))?;
+    trainer.write(Part::Occupancy, &words)
+}
+
+/// Not those that a smaller cascade covers, nor those that no camera sees: nothing would ever clear them.
+fn blocks_in_use(cascades: &Cascades, images: &TrainingSet) -> Vec<bool> {
+    let frusta: Vec<Frustum> = images.cameras().map(Frustum::of).collect();
+    let is_in_use = |block: usize| {
+        let (cascade, middle) = cascades.locate((block * Cascades::CELLS_PER_BLOCK) as u32, Vec3::splat(2.0));
+        let size = (1 << cascade) as f32;
+        let radius = 4.0 * 3f32.sqrt() * size / cascades.cells as f32 * cascades.half_side;
+        let in_world = Vec3::from(cascades.centre) + middle * cascades.half_side;
+        (cascade == 0 || middle.abs().max_element() > 0.5 * size)
+            && frusta.iter().any(|frustum| frustum.meets(in_world, radius))
+    };
+    (0..cascades.n_cells() / Cascades::CELLS_PER_BLOCK).into_par_iter().map(is_in_use).collect()
+}
+
+struct Frustum {
+    camera_from_world: Mat4,
+    /// Of the rays' directions at z = -1.
+    low: Vec2,
+    high: Vec2,
+}
+
+impl Frustum {
+    fn of(camera: &Camera) -> Self {
+        let size = DVec2::new(camera.width.into(), camera.height.into());
+        // Corners and the middles of edges, as a lens may bend either outwards.
+        let rim =
+            (0..9).map(|i| camera.direction(0.5 * size * DVec2::new((i % 3).into(), (i / 3).into())).xy().as_vec2());
+        let (low, high) = rim.fold((Vec2::MAX, Vec2::MIN), |(low, high), point| (low.min(point), high.max(point)));
+        Self { camera_from_world: camera.world_from_camera.inverse().as_mat4(), low, high }
+    }
+
+    fn meets(&self, centre: Vec3, radius: f32) -> bool {
+        let (point, radius) =
+            (self.camera_from_world.transform_point3(centre), radius * self.camera_from_world.z_axis.length());
+        let beyond = |slope: Vec2| (point.xy() + point.z * slope) / (1.0 + slope * slope).map(f32::sqrt);
+        point.z < radius && beyond(self.high).max_element() < radius && beyond(self.low).min_element() > -radius
+    }
+}
+
+pub(super) fn model(state: &State, parameters: &[f32], occupancy: Vec<u32>, background: [f32; 3]) -> HashModel {
+    let matrices = LAYERS.into_iter().enumerate().map(|(layer, [n_inputs, padded])| {
+        let n_outputs = if layer + 1 == LAYERS.len() { 3 } else { padded };
+        let rows = parameters[first_weight(layer)..first_weight(layer + 1)].chunks(padded);
+        ([n_inputs, n_outputs], rows.flat_map(|row| &row[..n_outputs]).copied().collect())
+    });
+    let [density, colour] = HashModel::networks(matrices, N_DENSITY_LAYERS);
+    let (grid, cascades) = (state.shape.grid.clone(), state.shape.cascades);
+    let settings = Settings {
+        near: Some(NEAR * state.focus * cascades.half_side),
+        density_activation: Some(Activation::Exp),
+        density_bias: Some(CONSTANTS.density_bias),
+        rgb_padding: Some(CONSTANTS.rgb_padding),
+        background: Some(background),
+        ..Settings::default()
+    };
+    let table = Vec::<f16>::from_f32_slice(&parameters[N_WEIGHTS..]).to_f32_vec();
+    HashModel { grid, table, density, colour, cascades, occupancy, settings, provenance: Provenance::default() }
+}
+
+/// An empty model of the run's shape, to plan and compile its validation for. Its weights are not
+/// zero, so that the known-answer check means something.
+pub(crate) fn untrained_model(state: &State, background: [f32; 3]) -> HashModel {
+    let mut parameters: Vec<f32> = Random::new(0).signed(N_WEIGHTS).iter().map(|weight| 0.25 * weight).collect();
+    parameters.resize(state.shape.n_words(Part::Parameters), 0.0);
+    model(state, &parameters, vec![0; state.shape.n_words(Part::Occupancy)], background)
+}

@@ -1,0 +1,101 @@
+//! What changes over a run: the learning rate, the size of a step, and the fineness of the march.
+
+use std::f64::consts::PI;
+
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use crate::backend::training::{CONSTANTS, PACKET_RAYS, StepParams};
+
+const MAX_RAYS_PER_STEP: u32 = 1 << 16;
+pub(super) const STEPS_PER_GRID_ROUND: u32 = 16;
+/// A blurred field is learnt best from many small steps with long strides. Steps grow and strides
+/// shrink for this many steps, or for this share of the run if that is less.
+const REFINEMENT: (f64, f64) = (12_000.0, 0.8);
+const FIRST_STRIDE: f64 = 4.0;
+const FIRST_SAMPLES: f64 = 1.0 / 8.0;
+const WARM_UP_STEPS: f64 = 8.0;
+/// The learning rate ends at this share of its peak.
+const FINAL_RATE: f64 = 0.02;
+/// An entry of the table has a gradient in few steps, and a weight in all.
+const TABLE_RATE: f64 = 5.0;
+/// Samples are dropped only once the field has had this many steps to take shape.
+const SHAPING_STEPS: f64 = 256.0;
+const MIN_OPTICAL_DEPTH: f64 = 2e-4;
+const DISTORTION: f32 = 0.02;
+/// Per step. Moving the average reads every parameter, so it is done for several steps at once.
+const AVERAGE_DECAY: f64 = 0.95;
+const STEPS_PER_AVERAGE: u32 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Hyperparameters {
+    pub seed: u64,
+    pub samples_per_step: u32,
+    pub learning_rate: f32,
+}
+
+/// When to stop: at whichever comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Goal {
+    pub steps: Option<u32>,
+    pub seconds: Option<f64>,
+}
+
+impl Goal {
+    pub const DEFAULT: Self = Self { steps: Some(10_000), seconds: None };
+
+    pub(super) fn progress(&self, step: u32, seconds: f64) -> f64 {
+        let by_steps = f64::from(step) / f64::from(self.steps.unwrap_or(u32::MAX));
+        self.seconds.map_or(by_steps, |limit| by_steps.max(seconds / limit)).min(1.0)
+    }
+}
+
+/// From 0 to 1.
+fn refinement(state: &State) -> f64 {
+    (f64::from(state.step) / REFINEMENT.0).max(state.progress() / REFINEMENT.1).min(1.0)
+}
+
+pub(super) fn step_params(state: &State) -> StepParams {
+    let count = f64::from(state.step + 1);
+    let [first, second] = CONSTANTS.adam_betas.map(|beta| 1.0 - f64::from(beta).powf(count));
+    let cosine = FINAL_RATE + (1.0 - FINAL_RATE) * 0.5 * (1.0 + (PI * state.progress().powi(2)).cos());
+    let rate = cosine * (count / WARM_UP_STEPS).min(1.0) * second.sqrt() / first;
+
+    let period = if count < 8.0 * f64::from(STEPS_PER_AVERAGE) { 1 } else { STEPS_PER_AVERAGE };
+    // Early on, the average reaches back over no more than a tenth of the run.
+    let decay = AVERAGE_DECAY.min(1.0 - 10.0 / (count + 9.0));
+    let average_rate = if (state.step + 1).is_multiple_of(period) { 1.0 - decay.powi(period as i32) } else { 0.0 };
+    let grid_round = state.step / STEPS_PER_GRID_ROUND;
+    StepParams {
+        step: state.shape.cascades.step * FIRST_STRIDE.powf(1.0 - refinement(state)) as f32,
+        min_optical_depth: (MIN_OPTICAL_DEPTH * (count / SHAPING_STEPS).min(1.0).powi(2)) as f32,
+        focus: state.focus,
+        distortion: DISTORTION,
+        weight_rate: state.hyperparameters.learning_rate * rate as f32,
+        table_rate: (TABLE_RATE * rate) as f32 * state.hyperparameters.learning_rate,
+        per_ray: (state.n_rays as f32).recip(),
+        average_rate: average_rate as f32,
+        grid_round,
+        // Cells forget fast while the field changes fast.
+        grid_decay: (1.0 - 8.0 / (16.0 + grid_round as f32)).min(0.95),
+        ..StepParams::default()
+    }
+}
+
+/// The rays that should give the wanted samples, if the last step's gave `n_samples`.
+pub(super) fn next_rays(state: &State, n_samples: u64) -> u32 {
+    let wanted = f64::from(state.hyperparameters.samples_per_step) * FIRST_SAMPLES.powf(1.0 - refinement(state));
+    // Halfway there, because the count of a few rays is noisy.
+    let n_rays = f64::from(state.n_rays) * (wanted / n_samples.max(1) as f64).sqrt().min(2.0);
+    let most = state.hyperparameters.max_rays();
+    (n_rays as u32).next_multiple_of(PACKET_RAYS as u32).clamp(PACKET_RAYS as u32, most)
+}
+
+impl Hyperparameters {
+    /// Of one step.
+    pub fn max_rays(&self) -> u32 {
+        (self.samples_per_step / 2).min(MAX_RAYS_PER_STEP).next_multiple_of(PACKET_RAYS as u32)
+    }
+}

@@ -1,0 +1,117 @@
+//! Where the scene is and how finely it can be resolved, worked out from its cameras.
+
+use glam::{DMat3, DVec2, DVec3};
+
+use super::TrainingSet;
+use crate::backend::training::{N_FEATURES, N_LEVELS, Shape};
+use crate::camera::Camera;
+use crate::dataset::Volume;
+use crate::error::Result;
+use crate::model::{Cascades, HashGrid};
+
+/// Rays start at this share of the cameras' usual distance from the scene.
+pub(super) const NEAR: f32 = 0.1;
+pub(crate) const MIN_LOG2_TABLE_SIZE: u32 = 12;
+const MAX_DEFAULT_LOG2_TABLE_SIZE: u32 = 19;
+/// The innermost half-side over the cameras' distance. instant-ngp's, which has cameras at 4 and a scale of 0.33.
+const HALF_SIDE_PER_DISTANCE: f64 = 0.38;
+/// Of a capture whose file states none: its walls may be six times as far as its cameras.
+const CAPTURE_AABB_SCALE: f64 = 16.0;
+const COARSEST_SCALE: f64 = 16.0;
+/// These are in pixels, as seen at the cameras' usual distance.
+const FINEST_CELL: f64 = 0.8;
+const STEP: f64 = 1.5;
+
+/// The part of the world that is to be modelled, and the model's shape.
+#[derive(Clone, Debug)]
+pub(crate) struct Stage {
+    pub shape: Shape,
+    /// The cameras' usual distance from the centre, in the cascades' units.
+    pub focus: f32,
+}
+
+impl Stage {
+    /// `depth` is where the dataset says that its content is, if it does.
+    pub fn survey(
+        images: &TrainingSet,
+        stated: Volume,
+        depth: Option<f64>,
+        log2_table_size: Option<u32>,
+    ) -> Result<Self> {
+        let is_cut_out = images.is_cut_out();
+        let (centre, half_side) = inner_cube(images, stated, depth, is_cut_out);
+        let aabb_scale = stated.aabb_scale.unwrap_or(if is_cut_out { 1.0 } else { CAPTURE_AABB_SCALE });
+        let count = (1 + aabb_scale.log2().ceil() as u32).min(Cascades::MAX_COUNT);
+        let reach = f64::from(1 << (count - 1));
+
+        let distance = |camera: &Camera| position(camera).distance(centre).max(0.5 * half_side) / half_side;
+        let pixel = median(images.cameras().map(|camera| distance(camera) / camera.focal.max_element()));
+        // Steps double with each cascade, so a scene with several starts from a shorter one.
+        let step = (STEP * pixel / reach.min(2.0)).clamp(2.0 / 1024.0, 2.0 / 32.0);
+        let cells = ((0.4 / step) as u32).next_power_of_two().clamp(16, 128);
+        let cascades =
+            Cascades { centre: centre.as_vec3().into(), half_side: half_side as f32, count, cells, step: step as f32 };
+        cascades.validate()?;
+
+        let finest = reach * (2.0 / (FINEST_CELL * pixel)).clamp(2.0 * COARSEST_SCALE, 2048.0);
+        let scale =
+            |level: usize| COARSEST_SCALE * (finest / COARSEST_SCALE).powf(level as f64 / (N_LEVELS - 1) as f64);
+        let by_pixels = (images.n_pixels() / 8).max(1).ilog2().clamp(MIN_LOG2_TABLE_SIZE, MAX_DEFAULT_LOG2_TABLE_SIZE);
+        let grid = HashGrid {
+            scales: (0..N_LEVELS).map(|level| scale(level).round() as f32).collect(),
+            features: N_FEATURES as u32,
+            log2_table_size: log2_table_size.unwrap_or(by_pixels),
+            primes: HashGrid::PAPER_PRIMES,
+        };
+        Ok(Self { shape: Shape { grid, cascades }, focus: median(images.cameras().map(distance)) as f32 })
+    }
+}
+
+/// Its centre and half-side. The dataset's own cube is taken if the cameras look into it from a likely distance.
+fn inner_cube(images: &TrainingSet, stated: Volume, depth: Option<f64>, is_cut_out: bool) -> (DVec3, f64) {
+    let target = look_at_point(images, depth);
+    let distance = median(images.cameras().map(|camera| position(camera).distance(target))).max(1e-6);
+    if let Some((centre, half_side)) = stated.unit_cube()
+        && (stated.is_placed() || (target.distance(centre) < half_side && (1.0..8.0).contains(&(distance / half_side))))
+    {
+        return (centre, half_side);
+    }
+    // An object that has been cut out may fill the frame, however wide that is.
+    let half_frame =
+        |camera: &Camera| 0.5 * (DVec2::new(camera.width.into(), camera.height.into()) / camera.focal).max_element();
+    let to_fill = if is_cut_out { 1.05 * median(images.cameras().map(half_frame)) } else { 0.0 };
+    (target, distance * HALF_SIDE_PER_DISTANCE.max(to_fill))
+}
+
+/// The point nearest to every optical axis. Axes that hardly converge leave it at `depth` in front of the cameras.
+fn look_at_point(images: &TrainingSet, depth: Option<f64>) -> DVec3 {
+    let n_cameras = images.cameras().count() as f64;
+    let axis = |camera: &Camera| -camera.world_from_camera.z_axis.truncate().normalize();
+    let middle = images.cameras().map(position).sum::<DVec3>() / n_cameras;
+    let spread = images.cameras().map(|camera| position(camera).distance(middle)).fold(0.0, f64::max);
+    let guessed_depth = depth.unwrap_or(if spread > 0.0 { 3.0 * spread } else { 4.0 });
+    let mean_axis = images.cameras().map(axis).sum::<DVec3>() / n_cameras;
+    let guess = middle + guessed_depth * mean_axis;
+
+    let pull = 1e-3 * n_cameras;
+    let (mut matrix, mut sum) = (DMat3::IDENTITY * pull, guess * pull);
+    for camera in images.cameras() {
+        let axis = axis(camera);
+        let across = DMat3::IDENTITY - DMat3::from_cols(axis * axis.x, axis * axis.y, axis * axis.z);
+        matrix += across;
+        sum += across * position(camera);
+    }
+    let point = matrix.inverse() * sum;
+    let is_ahead = median(images.cameras().map(|camera| (point - position(camera)).dot(axis(camera)))) > 0.0;
+    if mean_axis.length() > 0.9 && (depth.is_some() || !is_ahead) { guess } else { point }
+}
+
+fn position(camera: &Camera) -> DVec3 {
+    camera.world_from_camera.w_axis.truncate()
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}

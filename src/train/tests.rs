@@ -1,0 +1,153 @@
+use bytemuck::{cast_slice, pod_collect_to_vec};
+use glam::{DMat4, DVec2, DVec3};
+
+use super::*;
+use crate::backend::training::*;
+use crate::camera::Camera;
+use crate::dataset::Volume;
+use crate::model::Cascades;
+use crate::plan::Ledger;
+use crate::random::Random;
+use crate::testing::{gpu, on_both_back_ends};
+
+on_both_back_ends!(gradients_agree_with_finite_differences, a_nan_stops_its_own_step_and_changes_no_parameter);
+
+const SIDE: u32 = 24;
+
+/// A ball coloured by its normals, from all around.
+fn ball(centre: DVec3, scale: f64, backdrop: [u8; 4]) -> TrainingSet {
+    let image = |view: u32| {
+        let turn = DMat4::from_rotation_z(2.4 * f64::from(view)) * DMat4::from_rotation_x(0.3 + 0.2 * f64::from(view));
+        let pose = DMat4::from_translation(centre) * turn * DMat4::from_translation(4.0 * scale * DVec3::Z);
+        let camera = Camera::pinhole([SIDE; 2], 1.4 * f64::from(SIDE), pose);
+        let pixel = |index: u32| {
+            let way = camera.direction(DVec2::new((index % SIDE).into(), (index / SIDE).into()) + 0.5).normalize();
+            let chord = 1.0 - 16.0 * (1.0 - way.z * way.z);
+            let normal = turn.transform_vector3(4.0 * DVec3::Z + (-4.0 * way.z - chord.sqrt()) * way);
+            if chord > 0.0 { (128.0 + 127.0 * normal).extend(255.0).to_array().map(|x| x as u8) } else { backdrop }
+        };
+        TrainingImage { name: view.to_string(), camera, pixels: (0..SIDE * SIDE).map(pixel).collect() }
+    };
+    TrainingSet::new((0..12).map(image).collect())
+}
+
+/// With two cascades, and both hashed and dense levels.
+fn session(device: &Device) -> Session {
+    let images = ball(DVec3::ZERO, 1.0, [0; 4]);
+    let stage = Stage::survey(&images, Volume { aabb_scale: Some(2.0), ..Volume::default() }, None, Some(13)).unwrap();
+    let hyperparameters = Hyperparameters { seed: 1, samples_per_step: 2048, learning_rate: 0.01 };
+    let state = State::new(&stage, hyperparameters, Goal { steps: Some(40), seconds: None });
+    let mut trainer = device.trainer(&state.shape, 4, &Ledger::new(u64::MAX)).unwrap();
+    parameters::initialise(&mut *trainer, &state, &images).unwrap();
+    Session { state, images, trainer, rays_per_batch: 4 * PACKET_RAYS as u32 }
+}
+
+fn read<T: bytemuck::Pod>(session: &Session, part: Part) -> Vec<T> {
+    pod_collect_to_vec(&session.trainer.read(part).unwrap())
+}
+
+fn gradients_agree_with_finite_differences(device: &Device) {
+    let mut session = session(device);
+    // Nothing is damped or dropped, and the distortion loss is large enough to show.
+    let params = StepParams { step: 0.15, focus: 0.2, distortion: 2.0, ..StepParams::default() };
+    let rays = session.images.draw(&session.state, params.step, 0..PACKET_RAYS as u32);
+    let mut start: Vec<f32> = read(&session, Part::Parameters);
+    start[N_WEIGHTS..].iter_mut().for_each(|feature| *feature *= 100.0);
+    let loss = |session: &mut Session, parameters: &[f32]| -> f64 {
+        session.trainer.write(Part::Parameters, cast_slice(parameters)).unwrap();
+        session.trainer.accumulate(&params, &rays).unwrap().iter().map(|ray| f64::from(ray.loss)).sum()
+    };
+    loss(&mut session, &start);
+    let fixed: Vec<i32> = read(&session, Part::Gradients);
+
+    let layers = (0..LAYERS.len()).map(|layer| (first_weight(layer)..first_weight(layer + 1), CONSTANTS.weight_scale));
+    let levels = session.state.shape.grid.levels().map(|level| {
+        let [first, end] =
+            [0, level.n_entries].map(|entry| N_WEIGHTS + N_FEATURES * (level.first_entry + entry) as usize);
+        (first..end, CONSTANTS.table_scale)
+    });
+    for (group, scale) in layers.chain(levels).collect::<Vec<_>>() {
+        let gradient: Vec<f64> =
+            fixed[group.clone()].iter().map(|&units| f64::from(units) / f64::from(scale)).collect();
+        let norm = gradient.iter().map(|g| g * g).sum::<f64>().sqrt();
+        let along: Vec<f32> = gradient.iter().map(|g| (g / norm) as f32).collect();
+        // Along the gradient a wrong part of it shows, and along a random direction a missing one.
+        let spread = if group.start < N_WEIGHTS { 1e-3 } else { 5e-3 };
+        for (direction, h) in [(along, 1e-2), (Random::new(2).signed(group.len()), spread)] {
+            let [ahead, behind] = [h, -h].map(|h| {
+                let mut moved = start.clone();
+                moved[group.clone()].iter_mut().zip(&direction).for_each(|(value, d)| *value += h * d);
+                loss(&mut session, &moved)
+            });
+            let measured = (ahead - behind) / f64::from(2.0 * h);
+            let predicted: f64 = gradient.iter().zip(&direction).map(|(g, &d)| g * f64::from(d)).sum();
+            assert!((measured - predicted).abs() < 0.02 * norm, "{group:?}: {measured} != {predicted}, of {norm}");
+        }
+    }
+}
+
+fn a_nan_stops_its_own_step_and_changes_no_parameter(device: &Device) {
+    for weight in [0, first_weight(3)] {
+        let mut session = session(device);
+        (0..2).for_each(|_| _ = session.step().unwrap());
+        let mut parameters: Vec<u32> = read(&session, Part::Parameters);
+        parameters[weight] = f32::NAN.to_bits();
+        session.trainer.write(Part::Parameters, &parameters).unwrap();
+        let message = session.step().unwrap_err().to_string();
+        assert!(message.starts_with("step 3: training diverged"), "{message}");
+        assert!(read::<u32>(&session, Part::Parameters) == parameters && session.model([1.0; 3]).is_ok());
+    }
+}
+
+/// Rounding differences grow from step to step, so there are two tolerances: one for a single step
+/// from the same state, and one for the loss of two runs left to themselves.
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_training_agrees_with_the_native_one_step_for_step() {
+    let device = gpu();
+    let [mut native, mut led, mut free] = [&Device::Cpu, &device, &device].map(session);
+    for step in 1..=40 {
+        for part in Part::ALL {
+            led.trainer.write(part, &native.trainer.read(part).unwrap()).unwrap();
+        }
+        led.state = native.state.clone();
+        let before: Vec<f32> = read(&native, Part::Parameters);
+        let [want, got, unled] = [&mut native, &mut led, &mut free].map(|session| session.step().unwrap().loss());
+        assert!(
+            (got / want - 1.0).abs() < 1e-3 && (unled / want - 1.0).abs() < 0.1,
+            "step {step}: {want} {got} {unled}"
+        );
+
+        let distance = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| f64::from((a - b).abs())).sum::<f64>();
+        for part in [Part::Parameters, Part::Average, Part::Cells] {
+            let [want, got]: [Vec<f32>; 2] = [&native, &led].map(|session| read(session, part));
+            let size = if part == Part::Cells {
+                want.iter().map(|&cell| f64::from(cell.max(0.0))).sum()
+            } else {
+                distance(&read::<f32>(&native, Part::Parameters), &before)
+            };
+            assert!(distance(&want, &got) <= 0.02 * size, "step {step}, {part:?}: {} of {size}", distance(&want, &got));
+        }
+        let [want, got]: [Vec<u32>; 2] = [&native, &led].map(|session| read(session, Part::Occupancy));
+        let n_flipped: u32 = want.iter().zip(&got).map(|(a, b)| (a ^ b).count_ones()).sum();
+        assert!(n_flipped as usize * 200 < 32 * want.len(), "step {step}: {n_flipped} cells");
+    }
+}
+
+#[test]
+fn the_stage_follows_the_cameras_wherever_they_are() {
+    let survey = |images: &TrainingSet, stated| Stage::survey(images, stated, None, None).unwrap().shape;
+    let (centre, at_origin) = (DVec3::new(300.0, -40.0, 7.0), ball(DVec3::ZERO, 1.0, [0; 4]));
+    let [plain, moved] = [&at_origin, &ball(centre, 25.0, [0; 4])].map(|images| survey(images, Volume::default()));
+    assert!(centre.as_vec3().distance(moved.cascades.centre.into()) < 0.5);
+    assert!((moved.cascades.half_side / plain.cascades.half_side - 25.0).abs() < 1e-3);
+    assert_eq!((&moved.grid, moved.cascades.count), (&plain.grid, 1));
+    assert_eq!(survey(&ball(centre, 25.0, [9, 9, 9, 255]), Volume::default()).cascades.count, 5);
+
+    // instant-ngp's cube is taken only where the cameras bear it out, unless the file places it itself.
+    let stated = Volume { aabb_scale: Some(4.0), ..Volume::default() };
+    let Cascades { half_side, count, .. } = survey(&at_origin, stated).cascades;
+    assert_eq!((half_side, count), ((0.5 / 0.33_f64) as f32, 3));
+    assert_eq!(survey(&ball(centre, 25.0, [0; 4]), stated).cascades.centre, moved.cascades.centre);
+    assert_eq!(survey(&at_origin, Volume { scale: Some(0.05), ..stated }).cascades.half_side, 10.0);
+}
