@@ -6,13 +6,23 @@ use std::path::Path;
 
 use crate::error::{Error, Result};
 
+const PREFIX: &str = ".raybatch-";
+
+/// Removes the temporary files in a folder that nothing is writing to.
+pub(crate) fn sweep(folder: &Path) {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
+        .for_each(|entry| _ = fs::remove_file(entry.path()));
+}
+
 /// Writes `path` through a temporary file beside it, making its folder if need be.
 pub(crate) fn write(path: &Path, fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<()> {
     let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let attempt = || -> io::Result<()> {
         fs::create_dir_all(folder)?;
         // Not `tempfile_in`, whose files only their owner can read.
-        let temporary = tempfile::Builder::new().prefix(".raybatch-").make_in(folder, |p| File::create_new(p))?;
+        let temporary = tempfile::Builder::new().prefix(PREFIX).make_in(folder, |p| File::create_new(p))?;
         let (file, temporary_path) = temporary.into_parts();
         let mut writer = BufWriter::new(file);
         fill(&mut writer)?;

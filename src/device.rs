@@ -107,6 +107,14 @@ impl Device {
         Ok(Self::Gpu(Box::new(Gpu::open(adapter)?)))
     }
 
+    /// The same device anew, after a failure. What was made on the old one is gone.
+    pub fn reopen(&self) -> Result<Self> {
+        match self {
+            Self::Gpu(gpu) => Ok(Self::Gpu(Box::new(gpu.reopen()?))),
+            Self::Cpu => Ok(Self::Cpu),
+        }
+    }
+
     pub fn info(&self) -> DeviceInfo {
         match self {
             Self::Gpu(gpu) => DeviceInfo::of(&gpu.adapter),

@@ -18,6 +18,8 @@ pub enum ErrorKind {
     Io,
     /// The work does not fit the memory budget or the adapter's limits.
     Budget,
+    /// The device had less memory free than the budget allows.
+    OutOfMemory,
     /// There is no such adapter, or it failed.
     Device,
     /// The user asked to stop.

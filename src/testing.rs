@@ -39,3 +39,29 @@ macro_rules! on_both_back_ends {
     };
 }
 pub(crate) use on_both_back_ends;
+
+/// Faults that a test asks for, on its own thread.
+pub(crate) mod faults {
+    use std::cell::{Cell, RefCell};
+
+    use crate::error::{Error, ErrorKind, Result};
+
+    thread_local! {
+        /// What another job has left of the device's memory.
+        pub static FREE_BYTES: Cell<u64> = const { Cell::new(u64::MAX) };
+        pub static N_SUBMISSIONS: Cell<usize> = const { Cell::new(0) };
+        /// The submissions, counted from 0, at which the device is lost.
+        pub static LOSSES: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+    }
+
+    pub fn at_reservation(held_after: u64) -> Result<()> {
+        if held_after > FREE_BYTES.get() {
+            return Err(Error::new(ErrorKind::OutOfMemory, "another job has the memory", "wait for it"));
+        }
+        Ok(())
+    }
+
+    pub fn loses_device_at_submission() -> bool {
+        LOSSES.with_borrow(|losses| losses.contains(&N_SUBMISSIONS.replace(N_SUBMISSIONS.get() + 1)))
+    }
+}

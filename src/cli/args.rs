@@ -101,6 +101,8 @@ pub(super) struct EvalArgs {
     #[command(flatten)]
     pub output: OutputArgs,
     #[command(flatten)]
+    pub resume: ResumeArg,
+    #[command(flatten)]
     pub gates: GateArgs,
 }
 
@@ -112,6 +114,8 @@ pub(super) struct RenderArgs {
     pub size: SizeArg,
     #[command(flatten)]
     pub output: OutputArgs,
+    #[command(flatten)]
+    pub resume: ResumeArg,
 }
 
 #[derive(Args)]
@@ -157,6 +161,13 @@ pub(super) struct ConvertArgs {
     pub device: DeviceArgs,
     #[command(flatten)]
     pub settings: SettingsArgs,
+}
+
+#[derive(Args)]
+pub(super) struct ResumeArg {
+    /// Keep the views that an earlier run in --out finished
+    #[arg(long, help_heading = "Output")]
+    pub resume: bool,
 }
 
 #[derive(Args)]

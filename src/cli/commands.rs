@@ -15,7 +15,7 @@ use super::{DONE, THRESHOLD_MISSED, inspect, summary};
 use crate::dataset::{Dataset, Split};
 use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::job::{self, Benchmark, Comparison, Scene, Selection, Trained};
+use crate::job::{self, Benchmark, Comparison, Scene, Selection, Task, Trained};
 use crate::model::Settings;
 use crate::render::{RenderOptions, Sampling};
 use crate::report::{Destination, Output, Report};
@@ -26,8 +26,13 @@ pub(super) fn demo(args: &DemoArgs, json: bool) -> Result<u8> {
     let model = job::unpack_demo(&folder)?;
     let scene = Scene::open(&model, &folder, &Settings::default(), Selection::whole(Split::Test, args.downscale))?;
     let options = RenderOptions { sizing: args.device.sizing(), ..RenderOptions::new(Sampling::Fast) };
-    let report =
-        job::evaluate(&scene, &Device::open(&args.device.device)?, &options, &destination, true, &Progress::new())?;
+    let report = job::evaluate(
+        &scene,
+        &Device::open(&args.device.device)?,
+        &options,
+        Task { destination: &destination, with_scores: true, resume: false },
+        &Progress::new(),
+    )?;
     print(&report, json, summary::scores)?;
     log::info!("the pictures and the report are in {}", destination.folder.display());
     Ok(DONE)
@@ -46,7 +51,8 @@ pub(super) fn eval(args: &EvalArgs, json: bool) -> Result<u8> {
     let mut scene = open_scene(&args.scene, None)?;
     scene.keep_scorable(args.gates.strict)?;
     let device = Device::open(&args.scene.device.device)?;
-    let report = job::evaluate(&scene, &device, &args.scene.options(), &destination, true, &Progress::new())?;
+    let task = Task { destination: &destination, with_scores: true, resume: args.resume.resume };
+    let report = job::evaluate(&scene, &device, &args.scene.options(), task, &Progress::new())?;
     print(&report, json, summary::scores)?;
     Ok(gate(&report, &args.gates))
 }
@@ -55,7 +61,8 @@ pub(super) fn render(args: &RenderArgs, json: bool) -> Result<u8> {
     let destination = destination(&args.output, "render", Outputs::rgb(), |output| output != Output::SsimMap)?;
     let scene = open_scene(&args.scene, args.size.size)?;
     let device = Device::open(&args.scene.device.device)?;
-    let report = job::evaluate(&scene, &device, &args.scene.options(), &destination, false, &Progress::new())?;
+    let task = Task { destination: &destination, with_scores: false, resume: args.resume.resume };
+    let report = job::evaluate(&scene, &device, &args.scene.options(), task, &Progress::new())?;
     print(&report, json, summary::scores).map(|()| DONE)
 }
 

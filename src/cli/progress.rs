@@ -2,10 +2,11 @@
 
 use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, HumanDuration, ProgressDrawTarget, ProgressState, ProgressStyle};
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::terminal::{BAR, say};
 use crate::job::Observer;
@@ -17,7 +18,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(10);
 /// The length of training's bar.
 const TRAINING_TICKS: f64 = 1e6;
 
-static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+static IS_INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 pub(super) struct Progress(Mutex<Counts>);
 
@@ -52,12 +53,10 @@ impl Progress {
         if io::stderr().is_terminal() {
             BAR.set_draw_target(ProgressDrawTarget::stderr());
         }
-        // Until now there was nothing to save, and Ctrl-C ended the program at once. A second one still does.
-        _ = ctrlc::set_handler(|| {
-            if IS_INTERRUPTED.swap(true, Ordering::Relaxed) {
-                std::process::exit(super::INTERRUPTED.into());
-            }
-        });
+        // Until now there was nothing to save, and these ended the program at once.
+        for signal in [SIGINT, SIGTERM] {
+            _ = signal_hook::flag::register(signal, IS_INTERRUPTED.clone());
+        }
     }
 
     fn log_now_and_then(&self) {

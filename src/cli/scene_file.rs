@@ -34,7 +34,7 @@ fn translate(bytes: &[u8], folder: &Path, command: &str) -> Result<Vec<OsString>
     if let Some(format) = table.remove("format").filter(|format| format.as_integer() != Some(FORMAT)) {
         return Err(Error::usage(
             format!("its format is {format}, and this version reads {FORMAT}"),
-            "upgrade raybatch",
+            if format.is_integer() { "update raybatch" } else { "write it as a number, without quotes" },
         ));
     }
 

@@ -57,7 +57,7 @@ pub(super) struct TrainArgs {
 #[command(next_help_heading = "Model and optimiser")]
 struct RecipeArgs {
     /// A level has up to 2^N entries [default: 19, or less for few pixels or a small budget]
-    #[arg(long, value_name = "N", alias = "log2-hashmap-size", value_parser = value_parser!(u32).range(8..=22))]
+    #[arg(long, value_name = "N", alias = "log2-hashmap-size", value_parser = value_parser!(u32).range(10..=22))]
     table_size: Option<u32>,
     /// The scene's side in innermost cubes [default: the dataset's; else 1 for a cut-out object, 16 for a capture]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=128))]

@@ -1,5 +1,6 @@
 //! A view's photograph, brought to its camera's size.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -29,6 +30,11 @@ impl Photo {
             channels: 3,
             values: self.read(|rgba| composite(rgba, background))?.into_flattened(),
         })
+    }
+
+    pub fn file_hash(&self) -> Result<String> {
+        let hash = File::open(&self.path).and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
+        hash.map(|hash| hash.to_hex().to_string()).map_err(|error| Error::read(&self.path, &error))
     }
 
     /// With straight alpha.

@@ -22,7 +22,7 @@ impl Buffers {
     pub fn new(gpu: &Gpu, demand: &Demand, n_items: u64, ledger: &Ledger) -> Result<Self> {
         let reservation = ledger.reserve("the plan", demand.bytes(n_items))?;
         let copied = BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let mut by_name = HashMap::new();
+        let mut buffers = Self { by_name: HashMap::new(), _reservation: reservation };
         for allocation in &demand.allocations {
             let usage = match (allocation.purpose, allocation.name) {
                 (Use::Staging, name) if name.ends_with("upload") => BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
@@ -41,11 +41,15 @@ impl Buffers {
             });
             if pollster::block_on(scope.pop()).is_some() {
                 let cause = format!("{} has no {} free for {}", gpu.adapter.info.name, Bytes(size), allocation.name);
-                return Err(Error::new(ErrorKind::Budget, cause, "pass a smaller --memory"));
+                return Err(Error::new(
+                    ErrorKind::OutOfMemory,
+                    cause,
+                    "stop what else uses it, or choose another --device",
+                ));
             }
-            by_name.insert(allocation.name, buffer);
+            buffers.by_name.insert(allocation.name, buffer);
         }
-        Ok(Self { by_name, _reservation: reservation })
+        Ok(buffers)
     }
 }
 

@@ -83,6 +83,12 @@ impl Gpu {
         Ok(Self { adapter: adapter.clone(), device, queue, fault, pipelines: Arc::default() })
     }
 
+    /// Gives up this device and all that is on it, and opens its adapter again.
+    pub fn reopen(&self) -> Result<Self> {
+        self.device.destroy();
+        Self::open_with(&self.adapter, self.device.features(), self.device.limits())
+    }
+
     pub fn limits(&self) -> Limits {
         self.adapter.planner_limits(&self.device.limits())
     }
@@ -168,6 +174,10 @@ impl Gpu {
     }
 
     pub(super) fn submit(&self, encoder: wgpu::CommandEncoder) -> Result<wgpu::SubmissionIndex> {
+        #[cfg(test)]
+        if crate::testing::faults::loses_device_at_submission() {
+            self.device.destroy();
+        }
         self.guarded(|| self.queue.submit([encoder.finish()]))?.ok_or_else(|| self.failure("it refused a submission"))
     }
 

@@ -145,7 +145,7 @@ mod on_adapter {
         let mut renderer = Renderer::new(&device, &field(Shape::ODD[0]), None, &options, [200, 200]).unwrap();
         let mut tiler = Tiler::new(&device, &renderer.workspace).unwrap();
         let camera = crate::camera::Camera::pinhole([4, 4], 4.0, glam::DMat4::IDENTITY);
-        renderer.render(&crate::render::Target::new(camera, &renderer.field.recipe, None), &|_| Ok(())).unwrap();
+        renderer.render(&crate::render::Target::new(camera, &renderer.field.recipe, None)).unwrap();
         tiler.warm_up(Filter::Ssim).unwrap();
 
         let peak = renderer.workspace.ledger.peak_bytes();

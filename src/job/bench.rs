@@ -75,12 +75,12 @@ pub(crate) fn bench(
     let started = Instant::now();
     let audit = renderer.audit(target)?;
     let audit_seconds = started.elapsed().as_secs_f64();
-    let frame = renderer.render_audited(target, audit, &|_| Ok(()))?;
+    let frame = renderer.render_audited(target, audit)?;
     let seconds = started.elapsed().as_secs_f64();
 
     let mut stage_seconds = None;
     if renderer.tracer.start_profile() {
-        renderer.render_audited(target, audit, &|_| Ok(()))?;
+        renderer.render_audited(target, audit)?;
         stage_seconds = Some(renderer.tracer.profile());
     }
     let in_mlp = |stages: &StageSeconds| {

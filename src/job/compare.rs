@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use super::recovery::{Build, Resilient};
 use super::{Observer, warn_if_too_small};
 use crate::device::Device;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::{self, Tiler};
 use crate::raster::{self, Image};
 use crate::render::{Sizing, Workspace};
@@ -103,6 +104,22 @@ fn images_in(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
     Ok(images)
 }
 
+/// For frames of up to this size.
+struct Tiles([u32; 2]);
+
+impl Build for Tiles {
+    type Held = (Workspace, Tiler);
+
+    fn plan(&self, device: &Device, sizing: Sizing) -> Result<Workspace> {
+        Workspace::for_tiles(device, sizing, self.0)
+    }
+
+    fn build(&self, device: &Device, sizing: Sizing, _: Option<&Self::Held>) -> Result<Self::Held> {
+        let workspace = self.plan(device, sizing)?;
+        Tiler::new(device, &workspace).map(|tiler| (workspace, tiler))
+    }
+}
+
 /// Transparent images are laid over `background`.
 pub(crate) fn compare(
     comparison: &Comparison,
@@ -114,9 +131,9 @@ pub(crate) fn compare(
 ) -> Result<Report> {
     let Comparison { pairs, unpaired } = comparison;
     let frame = [0, 1].map(|axis| pairs.iter().map(|pair| pair.size[axis]).max().unwrap_or(1));
-    let workspace = Workspace::for_tiles(device, sizing, frame)?;
+    Tiles(frame).plan(device, sizing)?;
     destination.map(Destination::prepare).transpose()?;
-    let mut tiler = Tiler::new(device, &workspace)?;
+    let mut tools = Resilient::new(device, sizing, Tiles(frame))?;
     let with_map = destination.is_some_and(|destination| destination.wants(Output::SsimMap));
 
     observer.begin(
@@ -127,10 +144,14 @@ pub(crate) fn compare(
     let mut views = Vec::new();
     for Pair { name, paths, size: [width, height] } in pairs {
         let started = Instant::now();
-        super::check_interrupt(observer)?;
+        if observer.is_interrupted() {
+            return Err(Error::new(ErrorKind::Interrupted, "the comparison was interrupted", "run it again"));
+        }
         let (predicted, truth) = rayon::join(|| Image::open(&paths[0]), || Image::open(&paths[1]));
         let (predicted, truth) = ((predicted?, background), (truth?, background));
-        let scored = metrics::score(&mut tiler, [&predicted, &truth], with_map, &|n_pixels| observer.advance(n_pixels));
+        let scored = tools.attempt(|(_, tiler)| {
+            metrics::score(tiler, [&predicted, &truth], with_map, &|n_pixels| observer.advance(n_pixels))
+        });
         let (scores, map) = scored.map_err(|error| error.in_file(&paths[0]))?;
         warn_if_too_small(name, &scores);
         if let (Some(destination), Some(values)) = (destination, map) {
@@ -143,12 +164,13 @@ pub(crate) fn compare(
             seconds,
             width: *width,
             height: *height,
+            photo_hash: None,
             sampled: None,
         };
         observer.view_done(&view);
         views.push(view);
     }
-    let report = Report::new(views, unpaired.clone(), &workspace, device.info());
+    let report = Report::new(views, unpaired.clone(), &tools.held.0, device.info());
     destination.map(|destination| report.write(&destination.folder)).transpose()?;
     Ok(report)
 }

@@ -5,14 +5,18 @@ mod compare;
 mod convert;
 mod demo;
 mod evaluate;
+mod evaluator;
+mod recovery;
 mod scene;
+#[cfg(test)]
+mod tests;
 mod train;
 
 pub(crate) use bench::{Benchmark, bench, check_kernel};
 pub(crate) use compare::{Comparison, compare};
 pub(crate) use convert::convert;
 pub(crate) use demo::unpack_demo;
-pub(crate) use evaluate::evaluate;
+pub(crate) use evaluate::{Task, evaluate};
 pub(crate) use scene::{Scene, Selection, Trained, ViewList};
 pub(crate) use train::{TrainOptions, train};
 
@@ -36,7 +40,11 @@ pub(crate) trait Observer: Sync {
 
 fn check_interrupt(observer: &dyn Observer) -> Result<()> {
     if observer.is_interrupted() {
-        return Err(Error::new(ErrorKind::Interrupted, "the run was interrupted", "the finished views are on disk"));
+        return Err(Error::new(
+            ErrorKind::Interrupted,
+            "the run was interrupted",
+            "pass --resume to keep what it finished",
+        ));
     }
     Ok(())
 }

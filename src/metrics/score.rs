@@ -3,7 +3,7 @@
 use std::fmt;
 
 use bytemuck::Zeroable;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::sum::ExactSum;
 use super::{Rows, Tiler};
@@ -29,13 +29,21 @@ impl Serialize for Decibels {
     }
 }
 
+impl<'de> Deserialize<'de> for Decibels {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = serde_json::Value::deserialize(deserializer)?;
+        let decibels = value.as_f64().or((value == "inf").then_some(f64::INFINITY));
+        decibels.map(Self).ok_or_else(|| serde::de::Error::custom("not a number of decibels"))
+    }
+}
+
 impl fmt::Display for Decibels {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Scores {
     pub psnr: Decibels,
     /// `None` for an image smaller than the window.

@@ -1,14 +1,15 @@
 //! A `.safetensors` file with a versioned JSON header: what models and training checkpoints are stored in.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::Write;
 use std::path::Path;
 
 use bytemuck::Pod;
-use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensorError, SafeTensors};
+use safetensors::tensor::{Metadata, TensorInfo};
+use safetensors::{Dtype, SafeTensors};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -47,13 +48,23 @@ impl<'a> Tensor<'a> {
 
 /// Writes the file whole or not at all. Equal arguments give equal bytes.
 pub(crate) fn write(path: &Path, header: &serde_json::Value, tensors: &[Tensor<'_>]) -> Result<()> {
-    let encode = || {
-        let views = tensors.iter().map(|it| Ok((&it.name, TensorView::new(it.dtype, it.shape.clone(), &it.bytes)?)));
-        let views = views.collect::<Result<Vec<_>, SafeTensorError>>()?;
-        safetensors::serialize(views, Some(HashMap::from([(METADATA_KEY.into(), header.to_string())])))
-    };
-    let bytes = encode().map_err(|error| Error::write(path, &error))?;
-    atomic_file::write(path, |file| file.write_all(&bytes))
+    // Wider types first, so that each is aligned. `safetensors::serialize` would copy them all.
+    let mut tensors: Vec<&Tensor<'_>> = tensors.iter().collect();
+    tensors.sort_by_key(|tensor| (Reverse(tensor.dtype), &tensor.name));
+    let mut end = 0;
+    let places = tensors.iter().map(|Tensor { name, dtype, shape, bytes }| {
+        end += bytes.len();
+        (name.clone(), TensorInfo { dtype: *dtype, shape: shape.clone(), data_offsets: (end - bytes.len(), end) })
+    });
+    let metadata = Metadata::new(Some(HashMap::from([(METADATA_KEY.into(), header.to_string())])), places.collect());
+    let metadata = metadata.map_err(|error| Error::write(path, &error))?;
+    atomic_file::write(path, |file| {
+        let mut json = serde_json::to_vec(&metadata)?;
+        json.resize(json.len().next_multiple_of(8), b' ');
+        file.write_all(&(json.len() as u64).to_le_bytes())?;
+        file.write_all(&json)?;
+        tensors.iter().try_for_each(|tensor| file.write_all(&tensor.bytes))
+    })
 }
 
 pub(crate) struct TensorFile<'a>(pub SafeTensors<'a>);

@@ -14,14 +14,17 @@ pub(crate) fn tiles(window: Window, side: u32) -> impl Iterator<Item = Window> {
     })
 }
 
-/// Pixel coordinates, `n_rays` at a time.
-pub(crate) fn batches(window: Window, n_rays: u32) -> impl Iterator<Item = Vec<[u32; 2]>> {
-    let mut pixels = tiles(window, PATCH_SIDE).flat_map(|patch| {
-        // Back and forth, so that consecutive pixels always touch.
-        (0..patch.height).flat_map(move |row| {
-            (0..patch.width).map(move |i| [patch.x + if row % 2 == 0 { i } else { patch.width - 1 - i }, patch.y + row])
+/// Pixel coordinates, `n_rays` at a time, without the first `n_done`. Their order does not depend on `n_rays`.
+pub(crate) fn batches(window: Window, n_done: usize, n_rays: u32) -> impl Iterator<Item = Vec<[u32; 2]>> {
+    let mut pixels = tiles(window, PATCH_SIDE)
+        .flat_map(|patch| {
+            // Back and forth, so that consecutive pixels always touch.
+            (0..patch.height).flat_map(move |row| {
+                (0..patch.width)
+                    .map(move |i| [patch.x + if row % 2 == 0 { i } else { patch.width - 1 - i }, patch.y + row])
+            })
         })
-    });
+        .skip(n_done);
     std::iter::from_fn(move || {
         Some(pixels.by_ref().take(n_rays as usize).collect::<Vec<_>>()).filter(|b| !b.is_empty())
     })

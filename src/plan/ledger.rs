@@ -30,6 +30,8 @@ impl Ledger {
 
     pub fn reserve(&self, name: &str, bytes: u64) -> Result<Reservation> {
         let Counts { budget, held, peak } = &*self.0;
+        #[cfg(test)]
+        crate::testing::faults::at_reservation(held.load(Relaxed) + bytes)?;
         let before = held.fetch_update(Relaxed, Relaxed, |held| held.checked_add(bytes).filter(|sum| sum <= budget));
         let before = before.map_err(|held| {
             let cause = format!("{name} needs {bytes} bytes, and {held} of the budget's {budget} are taken");

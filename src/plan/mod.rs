@@ -151,6 +151,10 @@ impl Plan {
         self.batch.as_ref().map_or(0, |batch| batch.size)
     }
 
+    pub fn n_packets(&self) -> u32 {
+        self.training.as_ref().map_or(0, |packets| packets.size)
+    }
+
     pub fn total_bytes(&self) -> u64 {
         self.buffers.iter().map(|buffer| buffer.bytes).sum()
     }

@@ -62,6 +62,19 @@ proptest! {
     #![proptest_config(config())]
 
     #[test]
+    fn a_trainer_shares_the_budget_with_its_validation(request in request(), demand in demand(), max_packets in 1..1025u32) {
+        let training = Some(Training { demand: demand.clone(), max_packets, requested_packets: None });
+        let least = Plan::new(&Request { budget_bytes: 1 << 40, training: training.clone(), ..request.clone() }).unwrap().least_bytes;
+        match Plan::new(&Request { training, ..request.clone() }) {
+            Ok(plan) => {
+                prop_assert!(plan.total_bytes() <= request.budget_bytes && plan.n_rays_per_batch() > 0);
+                prop_assert!((1..=max_packets).contains(&plan.n_packets()) && respects(&demand, plan.n_packets().into(), &request.limits));
+            }
+            Err(_) => prop_assert!(request.budget_bytes < least),
+        }
+    }
+
+    #[test]
     fn a_plan_fits_respects_every_limit_and_is_the_largest(request in request()) {
         let rays = request.rays.as_ref().unwrap();
         let least = rays.bytes(1) + request.tiles.bytes(121);
@@ -92,9 +105,9 @@ proptest! {
     fn batches_and_tiles_cover_every_pixel_once(x in 0..99u32, y in 0..99u32, width in 1..70u32, height in 1..70u32, size in 1..300u32) {
         let window = Window { x, y, width, height };
         let pixels = |w: Window| (w.x..w.x + w.width).flat_map(move |x| (w.y..w.y + w.height).map(move |y| [x, y]));
-        prop_assert!(batches(window, size).all(|batch| batch.len() <= size as usize));
+        prop_assert!(batches(window, 0, size).all(|batch| batch.len() <= size as usize));
         prop_assert!(tiles(window, size).all(|tile| tile.width <= size && tile.height <= size));
-        for mut covered in [batches(window, size).flatten().collect::<Vec<_>>(), tiles(window, size).flat_map(pixels).collect()] {
+        for mut covered in [batches(window, 0, size).flatten().collect::<Vec<_>>(), tiles(window, size).flat_map(pixels).collect()] {
             covered.sort_unstable();
             prop_assert_eq!(covered, pixels(window).collect::<Vec<_>>());
         }

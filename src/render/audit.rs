@@ -2,7 +2,7 @@
 //!
 //! They are drawn from the whole view with a fixed seed, so the verdict is the same for any crop.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::frame::colour;
 use super::{Renderer, Sampling, Target};
@@ -17,7 +17,7 @@ const PIXELS_PER_RAY: usize = 400;
 const MIN_RAYS: usize = 64;
 const MAX_RAYS: usize = 1024;
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Audit {
     pub n_rays: usize,
     /// PSNR of the fast colours against the exact ones.

@@ -15,15 +15,19 @@ pub(crate) struct Frame {
     pub depth: Raster,
     pub sampling: Sampling,
     pub audit: Option<Audit>,
+    /// Pixels so far, in the order of the batches.
+    pub(super) n_done: usize,
     pub n_density_evaluations: u64,
     pub n_colour_evaluations: u64,
 }
 
 impl Frame {
-    pub(super) fn new(target: &Target, sampling: Sampling, audit: Option<Audit>) -> Self {
+    /// An empty one, to be sampled fast if `audit` passed and else exactly.
+    pub fn new(target: &Target, audit: Option<Audit>) -> Self {
+        let sampling = if audit.is_some_and(|audit| audit.passes()) { Sampling::Fast } else { Sampling::Exact };
         let [rgb, opacity, depth] =
             [3, 1, 1].map(|channels| Raster::zeros(target.window.width, target.window.height, channels));
-        Self { rgb, opacity, depth, sampling, audit, n_density_evaluations: 0, n_colour_evaluations: 0 }
+        Self { rgb, opacity, depth, sampling, audit, n_done: 0, n_density_evaluations: 0, n_colour_evaluations: 0 }
     }
 
     pub(super) fn set(&mut self, target: &Target, recipe: &Recipe, pixel: [u32; 2], sum: &RaySum) -> Result<()> {
@@ -34,6 +38,7 @@ impl Frame {
             let t = f64::from(sum.weighted_t) / f64::from(sum.opacity);
             self.depth.set_row(x, y, &[target.depth(recipe, pixel, t) as f32]);
         }
+        self.n_done += 1;
         self.n_density_evaluations += u64::from(sum.n_density_evaluations);
         self.n_colour_evaluations += u64::from(sum.n_colour_evaluations);
         Ok(())

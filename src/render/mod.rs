@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use audit::{AUDIT_FLOOR_DB, Audit};
 pub(crate) use frame::Frame;
@@ -35,7 +35,7 @@ const MIN_WEIGHT: f32 = 4e-4;
 /// Fine samples closer than this share of a ray are merged.
 const MERGED_SHARE: f32 = 1.0 / 2048.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Sampling {
     Fast,
@@ -116,33 +116,31 @@ impl Renderer {
         self.tracer.reload(field)
     }
 
-    /// Tells `progress` how many pixels each batch finished. An error from it ends the view.
-    pub fn render(&mut self, target: &Target, progress: &dyn Fn(usize) -> Result<()>) -> Result<Frame> {
-        let audit = self.audit(target)?;
-        self.render_audited(target, audit, progress)
-    }
-
     /// `None` if sampling is exact anyway.
     pub fn audit(&mut self, target: &Target) -> Result<Option<Audit>> {
         (self.sampling == Sampling::Fast).then(|| audit::run(self, target)).transpose()
     }
 
-    /// Fast if `audit` passed, else exact.
-    pub fn render_audited(
-        &mut self,
-        target: &Target,
-        audit: Option<Audit>,
-        progress: &dyn Fn(usize) -> Result<()>,
-    ) -> Result<Frame> {
-        let sampling = if audit.is_some_and(|audit| audit.passes()) { Sampling::Fast } else { Sampling::Exact };
-        let mut frame = Frame::new(target, sampling, audit);
+    /// Renders the pixels that `frame` still lacks. Tells `progress` how many each batch finished; an error
+    /// from it ends the work.
+    pub fn fill(&mut self, frame: &mut Frame, target: &Target, progress: &dyn Fn(usize) -> Result<()>) -> Result<()> {
         let field = self.field.clone();
-        let batches = batches(target.window, self.workspace.plan.n_rays_per_batch());
-        self.trace(target, sampling, batches, &mut |pixels, sums| {
+        let batches = batches(target.window, frame.n_done, self.workspace.plan.n_rays_per_batch());
+        self.trace(target, frame.sampling, batches, &mut |pixels, sums| {
             pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, &field.recipe, pixel, sum))?;
             progress(pixels.len())
-        })?;
-        Ok(frame)
+        })
+    }
+
+    pub fn render_audited(&mut self, target: &Target, audit: Option<Audit>) -> Result<Frame> {
+        let mut frame = Frame::new(target, audit);
+        self.fill(&mut frame, target, &|_| Ok(())).map(|()| frame)
+    }
+
+    #[cfg(test)]
+    pub fn render(&mut self, target: &Target) -> Result<Frame> {
+        let audit = self.audit(target)?;
+        self.render_audited(target, audit)
     }
 
     /// Keeps one batch running while the one before it is handed to `sink`.

@@ -23,7 +23,7 @@ fn renderer(device: &Device, model: &MlpModel, options: &RenderOptions) -> Rende
 
 fn render(renderer: &mut Renderer, camera: Camera) -> (Frame, Target) {
     let target = Target::new(camera, &renderer.field.recipe, None);
-    (renderer.render(&target, &|_| Ok(())).unwrap(), target)
+    (renderer.render(&target).unwrap(), target)
 }
 
 fn exact() -> RenderOptions {
@@ -86,7 +86,7 @@ fn the_foxs_lens_bends_rays_as_opencv_does(device: &Device) {
         // The device's ray shows in where it meets the plane.
         let mut target = Target::new(camera, &renderer.field.recipe, None);
         target.window = Window { x: pixel[0] as u32, y: pixel[1] as u32, width: 1, height: 1 };
-        let depth = renderer.render(&target, &|_| Ok(())).unwrap().depth.values[0];
+        let depth = renderer.render(&target).unwrap().depth.values[0];
         assert!((depth + 3.75 / normal.dot(want.into())).abs() < 1e-3, "{pixel:?}: {depth}");
     }
 }
@@ -99,14 +99,14 @@ fn neither_batch_nor_crop_changes_a_bit(device: &Device) {
         // Forced to pass, so that it is fast sampling that is compared.
         let audit = (sampling == Sampling::Fast).then_some(Audit { n_rays: 0, agreement_db: metrics::Decibels(99.0) });
         let mut first = Renderer::new(device, &field, None, &RenderOptions::new(sampling), [64, 64]).unwrap();
-        let whole = first.render_audited(&target, audit, &|_| Ok(())).unwrap();
+        let whole = first.render_audited(&target, audit).unwrap();
         let stored = first.grid.map(|grid| grid.to_bytes(crate::grid::Key::of(&field)));
         target.window = Window { x: 9, y: 8, width: 5, height: 3 };
         for n_rays in [1, 7, 4096] {
             let sizing = Sizing { max_rays: Some(n_rays), ..Sizing::default() };
             let options = RenderOptions { sizing, ..RenderOptions::new(sampling) };
             let mut renderer = Renderer::new(device, &field, stored.as_deref(), &options, [64, 64]).unwrap();
-            let crop = renderer.render_audited(&target, audit, &|_| Ok(())).unwrap();
+            let crop = renderer.render_audited(&target, audit).unwrap();
             assert!(crop.opacity.values.iter().any(|&opacity| opacity > 0.5));
             for (crop, whole) in [(&crop.rgb, &whole.rgb), (&crop.depth, &whole.depth), (&crop.opacity, &whole.opacity)]
             {
@@ -134,7 +134,7 @@ fn an_overflow_is_an_error_and_not_a_picture(device: &Device) {
     model.coarse.density.weights[0] = 1e36;
     let mut renderer = renderer(device, &model, &exact());
     let [near, far] = [4.0, -1e4].map(|z| Camera::pinhole([3, 2], 4.0, DMat4::from_translation(z * DVec3::Z)));
-    let error = renderer.render(&Target::new(far, &renderer.field.recipe, None), &|_| Ok(())).unwrap_err();
+    let error = renderer.render(&Target::new(far, &renderer.field.recipe, None)).unwrap_err();
     assert!(error.to_string().contains("pixel (0, 0) met a NaN or an infinity"), "{error}");
     assert!(render(&mut renderer, near).0.opacity.values[0] > 0.99);
 }

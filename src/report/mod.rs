@@ -1,14 +1,16 @@
 //! What a run leaves behind: `report.json`, pictures and values.
 
 mod curves;
+mod journal;
 mod outputs;
 
 use std::io::Write;
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use curves::History;
+pub(crate) use journal::{Journal, Run};
 pub(crate) use outputs::{Artefact, Destination, Output};
 
 use crate::atomic_file;
@@ -26,6 +28,7 @@ use crate::train::Hyperparameters;
 
 /// Fields may be added within a format; none is removed or changes its meaning.
 const FORMAT: u32 = 1;
+const REPORT: &str = "report.json";
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Report {
@@ -61,7 +64,7 @@ pub(crate) struct TrainingReport {
     pub views: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct ViewReport {
     pub name: String,
     #[serde(flatten)]
@@ -69,12 +72,15 @@ pub(crate) struct ViewReport {
     pub seconds: f64,
     pub width: u32,
     pub height: u32,
+    /// Of the photograph's file, if the view was rendered and scored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub photo_hash: Option<String>,
     #[serde(flatten)]
     pub sampled: Option<Sampled>,
 }
 
 /// How one view was sampled.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Sampled {
     pub sampling: Sampling,
     pub audit: Option<Audit>,
@@ -100,8 +106,8 @@ pub(crate) struct Rendering {
     pub rays_per_second: f64,
     pub startup: Startup,
     pub protocol: Protocol,
-    /// Of the model's weights, the protocol and the views' cameras.
-    pub fingerprint: String,
+    #[serde(flatten)]
+    pub run: Run,
 }
 
 /// Everything besides model and views that a score depends on.
@@ -151,7 +157,7 @@ impl Report {
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
-        atomic_file::write(&folder.join("report.json"), |file| {
+        atomic_file::write(&folder.join(REPORT), |file| {
             serde_json::to_writer_pretty(&mut *file, self)?;
             writeln!(file)
         })

@@ -16,13 +16,14 @@ pub(crate) use history::{Entry, Event};
 pub(crate) use images::{TrainingImage, TrainingSet};
 pub(crate) use parameters::untrained_model;
 pub(crate) use schedule::{Goal, Hyperparameters};
-pub(crate) use shape::{MIN_LOG2_TABLE_SIZE, Stage};
+pub(crate) use shape::{Stage, shrink};
 
 use crate::backend::training::{PACKET_RAYS, Part, Shape, Trainer};
-use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::model::{HashModel, Provenance};
-use crate::render::Workspace;
+
+/// So many rays cannot all miss a scene by chance. Steps without samples double their rays.
+const BARREN_RAYS: u32 = 1024;
 
 /// All that a run carries from one step to the next, besides the trainer's arrays.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,6 +33,8 @@ pub(crate) struct State {
     /// The cameras' usual distance from the scene, in the cascades' units.
     pub focus: f32,
     pub hyperparameters: Hyperparameters,
+    /// Of validation, and the model's default.
+    pub background: [f32; 3],
     pub goal: Goal,
     /// How many are done.
     pub step: u32,
@@ -42,9 +45,19 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub fn new(stage: &Stage, hyperparameters: Hyperparameters, goal: Goal) -> Self {
+    pub fn new(stage: &Stage, hyperparameters: Hyperparameters, background: [f32; 3], goal: Goal) -> Self {
         let (shape, focus) = (stage.shape.clone(), stage.focus);
-        Self { shape, focus, hyperparameters, goal, step: 0, seconds: 0.0, n_rays: PACKET_RAYS as u32, n_samples: 0 }
+        Self {
+            shape,
+            focus,
+            hyperparameters,
+            background,
+            goal,
+            step: 0,
+            seconds: 0.0,
+            n_rays: PACKET_RAYS as u32,
+            n_samples: 0,
+        }
     }
 
     /// From 0 to 1.
@@ -89,16 +102,14 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    /// Takes the trainer's memory, and fills it from `checkpoint` or else for step 0.
+    /// Fills `trainer`, which takes `n_packets` at a time, from `checkpoint` or else for step 0.
     pub fn new(
-        device: &Device,
-        workspace: &Workspace,
+        mut trainer: Box<dyn Trainer>,
+        n_packets: u32,
         images: TrainingSet,
         state: State,
         checkpoint: Option<&Checkpoint>,
     ) -> Result<Self> {
-        let n_packets = workspace.plan.training.as_ref().map_or(1, |packets| packets.size);
-        let mut trainer = device.trainer(&state.shape, n_packets, &workspace.ledger)?;
         match checkpoint {
             Some(checkpoint) => checkpoint.restore(&mut *trainer)?,
             None => parameters::initialise(&mut *trainer, &state, &images)?,
@@ -121,6 +132,12 @@ impl Session {
                 tally.add(Tally { n_rays: 1, n_samples: ray.n_samples.into(), loss, squared_error });
             }
         }
+        if tally.n_samples == 0 && state.n_rays >= BARREN_RAYS {
+            let cause =
+                format!("step {}: none of {} rays met anything, so the model is empty", state.step + 1, state.n_rays);
+            let remedy = "check the images' alpha, the poses and the file's scale and offset, or lower --learning-rate";
+            return Err(Error::input(cause, remedy));
+        }
         self.trainer.optimise(&params)?;
         state.step += 1;
         if state.step.is_multiple_of(schedule::STEPS_PER_GRID_ROUND) {
@@ -132,11 +149,11 @@ impl Session {
     }
 
     /// The average of the recent parameters, rounded as its file will be.
-    pub fn model(&self, background: [f32; 3]) -> Result<HashModel> {
+    pub fn model(&self) -> Result<HashModel> {
         let (State { step, hyperparameters, .. }, trainer) = (&self.state, &self.trainer);
         let (average, occupancy) = (trainer.read(Part::Average)?, trainer.read(Part::Occupancy)?.into_owned());
         let provenance = Provenance { steps: *step, seed: hyperparameters.seed, views: self.images.views() };
-        let model = parameters::model(&self.state, bytemuck::cast_slice(&average), occupancy, background);
+        let model = parameters::model(&self.state, bytemuck::cast_slice(&average), occupancy);
         let model = HashModel { provenance, ..model };
         model.validate().map_err(|_| diverged("a parameter has overflowed").at(format_args!("step {step}")))?;
         Ok(model)

@@ -76,7 +76,7 @@ impl Frustum {
     }
 }
 
-pub(super) fn model(state: &State, parameters: &[f32], occupancy: Vec<u32>, background: [f32; 3]) -> HashModel {
+pub(super) fn model(state: &State, parameters: &[f32], occupancy: Vec<u32>) -> HashModel {
     let matrices = LAYERS.into_iter().enumerate().map(|(layer, [n_inputs, padded])| {
         let n_outputs = if layer + 1 == LAYERS.len() { 3 } else { padded };
         let rows = parameters[first_weight(layer)..first_weight(layer + 1)].chunks(padded);
@@ -89,7 +89,7 @@ pub(super) fn model(state: &State, parameters: &[f32], occupancy: Vec<u32>, back
         density_activation: Some(Activation::Exp),
         density_bias: Some(CONSTANTS.density_bias),
         rgb_padding: Some(CONSTANTS.rgb_padding),
-        background: Some(background),
+        background: Some(state.background),
         ..Settings::default()
     };
     let table = Vec::<f16>::from_f32_slice(&parameters[N_WEIGHTS..]).to_f32_vec();
@@ -98,8 +98,8 @@ pub(super) fn model(state: &State, parameters: &[f32], occupancy: Vec<u32>, back
 
 /// An empty model of the run's shape, to plan and compile its validation for. Its weights are not
 /// zero, so that the known-answer check means something.
-pub(crate) fn untrained_model(state: &State, background: [f32; 3]) -> HashModel {
+pub(crate) fn untrained_model(state: &State) -> HashModel {
     let mut parameters: Vec<f32> = Random::new(0).signed(N_WEIGHTS).iter().map(|weight| 0.25 * weight).collect();
     parameters.resize(state.shape.n_words(Part::Parameters), 0.0);
-    model(state, &parameters, vec![0; state.shape.n_words(Part::Occupancy)], background)
+    model(state, &parameters, vec![0; state.shape.n_words(Part::Occupancy)])
 }

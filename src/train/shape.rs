@@ -3,15 +3,16 @@
 use glam::{DMat3, DVec2, DVec3};
 
 use super::TrainingSet;
-use crate::backend::training::{N_FEATURES, N_LEVELS, Shape};
+use crate::backend::training::{N_FEATURES, N_LEVELS, Part, Shape};
 use crate::camera::Camera;
 use crate::dataset::Volume;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Cascades, HashGrid};
 
 /// Rays start at this share of the cameras' usual distance from the scene.
 pub(super) const NEAR: f32 = 0.1;
-pub(crate) const MIN_LOG2_TABLE_SIZE: u32 = 12;
+const MIN_LOG2_TABLE_SIZE: u32 = 12;
+const MIN_CELLS: u32 = 16;
 const MAX_DEFAULT_LOG2_TABLE_SIZE: u32 = 19;
 /// The innermost half-side over the cameras' distance. instant-ngp's, which has cameras at 4 and a scale of 0.33.
 const HALF_SIDE_PER_DISTANCE: f64 = 0.38;
@@ -46,9 +47,16 @@ impl Stage {
 
         let distance = |camera: &Camera| position(camera).distance(centre).max(0.5 * half_side) / half_side;
         let pixel = median(images.cameras().map(|camera| distance(camera) / camera.focal.max_element()));
+        if centre.abs().max_element() * f64::from(f32::EPSILON) > 0.25 * pixel * half_side {
+            let cause = format!(
+                "the scene is {:.3e} from the origin, too far for 32-bit floats to resolve it",
+                centre.length()
+            );
+            return Err(Error::input(cause, "subtract the cameras' mean position from every pose"));
+        }
         // Steps double with each cascade, so a scene with several starts from a shorter one.
         let step = (STEP * pixel / reach.min(2.0)).clamp(2.0 / 1024.0, 2.0 / 32.0);
-        let cells = ((0.4 / step) as u32).next_power_of_two().clamp(16, 128);
+        let cells = ((0.4 / step) as u32).next_power_of_two().clamp(MIN_CELLS, 128);
         let cascades =
             Cascades { centre: centre.as_vec3().into(), half_side: half_side as f32, count, cells, step: step as f32 };
         cascades.validate()?;
@@ -65,6 +73,19 @@ impl Stage {
         };
         Ok(Self { shape: Shape { grid, cascades }, focus: median(images.cameras().map(distance)) as f32 })
     }
+}
+
+/// Halves the table or the cascades' side, whichever takes more memory. False if neither can be smaller.
+pub(crate) fn shrink(shape: &mut Shape) -> bool {
+    // Five arrays of the trainer and validation's model are as long as the table.
+    let are_cells_larger = shape.n_words(Part::Cells) > 6 * shape.n_words(Part::Parameters);
+    let can_halve_table = shape.grid.log2_table_size > MIN_LOG2_TABLE_SIZE;
+    if shape.cascades.cells > MIN_CELLS && (are_cells_larger || !can_halve_table) {
+        shape.cascades.cells /= 2;
+        return true;
+    }
+    shape.grid.log2_table_size -= u32::from(can_halve_table);
+    can_halve_table
 }
 
 /// Its centre and half-side. The dataset's own cube is taken if the cameras look into it from a likely distance.
@@ -103,7 +124,15 @@ fn look_at_point(images: &TrainingSet, depth: Option<f64>) -> DVec3 {
     }
     let point = matrix.inverse() * sum;
     let is_ahead = median(images.cameras().map(|camera| (point - position(camera)).dot(axis(camera)))) > 0.0;
-    if mean_axis.length() > 0.9 && (depth.is_some() || !is_ahead) { guess } else { point }
+    if mean_axis.length() > 0.9 && (depth.is_some() || !is_ahead) {
+        return guess;
+    }
+    if !is_ahead {
+        log::warn!(
+            "the cameras look outwards, so the scene's size is a guess; if far things are missing, raise --aabb-scale"
+        );
+    }
+    point
 }
 
 fn position(camera: &Camera) -> DVec3 {

@@ -5,6 +5,7 @@ use super::*;
 use crate::backend::training::*;
 use crate::camera::Camera;
 use crate::dataset::Volume;
+use crate::device::Device;
 use crate::model::Cascades;
 use crate::plan::Ledger;
 use crate::random::Random;
@@ -36,10 +37,9 @@ fn session(device: &Device) -> Session {
     let images = ball(DVec3::ZERO, 1.0, [0; 4]);
     let stage = Stage::survey(&images, Volume { aabb_scale: Some(2.0), ..Volume::default() }, None, Some(13)).unwrap();
     let hyperparameters = Hyperparameters { seed: 1, samples_per_step: 2048, learning_rate: 0.01 };
-    let state = State::new(&stage, hyperparameters, Goal { steps: Some(40), seconds: None });
-    let mut trainer = device.trainer(&state.shape, 4, &Ledger::new(u64::MAX)).unwrap();
-    parameters::initialise(&mut *trainer, &state, &images).unwrap();
-    Session { state, images, trainer, rays_per_batch: 4 * PACKET_RAYS as u32 }
+    let state = State::new(&stage, hyperparameters, [1.0; 3], Goal { steps: Some(40), seconds: None });
+    let trainer = device.trainer(&state.shape, 4, &Ledger::new(u64::MAX)).unwrap();
+    Session::new(trainer, 4, images, state, None).unwrap()
 }
 
 fn read<T: bytemuck::Pod>(session: &Session, part: Part) -> Vec<T> {
@@ -95,7 +95,7 @@ fn a_nan_stops_its_own_step_and_changes_no_parameter(device: &Device) {
         session.trainer.write(Part::Parameters, &parameters).unwrap();
         let message = session.step().unwrap_err().to_string();
         assert!(message.starts_with("step 3: training diverged"), "{message}");
-        assert!(read::<u32>(&session, Part::Parameters) == parameters && session.model([1.0; 3]).is_ok());
+        assert!(read::<u32>(&session, Part::Parameters) == parameters && session.model().is_ok());
     }
 }
 
@@ -132,6 +132,20 @@ fn on_adapter_training_agrees_with_the_native_one_step_for_step() {
         let n_flipped: u32 = want.iter().zip(&got).map(|(a, b)| (a ^ b).count_ones()).sum();
         assert!(n_flipped as usize * 200 < 32 * want.len(), "step {step}: {n_flipped} cells");
     }
+}
+
+#[test]
+fn a_scene_that_no_camera_sees_is_an_error_and_not_an_empty_model() {
+    let mut session = session(&Device::Cpu);
+    session.state.shape.cascades.centre = [50.0, 0.0, 0.0];
+    let error = (0..8).find_map(|_| session.step().err()).unwrap().to_string();
+    assert!(error.starts_with("step 5: none of 1024 rays met anything"), "{error}");
+}
+
+#[test]
+fn cameras_too_far_from_the_origin_for_f32_are_refused() {
+    let images = ball(DVec3::new(5e6, 0.0, 0.0), 1.0, [0; 4]);
+    assert!(Stage::survey(&images, Volume::default(), None, None).unwrap_err().to_string().contains("from the origin"));
 }
 
 #[test]

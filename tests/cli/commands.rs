@@ -1,6 +1,6 @@
 //! Each command's ordinary use.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -126,4 +126,23 @@ fn without_a_driver_auto_runs_natively_and_the_others_say_what_to_install() {
         json!([listing["devices"][0]["kind"], listing["devices"][0]["checks"][0]["passed"]]),
         json!(["cpu", true])
     );
+}
+
+#[test]
+#[ignore = "needs RAYBATCH_TEST_DATA"]
+fn real_scenes_camera_files_give_their_expected_views() {
+    let cases = read_json(real().join("data/cameras/expected.json"));
+    assert!(cases.as_array().unwrap().len() >= 9);
+    for case in cases.as_array().unwrap() {
+        let inspected = Sandbox::new().json(&format!("inspect @real/data/cameras/{}", case["path"].as_str().unwrap()));
+        let views = inspected["views"].as_array().unwrap();
+        let is_near = |got: &Value, want: &Value| got.as_f64().is_some_and(|got| (got - number(want)).abs() < 1e-6);
+        let is_expected = |view: &Value| {
+            case["one_view"].as_object().unwrap().iter().all(|(key, want)| match key.as_str() {
+                "position" => (0..3).all(|row| is_near(&view["world_from_camera"][row][3], &want[row])),
+                _ => is_near(&view[key], want),
+            })
+        };
+        assert!(case["n_views"] == views.len() && views.iter().any(is_expected), "{case}");
+    }
 }

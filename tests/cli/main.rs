@@ -2,6 +2,7 @@
 
 mod commands;
 mod conformance;
+mod faults;
 mod memory;
 mod refusals;
 mod support;

@@ -135,6 +135,32 @@ fn a_test_view_that_is_also_listed_for_training_is_held_out() {
     assert!(trained.len() == 23 && !trained.contains(&json!("r_5")));
 }
 
+/// The fixture was written once and is never written again: files of version 1 must open for good.
+#[test]
+fn a_model_and_a_checkpoint_of_version_1_open_and_newer_ones_are_refused() {
+    let (sandbox, fixture) = (Sandbox::new(), project().join("tests/fixtures/run-version-1"));
+    let data = "--data @project/tests/fixtures/run-version-1/data --device cpu";
+    let scored = sandbox.json(&format!("eval --model @project/tests/fixtures/run-version-1 {data} --out scored"));
+    let then = number(&read_json(fixture.join("report.json"))["mean"]["psnr"]);
+    assert!((number(&scored["mean"]["psnr"]) - then).abs() < 1e-3);
+
+    let resume = format!("train {data} --samples-per-step 1024 --resume");
+    sandbox.write("out/training.state", fs::read(fixture.join("training.state")).unwrap());
+    sandbox.json(&resume);
+    assert!(model(&sandbox, "out") == fs::read(fixture.join("model.safetensors")).unwrap());
+    assert_eq!(sandbox.json(&format!("{resume} --steps 110"))["training"]["steps"], 110);
+
+    for (name, line, format) in
+        [("training.state", &*resume, "training"), ("model.safetensors", "inspect out", "model")]
+    {
+        let mut bytes = fs::read(fixture.join(name)).unwrap();
+        let at = bytes.windows(11).position(|window| window == br#"version\":1"#).unwrap();
+        bytes[at + 10] = b'2';
+        sandbox.write(&format!("out/{name}"), bytes);
+        sandbox.fails(line, 1, &[name, &format!("`raybatch-{format}` version 2"), "update raybatch"]);
+    }
+}
+
 #[test]
 fn the_demo_scores_30_db_and_has_the_tracers_depth_and_normals() {
     let sandbox = Sandbox::new();

@@ -79,7 +79,11 @@ impl CpuTrainer {
 /// Zeroed memory, in huge pages where the system has them: lookups are scattered, and would miss the TLB.
 fn pages(bytes: usize) -> Result<MmapMut> {
     let pages = MmapMut::map_anon(bytes).map_err(|error| {
-        Error::new(ErrorKind::Budget, format!("the host has no {bytes} bytes free: {error}"), "pass a smaller --memory")
+        Error::new(
+            ErrorKind::OutOfMemory,
+            format!("the host has no {bytes} bytes free: {error}"),
+            "pass a smaller --table-size",
+        )
     })?;
     #[cfg(target_os = "linux")]
     let _ = pages.advise(memmap2::Advice::HugePage);

@@ -5,9 +5,10 @@ mod views;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::evaluate::Evaluator;
+use super::evaluator::{Blueprint, Evaluator};
+use super::recovery;
 use super::scene::{SceneView, scene_views};
 use super::{Observer, Selection};
 use crate::backend::training::{PACKET_RAYS, Part};
@@ -17,7 +18,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::field::Field;
 use crate::model::format::{self, Extras};
 use crate::model::{HashModel, Model, Settings};
-use crate::render::{RenderOptions, Renderer};
+use crate::render::RenderOptions;
 use crate::report::{Destination, History, Report, TrainingReport};
 use crate::train::{Checkpoint, Entry, Event, Goal, Hyperparameters, Session, Tally};
 
@@ -25,6 +26,8 @@ const MODEL: &str = "model.safetensors";
 /// Not named like a model, so that `--model DIR` finds only the one.
 const CHECKPOINT: &str = "training.state";
 const STEPS_PER_ENTRY: u32 = 25;
+/// Besides every validation.
+const SAVE_INTERVAL: Duration = Duration::from_secs(120);
 
 pub(crate) struct TrainOptions {
     pub data: PathBuf,
@@ -64,14 +67,26 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
     let may_shrink = checkpoint.is_none() && options.log2_table_size.is_none();
     let (field, render) = start::plan(options, device, &mut state, frame, may_shrink)?;
     let views = scene_views(&dataset, validation, &field.recipe, &Settings::default(), &selection)?;
+    // A photograph that cannot be read is found now, and not after the work.
+    for view in &views {
+        view.photo.clone()?.load_rgba8()?;
+    }
     options.destination.prepare()?;
+    options.destination.sweep();
     let load_seconds = started.elapsed().as_secs_f64();
 
-    let renderer = Renderer::new(device, &field, None, &render, frame)?;
+    let plan = |sizing| Ok(RenderOptions { sizing, ..render.clone() }.plan(device, &field, frame)?.1);
+    let allocate = |sizing| {
+        let options_now = RenderOptions { sizing, ..render.clone() };
+        let blueprint = Blueprint::new(&field, None, options_now, frame, &options.destination, true);
+        let evaluator = Evaluator::new(device, blueprint, load_seconds)?;
+        let workspace = &evaluator.renderer().workspace;
+        Ok((device.trainer(&state.shape, workspace.plan.n_packets(), &workspace.ledger)?, evaluator))
+    };
+    let (trainer, evaluator) = recovery::shrinking(&mut render.sizing.clone(), plan, allocate)?;
     drop(field);
-    let mut evaluator = Evaluator::new(device, renderer, &options.destination, true)?;
-    evaluator.renderer.startup.load_seconds = load_seconds;
-    let session = Session::new(device, &evaluator.renderer.workspace, images, state, checkpoint.as_ref())?;
+    let n_packets = evaluator.renderer().workspace.plan.n_packets();
+    let session = Session::new(trainer, n_packets, images, state, checkpoint.as_ref())?;
     let saved_step = checkpoint.as_ref().map(|checkpoint| checkpoint.state.step);
     let history = History::start(&options.destination.folder, checkpoint.map(|it| it.history).unwrap_or_default())?;
     let mut run = Run { options, observer, session, evaluator, selection, views, history, digest, saved_step };
@@ -103,7 +118,7 @@ impl Run<'_> {
             self.save(self.model()?)?;
         }
         let (started, seconds_before) = (Instant::now(), self.session.state.seconds);
-        let (mut recent, mut n_recent) = (Tally::default(), 0.0);
+        let (mut recent, mut n_recent, mut last_save) = (Tally::default(), 0.0, started);
         while self.session.state.progress() < 1.0 {
             super::check_interrupt(observer)?;
             recent.add(self.session.step()?);
@@ -126,26 +141,30 @@ impl Run<'_> {
             if step.is_multiple_of(options.validate_every) && progress < 1.0 {
                 let folder = options.destination.folder.join("validation").join(format!("{step:06}"));
                 self.validate(&Destination { folder, ..options.destination.clone() })?;
+                last_save = Instant::now();
+            } else if last_save.elapsed() > SAVE_INTERVAL {
+                self.save(self.model()?)?;
+                last_save = Instant::now();
             }
         }
         self.validate(&options.destination)
     }
 
     fn model(&self) -> Result<Arc<HashModel>> {
-        self.session.model(self.options.background).map(Arc::new)
+        self.session.model().map(Arc::new)
     }
 
-    /// A model is saved only once it has rendered, so the one on disk is always good.
+    /// A model that fails to render is not saved.
     fn validate(&mut self, destination: &Destination) -> Result<Report> {
         let (model, step) = (self.model()?, self.session.state.step);
         let rendered = Field::of_hash_grid(&model, &model.settings).and_then(|field| {
-            self.evaluator.renderer.reload(&Arc::new(field))?;
-            self.evaluator.run(&self.views, &self.selection, destination, &Quiet(self.observer))
+            self.evaluator.reload(&Arc::new(field))?;
+            self.evaluator.run(&self.views, &self.selection, destination, None, &Quiet(self.observer))
         });
         let report = rendered.map_err(|error| error.at(format_args!("validation at step {step}")))?;
         if let Some(mean) = report.mean {
             let ssim = mean.ssim.map(|ssim| format!(", SSIM {ssim:.4}")).unwrap_or_default();
-            log::info!("step {step}: validation {:.2} dB{ssim}, {}", mean.psnr, self.evaluator.renderer.sampling);
+            log::info!("step {step}: validation {:.2} dB{ssim}, {}", mean.psnr, self.evaluator.renderer().sampling);
             self.log(Event::Validation {
                 psnr: mean.psnr.0.min(200.0),
                 ssim: mean.ssim,
@@ -169,11 +188,15 @@ impl Run<'_> {
         self.history.add(Entry { step: state.step, seconds: state.seconds, event })
     }
 
-    /// Saves an interrupted run, and says what any run that ends early leaves behind.
+    /// Saves a run that ends through no fault of its model, and says what any run that ends early leaves behind.
     fn wind_up(&mut self, mut error: Error) -> Error {
         if error.kind() == ErrorKind::Interrupted {
             let resume = Error::new(ErrorKind::Interrupted, "training was interrupted", "pass --resume to go on");
             error = self.model().and_then(|model| self.save(model)).err().unwrap_or(resume);
+        }
+        // What could not be written may have been a picture only.
+        if error.kind() == ErrorKind::Io {
+            _ = self.model().and_then(|model| self.save(model));
         }
         if let Some(step) = self.saved_step {
             log::info!("{} holds the model of step {step}", self.options.destination.folder.join(MODEL).display());
@@ -182,7 +205,7 @@ impl Run<'_> {
     }
 
     fn summary(&self) -> TrainingReport {
-        let (state, plan) = (&self.session.state, &self.evaluator.renderer.workspace.plan);
+        let (state, plan) = (&self.session.state, &self.evaluator.renderer().workspace.plan);
         TrainingReport {
             steps: state.step,
             seconds: state.seconds,
@@ -190,7 +213,7 @@ impl Run<'_> {
             hyperparameters: state.hyperparameters,
             n_parameters: state.shape.n_words(Part::Parameters),
             shape: state.shape.clone(),
-            n_rays_per_batch: plan.training.as_ref().map_or(0, |packets| packets.size * PACKET_RAYS as u32),
+            n_rays_per_batch: plan.n_packets() * PACKET_RAYS as u32,
             views: self.session.images.views().into_iter().map(|view| view.name).collect(),
         }
     }

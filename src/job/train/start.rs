@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::{CHECKPOINT, MODEL, TrainOptions};
-use crate::backend::training::PACKET_RAYS;
+use crate::backend::training::{PACKET_RAYS, Shape};
 use crate::dataset::{Dataset, Volume};
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
 use crate::field::Field;
 use crate::plan::Training;
 use crate::render::RenderOptions;
-use crate::train::{Checkpoint, Goal, MIN_LOG2_TABLE_SIZE, Stage, State, TrainingSet, untrained_model};
+use crate::train::{Checkpoint, Goal, Stage, State, TrainingSet, shrink, untrained_model};
 
 /// The checkpoint to resume from, if any. An earlier run's work is never replaced unasked.
 pub(super) fn earlier_run(options: &TrainOptions) -> Result<Option<Checkpoint>> {
@@ -37,14 +37,16 @@ pub(super) fn state(options: &TrainOptions, dataset: &Dataset, images: &Training
         dataset.forward_facing.map(|space| 2.0 / (space.bounds[0].recip() + space.bounds[1].recip()) / space.scale);
     let stage =
         Stage::survey(images, volume, depth, options.log2_table_size).map_err(|error| error.in_file(&dataset.path))?;
-    Ok(State::new(&stage, options.hyperparameters, options.goal.unwrap_or(Goal::DEFAULT)))
+    Ok(State::new(&stage, options.hyperparameters, options.background, options.goal.unwrap_or(Goal::DEFAULT)))
 }
 
 /// The saved state, if `fresh` and `images` are of the same run. Only the goal may change.
 pub(super) fn resumed(options: &TrainOptions, checkpoint: &Checkpoint, fresh: &State, images: &str) -> Result<State> {
     let saved = &checkpoint.state;
     let (was, table_size) = (saved.hyperparameters, saved.shape.grid.log2_table_size);
+    let [red, green, blue] = saved.background;
     let differences = [
+        (saved.background != fresh.background, format!("--background {red},{green},{blue}")),
         (checkpoint.images != images, "other images or cameras, or another --downscale".to_owned()),
         (was.seed != fresh.hyperparameters.seed, format!("--seed {}", was.seed)),
         (
@@ -71,7 +73,7 @@ pub(super) fn resumed(options: &TrainOptions, checkpoint: &Checkpoint, fresh: &S
 }
 
 /// What validation is to be compiled for, and options whose plan holds the trainer too. If `may_shrink`,
-/// a table that the budget cannot hold is halved until it can.
+/// a model that the budget cannot hold is made smaller until it can.
 pub(super) fn plan(
     options: &TrainOptions,
     device: &Device,
@@ -79,9 +81,9 @@ pub(super) fn plan(
     frame: [u32; 2],
     may_shrink: bool,
 ) -> Result<(Arc<Field>, RenderOptions)> {
-    let wanted = state.shape.grid.log2_table_size;
+    let wanted = state.shape.clone();
     loop {
-        let model = Arc::new(untrained_model(state, options.background));
+        let model = Arc::new(untrained_model(state));
         let field = Arc::new(Field::of_hash_grid(&model, &model.settings)?);
         let training = Training {
             demand: device.training_demand(&state.shape),
@@ -89,15 +91,15 @@ pub(super) fn plan(
             requested_packets: options.render.sizing.max_rays.map(|n_rays| (n_rays / PACKET_RAYS as u32).max(1)),
         };
         let render = RenderOptions { training: Some(training), ..options.render.clone() };
-        let size = &mut state.shape.grid.log2_table_size;
         match render.plan(device, &field, frame) {
-            Err(error) if error.kind() == ErrorKind::Budget && may_shrink && *size > MIN_LOG2_TABLE_SIZE => *size -= 1,
+            Err(error) if error.kind() == ErrorKind::Budget && may_shrink && shrink(&mut state.shape) => {}
             Err(error) => return Err(error),
             Ok(_) => {
-                if *size < wanted {
-                    log::warn!(
-                        "the budget cannot hold a table of 2^{wanted} entries a level, so --table-size is {size}"
-                    );
+                if state.shape != wanted {
+                    let sizes = |shape: &Shape| {
+                        format!("a table of 2^{} and {}^3 cells", shape.grid.log2_table_size, shape.cascades.cells)
+                    };
+                    log::warn!("the budget cannot hold {}, so the model has {}", sizes(&wanted), sizes(&state.shape));
                 }
                 return Ok((field, render));
             }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use rayon::prelude::*;
 
 use crate::dataset::{Dataset, Split, View};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::TrainedView;
 use crate::train::{TrainingImage, TrainingSet};
 
@@ -24,8 +24,11 @@ pub(super) fn divide(dataset: &Dataset, downscale: u32, n_validation: usize, str
     let held_out: HashSet<String> =
         [Split::Val, Split::Test].into_iter().flat_map(of_split).map(|view| pose(&view)).collect();
     let (shared, mut training): (Vec<_>, Vec<_>) =
-        dataset.split(Split::Train)?.into_iter().partition(|view| held_out.contains(&pose(view)));
-    if training.is_empty() {
+        of_split(Split::Train).into_iter().partition(|view| held_out.contains(&pose(view)));
+    if training.is_empty() && shared.is_empty() {
+        let remedy = "give a dataset with a train split, or with at least two images";
+        return Err(Error::input("it has no views to train on", remedy).in_file(&dataset.path));
+    } else if training.is_empty() {
         log::warn!("every train view is listed as a val or test view too, so those are not held out");
         training = shared;
     } else if !shared.is_empty() {

@@ -102,6 +102,19 @@ proptest! {
     })]
 
     #[test]
+    fn a_hash_grid_with_any_digits_in_its_header_is_refused_or_valid(changes in vec((any::<prop::sample::Index>(), b'0'..=b'9'), 1..4)) {
+        let mut bytes = fs::read(crate::testing::test_file("fixtures/run-version-1/model.safetensors")).unwrap();
+        let header_end = 8 + u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize;
+        let digits: Vec<usize> = (8..header_end).filter(|&at| bytes[at].is_ascii_digit()).collect();
+        changes.iter().for_each(|(index, digit)| bytes[*index.get(&digits)] = *digit);
+        if let Ok(Some((Model::HashGrid(model), _))) = decode(&bytes) {
+            let last = model.grid.levels().last().unwrap();
+            prop_assert_eq!(model.table.len() as u32, (last.first_entry + last.n_entries) * model.grid.features);
+            prop_assert_eq!(32 * model.occupancy.len(), model.cascades.n_cells());
+        }
+    }
+
+    #[test]
     fn models_round_trip_to_the_same_bytes(
         number in proptest::num::f32::NORMAL | proptest::num::f32::SUBNORMAL,
         extras in btree_map(".{0,8}", vec(any::<u8>(), 0..9), 0..4),

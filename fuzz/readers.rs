@@ -1,0 +1,41 @@
+//! Feeds bytes to one of the readers that we wrote, through `raybatch inspect`. `FUZZ_READER` names it.
+//!
+//! `fuzz/run` builds this for libFuzzer. Built plainly, it replays the files that it is given.
+
+#![cfg_attr(feature = "fuzz", no_main)]
+
+use std::sync::LazyLock;
+use std::{env, fs};
+
+static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
+
+fn inspect(input: &[u8]) {
+    let files: Vec<(&str, &[u8])> = match env::var("FUZZ_READER").as_deref() {
+        // Both are told by their content, so the seeds decide which is read.
+        Ok("pickle" | "model") => vec![("model.pt", input)],
+        Ok("gin") => vec![
+            ("checkpoint_1", include_bytes!("../tests/fixtures/checkpoints/flax-no-directions")),
+            ("config.gin", input),
+        ],
+        Ok("colmap") => {
+            let at = input.windows(4).position(|window| window == b"@@@@").unwrap_or(input.len());
+            let (cameras, images) = (&input[..at], input.get(at + 4..).unwrap_or_default());
+            let names =
+                if cameras.contains(&0) { ["cameras.bin", "images.bin"] } else { ["cameras.txt", "images.txt"] };
+            names.into_iter().zip([cameras, images]).collect()
+        }
+        _ => panic!("set FUZZ_READER to pickle, model, gin or colmap"),
+    };
+    files.iter().for_each(|(name, bytes)| fs::write(FOLDER.path().join(name), bytes).unwrap());
+    let code = raybatch::cli::run(vec!["raybatch".into(), "inspect".into(), FOLDER.path().into()]);
+    assert!(code <= 2);
+    files.iter().for_each(|(name, _)| fs::remove_file(FOLDER.path().join(name)).unwrap());
+}
+
+#[cfg(feature = "fuzz")]
+libfuzzer_sys::fuzz_target!(|input: &[u8]| inspect(input));
+
+#[cfg(not(feature = "fuzz"))]
+fn main() {
+    env::args_os().skip(1).for_each(|path| inspect(&fs::read(path).unwrap()));
+}

@@ -1,0 +1,82 @@
+//! The views that a run has finished, so that another can go on from there.
+//!
+//! `progress.jsonl` is a line that describes the run, and then one for each view whose files are on disk.
+//! It is removed once `report.json` says the same.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{FORMAT, REPORT, ViewReport};
+use crate::atomic_file;
+use crate::error::{Error, Result};
+
+const JOURNAL: &str = "progress.jsonl";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Run {
+    /// Of the model's weights, the protocol and the views' cameras.
+    pub fingerprint: String,
+    /// Of each view, as `rgb/*.png`.
+    pub files: Vec<String>,
+}
+
+/// What a journal's first line and a report have in common.
+#[derive(Serialize, Deserialize)]
+struct Head {
+    format: u32,
+    #[serde(flatten)]
+    run: Run,
+    views: Vec<ViewReport>,
+}
+
+pub(crate) struct Journal {
+    path: PathBuf,
+    /// By an earlier run.
+    pub kept: Vec<ViewReport>,
+}
+
+impl Journal {
+    /// The views that an earlier run in `folder` finished with all of `run`'s files. It must have had the same fingerprint.
+    pub fn earlier_views(folder: &Path, run: &Run) -> Result<Vec<ViewReport>> {
+        let Some(path) = [JOURNAL, REPORT].map(|name| folder.join(name)).into_iter().find(|path| path.exists()) else {
+            return Ok(Vec::new());
+        };
+        let refuse =
+            |cause: &str| Error::input(cause, "give another --out, or leave out --resume to replace it").in_file(&path);
+        let bytes = fs::read(&path).map_err(|error| Error::read(&path, &error))?;
+        let mut stream = serde_json::Deserializer::from_slice(&bytes);
+        let head = Head::deserialize(&mut stream).ok().filter(|head| head.format == FORMAT);
+        let Head { run: earlier, mut views, .. } =
+            head.ok_or_else(|| refuse("it is not of a run that this version can resume"))?;
+        if earlier.fingerprint != run.fingerprint {
+            return Err(refuse("it was made with another model, other views or another protocol"));
+        }
+        // The last line may have been cut short.
+        views.extend(stream.into_iter::<ViewReport>().map_while(Result::ok));
+        Ok(if run.files.iter().all(|file| earlier.files.contains(file)) { views } else { Vec::new() })
+    }
+
+    pub fn start(folder: &Path, run: &Run, kept: Vec<ViewReport>) -> Result<Self> {
+        let (path, head) = (folder.join(JOURNAL), Head { format: FORMAT, run: run.clone(), views: kept });
+        atomic_file::write(&path, |file| writeln!(file, "{}", json!(head)))?;
+        Ok(Self { path, kept: head.views })
+    }
+
+    pub fn add(&self, view: &ViewReport) -> Result<()> {
+        let append = || -> io::Result<()> {
+            let mut file = OpenOptions::new().append(true).open(&self.path)?;
+            file.write_all(format!("{}\n", json!(view)).as_bytes())?;
+            file.sync_data()
+        };
+        append().map_err(|error| Error::write(&self.path, &error))
+    }
+
+    /// Once the report is on disk.
+    pub fn close(self) -> Result<()> {
+        fs::remove_file(&self.path).map_err(|error| Error::write(&self.path, &error))
+    }
+}
