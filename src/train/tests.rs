@@ -53,12 +53,13 @@ fn gradients_agree_with_finite_differences(device: &Device) {
     let rays = session.images.draw(&session.state, params.step, 0..PACKET_RAYS as u32);
     let mut start: Vec<f32> = read(&session, Part::Parameters);
     start[N_WEIGHTS..].iter_mut().for_each(|feature| *feature *= 100.0);
-    let loss = |session: &mut Session, parameters: &[f32]| -> f64 {
+    let differentiate = |session: &mut Session, parameters: &[f32]| -> (f64, Vec<i32>) {
         session.trainer.write(Part::Parameters, cast_slice(parameters)).unwrap();
-        session.trainer.accumulate(&params, &rays).unwrap().iter().map(|ray| f64::from(ray.loss)).sum()
+        session.trainer.write(Part::Gradients, &vec![0; parameters.len()]).unwrap();
+        let losses = session.trainer.accumulate(&params, &rays).unwrap();
+        (losses.iter().map(|ray| f64::from(ray.loss)).sum(), read(session, Part::Gradients))
     };
-    loss(&mut session, &start);
-    let fixed: Vec<i32> = read(&session, Part::Gradients);
+    let (_, fixed) = differentiate(&mut session, &start);
 
     let layers = (0..LAYERS.len()).map(|layer| (first_weight(layer)..first_weight(layer + 1), CONSTANTS.weight_scale));
     let levels = session.state.shape.grid.levels().map(|level| {
@@ -77,10 +78,14 @@ fn gradients_agree_with_finite_differences(device: &Device) {
             let [ahead, behind] = [h, -h].map(|h| {
                 let mut moved = start.clone();
                 moved[group.clone()].iter_mut().zip(&direction).for_each(|(value, d)| *value += h * d);
-                loss(&mut session, &moved)
+                differentiate(&mut session, &moved)
             });
-            let measured = (ahead - behind) / f64::from(2.0 * h);
-            let predicted: f64 = gradient.iter().zip(&direction).map(|(g, &d)| g * f64::from(d)).sum();
+            let measured = (ahead.0 - behind.0) / f64::from(2.0 * h);
+            // The mean of the slopes at both ends, because a ReLU may switch between them.
+            let slope = |fixed: &[i32]| -> f64 {
+                fixed[group.clone()].iter().zip(&direction).map(|(&g, &d)| f64::from(g) * f64::from(d)).sum()
+            };
+            let predicted = (slope(&ahead.1) + slope(&behind.1)) / f64::from(2.0 * scale);
             assert!((measured - predicted).abs() < 0.02 * norm, "{group:?}: {measured} != {predicted}, of {norm}");
         }
     }
