@@ -62,7 +62,7 @@ struct FilterParams {
     size: vec2u,
     curve_range: vec2f,
     depth_scale: f32,
-    padding: u32,
+    ssim_c2: f32,
     window: array<vec4f, 3>,
     turbo: array<vec4u, 64>,
 }

@@ -1,4 +1,4 @@
-// SSIM under an 11 x 11 Gaussian window, and the squared error.
+// SSIM under a separable window of up to 11 x 11, and the squared error.
 //
 // Moments are taken about the means, and rows are combined by the law of total variance. So nothing
 // cancels in flat regions, and the bounds that the reference enforces by clipping hold by themselves.
@@ -6,7 +6,6 @@
 {% include "filters/bindings.wgsl" %}
 
 const C1 = 0.01 * 0.01;
-const C2 = 0.03 * 0.03;
 
 // Defines both means, both variances and the covariance of `a0`, `b0` ... `a10`, `b10`.
 {% macro moments() %}
@@ -63,8 +62,8 @@ fn last_pass(@builtin(global_invocation_id) id: vec3u) {
     variances += w{{ i }} * intermediate_triple(row{{ i }} + 2u * plane);
     ab += w{{ i }} * intermediate_triple(row{{ i }} + 3u * plane);
     {% endfor %}
-    let above = (2.0 * mean_a * mean_b + C1) * (2.0 * ab + C2);
-    set_output(id.x, above / ((mean_a * mean_a + mean_b * mean_b + C1) * (variances + C2)));
+    let above = (2.0 * mean_a * mean_b + C1) * (2.0 * ab + params.ssim_c2);
+    set_output(id.x, above / ((mean_a * mean_a + mean_b * mean_b + C1) * (variances + params.ssim_c2)));
 
     let centre = padded_index(position(id.x, params.size.x) + HALO);
     let error = input_triple(centre) - input_triple(centre + n_pixels(padded_size()));

@@ -156,7 +156,8 @@ pub(crate) struct FilterParams {
     pub curve_range: [f32; 2],
     /// Makes depth vary as much as pixel coordinates do.
     pub depth_scale: f32,
-    pub padding: u32,
+    /// What SSIM adds to variances and covariance.
+    pub ssim_c2: f32,
     /// SSIM's 11 weights and a spare.
     pub window: [f32; 12],
     /// The colour map, as packed 8-bit RGB.

@@ -1,6 +1,8 @@
 //! Poses, lenses and the space that a field lives in.
 
 mod lens;
+pub(crate) mod path;
+pub(crate) mod rig;
 
 use glam::{DMat4, DVec2, DVec3};
 
@@ -54,6 +56,18 @@ pub(crate) struct ForwardFacing {
     pub scale: f64,
     /// The least near and the greatest far bound of all views, scaled.
     pub bounds: [f64; 2],
+}
+
+impl ForwardFacing {
+    /// Halfway between the bounds in disparity, in the units of the dataset's file.
+    pub fn middle_depth(&self) -> f64 {
+        2.0 / (self.bounds[0].recip() + self.bounds[1].recip()) / self.scale
+    }
+
+    /// Where LLFF's spiral is focused, in those units.
+    pub fn spiral_depth(&self) -> f64 {
+        (0.25 / (0.9 * self.bounds[0]) + 0.75 / (5.0 * self.bounds[1])).recip() / self.scale
+    }
 }
 
 /// A rectangle of pixels.

@@ -4,17 +4,20 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args, Parser, Subcommand, value_parser};
 
+use super::eval::EvalArgs;
+use super::output_args::{GateArgs, OutputArgs};
 use super::train_args::TrainArgs;
-use super::values::{self, Outputs};
+use super::values;
 use crate::backend::Kernel;
 use crate::camera::Window;
 use crate::dataset::Split;
 use crate::device::DeviceChoice;
-use crate::job::{Selection, ViewList};
+use crate::job::{Journey, MAX_FRAMES, Route, Selection, ViewList};
+use crate::metrics::Scoring;
 use crate::model::{Activation, RayShape, Settings};
 use crate::plan::Memory;
-use crate::raster::RawFormat;
 use crate::render::{Precision, RenderOptions, Sampling, Sizing};
+use crate::report::Video;
 
 /// Renders, scores and trains NeRF, mip-NeRF and hash-grid scenes on any adapter, inside a memory budget
 #[derive(Parser)]
@@ -34,9 +37,11 @@ pub(super) enum Command {
     Demo(DemoArgs),
     /// Render views and score them against their photographs
     #[command(after_help = "Example:\n  raybatch eval --model logs/lego --data data/lego --downscale 2 --memory 64MiB")]
-    Eval(EvalArgs),
-    /// Render views; needs no photographs
-    #[command(after_help = "Example:\n  raybatch render scenes/lego.toml --views 0..4 --size 1280x720 --outputs all")]
+    Eval(Box<EvalArgs>),
+    /// Render views or a camera path; needs no photographs
+    #[command(
+        after_help = "Example:\n  raybatch render scenes/lego.toml --views 0..4 --size 1280x720 --outputs all\n  raybatch render scenes/lego.toml --path orbit --frames 90"
+    )]
     Render(RenderArgs),
     /// Score two images, or two folders paired by name
     #[command(after_help = "Example:\n  raybatch compare out/rgb data/lego/test --min-psnr 30")]
@@ -66,6 +71,11 @@ pub(super) enum Command {
     /// Time one view, stage by stage; without --model, the NeRF paper's network with random weights
     #[command(after_help = "Example:\n  raybatch bench scenes/lego.toml --device gpu --json")]
     Bench(BenchArgs),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  raybatch completions bash > ~/.local/share/bash-completion/completions/raybatch"
+    )]
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
@@ -95,18 +105,6 @@ pub(super) struct DemoArgs {
 }
 
 #[derive(Args)]
-pub(super) struct EvalArgs {
-    #[command(flatten)]
-    pub scene: SceneArgs,
-    #[command(flatten)]
-    pub output: OutputArgs,
-    #[command(flatten)]
-    pub resume: ResumeArg,
-    #[command(flatten)]
-    pub gates: GateArgs,
-}
-
-#[derive(Args)]
 pub(super) struct RenderArgs {
     #[command(flatten)]
     pub scene: SceneArgs,
@@ -116,6 +114,35 @@ pub(super) struct RenderArgs {
     pub output: OutputArgs,
     #[command(flatten)]
     pub resume: ResumeArg,
+    #[command(flatten)]
+    pub path: PathArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Camera path")]
+pub(super) struct PathArgs {
+    /// orbit, spiral, interpolate (through the selected views), or a camera_path.json or base_cam.json
+    #[arg(long, value_name = "PATH", alias = "camera-path")]
+    path: Option<Route>,
+    /// How many [default: the file's, else 60]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_FRAMES)))]
+    frames: Option<u32>,
+    /// Frames a second [default: the file's, else 24]
+    #[arg(long, value_name = "X", value_parser = values::positive)]
+    fps: Option<f64>,
+    /// Besides the frames [default: gif, and mp4 if ffmpeg is installed]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', action = ArgAction::Set)]
+    pub video: Vec<Video>,
+}
+
+impl PathArgs {
+    pub fn journey(&self) -> Option<Journey> {
+        self.path.clone().map(|route| Journey { route, n_frames: self.frames, fps: self.fps })
+    }
+
+    pub fn has_details(&self) -> bool {
+        self.frames.is_some() || self.fps.is_some() || !self.video.is_empty()
+    }
 }
 
 #[derive(Args)]
@@ -133,9 +160,12 @@ pub(super) struct CompareArgs {
     pub predicted: PathBuf,
     /// The true image or folder
     pub truth: PathBuf,
-    /// Behind transparent pixels: white, black or R,G,B from 0 to 1
-    #[arg(long, value_name = "COLOUR", default_value = "white", value_parser = values::background)]
-    pub background: [f32; 3],
+    /// Behind transparent pixels: white, black or R,G,B from 0 to 1 [default: the protocol's, else white]
+    #[arg(long, value_name = "COLOUR", value_parser = values::background)]
+    pub background: Option<[f32; 3]>,
+    /// Whose scores to give
+    #[arg(long, default_value = "mipnerf")]
+    pub protocol: Scoring,
     #[command(flatten)]
     pub output: OutputArgs,
     #[command(flatten)]
@@ -282,35 +312,6 @@ impl DeviceArgs {
     pub fn sizing(&self) -> Sizing {
         Sizing { memory: self.memory, max_rays: None, max_tile: self.tile }
     }
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Output")]
-pub(super) struct OutputArgs {
-    /// Where results go [default: out; compare writes nothing unless asked]
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    /// Of rgb, depth, distance, opacity, normals, depth_mod, depth_normals, ssim_map; or all
-    /// [default: rgb; train adds depth and normals; demo makes all]
-    #[arg(long, value_name = "LIST", value_parser = values::outputs)]
-    pub outputs: Option<Outputs>,
-    /// Also write each output's float32 values
-    #[arg(long, value_name = "FORMAT", value_delimiter = ',', action = ArgAction::Set)]
-    pub raw: Vec<RawFormat>,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Gates")]
-pub(super) struct GateArgs {
-    /// Exit with 3 if the mean PSNR is lower
-    #[arg(long, value_name = "DB", value_parser = values::finite, allow_negative_numbers = true)]
-    pub min_psnr: Option<f64>,
-    /// Exit with 3 if the mean SSIM is lower
-    #[arg(long, value_name = "X", value_parser = values::finite, allow_negative_numbers = true)]
-    pub min_ssim: Option<f64>,
-    /// Fail if an image is missing, instead of scoring the rest
-    #[arg(long)]
-    pub strict: bool,
 }
 
 #[derive(Args)]

@@ -2,79 +2,89 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::ValueEnum;
+use clap::CommandFactory;
 
-use super::args::{
-    BenchArgs, CompareArgs, ConvertArgs, DemoArgs, EvalArgs, GateArgs, OutputArgs, RenderArgs, SceneArgs,
-};
+use super::args::{BenchArgs, Cli, CompareArgs, ConvertArgs, DemoArgs, RenderArgs, SceneArgs};
 use super::progress::Progress;
 use super::terminal::print;
 use super::train_args::TrainArgs;
-use super::values::Outputs;
-use super::{DONE, THRESHOLD_MISSED, inspect, summary};
+use super::{DONE, inspect, summary};
 use crate::dataset::{Dataset, Split};
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::job::{self, Benchmark, Comparison, Scene, Selection, Task, Trained};
+use crate::metrics::Scoring;
 use crate::model::Settings;
 use crate::render::{RenderOptions, Sampling};
-use crate::report::{Destination, Output, Report};
+use crate::report::{ComparisonProtocol, Output, Video};
 
 pub(super) fn demo(args: &DemoArgs, json: bool) -> Result<u8> {
-    let destination = destination(&args.output, "demo", Outputs::All, |_| true)?;
+    let destination = args.output.destination("demo", &Output::ALL, |_| true)?;
     let folder = destination.folder.join("scene");
     let model = job::unpack_demo(&folder)?;
     let scene = Scene::open(&model, &folder, &Settings::default(), Selection::whole(Split::Test, args.downscale))?;
     let options = RenderOptions { sizing: args.device.sizing(), ..RenderOptions::new(Sampling::Fast) };
-    let report = job::evaluate(
-        &scene,
-        &Device::open(&args.device.device)?,
-        &options,
-        Task { destination: &destination, with_scores: true, resume: false },
-        &Progress::new(),
-    )?;
+    let task = Task { destination: &destination, scoring: Some(Scoring::default()), resume: false };
+    let report = job::evaluate(&scene, &Device::open(&args.device.device)?, &options, task, &Progress::new())?;
     print(&report, json, summary::scores)?;
-    log::info!("the pictures and the report are in {}", destination.folder.display());
+    if !destination.shown.is_empty() {
+        log::info!("open {} in a browser", destination.folder.join("report.html").display());
+    }
     Ok(DONE)
 }
 
 pub(super) fn train(args: &TrainArgs, json: bool) -> Result<u8> {
-    let pictures = Outputs::Listed(vec![Output::Rgb, Output::Depth, Output::Normals]);
-    let options = args.options(required(&args.data, "data")?, destination(&args.output, "train", pictures, |_| true)?);
+    let destination = args.output.destination("train", &[Output::Rgb, Output::Depth, Output::Normals], |_| true)?;
+    let (options, gates) = (args.options(required(&args.data, "data")?, destination), args.gates.open()?);
     let report = job::train(&options, &Device::open(&args.device.device)?, &Progress::new())?;
     print(&report, json, summary::scores)?;
-    Ok(gate(&report, &args.gates))
-}
-
-pub(super) fn eval(args: &EvalArgs, json: bool) -> Result<u8> {
-    let destination = destination(&args.output, "eval", Outputs::rgb(), |_| true)?;
-    let mut scene = open_scene(&args.scene, None)?;
-    scene.keep_scorable(args.gates.strict)?;
-    let device = Device::open(&args.scene.device.device)?;
-    let task = Task { destination: &destination, with_scores: true, resume: args.resume.resume };
-    let report = job::evaluate(&scene, &device, &args.scene.options(), task, &Progress::new())?;
-    print(&report, json, summary::scores)?;
-    Ok(gate(&report, &args.gates))
+    gates.judge(&report)
 }
 
 pub(super) fn render(args: &RenderArgs, json: bool) -> Result<u8> {
-    let destination = destination(&args.output, "render", Outputs::rgb(), |output| output != Output::SsimMap)?;
-    let scene = open_scene(&args.scene, args.size.size)?;
+    let destination = args.output.destination("render", &[Output::Rgb], |output| !output.needs_photo())?;
+    let scene = open_frames(args)?;
+    let videos = scene.fps.map(|_| Video::choose(&args.path.video)).transpose()?;
     let device = Device::open(&args.scene.device.device)?;
-    let task = Task { destination: &destination, with_scores: false, resume: args.resume.resume };
+    let task = Task { destination: &destination, scoring: None, resume: args.resume.resume };
     let report = job::evaluate(&scene, &device, &args.scene.options(), task, &Progress::new())?;
+    for (videos, fps) in videos.iter().zip(scene.fps) {
+        videos.iter().try_for_each(|video| video.write(&report, &destination, fps))?;
+    }
     print(&report, json, summary::scores).map(|()| DONE)
 }
 
+/// The dataset's views, or a path's frames.
+pub(super) fn open_frames(RenderArgs { scene, size, path, .. }: &RenderArgs) -> Result<Scene> {
+    match path.journey() {
+        Some(journey) => {
+            let (model, flags) = (required(&scene.model, "model")?, scene.settings.settings());
+            Scene::along(&journey, model, scene.data.as_deref(), &flags, scene.selection(size.size))
+        }
+        None if path.has_details() => {
+            Err(Error::usage("--frames, --fps and --video describe a path", "pass --path orbit, or another"))
+        }
+        None => open_scene(scene, size.size),
+    }
+}
+
 pub(super) fn compare(args: &CompareArgs, json: bool) -> Result<u8> {
-    let destination = destination(&args.output, "compare", Outputs::rgb(), |output| output == Output::SsimMap)?;
+    let destination =
+        args.output.destination("compare", &[], |output| output == Output::Rgb || output.needs_photo())?;
     let destination = Some(&destination).filter(|_| args.output.out.is_some() || args.output.outputs.is_some());
-    let comparison = Comparison::open(&args.predicted, &args.truth, args.gates.strict)?;
-    let device = Device::open(&args.device.device)?;
-    let report =
-        job::compare(&comparison, &device, args.device.sizing(), args.background, destination, &Progress::new())?;
+    let (comparison, gates) = (Comparison::open(&args.predicted, &args.truth, args.gates.strict)?, args.gates.open()?);
+    let background = args.background.or(args.protocol.background()).unwrap_or([1.0; 3]);
+    let (device, protocol) =
+        (Device::open(&args.device.device)?, ComparisonProtocol { name: args.protocol, background });
+    let report = job::compare(&comparison, &device, args.device.sizing(), protocol, destination, &Progress::new())?;
     print(&report, json, summary::scores)?;
-    Ok(gate(&report, &args.gates))
+    gates.judge(&report)
+}
+
+pub(super) fn completions(shell: clap_complete::Shell) -> Result<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "raybatch", &mut script);
+    print(&String::from_utf8_lossy(&script), false, ToString::to_string).map(|()| DONE)
 }
 
 pub(super) fn convert(args: &ConvertArgs, json: bool) -> Result<u8> {
@@ -107,7 +117,7 @@ pub(super) fn bench(args: &BenchArgs, json: bool) -> Result<u8> {
     print(&benchmark, json, summary::timings).map(|()| DONE)
 }
 
-pub(super) fn open_scene(args: &SceneArgs, size: Option<[u32; 2]>) -> Result<Scene> {
+fn open_scene(args: &SceneArgs, size: Option<[u32; 2]>) -> Result<Scene> {
     Scene::open(
         required(&args.model, "model")?,
         required(&args.data, "data")?,
@@ -120,43 +130,4 @@ pub(super) fn required<'a>(path: &'a Option<PathBuf>, name: &str) -> Result<&'a 
     path.as_deref().ok_or_else(|| {
         Error::usage(format!("no {name} is named"), format!("pass --{name} PATH, or set `{name}` in a scene file"))
     })
-}
-
-fn destination(
-    args: &OutputArgs,
-    command: &str,
-    default: Outputs,
-    can_make: impl Fn(Output) -> bool,
-) -> Result<Destination> {
-    if let Some(Outputs::Listed(listed)) = &args.outputs
-        && let Some(output) = listed.iter().find(|&&output| !can_make(output))
-    {
-        let cause = format!("`{command}` cannot make {}", output.name());
-        return Err(Error::usage(cause, "use `eval`, or leave it out of --outputs"));
-    }
-    let mut outputs = match args.outputs.clone().unwrap_or(default) {
-        Outputs::Listed(listed) => listed,
-        Outputs::All => Output::value_variants().to_vec(),
-    };
-    outputs.retain(|&output| can_make(output));
-    Ok(Destination { folder: args.out.clone().unwrap_or("out".into()), outputs, raw: args.raw.clone() })
-}
-
-/// A score that does not exist misses its threshold.
-fn gate(report: &Report, gates: &GateArgs) -> u8 {
-    let means = [
-        ("PSNR", report.mean.map(|mean| mean.psnr.0), gates.min_psnr),
-        ("SSIM", report.mean.and_then(|mean| mean.ssim), gates.min_ssim),
-    ];
-    let mut code = DONE;
-    for (name, mean, least) in means {
-        if let Some(least) = least.filter(|&least| mean.is_none_or(|mean| mean < least)) {
-            log::error!(
-                "the mean {name} is {}, and {least} is required",
-                mean.map_or("undefined".into(), |mean| format!("{mean:.4}"))
-            );
-            code = THRESHOLD_MISSED;
-        }
-    }
-    code
 }

@@ -3,7 +3,9 @@
 mod args;
 mod commands;
 mod devices;
+mod eval;
 mod inspect;
+mod output_args;
 mod plan;
 mod progress;
 mod scene_file;
@@ -60,11 +62,12 @@ fn execute(Cli { command, json }: Cli) -> Result<u8> {
     match command {
         Command::Demo(args) => commands::demo(&args, json),
         Command::Train(args) => commands::train(&args, json),
-        Command::Eval(args) => commands::eval(&args, json),
+        Command::Eval(args) => eval::run(&args, json),
         Command::Render(args) => commands::render(&args, json),
         Command::Compare(args) => commands::compare(&args, json),
         Command::Convert(args) => commands::convert(&args, json),
         Command::Bench(args) => commands::bench(&args, json),
+        Command::Completions { shell } => commands::completions(shell),
         Command::Inspect { path } => inspect::run(&path, json),
         Command::Plan(args) => plan::run(&args, json),
         Command::Devices { check } => devices::run(check, json),

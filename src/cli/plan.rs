@@ -4,14 +4,14 @@ use serde::Serialize;
 
 use super::DONE;
 use super::args::RenderArgs;
-use super::commands::{open_scene, required};
+use super::commands::{open_frames, required};
 use super::table::{name_of, table};
 use super::terminal::print;
 use crate::backend::Kernel;
 use crate::device::{Device, DeviceInfo};
 use crate::error::Result;
 use crate::job::Trained;
-use crate::plan::{Bound, Bytes, Limit, Limits, PlannedBuffer, Use};
+use crate::plan::{Bound, Bytes, Limit, Limits, PlannedBuffer};
 use crate::render::{Sampling, Workspace};
 use crate::report::MemoryReport;
 
@@ -37,9 +37,9 @@ struct Explanation {
 
 /// Takes the flags of `render`, so that a command line can be planned by changing one word.
 pub(super) fn run(args: &RenderArgs, json: bool) -> Result<u8> {
-    let RenderArgs { scene: args, size, .. } = args;
-    let (frame, trained) = if args.data.is_some() {
-        open_scene(args, size.size).map(|scene| (scene.frame(), scene.trained))?
+    let all @ RenderArgs { scene: args, size, path, .. } = args;
+    let (frame, trained) = if args.data.is_some() || path.journey().is_some() {
+        open_frames(all).map(|scene| (scene.frame(), scene.trained))?
     } else {
         (
             size.size.unwrap_or(DEFAULT_FRAME),
@@ -89,12 +89,7 @@ fn describe(plan: &Explanation) -> String {
 
     let mut uses = vec![["use", "bytes", ""].map(String::from)];
     let row = |name: String, bytes: u64| [name, bytes.to_string(), Bytes(bytes).to_string()];
-    for purpose in [Use::Weights, Use::Grid, Use::Scratch, Use::Tiles, Use::Staging] {
-        uses.push(row(
-            name_of(purpose),
-            plan.buffers.iter().filter(|buffer| buffer.purpose == purpose).map(|buffer| buffer.bytes).sum(),
-        ));
-    }
+    uses.extend(memory.bytes_by_use.iter().map(|(purpose, &bytes)| row(name_of(purpose), bytes)));
     uses.extend([row("total".into(), memory.peak_bytes), row("least that would do".into(), plan.least_bytes)]);
     format!(
         "{} ({}), kernel {kernel}, {sampling} sampling\n\n{}\n{}\nn_rays_per_batch {}, limited by {}\ntile side {}, limited by {}",

@@ -18,7 +18,12 @@ const LOG_INTERVAL: Duration = Duration::from_secs(10);
 /// The length of training's bar.
 const TRAINING_TICKS: f64 = 1e6;
 
-static IS_INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+/// The signals are caught from its first use on.
+static IS_INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
+    let flag: Arc<AtomicBool> = Arc::default();
+    [SIGINT, SIGTERM].into_iter().for_each(|signal| _ = signal_hook::flag::register(signal, flag.clone()));
+    flag
+});
 
 pub(super) struct Progress(Mutex<Counts>);
 
@@ -53,10 +58,8 @@ impl Progress {
         if io::stderr().is_terminal() {
             BAR.set_draw_target(ProgressDrawTarget::stderr());
         }
-        // Until now there was nothing to save, and these ended the program at once.
-        for signal in [SIGINT, SIGTERM] {
-            _ = signal_hook::flag::register(signal, IS_INTERRUPTED.clone());
-        }
+        // Until now there was nothing to save, and a signal ended the program at once.
+        LazyLock::force(&IS_INTERRUPTED);
     }
 
     fn log_now_and_then(&self) {

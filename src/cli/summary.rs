@@ -7,10 +7,7 @@ use crate::plan::Bytes;
 use crate::report::{Report, TrainingReport};
 
 pub(super) fn scores(report: &Report) -> String {
-    let cells = |scores: Option<Scores>| match scores {
-        Some(Scores { psnr, ssim }) => [format!("{psnr:.2}"), ssim.map_or("-".into(), |ssim| format!("{ssim:.4}"))],
-        None => Default::default(),
-    };
+    let cells = |scores: Option<Scores>| scores.map(Scores::cells).unwrap_or_default();
     let sampled = || report.views.iter().filter_map(|view| view.sampled.as_ref());
     let title = |is_shown: bool, title: &str| if is_shown { title.to_owned() } else { String::new() };
     let mut rows = vec![[
@@ -28,15 +25,18 @@ pub(super) fn scores(report: &Report) -> String {
             view.sampled.as_ref().and_then(|sampled| sampled.audit).map(|audit| format!("{:.1}", audit.agreement_db));
         rows.push([view.name.clone(), sampling, psnr, ssim, audit.unwrap_or_default(), format!("{:.2}", view.seconds)]);
     }
-    if report.mean.is_some() {
-        let [psnr, ssim] = cells(report.mean);
-        let is_mixed = sampled().zip(sampled().skip(1)).any(|(a, b)| a.sampling != b.sampling);
-        let sampling = if is_mixed { "mixed".into() } else { rows[1][1].clone() };
-        rows.push(["mean".into(), sampling, psnr, ssim, String::new(), String::new()]);
+    let scales = report.mean_per_scale.iter().map(|scale| (scale.name(), scale.scores));
+    for (name, scores) in scales.chain(report.mean.map(|mean| ("mean".into(), mean))) {
+        let [psnr, ssim] = scores.cells();
+        rows.push([name, report.sampling(), psnr, ssim, String::new(), String::new()]);
     }
 
     let memory = &report.memory;
     let mut text = if report.views.is_empty() { String::new() } else { table(2, rows) + "\n" };
+    if report.mean.is_some() {
+        let (scoring, [red, green, blue]) = report.scored_by();
+        text += &format!("protocol {scoring}, background {red},{green},{blue}\n");
+    }
     if let Some(training) = &report.training {
         let TrainingReport { steps, seconds, samples_per_second, n_parameters, views, .. } = training;
         text += &format!(

@@ -24,7 +24,7 @@ pub(super) fn print<T: Serialize>(value: &T, json: bool, text: impl FnOnce(&T) -
 
 /// Keeps names from files from acting as terminal commands.
 fn inert(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
 }
 
 pub(super) fn say(line: &str) {

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, value_parser};
 
-use super::args::{DeviceArgs, GateArgs, OutputArgs};
+use super::args::DeviceArgs;
+use super::eval::TensorboardArg;
+use super::output_args::{GateArgs, OutputArgs};
 use super::values;
 use crate::job::TrainOptions;
 use crate::render::{RenderOptions, Sampling, Sizing};
@@ -49,6 +51,8 @@ pub(super) struct TrainArgs {
     rays_per_batch: Option<u32>,
     #[command(flatten)]
     pub output: OutputArgs,
+    #[command(flatten)]
+    tensorboard: TensorboardArg,
     #[command(flatten)]
     pub gates: GateArgs,
 }
@@ -106,6 +110,7 @@ impl TrainArgs {
             overwrite: self.overwrite,
             strict: self.gates.strict,
             render: RenderOptions { sizing, ..RenderOptions::new(Sampling::Fast) },
+            tensorboard: self.tensorboard.folder(&destination),
             destination,
         }
     }

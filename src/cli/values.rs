@@ -37,31 +37,20 @@ pub(super) fn positive(text: &str) -> Result<f64, &'static str> {
     finite(text).ok().filter(|value| (1e-30..=1e30).contains(value)).ok_or("write a number above 0")
 }
 
-/// Outputs by name, or all that the command can make.
+/// Outputs by name, and whether all that the command can make are wanted too.
 #[derive(Clone, Debug)]
-pub(super) enum Outputs {
-    All,
-    Listed(Vec<Output>),
-}
-
-impl Outputs {
-    pub fn rgb() -> Self {
-        Self::Listed(vec![Output::Rgb])
-    }
+pub(super) struct Outputs {
+    pub all: bool,
+    pub listed: Vec<Output>,
 }
 
 pub(super) fn outputs(text: &str) -> Result<Outputs, String> {
-    if text.split(',').any(|name| name.trim() == "all") {
-        return Ok(Outputs::All);
-    }
     let output = |name: &str| {
         Output::from_str(&name.trim().replace('-', "_"), true).map_err(|_| {
             let known: Vec<String> = Output::value_variants().iter().map(|output| output.name()).collect();
             format!("`{name}` is not an output; choose from {} and all", known.join(", "))
         })
     };
-    let mut listed = text.split(',').map(output).collect::<Result<Vec<_>, _>>()?;
-    listed.sort();
-    listed.dedup();
-    Ok(Outputs::Listed(listed))
+    let (all, names): (Vec<_>, Vec<_>) = text.split(',').partition(|name| name.trim() == "all");
+    Ok(Outputs { all: !all.is_empty(), listed: names.into_iter().map(output).collect::<Result<_, _>>()? })
 }

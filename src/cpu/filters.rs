@@ -14,7 +14,6 @@ use crate::plan::{Allocation, Demand, Ledger, Reservation, Use};
 const TAPS: usize = 11;
 const N_MOMENTS: usize = 5;
 const C1: f32 = 0.01 * 0.01;
-const C2: f32 = 0.03 * 0.03;
 
 pub(crate) struct CpuFilter {
     kernel: Kernel,
@@ -47,7 +46,10 @@ impl CpuFilter {
 
         let (map, squared_error) = output.split_at_mut(output.len() / 2);
         map.par_chunks_mut(n).zip(squared_error.par_chunks_mut(n)).enumerate().for_each(|(y, (map, squared_error))| {
-            dispatch(kernel, DownColumns { window, moments: &self.intermediate[y * N_MOMENTS * n..], map });
+            dispatch(
+                kernel,
+                DownColumns { window, c2: params.ssim_c2, moments: &self.intermediate[y * N_MOMENTS * n..], map },
+            );
             let centre = (y + TAPS / 2) * n_padded + 3 * (TAPS / 2);
             for ((error, a), b) in squared_error.iter_mut().zip(&a[centre..]).zip(&b[centre..]) {
                 *error = (a - b) * (a - b);
@@ -180,6 +182,7 @@ impl WithSimd for AlongRow<'_> {
 
 /// Combines the rows' moments by the law of total variance, and scores them.
 struct DownColumns<'a> {
+    c2: f32,
     window: &'a [f32; 12],
     moments: &'a [f32],
     map: &'a mut [f32],
@@ -206,7 +209,7 @@ impl WithSimd for DownColumns<'_> {
                 }
             }
             let [a, b, aa, bb, ab] = moments(simd, self.window, &means);
-            let (two, c1, c2) = (simd.splat_f32s(2.0), simd.splat_f32s(C1), simd.splat_f32s(C2));
+            let (two, c1, c2) = (simd.splat_f32s(2.0), simd.splat_f32s(C1), simd.splat_f32s(self.c2));
             let variances = simd.add_f32s(simd.add_f32s(aa, within[0]), simd.add_f32s(bb, within[1]));
             let squares = simd.add_f32s(simd.mul_f32s(a, a), simd.mul_f32s(b, b));
             let above = simd.mul_f32s(

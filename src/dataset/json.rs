@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 
 const MAX_BYTES: u64 = 64 << 20;
 
-pub(super) fn read(path: &Path) -> Result<Value> {
+pub(crate) fn read(path: &Path) -> Result<Value> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))

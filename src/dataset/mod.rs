@@ -2,6 +2,7 @@
 //!
 //! Each format's reader turns its files into a `Listing`; names, splits and notes are then settled once, here.
 
+mod camera_path;
 mod colmap;
 mod detect;
 mod intrinsics;
@@ -21,6 +22,8 @@ mod volume;
 
 use std::path::{Path, PathBuf};
 
+pub(crate) use self::camera_path::CameraPath;
+pub(crate) use self::json::read as read_json;
 pub(crate) use self::photo::Photo;
 pub(crate) use self::split::Split;
 pub(crate) use self::view::{View, ViewInfo};

@@ -1,12 +1,11 @@
 //! A view's photograph, brought to its camera's size.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
 use crate::error::{Error, Result};
-use crate::raster::{Image, Raster, composite};
+use crate::raster::{self, Image, Raster, composite};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Photo {
@@ -33,8 +32,7 @@ impl Photo {
     }
 
     pub fn file_hash(&self) -> Result<String> {
-        let hash = File::open(&self.path).and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
-        hash.map(|hash| hash.to_hex().to_string()).map_err(|error| Error::read(&self.path, &error))
+        raster::file_hash(&self.path)
     }
 
     /// With straight alpha.

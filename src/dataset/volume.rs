@@ -38,7 +38,11 @@ impl Volume {
 
     /// The cube's centre and half-side in the dataset's world; `None` if nothing is stated.
     pub fn unit_cube(&self) -> Option<(DVec3, f64)> {
+        (*self != Self::default()).then(|| self.unit_cube_or_default())
+    }
+
+    pub(super) fn unit_cube_or_default(&self) -> (DVec3, f64) {
         let scale = self.scale.unwrap_or(0.33);
-        (*self != Self::default()).then(|| ((0.5 - self.offset.unwrap_or(DVec3::splat(0.5))) / scale, 0.5 / scale))
+        ((0.5 - self.offset.unwrap_or(DVec3::splat(0.5))) / scale, 0.5 / scale)
     }
 }

@@ -32,7 +32,7 @@ fn shader_structs_are_laid_out_like_their_rust_twins() {
         Run { first end }
         RaySum { rgb opacity weighted_t n_density_evaluations n_colour_evaluations overflowed }
         Span { origin start direction end }
-        FilterParams { camera origin size curve_range depth_scale padding window turbo }
+        FilterParams { camera origin size curve_range depth_scale ssim_c2 window turbo }
         Ray { origin radius direction cursor transmittance carried first_entry n_entries found_weight n_retreats padding }
         Shade { slot ray weight }
         Counts { n_pushed n_rows }

@@ -8,8 +8,8 @@ use super::container::Container;
 use super::nerf_tf;
 use crate::error::{Error, Result};
 
-/// The checkpoint with the highest step.
-pub(super) fn latest(folder: &Path) -> Result<PathBuf> {
+/// The first file of each checkpoint.
+fn candidates(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = files_in(folder)?;
     files.retain(|path| !is_by_product(&name(path)));
     // Names come first so that a broken latest checkpoint is reported, not passed over.
@@ -22,7 +22,23 @@ pub(super) fn latest(folder: &Path) -> Result<PathBuf> {
         coarse != path && coarse.is_file() && matches!(Container::of(path), Ok(Container::Npy) | Err(_))
     };
     candidates.retain(|path| !is_second_of_pair(path));
+    Ok(candidates)
+}
 
+/// The weight files of each checkpoint, by step. None if the folder cannot be read.
+pub(crate) fn checkpoints_in(folder: &Path) -> Vec<Vec<PathBuf>> {
+    let mut firsts = candidates(folder).unwrap_or_default();
+    firsts.sort_by_key(|path| step(path));
+    let files = |first: PathBuf| {
+        let second = Some(nerf_tf::pair(&first).1).filter(|second| *second != first && second.is_file());
+        [first].into_iter().chain(second).collect()
+    };
+    firsts.into_iter().map(files).collect()
+}
+
+/// The checkpoint with the highest step.
+pub(super) fn latest(folder: &Path) -> Result<PathBuf> {
+    let candidates = candidates(folder)?;
     let highest = candidates.iter().filter_map(|path| step(path)).max();
     let (latest, rest): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|path| step(path) == highest);
     match latest.as_slice() {

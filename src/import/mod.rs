@@ -26,6 +26,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use self::container::Container;
+pub(crate) use self::locate::checkpoints_in;
 use self::state_dict::StateDict;
 use crate::error::{Error, Result};
 use crate::model::format::{self, Extras};

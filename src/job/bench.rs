@@ -3,11 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use glam::{DMat4, DVec3};
 use serde::Serialize;
 
 use crate::backend::{Kernel, Stage, StageSeconds, check_known_answers};
-use crate::camera::Camera;
 use crate::device::{Device, DeviceInfo};
 use crate::error::Result;
 use crate::field::synthetic::{self, Shape};
@@ -43,22 +41,14 @@ impl Benchmark {
         Ok(Arc::new(Field::of_mlp(&model, &model.settings)?))
     }
 
-    /// A view of the scene's middle from above and aside, for when there is no dataset.
+    /// The overview at a size that takes the device a few seconds.
     pub fn default_target(device: &Device, field: &Field) -> Target {
-        let recipe = &field.recipe;
-        let (centre, distance) = match field.hash_model() {
-            Some(model) => (model.cascades.centre.map(f64::from).into(), 2.7 * model.cascades.half_side),
-            None => (DVec3::ZERO, 0.5 * (recipe.near + recipe.far)),
-        };
         let side = match device.info().kind {
             "software" => 16,
             "cpu" => 64,
             _ => 256,
         };
-        let tilt = DMat4::from_rotation_z(0.7) * DMat4::from_rotation_x(1.0);
-        let back = DMat4::from_translation(DVec3::Z * f64::from(distance));
-        let pose = if recipe.ndc { DMat4::IDENTITY } else { DMat4::from_translation(centre) * tilt * back };
-        Target::new(Camera::pinhole([side; 2], 1.4 * f64::from(side), pose), recipe, None)
+        Target::overview(field, side, 0.7)
     }
 }
 

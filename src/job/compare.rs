@@ -8,10 +8,10 @@ use super::recovery::{Build, Resilient};
 use super::{Observer, warn_if_too_small};
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
-use crate::metrics::{self, Tiler};
-use crate::raster::{self, Image};
+use crate::metrics::{self, Rows, Tiler};
+use crate::raster::{self, Image, Raster};
 use crate::render::{Sizing, Workspace};
-use crate::report::{Artefact, Destination, Output, Report, ViewReport};
+use crate::report::{Artefact, ComparisonProtocol, Destination, Output, PREVIEW_SIDE, Report, ViewReport};
 
 struct Pair {
     name: String,
@@ -120,22 +120,20 @@ impl Build for Tiles {
     }
 }
 
-/// Transparent images are laid over `background`.
+/// Transparent images are laid over the protocol's background.
 pub(crate) fn compare(
     comparison: &Comparison,
     device: &Device,
     sizing: Sizing,
-    background: [f32; 3],
+    protocol: ComparisonProtocol,
     destination: Option<&Destination>,
     observer: &dyn Observer,
 ) -> Result<Report> {
-    let Comparison { pairs, unpaired } = comparison;
+    let (Comparison { pairs, unpaired }, ComparisonProtocol { name: scoring, background }) = (comparison, protocol);
     let frame = [0, 1].map(|axis| pairs.iter().map(|pair| pair.size[axis]).max().unwrap_or(1));
     Tiles(frame).plan(device, sizing)?;
     destination.map(Destination::prepare).transpose()?;
     let mut tools = Resilient::new(device, sizing, Tiles(frame))?;
-    let with_map = destination.is_some_and(|destination| destination.wants(Output::SsimMap));
-
     observer.begin(
         pairs.len(),
         pairs.iter().map(|pair| u64::from(pair.size[0]) * u64::from(pair.size[1])).sum(),
@@ -149,28 +147,41 @@ pub(crate) fn compare(
         }
         let (predicted, truth) = rayon::join(|| Image::open(&paths[0]), || Image::open(&paths[1]));
         let (predicted, truth) = ((predicted?, background), (truth?, background));
+        // The map is the size of the image, so for the page alone a huge one is not worth the host's memory.
+        let with_map = destination.is_some_and(|destination| {
+            destination.outputs.contains(&Output::SsimMap)
+                || (!destination.shown.is_empty() && *width.max(height) <= 4 * PREVIEW_SIDE)
+        });
         let scored = tools.attempt(|(_, tiler)| {
-            metrics::score(tiler, [&predicted, &truth], with_map, &|n_pixels| observer.advance(n_pixels))
+            metrics::score(tiler, [&predicted, &truth], scoring, with_map, &|n_pixels| observer.advance(n_pixels))
         });
         let (scores, map) = scored.map_err(|error| error.in_file(&paths[0]))?;
-        warn_if_too_small(name, &scores);
-        if let (Some(destination), Some(values)) = (destination, map) {
-            destination.write(name, &Artefact { output: Output::SsimMap, values, picture: None })?;
-        }
-        let seconds = started.elapsed().as_secs_f64();
+        warn_if_too_small(name, &scores, scoring);
         let view = ViewReport {
             name: name.clone(),
+            index: views.len(),
             scores: Some(scores),
-            seconds,
+            seconds: started.elapsed().as_secs_f64(),
             width: *width,
             height: *height,
-            photo_hash: None,
+            photo_hash: Some(raster::file_hash(&paths[1])?),
             sampled: None,
         };
+        if let Some(destination) = destination {
+            let images = [(Output::Rgb, &predicted), (Output::Truth, &truth)].into_iter();
+            let images = images.filter(|(output, _)| destination.wanted().contains(output)).map(|(output, image)| {
+                let max_side = if destination.outputs.contains(&output) { u32::MAX } else { PREVIEW_SIDE };
+                (output, Raster::from_rows(image.size(), 3, max_side, |y, row| image.read(0, y, row)))
+            });
+            for (output, values) in images.chain(map.map(|map| (Output::SsimMap, map))) {
+                destination.write(&view, &Artefact { output, values, picture: None })?;
+            }
+        }
         observer.view_done(&view);
         views.push(view);
     }
-    let report = Report::new(views, unpaired.clone(), &tools.held.0, device.info());
-    destination.map(|destination| report.write(&destination.folder)).transpose()?;
+    let report = Report::new(views, &tools.held.0, device.info());
+    let report = Report { skipped: unpaired.clone(), comparison: Some(protocol), ..report };
+    destination.map(|destination| report.write(destination, &[])).transpose()?;
     Ok(report)
 }

@@ -7,14 +7,16 @@ use super::scene::SceneView;
 use super::{Observer, Scene};
 use crate::device::Device;
 use crate::error::{Error, Result};
+use crate::metrics::Scoring;
 use crate::render::RenderOptions;
-use crate::report::{Destination, Journal, Report, ViewReport};
+use crate::report::{Destination, Journal, Output, Report, ViewReport};
 
 /// What is to be done with a scene's views.
 #[derive(Clone, Copy)]
 pub(crate) struct Task<'a> {
     pub destination: &'a Destination,
-    pub with_scores: bool,
+    /// `None` only renders.
+    pub scoring: Option<Scoring>,
     /// Whether to keep the views that an earlier run finished.
     pub resume: bool,
 }
@@ -23,7 +25,7 @@ pub(crate) fn evaluate(
     scene: &Scene,
     device: &Device,
     options: &RenderOptions,
-    Task { destination, with_scores, resume }: Task<'_>,
+    Task { destination, scoring, resume }: Task<'_>,
     observer: &dyn Observer,
 ) -> Result<Report> {
     let (field, folder) = (&scene.trained.field, &destination.folder);
@@ -31,21 +33,28 @@ pub(crate) fn evaluate(
     options.plan(device, field, scene.frame())?;
     destination.prepare()?;
     let blueprint =
-        Blueprint::new(field, scene.trained.stored_grid(), options.clone(), scene.frame(), destination, with_scores);
+        Blueprint::new(field, scene.trained.stored_grid(), options.clone(), scene.frame(), destination, scoring);
     let mut evaluator = Evaluator::new(device, blueprint, scene.load_seconds)?;
+    evaluator.step = scene.trained.checkpoint.step;
+    if scene.fps.is_some()
+        && [Output::Depth, Output::Distance].iter().any(|output| destination.outputs.contains(output))
+    {
+        evaluator.fix_depth_range(&scene.views)?;
+    }
 
     let (_, run) = evaluator.describe(&scene.views, &scene.selection, destination);
     let mut kept = Vec::new();
     if resume {
         let earlier = Journal::earlier_views(folder, &run)?;
-        kept = still_valid(earlier, &scene.views, destination, with_scores).map_err(|error| error.in_file(folder))?;
+        kept = still_valid(earlier, &scene.views, destination, scoring.is_some())
+            .map_err(|error| error.in_file(folder))?;
         destination.sweep();
         log::info!("{} of {} views were finished before", kept.len(), scene.views.len());
     }
     let journal = Journal::start(folder, &run, kept)?;
     let report = evaluator.run(&scene.views, &scene.selection, destination, Some(&journal), observer)?;
-    let report = Report { skipped: scene.skipped.clone(), ..report };
-    report.write(folder)?;
+    let report = Report { skipped: scene.skipped.clone(), warnings: scene.warnings.clone(), ..report };
+    report.write(destination, &[])?;
     journal.close().map(|()| report)
 }
 
@@ -64,7 +73,7 @@ fn still_valid(
             let cause = format!("view {name} was scored against another photograph");
             return Err(Error::input(cause, "give another --out, or leave out --resume to replace it"));
         }
-        kept.extend(destination.has_files_of(name).then_some(view));
+        kept.extend(destination.has_files_of(&view).then_some(view));
     }
     Ok(kept)
 }

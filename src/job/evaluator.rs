@@ -5,19 +5,24 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Instant;
 
+use super::artefacts::{SOLID, Sources, filter_for};
 use super::recovery::{Build, Resilient};
 use super::scene::SceneView;
 use super::{Observer, Selection, warn_if_too_small};
 use crate::backend::Filter;
+use crate::camera::rig::quantile;
 use crate::dataset::Photo;
 use crate::device::{Device, DeviceInfo};
 use crate::error::Result;
 use crate::field::Field;
 use crate::grid::Key;
-use crate::metrics::{self, Tiler};
+use crate::metrics::{self, Scoring, Tiler};
 use crate::raster::Raster;
-use crate::render::{AUDIT_FLOOR_DB, Frame, RenderOptions, Renderer, Sampling, Sizing, Target, Workspace};
+use crate::render::{AUDIT_FLOOR_DB, Frame, RenderOptions, Renderer, Sampling, Sizing, Workspace};
 use crate::report::{Artefact, Destination, Journal, Output, Protocol, Rendering, Report, Run, Sampled, ViewReport};
+
+const MAX_SKETCHES: usize = 16;
+const SKETCH_SIDE: u32 = 24;
 
 /// What an [`Evaluator`] is made from.
 pub(super) struct Blueprint {
@@ -26,6 +31,7 @@ pub(super) struct Blueprint {
     options: RenderOptions,
     frame: [u32; 2],
     filters: Vec<Filter>,
+    scoring: Option<Scoring>,
 }
 
 impl Blueprint {
@@ -35,16 +41,11 @@ impl Blueprint {
         options: RenderOptions,
         frame: [u32; 2],
         destination: &Destination,
-        with_scores: bool,
+        scoring: Option<Scoring>,
     ) -> Self {
-        let filters = destination.outputs.iter().filter_map(|output| match output {
-            Output::Depth | Output::Distance | Output::DepthMod => Some(Filter::DepthColours),
-            Output::Normals => Some(Filter::Normals),
-            Output::DepthNormals => Some(Filter::DepthNormals),
-            Output::Rgb | Output::Opacity | Output::SsimMap => None,
-        });
-        let filters = filters.chain(with_scores.then_some(Filter::Ssim)).collect();
-        Self { field: field.clone(), stored_grid: stored_grid.map(<[u8]>::to_vec), options, frame, filters }
+        let filters =
+            destination.wanted().into_iter().filter_map(filter_for).chain(scoring.map(|_| Filter::Ssim)).collect();
+        Self { field: field.clone(), stored_grid: stored_grid.map(<[u8]>::to_vec), options, frame, filters, scoring }
     }
 }
 
@@ -81,13 +82,16 @@ impl Build for Blueprint {
 pub(super) struct Evaluator {
     tools: Resilient<Blueprint>,
     device: DeviceInfo,
+    /// The model's, for the report.
+    pub step: Option<u64>,
+    depth_range: Option<[f32; 2]>,
 }
 
 impl Evaluator {
     pub fn new(device: &Device, blueprint: Blueprint, load_seconds: f64) -> Result<Self> {
         let mut tools = Resilient::new(device, blueprint.options.sizing, blueprint)?;
         tools.held.0.startup.load_seconds = load_seconds;
-        Ok(Self { tools, device: device.info() })
+        Ok(Self { tools, device: device.info(), step: None, depth_range: None })
     }
 
     pub fn renderer(&self) -> &Renderer {
@@ -100,9 +104,28 @@ impl Evaluator {
         self.tools.held.0.reload(field)
     }
 
+    /// Gives the depth pictures of all `views` one range, from small renders of a few.
+    pub fn fix_depth_range(&mut self, views: &[SceneView]) -> Result<()> {
+        let mut depths = Vec::new();
+        for SceneView { target, .. } in views.iter().step_by(views.len().div_ceil(MAX_SKETCHES)) {
+            let (mut small, longest) = (target.clone(), target.camera.width.max(target.camera.height));
+            small.resize([target.camera.width, target.camera.height].map(|side| (side * SKETCH_SIDE / longest).max(1)));
+            let frame = self.tools.attempt(|(renderer, _)| renderer.sketch(&small))?;
+            let solid = frame.depth.values.iter().zip(&frame.opacity.values).filter(|(_, opacity)| **opacity > SOLID);
+            depths.extend(solid.map(|(&depth, _)| f64::from(depth)));
+        }
+        // A sketch may miss the extremes, and a stray pixel should not set them.
+        let end = |(share, margin): (f64, f64)| (margin * quantile(depths.iter().copied(), share)) as f32;
+        self.depth_range = (!depths.is_empty()).then(|| [(0.005, 0.97), (0.995, 1.03)].map(end));
+        Ok(())
+    }
+
     pub fn describe(&self, views: &[SceneView], selection: &Selection, destination: &Destination) -> (Protocol, Run) {
         let Renderer { kernel, sampling, ref field, .. } = *self.renderer();
         let protocol = Protocol {
+            name: self.tools.builder.scoring,
+            depth_scale: destination.outputs.contains(&Output::Depth16).then_some(destination.depth_scale),
+            depth_range: self.depth_range,
             sampling,
             audit_floor_db: (sampling == Sampling::Fast).then_some(AUDIT_FLOOR_DB),
             precision: if kernel.is_f16() { "f16" } else { "f32" },
@@ -134,11 +157,18 @@ impl Evaluator {
         done.extend(self.all(&wanted, destination, journal, observer)?.into_iter().map(by_name));
         let rays_per_second = n_pixels as f64 / started.elapsed().as_secs_f64().max(1e-9);
 
-        let (Renderer { workspace, startup, .. }, (protocol, run)) =
+        let (Renderer { workspace, startup, field, .. }, (protocol, run)) =
             (self.renderer(), self.describe(views, selection, destination));
         let reports = views.iter().filter_map(|view| done.remove(&view.name)).collect();
-        let rendering = Some(Rendering { rays_per_second, startup: startup.clone(), run, protocol });
-        Ok(Report { rendering, ..Report::new(reports, Vec::new(), workspace, self.device.clone()) })
+        let rendering = Some(Rendering {
+            rays_per_second,
+            startup: startup.clone(),
+            run,
+            protocol,
+            model_hash: field.digest.to_string(),
+            step: self.step,
+        });
+        Ok(Report { rendering, ..Report::new(reports, workspace, self.device.clone()) })
     }
 
     fn all(
@@ -152,7 +182,7 @@ impl Evaluator {
         let (sender, finished) = mpsc::sync_channel::<(ViewReport, Vec<Artefact>)>(0);
         thread::scope(|scope| {
             let write = move |(report, artefacts): (ViewReport, Vec<Artefact>)| {
-                artefacts.iter().try_for_each(|artefact| destination.write(&report.name, artefact))?;
+                artefacts.iter().try_for_each(|artefact| destination.write(&report, artefact))?;
                 journal.map(|journal| journal.add(&report)).transpose()?;
                 observer.view_done(&report);
                 Ok(report)
@@ -179,7 +209,8 @@ impl Evaluator {
     ) -> Result<(ViewReport, Vec<Artefact>)> {
         let (started, window) = (Instant::now(), view.target.window);
         let background = self.renderer().field.recipe.background;
-        let photo = self.tools.builder.filters.contains(&Filter::Ssim).then(|| view.photo.clone()).transpose()?;
+        let (scoring, depth_range, wanted) = (self.tools.builder.scoring, self.depth_range, destination.wanted());
+        let photo = scoring.map(|_| view.photo.clone()).transpose()?;
         let load = |photo: Photo| Ok((photo.load(background)?.crop(window), photo.file_hash()?));
         let (frame, truth) = thread::scope(|scope| {
             let truth = photo.map(|photo| scope.spawn(move || -> Result<_> { load(photo) }));
@@ -188,17 +219,22 @@ impl Evaluator {
         let (frame, (truth, photo_hash)) = (frame?, truth?.unzip());
 
         let (scores, artefacts) = self.tools.attempt(|(_, tiler)| {
-            let with_map = destination.wants(Output::SsimMap);
-            let scored = truth.as_ref().map(|truth| metrics::score(tiler, [&frame.rgb, truth], with_map, &|_| ()));
-            let (scores, ssim_map) = scored.transpose()?.unzip();
-            Ok((scores, artefacts(tiler, &destination.outputs, &frame, &view.target, ssim_map.flatten())?))
+            let with_map = wanted.contains(&Output::SsimMap);
+            let score = |(truth, scoring): (&Raster, Scoring)| {
+                metrics::score(tiler, [&frame.rgb, truth], scoring, with_map, &|_| ())
+            };
+            let (scores, map) = truth.as_ref().zip(scoring).map(score).transpose()?.unzip();
+            let (truth, ssim_map) = (truth.as_ref(), map.as_ref().and_then(Option::as_ref));
+            let sources = Sources { frame: &frame, target: &view.target, background, truth, ssim_map, depth_range };
+            Ok((scores, sources.artefacts(tiler, &wanted)?))
         })?;
-        scores.inspect(|scores| warn_if_too_small(&view.name, scores));
+        scores.zip(scoring).inspect(|(scores, scoring)| warn_if_too_small(&view.name, scores, *scoring));
         let evaluations_per_ray = frame.n_density_evaluations as f64 / window.n_pixels() as f64;
         let sampled =
             Sampled { sampling: frame.sampling, audit: frame.audit, evaluations_per_ray, trained_on: view.trained_on };
         let report = ViewReport {
             name: view.name.clone(),
+            index: view.index,
             scores,
             seconds: started.elapsed().as_secs_f64(),
             width: window.width,
@@ -227,49 +263,18 @@ impl Evaluator {
     }
 }
 
-fn artefacts(
-    tiler: &mut Tiler,
-    outputs: &[Output],
-    frame: &Frame,
-    target: &Target,
-    mut ssim_map: Option<Raster>,
-) -> Result<Vec<Artefact>> {
-    let Frame { rgb, depth, opacity, .. } = frame;
-    let mut artefacts = Vec::new();
-    for &output in outputs {
-        let (values, picture) = match output {
-            Output::Rgb => (rgb.clone(), None),
-            Output::Opacity => (opacity.clone(), None),
-            Output::Depth | Output::Distance => {
-                let values = if output == Output::Depth { depth.clone() } else { frame.distance(target) };
-                let [picture, _] = metrics::depth_colours(tiler, &values, opacity)?;
-                (values, Some(picture))
-            }
-            Output::DepthMod => metrics::depth_colours(tiler, depth, opacity).map(|[_, picture]| (picture, None))?,
-            Output::DepthNormals => (metrics::depth_normals(tiler, depth, opacity)?, None),
-            Output::Normals => {
-                metrics::normals(tiler, depth, opacity, target).map(|[values, picture]| (values, Some(picture)))?
-            }
-            Output::SsimMap => match ssim_map.take() {
-                Some(map) => (map, None),
-                None => continue,
-            },
-        };
-        artefacts.push(Artefact { output, values, picture });
-    }
-    Ok(artefacts)
-}
-
 fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// Leaves out the device and its kernel, which move a result by rounding only.
 fn fingerprint(field: &Field, views: &[SceneView], protocol: &Protocol) -> String {
-    let Protocol { sampling, precision, split, downscale, recipe, .. } = protocol;
+    let Protocol { name, sampling, precision, split, downscale, depth_scale, recipe, .. } = protocol;
     let mut hasher = blake3::Hasher::new();
     hasher.update(field.digest.as_bytes());
-    hasher.update(serde_json::json!([sampling, precision, split, downscale, recipe]).to_string().as_bytes());
+    hasher.update(
+        serde_json::json!([name, sampling, precision, split, downscale, depth_scale, recipe]).to_string().as_bytes(),
+    );
     for SceneView { name, target, .. } in views {
         hasher.update(serde_json::json!([name, target.window, target.bounds]).to_string().as_bytes());
         hasher.update(bytemuck::bytes_of(&target.world_camera()));

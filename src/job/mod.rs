@@ -1,27 +1,32 @@
 //! Whole runs, from paths to a report. They tell an [`Observer`] how they go, and print nothing.
 
+mod artefacts;
 mod bench;
 mod compare;
 mod convert;
 mod demo;
 mod evaluate;
 mod evaluator;
+mod path;
 mod recovery;
 mod scene;
 #[cfg(test)]
 mod tests;
 mod train;
+mod watch;
 
 pub(crate) use bench::{Benchmark, bench, check_kernel};
 pub(crate) use compare::{Comparison, compare};
 pub(crate) use convert::convert;
 pub(crate) use demo::unpack_demo;
 pub(crate) use evaluate::{Task, evaluate};
+pub(crate) use path::{Journey, MAX_FRAMES, Route};
 pub(crate) use scene::{Scene, Selection, Trained, ViewList};
 pub(crate) use train::{TrainOptions, train};
+pub(crate) use watch::Watcher;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::metrics::Scores;
+use crate::metrics::{Scores, Scoring};
 use crate::report::ViewReport;
 use crate::train::Tally;
 
@@ -49,8 +54,8 @@ fn check_interrupt(observer: &dyn Observer) -> Result<()> {
     Ok(())
 }
 
-fn warn_if_too_small(name: &str, scores: &Scores) {
-    if scores.ssim.is_none() {
-        log::warn!("{name} is under 11 pixels on a side, so it has no SSIM");
+fn warn_if_too_small(name: &str, scores: &Scores, scoring: Scoring) {
+    if let Some(radius) = scoring.radius().filter(|_| scores.ssim.is_none()) {
+        log::warn!("{name} is under {} pixels on a side, so it has no SSIM", 2 * radius + 1);
     }
 }

@@ -1,6 +1,6 @@
 //! A model and a dataset brought together: whose settings win, and which views are meant.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
 use std::str::FromStr;
@@ -53,7 +53,7 @@ impl Selection {
         Self { split, views: None, every: None, downscale, size: None, crop: None }
     }
 
-    fn views<'a>(&self, dataset: &'a Dataset) -> Result<Vec<&'a View>> {
+    pub(super) fn views<'a>(&self, dataset: &'a Dataset) -> Result<Vec<&'a View>> {
         let all = dataset.split(self.split)?;
         let Some(ViewList(ranges)) = &self.views else {
             return Ok(all.into_iter().step_by(self.every.unwrap_or(1) as usize).collect());
@@ -90,6 +90,7 @@ pub(crate) struct Trained {
     /// What flags, dataset and checkpoint state between them.
     pub settings: Settings,
     pub field: Arc<Field>,
+    is_background_chosen: bool,
 }
 
 impl Trained {
@@ -115,7 +116,7 @@ impl Trained {
         };
         let settings = flags.or(&bounds(dataset.and_then(Dataset::bounds))).or(own).or(&implied);
         let field = Arc::new(Field::new(&checkpoint.model, &settings).map_err(|error| error.in_file(path))?);
-        Ok(Self { checkpoint, settings, field })
+        Ok(Self { checkpoint, settings, field, is_background_chosen: flags.background.is_some() })
     }
 
     pub fn stored_grid(&self) -> Option<&[u8]> {
@@ -125,6 +126,8 @@ impl Trained {
 
 pub(crate) struct SceneView {
     pub name: String,
+    /// Within its split or path.
+    pub index: usize,
     pub target: Target,
     /// Else why there is none.
     pub photo: Result<Photo>,
@@ -139,6 +142,8 @@ pub(super) fn scene_views(
     selection: &Selection,
 ) -> Result<Vec<SceneView>> {
     let is_mlp = recipe.method != Method::HashGrid;
+    let all = dataset.split(selection.split).unwrap_or_default();
+    let indices: HashMap<&String, usize> = all.iter().enumerate().map(|(index, view)| (&view.name, index)).collect();
     let prepare = |view: &View| {
         let shot = view.shot(selection.downscale)?;
         let mut target = Target::new(shot.camera, recipe, dataset.forward_facing.as_ref().filter(|_| is_mlp));
@@ -148,7 +153,7 @@ pub(super) fn scene_views(
         let target = recipe.check_bounds(target.bounds).and_then(|()| selection.frame(target));
         let target = target.map_err(|error| error.at(format_args!("view {}", shot.name)))?;
         let photo = shot.photo.ok_or_else(|| view.why_no_photo());
-        Ok(SceneView { name: shot.name, target, photo, trained_on: false })
+        Ok(SceneView { name: shot.name, index: indices[&view.name], target, photo, trained_on: false })
     };
     views.into_iter().map(prepare).collect::<Result<_>>().map_err(|error| error.in_file(&dataset.path))
 }
@@ -159,6 +164,9 @@ pub(crate) struct Scene {
     pub views: Vec<SceneView>,
     /// Views that `keep_scorable` took out.
     pub skipped: Vec<String>,
+    pub warnings: Vec<String>,
+    /// If the views are the frames of a path.
+    pub fps: Option<f64>,
     pub load_seconds: f64,
 }
 
@@ -174,7 +182,15 @@ impl Scene {
         for view in &mut views {
             view.trained_on = poses.contains(&TrainedView::pose_of(&view.target.camera.world_from_camera));
         }
-        Ok(Self { trained, selection, views, skipped: Vec::new(), load_seconds: started.elapsed().as_secs_f64() })
+        Ok(Self {
+            trained,
+            selection,
+            views,
+            skipped: Vec::new(),
+            warnings: Vec::new(),
+            fps: None,
+            load_seconds: started.elapsed().as_secs_f64(),
+        })
     }
 
     /// Takes out the views without a photograph. That is an error if `strict`, or if none is left.
@@ -189,6 +205,21 @@ impl Scene {
         if !self.skipped.is_empty() {
             log::warn!("not scored, for want of an image: {}", self.skipped.join(", "));
         }
+        // A hash grid is trained over random backgrounds, and so suits any.
+        if let Model::Mlp(model) = &self.trained.checkpoint.model {
+            let recipe = &self.trained.field.recipe;
+            let usual = [if recipe.ndc { 0.0 } else { 1.0 }; 3];
+            let stated = model.settings.background;
+            if stated.unwrap_or(usual) != recipe.background && (stated.is_some() || self.trained.is_background_chosen) {
+                let how = if stated.is_some() { "was" } else { "was most likely" };
+                self.warnings.push(format!(
+                    "the model {how} trained on the background {:?}, and is scored on {:?}",
+                    stated.unwrap_or(usual),
+                    recipe.background
+                ));
+            }
+        }
+        self.warnings.iter().for_each(|warning| log::warn!("{warning}"));
         let seen: Vec<&str> = self.views.iter().filter(|view| view.trained_on).map(|view| view.name.as_str()).collect();
         if !seen.is_empty() {
             log::warn!("the model was trained on these views, so their scores flatter it: {}", seen.join(", "));

@@ -8,7 +8,7 @@ use crate::dataset::Split;
 use crate::device::Device;
 use crate::model::Settings;
 use crate::render::{RenderOptions, Sampling, Sizing};
-use crate::report::{Destination, Output, Report};
+use crate::report::{Destination, Layout, Output, Report};
 use crate::testing::faults::{FREE_BYTES, LOSSES, N_SUBMISSIONS};
 use crate::testing::{gpu, on_both_back_ends, test_file};
 
@@ -40,10 +40,18 @@ fn run(device: &Device, max_rays: Option<u32>) -> Result<(Report, Results)> {
     )?;
     let folder = tempfile::tempdir().unwrap();
     let outputs = vec![Output::Rgb, Output::Normals];
-    let destination = Destination { folder: folder.path().into(), outputs, raw: vec![crate::raster::RawFormat::Npy] };
+    let destination = Destination {
+        folder: folder.path().into(),
+        outputs,
+        raw: vec![crate::raster::RawFormat::Npy],
+        layout: Layout::Raybatch,
+        shown: vec![],
+        depth_scale: 1.0,
+    };
     let options =
         RenderOptions { sizing: Sizing { max_rays, ..Sizing::default() }, ..RenderOptions::new(Sampling::Exact) };
-    let (task, counter) = (Task { destination: &destination, with_scores: true, resume: false }, Counter(0.into()));
+    let (task, counter) =
+        (Task { destination: &destination, scoring: Some(Scoring::Mipnerf), resume: false }, Counter(0.into()));
     let report = evaluate(&scene, device, &options, task, &counter)?;
     assert_eq!(
         counter.0.into_inner(),

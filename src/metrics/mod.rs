@@ -2,6 +2,7 @@
 
 mod pictures;
 mod score;
+mod scoring;
 mod sum;
 #[cfg(test)]
 mod tests;
@@ -9,4 +10,5 @@ mod tiler;
 
 pub(crate) use pictures::{depth_colours, depth_normals, normals};
 pub(crate) use score::{Decibels, Scores, score};
+pub(crate) use scoring::Scoring;
 pub(crate) use tiler::{Rows, Tiler};

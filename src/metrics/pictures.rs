@@ -20,10 +20,15 @@ pub(crate) fn normals(tiler: &mut Tiler, depth: &Raster, opacity: &Raster, targe
     planes(tiler, Filter::Normals, params, depth, opacity)
 }
 
-/// The `depth` and `depth_mod` pictures.
-pub(crate) fn depth_colours(tiler: &mut Tiler, depth: &Raster, opacity: &Raster) -> Result<[Raster; 2]> {
-    let (nearest, farthest) =
-        seen(depth, opacity).fold((f64::MAX, 0.0_f64), |(low, high), [.., z]| (low.min(z), high.max(z)));
+/// The `depth` and `depth_mod` pictures. The first spans `range`, or else the frame's own depths.
+pub(crate) fn depth_colours(
+    tiler: &mut Tiler,
+    depth: &Raster,
+    opacity: &Raster,
+    range: Option<[f32; 2]>,
+) -> Result<[Raster; 2]> {
+    let own = || seen(depth, opacity).fold([f64::MAX, 0.0], |[low, high], [.., z]| [low.min(z), high.max(z)]);
+    let [nearest, farthest] = range.map_or_else(own, |range| range.map(f64::from));
     let curve_range = [farthest, nearest.min(farthest)].map(|z| -(z + f64::from(f32::EPSILON)).ln() as f32);
     let turbo = std::array::from_fn(|entry| {
         u32::from_le_bytes([TURBO[3 * entry], TURBO[3 * entry + 1], TURBO[3 * entry + 2], 0])

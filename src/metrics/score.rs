@@ -1,4 +1,4 @@
-//! PSNR and SSIM as mip-NeRF computes them: on unclipped floats of range 1.
+//! PSNR and SSIM of images of range 1.
 
 use std::fmt;
 
@@ -6,12 +6,10 @@ use bytemuck::Zeroable;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::sum::ExactSum;
-use super::{Rows, Tiler};
+use super::{Rows, Scoring, Tiler};
 use crate::backend::{Filter, FilterParams};
 use crate::error::{Error, Result};
 use crate::raster::Raster;
-
-const SIGMA: f64 = 1.5;
 
 /// A ratio in dB. JSON has no infinity, so that is written as the string `"inf"`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,18 +44,29 @@ impl fmt::Display for Decibels {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Scores {
     pub psnr: Decibels,
-    /// `None` for an image smaller than the window.
+    /// `None` for an image smaller than the window, and under a protocol without SSIM.
     pub ssim: Option<f64>,
+}
+
+impl Scores {
+    /// As tables show them.
+    pub fn cells(self) -> [String; 2] {
+        [format!("{:.2}", self.psnr), self.ssim.map_or("-".into(), |ssim| format!("{ssim:.4}"))]
+    }
 }
 
 /// Scores two RGB images of one size. The map covers the pixels whose window lies inside the image.
 pub(crate) fn score(
     tiler: &mut Tiler,
     images: [&dyn Rows; 2],
+    scoring: Scoring,
     with_map: bool,
     progress: &dyn Fn(usize),
 ) -> Result<(Scores, Option<Raster>)> {
-    let ([width, height], halo) = (images[0].size(), Filter::Ssim.halo());
+    let ([width, height], halo) = (images[0].size(), scoring.radius().unwrap_or(u32::MAX / 4));
+    let truncated = images.map(Truncated);
+    let images: [&dyn Rows; 2] =
+        if scoring == Scoring::Nerfbaselines { [&truncated[0], &truncated[1]] } else { images };
     let [valid_width, valid_height] = [width, height].map(|extent| extent.saturating_sub(2 * halo));
     let n_valid = 3.0 * f64::from(valid_width) * f64::from(valid_height);
     let mut map = (with_map && n_valid > 0.0).then(|| Raster::zeros(valid_width, valid_height, 3));
@@ -65,7 +74,7 @@ pub(crate) fn score(
 
     tiler.run(
         Filter::Ssim,
-        FilterParams { window: gaussian(), ..Zeroable::zeroed() },
+        FilterParams { window: scoring.window(), ssim_c2: scoring.c2(), ..Zeroable::zeroed() },
         images,
         &mut |tile, output| {
             let (ssim, errors) = output.split_at(output.len() / 2);
@@ -94,8 +103,20 @@ pub(crate) fn score(
     Ok((Scores { psnr, ssim: (n_valid > 0.0).then(|| similarity / n_valid) }, map))
 }
 
-fn gaussian() -> [f32; 12] {
-    let weight = |tap: usize| if tap < 11 { (-0.5 * ((tap as f64 - 5.0) / SIGMA).powi(2)).exp() } else { 0.0 };
-    let total: f64 = (0..11).map(weight).sum();
-    std::array::from_fn(|tap| (weight(tap) / total) as f32)
+/// Pixels as an 8-bit picture would hold them.
+struct Truncated<'a>(&'a dyn Rows);
+
+impl Rows for Truncated<'_> {
+    fn size(&self) -> [u32; 2] {
+        self.0.size()
+    }
+
+    fn channels(&self) -> usize {
+        self.0.channels()
+    }
+
+    fn read(&self, x: u32, y: u32, out: &mut [f32]) {
+        self.0.read(x, y, out);
+        out.iter_mut().for_each(|value| *value = f32::from((*value * 255.0) as u8) / 255.0);
+    }
 }

@@ -28,9 +28,13 @@ fn scores_are_the_references(device: &Device) {
         serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
     for case in cases {
         let [a, b] = ["a", "b"].map(|key| (Image::open(&folder.join(case[key].as_str().unwrap())).unwrap(), [1.0; 3]));
-        let (scores, _) = score(&mut tiler, [&a, &b], false, &|_| ()).unwrap();
+        let (scores, _) = score(&mut tiler, [&a, &b], Scoring::Mipnerf, false, &|_| ()).unwrap();
         assert!((scores.psnr.0 - case["psnr"].as_f64().unwrap()).abs() < 1e-3, "{case}: {scores:?}");
         assert!((scores.ssim.unwrap() - case["ssim"].as_f64().unwrap()).abs() < 5e-5, "{case}: {scores:?}");
+        let [skimage, jnerf] = [Scoring::Skimage, Scoring::Jnerf]
+            .map(|scoring| score(&mut tiler, [&a, &b], scoring, false, &|_| ()).unwrap().0);
+        assert!((skimage.ssim.unwrap() - case["ssim_skimage"].as_f64().unwrap()).abs() < 5e-5, "{case}: {skimage:?}");
+        assert_eq!(jnerf, Scores { ssim: None, ..scores });
     }
 }
 
@@ -42,9 +46,9 @@ fn the_tile_size_changes_no_bit(device: &Device) {
     let target = Target::new(Camera::pinhole([37, 19], 30.0, DMat4::from_rotation_y(0.4)), &recipe, None);
     let [whole, others @ ..] = [512, 1, 7, 16].map(|side| {
         let tiler = &mut tiler(device, side);
-        let (scores, map) = score(tiler, [&a, &b], true, &|_| ()).unwrap();
+        let (scores, map) = score(tiler, [&a, &b], Scoring::Mipnerf, true, &|_| ()).unwrap();
         let mut planes = vec![map.unwrap(), depth_normals(tiler, &depth, &opacity).unwrap()];
-        planes.extend(depth_colours(tiler, &depth, &opacity).unwrap());
+        planes.extend(depth_colours(tiler, &depth, &opacity, None).unwrap());
         planes.extend(normals(tiler, &depth, &opacity, &target).unwrap());
         (scores, planes.iter().map(|plane| bits(&plane.values)).collect::<Vec<_>>())
     });
@@ -54,10 +58,12 @@ fn the_tile_size_changes_no_bit(device: &Device) {
 fn edge_cases_have_defined_scores(device: &Device) {
     let tiler = &mut tiler(device, 8);
     let (same, small) = (noise(11, 11, 3, 1), noise(10, 40, 3, 1));
-    let (scores, map) = score(tiler, [&same, &same], true, &|_| ()).unwrap();
+    let (scores, map) = score(tiler, [&same, &same], Scoring::Mipnerf, true, &|_| ()).unwrap();
     assert!(scores.psnr.0 == f64::INFINITY && (scores.ssim.unwrap() - 1.0).abs() < 1e-6);
     assert_eq!(map.unwrap().values.len(), 3);
-    assert_eq!(score(tiler, [&small, &small], true, &|_| ()).unwrap().0.ssim, None);
+    assert_eq!(score(tiler, [&small, &small], Scoring::Mipnerf, true, &|_| ()).unwrap().0.ssim, None);
     let huge = Raster { values: vec![1e30; 363], ..same };
-    assert!(score(tiler, [&same, &huge], false, &|_| ()).unwrap_err().to_string().contains("overflow"));
+    assert!(
+        score(tiler, [&same, &huge], Scoring::Mipnerf, false, &|_| ()).unwrap_err().to_string().contains("overflow")
+    );
 }

@@ -98,3 +98,8 @@ fn open(path: &Path) -> Result<(Format, Source)> {
     };
     Ok((format, source))
 }
+
+pub(crate) fn file_hash(path: &Path) -> Result<String> {
+    let hash = std::fs::File::open(path).and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
+    hash.map(|hash| hash.to_hex().to_string()).map_err(|error| Error::read(path, &error))
+}

@@ -38,9 +38,22 @@ pub(super) fn decode(mut source: Source) -> Result<Image> {
 pub(super) fn write_png(sink: impl Write, raster: &Raster) -> io::Result<()> {
     // The cast clips and truncates, as mip-NeRF's writer does.
     let bytes: Vec<u8> = raster.values.iter().map(|value| (value * 255.0) as u8).collect();
-    let colour = if raster.channels == 1 { ExtendedColorType::L8 } else { ExtendedColorType::Rgb8 };
+    let colour = match raster.channels {
+        1 => ExtendedColorType::L8,
+        3 => ExtendedColorType::Rgb8,
+        _ => ExtendedColorType::Rgba8,
+    };
+    encode(sink, raster, &bytes, colour)
+}
+
+pub(super) fn write_png16(sink: impl Write, raster: &Raster, scale: f32) -> io::Result<()> {
+    let counts: Vec<u16> = raster.values.iter().map(|value| (value * scale).round() as u16).collect();
+    encode(sink, raster, bytemuck::cast_slice(&counts), ExtendedColorType::L16)
+}
+
+fn encode(sink: impl Write, raster: &Raster, bytes: &[u8], colour: ExtendedColorType) -> io::Result<()> {
     PngEncoder::new_with_quality(sink, CompressionType::Fast, FilterType::Adaptive)
-        .write_image(&bytes, raster.width, raster.height, colour)
+        .write_image(bytes, raster.width, raster.height, colour)
         .map_err(io::Error::other)
 }
 

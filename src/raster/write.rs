@@ -1,4 +1,4 @@
-//! Pictures and raw values, written atomically. Rasters have one channel or three.
+//! Pictures and raw values, written atomically. Rasters have one channel or three, or four in a PNG.
 
 use std::path::Path;
 
@@ -28,6 +28,11 @@ impl RawFormat {
 /// Clips to [0, 1] and truncates to 8 bits.
 pub(crate) fn write_png(path: &Path, raster: &Raster) -> Result<()> {
     atomic_file::write(path, |sink| png_jpeg::write_png(sink, raster))
+}
+
+/// One channel times `scale`, rounded and clipped to 16 bits.
+pub(crate) fn write_png16(path: &Path, raster: &Raster, scale: f32) -> Result<()> {
+    atomic_file::write(path, |sink| png_jpeg::write_png16(sink, raster, scale))
 }
 
 pub(crate) fn write_raw(path: &Path, raster: &Raster, format: RawFormat) -> Result<()> {

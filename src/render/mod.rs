@@ -137,6 +137,13 @@ impl Renderer {
         self.fill(&mut frame, target, &|_| Ok(())).map(|()| frame)
     }
 
+    /// Without an audit, for an estimate.
+    pub fn sketch(&mut self, target: &Target) -> Result<Frame> {
+        let mut frame = Frame::new(target, None);
+        frame.sampling = self.sampling;
+        self.fill(&mut frame, target, &|_| Ok(())).map(|()| frame)
+    }
+
     #[cfg(test)]
     pub fn render(&mut self, target: &Target) -> Result<Frame> {
         let audit = self.audit(target)?;

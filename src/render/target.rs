@@ -4,7 +4,7 @@ use glam::{DMat3, DMat4, DVec2, DVec3};
 
 use crate::backend::{CameraParams, Skipping, ViewParams};
 use crate::camera::{Camera, ForwardFacing, Window};
-use crate::field::Recipe;
+use crate::field::{Field, Recipe};
 use crate::grid::Grid;
 use crate::model::Method;
 
@@ -18,6 +18,7 @@ pub(crate) struct Target {
     /// Near and far, in the field's space.
     pub bounds: [f32; 2],
     field_from_camera: DMat4,
+    field_from_scaled: DMat4,
     /// Lengths in the field's space over those in the dataset's file.
     scale: f64,
     ndc_scale: DVec2,
@@ -25,22 +26,51 @@ pub(crate) struct Target {
     pixel_offset: f64,
 }
 
+/// The pose with its position times `scale`.
+fn scaled(pose: DMat4, scale: f64) -> DMat4 {
+    DMat4::from_cols(pose.x_axis, pose.y_axis, pose.z_axis, (scale * pose.w_axis.truncate()).extend(1.0))
+}
+
 impl Target {
     /// The whole view. NDC stays tied to this camera's size if the view is resized later.
     pub fn new(camera: Camera, recipe: &Recipe, space: Option<&ForwardFacing>) -> Self {
         let (field_from_scaled, scale) =
             space.map_or((DMat4::IDENTITY, 1.0), |space| (space.scene_from_scaled, space.scale));
-        let mut scaled_from_camera = camera.world_from_camera;
-        scaled_from_camera.w_axis = (scale * scaled_from_camera.w_axis.truncate()).extend(1.0);
         Self {
             camera,
             window: Window::whole(camera.width, camera.height),
             bounds: [recipe.near, recipe.far],
-            field_from_camera: field_from_scaled * scaled_from_camera,
+            field_from_camera: field_from_scaled * scaled(camera.world_from_camera, scale),
+            field_from_scaled,
             scale,
             ndc_scale: 2.0 * camera.focal / DVec2::new(camera.width.into(), camera.height.into()),
             pixel_offset: if recipe.method == Method::Nerf { 0.0 } else { 0.5 },
         }
+    }
+
+    /// A square view of the field's middle from above and aside, with z up, for when there is no dataset.
+    pub fn overview(field: &Field, side: u32, azimuth: f64) -> Self {
+        let recipe = &field.recipe;
+        let (centre, distance) = match field.hash_model() {
+            Some(model) => (model.cascades.centre.map(f64::from).into(), 2.7 * model.cascades.half_side),
+            None => (DVec3::ZERO, 0.5 * (recipe.near + recipe.far)),
+        };
+        let tilt = DMat4::from_rotation_z(azimuth) * DMat4::from_rotation_x(1.0);
+        let back = DMat4::from_translation(DVec3::Z * f64::from(distance));
+        let pose = if recipe.ndc { DMat4::IDENTITY } else { DMat4::from_translation(centre) * tilt * back };
+        Self::new(Camera::pinhole([side; 2], 1.4 * f64::from(side), pose), recipe, None)
+    }
+
+    /// The whole view of another camera in the same space.
+    pub fn through(&self, camera: Camera) -> Self {
+        let field_from_camera = self.field_from_scaled * scaled(camera.world_from_camera, self.scale);
+        Self { camera, window: Window::whole(camera.width, camera.height), field_from_camera, ..*self }
+    }
+
+    /// The point at that depth on a pixel's ray, in the dataset's world.
+    pub fn world_point(&self, [x, y]: [u32; 2], depth: f64) -> DVec3 {
+        let (pose, pixel) = (self.camera.world_from_camera, DVec2::new(x.into(), y.into()) + self.pixel_offset);
+        pose.transform_point3(self.camera.direction(pixel) * depth / pose.z_axis.length())
     }
 
     pub fn resize(&mut self, size: [u32; 2]) {

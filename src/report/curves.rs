@@ -54,7 +54,7 @@ fn line(entry: &Entry) -> Vec<u8> {
     format!("{}\n", serde_json::json!(Line { format: FORMAT, entry })).into_bytes()
 }
 
-fn svg(entries: &[Entry]) -> String {
+pub(super) fn svg(entries: &[Entry]) -> String {
     let (mut training, mut validation, mut losses) = (Vec::new(), Vec::new(), Vec::new());
     for entry in entries {
         let step = f64::from(entry.step);

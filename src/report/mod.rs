@@ -1,28 +1,37 @@
-//! What a run leaves behind: `report.json`, pictures and values.
+//! What a run leaves behind: its report in several forms, pictures and values.
 
+mod baseline;
 mod curves;
+mod files;
 mod journal;
 mod outputs;
+mod page;
+mod points;
+mod tables;
+mod tensorboard;
+mod video;
 
-use std::io::Write;
-use std::path::Path;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use baseline::Baseline;
 pub(crate) use curves::History;
 pub(crate) use journal::{Journal, Run};
-pub(crate) use outputs::{Artefact, Destination, Output};
+pub(crate) use outputs::{Artefact, Destination, Layout, Output, PREVIEW_SIDE};
+pub(crate) use points::POINT_CHANNELS;
+pub(crate) use tensorboard::EventFile;
+pub(crate) use video::Video;
 
-use crate::atomic_file;
 use crate::backend::Kernel;
 use crate::backend::training::Shape;
 use crate::camera::Window;
 use crate::dataset::Split;
 use crate::device::DeviceInfo;
-use crate::error::Result;
 use crate::field::Recipe;
-use crate::metrics::{Decibels, Scores};
-use crate::plan::Limit;
+use crate::metrics::{Decibels, Scores, Scoring};
+use crate::plan::{Limit, Use};
 use crate::render::{Audit, Sampling, Startup, Workspace};
 use crate::train::Hyperparameters;
 
@@ -37,14 +46,45 @@ pub(crate) struct Report {
     pub views: Vec<ViewReport>,
     /// Of the views' scores; `None` when nothing was scored.
     pub mean: Option<Scores>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mean_per_scale: Vec<Scale>,
+    /// Of the views' `photo_hash`es.
+    pub truth_hash: Option<String>,
+    /// What may make the scores mislead.
+    pub warnings: Vec<String>,
     /// Views or files that were selected but could not be scored.
     pub skipped: Vec<String>,
     pub memory: MemoryReport,
     pub device: DeviceInfo,
     #[serde(flatten)]
     pub rendering: Option<Rendering>,
+    /// In place of `rendering`'s protocol.
+    #[serde(rename = "protocol", skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<ComparisonProtocol>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub training: Option<TrainingReport>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct ComparisonProtocol {
+    pub name: Scoring,
+    pub background: [f32; 3],
+}
+
+/// The views of one size in a multiscale set.
+#[derive(Debug, Serialize)]
+pub(crate) struct Scale {
+    pub width: u32,
+    pub height: u32,
+    pub n_views: usize,
+    #[serde(flatten)]
+    pub scores: Scores,
+}
+
+impl Scale {
+    pub fn name(&self) -> String {
+        format!("mean at {} x {}", self.width, self.height)
+    }
 }
 
 /// What only `train` reports. The rest of its report is of the last validation.
@@ -67,12 +107,14 @@ pub(crate) struct TrainingReport {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct ViewReport {
     pub name: String,
+    /// Within its split, path or folder.
+    pub index: usize,
     #[serde(flatten)]
     pub scores: Option<Scores>,
     pub seconds: f64,
     pub width: u32,
     pub height: u32,
-    /// Of the photograph's file, if the view was rendered and scored.
+    /// Of the photograph's file, if the view was scored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub photo_hash: Option<String>,
     #[serde(flatten)]
@@ -98,6 +140,7 @@ pub(crate) struct MemoryReport {
     /// What decided the batch, or the tile if there was no batch.
     pub limited_by: Limit,
     pub tile_size: u32,
+    pub bytes_by_use: BTreeMap<Use, u64>,
 }
 
 /// What only `eval` and `render` report.
@@ -106,6 +149,10 @@ pub(crate) struct Rendering {
     pub rays_per_second: f64,
     pub startup: Startup,
     pub protocol: Protocol,
+    /// Of its weights, whichever format they were read from.
+    pub model_hash: String,
+    /// The checkpoint's.
+    pub step: Option<u64>,
     #[serde(flatten)]
     pub run: Run,
 }
@@ -113,6 +160,8 @@ pub(crate) struct Rendering {
 /// Everything besides model and views that a score depends on.
 #[derive(Debug, Serialize)]
 pub(crate) struct Protocol {
+    /// `None` if nothing is scored.
+    pub name: Option<Scoring>,
     /// As asked for; a view that fails its audit is exact all the same.
     pub sampling: Sampling,
     pub audit_floor_db: Option<f64>,
@@ -121,13 +170,22 @@ pub(crate) struct Protocol {
     pub split: Split,
     pub downscale: u32,
     pub crop: Option<Window>,
+    /// Counts of `depth16` in a unit of depth.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub depth_scale: Option<f32>,
+    /// That the depth pictures of a path span.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub depth_range: Option<[f32; 2]>,
     #[serde(flatten)]
     pub recipe: Recipe,
 }
 
 impl MemoryReport {
     pub fn of(Workspace { budget, plan, ledger }: &Workspace) -> Self {
+        let mut bytes_by_use = BTreeMap::new();
+        plan.buffers.iter().for_each(|buffer| *bytes_by_use.entry(buffer.purpose).or_default() += buffer.bytes);
         Self {
+            bytes_by_use,
             budget_bytes: budget.bytes,
             peak_bytes: ledger.peak_bytes(),
             n_rays_per_batch: plan.n_rays_per_batch(),
@@ -138,30 +196,58 @@ impl MemoryReport {
 }
 
 impl Report {
-    pub fn new(views: Vec<ViewReport>, skipped: Vec<String>, workspace: &Workspace, device: DeviceInfo) -> Self {
-        let scores = || views.iter().filter_map(|view| view.scores);
-        let ssim = mean(scores().filter_map(|scores| scores.ssim));
-        let mean = mean(scores().map(|scores| scores.psnr.0)).map(|psnr| Scores { psnr: Decibels(psnr), ssim });
-        let memory = MemoryReport::of(workspace);
+    pub fn new(views: Vec<ViewReport>, workspace: &Workspace, device: DeviceInfo) -> Self {
+        let mut by_size: BTreeMap<_, Vec<&ViewReport>> = BTreeMap::new();
+        views.iter().for_each(|view| by_size.entry(Reverse([view.width, view.height])).or_default().push(view));
+        // Photographs that merely differ in size are no scales of each other.
+        let widest = views.iter().map(|view| view.width).max().unwrap_or(0);
+        let is_multiscale = by_size.len() > 1
+            && by_size.keys().all(|Reverse([width, _])| (0..16).any(|halvings| widest >> halvings == *width));
+        let scale = |(Reverse([width, height]), views): (Reverse<[u32; 2]>, Vec<&ViewReport>)| {
+            Some(Scale { width, height, n_views: views.len(), scores: mean_scores(views.into_iter())? })
+        };
+        let photos: Vec<&str> = views.iter().filter_map(|view| view.photo_hash.as_deref()).collect();
         Self {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION"),
+            mean: mean_scores(views.iter()),
+            mean_per_scale: by_size.into_iter().filter(|_| is_multiscale).filter_map(scale).collect(),
+            truth_hash: (!photos.is_empty()).then(|| blake3::hash(photos.concat().as_bytes()).to_hex().to_string()),
             views,
-            mean,
-            skipped,
-            memory,
+            skipped: Vec::new(),
+            warnings: Vec::new(),
+            memory: MemoryReport::of(workspace),
             device,
             rendering: None,
+            comparison: None,
             training: None,
         }
     }
 
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        atomic_file::write(&folder.join(REPORT), |file| {
-            serde_json::to_writer_pretty(&mut *file, self)?;
-            writeln!(file)
-        })
+    /// The protocol and the background.
+    pub fn scored_by(&self) -> (Scoring, [f32; 3]) {
+        match (&self.rendering, &self.comparison) {
+            (Some(Rendering { protocol, .. }), _) => (protocol.name.unwrap_or_default(), protocol.recipe.background),
+            (None, protocol) => protocol.map(|protocol| (protocol.name, protocol.background)).unwrap_or_default(),
+        }
     }
+
+    /// Of all views: `fast`, `exact` or `mixed`, or nothing if none was rendered.
+    pub fn sampling(&self) -> String {
+        let mut samplings = self.views.iter().filter_map(|view| Some(view.sampled.as_ref()?.sampling));
+        let first = samplings.next();
+        if samplings.any(|other| Some(other) != first) {
+            "mixed".into()
+        } else {
+            first.map(|first| first.to_string()).unwrap_or_default()
+        }
+    }
+}
+
+fn mean_scores<'a>(views: impl Iterator<Item = &'a ViewReport> + Clone) -> Option<Scores> {
+    let scores = views.filter_map(|view| view.scores);
+    let ssim = mean(scores.clone().filter_map(|scores| scores.ssim));
+    mean(scores.map(|scores| scores.psnr.0)).map(|psnr| Scores { psnr: Decibels(psnr), ssim })
 }
 
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {

@@ -1,10 +1,11 @@
 //! Where the scene is and how finely it can be resolved, worked out from its cameras.
 
-use glam::{DMat3, DVec2, DVec3};
+use glam::{DMat4, DVec2, DVec3};
 
 use super::TrainingSet;
 use crate::backend::training::{N_FEATURES, N_LEVELS, Part, Shape};
 use crate::camera::Camera;
+use crate::camera::rig::{self, median, position};
 use crate::dataset::Volume;
 use crate::error::{Error, Result};
 use crate::model::{Cascades, HashGrid};
@@ -45,7 +46,8 @@ impl Stage {
         let count = (1 + aabb_scale.log2().ceil() as u32).min(Cascades::MAX_COUNT);
         let reach = f64::from(1 << (count - 1));
 
-        let distance = |camera: &Camera| position(camera).distance(centre).max(0.5 * half_side) / half_side;
+        let distance =
+            |camera: &Camera| position(&camera.world_from_camera).distance(centre).max(0.5 * half_side) / half_side;
         let pixel = median(images.cameras().map(|camera| distance(camera) / camera.focal.max_element()));
         if centre.abs().max_element() * f64::from(f32::EPSILON) > 0.25 * pixel * half_side {
             let cause = format!(
@@ -90,8 +92,14 @@ pub(crate) fn shrink(shape: &mut Shape) -> bool {
 
 /// Its centre and half-side. The dataset's own cube is taken if the cameras look into it from a likely distance.
 fn inner_cube(images: &TrainingSet, stated: Volume, depth: Option<f64>, is_cut_out: bool) -> (DVec3, f64) {
-    let target = look_at_point(images, depth);
-    let distance = median(images.cameras().map(|camera| position(camera).distance(target))).max(1e-6);
+    let poses: Vec<DMat4> = images.cameras().map(|camera| camera.world_from_camera).collect();
+    let target = rig::look_at_point(&poses, depth);
+    if !rig::is_ahead(&poses, target) {
+        log::warn!(
+            "the cameras look outwards, so the scene's size is a guess; if far things are missing, raise --aabb-scale"
+        );
+    }
+    let distance = median(poses.iter().map(|pose| position(pose).distance(target))).max(1e-6);
     if let Some((centre, half_side)) = stated.unit_cube()
         && (stated.is_placed() || (target.distance(centre) < half_side && (1.0..8.0).contains(&(distance / half_side))))
     {
@@ -102,45 +110,4 @@ fn inner_cube(images: &TrainingSet, stated: Volume, depth: Option<f64>, is_cut_o
         |camera: &Camera| 0.5 * (DVec2::new(camera.width.into(), camera.height.into()) / camera.focal).max_element();
     let to_fill = if is_cut_out { 1.05 * median(images.cameras().map(half_frame)) } else { 0.0 };
     (target, distance * HALF_SIDE_PER_DISTANCE.max(to_fill))
-}
-
-/// The point nearest to every optical axis. Axes that hardly converge leave it at `depth` in front of the cameras.
-fn look_at_point(images: &TrainingSet, depth: Option<f64>) -> DVec3 {
-    let n_cameras = images.cameras().count() as f64;
-    let axis = |camera: &Camera| -camera.world_from_camera.z_axis.truncate().normalize();
-    let middle = images.cameras().map(position).sum::<DVec3>() / n_cameras;
-    let spread = images.cameras().map(|camera| position(camera).distance(middle)).fold(0.0, f64::max);
-    let guessed_depth = depth.unwrap_or(if spread > 0.0 { 3.0 * spread } else { 4.0 });
-    let mean_axis = images.cameras().map(axis).sum::<DVec3>() / n_cameras;
-    let guess = middle + guessed_depth * mean_axis;
-
-    let pull = 1e-3 * n_cameras;
-    let (mut matrix, mut sum) = (DMat3::IDENTITY * pull, guess * pull);
-    for camera in images.cameras() {
-        let axis = axis(camera);
-        let across = DMat3::IDENTITY - DMat3::from_cols(axis * axis.x, axis * axis.y, axis * axis.z);
-        matrix += across;
-        sum += across * position(camera);
-    }
-    let point = matrix.inverse() * sum;
-    let is_ahead = median(images.cameras().map(|camera| (point - position(camera)).dot(axis(camera)))) > 0.0;
-    if mean_axis.length() > 0.9 && (depth.is_some() || !is_ahead) {
-        return guess;
-    }
-    if !is_ahead {
-        log::warn!(
-            "the cameras look outwards, so the scene's size is a guess; if far things are missing, raise --aabb-scale"
-        );
-    }
-    point
-}
-
-fn position(camera: &Camera) -> DVec3 {
-    camera.world_from_camera.w_axis.truncate()
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

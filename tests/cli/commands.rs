@@ -146,3 +146,31 @@ fn real_scenes_camera_files_give_their_expected_views() {
         assert!(case["n_views"] == views.len() && views.iter().any(is_expected), "{case}");
     }
 }
+
+#[test]
+fn every_command_has_an_example_and_a_completion() {
+    let stdout = |line: &str| String::from_utf8(Sandbox::new().command(line).output().unwrap().stdout).unwrap();
+    let completions = stdout("completions bash");
+    for command in "demo eval render compare train inspect convert plan devices bench completions".split(' ') {
+        assert!(stdout(&format!("{command} --help")).contains(&format!("Example:\n  raybatch {command}")), "{command}");
+        assert!(completions.contains(&format!("raybatch,{command})")), "{command}");
+    }
+}
+
+#[test]
+#[ignore = "needs RAYBATCH_TEST_DATA"]
+fn real_scenes_camera_paths_are_rendered_or_refused_as_empty() {
+    let sandbox = Sandbox::new();
+    let line = |file: &str| {
+        format!(
+            "render --model @project/assets/demo --device cpu --downscale 40 --video none --path @real/data/cameras/{file}"
+        )
+    };
+    for (file, n_frames, width) in
+        [("nerfstudio_camera_path_viser/camera_path.json", 150, 16), ("ngp_base_cam/base_cam.json", 60, 20)]
+    {
+        let views = sandbox.json(&line(file))["views"].clone();
+        assert_eq!((views.as_array().unwrap().len(), &views[0]["width"]), (n_frames, &json!(width)));
+    }
+    sandbox.fails(&line("nerfstudio_camera_path_empty/camera_path.json"), 1, &["camera_path.json", "is empty"]);
+}

@@ -16,10 +16,11 @@ use crate::dataset::Dataset;
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
 use crate::field::Field;
+use crate::metrics::Scoring;
 use crate::model::format::{self, Extras};
 use crate::model::{HashModel, Model, Settings};
 use crate::render::RenderOptions;
-use crate::report::{Destination, History, Report, TrainingReport};
+use crate::report::{Destination, EventFile, History, Report, TrainingReport};
 use crate::train::{Checkpoint, Entry, Event, Goal, Hyperparameters, Session, Tally};
 
 const MODEL: &str = "model.safetensors";
@@ -46,6 +47,7 @@ pub(crate) struct TrainOptions {
     pub strict: bool,
     pub render: RenderOptions,
     pub destination: Destination,
+    pub tensorboard: Option<PathBuf>,
 }
 
 pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Observer) -> Result<Report> {
@@ -78,7 +80,8 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
     let plan = |sizing| Ok(RenderOptions { sizing, ..render.clone() }.plan(device, &field, frame)?.1);
     let allocate = |sizing| {
         let options_now = RenderOptions { sizing, ..render.clone() };
-        let blueprint = Blueprint::new(&field, None, options_now, frame, &options.destination, true);
+        let blueprint =
+            Blueprint::new(&field, None, options_now, frame, &options.destination, Some(Scoring::default()));
         let evaluator = Evaluator::new(device, blueprint, load_seconds)?;
         let workspace = &evaluator.renderer().workspace;
         Ok((device.trainer(&state.shape, workspace.plan.n_packets(), &workspace.ledger)?, evaluator))
@@ -89,11 +92,12 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
     let session = Session::new(trainer, n_packets, images, state, checkpoint.as_ref())?;
     let saved_step = checkpoint.as_ref().map(|checkpoint| checkpoint.state.step);
     let history = History::start(&options.destination.folder, checkpoint.map(|it| it.history).unwrap_or_default())?;
-    let mut run = Run { options, observer, session, evaluator, selection, views, history, digest, saved_step };
+    let events = options.tensorboard.as_deref().map(EventFile::create).transpose()?;
+    let mut run = Run { options, observer, session, evaluator, selection, views, history, events, digest, saved_step };
     let mut report = run.all().map_err(|error| run.wind_up(error))?;
     report.skipped = skipped;
     report.training = Some(run.summary());
-    report.write(&options.destination.folder).map(|()| report)
+    report.write(&options.destination, &run.history.entries).map(|()| report)
 }
 
 struct Run<'a> {
@@ -104,6 +108,7 @@ struct Run<'a> {
     selection: Selection,
     views: Vec<SceneView>,
     history: History,
+    events: Option<EventFile>,
     /// Of the training images.
     digest: String,
     saved_step: Option<u32>,
@@ -140,7 +145,7 @@ impl Run<'_> {
             }
             if step.is_multiple_of(options.validate_every) && progress < 1.0 {
                 let folder = options.destination.folder.join("validation").join(format!("{step:06}"));
-                self.validate(&Destination { folder, ..options.destination.clone() })?;
+                self.validate(&Destination { folder, shown: Vec::new(), ..options.destination.clone() })?;
                 last_save = Instant::now();
             } else if last_save.elapsed() > SAVE_INTERVAL {
                 self.save(self.model()?)?;
@@ -157,6 +162,7 @@ impl Run<'_> {
     /// A model that fails to render is not saved.
     fn validate(&mut self, destination: &Destination) -> Result<Report> {
         let (model, step) = (self.model()?, self.session.state.step);
+        self.evaluator.step = Some(step.into());
         let rendered = Field::of_hash_grid(&model, &model.settings).and_then(|field| {
             self.evaluator.reload(&Arc::new(field))?;
             self.evaluator.run(&self.views, &self.selection, destination, None, &Quiet(self.observer))
@@ -171,6 +177,7 @@ impl Run<'_> {
                 peak_bytes: report.memory.peak_bytes,
             })?;
         }
+        self.events.as_ref().map(|events| events.report(step.into(), &report, destination)).transpose()?;
         self.save(model).map(|()| report)
     }
 
@@ -185,6 +192,10 @@ impl Run<'_> {
 
     fn log(&mut self, event: Event) -> Result<()> {
         let state = &self.session.state;
+        if let (Some(events), Event::Training { loss, psnr, .. }) = (&self.events, event) {
+            events.scalar(state.step.into(), "train/loss", loss)?;
+            events.scalar(state.step.into(), "train/psnr", psnr)?;
+        }
         self.history.add(Entry { step: state.step, seconds: state.seconds, event })
     }
 

@@ -32,9 +32,7 @@ pub(super) fn earlier_run(options: &TrainOptions) -> Result<Option<Checkpoint>> 
 pub(super) fn state(options: &TrainOptions, dataset: &Dataset, images: &TrainingSet) -> Result<State> {
     let volume =
         Volume { aabb_scale: options.aabb_scale.map(f64::from).or(dataset.volume.aabb_scale), ..dataset.volume };
-    // A forward-facing capture's content is about halfway between its bounds in disparity.
-    let depth =
-        dataset.forward_facing.map(|space| 2.0 / (space.bounds[0].recip() + space.bounds[1].recip()) / space.scale);
+    let depth = dataset.forward_facing.map(|space| space.middle_depth());
     let stage =
         Stage::survey(images, volume, depth, options.log2_table_size).map_err(|error| error.in_file(&dataset.path))?;
     Ok(State::new(&stage, options.hyperparameters, options.background, options.goal.unwrap_or(Goal::DEFAULT)))

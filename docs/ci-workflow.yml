@@ -1,0 +1,33 @@
+# A gated evaluation on a hosted runner, which has no GPU. Copy it to .github/workflows/.
+# It expects raybatch's source in tools/raybatch, a checkpoint, a dataset, and the report.json of a good run.
+name: validate the checkpoint
+on: [push, pull_request]
+
+jobs:
+  evaluate:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          lfs: true
+          submodules: true
+      - name: Install a software adapter and raybatch
+        run: |
+          sudo apt-get update
+          sudo apt-get install -y mesa-vulkan-drivers libvulkan1
+          rustup update stable
+          cargo install --locked --path tools/raybatch
+      # `--device cpu` needs no driver, and is many times faster.
+      - name: Score the test views
+        run: >
+          raybatch eval --model checkpoints/lego --data data/lego --every 8 --downscale 8
+          --device software --memory 256MiB --strict
+          --baseline checkpoints/baseline.json --max-drop 0.1 --out scores
+      - name: Summarise
+        if: always()
+        run: cat scores/scores.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: report
+          path: scores

@@ -1,0 +1,141 @@
+//! `eval`: once, or for each checkpoint that appears.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+
+use super::args::{ResumeArg, SceneArgs};
+use super::commands::required;
+use super::output_args::{GateArgs, Gates, OutputArgs};
+use super::progress::Progress;
+use super::terminal::print;
+use super::{DONE, summary, values};
+use crate::dataset::Dataset;
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::job::{self, Scene, Task, Watcher};
+use crate::metrics::Scoring;
+use crate::model::Settings;
+use crate::report::{Destination, EventFile, Layout, Output};
+
+#[derive(Args)]
+pub(super) struct EvalArgs {
+    /// Whose scores to give. It sets the default background
+    #[arg(long, default_value = "mipnerf")]
+    protocol: Scoring,
+    #[command(flatten)]
+    pub scene: SceneArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    /// How files are named
+    #[arg(long, default_value = "raybatch", help_heading = "Output")]
+    layout: Layout,
+    #[command(flatten)]
+    tensorboard: TensorboardArg,
+    #[command(flatten)]
+    resume: ResumeArg,
+    #[command(flatten)]
+    gates: GateArgs,
+    /// Score the latest checkpoint in the --model folder, and then each new one, into DIR/step_N
+    #[arg(long, help_heading = "Watching")]
+    watch: bool,
+    /// Stop after a checkpoint of this step or a later one
+    #[arg(long, value_name = "STEP", help_heading = "Watching")]
+    watch_until: Option<u64>,
+    /// Stop after this long without a new checkpoint
+    #[arg(long, value_name = "SECONDS", value_parser = values::positive, help_heading = "Watching")]
+    watch_timeout: Option<f64>,
+}
+
+#[derive(Args)]
+pub(super) struct TensorboardArg {
+    /// Write scores and pictures as TensorBoard events [default: DIR/tensorboard]
+    #[arg(long, value_name = "FOLDER", help_heading = "Output")]
+    tensorboard: Option<Option<PathBuf>>,
+}
+
+impl TensorboardArg {
+    pub fn folder(&self, destination: &Destination) -> Option<PathBuf> {
+        self.tensorboard.clone().map(|folder| folder.unwrap_or(destination.folder.join("tensorboard")))
+    }
+}
+
+struct Scorer<'a> {
+    args: &'a EvalArgs,
+    json: bool,
+    gates: Gates<'a>,
+    destination: Destination,
+    /// Made with the first model that loads.
+    events: Option<EventFile>,
+}
+
+pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
+    let default: &[Output] = if args.layout == Layout::Raybatch { &[Output::Rgb] } else { &[] };
+    let destination = Destination { layout: args.layout, ..args.output.destination("eval", default, |_| true)? };
+    let (model, data) = (required(&args.scene.model, "model")?, required(&args.scene.data, "data")?);
+    let mut scorer = Scorer { args, json, gates: args.gates.open()?, destination, events: None };
+    if !(args.watch || args.watch_until.is_some() || args.watch_timeout.is_some()) {
+        let scene = scorer.open(model, data)?;
+        return scorer.score(&scene, None);
+    }
+
+    // What would fail for every checkpoint is found before the wait for the first.
+    Dataset::open(data)?;
+    scorer.destination.prepare()?;
+    let (mut watcher, mut code, mut n_scored) = (Watcher::new(model)?, DONE, 0);
+    let patience = args.watch_timeout.map(|seconds| Duration::from_secs_f64(seconds.min(1e9)));
+    log::info!("watching {}", model.display());
+    while let Some(path) = watcher.next(patience, &Progress::new())? {
+        match scorer.open(&path, data) {
+            Ok(scene) => {
+                let step = scene.trained.checkpoint.step.unwrap_or(n_scored);
+                log::info!("scoring {}", path.display());
+                (code, n_scored) = (scorer.score(&scene, Some(step))?, n_scored + 1);
+                if args.watch_until.is_some_and(|last| step >= last) {
+                    break;
+                }
+            }
+            Err(_) if !path.exists() => log::warn!("{} was removed before it could be scored", path.display()),
+            Err(error) => return Err(error),
+        }
+    }
+    if n_scored == 0 {
+        return Err(Error::input("no whole checkpoint appeared in it", "check the path, or raise --watch-timeout")
+            .in_file(model));
+    }
+    Ok(code)
+}
+
+impl Scorer<'_> {
+    fn open(&self, model: &Path, data: &Path) -> Result<Scene> {
+        let args = self.args;
+        let flags = args
+            .scene
+            .settings
+            .settings()
+            .or(&Settings { background: args.protocol.background(), ..Settings::default() });
+        let mut scene = Scene::open(model, data, &flags, args.scene.selection(None))?;
+        scene.keep_scorable(args.gates.strict).map(|()| scene)
+    }
+
+    /// `watched_step` gives the run a folder of its own, except in mip-NeRF's layout, which keeps only the latest pictures.
+    fn score(&mut self, scene: &Scene, watched_step: Option<u64>) -> Result<u8> {
+        let (args, mut destination) = (self.args, self.destination.clone());
+        let has_own_folder = watched_step.filter(|_| args.layout == Layout::Raybatch);
+        destination.folder.extend(has_own_folder.map(|step| format!("step_{step}")));
+        // Anew for each checkpoint, so that nothing is held while the trainer needs the GPU.
+        let device = Device::open(&args.scene.device.device)?;
+        if self.events.is_none() {
+            self.events = args.tensorboard.folder(&self.destination).as_deref().map(EventFile::create).transpose()?;
+        }
+        let resume = args.resume.resume && watched_step == has_own_folder;
+        let task = Task { destination: &destination, scoring: Some(args.protocol), resume };
+        let report = job::evaluate(scene, &device, &args.scene.options(), task, &Progress::new())?;
+        if let Some(events) = &self.events {
+            events.report(watched_step.or(scene.trained.checkpoint.step).unwrap_or(0), &report, &destination)?;
+        }
+        print(&report, self.json, summary::scores)?;
+        self.gates.judge(&report)
+    }
+}

@@ -1,0 +1,122 @@
+//! The flags that say what is written, and what a run must reach.
+
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args};
+
+use super::values::{self, Outputs};
+use super::{DONE, THRESHOLD_MISSED};
+use crate::error::{Error, Result};
+use crate::raster::RawFormat;
+use crate::report::{Baseline, Destination, Layout, Output, Report};
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct OutputArgs {
+    /// Where results go [default: out; compare writes nothing unless asked]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Of rgb, depth, distance, opacity, normals, depth_mod, depth_normals, ssim_map, or all of those; and
+    /// rgba, depth16, points, truth [default: rgb; train adds depth and normals; demo makes all]
+    #[arg(long, value_name = "LIST", value_parser = values::outputs)]
+    pub outputs: Option<Outputs>,
+    /// Also write each output's float32 values
+    #[arg(long, value_name = "FORMAT", value_delimiter = ',', action = ArgAction::Set)]
+    raw: Vec<RawFormat>,
+    /// Counts of depth16 in one unit of the dataset
+    #[arg(long, value_name = "X", default_value_t = 1000.0, value_parser = values::positive)]
+    depth_scale: f64,
+    /// Leave out report.html and the pictures that only it needs
+    #[arg(long)]
+    no_html: bool,
+}
+
+impl OutputArgs {
+    /// A command that cannot make the photograph's picture has no page.
+    pub fn destination(
+        &self,
+        command: &str,
+        default: &[Output],
+        can_make: impl Fn(Output) -> bool,
+    ) -> Result<Destination> {
+        let mut outputs = default.to_vec();
+        if let Some(Outputs { all, listed }) = &self.outputs {
+            if let Some(output) = listed.iter().find(|&&output| !can_make(output)) {
+                let cause = format!("`{command}` cannot make {}", output.name());
+                return Err(Error::usage(cause, "use `eval`, or leave it out of --outputs"));
+            }
+            outputs = Output::ALL
+                .into_iter()
+                .filter(|&output| *all && can_make(output))
+                .chain(listed.iter().copied())
+                .collect();
+            outputs.sort();
+            outputs.dedup();
+        }
+        let has_page = !self.no_html && can_make(Output::Truth);
+        Ok(Destination {
+            folder: self.out.clone().unwrap_or("out".into()),
+            outputs,
+            raw: self.raw.clone(),
+            layout: Layout::Raybatch,
+            shown: Output::SHOWN.into_iter().filter(|&output| has_page && can_make(output)).collect(),
+            depth_scale: self.depth_scale as f32,
+        })
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Gates")]
+pub(super) struct GateArgs {
+    /// Exit with 3 if the mean PSNR is lower
+    #[arg(long, value_name = "DB", value_parser = values::finite, allow_negative_numbers = true)]
+    min_psnr: Option<f64>,
+    /// Exit with 3 if the mean SSIM is lower
+    #[arg(long, value_name = "X", value_parser = values::finite, allow_negative_numbers = true)]
+    min_ssim: Option<f64>,
+    /// Exit with 3 if a view's PSNR is below that in this report.json
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// How far below the baseline a view may be [default: 0.1]
+    #[arg(long, value_name = "DB", value_parser = values::finite)]
+    max_drop: Option<f64>,
+    /// Fail if an image is missing, instead of scoring the rest
+    #[arg(long)]
+    pub strict: bool,
+}
+
+pub(super) struct Gates<'a> {
+    args: &'a GateArgs,
+    baseline: Option<Baseline>,
+}
+
+impl GateArgs {
+    /// Reads the baseline now, before the work, which may also replace it.
+    pub fn open(&self) -> Result<Gates<'_>> {
+        if self.max_drop.is_some() && self.baseline.is_none() {
+            return Err(Error::usage("--max-drop has nothing to measure from", "pass --baseline report.json"));
+        }
+        Ok(Gates { args: self, baseline: self.baseline.as_deref().map(Baseline::read).transpose()? })
+    }
+}
+
+impl Gates<'_> {
+    /// The exit code. A score that does not exist misses its threshold.
+    pub fn judge(&self, report: &Report) -> Result<u8> {
+        let max_drop = self.args.max_drop.unwrap_or(0.1);
+        let mut misses =
+            self.baseline.as_ref().map_or(Ok(Vec::new()), |baseline| baseline.regressions(report, max_drop))?;
+        let means = [
+            ("PSNR", report.mean.map(|mean| mean.psnr.0), self.args.min_psnr),
+            ("SSIM", report.mean.and_then(|mean| mean.ssim), self.args.min_ssim),
+        ];
+        for (name, mean, least) in means {
+            if let Some(least) = least.filter(|&least| mean.is_none_or(|mean| mean < least)) {
+                let mean = mean.map_or("undefined".into(), |mean| format!("{mean:.4}"));
+                misses.push(format!("the mean {name} is {mean}, and {least} is required"));
+            }
+        }
+        misses.iter().for_each(|miss| log::error!("{miss}"));
+        Ok(if misses.is_empty() { DONE } else { THRESHOLD_MISSED })
+    }
+}

@@ -1,0 +1,118 @@
+//! nerfstudio's `camera_path.json` and instant-ngp's `base_cam.json`.
+
+use std::path::Path;
+
+use glam::{DMat3, DMat4, DQuat, DVec3, DVec4};
+use serde_json::Value;
+
+use super::intrinsics::size_from;
+use super::{Volume, check_view_count, json, locate, pose};
+use crate::camera::path::Keyframe;
+use crate::error::{Error, Result};
+
+/// nerfstudio writes it into a run's folder. It says how that run moved the dataset's world.
+const DATAPARSER_FILE: &str = "dataparser_transforms.json";
+
+/// In the dataset's world. There is at least one camera.
+pub(crate) enum CameraPath {
+    Frames { frames: Vec<Keyframe>, size: Option<[u32; 2]>, fps: Option<f64> },
+    Keyframes { keys: Vec<Keyframe>, is_loop: bool, seconds: Option<f64> },
+}
+
+impl CameraPath {
+    /// `volume` is the dataset's, by which instant-ngp placed it.
+    pub fn read(path: &Path, volume: Volume) -> Result<Self> {
+        let top = json::read(path)?;
+        let read = match (top.get("camera_path"), top.get("path")) {
+            (Some(_), _) => nerfstudio(&top, &locate::folder_of(path).join(DATAPARSER_FILE)),
+            (_, Some(_)) => instant_ngp(&top, volume),
+            _ => Err(Error::input(
+                "it has neither `camera_path` nor `path`",
+                "give nerfstudio's camera_path.json or instant-ngp's base_cam.json",
+            )),
+        };
+        read.map_err(|error| error.in_file(path))
+    }
+}
+
+fn cameras(top: &Value, key: &str, read: impl Fn(&Value) -> Result<DMat4>) -> Result<Vec<Keyframe>> {
+    let entries = json::required(top, key, json::list)?;
+    check_view_count(entries.len() as u64)?;
+    if entries.is_empty() {
+        return Err(Error::input(
+            format!("its `{key}` is empty"),
+            "add keyframes in the viewer, and export the path again",
+        ));
+    }
+    let camera = |entry: &Value| {
+        let degrees = json::required(entry, "fov", json::number)?;
+        if !(0.01..179.0).contains(&degrees) {
+            return Err(Error::input(format!("fov is {degrees}"), "make it between 0 and 179 degrees"));
+        }
+        Ok(Keyframe { world_from_camera: read(entry)?, field_of_view: Some(degrees.to_radians()) })
+    };
+    entries
+        .iter()
+        .enumerate()
+        .map(|(index, entry)| camera(entry).map_err(|error| error.at(format_args!("camera {index}"))))
+        .collect()
+}
+
+fn positive(top: &Value, key: &str) -> Result<Option<f64>> {
+    Ok(json::optional(top, key, json::number)?.filter(|&value| value > 0.0))
+}
+
+fn nerfstudio(top: &Value, dataparser: &Path) -> Result<CameraPath> {
+    if let Some(kind) =
+        json::optional(top, "camera_type", json::text)?.filter(|kind| !kind.eq_ignore_ascii_case("perspective"))
+    {
+        return Err(Error::input(format!("its camera_type is {kind:.40}"), "export a perspective path"));
+    }
+    let matrix = |value| pose::from_rows(&json::numbers(value)?);
+    let mut frames = cameras(top, "camera_path", |entry| {
+        json::required(entry, "camera_to_world", |value| pose::from_rows(&json::numbers(value)?))
+    })?;
+    if dataparser.is_file() {
+        let moved = json::read(dataparser)?;
+        let moved = json::required(&moved, "transform", matrix)
+            .and_then(|matrix| Ok((matrix, positive(&moved, "scale")?.unwrap_or(1.0))));
+        let (transform, scale) = moved.map_err(|error| error.in_file(dataparser))?;
+        for Keyframe { world_from_camera: pose, .. } in &mut frames {
+            pose.w_axis = (pose.w_axis.truncate() / scale).extend(1.0);
+            *pose = transform.inverse() * *pose;
+        }
+    } else {
+        log::info!(
+            "the path is taken to be in the dataset's world; if nerfstudio moved that, put its {DATAPARSER_FILE} beside the path"
+        );
+    }
+    let size = positive(top, "render_width")?.zip(positive(top, "render_height")?);
+    let size = size.map(|(width, height)| size_from(width, height)).transpose()?;
+    let fps = positive(top, "fps")?.or(positive(top, "seconds")?.map(|seconds| frames.len() as f64 / seconds));
+    Ok(CameraPath::Frames { frames, size, fps })
+}
+
+fn instant_ngp(top: &Value, volume: Volume) -> Result<CameraPath> {
+    // Its x, y and z are the dataset's y, z and x. Its cameras have y down, and look along +z.
+    let dataset_from_ngp = DMat3::from_cols(DVec3::Y, DVec3::Z, DVec3::X);
+    let (centre, half_side) = volume.unit_cube_or_default();
+    let keys = cameras(top, "path", |entry| {
+        let numbers = |key, count: usize| {
+            let numbers = json::required(entry, key, json::numbers)?;
+            (numbers.len() == count)
+                .then_some(numbers)
+                .ok_or_else(|| Error::input(format!("{key} does not have {count} numbers"), "export the path again"))
+        };
+        let (turn, place) = (DVec4::from_slice(&numbers("R", 4)?), DVec3::from_slice(&numbers("T", 3)?));
+        let turn = turn.try_normalize().ok_or_else(|| Error::input("R is zero", "export the path again"))?;
+        let axes = dataset_from_ngp
+            * DMat3::from_quat(DQuat::from_vec4(turn))
+            * DMat3::from_diagonal(DVec3::new(1.0, -1.0, -1.0));
+        pose::checked(
+            DMat4::from_translation(centre + 2.0 * half_side * (dataset_from_ngp * place - 0.5))
+                * DMat4::from_mat3(axes),
+        )
+    })?;
+    let is_loop = json::optional(top, "loop", json::flag)?.unwrap_or(false);
+    Ok(CameraPath::Keyframes { keys, is_loop, seconds: positive(top, "duration_seconds")? })
+}

@@ -1,0 +1,65 @@
+//! The ways in which other programs score a render.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use serde::Serialize;
+
+const SIGMA: f64 = 1.5;
+const C2: f64 = 0.03 * 0.03;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Scoring {
+    /// Unclipped floats; SSIM under an 11 x 11 Gaussian
+    #[default]
+    Mipnerf,
+    /// The same on white, with both images truncated to 8 bits
+    Nerfbaselines,
+    /// Unclipped floats on black; no SSIM
+    Jnerf,
+    /// scikit-image's default SSIM: a uniform 7 x 7 window and sample covariance
+    Skimage,
+}
+
+impl Scoring {
+    /// `None` leaves it to the model.
+    pub fn background(self) -> Option<[f32; 3]> {
+        match self {
+            Self::Nerfbaselines => Some([1.0; 3]),
+            Self::Jnerf => Some([0.0; 3]),
+            Self::Mipnerf | Self::Skimage => None,
+        }
+    }
+
+    /// Of SSIM's window; `None` if there is no SSIM.
+    pub fn radius(self) -> Option<u32> {
+        match self {
+            Self::Mipnerf | Self::Nerfbaselines => Some(5),
+            Self::Skimage => Some(3),
+            Self::Jnerf => None,
+        }
+    }
+
+    /// The filter's 11 taps and a spare.
+    pub(super) fn window(self) -> [f32; 12] {
+        let weight = |tap: usize| match tap.abs_diff(5) {
+            distance if distance > self.radius().unwrap_or(0) as usize => 0.0,
+            _ if self == Self::Skimage => 1.0,
+            distance => (-0.5 * (distance as f64 / SIGMA).powi(2)).exp(),
+        };
+        let total: f64 = (0..11).map(weight).sum();
+        std::array::from_fn(|tap| (weight(tap) / total) as f32)
+    }
+
+    /// Sample covariances are 49/48 of the filter's, which is the same as this constant being 48/49 of its own.
+    pub(super) fn c2(self) -> f32 {
+        (if self == Self::Skimage { C2 * 48.0 / 49.0 } else { C2 }) as f32
+    }
+}
+
+impl fmt::Display for Scoring {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_possible_value().map_or(Ok(()), |value| f.pad(value.get_name()))
+    }
+}

@@ -1,0 +1,39 @@
+//! The files that end a run.
+
+use std::io::Write;
+
+use super::outputs::MIPNERF_FOLDER;
+use super::{Destination, Layout, Output, REPORT, Report, page, points, tables};
+use crate::atomic_file;
+use crate::error::Result;
+use crate::train::Entry;
+
+impl Report {
+    /// `report.json` comes last, so that it stands for a finished run.
+    pub fn write(&self, destination: &Destination, history: &[Entry]) -> Result<()> {
+        let write = |name: &str, text: &str| {
+            atomic_file::write(&destination.folder.join(name), |file| file.write_all(text.as_bytes()))
+        };
+        if self.mean.is_some() {
+            write("scores.csv", &tables::csv(self))?;
+            write("scores.md", &tables::markdown(self))?;
+        }
+        if destination.layout == Layout::Mipnerf {
+            let step = self.rendering.as_ref().and_then(|rendering| rendering.step).unwrap_or(0);
+            for (name, list) in ["psnrs", "ssims"].into_iter().zip(tables::mipnerf_lists(self)) {
+                write(&format!("{MIPNERF_FOLDER}/{name}_{step}.txt"), &list)?;
+            }
+        }
+        if destination.outputs.contains(&Output::Points) {
+            let parts: Vec<_> = self.views.iter().map(|view| destination.path("points/*.ply", view)).collect();
+            points::join(&destination.folder.join("points.ply"), &parts)?;
+        }
+        if !destination.shown.is_empty() {
+            write("report.html", &page::html(self, destination, history))?;
+        }
+        atomic_file::write(&destination.folder.join(REPORT), |file| {
+            serde_json::to_writer_pretty(&mut *file, self)?;
+            writeln!(file)
+        })
+    }
+}

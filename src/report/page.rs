@@ -1,0 +1,15 @@
+//! `report.html`: the page in `assets/report`, with its style, script and data inside it.
+
+use super::{Destination, Report, curves};
+use crate::train::Entry;
+
+pub(super) fn html(report: &Report, destination: &Destination, history: &[Entry]) -> String {
+    let data = serde_json::json!({"report": report, "pictures": destination.pictures()});
+    let curves = if history.is_empty() { String::new() } else { curves::svg(history) };
+    // The data goes in last, and without a `<`, so that no name can end its element or pass for a marker.
+    include_str!("../../assets/report/page.html")
+        .replace("/* style */", include_str!("../../assets/report/page.css"))
+        .replace("/* script */", include_str!("../../assets/report/page.js"))
+        .replace("<!-- curves -->", &curves)
+        .replace("/* data */", &data.to_string().replace('<', "\\u003c"))
+}

@@ -1,0 +1,66 @@
+//! A report's scores as text for other programs: CSV, Markdown, and mip-NeRF's two lists.
+
+use super::{Report, ViewReport};
+use crate::metrics::Scores;
+
+pub(super) fn csv(report: &Report) -> String {
+    let row = |view: &ViewReport| {
+        // A spreadsheet would run a name that starts like a formula.
+        let guard = if view.name.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+        let [psnr, ssim] = numbers(view).map(|score| score.map(|score| score.to_string()).unwrap_or_default());
+        let ViewReport { name, width, height, seconds, .. } = view;
+        format!(
+            "\"{guard}{}\",{psnr},{ssim},{},{width},{height},{seconds:.3}\n",
+            name.replace('"', "\"\""),
+            sampling(view)
+        )
+    };
+    "view,psnr,ssim,sampling,width,height,seconds\n".to_owned() + &report.views.iter().map(row).collect::<String>()
+}
+
+pub(super) fn markdown(report: &Report) -> String {
+    let row = |name: String, scores: Option<Scores>, sampling: String| {
+        let [psnr, ssim] = scores.map(Scores::cells).unwrap_or_default();
+        format!("| {name} | {psnr} | {ssim} | {sampling} |\n")
+    };
+    let (scoring, [red, green, blue]) = report.scored_by();
+    let mut text = format!(
+        "Protocol {scoring}, background {red}, {green}, {blue}, on {}.\n\n| view | PSNR | SSIM | sampling |\n| --- | ---: | ---: | --- |\n",
+        escaped(&report.device.name)
+    );
+    text += &row("**mean**".into(), report.mean, report.sampling());
+    text.extend(
+        report
+            .mean_per_scale
+            .iter()
+            .map(|scale| row(format!("**{}**", scale.name()), Some(scale.scores), report.sampling())),
+    );
+    text.extend(report.views.iter().map(|view| row(escaped(&view.name), view.scores, sampling(view))));
+    text
+}
+
+/// PSNR and SSIM.
+pub(super) fn mipnerf_lists(report: &Report) -> [String; 2] {
+    [0, 1].map(|score| {
+        let values =
+            report.views.iter().map(|view| numbers(view)[score].map_or("nan".into(), |value| value.to_string()));
+        values.collect::<Vec<_>>().join(" ")
+    })
+}
+
+fn numbers(view: &ViewReport) -> [Option<f64>; 2] {
+    [view.scores.map(|scores| scores.psnr.0), view.scores.and_then(|scores| scores.ssim)]
+}
+
+fn sampling(view: &ViewReport) -> String {
+    view.sampled.as_ref().map(|sampled| sampled.sampling.to_string()).unwrap_or_default()
+}
+
+fn escaped(text: &str) -> String {
+    let character = |c: char| match c {
+        _ if c.is_control() => " ".to_owned(),
+        _ if c.is_ascii_punctuation() => format!("\\{c}"),
+        _ => c.to_string(),
+    };
+    text.chars().map(character).collect()
+}

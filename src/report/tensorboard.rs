@@ -1,0 +1,80 @@
+//! TensorBoard's event files: checksummed records, each an `Event` protocol buffer.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::{Destination, Report};
+use crate::error::{Error, Result};
+use crate::raster::image_size;
+
+/// Of a report, only so many views' pictures are written.
+const MAX_PICTURED_VIEWS: usize = 4;
+
+pub(crate) struct EventFile {
+    path: PathBuf,
+    file: File,
+}
+
+impl EventFile {
+    pub fn create(folder: &Path) -> Result<Self> {
+        let path = folder.join(format!("events.out.tfevents.{:.0}.raybatch.{}", now().floor(), std::process::id()));
+        let file = fs::create_dir_all(folder)
+            .and_then(|()| File::create(&path))
+            .map_err(|error| Error::write(&path, &error))?;
+        let events = Self { path, file };
+        events.event(0, &bytes(3, b"brain.Event:2")).map(|()| events)
+    }
+
+    pub fn scalar(&self, step: u64, tag: &str, value: f64) -> Result<()> {
+        self.summary(step, tag, &[&[2 << 3 | 5][..], &(value as f32).to_le_bytes()].concat())
+    }
+
+    /// Its mean scores, and pictures from the files that `destination` has.
+    pub fn report(&self, step: u64, report: &Report, destination: &Destination) -> Result<()> {
+        let scores = [("psnr", report.mean.map(|mean| mean.psnr.0)), ("ssim", report.mean.and_then(|mean| mean.ssim))];
+        scores.iter().try_for_each(|&(tag, value)| value.map_or(Ok(()), |value| self.scalar(step, tag, value)))?;
+        for view in report.views.iter().take(MAX_PICTURED_VIEWS) {
+            for (output, pattern) in destination.pictures() {
+                let path = destination.path(&pattern, view);
+                let (Ok(png), Ok([width, height])) = (fs::read(&path), image_size(&path)) else { continue };
+                let image =
+                    [integer(1, height.into()), integer(2, width.into()), integer(3, 3), bytes(4, &png)].concat();
+                self.summary(step, &format!("{output}/{}", view.name), &bytes(4, &image))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn summary(&self, step: u64, tag: &str, value: &[u8]) -> Result<()> {
+        self.event(step, &bytes(5, &bytes(1, &[&bytes(1, tag.as_bytes()), value].concat())))
+    }
+
+    fn event(&self, step: u64, what: &[u8]) -> Result<()> {
+        let event = [&[1 << 3 | 1][..], &now().to_le_bytes(), &integer(2, step), what].concat();
+        let length = (event.len() as u64).to_le_bytes();
+        let record = [&length[..], &checksum(&length), &event, &checksum(&event)].concat();
+        (&self.file).write_all(&record).map_err(|error: io::Error| Error::write(&self.path, &error))
+    }
+}
+
+fn now() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0.0, |time| time.as_secs_f64())
+}
+
+fn checksum(data: &[u8]) -> [u8; 4] {
+    crc32c::crc32c(data).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
+}
+
+fn varint(value: u64) -> Vec<u8> {
+    if value < 0x80 { vec![value as u8] } else { [vec![value as u8 | 0x80], varint(value >> 7)].concat() }
+}
+
+fn integer(field: u8, value: u64) -> Vec<u8> {
+    [vec![field << 3], varint(value)].concat()
+}
+
+fn bytes(field: u8, content: &[u8]) -> Vec<u8> {
+    [&[field << 3 | 2][..], &varint(content.len() as u64), content].concat()
+}

@@ -1,0 +1,113 @@
+//! A path's frames as GIF, and as MP4 through ffmpeg.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use image::codecs::gif::{GifEncoder, Repeat};
+use image::{Delay, Frame};
+
+use super::{Destination, Report};
+use crate::atomic_file;
+use crate::error::{Error, ErrorKind, Result};
+
+/// The palette is learnt from every tenth pixel.
+const GIF_SPEED: i32 = 10;
+/// Browsers slow down a GIF whose frames are shorter.
+const MAX_GIF_FPS: f64 = 50.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Video {
+    Gif,
+    Mp4,
+    None,
+}
+
+impl Video {
+    /// Those `asked` for; by default GIF, and MP4 if there is an ffmpeg.
+    pub fn choose(asked: &[Self]) -> Result<Vec<Self>> {
+        let has_ffmpeg = || ffmpeg().arg("-version").status().is_ok_and(|status| status.success());
+        match asked {
+            [] if has_ffmpeg() => Ok(vec![Self::Gif, Self::Mp4]),
+            [] => Ok(vec![Self::Gif]),
+            _ if asked.contains(&Self::Mp4) && !has_ffmpeg() => Err(Error::new(
+                ErrorKind::Io,
+                "MP4 needs ffmpeg, which is not on the PATH",
+                "install it, or pass --video gif",
+            )),
+            _ => Ok(asked.to_vec()),
+        }
+    }
+
+    /// Writes `DIR/<output>.gif` or `.mp4` for each output that has pictures.
+    pub fn write(self, report: &Report, destination: &Destination, fps: f64) -> Result<()> {
+        for (output, pattern) in destination.pictures() {
+            let frames: Vec<PathBuf> = report.views.iter().map(|view| destination.path(&pattern, view)).collect();
+            let path = |extension: &str| destination.folder.join(format!("{output}.{extension}"));
+            match self {
+                Self::Gif => gif(&path("gif"), &frames, fps)?,
+                Self::Mp4 => mp4(&path("mp4"), &frames, fps)?,
+                Self::None => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn gif(path: &Path, frames: &[PathBuf], fps: f64) -> Result<()> {
+    // A delay is in whole hundredths of a second, so they vary to keep the mean rate.
+    let start = |frame: usize| Duration::from_millis(10 * (100.0 * frame as f64 / fps.min(MAX_GIF_FPS)).round() as u64);
+    atomic_file::write(path, |file| {
+        let mut encoder = GifEncoder::new_with_speed(file, GIF_SPEED);
+        let written = encoder.set_repeat(Repeat::Infinite).and_then(|()| {
+            frames.iter().enumerate().try_for_each(|(index, frame)| {
+                let delay = Delay::from_saturating_duration(start(index + 1) - start(index));
+                encoder.encode_frame(Frame::from_parts(image::open(frame)?.into_rgba8(), 0, 0, delay))
+            })
+        });
+        written.map_err(io::Error::other)
+    })
+}
+
+fn ffmpeg() -> Command {
+    let mut command = Command::new("ffmpeg");
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+}
+
+/// ffmpeg is given no name of the user's: it reads a pipe, and writes in a temporary folder.
+fn mp4(path: &Path, frames: &[PathBuf], fps: f64) -> Result<()> {
+    atomic_file::write(path, |file| {
+        let (folder, mut log) = (tempfile::tempdir()?, tempfile::tempfile()?);
+        let mut child = ffmpeg()
+            .args(["-loglevel", "error", "-f", "image2pipe", "-framerate", &fps.to_string(), "-c:v", "png", "-i", "-"])
+            // Players want even sides and subsampled colour.
+            .args([
+                "-vf",
+                "pad=ceil(iw/2)*2:ceil(ih/2)*2",
+                "-pix_fmt",
+                "yuv420p",
+                "-crf",
+                "18",
+                "-movflags",
+                "+faststart",
+            ])
+            .arg("video.mp4")
+            .current_dir(&folder)
+            .stdin(Stdio::piped())
+            .stderr(log.try_clone()?)
+            .spawn()?;
+        let sent = child.stdin.take().map_or(Ok(()), |mut pipe| {
+            frames.iter().try_for_each(|frame| io::copy(&mut File::open(frame)?, &mut pipe).map(drop))
+        });
+        if !child.wait()?.success() {
+            let mut message = String::new();
+            log.rewind().and_then(|()| log.read_to_string(&mut message))?;
+            return Err(io::Error::other(format!("ffmpeg failed: {}", message.trim())));
+        }
+        sent?;
+        io::copy(&mut fs::File::open(folder.path().join("video.mp4"))?, file).map(drop)
+    })
+}
