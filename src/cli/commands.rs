@@ -12,7 +12,7 @@ use super::{DONE, inspect, summary};
 use crate::dataset::{Dataset, Split};
 use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::job::{self, Benchmark, Comparison, Scene, Selection, Task, Trained};
+use crate::job::{self, Benchmark, Comparison, Observer, Scene, Selection, Task, Trained};
 use crate::metrics::Scoring;
 use crate::model::Settings;
 use crate::render::{RenderOptions, Sampling};
@@ -35,7 +35,8 @@ pub(super) fn demo(args: &DemoArgs, json: bool) -> Result<u8> {
 
 pub(super) fn train(args: &TrainArgs, json: bool) -> Result<u8> {
     let destination = args.output.destination("train", &[Output::Rgb, Output::Depth, Output::Normals], |_| true)?;
-    let (options, gates) = (args.options(required(&args.data, "data")?, destination), args.gates.open()?);
+    let (gates, options) =
+        (args.gates.open(Some(&destination), true)?, args.options(required(&args.data, "data")?, destination));
     let report = job::train(&options, &Device::open(&args.device.device)?, &Progress::new())?;
     print(&report, json, summary::scores)?;
     gates.judge(&report)
@@ -48,8 +49,9 @@ pub(super) fn render(args: &RenderArgs, json: bool) -> Result<u8> {
     let device = Device::open(&args.scene.device.device)?;
     let task = Task { destination: &destination, scoring: None, resume: args.resume.resume };
     let report = job::evaluate(&scene, &device, &args.scene.options(), task, &Progress::new())?;
+    let progress = Progress::new();
     for (videos, fps) in videos.iter().zip(scene.fps) {
-        videos.iter().try_for_each(|video| video.write(&report, &destination, fps))?;
+        videos.iter().try_for_each(|video| video.write(&report, &destination, fps, &|| progress.is_interrupted()))?;
     }
     print(&report, json, summary::scores).map(|()| DONE)
 }
@@ -72,7 +74,8 @@ pub(super) fn compare(args: &CompareArgs, json: bool) -> Result<u8> {
     let destination =
         args.output.destination("compare", &[], |output| output == Output::Rgb || output.needs_photo())?;
     let destination = Some(&destination).filter(|_| args.output.out.is_some() || args.output.outputs.is_some());
-    let (comparison, gates) = (Comparison::open(&args.predicted, &args.truth, args.gates.strict)?, args.gates.open()?);
+    let (comparison, gates) =
+        (Comparison::open(&args.predicted, &args.truth, args.gates.strict)?, args.gates.open(destination, false)?);
     let background = args.background.or(args.protocol.background()).unwrap_or([1.0; 3]);
     let (device, protocol) =
         (Device::open(&args.device.device)?, ComparisonProtocol { name: args.protocol, background });

@@ -50,14 +50,17 @@ pub(super) struct EvalArgs {
 
 #[derive(Args)]
 pub(super) struct TensorboardArg {
-    /// Write scores and pictures as TensorBoard events [default: DIR/tensorboard]
+    /// Write scores and pictures as TensorBoard events, in DIR/tensorboard
+    #[arg(long, help_heading = "Output")]
+    tensorboard: bool,
+    /// The same, in this folder
     #[arg(long, value_name = "FOLDER", help_heading = "Output")]
-    tensorboard: Option<Option<PathBuf>>,
+    tensorboard_dir: Option<PathBuf>,
 }
 
 impl TensorboardArg {
     pub fn folder(&self, destination: &Destination) -> Option<PathBuf> {
-        self.tensorboard.clone().map(|folder| folder.unwrap_or(destination.folder.join("tensorboard")))
+        self.tensorboard_dir.clone().or(self.tensorboard.then(|| destination.folder.join("tensorboard")))
     }
 }
 
@@ -74,7 +77,9 @@ pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
     let default: &[Output] = if args.layout == Layout::Raybatch { &[Output::Rgb] } else { &[] };
     let destination = Destination { layout: args.layout, ..args.output.destination("eval", default, |_| true)? };
     let (model, data) = (required(&args.scene.model, "model")?, required(&args.scene.data, "data")?);
-    let mut scorer = Scorer { args, json, gates: args.gates.open()?, destination, events: None };
+    let selection = args.scene.selection(None);
+    let gates = args.gates.open(Some(&destination), selection.views.is_some() || selection.every.is_some())?;
+    let mut scorer = Scorer { args, json, gates, destination, events: None };
     if !(args.watch || args.watch_until.is_some() || args.watch_timeout.is_some()) {
         let scene = scorer.open(model, data)?;
         return scorer.score(&scene, None);
@@ -88,8 +93,8 @@ pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
     log::info!("watching {}", model.display());
     while let Some(path) = watcher.next(patience, &Progress::new())? {
         match scorer.open(&path, data) {
-            Ok(scene) => {
-                let step = scene.trained.checkpoint.step.unwrap_or(n_scored);
+            Ok(mut scene) => {
+                let step = *scene.trained.checkpoint.step.get_or_insert_with(|| scorer.unused_step());
                 log::info!("scoring {}", path.display());
                 (code, n_scored) = (scorer.score(&scene, Some(step))?, n_scored + 1);
                 if args.watch_until.is_some_and(|last| step >= last) {
@@ -108,6 +113,16 @@ pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
 }
 
 impl Scorer<'_> {
+    /// For a checkpoint that does not say its step.
+    fn unused_step(&self) -> u64 {
+        let is_used = |step: &u64| {
+            [format!("step_{step}"), format!("test_preds/psnrs_{step}.txt")]
+                .iter()
+                .any(|name| self.destination.folder.join(name).exists())
+        };
+        (0..).take_while(is_used).count() as u64
+    }
+
     fn open(&self, model: &Path, data: &Path) -> Result<Scene> {
         let args = self.args;
         let flags = args
@@ -116,6 +131,9 @@ impl Scorer<'_> {
             .settings()
             .or(&Settings { background: args.protocol.background(), ..Settings::default() });
         let mut scene = Scene::open(model, data, &flags, args.scene.selection(None))?;
+        if args.protocol.background().is_some_and(|own| own != scene.trained.field.recipe.background) {
+            scene.warnings.push(format!("the background is not that of the {} protocol", args.protocol));
+        }
         scene.keep_scorable(args.gates.strict).map(|()| scene)
     }
 

@@ -88,15 +88,17 @@ pub(super) struct GateArgs {
 pub(super) struct Gates<'a> {
     args: &'a GateArgs,
     baseline: Option<Baseline>,
+    is_subset: bool,
 }
 
 impl GateArgs {
-    /// Reads the baseline now, before the work, which may also replace it.
-    pub fn open(&self) -> Result<Gates<'_>> {
+    /// Reads the baseline now, before the work. `is_subset` says that views were left out on purpose.
+    pub fn open(&self, destination: Option<&Destination>, is_subset: bool) -> Result<Gates<'_>> {
         if self.max_drop.is_some() && self.baseline.is_none() {
             return Err(Error::usage("--max-drop has nothing to measure from", "pass --baseline report.json"));
         }
-        Ok(Gates { args: self, baseline: self.baseline.as_deref().map(Baseline::read).transpose()? })
+        let baseline = self.baseline.as_deref().map(|path| Baseline::read(path, destination)).transpose()?;
+        Ok(Gates { args: self, baseline, is_subset })
     }
 }
 
@@ -104,10 +106,12 @@ impl Gates<'_> {
     /// The exit code. A score that does not exist misses its threshold.
     pub fn judge(&self, report: &Report) -> Result<u8> {
         let max_drop = self.args.max_drop.unwrap_or(0.1);
-        let mut misses =
-            self.baseline.as_ref().map_or(Ok(Vec::new()), |baseline| baseline.regressions(report, max_drop))?;
+        let mut misses = self
+            .baseline
+            .as_ref()
+            .map_or(Ok(Vec::new()), |baseline| baseline.regressions(report, max_drop, self.is_subset))?;
         let means = [
-            ("PSNR", report.mean.map(|mean| mean.psnr.0), self.args.min_psnr),
+            ("PSNR", report.mean_finite_psnr().or(report.mean.map(|mean| mean.psnr.0)), self.args.min_psnr),
             ("SSIM", report.mean.and_then(|mean| mean.ssim), self.args.min_ssim),
         ];
         for (name, mean, least) in means {

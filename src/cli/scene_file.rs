@@ -13,7 +13,7 @@ use crate::job::Route;
 /// The optional key `format` names this version.
 const FORMAT: i64 = 1;
 const COMMANDS: [&str; 5] = ["eval", "render", "train", "plan", "bench"];
-const PATHS: [&str; 5] = ["model", "data", "out", "baseline", "tensorboard"];
+const PATHS: [&str; 5] = ["model", "data", "out", "baseline", "tensorboard-dir"];
 
 /// The file's keys as flags for `command`. Keys that only other commands take are passed over.
 pub(super) fn flags(path: &Path, command: &str) -> Result<Vec<OsString>> {
@@ -70,7 +70,7 @@ fn names(flag: &Arg) -> impl Iterator<Item = &str> {
 /// `None` for a switch that is off.
 fn flag_for(flag: &Arg, value: &Value, folder: &Path) -> Result<Option<OsString>> {
     let name = flag.get_long().unwrap_or_default();
-    if !flag.get_action().takes_values() || (name == "tensorboard" && value.is_bool()) {
+    if !flag.get_action().takes_values() {
         let is_on = value.as_bool().ok_or_else(|| Error::usage("it is a switch", "write true or false"))?;
         return Ok(is_on.then(|| format!("--{name}").into()));
     }

@@ -6,7 +6,7 @@ use glam::{DMat3, DMat4, DQuat, DVec3, DVec4};
 use serde_json::Value;
 
 use super::intrinsics::size_from;
-use super::{Volume, check_view_count, json, locate, pose};
+use super::{Dataset, Volume, check_view_count, json, locate, pose};
 use crate::camera::path::Keyframe;
 use crate::error::{Error, Result};
 
@@ -20,11 +20,12 @@ pub(crate) enum CameraPath {
 }
 
 impl CameraPath {
-    /// `volume` is the dataset's, by which instant-ngp placed it.
-    pub fn read(path: &Path, volume: Volume) -> Result<Self> {
+    pub fn read(path: &Path, dataset: Option<&Dataset>) -> Result<Self> {
+        let volume = dataset.map(|dataset| dataset.volume).unwrap_or_default();
+        let applied = dataset.and_then(|dataset| dataset.applied_transform).unwrap_or_default();
         let top = json::read(path)?;
         let read = match (top.get("camera_path"), top.get("path")) {
-            (Some(_), _) => nerfstudio(&top, &locate::folder_of(path).join(DATAPARSER_FILE)),
+            (Some(_), _) => nerfstudio(&top, &locate::folder_of(path).join(DATAPARSER_FILE), applied),
             (_, Some(_)) => instant_ngp(&top, volume),
             _ => Err(Error::input(
                 "it has neither `camera_path` nor `path`",
@@ -62,7 +63,8 @@ fn positive(top: &Value, key: &str) -> Result<Option<f64>> {
     Ok(json::optional(top, key, json::number)?.filter(|&value| value > 0.0))
 }
 
-fn nerfstudio(top: &Value, dataparser: &Path) -> Result<CameraPath> {
+/// The dataparser's transform starts from the world before the dataset's `applied` one.
+fn nerfstudio(top: &Value, dataparser: &Path, applied: DMat4) -> Result<CameraPath> {
     if let Some(kind) =
         json::optional(top, "camera_type", json::text)?.filter(|kind| !kind.eq_ignore_ascii_case("perspective"))
     {
@@ -79,7 +81,7 @@ fn nerfstudio(top: &Value, dataparser: &Path) -> Result<CameraPath> {
         let (transform, scale) = moved.map_err(|error| error.in_file(dataparser))?;
         for Keyframe { world_from_camera: pose, .. } in &mut frames {
             pose.w_axis = (pose.w_axis.truncate() / scale).extend(1.0);
-            *pose = transform.inverse() * *pose;
+            *pose = applied * transform.inverse() * *pose;
         }
     } else {
         log::info!(

@@ -22,6 +22,8 @@ mod volume;
 
 use std::path::{Path, PathBuf};
 
+use glam::DMat4;
+
 pub(crate) use self::camera_path::CameraPath;
 pub(crate) use self::json::read as read_json;
 pub(crate) use self::photo::Photo;
@@ -42,6 +44,8 @@ pub(crate) struct Dataset {
     /// LLFF only.
     pub forward_facing: Option<ForwardFacing>,
     pub volume: Volume,
+    /// What nerfstudio did to COLMAP's world to make the file's.
+    pub applied_transform: Option<DMat4>,
     /// What the user should be told about how the dataset was read.
     pub notes: Vec<String>,
 }
@@ -55,13 +59,14 @@ struct Listing {
     has_splits: bool,
     forward_facing: Option<ForwardFacing>,
     volume: Volume,
+    applied_transform: Option<DMat4>,
     notes: Vec<String>,
 }
 
 impl Dataset {
     /// Reads a dataset's folder or camera file. Images are looked for, but not decoded.
     pub fn open(path: &Path) -> Result<Self> {
-        let Listing { format, mut views, has_splits, forward_facing, volume, mut notes } =
+        let Listing { format, mut views, has_splits, forward_facing, volume, applied_transform, mut notes } =
             detect::read(path).map_err(|error| error.in_file(path))?;
         if views.is_empty() {
             return Err(Error::input("it lists no views", "export the cameras again").in_file(path));
@@ -73,7 +78,7 @@ impl Dataset {
         }
         notes.extend(image_notes(&views));
         notes.extend(view::settle_sizes(&mut views));
-        Ok(Self { path: path.to_owned(), format, views, forward_facing, volume, notes })
+        Ok(Self { path: path.to_owned(), format, views, forward_facing, volume, applied_transform, notes })
     }
 
     /// Whether `path` is meant as a dataset, by file names alone.

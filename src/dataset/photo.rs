@@ -9,7 +9,7 @@ use crate::raster::{self, Image, Raster, composite};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Photo {
-    pub(super) path: PathBuf,
+    pub path: PathBuf,
     stored_size: [u32; 2],
     /// The side of the box of stored pixels that becomes one pixel.
     step: u32,

@@ -15,9 +15,10 @@ use crate::error::{Error, Result};
 pub(super) fn read_all(paths: &[PathBuf]) -> Result<Listing> {
     let mut all = Listing { has_splits: true, ..Listing::default() };
     for path in paths {
-        let Listing { format, views, volume, notes, .. } =
+        let Listing { format, views, volume, applied_transform, notes, .. } =
             read(path, &json::read(path)?).map_err(|error| error.in_file(path))?;
         all.format = format;
+        all.applied_transform = all.applied_transform.or(applied_transform);
         if all.volume == Volume::default() {
             all.volume = volume;
         }
@@ -59,7 +60,16 @@ pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
     let is_blender = named_split.is_some() && frames.iter().all(|frame| !frame.has("fl_x") && !frame.has("fx"));
     let format = if is_blender { "blender" } else { "transforms" };
     let volume = Volume::read(top, &mut notes);
-    Ok(Listing { format, views, has_splits: has_lists || named_split.is_some(), forward_facing: None, volume, notes })
+    let applied_transform = json::numbers(&top["applied_transform"]).and_then(|rows| pose::from_rows(&rows)).ok();
+    Ok(Listing {
+        format,
+        views,
+        has_splits: has_lists || named_split.is_some(),
+        forward_facing: None,
+        volume,
+        applied_transform,
+        notes,
+    })
 }
 
 /// The split that a name such as `transforms_test_video.json` mentions.

@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::{self, Rows, Tiler};
 use crate::raster::{self, Image, Raster};
 use crate::render::{Sizing, Workspace};
-use crate::report::{Artefact, ComparisonProtocol, Destination, Output, PREVIEW_SIDE, Report, ViewReport};
+use crate::report::{Artefact, ComparisonProtocol, Destination, Journal, Output, PREVIEW_SIDE, Report, ViewReport};
 
 struct Pair {
     name: String,
@@ -132,7 +132,14 @@ pub(crate) fn compare(
     let (Comparison { pairs, unpaired }, ComparisonProtocol { name: scoring, background }) = (comparison, protocol);
     let frame = [0, 1].map(|axis| pairs.iter().map(|pair| pair.size[axis]).max().unwrap_or(1));
     Tiles(frame).plan(device, sizing)?;
-    destination.map(Destination::prepare).transpose()?;
+    if let Some(destination) = destination {
+        destination.spare(pairs.iter().flat_map(|pair| &pair.paths).map(PathBuf::as_path))?;
+        if Journal::holds_rendering(&destination.folder) {
+            let error = Error::usage("its report is of a rendering, which this would replace", "give another --out");
+            return Err(error.in_file(&destination.folder));
+        }
+        destination.prepare()?;
+    }
     let mut tools = Resilient::new(device, sizing, Tiles(frame))?;
     observer.begin(
         pairs.len(),

@@ -31,6 +31,7 @@ pub(crate) fn evaluate(
     let (field, folder) = (&scene.trained.field, &destination.folder);
     // A budget that is too small, then a folder that cannot be written, are refused before any work.
     options.plan(device, field, scene.frame())?;
+    destination.spare(scene.views.iter().filter_map(|view| Some(view.photo.as_ref().ok()?.path.as_path())))?;
     destination.prepare()?;
     let blueprint =
         Blueprint::new(field, scene.trained.stored_grid(), options.clone(), scene.frame(), destination, scoring);

@@ -87,23 +87,21 @@ impl Scene {
                     selected.iter().map(|target| target.camera.world_from_camera.into()).collect();
                 Spline::CatmullRom.frames(&keys, false, n_frames)
             }
-            Route::File(file) => {
-                match CameraPath::read(file, dataset.as_ref().map(|dataset| dataset.volume).unwrap_or_default())? {
-                    CameraPath::Frames { frames, size: own_size, fps: own_fps } => {
-                        size = own_size.map_or(size, |size| size.map(|side| (side / selection.downscale).max(1)));
-                        fps = fps.or(own_fps);
-                        journey
-                            .n_frames
-                            .map(|n_frames| Spline::CatmullRom.frames(&frames, false, n_frames))
-                            .unwrap_or(frames)
-                    }
-                    CameraPath::Keyframes { keys, is_loop, seconds } => {
-                        let by_time =
-                            seconds.map(|seconds| ((seconds * fps.unwrap_or(DEFAULT_FPS)) as u32).clamp(1, MAX_FRAMES));
-                        Spline::Basis.frames(&keys, is_loop, journey.n_frames.or(by_time).unwrap_or(n_frames))
-                    }
+            Route::File(file) => match CameraPath::read(file, dataset.as_ref())? {
+                CameraPath::Frames { frames, size: own_size, fps: own_fps } => {
+                    size = own_size.map_or(size, |size| size.map(|side| (side / selection.downscale).max(1)));
+                    fps = fps.or(own_fps);
+                    journey
+                        .n_frames
+                        .map(|n_frames| Spline::CatmullRom.frames(&frames, false, n_frames))
+                        .unwrap_or(frames)
                 }
-            }
+                CameraPath::Keyframes { keys, is_loop, seconds } => {
+                    let by_time =
+                        seconds.map(|seconds| ((seconds * fps.unwrap_or(DEFAULT_FPS)) as u32).clamp(1, MAX_FRAMES));
+                    Spline::Basis.frames(&keys, is_loop, journey.n_frames.or(by_time).unwrap_or(n_frames))
+                }
+            },
         };
 
         let view = |(index, Keyframe { world_from_camera, field_of_view }): (usize, Keyframe)| {

@@ -1,12 +1,12 @@
 //! An earlier report, as the mark that each view must keep to.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{FORMAT, Report};
+use super::{Destination, FORMAT, Report};
 use crate::error::{Error, Result};
 use crate::metrics::Decibels;
 
@@ -21,20 +21,24 @@ pub(crate) struct Baseline {
     views: Vec<View>,
     #[serde(default)]
     protocol: Value,
-    truth_hash: Option<String>,
 }
 
 #[derive(Deserialize)]
 struct View {
     name: String,
     psnr: Decibels,
+    photo_hash: Option<String>,
 }
 
 impl Baseline {
     /// `path` is a report, or the folder that holds one.
-    pub fn read(path: &Path) -> Result<Self> {
+    pub fn read(path: &Path, destination: Option<&Destination>) -> Result<Self> {
         let path = if path.is_dir() { path.join(super::REPORT) } else { path.to_owned() };
         let refuse = |cause: String| Error::input(cause, "give the report.json of `eval` or `compare`").in_file(&path);
+        let replaced = destination.and_then(|destination| destination.folder.join(super::REPORT).canonicalize().ok());
+        if replaced.is_some() && replaced == path.canonicalize().ok() {
+            return Err(Error::usage("this run would replace its own baseline", "give another --out").in_file(&path));
+        }
         let json = crate::dataset::read_json(&path)?;
         let baseline =
             Self::deserialize(json).map_err(|error| refuse(format!("it is not a report of scores: {error}")))?;
@@ -44,8 +48,9 @@ impl Baseline {
         Ok(Self { path, ..baseline })
     }
 
-    /// A line for each view whose PSNR has fallen by more than `max_drop`.
-    pub fn regressions(&self, report: &Report, max_drop: f64) -> Result<Vec<String>> {
+    /// A line for each view whose PSNR has fallen by more than `max_drop`, or that was not scored. Of a
+    /// subset, only selected views can be missed.
+    pub fn regressions(&self, report: &Report, max_drop: f64, is_subset: bool) -> Result<Vec<String>> {
         let refuse = |cause: String| {
             Error::usage(cause, "score the same views in the same way, or make a new baseline").in_file(&self.path)
         };
@@ -59,32 +64,25 @@ impl Baseline {
             }
         }
 
-        let mut marks: HashMap<&str, f64> = self.views.iter().map(|view| (view.name.as_str(), view.psnr.0)).collect();
-        let scored = report
-            .views
-            .iter()
-            .filter_map(|view| Some((&view.name, marks.remove(view.name.as_str())?, view.scores?.psnr.0)));
-        let scored: Vec<_> = scored.collect();
-        if scored.is_empty() {
+        let views: HashMap<&String, _> = report.views.iter().map(|view| (&view.name, view)).collect();
+        if !self.views.iter().any(|view| views.contains_key(&view.name)) {
             return Err(refuse("it has none of the views that were scored".into()));
         }
-        if !marks.is_empty() || scored.len() < report.views.len() {
-            log::warn!(
-                "only {} views are both in the baseline's {} and in this run's {}",
-                scored.len(),
-                self.views.len(),
-                report.views.len()
-            );
-        } else if self.truth_hash.is_some() && self.truth_hash != report.truth_hash {
-            log::warn!("the baseline was scored against other files of ground truth");
+        let (skipped, mut lines): (HashSet<&String>, _) = (report.skipped.iter().collect(), Vec::new());
+        for View { name, psnr: Decibels(then), photo_hash } in &self.views {
+            let Some(view) = views.get(name) else {
+                lines.extend(
+                    (!is_subset || skipped.contains(name))
+                        .then(|| format!("view {name} is in the baseline, and was not scored")),
+                );
+                continue;
+            };
+            if photo_hash.is_some() && *photo_hash != view.photo_hash {
+                log::warn!("the baseline scored view {name} against another file");
+            }
+            let now = view.scores.map(|scores| scores.psnr.0).filter(|now| then - now > max_drop);
+            lines.extend(now.map(|now| format!("view {name} fell from {then:.3} to {now:.3} dB")));
         }
-        let fallen = scored.iter().filter(|(_, then, now)| then - now > max_drop);
-        let fallen = fallen.map(|(name, then, now)| format!("view {name} fell from {then:.3} to {now:.3} dB"));
-        // A view that could no longer be scored must not pass by its absence.
-        let lost = report.skipped.iter().filter(|skipped| {
-            marks.contains_key(skipped.as_str())
-                || Path::new(skipped).file_stem().is_some_and(|stem| marks.contains_key(&*stem.to_string_lossy()))
-        });
-        Ok(fallen.chain(lost.map(|name| format!("view {name} is in the baseline, and could not be scored"))).collect())
+        Ok(lines)
     }
 }

@@ -8,6 +8,10 @@ use crate::atomic_file;
 use crate::error::Result;
 use crate::train::Entry;
 
+pub(super) const PAGE: &str = "report.html";
+pub(super) const CSV: &str = "scores.csv";
+pub(super) const MARKDOWN: &str = "scores.md";
+
 impl Report {
     /// `report.json` comes last, so that it stands for a finished run.
     pub fn write(&self, destination: &Destination, history: &[Entry]) -> Result<()> {
@@ -15,8 +19,8 @@ impl Report {
             atomic_file::write(&destination.folder.join(name), |file| file.write_all(text.as_bytes()))
         };
         if self.mean.is_some() {
-            write("scores.csv", &tables::csv(self))?;
-            write("scores.md", &tables::markdown(self))?;
+            write(CSV, &tables::csv(self))?;
+            write(MARKDOWN, &tables::markdown(self))?;
         }
         if destination.layout == Layout::Mipnerf {
             let step = self.rendering.as_ref().and_then(|rendering| rendering.step).unwrap_or(0);
@@ -29,7 +33,7 @@ impl Report {
             points::join(&destination.folder.join("points.ply"), &parts)?;
         }
         if !destination.shown.is_empty() {
-            write("report.html", &page::html(self, destination, history))?;
+            write(PAGE, &page::html(self, destination, history))?;
         }
         atomic_file::write(&destination.folder.join(REPORT), |file| {
             serde_json::to_writer_pretty(&mut *file, self)?;

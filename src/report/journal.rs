@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::files::{CSV, MARKDOWN, PAGE};
 use super::{FORMAT, REPORT, ViewReport};
 use crate::atomic_file;
 use crate::error::{Error, Result};
@@ -60,9 +61,16 @@ impl Journal {
         Ok(if run.files.iter().all(|file| earlier.files.contains(file)) { views } else { Vec::new() })
     }
 
+    /// Whether `eval`, `render` or `train` wrote the folder's report.
+    pub fn holds_rendering(folder: &Path) -> bool {
+        fs::read(folder.join(REPORT)).is_ok_and(|bytes| serde_json::from_slice::<Run>(&bytes).is_ok())
+    }
+
+    /// Removes an earlier run's reports, which would pass for this one's if it were killed.
     pub fn start(folder: &Path, run: &Run, kept: Vec<ViewReport>) -> Result<Self> {
         let (path, head) = (folder.join(JOURNAL), Head { format: FORMAT, run: run.clone(), views: kept });
         atomic_file::write(&path, |file| writeln!(file, "{}", json!(head)))?;
+        [REPORT, PAGE, CSV, MARKDOWN].iter().for_each(|name| _ = fs::remove_file(folder.join(name)));
         Ok(Self { path, kept: head.views })
     }
 

@@ -224,6 +224,11 @@ impl Report {
         }
     }
 
+    /// Without the views that equal their photographs, one of which makes the mean infinite.
+    pub fn mean_finite_psnr(&self) -> Option<f64> {
+        mean(self.views.iter().filter_map(|view| Some(view.scores?.psnr.0)).filter(|psnr| psnr.is_finite()))
+    }
+
     /// The protocol and the background.
     pub fn scored_by(&self) -> (Scoring, [f32; 3]) {
         match (&self.rendering, &self.comparison) {

@@ -186,6 +186,23 @@ impl Destination {
         of_files.chain([self.folder.clone()]).collect()
     }
 
+    /// Refuses to write views into a folder that any of `inputs` is read from.
+    pub fn spare<'a>(&self, inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
+        let mut folders = self.folders();
+        folders.remove(&self.folder);
+        let folders: Vec<PathBuf> = folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
+        let is_within = |input: &&Path| {
+            input.canonicalize().is_ok_and(|input| folders.iter().any(|folder| input.parent() == Some(folder)))
+        };
+        match inputs.take_while(|_| !folders.is_empty()).find(is_within) {
+            Some(input) => {
+                Err(Error::usage("an output would be written over it, or beside it", "give another --out")
+                    .in_file(input))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Makes the folders and writes a file in each, so that a bad one or a full disk is found before the work.
     pub fn prepare(&self) -> Result<()> {
         for folder in self.folders() {
@@ -199,6 +216,13 @@ impl Destination {
 
     pub fn write(&self, view: &ViewReport, Artefact { output, values, picture }: &Artefact) -> Result<()> {
         let picture = picture.as_ref().unwrap_or(values);
+        // An earlier run's values must not stay beside this one's picture: `compare` would prefer them.
+        for format in RawFormat::value_variants()
+            .iter()
+            .filter(|format| self.outputs.contains(output) && !self.raw.contains(format))
+        {
+            _ = fs::remove_file(self.path(&format!("{}/*.{}", output.name(), format.extension()), view));
+        }
         self.kinds().iter().filter(|kind| kind.output == *output).try_for_each(|kind| {
             let path = self.path(&kind.pattern, view);
             match (kind.form, output) {

@@ -1,6 +1,6 @@
 //! A report's scores as text for other programs: CSV, Markdown, and mip-NeRF's two lists.
 
-use super::{Report, ViewReport};
+use super::{Rendering, Report, ViewReport};
 use crate::metrics::Scores;
 
 pub(super) fn csv(report: &Report) -> String {
@@ -24,10 +24,15 @@ pub(super) fn markdown(report: &Report) -> String {
         format!("| {name} | {psnr} | {ssim} | {sampling} |\n")
     };
     let (scoring, [red, green, blue]) = report.scored_by();
-    let mut text = format!(
-        "Protocol {scoring}, background {red}, {green}, {blue}, on {}.\n\n| view | PSNR | SSIM | sampling |\n| --- | ---: | ---: | --- |\n",
-        escaped(&report.device.name)
-    );
+    let views = report.rendering.as_ref().map(|Rendering { protocol, .. }| {
+        let crop = if protocol.crop.is_some() { ", cropped" } else { "" };
+        format!("; {} views at downscale {}{crop}", protocol.split, protocol.downscale)
+    });
+    let (views, device) = (views.unwrap_or_default(), escaped(&report.device.name));
+    let mut text = format!("Protocol {scoring}, background {red}, {green}, {blue}{views}; on {device}.\n\n");
+    let skipped = (!report.skipped.is_empty()).then(|| format!("not scored: {}", report.skipped.join(", ")));
+    text.extend(report.warnings.iter().chain(&skipped).map(|warning| format!("**Warning:** {}\n\n", escaped(warning))));
+    text += "| view | PSNR | SSIM | sampling |\n| --- | ---: | ---: | --- |\n";
     text += &row("**mean**".into(), report.mean, report.sampling());
     text.extend(
         report

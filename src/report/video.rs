@@ -1,6 +1,6 @@
 //! A path's frames as GIF, and as MP4 through ffmpeg.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -42,29 +42,46 @@ impl Video {
     }
 
     /// Writes `DIR/<output>.gif` or `.mp4` for each output that has pictures.
-    pub fn write(self, report: &Report, destination: &Destination, fps: f64) -> Result<()> {
+    pub fn write(
+        self,
+        report: &Report,
+        destination: &Destination,
+        fps: f64,
+        is_interrupted: &dyn Fn() -> bool,
+    ) -> Result<()> {
         for (output, pattern) in destination.pictures() {
-            let frames: Vec<PathBuf> = report.views.iter().map(|view| destination.path(&pattern, view)).collect();
+            let frames = report.views.iter().map(|view| match is_interrupted() {
+                true => Err(io::Error::other("interrupted")),
+                false => Ok(destination.path(&pattern, view)),
+            });
             let path = |extension: &str| destination.folder.join(format!("{output}.{extension}"));
-            match self {
-                Self::Gif => gif(&path("gif"), &frames, fps)?,
-                Self::Mp4 => mp4(&path("mp4"), &frames, fps)?,
-                Self::None => {}
+            let written = match self {
+                Self::Gif => gif(&path("gif"), frames, fps),
+                Self::Mp4 => mp4(&path("mp4"), frames, fps),
+                Self::None => Ok(()),
+            };
+            if is_interrupted() {
+                return Err(Error::new(
+                    ErrorKind::Interrupted,
+                    "the video was interrupted",
+                    "pass --resume to keep its frames",
+                ));
             }
+            written?;
         }
         Ok(())
     }
 }
 
-fn gif(path: &Path, frames: &[PathBuf], fps: f64) -> Result<()> {
+fn gif(path: &Path, frames: impl Iterator<Item = io::Result<PathBuf>>, fps: f64) -> Result<()> {
     // A delay is in whole hundredths of a second, so they vary to keep the mean rate.
     let start = |frame: usize| Duration::from_millis(10 * (100.0 * frame as f64 / fps.min(MAX_GIF_FPS)).round() as u64);
     atomic_file::write(path, |file| {
         let mut encoder = GifEncoder::new_with_speed(file, GIF_SPEED);
         let written = encoder.set_repeat(Repeat::Infinite).and_then(|()| {
-            frames.iter().enumerate().try_for_each(|(index, frame)| {
+            frames.enumerate().try_for_each(|(index, frame)| {
                 let delay = Delay::from_saturating_duration(start(index + 1) - start(index));
-                encoder.encode_frame(Frame::from_parts(image::open(frame)?.into_rgba8(), 0, 0, delay))
+                encoder.encode_frame(Frame::from_parts(image::open(frame?)?.into_rgba8(), 0, 0, delay))
             })
         });
         written.map_err(io::Error::other)
@@ -78,7 +95,7 @@ fn ffmpeg() -> Command {
 }
 
 /// ffmpeg is given no name of the user's: it reads a pipe, and writes in a temporary folder.
-fn mp4(path: &Path, frames: &[PathBuf], fps: f64) -> Result<()> {
+fn mp4(path: &Path, mut frames: impl Iterator<Item = io::Result<PathBuf>>, fps: f64) -> Result<()> {
     atomic_file::write(path, |file| {
         let (folder, mut log) = (tempfile::tempdir()?, tempfile::tempfile()?);
         let mut child = ffmpeg()
@@ -100,7 +117,7 @@ fn mp4(path: &Path, frames: &[PathBuf], fps: f64) -> Result<()> {
             .stderr(log.try_clone()?)
             .spawn()?;
         let sent = child.stdin.take().map_or(Ok(()), |mut pipe| {
-            frames.iter().try_for_each(|frame| io::copy(&mut File::open(frame)?, &mut pipe).map(drop))
+            frames.try_for_each(|frame| io::copy(&mut File::open(frame?)?, &mut pipe).map(drop))
         });
         if !child.wait()?.success() {
             let mut message = String::new();
@@ -108,6 +125,6 @@ fn mp4(path: &Path, frames: &[PathBuf], fps: f64) -> Result<()> {
             return Err(io::Error::other(format!("ffmpeg failed: {}", message.trim())));
         }
         sent?;
-        io::copy(&mut fs::File::open(folder.path().join("video.mp4"))?, file).map(drop)
+        io::copy(&mut File::open(folder.path().join("video.mp4"))?, file).map(drop)
     })
 }

@@ -80,6 +80,16 @@ def test_a_nerfstudio_path_is_moved_back_into_the_datasets_world(run):
     Path("dataparser_transforms.json").write_text(json.dumps({"transform": transform[:3].tolist(), "scale": 0.25}))
     assert_first_frame_is(view, run, "--path camera_path.json")
 
+    # That transform starts from COLMAP's world, which the dataset has already left.
+    applied = np.array([[1, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+    Path("transforms.json").write_text(
+        json.dumps({**CAMERAS, "w": 400, "h": 400, "applied_transform": applied[:3].tolist()})
+    )
+    Path("dataparser_transforms.json").write_text(
+        json.dumps({"transform": (transform @ applied)[:3].tolist(), "scale": 0.25})
+    )
+    assert_first_frame_is(view, run, "--path camera_path.json --data transforms.json")
+
     Path("camera_path.json").write_text('{"keyframes": [], "camera_path": []}')
     assert "camera_path.json: its `camera_path` is empty" in run(f"{RENDER} --path camera_path.json", code=1)
 

@@ -61,14 +61,36 @@ def test_names_stay_text_in_the_tables(run):
 
 def test_a_baseline_names_the_views_that_got_worse(run):
     report = run(SPHERES)
-    run(f"{SPHERES} --baseline out/report.json --max-drop 0")
+    run(f"{SPHERES} --baseline out/report.json --max-drop 0 --out again")
+    assert "its own baseline" in run(f"{SPHERES} --baseline out/report.json", code=2)
     report["views"][1]["psnr"] += 0.5
     Path("base.json").write_text(json.dumps(report))
     message = run(f"{SPHERES} --baseline base.json --max-drop 0.4", code=3)
     assert "view r_1 fell from" in message and "view r_0 fell" not in message
     run(f"{SPHERES} --baseline base.json --max-drop 0.6")
+    report["views"][1]["name"] = "gone"
+    Path("more.json").write_text(json.dumps(report))
+    assert "view gone is in the baseline" in run(f"{SPHERES} --baseline more.json", code=3)
+    run(f"{SPHERES} --baseline more.json --views 0")
     assert "downscale 1" in run(f"{SPHERES} --baseline base.json --downscale 2", code=2)
     assert "not a report" in run(f"{SPHERES} --baseline @tiny/spheres/transforms_test.json", code=1)
+
+
+def test_one_identical_pair_passes_no_gate_and_no_input_is_overwritten(run):
+    for folder, second in (("a", "odd_a"), ("b", "odd_b")):
+        Path(folder, "rgb").mkdir(parents=True)
+        shutil.copy(TINY / "metrics/odd_a.png", f"{folder}/rgb/same.png")
+        shutil.copy(TINY / f"metrics/{second}.png", f"{folder}/rgb/other.png")
+    assert "mean PSNR is 20.57" in run("compare a/rgb b/rgb --min-psnr 40", code=3)
+    assert "written over it" in run("compare a/rgb b/rgb --outputs all --out b", code=2)
+
+
+def test_a_second_run_leaves_no_values_of_the_first(run):
+    run(f"{SPHERES} --raw npy")
+    run(f"{SPHERES} --background black")
+    assert sorted(path.name for path in Path("out/rgb").iterdir()) == ["r_0.png", "r_1.png"]
+    assert "**Warning:** the model was most likely trained on" in Path("out/scores.md").read_text()
+    assert "is of a rendering" in run("compare out/rgb @tiny/spheres/test --out out", code=2)
 
 
 def test_the_mipnerf_layout_has_its_names_and_values(run):
@@ -89,9 +111,12 @@ def test_the_mipnerf_layout_has_its_names_and_values(run):
 @pytest.mark.usefixtures("run")
 def test_watch_scores_each_whole_checkpoint_into_tensorboard():
     whole = (TINY / "models/mip-flax/checkpoint_1500").read_bytes()
-    at_step = lambda step: whole.replace(b"\xdc\x05\x00\x00", step.to_bytes(4, "little")).replace(  # noqa: E731
-        b"step\xcd\x05\xdc", b"step\xcd" + step.to_bytes(2, "big")
-    )
+
+    def at_step(step):
+        """The step is in the file too, as a little-endian int32 or as msgpack's own integer."""
+        patched = whole.replace(b"\xdc\x05\x00\x00", step.to_bytes(4, "little"))
+        return patched.replace(b"step\xcd\x05\xdc", b"step\xcd" + step.to_bytes(2, "big"))
+
     Path("run").mkdir()
     for step in (100, 200):
         Path(f"run/checkpoint_{step}").write_bytes(at_step(step))
@@ -117,7 +142,7 @@ def test_watch_scores_each_whole_checkpoint_into_tensorboard():
 def test_training_writes_its_curves_to_tensorboard(run):
     data = TINY.parent / "fixtures/run-version-1/data"
     shutil.copytree(data, "data")
-    report = run("train --data data --steps 50 --samples-per-step 1024 --validate-every 25 --tensorboard board")
+    report = run("train --data data --steps 50 --samples-per-step 1024 --validate-every 25 --tensorboard-dir board")
     events = EventAccumulator("board").Reload()
     assert [event.step for event in events.Scalars("train/loss")] == [25, 50]
     assert events.Scalars("psnr")[-1].value == pytest.approx(report["mean"]["psnr"])

@@ -73,6 +73,7 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
     for view in &views {
         view.photo.clone()?.load_rgba8()?;
     }
+    options.destination.spare(dataset.views.iter().filter_map(|view| view.image_path()))?;
     options.destination.prepare()?;
     options.destination.sweep();
     let load_seconds = started.elapsed().as_secs_f64();
