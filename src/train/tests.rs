@@ -75,17 +75,17 @@ fn gradients_agree_with_finite_differences(device: &Device) {
         // Along the gradient a wrong part of it shows, and along a random direction a missing one.
         let spread = if group.start < N_WEIGHTS { 1e-3 } else { 5e-3 };
         for (direction, h) in [(along, 1e-2), (Random::new(2).signed(group.len()), spread)] {
-            let [ahead, behind] = [h, -h].map(|h| {
+            let mut at = |share: f32| {
                 let mut moved = start.clone();
-                moved[group.clone()].iter_mut().zip(&direction).for_each(|(value, d)| *value += h * d);
+                moved[group.clone()].iter_mut().zip(&direction).for_each(|(value, d)| *value += share * h * d);
                 differentiate(&mut session, &moved)
-            });
-            let measured = (ahead.0 - behind.0) / f64::from(2.0 * h);
-            // The mean of the slopes at both ends, because a ReLU may switch between them.
-            let slope = |fixed: &[i32]| -> f64 {
-                fixed[group.clone()].iter().zip(&direction).map(|(&g, &d)| f64::from(g) * f64::from(d)).sum()
             };
-            let predicted = (slope(&ahead.1) + slope(&behind.1)) / f64::from(2.0 * scale);
+            let measured = (at(1.0).0 - at(-1.0).0) / f64::from(2.0 * h);
+            // The mean slope over the interval, because ReLUs switch within it.
+            let slope = |share: f32| -> f64 {
+                at(share).1[group.clone()].iter().zip(&direction).map(|(&g, &d)| f64::from(g) * f64::from(d)).sum()
+            };
+            let predicted = [-0.75, -0.25, 0.25, 0.75].map(slope).iter().sum::<f64>() / f64::from(4.0 * scale);
             assert!((measured - predicted).abs() < 0.02 * norm, "{group:?}: {measured} != {predicted}, of {norm}");
         }
     }
