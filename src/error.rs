@@ -30,6 +30,7 @@ pub enum ErrorKind {
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
+    io_kind: Option<io::ErrorKind>,
     path: Option<PathBuf>,
     cause: String,
     remedy: String,
@@ -43,7 +44,7 @@ impl Error {
 
     /// Both texts start in lower case and have no full stop.
     pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display, remedy: impl fmt::Display) -> Self {
-        Self { kind, path: None, cause: cause.to_string(), remedy: remedy.to_string() }
+        Self { kind, io_kind: None, path: None, cause: cause.to_string(), remedy: remedy.to_string() }
     }
 
     pub(crate) fn input(cause: impl fmt::Display, remedy: impl fmt::Display) -> Self {
@@ -63,7 +64,8 @@ impl Error {
             io::ErrorKind::NotFound => "check the path",
             _ => "check that the path can be read",
         };
-        Self::new(ErrorKind::Io, format!("cannot read it: {error}"), remedy).in_file(path)
+        Self { io_kind: Some(error.kind()), ..Self::new(ErrorKind::Io, format!("cannot read it: {error}"), remedy) }
+            .in_file(path)
     }
 
     pub(crate) fn write(path: &Path, error: &dyn fmt::Display) -> Self {
@@ -75,6 +77,11 @@ impl Error {
     pub(crate) fn in_file(mut self, path: &Path) -> Self {
         self.path.get_or_insert_with(|| path.to_owned());
         self
+    }
+
+    /// Whether another device might do the same work.
+    pub(crate) fn is_of_device(&self) -> bool {
+        matches!(self.kind, ErrorKind::Budget | ErrorKind::OutOfMemory | ErrorKind::Device)
     }
 
     /// Says where it happened: a frame, a tensor, a view.
@@ -94,3 +101,10 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// Keeps the operating system's reason for a failed read, such as [`io::ErrorKind::NotFound`].
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::new(error.io_kind.unwrap_or(io::ErrorKind::Other), error)
+    }
+}

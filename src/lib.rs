@@ -1,5 +1,21 @@
-//! Renders, scores and trains NeRF, mip-NeRF and hash-grid scenes on any adapter, inside a memory budget.
+//! Renders and scores NeRF, mip-NeRF and hash-grid scenes on any adapter, inside a memory budget.
+//!
+//! ```
+//! use raybatch::{Dataset, Model, Options, Renderer};
+//!
+//! let model = Model::open("assets/demo/model.safetensors")?;
+//! let mut renderer = Renderer::new(model, &Options::default().memory("16MiB"))?;
+//! let report = renderer.evaluate(&Dataset::open("assets/demo")?.views([0]))?;
+//! assert!(report.psnr() > 30.0);
+//! # Ok::<(), raybatch::Error>(())
+//! ```
+//!
+//! A [`Renderer`] takes a [`Model`], and renders a [`Camera`] or scores a [`Dataset`]. [`Metrics`] and [`psnr`] work
+//! on [`Image`]s from anywhere. The budget never changes a result.
+//!
+//! The library prints nothing. Its warnings go to the `log` crate. Training is the `raybatch` command's.
 
+mod api;
 mod atomic_file;
 mod backend;
 mod camera;
@@ -13,10 +29,13 @@ mod field;
 mod gpu;
 mod grid;
 mod import;
+mod interrupt;
 mod job;
 mod metrics;
 mod model;
 mod plan;
+#[cfg(feature = "python")]
+mod python;
 mod random;
 mod raster;
 mod render;
@@ -25,4 +44,6 @@ mod report;
 mod testing;
 mod train;
 
+pub use api::{Camera, Dataset, DepthPictures, Frame, Image, Metrics, Model, Options, Renderer, Report, psnr};
 pub use error::{Error, ErrorKind, Result};
+pub use model::settings::{Activation, RayShape, Settings};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::device::{Device, DeviceChoice};
+use crate::device::Device;
 use crate::gpu::Adapter;
 
 pub(crate) fn test_file(name: &str) -> PathBuf {
@@ -15,7 +15,7 @@ pub(crate) fn adapter() -> Adapter {
 }
 
 pub(crate) fn gpu() -> Device {
-    Device::open(&DeviceChoice::Index(0)).unwrap()
+    Device::on(&adapter()).unwrap()
 }
 
 pub(crate) fn bits(values: &[f32]) -> Vec<u32> {

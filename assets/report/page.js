@@ -3,6 +3,7 @@
 
 const byId = (id) => document.getElementById(id);
 const { report, pictures } = JSON.parse(byId("data").textContent);
+const isShared = report.devices?.length > 1;
 const MAPS = { ssim_map: "SSIM map", depth: "depth", normals: "normals", opacity: "opacity" };
 
 /** @type {(tag: string, properties?: object, ...children: (Node | string)[]) => HTMLElement} */
@@ -34,6 +35,7 @@ function showSummary() {
   byId("headline").textContent = mean ? `${fixed(mean.psnr, 2)} dB\nSSIM ${fixed(mean.ssim, 4)}` : "not scored";
   list("scores", [
     ["views", views.length],
+    ["shard", report.shard && `${report.shard.index}/${report.shard.count}, of ${report.n_views} views in all`],
     ["training", training && `${training.steps} steps in ${training.seconds.toFixed(0)} s`],
     ...(report.mean_per_scale ?? []).map((scale) => [`${scale.width} x ${scale.height}`, scoreText(scale)]),
   ]);
@@ -46,10 +48,17 @@ function showSummary() {
     ["model", report.model_hash && `${protocol.method}, ${report.model_hash.slice(0, 12)}`],
     ["ground truth", report.truth_hash?.slice(0, 12)],
   ]);
-  list("device", [
+  const describe = ({ label, kernel, n_views, failure }) => [
+    `${n_views} view${n_views === 1 ? "" : "s"}`,
+    `${label}, kernel ${kernel}${failure ? ", then failed" : ""}`,
+  ];
+  const alone = [
     ["name", `${device.name} (${device.kind})`],
     ["driver", `${device.api}, ${device.driver}`],
     ["kernel", protocol.kernel],
+  ];
+  list("device", [
+    ...(isShared ? report.devices.map(describe) : alone),
     ["rays/s", report.rays_per_second && Math.round(report.rays_per_second).toLocaleString("en")],
     ["raybatch", report.version],
   ]);
@@ -101,7 +110,8 @@ function choose(entry) {
     other.bar.className = other === entry ? "chosen" : "";
   }
   const { view } = entry;
-  byId("title").textContent = [`${view.name}: ${scoreText(view)}`, view.sampling].filter(Boolean).join(", ");
+  const facts = [`${view.name}: ${scoreText(view)}`, view.sampling, isShared && `on ${view.device}`];
+  byId("title").textContent = facts.filter(Boolean).join(", ");
   for (const output of ["rgb", "truth"]) byId(output).src = source(output, view);
   const has = (output) => output in pictures && (output !== "ssim_map" || view.ssim !== null);
   const figure = ([output, caption]) => {

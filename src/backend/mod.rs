@@ -75,8 +75,6 @@ pub(crate) enum Filter {
 impl Filter {
     /// The most floats per pixel that any filter takes or gives.
     pub const MAX_CHANNELS: usize = 6;
-    /// The most floats per pixel that any filter keeps between its two passes.
-    pub const MAX_INTERMEDIATES: usize = 15;
     /// An upper bound, for the planner.
     pub const FLOPS_PER_PIXEL: u64 = 2000;
 

@@ -1,31 +1,29 @@
 //! The commands that run a job.
 
-use std::path::{Path, PathBuf};
-
 use clap::CommandFactory;
 
-use super::args::{BenchArgs, Cli, CompareArgs, ConvertArgs, DemoArgs, RenderArgs, SceneArgs};
+use super::args::{BenchArgs, Cli, CompareArgs, ConvertArgs, DemoArgs, MergeArgs, RenderArgs};
+use super::flags::{SceneArgs, TrainArgs, required};
 use super::progress::Progress;
 use super::terminal::print;
-use super::train_args::TrainArgs;
-use super::{DONE, inspect, summary};
+use super::{DONE, inspect, signals, summary};
 use crate::dataset::{Dataset, Split};
-use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::job::{self, Benchmark, Comparison, Observer, Scene, Selection, Task, Trained};
+use crate::job::{self, Benchmark, Comparison, Scene, Selection, Shards, Task, Trained};
 use crate::metrics::Scoring;
 use crate::model::Settings;
 use crate::render::{RenderOptions, Sampling};
-use crate::report::{ComparisonProtocol, Output, Video};
+use crate::report::{ComparisonProtocol, Destination, Output, Report, Video};
 
 pub(super) fn demo(args: &DemoArgs, json: bool) -> Result<u8> {
     let destination = args.output.destination("demo", &Output::ALL, |_| true)?;
     let folder = destination.folder.join("scene");
     let model = job::unpack_demo(&folder)?;
     let scene = Scene::open(&model, &folder, &Settings::default(), Selection::whole(Split::Test, args.downscale))?;
-    let options = RenderOptions { sizing: args.device.sizing(), ..RenderOptions::new(Sampling::Fast) };
-    let task = Task { destination: &destination, scoring: Some(Scoring::default()), resume: false };
-    let report = job::evaluate(&scene, &Device::open(&args.device.device)?, &options, task, &Progress::new())?;
+    let interrupt = signals::interrupt("run it again");
+    let options = RenderOptions { sizing: args.device.sizing(), interrupt, ..RenderOptions::new(Sampling::Fast) };
+    let task = Task::new(&destination, Some(Scoring::default()));
+    let report = job::evaluate(&scene, &args.device.device.open_all()?, &options, &task, &Progress::new())?;
     print(&report, json, summary::scores)?;
     if !destination.shown.is_empty() {
         log::info!("open {} in a browser", destination.folder.join("report.html").display());
@@ -37,23 +35,42 @@ pub(super) fn train(args: &TrainArgs, json: bool) -> Result<u8> {
     let destination = args.output.destination("train", &[Output::Rgb, Output::Depth, Output::Normals], |_| true)?;
     let (gates, options) =
         (args.gates.open(Some(&destination), true)?, args.options(required(&args.data, "data")?, destination));
-    let report = job::train(&options, &Device::open(&args.device.device)?, &Progress::new())?;
+    let report = job::train(&options, &args.device.device.open_first()?, &Progress::new())?;
     print(&report, json, summary::scores)?;
     gates.judge(&report)
 }
 
 pub(super) fn render(args: &RenderArgs, json: bool) -> Result<u8> {
     let destination = args.output.destination("render", &[Output::Rgb], |output| !output.needs_photo())?;
-    let scene = open_frames(args)?;
-    let videos = scene.fps.map(|_| Video::choose(&args.path.video)).transpose()?;
-    let device = Device::open(&args.scene.device.device)?;
-    let task = Task { destination: &destination, scoring: None, resume: args.resume.resume };
-    let report = job::evaluate(&scene, &device, &args.scene.options(), task, &Progress::new())?;
-    let progress = Progress::new();
-    for (videos, fps) in videos.iter().zip(scene.fps) {
-        videos.iter().try_for_each(|video| video.write(&report, &destination, fps, &|| progress.is_interrupted()))?;
-    }
+    let (shard, folder) = args.part.shard(&destination.folder)?;
+    let (destination, scene) = (Destination { folder, ..destination }, open_frames(args)?);
+    // A shard has only some of the frames, so the video is left to `merge`.
+    let videos = scene.fps.filter(|_| shard.is_none()).map(|_| Video::choose(&args.path.video.formats)).transpose()?;
+    let devices = args.scene.device.device.open_all()?;
+    let task = Task { resume: args.part.resume, shard, ..Task::new(&destination, None) };
+    let report = job::evaluate(&scene, &devices, &args.scene.options(), &task, &Progress::new())?;
+    write_videos(&videos.unwrap_or_default(), &report, &destination)?;
     print(&report, json, summary::scores).map(|()| DONE)
+}
+
+pub(super) fn merge(args: &MergeArgs, json: bool) -> Result<u8> {
+    let shards = Shards::open(&args.shards)?;
+    let destination = shards.destination(&args.out)?;
+    let (videos, gates) = (Video::choose(&args.video.formats)?, args.gates.open(Some(&destination), false)?);
+    let report = shards.merge(&destination)?;
+    write_videos(&videos, &report, &destination)?;
+    print(&report, json, summary::scores)?;
+    if args.gates.strict && !report.skipped.is_empty() {
+        let cause = format!("not scored, for want of an image: {}", report.skipped.join(", "));
+        return Err(Error::input(cause, "restore them and run the shards again, or leave out --strict"));
+    }
+    gates.judge(&report)
+}
+
+/// If the report's views are the frames of a path.
+fn write_videos(videos: &[Video], report: &Report, destination: &Destination) -> Result<()> {
+    let Some(fps) = report.rendering.as_ref().and_then(|rendering| rendering.fps) else { return Ok(()) };
+    videos.iter().try_for_each(|video| video.write(report, destination, fps, &signals::interrupt(signals::RESUME)))
 }
 
 /// The dataset's views, or a path's frames.
@@ -77,9 +94,9 @@ pub(super) fn compare(args: &CompareArgs, json: bool) -> Result<u8> {
     let (comparison, gates) =
         (Comparison::open(&args.predicted, &args.truth, args.gates.strict)?, args.gates.open(destination, false)?);
     let background = args.background.or(args.protocol.background()).unwrap_or([1.0; 3]);
-    let (device, protocol) =
-        (Device::open(&args.device.device)?, ComparisonProtocol { name: args.protocol, background });
-    let report = job::compare(&comparison, &device, args.device.sizing(), protocol, destination, &Progress::new())?;
+    let (device, protocol) = (args.device.device.open_first()?, ComparisonProtocol { name: args.protocol, background });
+    let (sizing, interrupt) = (args.device.sizing(), signals::interrupt("run it again"));
+    let report = job::compare(&comparison, &device, sizing, protocol, destination, &Progress::new(), &interrupt)?;
     print(&report, json, summary::scores)?;
     gates.judge(&report)
 }
@@ -93,7 +110,7 @@ pub(super) fn completions(shell: clap_complete::Shell) -> Result<u8> {
 pub(super) fn convert(args: &ConvertArgs, json: bool) -> Result<u8> {
     let dataset = args.data.as_deref().map(Dataset::open).transpose()?;
     let trained = Trained::open(&args.checkpoint, &args.settings.settings(), dataset.as_ref())?;
-    let device = (!args.no_grid).then(|| Device::open(&args.device.device)).transpose()?;
+    let device = (!args.no_grid).then(|| args.device.device.open_first()).transpose()?;
     let options = RenderOptions { sizing: args.device.sizing(), use_cache: true, ..RenderOptions::new(Sampling::Fast) };
     job::convert(&trained, &args.out, device.as_ref().map(|device| (device, &options)))?;
     inspect::run(&args.out, json)
@@ -101,7 +118,7 @@ pub(super) fn convert(args: &ConvertArgs, json: bool) -> Result<u8> {
 
 pub(super) fn bench(args: &BenchArgs, json: bool) -> Result<u8> {
     let BenchArgs { scene: args, size } = args;
-    let (device, mut options) = (Device::open(&args.device.device)?, args.options());
+    let (device, mut options) = (args.device.device.open_first()?, args.options());
     let (trained, target) = match (&args.model, &args.data) {
         (_, Some(_)) => {
             open_scene(args, size.size).map(|mut scene| (Some(scene.trained), Some(scene.views.remove(0).target)))?
@@ -127,10 +144,4 @@ fn open_scene(args: &SceneArgs, size: Option<[u32; 2]>) -> Result<Scene> {
         &args.settings.settings(),
         args.selection(size),
     )
-}
-
-pub(super) fn required<'a>(path: &'a Option<PathBuf>, name: &str) -> Result<&'a Path> {
-    path.as_deref().ok_or_else(|| {
-        Error::usage(format!("no {name} is named"), format!("pass --{name} PATH, or set `{name}` in a scene file"))
-    })
 }

@@ -98,10 +98,5 @@ fn describe(entry: &Entry) -> String {
         )
     }));
     let selector = index.map_or("cpu".into(), |index| index.to_string());
-    format!(
-        "{selector}: {} ({})\n{}",
-        info.name,
-        info.kind,
-        table(2, rows.into_iter().map(|(name, value)| [format!("  {name}"), value]))
-    )
+    format!("{selector}: {info}\n{}", table(2, rows.into_iter().map(|(name, value)| [format!("  {name}"), value])))
 }

@@ -1,23 +1,19 @@
 //! `eval`: once, or for each checkpoint that appears.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use clap::Args;
 
-use super::args::{ResumeArg, SceneArgs};
-use super::commands::required;
-use super::output_args::{GateArgs, Gates, OutputArgs};
+use super::flags::{GateArgs, Gates, OutputArgs, PartArgs, SceneArgs, TensorboardArg, required, values};
 use super::progress::Progress;
 use super::terminal::print;
-use super::{DONE, summary, values};
+use super::{DONE, signals, summary};
 use crate::dataset::Dataset;
-use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::job::{self, Scene, Task, Watcher};
 use crate::metrics::Scoring;
-use crate::model::Settings;
-use crate::report::{Destination, EventFile, Layout, Output};
+use crate::report::{Destination, EventFile, Layout, Output, Shard};
 
 #[derive(Args)]
 pub(super) struct EvalArgs {
@@ -34,7 +30,7 @@ pub(super) struct EvalArgs {
     #[command(flatten)]
     tensorboard: TensorboardArg,
     #[command(flatten)]
-    resume: ResumeArg,
+    part: PartArgs,
     #[command(flatten)]
     gates: GateArgs,
     /// Score the latest checkpoint in the --model folder, and then each new one, into DIR/step_N
@@ -48,38 +44,26 @@ pub(super) struct EvalArgs {
     watch_timeout: Option<f64>,
 }
 
-#[derive(Args)]
-pub(super) struct TensorboardArg {
-    /// Write scores and pictures as TensorBoard events, in DIR/tensorboard
-    #[arg(long, help_heading = "Output")]
-    tensorboard: bool,
-    /// The same, in this folder
-    #[arg(long, value_name = "FOLDER", help_heading = "Output")]
-    tensorboard_dir: Option<PathBuf>,
-}
-
-impl TensorboardArg {
-    pub fn folder(&self, destination: &Destination) -> Option<PathBuf> {
-        self.tensorboard_dir.clone().or(self.tensorboard.then(|| destination.folder.join("tensorboard")))
-    }
-}
-
 struct Scorer<'a> {
     args: &'a EvalArgs,
     json: bool,
     gates: Gates<'a>,
     destination: Destination,
+    shard: Option<Shard>,
     /// Made with the first model that loads.
     events: Option<EventFile>,
 }
 
 pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
     let default: &[Output] = if args.layout == Layout::Raybatch { &[Output::Rgb] } else { &[] };
-    let destination = Destination { layout: args.layout, ..args.output.destination("eval", default, |_| true)? };
+    let destination = args.output.destination("eval", default, |_| true)?;
+    let (shard, folder) = args.part.shard(&destination.folder)?;
+    let destination = Destination { folder, layout: args.layout, ..destination };
     let (model, data) = (required(&args.scene.model, "model")?, required(&args.scene.data, "data")?);
     let selection = args.scene.selection(None);
-    let gates = args.gates.open(Some(&destination), selection.views.is_some() || selection.every.is_some())?;
-    let mut scorer = Scorer { args, json, gates, destination, events: None };
+    let is_subset = selection.views.is_some() || selection.every.is_some() || shard.is_some();
+    let gates = args.gates.open(Some(&destination), is_subset)?;
+    let mut scorer = Scorer { args, json, gates, destination, shard, events: None };
     if !(args.watch || args.watch_until.is_some() || args.watch_timeout.is_some()) {
         let scene = scorer.open(model, data)?;
         return scorer.score(&scene, None);
@@ -91,7 +75,8 @@ pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
     let (mut watcher, mut code, mut n_scored) = (Watcher::new(model)?, DONE, 0);
     let patience = args.watch_timeout.map(|seconds| Duration::from_secs_f64(seconds.min(1e9)));
     log::info!("watching {}", model.display());
-    while let Some(path) = watcher.next(patience, &Progress::new())? {
+    signals::catch();
+    while let Some(path) = watcher.next(patience, &signals::interrupt("what it scored is on disk"))? {
         match scorer.open(&path, data) {
             Ok(mut scene) => {
                 let step = *scene.trained.checkpoint.step.get_or_insert_with(|| scorer.unused_step());
@@ -125,16 +110,9 @@ impl Scorer<'_> {
 
     fn open(&self, model: &Path, data: &Path) -> Result<Scene> {
         let args = self.args;
-        let flags = args
-            .scene
-            .settings
-            .settings()
-            .or(&Settings { background: args.protocol.background(), ..Settings::default() });
+        let flags = args.protocol.complete(&args.scene.settings.settings());
         let mut scene = Scene::open(model, data, &flags, args.scene.selection(None))?;
-        if args.protocol.background().is_some_and(|own| own != scene.trained.field.recipe.background) {
-            scene.warnings.push(format!("the background is not that of the {} protocol", args.protocol));
-        }
-        scene.keep_scorable(args.gates.strict).map(|()| scene)
+        scene.keep_scorable(args.protocol, args.gates.strict).map(|()| scene)
     }
 
     /// `watched_step` gives the run a folder of its own, except in mip-NeRF's layout, which keeps only the latest pictures.
@@ -143,17 +121,18 @@ impl Scorer<'_> {
         let has_own_folder = watched_step.filter(|_| args.layout == Layout::Raybatch);
         destination.folder.extend(has_own_folder.map(|step| format!("step_{step}")));
         // Anew for each checkpoint, so that nothing is held while the trainer needs the GPU.
-        let device = Device::open(&args.scene.device.device)?;
+        let devices = args.scene.device.device.open_all()?;
         if self.events.is_none() {
             self.events = args.tensorboard.folder(&self.destination).as_deref().map(EventFile::create).transpose()?;
         }
-        let resume = args.resume.resume && watched_step == has_own_folder;
-        let task = Task { destination: &destination, scoring: Some(args.protocol), resume };
-        let report = job::evaluate(scene, &device, &args.scene.options(), task, &Progress::new())?;
+        let resume = args.part.resume && watched_step == has_own_folder;
+        let task = Task { destination: &destination, scoring: Some(args.protocol), resume, shard: self.shard };
+        let report = job::evaluate(scene, &devices, &args.scene.options(), &task, &Progress::new())?;
         if let Some(events) = &self.events {
             events.report(watched_step.or(scene.trained.checkpoint.step).unwrap_or(0), &report, &destination)?;
         }
         print(&report, self.json, summary::scores)?;
-        self.gates.judge(&report)
+        // There may be more shards than views.
+        if report.views.is_empty() { Ok(DONE) } else { self.gates.judge(&report) }
     }
 }

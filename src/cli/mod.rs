@@ -4,16 +4,15 @@ mod args;
 mod commands;
 mod devices;
 mod eval;
+mod flags;
 mod inspect;
-mod output_args;
 mod plan;
 mod progress;
 mod scene_file;
+mod signals;
 mod summary;
 mod table;
 mod terminal;
-mod train_args;
-mod values;
 
 use std::ffi::OsString;
 
@@ -67,6 +66,7 @@ fn execute(Cli { command, json }: Cli) -> Result<u8> {
         Command::Compare(args) => commands::compare(&args, json),
         Command::Convert(args) => commands::convert(&args, json),
         Command::Bench(args) => commands::bench(&args, json),
+        Command::Merge(args) => commands::merge(&args, json),
         Command::Completions { shell } => commands::completions(shell),
         Command::Inspect { path } => inspect::run(&path, json),
         Command::Plan(args) => plan::run(&args, json),

@@ -4,15 +4,17 @@ use serde::Serialize;
 
 use super::DONE;
 use super::args::RenderArgs;
-use super::commands::{open_frames, required};
+use super::commands::open_frames;
+use super::flags::required;
 use super::table::{name_of, table};
 use super::terminal::print;
 use crate::backend::Kernel;
-use crate::device::{Device, DeviceInfo};
+use crate::device::{Device, DeviceInfo, DeviceKind, Workspace, survivors};
 use crate::error::Result;
+use crate::field::Field;
 use crate::job::Trained;
 use crate::plan::{Bound, Bytes, Limit, Limits, PlannedBuffer};
-use crate::render::{Sampling, Workspace};
+use crate::render::{RenderOptions, Sampling};
 use crate::report::MemoryReport;
 
 /// When there is neither a dataset nor a size: that of NeRF's synthetic scenes.
@@ -33,6 +35,8 @@ struct Explanation {
     tile_bounds: Vec<Bound>,
     tile_limited_by: Limit,
     buffers: Vec<PlannedBuffer>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    other_devices: Vec<Explanation>,
 }
 
 /// Takes the flags of `render`, so that a command line can be planned by changing one word.
@@ -46,11 +50,20 @@ pub(super) fn run(args: &RenderArgs, json: bool) -> Result<u8> {
             Trained::open(required(&args.model, "model")?, &args.settings.settings(), None)?,
         )
     };
-    let (device, options) = (Device::open(&args.device.device)?, args.options());
-    let (kernel, workspace) = options.plan(&device, &trained.field, frame)?;
+    let (devices, options) = (args.device.device.open_all()?, args.options());
+    let mut plans = survivors(devices.iter().map(|device| explain(device, &options, &trained.field, frame)).collect())?;
+    let first = plans.remove(0);
+    let text = |first: &Explanation| {
+        Vec::from_iter([first].into_iter().chain(&first.other_devices).map(describe)).join("\n\n")
+    };
+    print(&Explanation { other_devices: plans, ..first }, json, text).map(|()| DONE)
+}
+
+fn explain(device: &Device, options: &RenderOptions, field: &Field, frame: [u32; 2]) -> Result<Explanation> {
+    let (kernel, workspace) = options.plan(device, field, frame)?;
     let memory = MemoryReport { peak_bytes: workspace.plan.total_bytes(), ..MemoryReport::of(&workspace) };
     let Workspace { budget, plan, .. } = workspace;
-    let explanation = Explanation {
+    Ok(Explanation {
         device: device.info(),
         kernel,
         sampling: options.sampling,
@@ -63,8 +76,8 @@ pub(super) fn run(args: &RenderArgs, json: bool) -> Result<u8> {
         tile_bounds: plan.tile.bounds,
         tile_limited_by: plan.tile.limited_by,
         buffers: plan.buffers,
-    };
-    print(&explanation, json, describe).map(|()| DONE)
+        other_devices: Vec::new(),
+    })
 }
 
 fn describe(plan: &Explanation) -> String {
@@ -82,7 +95,7 @@ fn describe(plan: &Explanation) -> String {
         let allows = |bounds: &[Bound]| {
             bounds.iter().find(|bound| bound.limit == limit).map_or("-".into(), |bound| bound.allows.to_string())
         };
-        if device.kind != "cpu" || !matches!(limit, Limit::Binding | Limit::Buffer | Limit::Dispatch) {
+        if device.kind != DeviceKind::Cpu || !matches!(limit, Limit::Binding | Limit::Buffer | Limit::Dispatch) {
             bounds.push([name_of(limit), value, allows(&plan.batch_bounds), allows(&plan.tile_bounds)]);
         }
     }
@@ -92,9 +105,7 @@ fn describe(plan: &Explanation) -> String {
     uses.extend(memory.bytes_by_use.iter().map(|(purpose, &bytes)| row(name_of(purpose), bytes)));
     uses.extend([row("total".into(), memory.peak_bytes), row("least that would do".into(), plan.least_bytes)]);
     format!(
-        "{} ({}), kernel {kernel}, {sampling} sampling\n\n{}\n{}\nn_rays_per_batch {}, limited by {}\ntile side {}, limited by {}",
-        device.name,
-        device.kind,
+        "{device}, kernel {kernel}, {sampling} sampling\n\n{}\n{}\nn_rays_per_batch {}, limited by {}\ntile side {}, limited by {}",
         table(2, bounds),
         table(1, uses),
         memory.n_rays_per_batch,

@@ -1,13 +1,12 @@
-//! Progress on stderr, as a bar on a terminal and as lines in a log; and Ctrl-C.
+//! Progress on stderr, as a bar on a terminal and as lines in a log.
 
 use std::io::{self, IsTerminal};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, HumanDuration, ProgressDrawTarget, ProgressState, ProgressStyle};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::signals;
 use super::terminal::{BAR, say};
 use crate::job::Observer;
 use crate::report::ViewReport;
@@ -17,13 +16,6 @@ use crate::train::Tally;
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 /// The length of training's bar.
 const TRAINING_TICKS: f64 = 1e6;
-
-/// The signals are caught from its first use on.
-static IS_INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
-    let flag: Arc<AtomicBool> = Arc::default();
-    [SIGINT, SIGTERM].into_iter().for_each(|signal| _ = signal_hook::flag::register(signal, flag.clone()));
-    flag
-});
 
 pub(super) struct Progress(Mutex<Counts>);
 
@@ -58,8 +50,7 @@ impl Progress {
         if io::stderr().is_terminal() {
             BAR.set_draw_target(ProgressDrawTarget::stderr());
         }
-        // Until now there was nothing to save, and a signal ended the program at once.
-        LazyLock::force(&IS_INTERRUPTED);
+        signals::catch();
     }
 
     fn log_now_and_then(&self) {
@@ -103,10 +94,6 @@ impl Observer for Progress {
         BAR.set_position((progress * TRAINING_TICKS) as u64);
         BAR.set_message(format!("step {step}, loss {:.2e}, {:.2} dB", recent.loss(), recent.psnr()));
         self.log_now_and_then();
-    }
-
-    fn is_interrupted(&self) -> bool {
-        IS_INTERRUPTED.load(Ordering::Relaxed)
     }
 
     fn view_done(&self, view: &ViewReport) {

@@ -4,7 +4,7 @@ use super::table::{name_of, table};
 use crate::job::Benchmark;
 use crate::metrics::Scores;
 use crate::plan::Bytes;
-use crate::report::{Report, TrainingReport};
+use crate::report::{DeviceReport, MemoryReport, Report, TrainingReport};
 
 pub(super) fn scores(report: &Report) -> String {
     let cells = |scores: Option<Scores>| scores.map(Scores::cells).unwrap_or_default();
@@ -31,7 +31,6 @@ pub(super) fn scores(report: &Report) -> String {
         rows.push([name, report.sampling(), psnr, ssim, String::new(), String::new()]);
     }
 
-    let memory = &report.memory;
     let mut text = if report.views.is_empty() { String::new() } else { table(2, rows) + "\n" };
     if report.mean.is_some() {
         let (scoring, [red, green, blue]) = report.scored_by();
@@ -44,16 +43,28 @@ pub(super) fn scores(report: &Report) -> String {
             views.len()
         );
     }
-    text += &format!("{} ({})", report.device.name, report.device.kind);
-    if let Some(rendering) = &report.rendering {
-        text += &format!(", kernel {}, {:.0} rays/s", rendering.protocol.kernel, rendering.rays_per_second);
+    let rate = report.rendering.as_ref().map(|rendering| format!("{:.0} rays/s", rendering.rays_per_second));
+    if let devices @ [_, _, ..] = report.devices() {
+        for DeviceReport { label, kernel, n_views, memory, failure, .. } in devices {
+            let end = if failure.is_some() { ", then failed" } else { "" };
+            text += &format!("{label}, kernel {kernel}: {n_views} views{end}; {}\n", memory_use(memory));
+        }
+        return text + &rate.unwrap_or_default();
     }
+    text += &report.device.to_string();
+    if let Some((rendering, rate)) = report.rendering.as_ref().zip(rate) {
+        text += &format!(", kernel {}, {rate}", rendering.protocol.kernel);
+    }
+    format!("{text}\n{}", memory_use(&report.memory))
+}
+
+fn memory_use(memory: &MemoryReport) -> String {
     let size = match memory.n_rays_per_batch {
         0 => format!("tiles of {} pixels a side", memory.tile_size),
         n_rays => format!("{n_rays} rays per batch"),
     };
     let (peak, budget) = (Bytes(memory.peak_bytes), Bytes(memory.budget_bytes));
-    format!("{text}\npeak {peak} of {budget}; {size}, limited by {}", name_of(memory.limited_by))
+    format!("peak {peak} of {budget}; {size}, limited by {}", name_of(memory.limited_by))
 }
 
 pub(super) fn timings(benchmark: &Benchmark) -> String {
@@ -73,5 +84,5 @@ pub(super) fn timings(benchmark: &Benchmark) -> String {
         });
         table(1, [["stage", "seconds", "share"].map(String::from)].into_iter().chain(rows))
     });
-    format!("{} ({}), kernel {kernel}, {n_rays} rays, {sampling}\n\n{rates}\n{stages}", device.name, device.kind)
+    format!("{device}, kernel {kernel}, {n_rays} rays, {sampling}\n\n{rates}\n{stages}")
 }

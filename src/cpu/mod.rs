@@ -9,6 +9,7 @@ mod ray;
 mod resample;
 mod share;
 mod simd;
+mod ssim;
 mod tracer;
 mod train;
 mod worker;

@@ -26,9 +26,11 @@ use glam::DMat4;
 
 pub(crate) use self::camera_path::CameraPath;
 pub(crate) use self::json::read as read_json;
+pub(crate) use self::names::is_safe_name;
 pub(crate) use self::photo::Photo;
+pub(crate) use self::pose::from_rows as pose_from_rows;
 pub(crate) use self::split::Split;
-pub(crate) use self::view::{View, ViewInfo};
+pub(crate) use self::view::{Shot, View, ViewInfo, check_corners};
 pub(crate) use self::volume::Volume;
 use crate::camera::ForwardFacing;
 use crate::error::{Error, Result};
@@ -79,6 +81,10 @@ impl Dataset {
         notes.extend(image_notes(&views));
         notes.extend(view::settle_sizes(&mut views));
         Ok(Self { path: path.to_owned(), format, views, forward_facing, volume, applied_transform, notes })
+    }
+
+    pub fn warn_of_notes(&self) {
+        self.notes.iter().for_each(|note| log::warn!("{}: {note}", self.path.display()));
     }
 
     /// Whether `path` is meant as a dataset, by file names alone.

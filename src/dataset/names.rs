@@ -66,9 +66,18 @@ fn with_folders(view: &View, n_folders: usize) -> Option<String> {
     Some(safe(&words.join("_")))
 }
 
+/// Whether a view could have this name.
+pub(crate) fn is_safe_name(name: &str) -> bool {
+    !name.is_empty() && !name.contains(is_forbidden)
+}
+
+fn is_forbidden(c: char) -> bool {
+    c.is_control() || r#"/\:*?"<>|"#.contains(c)
+}
+
 fn safe(text: &str) -> String {
     let start = (text.len().saturating_sub(MAX_NAME_BYTES)..).find(|&at| text.is_char_boundary(at)).unwrap_or(0);
-    let name = text[start..].replace(|c: char| c.is_control() || r#"/\:*?"<>|"#.contains(c), "_");
+    let name = text[start..].replace(is_forbidden, "_");
     let name = name.trim_matches(['.', ' ']);
     // Windows takes these for devices, whatever their extension.
     let head = name.split('.').next().unwrap_or_default().to_ascii_lowercase();

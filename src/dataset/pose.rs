@@ -13,7 +13,7 @@ pub(super) fn finite(value: f64) -> Result<f64> {
 }
 
 /// A pose from the rows of a 3 x 4 or 4 x 4 matrix.
-pub(super) fn from_rows(values: &[f64]) -> Result<DMat4> {
+pub(crate) fn from_rows(values: &[f64]) -> Result<DMat4> {
     match values.as_chunks() {
         ([_, _, _, last], []) if last[..3].iter().any(|value: &f64| value.abs() > 1e-4) => Err(Error::input(
             format!("its last row is {last:?}, not [0, 0, 0, 1]"),

@@ -158,7 +158,7 @@ impl View {
 }
 
 /// Rays are made with z = -1, so none can be 90 degrees or more from the axis.
-fn check_corners(camera: &Camera) -> Result<()> {
+pub(crate) fn check_corners(camera: &Camera) -> Result<()> {
     let (right, bottom) = (f64::from(camera.width) - 0.5, f64::from(camera.height) - 0.5);
     for pixel in [[0.5, 0.5], [right, 0.5], [0.5, bottom], [right, bottom]] {
         let distorted = (DVec2::from(pixel) - camera.centre) / camera.focal;

@@ -1,6 +1,6 @@
 //! Settings with every gap filled by the method's published value.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::model::{Activation, Method, RayShape, Settings};
@@ -11,7 +11,7 @@ const MAX_LEVELS: u32 = 8;
 const MAX_FAR: f32 = 1e9;
 
 /// How a field is sampled and composited. [`Settings`] describes the fields.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Recipe {
     pub method: Method,
     pub samples: u32,

@@ -13,6 +13,8 @@ use crate::error::Result;
 use crate::plan::{Allocation, Demand, Ledger, Use};
 
 const WORKGROUP: u32 = 64;
+/// The most floats per pixel that any filter keeps between its two passes: SSIM's four RGB moments.
+const MAX_INTERMEDIATES: usize = 12;
 
 pub(crate) struct GpuFilter {
     gpu: Gpu,
@@ -28,7 +30,7 @@ impl GpuFilter {
         let allocations = vec![
             Allocation::fixed("filter", Use::Tiles, size_of::<FilterParams>()),
             plane("tile in", Use::Tiles),
-            Allocation::per_item("tile between passes", Use::Tiles, 4 * Filter::MAX_INTERMEDIATES),
+            Allocation::per_item("tile between passes", Use::Tiles, 4 * MAX_INTERMEDIATES),
             plane("tile out", Use::Tiles),
             plane("tile upload", Use::Staging).plus(size_of::<FilterParams>()),
             plane("tile download", Use::Staging),

@@ -98,9 +98,10 @@ fn cooperative_matrices_give_the_known_answers() {
 
 mod on_adapter {
     use super::*;
+    use crate::device::Sizing;
     use crate::metrics::Tiler;
     use crate::plan::Memory;
-    use crate::render::{RenderOptions, Renderer, Sampling, Sizing};
+    use crate::render::{RenderOptions, Renderer, Sampling};
     use crate::testing::{adapter, gpu, max_difference};
 
     #[test]
@@ -143,7 +144,7 @@ mod on_adapter {
         let sizing = Sizing { memory: Some(Memory::Bytes(3 << 20)), ..Sizing::default() };
         let options = RenderOptions { sizing, ..RenderOptions::new(Sampling::Exact) };
         let mut renderer = Renderer::new(&device, &field(Shape::ODD[0]), None, &options, [200, 200]).unwrap();
-        let mut tiler = Tiler::new(&device, &renderer.workspace).unwrap();
+        let mut tiler = Tiler::new(&device, &renderer.workspace, &Default::default()).unwrap();
         let camera = crate::camera::Camera::pinhole([4, 4], 4.0, glam::DMat4::IDENTITY);
         renderer.render(&crate::render::Target::new(camera, &renderer.field.recipe, None)).unwrap();
         tiler.warm_up(Filter::Ssim).unwrap();

@@ -7,9 +7,9 @@ use super::layout::{Layers, Layout};
 use super::state_dict::StateDict;
 use super::{Checkpoint, gin, locate};
 use crate::error::Result;
-use crate::model::format::Extras;
 use crate::model::{Activation, Method, MlpModel, Network, RayShape, Settings};
 
+pub(super) const FIRST_TENSOR: &str = "Dense_0/kernel";
 /// Every parameter of each configurable, including those that affect only training.
 const PARAMETERS: [(&str, &str); 3] = [
     (
@@ -31,26 +31,21 @@ const PARAMETERS: [(&str, &str); 3] = [
     ),
 ];
 
-pub(super) fn load(path: &Path, mut tensors: StateDict) -> Result<Checkpoint<MlpModel>> {
+pub(super) fn load(path: Option<&Path>, mut tensors: StateDict) -> Result<Checkpoint<MlpModel>> {
     let layers = layers(&mut tensors)?;
-    let (gin, gin_files) = gin::read(locate::folder(path))?;
+    let (gin, gin_files) = path.map(|path| gin::read(locate::folder(path))).transpose()?.unwrap_or_default();
     check_names(&gin)?;
     let min_position_octave = gin.count("MipNerfModel.min_deg_point")?.unwrap_or(0);
     let coarse = Layout { min_position_octave, ..Layout::MIP_NERF }.network(&layers)?;
     check_shapes(&gin, &coarse)?;
-    Ok(Checkpoint {
-        model: MlpModel { method: Method::MipNerf, coarse, fine: None, settings: settings(&gin)? },
-        format: "mipnerf-jax",
-        files: [path.to_owned()].into_iter().chain(gin_files).collect(),
-        step: tensors.step.or_else(|| locate::step(path)),
-        extras: Extras::new(),
-    })
+    let model = MlpModel { method: Method::MipNerf, coarse, fine: None, settings: settings(&gin)? };
+    Ok(Checkpoint::foreign(model, "mipnerf-jax", path, gin_files, tensors.step))
 }
 
 /// Flax numbers the layers as they are made: trunk, density, bottleneck, view layers, RGB.
 fn layers(tensors: &mut StateDict) -> Result<Layers> {
     let unknown_layout = tensors.unknown_layout();
-    let mut prefixes = tensors.prefixes("Dense_0/kernel");
+    let mut prefixes = tensors.prefixes(FIRST_TENSOR);
     // Optax keeps its moments in trees of the same shape.
     prefixes.retain(|prefix| !prefix.contains("opt_state"));
     let [prefix] = prefixes.as_slice() else { return Err(unknown_layout) };

@@ -4,14 +4,13 @@ use std::path::Path;
 
 use super::layout::{Layer, Layers, Layout, Order};
 use super::state_dict::StateDict;
-use super::{Checkpoint, locate, unsupported};
+use super::{Checkpoint, unsupported};
 use crate::error::Result;
-use crate::model::format::Extras;
 use crate::model::{Method, MlpModel, Settings};
 
 pub(super) const FIRST_TENSOR: &str = "density_net0.0.weight";
 
-pub(super) fn load(path: &Path, mut tensors: StateDict) -> Result<Checkpoint<MlpModel>> {
+pub(super) fn load(path: Option<&Path>, mut tensors: StateDict) -> Result<Checkpoint<MlpModel>> {
     let prefixes = tensors.prefixes(FIRST_TENSOR);
     let [prefix] = prefixes.as_slice() else { return Err(tensors.unknown_layout()) };
     let name = |layer: &str| format!("{prefix}{layer}");
@@ -43,18 +42,9 @@ pub(super) fn load(path: &Path, mut tensors: StateDict) -> Result<Checkpoint<Mlp
     }
     // That program makes its view layer `num_samples` wide, so the weights load with no other count.
     let samples = layers.view.first().map(Layer::n_outputs).map(|n| n as u32);
-    Ok(Checkpoint {
-        model: MlpModel {
-            method: Method::MipNerf,
-            coarse,
-            fine: None,
-            settings: Settings { samples, ..Settings::default() },
-        },
-        format: "mipnerf-pytorch",
-        files: vec![path.to_owned()],
-        step: tensors.step.or_else(|| locate::step(path)),
-        extras: Extras::new(),
-    })
+    let model =
+        MlpModel { method: Method::MipNerf, coarse, fine: None, settings: Settings { samples, ..Settings::default() } };
+    Ok(Checkpoint::foreign(model, "mipnerf-pytorch", path, None, tensors.step))
 }
 
 /// The first octave of a list of scales, and their number.

@@ -4,6 +4,7 @@
 //! layer each one is and reads the settings beside them. `layout` puts the rows in canonical order.
 
 mod args;
+mod arrays;
 mod bindings;
 mod container;
 mod flax;
@@ -25,6 +26,7 @@ mod torch;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+pub(crate) use self::arrays::from_arrays;
 use self::container::Container;
 pub(crate) use self::locate::checkpoints_in;
 use self::state_dict::StateDict;
@@ -43,6 +45,20 @@ pub(crate) struct Checkpoint<M = Model> {
     /// The training step, from the content or else the file's name.
     pub step: Option<u64>,
     pub extras: Extras,
+}
+
+impl Checkpoint<MlpModel> {
+    /// `path` is that of the weights, unless they were in memory. `beside` are the other files that were read.
+    fn foreign(
+        model: MlpModel,
+        format: &'static str,
+        path: Option<&Path>,
+        beside: impl IntoIterator<Item = PathBuf>,
+        step: Option<u64>,
+    ) -> Self {
+        let files = path.map(Path::to_owned).into_iter().chain(beside).collect();
+        Self { model, format, files, step: step.or_else(|| locate::step(path?)), extras: Extras::new() }
+    }
 }
 
 impl<M> Checkpoint<M> {
@@ -64,9 +80,9 @@ fn read(path: &Path) -> Result<Checkpoint> {
     let bytes = || container::read(path, container::MAX_BYTES);
     let foreign = match container {
         Container::Npy => nerf_tf::load(path),
-        Container::Msgpack => mipnerf_jax::load(path, flax::read(&bytes()?)?),
-        Container::TorchZip => load_pytorch(path, torch::read_zip(&bytes()?)?),
-        Container::TorchLegacy => load_pytorch(path, torch::read_legacy(&bytes()?)?),
+        Container::Msgpack => mipnerf_jax::load(Some(path), flax::read(&bytes()?)?),
+        Container::TorchZip => load_pytorch(Some(path), torch::read_zip(&bytes()?)?),
+        Container::TorchLegacy => load_pytorch(Some(path), torch::read_legacy(&bytes()?)?),
         Container::Safetensors => {
             let bytes = bytes()?;
             match format::decode(&bytes)? {
@@ -77,14 +93,14 @@ fn read(path: &Path) -> Result<Checkpoint> {
                     };
                     return Ok(Checkpoint { model, format: "raybatch", files: vec![path.to_owned()], step, extras });
                 }
-                None => load_pytorch(path, torch::read_safetensors(&bytes)?),
+                None => load_pytorch(Some(path), torch::read_safetensors(&bytes)?),
             }
         }
     };
     Ok(foreign?.map(Model::from))
 }
 
-fn load_pytorch(path: &Path, tensors: StateDict) -> Result<Checkpoint<MlpModel>> {
+fn load_pytorch(path: Option<&Path>, tensors: StateDict) -> Result<Checkpoint<MlpModel>> {
     if tensors.prefixes(mipnerf_pytorch::FIRST_TENSOR).is_empty() {
         nerf_pytorch::load(path, tensors)
     } else {

@@ -6,10 +6,9 @@ use super::layout::{Layers, Layout};
 use super::state_dict::StateDict;
 use super::{Checkpoint, args, locate};
 use crate::error::{Error, Result};
-use crate::model::format::Extras;
 use crate::model::{Method, MlpModel, Network};
 
-pub(super) fn load(path: &Path, mut tensors: StateDict) -> Result<Checkpoint<MlpModel>> {
+pub(super) fn load(path: Option<&Path>, mut tensors: StateDict) -> Result<Checkpoint<MlpModel>> {
     let prefixes = tensors.prefixes("pts_linears.0.weight");
     let (fine, coarse): (Vec<_>, Vec<_>) = prefixes.iter().partition(|prefix| prefix.contains("fine"));
     let ([coarse], [] | [_]) = (coarse.as_slice(), fine.as_slice()) else {
@@ -19,20 +18,16 @@ pub(super) fn load(path: &Path, mut tensors: StateDict) -> Result<Checkpoint<Mlp
     let fine = fine.first().map(|prefix| network(&mut tensors, prefix)).transpose()?;
     let coarse = network(&mut tensors, coarse)?;
 
-    let (settings, settings_file) = args::read(locate::folder(path), &coarse, fine.as_ref())?;
+    let beside = path.map(|path| args::read(locate::folder(path), &coarse, fine.as_ref()));
+    let (settings, settings_file) = beside.transpose()?.unwrap_or_default();
     if let (None, Some(n @ 1..)) = (&fine, settings.fine_samples) {
         return Err(Error::input(
             format!("the settings beside it say N_importance = {n}, but it holds no fine network"),
             "correct them, or move them away if they belong to another run",
         ));
     }
-    Ok(Checkpoint {
-        model: MlpModel { method: Method::Nerf, coarse, fine, settings },
-        format: "nerf-pytorch",
-        files: [path.to_owned()].into_iter().chain(settings_file).collect(),
-        step: tensors.step.or_else(|| locate::step(path)),
-        extras: Extras::new(),
-    })
+    let model = MlpModel { method: Method::Nerf, coarse, fine, settings };
+    Ok(Checkpoint::foreign(model, "nerf-pytorch", path, settings_file, tensors.step))
 }
 
 fn network(tensors: &mut StateDict, prefix: &str) -> Result<Network> {

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::container::{self, Container};
 use super::layout::{Layers, Layout};
+use super::state_dict::StateDict;
 use super::{Checkpoint, args, locate, numpy, unsupported};
 use crate::error::{Error, Result};
-use crate::model::format::Extras;
-use crate::model::{Method, MlpModel, Network};
+use crate::model::{Method, MlpModel, Network, Settings};
 
 /// The coarse and fine files, given either.
 pub(super) fn pair(path: &Path) -> (PathBuf, PathBuf) {
@@ -26,39 +26,50 @@ pub(super) fn load(path: &Path) -> Result<Checkpoint<MlpModel>> {
         let remedy = format!("put {} beside it", locate::name(&coarse_path));
         return Err(Error::input("it is a fine network without its coarse one", remedy));
     }
-    let read = |path: &Path| network(path).map_err(|error| error.in_file(path));
+    let read = |path: &Path| read_network(path).map_err(|error| error.in_file(path));
     let coarse = read(&coarse_path)?;
     let fine = fine_path.symlink_metadata().is_ok().then(|| read(&fine_path)).transpose()?;
     let (settings, settings_file) = args::read(locate::folder(path), &coarse, fine.as_ref())?;
 
-    let mut files = vec![coarse_path];
     let fine_name = locate::name(&fine_path).into_owned();
     match (&fine, settings.fine_samples) {
-        (Some(_), _) => files.push(fine_path),
-        (None, Some(0)) => {}
+        (Some(_), _) | (None, Some(0)) => {}
         (None, Some(n)) => {
             let cause = format!("it was trained with N_importance = {n}, but its fine network is missing");
             return Err(Error::input(cause, format!("put {fine_name} beside it")));
         }
         (None, None) => log::warn!("{}: there is no {fine_name} beside it, so no fine network", path.display()),
     }
-    files.extend(settings_file);
+    let beside = fine.is_some().then_some(fine_path).into_iter().chain(settings_file);
     let model = MlpModel { method: Method::Nerf, coarse, fine, settings };
-    Ok(Checkpoint { model, format: "nerf-tf", files, step: locate::step(path), extras: Extras::new() })
+    Ok(Checkpoint::foreign(model, "nerf-tf", Some(&coarse_path), beside, None))
 }
 
-/// Keras lists the trunk, then the joint output or else the bottleneck, view layers, RGB and density.
-fn network(path: &Path) -> Result<Network> {
+/// From one list of arrays, named by their places, or from two under `coarse/` and `fine/`.
+pub(super) fn from_lists(mut tensors: StateDict) -> Result<Checkpoint<MlpModel>> {
+    let (prefix, has_fine) = (if tensors.contains("0") { "" } else { "coarse/" }, tensors.contains("fine/0"));
+    let coarse = network(&mut tensors, |index| format!("{prefix}{index}"))?;
+    let fine = has_fine.then(|| network(&mut tensors, |index| format!("fine/{index}"))).transpose()?;
+    tensors.expect_all_taken("")?;
+    let model = MlpModel { method: Method::Nerf, coarse, fine, settings: Settings::default() };
+    Ok(Checkpoint::foreign(model, "nerf-tf", None, None, None))
+}
+
+fn read_network(path: &Path) -> Result<Network> {
     // Says what the other file of the pair is, should it be something else.
     if Container::of(path)? != Container::Npy {
         return Err(unsupported("it is not a `.npy` file, as the other half of its pair is"));
     }
-    let mut tensors = numpy::read(&container::read(path, container::MAX_BYTES)?)?;
+    network(&mut numpy::read(&container::read(path, container::MAX_BYTES)?)?, numpy::name)
+}
+
+/// Keras lists the trunk, then the joint output or else the bottleneck, view layers, RGB and density.
+fn network(tensors: &mut StateDict, name: impl Fn(usize) -> String) -> Result<Network> {
     let unknown_layout = tensors.unknown_layout();
     let mut layers = Vec::new();
-    while tensors.contains(&numpy::name(2 * layers.len())) {
+    while tensors.contains(&name(2 * layers.len())) {
         let index = 2 * layers.len();
-        layers.push(tensors.dense(&numpy::name(index), &numpy::name(index + 1))?);
+        layers.push(tensors.dense(&name(index), &name(index + 1))?);
     }
 
     let Some(last) = layers.pop() else { return Err(unknown_layout) };

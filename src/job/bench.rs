@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde::Serialize;
 
 use crate::backend::{Kernel, Stage, StageSeconds, check_known_answers};
-use crate::device::{Device, DeviceInfo};
+use crate::device::{Device, DeviceInfo, DeviceKind};
 use crate::error::Result;
 use crate::field::synthetic::{self, Shape};
 use crate::field::{Field, Layer};
@@ -44,9 +44,9 @@ impl Benchmark {
     /// The overview at a size that takes the device a few seconds.
     pub fn default_target(device: &Device, field: &Field) -> Target {
         let side = match device.info().kind {
-            "software" => 16,
-            "cpu" => 64,
-            _ => 256,
+            DeviceKind::Software => 16,
+            DeviceKind::Cpu => 64,
+            DeviceKind::Gpu => 256,
         };
         Target::overview(field, side, 0.7)
     }

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::recovery::{Build, Resilient};
-use super::{Observer, warn_if_too_small};
-use crate::device::Device;
-use crate::error::{Error, ErrorKind, Result};
-use crate::metrics::{self, Rows, Tiler};
+use super::{Observer, Tiles, warn_if_too_small};
+use crate::device::{Device, Sizing};
+use crate::error::{Error, Result};
+use crate::interrupt::Interrupt;
+use crate::metrics::{self, Rows};
 use crate::raster::{self, Image, Raster};
-use crate::render::{Sizing, Workspace};
-use crate::report::{Artefact, ComparisonProtocol, Destination, Journal, Output, PREVIEW_SIDE, Report, ViewReport};
+use crate::report::{
+    Artefact, ComparisonProtocol, Destination, Journal, MemoryReport, Output, PREVIEW_SIDE, Report, ViewReport,
+};
 
 struct Pair {
     name: String,
@@ -104,22 +105,6 @@ fn images_in(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
     Ok(images)
 }
 
-/// For frames of up to this size.
-struct Tiles([u32; 2]);
-
-impl Build for Tiles {
-    type Held = (Workspace, Tiler);
-
-    fn plan(&self, device: &Device, sizing: Sizing) -> Result<Workspace> {
-        Workspace::for_tiles(device, sizing, self.0)
-    }
-
-    fn build(&self, device: &Device, sizing: Sizing, _: Option<&Self::Held>) -> Result<Self::Held> {
-        let workspace = self.plan(device, sizing)?;
-        Tiler::new(device, &workspace).map(|tiler| (workspace, tiler))
-    }
-}
-
 /// Transparent images are laid over the protocol's background.
 pub(crate) fn compare(
     comparison: &Comparison,
@@ -128,10 +113,11 @@ pub(crate) fn compare(
     protocol: ComparisonProtocol,
     destination: Option<&Destination>,
     observer: &dyn Observer,
+    interrupt: &Interrupt,
 ) -> Result<Report> {
     let (Comparison { pairs, unpaired }, ComparisonProtocol { name: scoring, background }) = (comparison, protocol);
     let frame = [0, 1].map(|axis| pairs.iter().map(|pair| pair.size[axis]).max().unwrap_or(1));
-    Tiles(frame).plan(device, sizing)?;
+    let mut tiles = Tiles::new(device, sizing, frame, interrupt)?;
     if let Some(destination) = destination {
         destination.spare(pairs.iter().flat_map(|pair| &pair.paths).map(PathBuf::as_path))?;
         if Journal::holds_rendering(&destination.folder) {
@@ -140,7 +126,6 @@ pub(crate) fn compare(
         }
         destination.prepare()?;
     }
-    let mut tools = Resilient::new(device, sizing, Tiles(frame))?;
     observer.begin(
         pairs.len(),
         pairs.iter().map(|pair| u64::from(pair.size[0]) * u64::from(pair.size[1])).sum(),
@@ -149,9 +134,6 @@ pub(crate) fn compare(
     let mut views = Vec::new();
     for Pair { name, paths, size: [width, height] } in pairs {
         let started = Instant::now();
-        if observer.is_interrupted() {
-            return Err(Error::new(ErrorKind::Interrupted, "the comparison was interrupted", "run it again"));
-        }
         let (predicted, truth) = rayon::join(|| Image::open(&paths[0]), || Image::open(&paths[1]));
         let (predicted, truth) = ((predicted?, background), (truth?, background));
         // The map is the size of the image, so for the page alone a huge one is not worth the host's memory.
@@ -159,7 +141,7 @@ pub(crate) fn compare(
             destination.outputs.contains(&Output::SsimMap)
                 || (!destination.shown.is_empty() && *width.max(height) <= 4 * PREVIEW_SIDE)
         });
-        let scored = tools.attempt(|(_, tiler)| {
+        let scored = tiles.run(|tiler| {
             metrics::score(tiler, [&predicted, &truth], scoring, with_map, &|n_pixels| observer.advance(n_pixels))
         });
         let (scores, map) = scored.map_err(|error| error.in_file(&paths[0]))?;
@@ -173,6 +155,7 @@ pub(crate) fn compare(
             height: *height,
             photo_hash: Some(raster::file_hash(&paths[1])?),
             sampled: None,
+            device: None,
         };
         if let Some(destination) = destination {
             let images = [(Output::Rgb, &predicted), (Output::Truth, &truth)].into_iter();
@@ -187,7 +170,7 @@ pub(crate) fn compare(
         observer.view_done(&view);
         views.push(view);
     }
-    let report = Report::new(views, &tools.held.0, device.info());
+    let report = Report::new(views, MemoryReport::of(tiles.workspace()), device.info());
     let report = Report { skipped: unpaired.clone(), comparison: Some(protocol), ..report };
     destination.map(|destination| report.write(destination, &[])).transpose()?;
     Ok(report)

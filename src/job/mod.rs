@@ -4,28 +4,38 @@ mod artefacts;
 mod bench;
 mod compare;
 mod convert;
+mod crew;
 mod demo;
 mod evaluate;
 mod evaluator;
+mod merge;
 mod path;
 mod recovery;
 mod scene;
+mod selection;
 #[cfg(test)]
 mod tests;
+mod tiles;
 mod train;
+mod trained;
 mod watch;
 
 pub(crate) use bench::{Benchmark, bench, check_kernel};
 pub(crate) use compare::{Comparison, compare};
 pub(crate) use convert::convert;
+pub(crate) use crew::Crew;
 pub(crate) use demo::unpack_demo;
-pub(crate) use evaluate::{Task, evaluate};
+pub(crate) use evaluate::{Task, evaluate, evaluate_with};
+pub(crate) use evaluator::Blueprint;
+pub(crate) use merge::Shards;
 pub(crate) use path::{Journey, MAX_FRAMES, Route};
-pub(crate) use scene::{Scene, Selection, Trained, ViewList};
+pub(crate) use scene::{Scene, target_of};
+pub(crate) use selection::{Selection, ViewList};
+pub(crate) use tiles::Tiles;
 pub(crate) use train::{TrainOptions, train};
+pub(crate) use trained::Trained;
 pub(crate) use watch::Watcher;
 
-use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::{Scores, Scoring};
 use crate::report::ViewReport;
 use crate::train::Tally;
@@ -39,20 +49,10 @@ pub(crate) trait Observer: Sync {
     /// `progress` runs from 0 to 1, and a resumed run starts part of the way.
     fn begin_training(&self, _progress: f64) {}
     fn step_done(&self, _step: u32, _progress: f64, _recent: &Tally) {}
-    /// Asked between batches and between steps.
-    fn is_interrupted(&self) -> bool;
 }
 
-fn check_interrupt(observer: &dyn Observer) -> Result<()> {
-    if observer.is_interrupted() {
-        return Err(Error::new(
-            ErrorKind::Interrupted,
-            "the run was interrupted",
-            "pass --resume to keep what it finished",
-        ));
-    }
-    Ok(())
-}
+/// Shows nothing.
+impl Observer for () {}
 
 fn warn_if_too_small(name: &str, scores: &Scores, scoring: Scoring) {
     if let Some(radius) = scoring.radius().filter(|_| scores.ssim.is_none()) {

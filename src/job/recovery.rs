@@ -1,9 +1,8 @@
 //! Going on after a device has run out of memory or been lost. A smaller plan gives the same results.
 
-use crate::device::Device;
+use crate::device::{Device, Sizing, Workspace};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::{Bytes, Memory};
-use crate::render::{Sizing, Workspace};
 
 /// In one run.
 const MAX_LOSSES: u32 = 3;

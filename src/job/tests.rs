@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::*;
 use crate::dataset::Split;
-use crate::device::Device;
+use crate::device::{Device, Sizing};
+use crate::error::Result;
 use crate::model::Settings;
-use crate::render::{RenderOptions, Sampling, Sizing};
-use crate::report::{Destination, Layout, Output, Report};
+use crate::render::{RenderOptions, Sampling};
+use crate::report::{Destination, Output, Report};
 use crate::testing::faults::{FREE_BYTES, LOSSES, N_SUBMISSIONS};
 use crate::testing::{gpu, on_both_back_ends, test_file};
 
@@ -20,10 +21,6 @@ impl Observer for Counter {
     fn advance(&self, n_units: usize) {
         self.0.fetch_add(n_units, Ordering::Relaxed);
     }
-
-    fn is_interrupted(&self) -> bool {
-        false
-    }
 }
 
 /// The files' bytes, and the scores.
@@ -31,6 +28,10 @@ type Results = (Vec<Vec<u8>>, Option<Scores>);
 
 /// No ray may be rendered twice.
 fn run(device: &Device, max_rays: Option<u32>) -> Result<(Report, Results)> {
+    run_on(std::slice::from_ref(device), max_rays)
+}
+
+fn run_on(devices: &[Device], max_rays: Option<u32>) -> Result<(Report, Results)> {
     let settings = Settings { samples: Some(8), ..Settings::default() };
     let scene = Scene::open(
         &test_file("tiny/models/mip-flax"),
@@ -40,19 +41,12 @@ fn run(device: &Device, max_rays: Option<u32>) -> Result<(Report, Results)> {
     )?;
     let folder = tempfile::tempdir().unwrap();
     let outputs = vec![Output::Rgb, Output::Normals];
-    let destination = Destination {
-        folder: folder.path().into(),
-        outputs,
-        raw: vec![crate::raster::RawFormat::Npy],
-        layout: Layout::Raybatch,
-        shown: vec![],
-        depth_scale: 1.0,
-    };
+    let destination =
+        Destination { raw: vec![crate::raster::RawFormat::Npy], ..Destination::new(folder.path(), outputs) };
     let options =
         RenderOptions { sizing: Sizing { max_rays, ..Sizing::default() }, ..RenderOptions::new(Sampling::Exact) };
-    let (task, counter) =
-        (Task { destination: &destination, scoring: Some(Scoring::Mipnerf), resume: false }, Counter(0.into()));
-    let report = evaluate(&scene, device, &options, task, &counter)?;
+    let (task, counter) = (Task::new(&destination, Some(Scoring::Mipnerf)), Counter(0.into()));
+    let report = evaluate(&scene, devices, &options, &task, &counter)?;
     assert_eq!(
         counter.0.into_inner(),
         report.views.iter().map(|view| (view.width * view.height) as usize).sum::<usize>()
@@ -89,4 +83,37 @@ fn on_adapter_a_lost_device_is_made_again_a_bounded_number_of_times() {
         assert!(got == want && report.memory.peak_bytes < whole.memory.peak_bytes, "{losses:?}");
     }
     assert!(lose_at((total - 4..10 * total).collect()).unwrap_err().to_string().contains("after 3 fresh starts"));
+}
+
+/// Faults strike this thread only, and the first device runs on it.
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_a_device_that_fails_hands_its_views_to_the_others() {
+    let (_, want) = run(&gpu(), None).unwrap();
+    let scene = Scene::open(
+        &test_file("tiny/models/mip-flax"),
+        &test_file("tiny/spheres"),
+        &Settings::default(),
+        Selection::whole(Split::Test, 2),
+    )
+    .unwrap();
+    let (options, folder) = (RenderOptions::new(Sampling::Exact), tempfile::tempdir().unwrap());
+    let destination = Destination::new(folder.path(), vec![Output::Normals]);
+    let task = Task::new(&destination, Some(Scoring::Mipnerf));
+    let blueprint = Blueprint::new(&scene.trained.field, None, options, scene.frame()).warm_for(&task);
+    let mut crew = Crew::new(&[gpu(), gpu()], &blueprint).unwrap();
+    let whole = scene.run(&mut crew, &task, None, &()).unwrap();
+
+    LOSSES.set((0..100_000).collect());
+    let report = scene.run(&mut crew, &task, None, &()).unwrap();
+    let [lost, left] = report.devices() else { panic!() };
+    assert!(lost.failure.as_ref().unwrap().contains("after 3 fresh starts") && left.failure.is_none());
+    assert_eq!((lost.n_views, left.n_views, report.mean), (0, 2, whole.mean));
+    assert!(report.views.iter().all(|view| view.device.as_ref() == Some(&left.label)) && left.label.ends_with("#2"));
+
+    // One that cannot even start.
+    LOSSES.take();
+    FREE_BYTES.set(1000);
+    let (report, got) = run_on(&[gpu(), gpu(), gpu()], None).unwrap();
+    assert!(got == want && matches!(report.devices(), [only] if only.label.ends_with("#3")));
 }

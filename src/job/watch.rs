@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::Observer;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::import;
+use crate::interrupt::Interrupt;
 
 /// A checkpoint is opened only once it has not changed between two looks this far apart.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -44,17 +44,11 @@ impl Watcher {
     }
 
     /// `None` if there has been none for `patience`.
-    pub fn next(&mut self, patience: Option<Duration>, observer: &dyn Observer) -> Result<Option<PathBuf>> {
+    pub fn next(&mut self, patience: Option<Duration>, interrupt: &Interrupt) -> Result<Option<PathBuf>> {
         let (started, mut before) = (Instant::now(), self.look());
         while !before.is_empty() || patience.is_none_or(|patience| started.elapsed() < patience) {
             std::thread::sleep(INTERVAL);
-            if observer.is_interrupted() {
-                return Err(Error::new(
-                    ErrorKind::Interrupted,
-                    "the watch was interrupted",
-                    "what it scored is on disk",
-                ));
-            }
+            interrupt.check()?;
             let now = self.look();
             for (path, stamp) in now.iter().filter(|entry| before.contains(entry)) {
                 self.seen.insert(path.clone(), stamp.clone());

@@ -8,7 +8,8 @@ mod sum;
 mod tests;
 mod tiler;
 
-pub(crate) use pictures::{depth_colours, depth_normals, normals};
+pub(crate) use pictures::{depth_colours, depth_normals, height_normals, normals};
 pub(crate) use score::{Decibels, Scores, score};
 pub(crate) use scoring::Scoring;
+pub(crate) use sum::ExactSum;
 pub(crate) use tiler::{Rows, Tiler};

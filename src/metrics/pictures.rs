@@ -45,9 +45,20 @@ pub(crate) fn depth_normals(tiler: &mut Tiler, depth: &Raster, opacity: &Raster)
     });
     // Any scale suits a depth that does not vary; a bounded one keeps the slopes finite.
     let depth_scale = if z > 0.0 { (0.5 * (x + y) / z).sqrt().min(1e9) as f32 } else { 0.0 };
-    let [picture] =
-        planes(tiler, Filter::DepthNormals, FilterParams { depth_scale, ..Zeroable::zeroed() }, depth, opacity)?;
-    Ok(picture)
+    height_picture(tiler, depth, opacity, depth_scale)
+}
+
+/// The unit vectors that the `depth_normals` picture would show, were depth not scaled.
+pub(crate) fn height_normals(tiler: &mut Tiler, depth: &Raster) -> Result<Raster> {
+    let opaque = Raster { values: vec![1.0; depth.values.len()], ..*depth };
+    let mut normals = height_picture(tiler, depth, &opaque, 1.0)?;
+    normals.values.iter_mut().for_each(|value| *value = 2.0 * *value - 1.0);
+    Ok(normals)
+}
+
+fn height_picture(tiler: &mut Tiler, depth: &Raster, opacity: &Raster, depth_scale: f32) -> Result<Raster> {
+    let params = FilterParams { depth_scale, ..Zeroable::zeroed() };
+    planes(tiler, Filter::DepthNormals, params, depth, opacity).map(|[picture]| picture)
 }
 
 /// Column, row and depth of every pixel that has opacity.

@@ -3,12 +3,13 @@
 use std::fmt;
 
 use bytemuck::Zeroable;
+use rayon::prelude::*;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::sum::ExactSum;
 use super::{Rows, Scoring, Tiler};
 use crate::backend::{Filter, FilterParams};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::raster::Raster;
 
 /// A ratio in dB. JSON has no infinity, so that is written as the string `"inf"`.
@@ -78,27 +79,23 @@ pub(crate) fn score(
         images,
         &mut |tile, output| {
             let (ssim, errors) = output.split_at(output.len() / 2);
-            squared_error.add(errors);
             let (left, right) = (tile.x.max(halo), (tile.x + tile.width).min(halo + valid_width));
-            for (row, y) in ssim.chunks(3 * tile.width as usize).zip(tile.y..) {
-                if left < right && (halo..halo + valid_height).contains(&y) {
-                    let valid = &row[3 * (left - tile.x) as usize..3 * (right - tile.x) as usize];
-                    similarity.add(valid);
-                    if let Some(map) = &mut map {
-                        map.set_row(left - halo, y - halo, valid);
-                    }
-                }
+            let rows = ssim.chunks(3 * tile.width as usize).zip(tile.y..);
+            let rows = rows.filter(|(_, y)| left < right && (halo..halo + valid_height).contains(y));
+            let valid = Vec::from_iter(
+                rows.map(|(row, y)| (&row[3 * (left - tile.x) as usize..3 * (right - tile.x) as usize], y)),
+            );
+            similarity += ExactSum::of_rows(valid.par_iter().map(|(row, _)| row.iter().copied()));
+            squared_error +=
+                ExactSum::of_rows(errors.par_chunks(3 * tile.width as usize).map(|row| row.iter().copied()));
+            if let Some(map) = &mut map {
+                valid.iter().for_each(|(row, y)| map.set_row(left - halo, y - halo, row));
             }
             progress(tile.n_pixels());
         },
     )?;
 
-    let (Some(similarity), Some(squared_error)) = (similarity.total(), squared_error.total()) else {
-        return Err(Error::input(
-            "the pixels are so large that the scores overflow",
-            "scale the images to the range 0 to 1",
-        ));
-    };
+    let (similarity, squared_error) = (similarity.total()?, squared_error.total()?);
     let psnr = Decibels::of_error(squared_error / (3.0 * f64::from(width) * f64::from(height)));
     Ok((Scores { psnr, ssim: (n_valid > 0.0).then(|| similarity / n_valid) }, map))
 }

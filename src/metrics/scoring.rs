@@ -3,12 +3,14 @@
 use std::fmt;
 
 use clap::ValueEnum;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+
+use crate::model::Settings;
 
 const SIGMA: f64 = 1.5;
 const C2: f64 = 0.03 * 0.03;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Scoring {
     /// Unclipped floats; SSIM under an 11 x 11 Gaussian
@@ -23,6 +25,11 @@ pub(crate) enum Scoring {
 }
 
 impl Scoring {
+    /// `flags`, with this protocol's background unless they state one.
+    pub fn complete(self, flags: &Settings) -> Settings {
+        flags.or(&Settings { background: self.background(), ..Settings::default() })
+    }
+
     /// `None` leaves it to the model.
     pub fn background(self) -> Option<[f32; 3]> {
         match self {

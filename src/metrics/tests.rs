@@ -2,19 +2,19 @@ use glam::DMat4;
 
 use super::*;
 use crate::camera::Camera;
-use crate::device::Device;
+use crate::device::{Device, Sizing, Workspace};
 use crate::field::Recipe;
 use crate::model::{Method, Settings};
 use crate::random::Random;
 use crate::raster::{Image, Raster};
-use crate::render::{Sizing, Target, Workspace};
+use crate::render::Target;
 use crate::testing::{bits, on_both_back_ends, test_file};
 
 on_both_back_ends!(scores_are_the_references, the_tile_size_changes_no_bit, edge_cases_have_defined_scores);
 
 fn tiler(device: &Device, side: u32) -> Tiler {
     let sizing = Sizing { max_tile: Some(side), ..Sizing::default() };
-    Tiler::new(device, &Workspace::for_tiles(device, sizing, [512, 512]).unwrap()).unwrap()
+    Tiler::new(device, &Workspace::for_tiles(device, sizing, [512, 512]).unwrap(), &Default::default()).unwrap()
 }
 
 fn noise(width: u32, height: u32, channels: usize, seed: u64) -> Raster {

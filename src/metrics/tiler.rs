@@ -1,17 +1,20 @@
 //! Feeds a frame of any size through a filter, one tile with its halo at a time.
 
 use bytemuck::Zeroable;
+use rayon::prelude::*;
 
 use crate::backend::{Filter, FilterParams, TileFilter};
 use crate::camera::Window;
-use crate::device::Device;
+use crate::device::{Device, Workspace};
 use crate::error::Result;
+use crate::interrupt::Interrupt;
 use crate::plan::tiles;
 use crate::raster::{Image, Raster};
-use crate::render::Workspace;
+
+pub(super) const ROWS_PER_TASK: usize = 64;
 
 /// Pixels that can be read a row at a time.
-pub(crate) trait Rows {
+pub(crate) trait Rows: Sync {
     fn size(&self) -> [u32; 2];
     fn channels(&self) -> usize;
     /// Fills `out` with the pixels from (`x`, `y`) rightwards.
@@ -50,14 +53,21 @@ impl Rows for (Image, [f32; 3]) {
 pub(crate) struct Tiler {
     backend: Box<dyn TileFilter>,
     side: u32,
+    interrupt: Interrupt,
     input: Vec<f32>,
     output: Vec<f32>,
 }
 
 impl Tiler {
-    pub fn new(device: &Device, workspace: &Workspace) -> Result<Self> {
+    pub fn new(device: &Device, workspace: &Workspace, interrupt: &Interrupt) -> Result<Self> {
         let backend = device.filter(workspace.plan.tile_pixels, &workspace.ledger)?;
-        Ok(Self { backend, side: workspace.plan.tile.size, input: Vec::new(), output: Vec::new() })
+        Ok(Self {
+            backend,
+            side: workspace.plan.tile.size,
+            interrupt: interrupt.clone(),
+            input: Vec::new(),
+            output: Vec::new(),
+        })
     }
 
     /// Compiles a filter now, so that no view's time includes that.
@@ -66,7 +76,7 @@ impl Tiler {
         self.run(filter, FilterParams::zeroed(), [&pixel; 2], &mut |_, _| ())
     }
 
-    /// Gives `sink` each tile's output planes. Beyond the frame's edges the inputs are zero.
+    /// Gives `sink` each tile's output planes. The inputs are of one shape, and zero beyond the frame's edges.
     pub(super) fn run(
         &mut self,
         filter: Filter,
@@ -76,32 +86,35 @@ impl Tiler {
     ) -> Result<()> {
         let ([width, height], halo) = (inputs[0].size(), filter.halo());
         for tile in tiles(Window::whole(width, height), self.side) {
+            self.interrupt.check()?;
             let (left, right) = (tile.x.saturating_sub(halo), (tile.x + tile.width + halo).min(width));
-            self.input.clear();
-            for plane in inputs {
-                let floats = |n_pixels: u32| n_pixels as usize * plane.channels();
-                for padded_y in tile.y..tile.y + tile.height + 2 * halo {
-                    let start = self.input.len();
-                    self.input.resize(start + floats(tile.width + 2 * halo), 0.0);
-                    if let Some(y) = padded_y.checked_sub(halo).filter(|&y| y < height) {
-                        plane.read(
-                            left,
-                            y,
-                            &mut self.input[start + floats(left + halo - tile.x)..][..floats(right - left)],
-                        );
-                    }
-                }
-            }
-            self.output.resize(3 * filter.n_outputs() * tile.n_pixels(), 0.0);
+            let floats = |n_pixels: u32| n_pixels as usize * inputs[0].channels();
+            let (row_length, n_rows) = (floats(tile.width + 2 * halo), tile.height + 2 * halo);
+            let input = at_least(&mut self.input, 2 * row_length * n_rows as usize);
+            input.par_chunks_mut(row_length).enumerate().with_min_len(ROWS_PER_TASK).for_each(|(index, row)| {
+                let (plane, padded_y) = (inputs[index / n_rows as usize], tile.y + index as u32 % n_rows);
+                let Some(y) = padded_y.checked_sub(halo).filter(|&y| y < height) else { return row.fill(0.0) };
+                let (before, rest) = row.split_at_mut(floats(left + halo - tile.x));
+                let (inside, after) = rest.split_at_mut(floats(right - left));
+                plane.read(left, y, inside);
+                before.iter_mut().chain(after).for_each(|value| *value = 0.0);
+            });
+            let output = at_least(&mut self.output, 3 * filter.n_outputs() * tile.n_pixels());
             let origin = [params.origin[0] + tile.x, params.origin[1] + tile.y];
             self.backend.apply(
                 filter,
                 &FilterParams { origin, size: [tile.width, tile.height], ..params },
-                &self.input,
-                &mut self.output,
+                input,
+                output,
             )?;
-            sink(tile, &self.output);
+            sink(tile, output);
         }
         Ok(())
     }
+}
+
+/// The start of a buffer that only grows, and so is not cleared for each tile.
+fn at_least(buffer: &mut Vec<f32>, length: usize) -> &mut [f32] {
+    buffer.resize(length.max(buffer.len()), 0.0);
+    &mut buffer[..length]
 }

@@ -6,7 +6,7 @@ pub(crate) mod format;
 mod hash_grid;
 mod hash_model;
 mod network;
-mod settings;
+pub(crate) mod settings;
 pub(crate) mod tensor_file;
 mod validate;
 

@@ -1,9 +1,9 @@
 //! What a back end needs, as plain data that the planner can reason about without a device.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// What device memory is used for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Use {
     Weights,

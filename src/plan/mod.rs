@@ -7,7 +7,7 @@ mod ledger;
 #[cfg(test)]
 mod tests;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use budget::{Budget, Bytes, Memory};
 pub(crate) use cover::{batches, tiles};
@@ -19,7 +19,7 @@ use crate::error::{Error, ErrorKind, Result};
 /// The widest filter, SSIM's 11 taps, reads this far around a tile.
 pub(crate) const MAX_HALO: u32 = 5;
 /// The halo is 4% of a tile this large, so a larger one gains nothing.
-const DEFAULT_MAX_TILE: u32 = 512;
+pub(crate) const DEFAULT_MAX_TILE: u32 = 512;
 /// Shaders index buffers with 32 bits.
 const MAX_ITEMS: u64 = 1 << 24;
 
@@ -49,7 +49,7 @@ pub(crate) struct Training {
 }
 
 /// Something that bounds a batch or a tile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Limit {
     /// `--rays-per-batch` or `--tile`.

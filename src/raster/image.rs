@@ -76,17 +76,10 @@ impl Image {
         {
             return Err(damaged("its samples are not those of a grey, RGB or RGBA image of its size"));
         }
-        let not_finite = match &samples {
-            Samples::U8(_) | Samples::U16(_) => None,
-            Samples::F16(values) => first_not_finite(values),
-            Samples::F32(values) => first_not_finite(values),
-        };
-        if let Some((index, value)) = not_finite {
-            let (x, y) = (index / channels % width, index / channels / width);
-            return Err(Error::input(
-                format!("pixel ({x}, {y}) is {value} in channel {}", index % channels),
-                "write the image again with finite values",
-            ));
+        match &samples {
+            Samples::U8(_) | Samples::U16(_) => {}
+            Samples::F16(values) => check_finite(values.iter().map(|value| value.unit()), size[0], channels)?,
+            Samples::F32(values) => check_finite(values.iter().copied(), size[0], channels)?,
         }
         Ok(Self { size, channels, samples })
     }
@@ -159,6 +152,9 @@ fn rgba<T: Sample>(pixel: &[T]) -> [f32; 4] {
     }
 }
 
-fn first_not_finite<T: Sample>(values: &[T]) -> Option<(usize, f32)> {
-    values.iter().map(|value| value.unit()).enumerate().find(|(_, value)| !value.is_finite())
+pub(crate) fn check_finite(values: impl Iterator<Item = f32>, width: u32, channels: usize) -> Result<()> {
+    let Some((index, value)) = values.enumerate().find(|(_, value)| !value.is_finite()) else { return Ok(()) };
+    let (x, y) = (index / channels % width as usize, index / channels / width as usize);
+    let cause = format!("pixel ({x}, {y}) is {value} in channel {}", index % channels);
+    Err(Error::input(cause, "make the image again with finite values"))
 }

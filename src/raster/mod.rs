@@ -13,7 +13,7 @@ mod write;
 use std::borrow::Cow;
 
 pub(crate) use self::format::{IMAGE_EXTENSIONS, check_size, file_hash, image_size, is_image_path};
-pub(crate) use self::image::{Image, composite};
+pub(crate) use self::image::{Image, check_finite, composite};
 pub(crate) use self::write::{RawFormat, write_png, write_png16, write_raw};
 use crate::camera::Window;
 

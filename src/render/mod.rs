@@ -17,11 +17,11 @@ use serde::{Deserialize, Serialize};
 pub(crate) use audit::{AUDIT_FLOOR_DB, Audit};
 pub(crate) use frame::Frame;
 pub(crate) use occupancy::GridSource;
-pub(crate) use setup::{Precision, RenderOptions, Sizing, Workspace};
+pub(crate) use setup::{Precision, RenderOptions};
 pub(crate) use target::Target;
 
 use crate::backend::{Kernel, RaySum, Skipping, Tracer};
-use crate::device::Device;
+use crate::device::{Device, Workspace};
 use crate::error::Result;
 use crate::field::Field;
 use crate::grid::Grid;
@@ -67,7 +67,7 @@ impl std::fmt::Display for Sampling {
 }
 
 /// Time spent before the first view.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Startup {
     pub load_seconds: f64,
     /// Shaders, uploads and the known-answer check.
@@ -102,8 +102,7 @@ impl Renderer {
         let mut grid = None;
         if options.sampling == Sampling::Fast && field.hash_model().is_none() {
             let started = Instant::now();
-            let (found, source) =
-                occupancy::obtain(device, (kernel, &mut *tracer), field, stored_grid, options.use_cache)?;
+            let (found, source) = occupancy::obtain(device, (kernel, &mut *tracer), field, stored_grid, options)?;
             tracer.set_grid(grid.insert(found))?;
             (startup.grid, startup.grid_seconds) = (Some(source), started.elapsed().as_secs_f64());
         }

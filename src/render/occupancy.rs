@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::RenderOptions;
 use crate::backend::{Kernel, Tracer};
-use crate::device::Device;
+use crate::device::{Device, DeviceKind};
 use crate::error::Result;
 use crate::field::Field;
 use crate::grid::{self, Cache, Grid, Key};
@@ -14,7 +15,7 @@ use crate::plan::Ledger;
 /// Enough to give every core a worker.
 const HOST_RAYS: u32 = 2048;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum GridSource {
     /// Stored by `convert`.
@@ -29,16 +30,16 @@ pub(super) fn obtain(
     (kernel, tracer): (Kernel, &mut dyn Tracer),
     field: &Arc<Field>,
     stored: Option<&[u8]>,
-    use_cache: bool,
+    options: &RenderOptions,
 ) -> Result<(Grid, GridSource)> {
     let key = Key::of(field);
     if let Some(grid) = stored.and_then(|bytes| Grid::from_bytes(bytes, key)) {
         return Ok((grid, GridSource::Model));
     }
-    let is_software = matches!(device, Device::Gpu(gpu) if gpu.adapter.is_software());
+    let is_software = device.info().kind == DeviceKind::Software;
     let (builder, kernel) = if is_software { (&Device::Cpu, Device::Cpu.kernels()[0]) } else { (device, kernel) };
     let info = builder.info();
-    let cache = Cache::entry(key, &format!("{} {} {kernel}", info.name, info.driver)).filter(|_| use_cache);
+    let cache = Cache::entry(key, &format!("{} {} {kernel}", info.name, info.driver)).filter(|_| options.use_cache);
     if let Some(grid) = cache.as_ref().and_then(Cache::load) {
         return Ok((grid, GridSource::Cache));
     }
@@ -47,9 +48,12 @@ pub(super) fn obtain(
     // A software adapter is this same processor at a fraction of its speed, so the host does the work.
     let mut native =
         is_software.then(|| builder.tracer(field, kernel, false, HOST_RAYS, &Ledger::new(u64::MAX))).transpose()?;
-    let grid = grid::build(&field.recipe, field.mlps.len(), |mlp, samples| match &mut native {
-        Some(native) => native.probe(mlp, samples),
-        None => tracer.probe(mlp, samples),
+    let grid = grid::build(&field.recipe, field.mlps.len(), |mlp, samples| {
+        options.interrupt.check()?;
+        match &mut native {
+            Some(native) => native.probe(mlp, samples),
+            None => tracer.probe(mlp, samples),
+        }
     })?;
     cache.inspect(|cache| cache.save(&grid));
     Ok((grid, GridSource::Built))

@@ -4,24 +4,17 @@ use std::sync::Arc;
 
 use super::Sampling;
 use crate::backend::{Kernel, Tracer, check_known_answers};
-use crate::device::Device;
+use crate::device::{Device, Sizing, Workspace};
 use crate::error::{Error, ErrorKind, Result};
 use crate::field::Field;
-use crate::plan::{Budget, Demand, Ledger, Memory, Plan, Request, Training};
+use crate::interrupt::Interrupt;
+use crate::plan::{Demand, Training};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Precision {
     Auto,
     F32,
     F16,
-}
-
-/// The user's caps. None of them changes a result.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Sizing {
-    pub memory: Option<Memory>,
-    pub max_rays: Option<u32>,
-    pub max_tile: Option<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -34,6 +27,7 @@ pub(crate) struct RenderOptions {
     pub use_cache: bool,
     /// What else the budget must hold.
     pub training: Option<Training>,
+    pub interrupt: Interrupt,
 }
 
 impl RenderOptions {
@@ -46,6 +40,7 @@ impl RenderOptions {
             sizing: Sizing::default(),
             use_cache: false,
             training: None,
+            interrupt: Interrupt::default(),
         }
     }
 
@@ -84,43 +79,6 @@ impl RenderOptions {
             }
         }
         if candidates.is_empty() { Err(refusal) } else { Ok(candidates) }
-    }
-}
-
-/// A plan, and the ledger that holds the work to its budget.
-#[derive(Clone, Debug)]
-pub(crate) struct Workspace {
-    pub budget: Budget,
-    pub plan: Plan,
-    pub ledger: Ledger,
-}
-
-impl Workspace {
-    pub fn for_tiles(device: &Device, sizing: Sizing, frame: [u32; 2]) -> Result<Self> {
-        Self::new(device, sizing, None, None, frame)
-    }
-
-    fn new(
-        device: &Device,
-        sizing: Sizing,
-        rays: Option<Demand>,
-        training: Option<Training>,
-        frame: [u32; 2],
-    ) -> Result<Self> {
-        let Sizing { memory, max_rays, max_tile } = sizing;
-        let budget = Budget::new(memory, device.free_bytes())?;
-        let (limits, tiles) = (device.limits(), device.tile_demand());
-        let plan = Plan::new(&Request {
-            budget_bytes: budget.bytes,
-            limits,
-            rays,
-            tiles,
-            training,
-            frame,
-            max_rays,
-            max_tile,
-        })?;
-        Ok(Self { ledger: Ledger::new(budget.bytes), budget, plan })
     }
 }
 

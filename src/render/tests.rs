@@ -3,6 +3,7 @@ use glam::{DMat4, DVec3, Vec3};
 use super::*;
 use crate::camera::{Camera, Lens, Window};
 use crate::dataset::{Dataset, Split};
+use crate::device::Sizing;
 use crate::field::synthetic;
 use crate::metrics::{self, Tiler};
 use crate::model::{Method, MlpModel, Settings};
@@ -63,7 +64,7 @@ fn a_tilted_plane_has_its_own_normal(device: &Device) {
     let mut renderer = renderer(device, &plane(Method::MipNerf, normal), &exact());
     let pose = DMat4::from_rotation_z(1.0) * DMat4::from_rotation_x(0.2) * above_origin();
     let (frame, target) = render(&mut renderer, Camera::pinhole([9, 7], 16.0, pose));
-    let mut tiler = Tiler::new(device, &renderer.workspace).unwrap();
+    let mut tiler = Tiler::new(device, &renderer.workspace, &Default::default()).unwrap();
     let [normals, _] = metrics::normals(&mut tiler, &frame.depth, &frame.opacity, &target).unwrap();
     assert!(max_difference(&normals.values, &normal.to_array().repeat(63)) < 5e-3, "{normals:?}");
 }

@@ -2,13 +2,13 @@
 
 use std::io::Write;
 
-use super::outputs::MIPNERF_FOLDER;
+use super::destination::MIPNERF_FOLDER;
 use super::{Destination, Layout, Output, REPORT, Report, page, points, tables};
 use crate::atomic_file;
 use crate::error::Result;
 use crate::train::Entry;
 
-pub(super) const PAGE: &str = "report.html";
+pub(crate) const PAGE: &str = "report.html";
 pub(super) const CSV: &str = "scores.csv";
 pub(super) const MARKDOWN: &str = "scores.md";
 

@@ -3,6 +3,7 @@
 //! `progress.jsonl` is a line that describes the run, and then one for each view whose files are on disk.
 //! It is removed once `report.json` says the same.
 
+use std::fmt;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use super::{FORMAT, REPORT, ViewReport};
 use crate::atomic_file;
 use crate::error::{Error, Result};
 
-const JOURNAL: &str = "progress.jsonl";
+pub(crate) const JOURNAL: &str = "progress.jsonl";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Run {
@@ -23,6 +24,33 @@ pub(crate) struct Run {
     pub fingerprint: String,
     /// Of each view, as `rgb/*.png`.
     pub files: Vec<String>,
+    /// Like the fingerprint, of all shards together.
+    #[serde(default)]
+    pub n_views: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+}
+
+/// Every `count`-th view, from `index`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Shard {
+    pub index: usize,
+    pub count: usize,
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.index, self.count)
+    }
+}
+
+impl Run {
+    /// The other shard of this run whose journal or report is at `path`.
+    fn sibling(&self, path: &Path) -> Option<Shard> {
+        let own = self.shard?;
+        let other = Self::deserialize(&mut serde_json::Deserializer::from_slice(&fs::read(path).ok()?)).ok()?;
+        other.shard.filter(|shard| other.fingerprint == self.fingerprint && shard.count == own.count && *shard != own)
+    }
 }
 
 /// What a journal's first line and a report have in common.
@@ -56,6 +84,9 @@ impl Journal {
         if earlier.fingerprint != run.fingerprint {
             return Err(refuse("it was made with another model, other views or another protocol"));
         }
+        if earlier.shard != run.shard {
+            return Err(refuse("it was made with another --shard"));
+        }
         // The last line may have been cut short.
         views.extend(stream.into_iter::<ViewReport>().map_while(Result::ok));
         Ok(if run.files.iter().all(|file| earlier.files.contains(file)) { views } else { Vec::new() })
@@ -68,6 +99,10 @@ impl Journal {
 
     /// Removes an earlier run's reports, which would pass for this one's if it were killed.
     pub fn start(folder: &Path, run: &Run, kept: Vec<ViewReport>) -> Result<Self> {
+        if let Some(other) = [JOURNAL, REPORT].iter().find_map(|name| run.sibling(&folder.join(name))) {
+            let remedy = "give each shard a folder of its own, as with --out 'shards/{shard}'";
+            return Err(Error::usage(format!("it holds shard {other} of the same run"), remedy).in_file(folder));
+        }
         let (path, head) = (folder.join(JOURNAL), Head { format: FORMAT, run: run.clone(), views: kept });
         atomic_file::write(&path, |file| writeln!(file, "{}", json!(head)))?;
         [REPORT, PAGE, CSV, MARKDOWN].iter().for_each(|name| _ = fs::remove_file(folder.join(name)));

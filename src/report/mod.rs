@@ -2,9 +2,10 @@
 
 mod baseline;
 mod curves;
+mod destination;
 mod files;
 mod journal;
-mod outputs;
+mod output;
 mod page;
 mod points;
 mod tables;
@@ -13,13 +14,16 @@ mod video;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use baseline::Baseline;
 pub(crate) use curves::History;
-pub(crate) use journal::{Journal, Run};
-pub(crate) use outputs::{Artefact, Destination, Layout, Output, PREVIEW_SIDE};
+pub(crate) use destination::{Destination, Layout, PREVIEW_SIDE};
+pub(crate) use files::PAGE;
+pub(crate) use journal::{JOURNAL, Journal, Run, Shard};
+pub(crate) use output::{Artefact, Output};
 pub(crate) use points::POINT_CHANNELS;
 pub(crate) use tensorboard::EventFile;
 pub(crate) use video::Video;
@@ -27,26 +31,27 @@ pub(crate) use video::Video;
 use crate::backend::Kernel;
 use crate::backend::training::Shape;
 use crate::camera::Window;
-use crate::dataset::Split;
-use crate::device::DeviceInfo;
+use crate::dataset::{Split, read_json};
+use crate::device::{DeviceInfo, Workspace};
+use crate::error::{Error, Result};
 use crate::field::Recipe;
 use crate::metrics::{Decibels, Scores, Scoring};
 use crate::plan::{Limit, Use};
-use crate::render::{Audit, Sampling, Startup, Workspace};
+use crate::render::{Audit, Sampling, Startup};
 use crate::train::Hyperparameters;
 
 /// Fields may be added within a format; none is removed or changes its meaning.
 const FORMAT: u32 = 1;
-const REPORT: &str = "report.json";
+pub(crate) const REPORT: &str = "report.json";
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Report {
     pub format: u32,
-    pub version: &'static str,
+    pub version: String,
     pub views: Vec<ViewReport>,
     /// Of the views' scores; `None` when nothing was scored.
     pub mean: Option<Scores>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", skip_deserializing)]
     pub mean_per_scale: Vec<Scale>,
     /// Of the views' `photo_hash`es.
     pub truth_hash: Option<String>,
@@ -54,14 +59,15 @@ pub(crate) struct Report {
     pub warnings: Vec<String>,
     /// Views or files that were selected but could not be scored.
     pub skipped: Vec<String>,
+    /// This and `device` are the first device's.
     pub memory: MemoryReport,
     pub device: DeviceInfo,
-    #[serde(flatten)]
+    #[serde(flatten, skip_deserializing)]
     pub rendering: Option<Rendering>,
     /// In place of `rendering`'s protocol.
-    #[serde(rename = "protocol", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "protocol", skip_serializing_if = "Option::is_none", skip_deserializing)]
     pub comparison: Option<ComparisonProtocol>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
     pub training: Option<TrainingReport>,
 }
 
@@ -119,6 +125,9 @@ pub(crate) struct ViewReport {
     pub photo_hash: Option<String>,
     #[serde(flatten)]
     pub sampled: Option<Sampled>,
+    /// The label of the device that rendered it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
 }
 
 /// How one view was sampled.
@@ -131,7 +140,22 @@ pub(crate) struct Sampled {
     pub trained_on: bool,
 }
 
-#[derive(Debug, Serialize)]
+/// One of the devices that shared a run's views.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct DeviceReport {
+    /// Its name, numbered if an earlier one has the same.
+    pub label: String,
+    #[serde(flatten)]
+    pub info: DeviceInfo,
+    pub kernel: Kernel,
+    /// Not counting those that an earlier run finished.
+    pub n_views: usize,
+    pub memory: MemoryReport,
+    /// Why it gave up.
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct MemoryReport {
     pub budget_bytes: u64,
     pub peak_bytes: u64,
@@ -144,8 +168,9 @@ pub(crate) struct MemoryReport {
 }
 
 /// What only `eval` and `render` report.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Rendering {
+    pub devices: Vec<DeviceReport>,
     pub rays_per_second: f64,
     pub startup: Startup,
     pub protocol: Protocol,
@@ -153,19 +178,24 @@ pub(crate) struct Rendering {
     pub model_hash: String,
     /// The checkpoint's.
     pub step: Option<u64>,
+    /// If the views are the frames of a path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fps: Option<f64>,
     #[serde(flatten)]
     pub run: Run,
 }
 
 /// Everything besides model and views that a score depends on.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Protocol {
     /// `None` if nothing is scored.
     pub name: Option<Scoring>,
     /// As asked for; a view that fails its audit is exact all the same.
     pub sampling: Sampling,
     pub audit_floor_db: Option<f64>,
-    pub precision: &'static str,
+    /// `f32`, `f16`, or `mixed` if the devices differ.
+    pub precision: String,
+    /// The first device's.
     pub kernel: Kernel,
     pub split: Split,
     pub downscale: u32,
@@ -178,6 +208,12 @@ pub(crate) struct Protocol {
     pub depth_range: Option<[f32; 2]>,
     #[serde(flatten)]
     pub recipe: Recipe,
+}
+
+impl ViewReport {
+    pub fn n_pixels(&self) -> f64 {
+        f64::from(self.width) * f64::from(self.height)
+    }
 }
 
 impl MemoryReport {
@@ -196,7 +232,7 @@ impl MemoryReport {
 }
 
 impl Report {
-    pub fn new(views: Vec<ViewReport>, workspace: &Workspace, device: DeviceInfo) -> Self {
+    pub fn new(views: Vec<ViewReport>, memory: MemoryReport, device: DeviceInfo) -> Self {
         let mut by_size: BTreeMap<_, Vec<&ViewReport>> = BTreeMap::new();
         views.iter().for_each(|view| by_size.entry(Reverse([view.width, view.height])).or_default().push(view));
         // Photographs that merely differ in size are no scales of each other.
@@ -209,19 +245,34 @@ impl Report {
         let photos: Vec<&str> = views.iter().filter_map(|view| view.photo_hash.as_deref()).collect();
         Self {
             format: FORMAT,
-            version: env!("CARGO_PKG_VERSION"),
+            version: env!("CARGO_PKG_VERSION").into(),
             mean: mean_scores(views.iter()),
             mean_per_scale: by_size.into_iter().filter(|_| is_multiscale).filter_map(scale).collect(),
             truth_hash: (!photos.is_empty()).then(|| blake3::hash(photos.concat().as_bytes()).to_hex().to_string()),
             views,
             skipped: Vec::new(),
             warnings: Vec::new(),
-            memory: MemoryReport::of(workspace),
+            memory,
             device,
             rendering: None,
             comparison: None,
             training: None,
         }
+    }
+
+    /// Of `eval` or `render`.
+    pub fn read(path: &Path) -> Result<(Self, Rendering)> {
+        let refuse = |cause: String| Error::input(cause, "give what `eval` or `render` wrote").in_file(path);
+        let json = read_json(path)?;
+        if json["format"] != FORMAT {
+            return Err(refuse(format!("its format is {}, and this version reads {FORMAT}", json["format"])));
+        }
+        let read = || Ok((Self::deserialize(&json)?, Rendering::deserialize(&json)?));
+        read().map_err(|error: serde_json::Error| refuse(format!("it is not the report of a rendering: {error}")))
+    }
+
+    pub fn devices(&self) -> &[DeviceReport] {
+        self.rendering.as_ref().map_or(&[], |rendering| &rendering.devices)
     }
 
     /// Without the views that equal their photographs, one of which makes the mean infinite.

@@ -1,5 +1,7 @@
 //! A report's scores as text for other programs: CSV, Markdown, and mip-NeRF's two lists.
 
+use std::collections::BTreeSet;
+
 use super::{Rendering, Report, ViewReport};
 use crate::metrics::Scores;
 
@@ -28,7 +30,10 @@ pub(super) fn markdown(report: &Report) -> String {
         let crop = if protocol.crop.is_some() { ", cropped" } else { "" };
         format!("; {} views at downscale {}{crop}", protocol.split, protocol.downscale)
     });
-    let (views, device) = (views.unwrap_or_default(), escaped(&report.device.name));
+    let shard = report.rendering.as_ref().and_then(|rendering| rendering.run.shard);
+    let views = views.unwrap_or_default() + &shard.map(|shard| format!(", shard {shard}")).unwrap_or_default();
+    let names = report.devices().iter().map(|device| &device.info).chain([&report.device]);
+    let device = Vec::from_iter(names.map(|info| escaped(&info.name)).collect::<BTreeSet<_>>()).join(" and ");
     let mut text = format!("Protocol {scoring}, background {red}, {green}, {blue}{views}; on {device}.\n\n");
     let skipped = (!report.skipped.is_empty()).then(|| format!("not scored: {}", report.skipped.join(", ")));
     text.extend(report.warnings.iter().chain(&skipped).map(|warning| format!("**Warning:** {}\n\n", escaped(warning))));

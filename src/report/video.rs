@@ -12,6 +12,7 @@ use image::{Delay, Frame};
 use super::{Destination, Report};
 use crate::atomic_file;
 use crate::error::{Error, ErrorKind, Result};
+use crate::interrupt::Interrupt;
 
 /// The palette is learnt from every tenth pixel.
 const GIF_SPEED: i32 = 10;
@@ -42,31 +43,19 @@ impl Video {
     }
 
     /// Writes `DIR/<output>.gif` or `.mp4` for each output that has pictures.
-    pub fn write(
-        self,
-        report: &Report,
-        destination: &Destination,
-        fps: f64,
-        is_interrupted: &dyn Fn() -> bool,
-    ) -> Result<()> {
+    pub fn write(self, report: &Report, destination: &Destination, fps: f64, interrupt: &Interrupt) -> Result<()> {
         for (output, pattern) in destination.pictures() {
-            let frames = report.views.iter().map(|view| match is_interrupted() {
-                true => Err(io::Error::other("interrupted")),
-                false => Ok(destination.path(&pattern, view)),
-            });
+            let frames = report
+                .views
+                .iter()
+                .map(|view| interrupt.check().map(|()| destination.path(&pattern, view)).map_err(io::Error::from));
             let path = |extension: &str| destination.folder.join(format!("{output}.{extension}"));
             let written = match self {
                 Self::Gif => gif(&path("gif"), frames, fps),
                 Self::Mp4 => mp4(&path("mp4"), frames, fps),
                 Self::None => Ok(()),
             };
-            if is_interrupted() {
-                return Err(Error::new(
-                    ErrorKind::Interrupted,
-                    "the video was interrupted",
-                    "pass --resume to keep its frames",
-                ));
-            }
+            interrupt.check()?;
             written?;
         }
         Ok(())

@@ -5,6 +5,7 @@ mod conformance;
 mod faults;
 mod memory;
 mod refusals;
+mod sharing;
 mod support;
 #[path = "../../examples/bricks/tracer/mod.rs"]
 mod tracer;

@@ -7,10 +7,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::evaluator::{Blueprint, Evaluator};
 use super::recovery;
 use super::scene::{SceneView, scene_views};
-use super::{Observer, Selection};
+use super::{Blueprint, Crew, Observer, Selection, Task};
 use crate::backend::training::{PACKET_RAYS, Part};
 use crate::dataset::Dataset;
 use crate::device::Device;
@@ -54,7 +53,7 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
     let started = Instant::now();
     let checkpoint = start::earlier_run(options)?;
     let dataset = Dataset::open(&options.data)?;
-    dataset.notes.iter().for_each(|note| log::warn!("{}: {note}", options.data.display()));
+    dataset.warn_of_notes();
     let views::Division { images, skipped, validation_split, validation } =
         views::divide(&dataset, options.downscale, options.n_validation_views, options.strict)?;
     let (mut state, digest) = (start::state(options, &dataset, &images)?, images.digest());
@@ -81,20 +80,21 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
     let plan = |sizing| Ok(RenderOptions { sizing, ..render.clone() }.plan(device, &field, frame)?.1);
     let allocate = |sizing| {
         let options_now = RenderOptions { sizing, ..render.clone() };
-        let blueprint =
-            Blueprint::new(&field, None, options_now, frame, &options.destination, Some(Scoring::default()));
-        let evaluator = Evaluator::new(device, blueprint, load_seconds)?;
-        let workspace = &evaluator.renderer().workspace;
-        Ok((device.trainer(&state.shape, workspace.plan.n_packets(), &workspace.ledger)?, evaluator))
+        let task = Task::new(&options.destination, Some(Scoring::default()));
+        let blueprint = Blueprint::new(&field, None, options_now, frame).warm_for(&task);
+        let mut crew = Crew::new(std::slice::from_ref(device), &blueprint)?;
+        crew.load_seconds = load_seconds;
+        let workspace = &crew.lead().renderer().workspace;
+        Ok((device.trainer(&state.shape, workspace.plan.n_packets(), &workspace.ledger)?, crew))
     };
-    let (trainer, evaluator) = recovery::shrinking(&mut render.sizing.clone(), plan, allocate)?;
+    let (trainer, crew) = recovery::shrinking(&mut render.sizing.clone(), plan, allocate)?;
     drop(field);
-    let n_packets = evaluator.renderer().workspace.plan.n_packets();
+    let n_packets = crew.lead().renderer().workspace.plan.n_packets();
     let session = Session::new(trainer, n_packets, images, state, checkpoint.as_ref())?;
     let saved_step = checkpoint.as_ref().map(|checkpoint| checkpoint.state.step);
     let history = History::start(&options.destination.folder, checkpoint.map(|it| it.history).unwrap_or_default())?;
     let events = options.tensorboard.as_deref().map(EventFile::create).transpose()?;
-    let mut run = Run { options, observer, session, evaluator, selection, views, history, events, digest, saved_step };
+    let mut run = Run { options, observer, session, crew, selection, views, history, events, digest, saved_step };
     let mut report = run.all().map_err(|error| run.wind_up(error))?;
     report.skipped = skipped;
     report.training = Some(run.summary());
@@ -105,7 +105,7 @@ struct Run<'a> {
     options: &'a TrainOptions,
     observer: &'a dyn Observer,
     session: Session,
-    evaluator: Evaluator,
+    crew: Crew,
     selection: Selection,
     views: Vec<SceneView>,
     history: History,
@@ -126,7 +126,7 @@ impl Run<'_> {
         let (started, seconds_before) = (Instant::now(), self.session.state.seconds);
         let (mut recent, mut n_recent, mut last_save) = (Tally::default(), 0.0, started);
         while self.session.state.progress() < 1.0 {
-            super::check_interrupt(observer)?;
+            options.render.interrupt.check()?;
             recent.add(self.session.step()?);
             n_recent += 1.0;
             let state = &mut self.session.state;
@@ -163,15 +163,15 @@ impl Run<'_> {
     /// A model that fails to render is not saved.
     fn validate(&mut self, destination: &Destination) -> Result<Report> {
         let (model, step) = (self.model()?, self.session.state.step);
-        self.evaluator.step = Some(step.into());
+        self.crew.step = Some(step.into());
         let rendered = Field::of_hash_grid(&model, &model.settings).and_then(|field| {
-            self.evaluator.reload(&Arc::new(field))?;
-            self.evaluator.run(&self.views, &self.selection, destination, None, &Quiet(self.observer))
+            self.crew.reload(&Arc::new(field))?;
+            self.crew.run(&self.views, &self.selection, &Task::new(destination, Some(Scoring::default())), None, &())
         });
         let report = rendered.map_err(|error| error.at(format_args!("validation at step {step}")))?;
         if let Some(mean) = report.mean {
             let ssim = mean.ssim.map(|ssim| format!(", SSIM {ssim:.4}")).unwrap_or_default();
-            log::info!("step {step}: validation {:.2} dB{ssim}, {}", mean.psnr, self.evaluator.renderer().sampling);
+            log::info!("step {step}: validation {:.2} dB{ssim}, {}", mean.psnr, self.crew.lead().renderer().sampling);
             self.log(Event::Validation {
                 psnr: mean.psnr.0.min(200.0),
                 ssim: mean.ssim,
@@ -203,8 +203,7 @@ impl Run<'_> {
     /// Saves a run that ends through no fault of its model, and says what any run that ends early leaves behind.
     fn wind_up(&mut self, mut error: Error) -> Error {
         if error.kind() == ErrorKind::Interrupted {
-            let resume = Error::new(ErrorKind::Interrupted, "training was interrupted", "pass --resume to go on");
-            error = self.model().and_then(|model| self.save(model)).err().unwrap_or(resume);
+            error = self.model().and_then(|model| self.save(model)).err().unwrap_or(error);
         }
         // What could not be written may have been a picture only.
         if error.kind() == ErrorKind::Io {
@@ -217,7 +216,7 @@ impl Run<'_> {
     }
 
     fn summary(&self) -> TrainingReport {
-        let (state, plan) = (&self.session.state, &self.evaluator.renderer().workspace.plan);
+        let (state, plan) = (&self.session.state, &self.crew.lead().renderer().workspace.plan);
         TrainingReport {
             steps: state.step,
             seconds: state.seconds,
@@ -228,14 +227,5 @@ impl Run<'_> {
             n_rays_per_batch: plan.n_packets() * PACKET_RAYS as u32,
             views: self.session.images.views().into_iter().map(|view| view.name).collect(),
         }
-    }
-}
-
-/// Validation shows no progress of its own, but can be interrupted.
-struct Quiet<'a>(&'a dyn Observer);
-
-impl Observer for Quiet<'_> {
-    fn is_interrupted(&self) -> bool {
-        self.0.is_interrupted()
     }
 }

@@ -1,71 +1,43 @@
-//! Choosing a back end, and the few things that differ between the two.
+//! A device of either back end, and the few things that differ between the two.
 
-use std::str::FromStr;
+mod choice;
+mod workspace;
+
+use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+pub(crate) use self::choice::{DeviceChoice, survivors};
+pub(crate) use self::workspace::{Sizing, Workspace};
 use crate::backend::training::{Shape, Trainer};
 use crate::backend::{Kernel, TileFilter, Tracer};
 use crate::cpu::{self, CpuFilter, CpuTracer, CpuTrainer};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::field::Field;
 use crate::gpu::{Adapter, Gpu, GpuFilter, GpuTracer, GpuTrainer};
 use crate::plan::{Demand, Ledger, Limits};
 
-const INSTALL_SOFTWARE: &str = "install Mesa's software Vulkan (Debian and Ubuntu: `apt install mesa-vulkan-drivers`; \
-    Fedora: `dnf install mesa-vulkan-drivers`; Arch: `pacman -S vulkan-swrast`), or pass --device cpu, which needs no driver";
-const INSTALL_GPU: &str = "install the GPU's Vulkan driver (NVIDIA's own, or `mesa-vulkan-drivers` for AMD and Intel) and \
-    the loader (`libvulkan1`), or pass --device cpu, which needs no driver";
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum DeviceChoice {
-    #[default]
-    Auto,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum DeviceKind {
     Gpu,
     Software,
     Cpu,
-    Index(usize),
-    /// Part of an adapter's name, in any letter case.
-    Name(String),
-}
-
-impl FromStr for DeviceChoice {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        Ok(match text.to_lowercase().as_str() {
-            "auto" => Self::Auto,
-            "gpu" => Self::Gpu,
-            "software" => Self::Software,
-            "cpu" => Self::Cpu,
-            "" | "all" => {
-                return Err("choose one device: auto, gpu, software, cpu, or an adapter's index or name".into());
-            }
-            name => name.parse().map_or_else(|_| Self::Name(name.to_owned()), Self::Index),
-        })
-    }
 }
 
 /// A device as reports name it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct DeviceInfo {
     pub name: String,
-    /// `gpu`, `software` or `cpu`.
-    pub kind: &'static str,
+    pub kind: DeviceKind,
     pub api: String,
     pub driver: String,
 }
 
-impl DeviceInfo {
-    pub fn of(adapter: &Adapter) -> Self {
-        let info = &adapter.info;
-        Self {
-            name: info.name.clone(),
-            kind: if adapter.is_software() { "software" } else { "gpu" },
-            api: info.backend.to_string(),
-            driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
-        }
+impl fmt::Display for DeviceInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.name, format!("{:?}", self.kind).to_lowercase())
     }
 }
 
@@ -76,33 +48,6 @@ pub(crate) enum Device {
 }
 
 impl Device {
-    pub fn open(choice: &DeviceChoice) -> Result<Self> {
-        if *choice == DeviceChoice::Cpu {
-            return Ok(Self::Cpu);
-        }
-        let adapters = Adapter::all();
-        let found = adapters.iter().enumerate().find(|(index, adapter)| match choice {
-            DeviceChoice::Index(wanted) => index == wanted,
-            DeviceChoice::Name(part) => adapter.info.name.to_lowercase().contains(part),
-            _ => adapter.is_software() == (*choice == DeviceChoice::Software),
-        });
-        match (found, choice) {
-            (Some((_, adapter)), _) => Self::on(adapter),
-            (None, DeviceChoice::Auto) => {
-                log::info!("no hardware GPU was found, so the native cpu back end is used");
-                Ok(Self::Cpu)
-            }
-            (None, DeviceChoice::Gpu) => Err(Error::device("no hardware GPU adapter was found", INSTALL_GPU)),
-            (None, DeviceChoice::Software) => Err(Error::device("no software adapter was found", INSTALL_SOFTWARE)),
-            (None, _) if adapters.is_empty() => Err(Error::device("no adapter was found", INSTALL_GPU)),
-            (None, _) => {
-                let names: Vec<_> =
-                    adapters.iter().enumerate().map(|(i, adapter)| format!("{i} ({})", adapter.info.name)).collect();
-                Err(Error::device("no adapter matches --device", format!("choose cpu or {}", names.join(" or "))))
-            }
-        }
-    }
-
     pub fn on(adapter: &Adapter) -> Result<Self> {
         Ok(Self::Gpu(Box::new(Gpu::open(adapter)?)))
     }
@@ -117,10 +62,18 @@ impl Device {
 
     pub fn info(&self) -> DeviceInfo {
         match self {
-            Self::Gpu(gpu) => DeviceInfo::of(&gpu.adapter),
+            Self::Gpu(gpu) => {
+                let info = &gpu.adapter.info;
+                DeviceInfo {
+                    name: info.name.clone(),
+                    kind: if gpu.adapter.is_software() { DeviceKind::Software } else { DeviceKind::Gpu },
+                    api: info.backend.to_string(),
+                    driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
+                }
+            }
             Self::Cpu => {
                 let driver = format!("{} threads", rayon::current_num_threads());
-                DeviceInfo { name: cpu::name(), kind: "cpu", api: "native".into(), driver }
+                DeviceInfo { name: cpu::name(), kind: DeviceKind::Cpu, api: "native".into(), driver }
             }
         }
     }

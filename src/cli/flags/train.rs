@@ -4,17 +4,16 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, value_parser};
 
-use super::args::DeviceArgs;
-use super::eval::TensorboardArg;
-use super::output_args::{GateArgs, OutputArgs};
-use super::values;
+use super::{DeviceArgs, GateArgs, OutputArgs, TensorboardArg, values};
+use crate::cli::signals;
+use crate::device::Sizing;
 use crate::job::TrainOptions;
-use crate::render::{RenderOptions, Sampling, Sizing};
+use crate::render::{RenderOptions, Sampling};
 use crate::report::Destination;
 use crate::train::{Goal, Hyperparameters};
 
 #[derive(Args)]
-pub(super) struct TrainArgs {
+pub(in crate::cli) struct TrainArgs {
     /// Holds flags as `key = value`; its paths are relative to it, and flags win
     #[arg(value_name = "SCENE.toml")]
     pub file: Option<PathBuf>,
@@ -109,7 +108,11 @@ impl TrainArgs {
             resume: self.resume,
             overwrite: self.overwrite,
             strict: self.gates.strict,
-            render: RenderOptions { sizing, ..RenderOptions::new(Sampling::Fast) },
+            render: RenderOptions {
+                sizing,
+                interrupt: signals::interrupt("pass --resume to go on"),
+                ..RenderOptions::new(Sampling::Fast)
+            },
             tensorboard: self.tensorboard.folder(&destination),
             destination,
         }

@@ -1,69 +1,23 @@
-//! The pictures and values of a view, and where they go.
+//! The files that each view has, and where they go.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::io::Write;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 
-use super::{ViewReport, points};
+use super::{Artefact, Output, ViewReport, points};
 use crate::atomic_file;
 use crate::error::{Error, Result};
-use crate::raster::{self, Raster, RawFormat};
+use crate::raster::{self, RawFormat};
 
 /// Too much to hide in a file system's own tables.
 const PROBE_BYTES: usize = 16 << 10;
 /// A picture that only the page needs is reduced to this side or less.
 pub(crate) const PREVIEW_SIDE: u32 = 1024;
 pub(super) const MIPNERF_FOLDER: &str = "test_preds";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-#[value(rename_all = "snake_case")]
-pub(crate) enum Output {
-    Rgb,
-    Depth,
-    Distance,
-    Opacity,
-    Normals,
-    DepthMod,
-    DepthNormals,
-    SsimMap,
-    Rgba,
-    Depth16,
-    Points,
-    /// The photograph as it was scored.
-    Truth,
-}
-
-impl Output {
-    /// What `all` stands for.
-    pub const ALL: [Self; 8] = [
-        Self::Rgb,
-        Self::Depth,
-        Self::Distance,
-        Self::Opacity,
-        Self::Normals,
-        Self::DepthMod,
-        Self::DepthNormals,
-        Self::SsimMap,
-    ];
-    /// What the page shows.
-    pub const SHOWN: [Self; 6] = [Self::Rgb, Self::Truth, Self::SsimMap, Self::Depth, Self::Normals, Self::Opacity];
-
-    pub fn name(self) -> String {
-        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
-    }
-
-    pub fn needs_photo(self) -> bool {
-        matches!(self, Self::SsimMap | Self::Truth)
-    }
-
-    /// Whether it is for looking at, and not another encoding of one that is.
-    fn is_picture(self) -> bool {
-        !matches!(self, Self::Rgba | Self::Depth16 | Self::Points)
-    }
-}
+const PREVIEW_FOLDER: &str = "report_files";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Layout {
@@ -71,14 +25,6 @@ pub(crate) enum Layout {
     Raybatch,
     /// The names that mip-NeRF's eval.py writes, in DIR/test_preds
     Mipnerf,
-}
-
-/// One output of one view.
-pub(crate) struct Artefact {
-    pub output: Output,
-    pub values: Raster,
-    /// When the values are not their own picture.
-    pub picture: Option<Raster>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -110,6 +56,26 @@ pub(crate) struct Destination {
 }
 
 impl Destination {
+    /// With no page, and only the outputs' own pictures.
+    pub fn new(folder: &Path, outputs: Vec<Output>) -> Self {
+        let (raw, shown) = (Vec::new(), Vec::new());
+        Self { folder: folder.to_owned(), outputs, raw, layout: Layout::Raybatch, shown, depth_scale: 1000.0 }
+    }
+
+    /// The one whose [`files`](Self::files) these are, if there is one.
+    pub fn of_files(folder: &Path, files: &[String], has_page: bool) -> Option<Self> {
+        let has = |start: &str, end: &str| files.iter().any(|file| file.starts_with(start) && file.ends_with(end));
+        let outputs = Output::value_variants().iter().filter(|output| has(&format!("{}/", output.name()), ""));
+        let raw = RawFormat::value_variants().iter().filter(|format| has("", &format!("*.{}", format.extension())));
+        let found = Self {
+            raw: raw.copied().collect(),
+            layout: if has(MIPNERF_FOLDER, "") { Layout::Mipnerf } else { Layout::Raybatch },
+            shown: if has_page || has(PREVIEW_FOLDER, "") { Output::SHOWN.to_vec() } else { Vec::new() },
+            ..Self::new(folder, outputs.copied().collect())
+        };
+        (found.files().iter().collect::<BTreeSet<_>>() == files.iter().collect()).then_some(found)
+    }
+
     fn kinds(&self) -> Vec<FileKind> {
         let mut kinds = Vec::new();
         if self.layout == Layout::Mipnerf {
@@ -141,7 +107,7 @@ impl Destination {
                 kinds.push(FileKind {
                     output,
                     form: Form::Preview,
-                    pattern: format!("report_files/{}-*.png", output.name()),
+                    pattern: format!("{PREVIEW_FOLDER}/{}-*.png", output.name()),
                 });
             }
         }
@@ -169,10 +135,32 @@ impl Destination {
         self.folder.join(pattern.replace('#', &format!("{:03}", view.index)).replace('*', &view.name))
     }
 
-    pub fn has_files_of(&self, view: &ViewReport) -> bool {
+    fn kinds_of(&self, view: &ViewReport) -> impl Iterator<Item = FileKind> {
         let has_map = view.scores.is_some_and(|scores| scores.ssim.is_some());
-        let mut kinds = self.kinds().into_iter().filter(|kind| kind.output != Output::SsimMap || has_map);
-        kinds.all(|kind| self.path(&kind.pattern, view).is_file())
+        self.kinds().into_iter().filter(move |kind| kind.output != Output::SsimMap || has_map)
+    }
+
+    /// The first of a view's files that is not there.
+    pub fn missing_file_of(&self, view: &ViewReport) -> Option<PathBuf> {
+        self.kinds_of(view).map(|kind| self.path(&kind.pattern, view)).find(|path| !path.is_file())
+    }
+
+    /// Takes a view's files from a destination that differs only in its folder.
+    pub fn copy(&self, view: &ViewReport, from: &Self) -> Result<()> {
+        self.kinds_of(view).try_for_each(|FileKind { output, pattern, .. }| {
+            self.remove_stale_values(view, output);
+            let path = from.path(&pattern, view);
+            let mut source = File::open(&path).map_err(|error| Error::read(&path, &error))?;
+            atomic_file::write(&self.path(&pattern, view), |file| io::copy(&mut source, file).map(drop))
+        })
+    }
+
+    /// An earlier run's values must not stay beside this one's picture: `compare` would prefer them.
+    fn remove_stale_values(&self, view: &ViewReport, output: Output) {
+        let is_stale = |format: &&RawFormat| self.outputs.contains(&output) && !self.raw.contains(format);
+        for format in RawFormat::value_variants().iter().filter(is_stale) {
+            _ = fs::remove_file(self.path(&format!("{}/*.{}", output.name(), format.extension()), view));
+        }
     }
 
     /// Removes what a killed run was in the middle of writing.
@@ -216,13 +204,7 @@ impl Destination {
 
     pub fn write(&self, view: &ViewReport, Artefact { output, values, picture }: &Artefact) -> Result<()> {
         let picture = picture.as_ref().unwrap_or(values);
-        // An earlier run's values must not stay beside this one's picture: `compare` would prefer them.
-        for format in RawFormat::value_variants()
-            .iter()
-            .filter(|format| self.outputs.contains(output) && !self.raw.contains(format))
-        {
-            _ = fs::remove_file(self.path(&format!("{}/*.{}", output.name(), format.extension()), view));
-        }
+        self.remove_stale_values(view, *output);
         self.kinds().iter().filter(|kind| kind.output == *output).try_for_each(|kind| {
             let path = self.path(&kind.pattern, view);
             match (kind.form, output) {

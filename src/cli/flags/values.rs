@@ -9,18 +9,18 @@ fn numbers<T: std::str::FromStr, const N: usize>(text: &str, separators: &[char]
     text.split(separators).map(|part| part.trim().parse().ok()).collect::<Option<Vec<T>>>()?.try_into().ok()
 }
 
-pub(super) fn crop(text: &str) -> Result<Window, &'static str> {
+pub(in crate::cli) fn crop(text: &str) -> Result<Window, &'static str> {
     match numbers(text, &[',']) {
         Some([x, y, width, height]) if width > 0 && height > 0 => Ok(Window { x, y, width, height }),
         _ => Err("write it as X,Y,W,H, such as 224,77,16,13, with W and H above 0"),
     }
 }
 
-pub(super) fn size(text: &str) -> Result<[u32; 2], &'static str> {
+pub(in crate::cli) fn size(text: &str) -> Result<[u32; 2], &'static str> {
     numbers(text, &['x', 'X', ',']).filter(|size| !size.contains(&0)).ok_or("write it as WxH, such as 800x600")
 }
 
-pub(super) fn background(text: &str) -> Result<[f32; 3], &'static str> {
+pub(in crate::cli) fn background(text: &str) -> Result<[f32; 3], &'static str> {
     match text {
         "white" => Some([1.0; 3]),
         "black" => Some([0.0; 3]),
@@ -29,22 +29,22 @@ pub(super) fn background(text: &str) -> Result<[f32; 3], &'static str> {
     .ok_or("write white, black, or R,G,B with each from 0 to 1")
 }
 
-pub(super) fn finite(text: &str) -> Result<f64, &'static str> {
+pub(in crate::cli) fn finite(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|value: &f64| value.is_finite()).ok_or("write a finite number")
 }
 
-pub(super) fn positive(text: &str) -> Result<f64, &'static str> {
+pub(in crate::cli) fn positive(text: &str) -> Result<f64, &'static str> {
     finite(text).ok().filter(|value| (1e-30..=1e30).contains(value)).ok_or("write a number above 0")
 }
 
 /// Outputs by name, and whether all that the command can make are wanted too.
 #[derive(Clone, Debug)]
-pub(super) struct Outputs {
+pub(in crate::cli) struct Outputs {
     pub all: bool,
     pub listed: Vec<Output>,
 }
 
-pub(super) fn outputs(text: &str) -> Result<Outputs, String> {
+pub(in crate::cli) fn outputs(text: &str) -> Result<Outputs, String> {
     let output = |name: &str| {
         Output::from_str(&name.trim().replace('-', "_"), true).map_err(|_| {
             let known: Vec<String> = Output::value_variants().iter().map(|output| output.name()).collect();

@@ -1,0 +1,85 @@
+//! A camera that the caller can place.
+
+use std::fmt;
+use std::sync::Arc;
+
+use glam::DVec2;
+
+use crate::camera::{self, Lens};
+use crate::dataset::{self, Dataset, Shot};
+use crate::error::{Error, Result};
+use crate::job::{Trained, target_of};
+use crate::raster;
+use crate::render::Target;
+
+/// A camera in NeRF's convention: x right, y up, looking along -z.
+///
+/// One from [`Dataset::cameras`](crate::Dataset::cameras) keeps that dataset's lens, bounds and forward-facing space,
+/// however its fields are changed.
+#[derive(Clone, Debug)]
+pub struct Camera {
+    /// The view's, for messages.
+    pub name: String,
+    /// Width and height, in pixels.
+    pub size: [u32; 2],
+    /// `fx` and `fy`, in pixels.
+    pub focal: [f64; 2],
+    /// `cx` and `cy`, in pixels from the top left corner.
+    pub centre: [f64; 2],
+    /// Row-major.
+    pub world_from_camera: [[f64; 4]; 4],
+    origin: Option<Origin>,
+}
+
+#[derive(Clone)]
+struct Origin {
+    shot: Shot,
+    dataset: Arc<Dataset>,
+}
+
+impl Camera {
+    /// With its centre in the middle.
+    pub fn pinhole(size: [u32; 2], focal: f64, world_from_camera: [[f64; 4]; 4]) -> Self {
+        let centre = size.map(|side| 0.5 * f64::from(side));
+        Self { name: "camera".into(), size, focal: [focal; 2], centre, world_from_camera, origin: None }
+    }
+
+    pub(super) fn of(shot: Shot, dataset: Arc<Dataset>) -> Self {
+        let camera::Camera { width, height, focal, centre, world_from_camera, .. } = shot.camera;
+        Self {
+            name: shot.name.clone(),
+            size: [width, height],
+            focal: focal.into(),
+            centre: centre.into(),
+            world_from_camera: world_from_camera.transpose().to_cols_array_2d(),
+            origin: Some(Origin { shot, dataset }),
+        }
+    }
+
+    pub(super) fn dataset(&self) -> Option<&Dataset> {
+        self.origin.as_ref().map(|origin| &*origin.dataset)
+    }
+
+    pub(super) fn target(&self, Trained { field, flags, .. }: &Trained) -> Result<Target> {
+        let ([width, height], focal, centre) = (self.size, DVec2::from(self.focal), DVec2::from(self.centre));
+        raster::check_size(width.into(), height.into())?;
+        if !(focal.as_vec2().is_finite() && centre.as_vec2().is_finite() && focal.as_vec2().min_element() > 0.0) {
+            let cause = format!("its focal lengths are {focal} and its centre is {centre}");
+            return Err(Error::usage(cause, "give finite numbers of pixels, and focal lengths above 0"));
+        }
+        let world_from_camera = dataset::pose_from_rows(self.world_from_camera.as_flattened())?;
+        let lens = self.origin.as_ref().map_or(Lens::Pinhole, |origin| origin.shot.camera.lens);
+        let camera = camera::Camera { width, height, focal, centre, lens, world_from_camera };
+        dataset::check_corners(&camera)?;
+        match &self.origin {
+            Some(Origin { shot, dataset }) => Ok(target_of(shot, dataset, &field.recipe, flags)?.through(camera)),
+            None => Ok(Target::new(camera, &field.recipe, None)),
+        }
+    }
+}
+
+impl fmt::Debug for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.dataset.path.fmt(f)
+    }
+}

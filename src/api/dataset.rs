@@ -1,0 +1,65 @@
+//! A dataset, and a choice of its views.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Camera;
+use crate::dataset::{self, Split};
+use crate::error::{Error, Result};
+use crate::job::{Selection, ViewList};
+
+/// Cameras and photographs. It stands for the whole test split at full size, until it is narrowed.
+///
+/// ```
+/// let dataset = raybatch::Dataset::open("assets/demo")?.split("test")?.downscale(4).views([3, 0]);
+/// let cameras = dataset.cameras()?;
+/// assert_eq!((cameras[0].name.as_str(), cameras[0].size), ("r_3", [100, 100]));
+/// # Ok::<(), raybatch::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Dataset {
+    pub(super) files: Arc<dataset::Dataset>,
+    pub(super) selection: Selection,
+}
+
+impl Dataset {
+    /// Reads a dataset's folder or its camera file. Photographs are decoded only when they are scored.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let files = dataset::Dataset::open(path.as_ref())?;
+        files.warn_of_notes();
+        Ok(Self { files: files.into(), selection: Selection::whole(Split::Test, 1) })
+    }
+
+    /// `train`, `val` or `test`.
+    pub fn split(mut self, name: &str) -> Result<Self> {
+        self.selection.split = super::word("split", name)?;
+        Ok(self)
+    }
+
+    /// Divides width, height and intrinsics.
+    pub fn downscale(mut self, factor: u32) -> Self {
+        self.selection.downscale = factor;
+        self
+    }
+
+    /// Only the views at these indices within the split.
+    pub fn views(mut self, indices: impl IntoIterator<Item = u32>) -> Self {
+        self.selection.views = Some(ViewList(indices.into_iter().map(|it| it as usize..it as usize + 1).collect()));
+        self
+    }
+
+    /// Of the chosen views, with or without photographs.
+    pub fn cameras(&self) -> Result<Vec<Camera>> {
+        let camera = |view: &dataset::View| Ok(Camera::of(view.shot(self.selection.downscale)?, self.files.clone()));
+        let cameras = self.selection.views(&self.files)?.into_iter().map(camera).collect::<Result<_>>();
+        cameras.map_err(|error: Error| error.in_file(&self.files.path))
+    }
+}
+
+impl fmt::Debug for Dataset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dataset").field("path", &self.files.path).field("selection", &self.selection).finish()
+    }
+}

@@ -1,0 +1,173 @@
+//! Scores and pictures of images that the caller has.
+
+use std::fmt;
+
+use super::{Image, Options};
+use crate::error::{Error, Result};
+use crate::job::Tiles;
+use crate::metrics::{self, Decibels, ExactSum, Rows, Scoring};
+use crate::plan::DEFAULT_MAX_TILE;
+use crate::raster::Raster;
+
+/// The PSNR of two images of range 1, in dB; infinite if they are equal. It needs no device.
+///
+/// ```
+/// use raybatch::{Image, psnr};
+/// let [a, b] = [0.5, 0.6].map(|value| Image::new([4, 4], 3, vec![value; 48]));
+/// assert!((psnr(&a?, &b?)? - 20.0).abs() < 1e-4);
+/// # Ok::<(), raybatch::Error>(())
+/// ```
+pub fn psnr(a: &Image<'_>, b: &Image<'_>) -> Result<f64> {
+    check_alike(a, b)?;
+    let sum = ExactSum::of(a.values().iter().zip(b.values()).map(|(a, b)| (a - b) * (a - b)));
+    let total = sum.total().map_err(|error| blame(a, b, error))?;
+    Ok(Decibels::of_error(total / a.values().len() as f64).0)
+}
+
+/// mip-NeRF's whole-frame convolutions, a tile at a time. It takes its device memory once, for images of any size.
+///
+/// ```
+/// use raybatch::{Image, Metrics, Options};
+/// let mut metrics = Metrics::new(&Options::default().memory("1MiB"))?;
+/// let ramp = |top: f32| Image::new([640, 480], 1, Vec::from_iter((0..640 * 480).map(|i| top * (i % 64) as f32 / 64.0)));
+/// let (bright, dim) = (ramp(1.0)?, ramp(0.5)?);
+/// assert!(metrics.ssim(&bright, &dim)? < 0.8);
+/// assert_eq!(metrics.ssim_map(&bright, &dim)?.size(), [630, 470]);
+/// # Ok::<(), raybatch::Error>(())
+/// ```
+pub struct Metrics(Tiles);
+
+/// mip-NeRF's three pictures of depth: RGB, and white where there is no opacity.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DepthPictures {
+    /// The turbo map of log depth. Near is red.
+    pub depth: Image<'static>,
+    /// Bands of log depth.
+    pub depth_mod: Image<'static>,
+    /// The normals of depth as a height field.
+    pub depth_normals: Image<'static>,
+}
+
+impl Metrics {
+    /// Opens one device: the first, if `options` name several.
+    pub fn new(options: &Options) -> Result<Self> {
+        let (device, options) = (options.devices()?.open_first()?, options.for_rendering()?);
+        Tiles::new(&device, options.sizing, [DEFAULT_MAX_TILE; 2], &options.interrupt).map(Self)
+    }
+
+    /// The mean SSIM of two images of range 1, under an 11 x 11 Gaussian window of sigma 1.5, where that fits.
+    pub fn ssim(&mut self, a: &Image<'_>, b: &Image<'_>) -> Result<f64> {
+        self.similarity(a, b, false).map(|(mean, _)| mean)
+    }
+
+    /// What [`ssim`](Self::ssim) is the mean of. It is 10 pixels narrower and lower than the images.
+    pub fn ssim_map(&mut self, a: &Image<'_>, b: &Image<'_>) -> Result<Image<'static>> {
+        let (channels, (_, mut maps)) = (a.channels(), self.similarity(a, b, true)?);
+        if channels == 3 {
+            return Ok(Image::of(maps.remove(0)));
+        }
+        let values = (0..maps[0].values.len()).step_by(3).flat_map(|at| maps.iter().map(move |map| map.values[at]));
+        Ok(Image::of(Raster { channels, values: values.collect(), ..maps[0] }))
+    }
+
+    /// Unit normals of depth as a height field over the pixels, as mip-NeRF's `depth_to_normals` gives them.
+    pub fn depth_to_normals(&mut self, depth: &Image<'_>) -> Result<Image<'static>> {
+        let depth = plane(depth, "the depth")?;
+        let normals = Image::of(self.0.run(|tiler| metrics::height_normals(tiler, &depth))?);
+        normals.check_finite("the normals").map(|()| normals)
+    }
+
+    /// As mip-NeRF's `visualize_suite`. Where opacity is 0, depth may be anything, NaN included.
+    pub fn visualize_suite(&mut self, depth: &Image<'_>, opacity: &Image<'_>) -> Result<DepthPictures> {
+        check_alike(depth, opacity)?;
+        let (opacity, mut depth) = (plane(opacity, "the opacity")?, depth.to_raster());
+        for (z, &opacity) in depth.values.iter_mut().zip(&opacity.values) {
+            if opacity <= 0.0 && !(0.0..f32::INFINITY).contains(z) {
+                *z = 0.0;
+            }
+        }
+        let depth = plane(&Image::of(depth), "the depth")?;
+        if let Some(z) = depth.values.iter().find(|&&z| z < 0.0) {
+            return Err(Error::input(format!("a depth is {z}"), "give depths of 0 or more"));
+        }
+        self.0.run(|tiler| {
+            let [colours, depth_mod] = metrics::depth_colours(tiler, &depth, &opacity, None)?.map(Image::of);
+            let depth_normals = Image::of(metrics::depth_normals(tiler, &depth, &opacity)?);
+            Ok(DepthPictures { depth: colours, depth_mod, depth_normals })
+        })
+    }
+
+    /// The filter takes RGB, so any other image goes through it a channel at a time, with a map for each.
+    fn similarity(&mut self, a: &Image<'_>, b: &Image<'_>, with_maps: bool) -> Result<(f64, Vec<Raster>)> {
+        check_alike(a, b)?;
+        let passes = if a.channels() == 3 { vec![None] } else { (0..a.channels()).map(Some).collect() };
+        let (mut sum, mut maps, [width, height]) = (0.0, Vec::new(), a.size());
+        for &channel in &passes {
+            let [first, second] = [AsRgb { image: a, channel }, AsRgb { image: b, channel }];
+            let scored =
+                self.0.run(|tiler| metrics::score(tiler, [&first, &second], Scoring::Mipnerf, with_maps, &|_| ()));
+            let (scores, map) = scored.map_err(|error| blame(a, b, error))?;
+            sum += scores.ssim.ok_or_else(|| {
+                let cause = format!("the images are {width} wide and {height} high, and SSIM's window is 11 x 11");
+                Error::usage(cause, "give larger images, with their channels last")
+            })?;
+            maps.extend(map);
+        }
+        Ok((sum / passes.len() as f64, maps))
+    }
+}
+
+impl fmt::Debug for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Metrics").finish_non_exhaustive()
+    }
+}
+
+/// An RGB image as it is, or one channel of another as grey.
+struct AsRgb<'a> {
+    image: &'a Image<'a>,
+    channel: Option<usize>,
+}
+
+impl Rows for AsRgb<'_> {
+    fn size(&self) -> [u32; 2] {
+        self.image.size()
+    }
+
+    fn channels(&self) -> usize {
+        3
+    }
+
+    fn read(&self, x: u32, y: u32, out: &mut [f32]) {
+        let stride = self.image.channels();
+        let values = &self.image.values()[(y as usize * self.size()[0] as usize + x as usize) * stride..];
+        match self.channel {
+            None => out.copy_from_slice(&values[..out.len()]),
+            Some(channel) => out.chunks_mut(3).zip(values.chunks(stride)).for_each(|(rgb, it)| rgb.fill(it[channel])),
+        }
+    }
+}
+
+fn check_alike(a: &Image<'_>, b: &Image<'_>) -> Result<()> {
+    let [ours, theirs] = [(a.size(), a.channels()), (b.size(), b.channels())].map(|([w, h], c)| (h, w, c));
+    if ours != theirs {
+        return Err(Error::usage(
+            format!("the images' shapes are {ours:?} and {theirs:?}"),
+            "give images of one shape",
+        ));
+    }
+    Ok(())
+}
+
+/// A score that is not finite is put down to the first pixel that is not, if there is one.
+fn blame(a: &Image<'_>, b: &Image<'_>, error: Error) -> Error {
+    a.check_finite("the first image").and_then(|()| b.check_finite("the second image")).err().unwrap_or(error)
+}
+
+fn plane(image: &Image<'_>, name: &str) -> Result<Raster> {
+    if image.channels() != 1 {
+        return Err(Error::usage(format!("{name} has {} channels", image.channels()), "give one value a pixel"));
+    }
+    image.check_finite(name).map(|()| image.to_raster())
+}

@@ -1,0 +1,29 @@
+//! The result of an evaluation.
+
+use crate::report;
+
+/// The scores of a dataset's views.
+#[derive(Debug)]
+pub struct Report(pub(super) report::Report);
+
+impl Report {
+    /// The mean of the views' PSNR, in dB.
+    pub fn psnr(&self) -> f64 {
+        self.0.mean.map_or(f64::NAN, |mean| mean.psnr.0)
+    }
+
+    /// The mean of the views' SSIM. `None` if they are too small for it, or the protocol has none.
+    pub fn ssim(&self) -> Option<f64> {
+        self.0.mean?.ssim
+    }
+
+    /// Each view's name, PSNR and SSIM.
+    pub fn views(&self) -> impl Iterator<Item = (&str, f64, Option<f64>)> {
+        self.0.views.iter().filter_map(|view| view.scores.map(|it| (view.name.as_str(), it.psnr.0, it.ssim)))
+    }
+
+    /// Everything, as `report.json` has it: protocol, devices, memory and times too.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(&self.0).unwrap_or_default()
+    }
+}

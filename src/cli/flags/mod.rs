@@ -1,0 +1,20 @@
+//! Groups of flags, each turned into what a job takes. A scene file's keys are these same flags.
+
+mod device;
+mod gates;
+mod output;
+mod path;
+mod scene;
+mod settings;
+mod shard;
+mod train;
+pub(super) mod values;
+
+pub(super) use device::DeviceArgs;
+pub(super) use gates::{GateArgs, Gates};
+pub(super) use output::{OutputArgs, TensorboardArg};
+pub(super) use path::{PathArgs, VideoArg};
+pub(super) use scene::{SceneArgs, SizeArg, required};
+pub(super) use settings::SettingsArgs;
+pub(super) use shard::PartArgs;
+pub(super) use train::TrainArgs;

@@ -1,0 +1,81 @@
+//! What is written, and where.
+
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args};
+
+use super::values::{self, Outputs};
+use crate::error::{Error, Result};
+use crate::raster::RawFormat;
+use crate::report::{Destination, Layout, Output};
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(in crate::cli) struct OutputArgs {
+    /// Where results go [default: out; compare writes nothing unless asked]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Of rgb, depth, distance, opacity, normals, depth_mod, depth_normals, ssim_map, or all of those; and
+    /// rgba, depth16, points, truth [default: rgb; train adds depth and normals; demo makes all]
+    #[arg(long, value_name = "LIST", value_parser = values::outputs)]
+    pub outputs: Option<Outputs>,
+    /// Also write each output's float32 values
+    #[arg(long, value_name = "FORMAT", value_delimiter = ',', action = ArgAction::Set)]
+    raw: Vec<RawFormat>,
+    /// Counts of depth16 in one unit of the dataset
+    #[arg(long, value_name = "X", default_value_t = 1000.0, value_parser = values::positive)]
+    depth_scale: f64,
+    /// Leave out report.html and the pictures that only it needs
+    #[arg(long)]
+    no_html: bool,
+}
+
+impl OutputArgs {
+    /// A command that cannot make the photograph's picture has no page.
+    pub fn destination(
+        &self,
+        command: &str,
+        default: &[Output],
+        can_make: impl Fn(Output) -> bool,
+    ) -> Result<Destination> {
+        let mut outputs = default.to_vec();
+        if let Some(Outputs { all, listed }) = &self.outputs {
+            if let Some(output) = listed.iter().find(|&&output| !can_make(output)) {
+                let cause = format!("`{command}` cannot make {}", output.name());
+                return Err(Error::usage(cause, "use `eval`, or leave it out of --outputs"));
+            }
+            outputs = Output::ALL
+                .into_iter()
+                .filter(|&output| *all && can_make(output))
+                .chain(listed.iter().copied())
+                .collect();
+            outputs.sort();
+            outputs.dedup();
+        }
+        let has_page = !self.no_html && can_make(Output::Truth);
+        Ok(Destination {
+            folder: self.out.clone().unwrap_or("out".into()),
+            outputs,
+            raw: self.raw.clone(),
+            layout: Layout::Raybatch,
+            shown: Output::SHOWN.into_iter().filter(|&output| has_page && can_make(output)).collect(),
+            depth_scale: self.depth_scale as f32,
+        })
+    }
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct TensorboardArg {
+    /// Write scores and pictures as TensorBoard events, in DIR/tensorboard
+    #[arg(long, help_heading = "Output")]
+    tensorboard: bool,
+    /// The same, in this folder
+    #[arg(long, value_name = "FOLDER", help_heading = "Output")]
+    tensorboard_dir: Option<PathBuf>,
+}
+
+impl TensorboardArg {
+    pub fn folder(&self, destination: &Destination) -> Option<PathBuf> {
+        self.tensorboard_dir.clone().or(self.tensorboard.then(|| destination.folder.join("tensorboard")))
+    }
+}

@@ -1,0 +1,116 @@
+//! The model, the dataset, the views and how they are sampled.
+
+use std::path::{Path, PathBuf};
+
+use clap::{ArgAction, Args, value_parser};
+
+use super::{DeviceArgs, SettingsArgs, values};
+use crate::backend::Kernel;
+use crate::camera::Window;
+use crate::cli::signals;
+use crate::dataset::Split;
+use crate::device::Sizing;
+use crate::error::{Error, Result};
+use crate::job::{Selection, ViewList};
+use crate::render::{Precision, RenderOptions, Sampling};
+
+#[derive(Args)]
+pub(in crate::cli) struct SizeArg {
+    /// Another size, with the same horizontal field of view
+    #[arg(long, value_name = "WxH", value_parser = values::size, help_heading = "Views")]
+    pub size: Option<[u32; 2]>,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct SceneArgs {
+    /// Holds flags as `key = value`; its paths are relative to it, and flags win
+    #[arg(value_name = "SCENE.toml")]
+    pub file: Option<PathBuf>,
+    /// A checkpoint, or the folder that holds it (the latest step is taken)
+    #[arg(long, value_name = "PATH")]
+    pub model: Option<PathBuf>,
+    /// A dataset's folder or its camera file
+    #[arg(long, value_name = "PATH")]
+    pub data: Option<PathBuf>,
+    #[command(flatten)]
+    views: ViewArgs,
+    #[command(flatten)]
+    speed: SpeedArgs,
+    #[command(flatten)]
+    pub device: DeviceArgs,
+    /// Upper bound on n_rays_per_batch
+    #[arg(long, value_name = "N", visible_aliases = ["n_rays_per_batch", "chunk"], help_heading = "Device")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    rays_per_batch: Option<u32>,
+    #[command(flatten)]
+    pub settings: SettingsArgs,
+}
+
+impl SceneArgs {
+    pub fn selection(&self, size: Option<[u32; 2]>) -> Selection {
+        let ViewArgs { split, views, every, downscale, crop } = self.views.clone();
+        Selection { split, views, every, downscale, size, crop }
+    }
+
+    pub fn options(&self) -> RenderOptions {
+        RenderOptions {
+            sampling: if self.speed.exact { Sampling::Exact } else { Sampling::Fast },
+            precision: self.speed.precision,
+            kernel: self.speed.kernel,
+            disabled: self.speed.disable.clone(),
+            sizing: Sizing { max_rays: self.rays_per_batch, ..self.device.sizing() },
+            use_cache: !self.speed.no_cache,
+            training: None,
+            interrupt: signals::interrupt(signals::RESUME),
+        }
+    }
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Views")]
+struct ViewArgs {
+    /// The dataset's split
+    #[arg(long, default_value = "test")]
+    split: Split,
+    /// Indices within the split, such as 0,3,8..12; the end of a range is excluded
+    #[arg(long, value_name = "LIST", overrides_with = "every")]
+    views: Option<ViewList>,
+    /// Every N-th view of the split
+    #[arg(long, value_name = "N", overrides_with = "views", value_parser = value_parser!(u32).range(1..))]
+    every: Option<u32>,
+    /// Divide width, height and intrinsics by N
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    downscale: u32,
+    /// Only this window of the downscaled view
+    #[arg(long, value_name = "X,Y,W,H", value_parser = values::crop)]
+    crop: Option<Window>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Speed")]
+struct SpeedArgs {
+    /// Evaluate every sample that the model's own code would
+    #[arg(long, overrides_with = "fast")]
+    exact: bool,
+    /// Skip samples that add nothing: the default, unless a scene file sets `exact`
+    #[arg(long, overrides_with = "exact")]
+    fast: bool,
+    /// Of the network; auto is f32 with --exact, else the fastest that passes its check
+    #[arg(long, default_value = "auto")]
+    precision: Precision,
+    /// Use this MLP kernel; `raybatch devices` lists them
+    #[arg(long, value_name = "NAME", hide_possible_values = true)]
+    kernel: Option<Kernel>,
+    /// Never use these kernels
+    #[arg(long, value_name = "LIST", value_delimiter = ',', action = ArgAction::Set, hide_possible_values = true)]
+    disable: Vec<Kernel>,
+    /// Neither read nor write the cache of occupancy grids
+    #[arg(long)]
+    no_cache: bool,
+}
+
+pub(in crate::cli) fn required<'a>(path: &'a Option<PathBuf>, name: &str) -> Result<&'a Path> {
+    path.as_deref().ok_or_else(|| {
+        Error::usage(format!("no {name} is named"), format!("pass --{name} PATH, or set `{name}` in a scene file"))
+    })
+}

@@ -1,0 +1,74 @@
+//! Settings that a checkpoint does not hold.
+
+use clap::Args;
+
+use super::values;
+use crate::model::{Activation, RayShape, Settings};
+
+#[derive(Args)]
+#[command(next_help_heading = "Model settings (default: the checkpoint's, else the paper's)")]
+pub(in crate::cli) struct SettingsArgs {
+    /// Behind render and photograph alike: white, black or R,G,B from 0 to 1
+    #[arg(long, value_name = "COLOUR", value_parser = values::background)]
+    background: Option<[f32; 3]>,
+    /// NeRF's coarse points, or mip-NeRF's intervals at each level
+    #[arg(long, value_name = "N")]
+    samples: Option<u32>,
+    /// NeRF's importance samples
+    #[arg(long, value_name = "N")]
+    fine_samples: Option<u32>,
+    /// mip-NeRF's levels
+    #[arg(long, value_name = "N")]
+    levels: Option<u32>,
+    /// Where rays start
+    #[arg(long, value_name = "T")]
+    near: Option<f32>,
+    /// Where rays end
+    #[arg(long, value_name = "T")]
+    far: Option<f32>,
+    /// Whether the field is in normalised device coordinates
+    #[arg(long, value_name = "BOOL")]
+    ndc: Option<bool>,
+    /// Whether the first samples are evenly spaced in disparity
+    #[arg(long, value_name = "BOOL")]
+    lindisp: Option<bool>,
+    /// Of mip-NeRF's rays
+    #[arg(long, value_name = "SHAPE")]
+    ray_shape: Option<RayShape>,
+    /// Whether mip-NeRF integrates its encoding
+    #[arg(long, value_name = "BOOL")]
+    integrate: Option<bool>,
+    /// Added to mip-NeRF's weights before resampling
+    #[arg(long, value_name = "X")]
+    resample_padding: Option<f32>,
+    /// From raw output to density
+    #[arg(long, value_name = "NAME", alias = "activation")]
+    density_activation: Option<Activation>,
+    /// Added to raw density
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    density_bias: Option<f32>,
+    /// Widens the colour's sigmoid at both ends
+    #[arg(long, value_name = "X")]
+    rgb_padding: Option<f32>,
+}
+
+impl SettingsArgs {
+    pub fn settings(&self) -> Settings {
+        Settings {
+            samples: self.samples,
+            fine_samples: self.fine_samples,
+            levels: self.levels,
+            near: self.near,
+            far: self.far,
+            ndc: self.ndc,
+            lindisp: self.lindisp,
+            ray_shape: self.ray_shape,
+            integrate: self.integrate,
+            resample_padding: self.resample_padding,
+            density_activation: self.density_activation,
+            density_bias: self.density_bias,
+            rgb_padding: self.rgb_padding,
+            background: self.background,
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! `--shard`, and the variables by which a scheduler tells a process which one it is.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use crate::error::{Error, Result};
+use crate::report::Shard;
+
+const PLACEHOLDER: &str = "{shard}";
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(in crate::cli) struct PartArgs {
+    /// Keep the views that an earlier run in --out finished
+    #[arg(long)]
+    pub resume: bool,
+    /// Every N-th view from I, for `merge`. `auto` asks Slurm, and `auto/N` asks Slurm or Kubernetes for I.
+    /// {shard} in --out becomes I
+    #[arg(long, value_name = "I/N", value_parser = parse)]
+    shard: Option<Wanted>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Wanted {
+    Given(Shard),
+    Auto { count: Option<usize> },
+}
+
+impl PartArgs {
+    /// The shard, and its folder.
+    pub fn shard(&self, out: &Path) -> Result<(Option<Shard>, PathBuf)> {
+        let shard = match self.shard {
+            None => return Ok((None, out.to_owned())),
+            Some(Wanted::Given(shard)) => shard,
+            Some(Wanted::Auto { count }) => from_scheduler(count, |name| std::env::var(name).ok())?,
+        };
+        log::info!("this is shard {shard}");
+        let folder = out.to_str().map(|out| out.replace(PLACEHOLDER, &shard.index.to_string()));
+        Ok((Some(shard), folder.map_or(out.to_owned(), PathBuf::from)))
+    }
+}
+
+fn parse(text: &str) -> Result<Wanted, &'static str> {
+    let number = |text: &str| text.trim().parse::<u32>().ok().map(|number| number as usize);
+    let wanted = match text.split_once('/') {
+        None => (text == "auto").then_some(Wanted::Auto { count: None }),
+        Some(("auto", count)) => number(count).filter(|&count| count > 0).map(|n| Wanted::Auto { count: Some(n) }),
+        Some((index, count)) => (number(index).zip(number(count)).filter(|(index, count)| index < count))
+            .map(|(index, count)| Wanted::Given(Shard { index, count })),
+    };
+    wanted.ok_or("write I/N with I from 0 to N - 1, such as 0/4, or auto, or auto/N")
+}
+
+fn from_scheduler(stated_count: Option<usize>, variable: impl Fn(&str) -> Option<String>) -> Result<Shard> {
+    let refuse = |cause: String| Error::usage(cause, "pass --shard I/N, or auto/N where tasks count from 0");
+    let number = |name: &str| -> Result<Option<usize>> {
+        let parse = |text: String| text.trim().parse::<u32>().map_err(|_| refuse(format!("{name} is `{text}`")));
+        Ok(variable(name).filter(|text| !text.is_empty()).map(parse).transpose()?.map(|number| number as usize))
+    };
+    let rank = number("SLURM_PROCID")?;
+    // Only `srun` sets this. A batch script has SLURM_NTASKS too, and yet is one process.
+    let n_ranks = number("SLURM_STEP_NUM_TASKS")?;
+    let (index, count) = if let Some(id) = number("SLURM_ARRAY_TASK_ID")? {
+        let (index, count) = match stated_count {
+            Some(_) => (id, None),
+            None => {
+                let ends = [number("SLURM_ARRAY_TASK_MIN")?, number("SLURM_ARRAY_TASK_MAX")?];
+                place_in_array(id, ends, number("SLURM_ARRAY_TASK_STEP")?, number("SLURM_ARRAY_TASK_COUNT")?)
+                    .ok_or_else(|| refuse("the ids of Slurm's array are not evenly spaced".into()))?
+            }
+        };
+        let (rank, n_ranks) = rank.zip(n_ranks).unwrap_or((0, 1));
+        (index * n_ranks + rank, count.map(|count| count * n_ranks))
+    } else if let Some(rank) = rank {
+        (rank, n_ranks.or(number("SLURM_NTASKS")?))
+    } else if let Some(index) = number("JOB_COMPLETION_INDEX")? {
+        // Kubernetes does not tell a pod how many there are, so a manifest has to.
+        (index, number("JOB_COMPLETIONS")?)
+    } else {
+        return Err(Error::usage(
+            "--shard auto found none of SLURM_ARRAY_TASK_ID, SLURM_PROCID and JOB_COMPLETION_INDEX",
+            "run it under Slurm or in a Kubernetes indexed Job, or pass --shard I/N",
+        ));
+    };
+    match stated_count.or(count) {
+        Some(count) if index < count => Ok(Shard { index, count }),
+        Some(count) => Err(refuse(format!("the scheduler makes this shard {index} of {count}"))),
+        None => Err(refuse("the scheduler does not say how many shards there are".into())),
+    }
+}
+
+/// Index and count. `None` if the variables describe no evenly spaced array.
+fn place_in_array(
+    id: usize,
+    [first, last]: [Option<usize>; 2],
+    step: Option<usize>,
+    count: Option<usize>,
+) -> Option<(usize, Option<usize>)> {
+    let (first, step) = (first.unwrap_or(0), step.unwrap_or(1).max(1));
+    let place = |id: usize| id.checked_sub(first).filter(|offset| offset % step == 0).map(|offset| offset / step);
+    let spanned = last.and_then(place).map(|last| last + 1);
+    let is_even = count.zip(spanned).is_none_or(|(count, spanned)| count == spanned);
+    place(id).filter(|_| is_even).map(|index| (index, count.or(spanned)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shard(stated_count: Option<usize>, variables: &str) -> Option<String> {
+        let variables = variables.replace("A_", "SLURM_ARRAY_TASK_");
+        let find =
+            |name: &str| variables.split(' ').find_map(|it| it.strip_prefix(&format!("{name}=")).map(Into::into));
+        from_scheduler(stated_count, find).ok().map(|shard| shard.to_string())
+    }
+
+    #[test]
+    fn schedulers_give_the_shard() {
+        for (count, variables, want) in [
+            (None, "A_ID=2 A_COUNT=3", "2/3"),
+            (None, "A_ID=3 A_MIN=1 A_MAX=3 A_STEP=1 A_COUNT=3", "2/3"),
+            (None, "A_ID=14 A_MIN=10 A_MAX=16 A_STEP=2 A_COUNT=4", "2/4"),
+            (None, "A_ID=1 A_COUNT=3 SLURM_PROCID=0 SLURM_NTASKS=8", "1/3"),
+            (None, "A_ID=1 A_COUNT=3 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2", "3/6"),
+            (None, "SLURM_PROCID=1 SLURM_NTASKS=4", "1/4"),
+            (None, "SLURM_PROCID=1 SLURM_NTASKS=4 SLURM_STEP_NUM_TASKS=2", "1/2"),
+            (None, "JOB_COMPLETION_INDEX=1 JOB_COMPLETIONS=5", "1/5"),
+            (Some(5), "JOB_COMPLETION_INDEX=4", "4/5"),
+            (Some(8), "A_ID=5 A_MIN=5 A_MAX=5 A_COUNT=1", "5/8"),
+        ] {
+            assert_eq!(shard(count, variables).as_deref(), Some(want), "{variables}");
+        }
+        for variables in
+            ["", "JOB_COMPLETION_INDEX=1", "A_ID=x", "A_ID=3 A_COUNT=3", "A_ID=1 A_MIN=1 A_MAX=7 A_COUNT=3"]
+        {
+            assert_eq!(shard(None, variables), None, "{variables}");
+        }
+    }
+
+    #[test]
+    fn an_index_must_be_below_its_count() {
+        assert_eq!(parse("2/3"), Ok(Wanted::Given(Shard { index: 2, count: 3 })));
+        assert!(["3/3", "0/0", "-1/2", "1", "auto/0", "a/b"].iter().all(|text| parse(text).is_err()));
+    }
+}

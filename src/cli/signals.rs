@@ -1,0 +1,22 @@
+//! Ctrl-C and SIGTERM. Until they are caught there is nothing to save, and they end the program at once.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, LazyLock, Once};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::interrupt::Interrupt;
+
+pub(super) const RESUME: &str = "pass --resume to keep what it finished";
+
+static FLAG: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+pub(super) fn interrupt(remedy: &'static str) -> Interrupt {
+    Interrupt { flag: FLAG.clone(), remedy }
+}
+
+/// From now on a signal only raises the [`interrupt`].
+pub(super) fn catch() {
+    static CAUGHT: Once = Once::new();
+    CAUGHT.call_once(|| [SIGINT, SIGTERM].into_iter().for_each(|it| _ = signal_hook::flag::register(it, FLAG.clone())));
+}

@@ -1,0 +1,23 @@
+//! A request to stop, which long work looks at between batches, tiles and steps.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// The default is never raised.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Interrupt {
+    pub flag: Arc<AtomicBool>,
+    /// How the user goes on afterwards.
+    pub remedy: &'static str,
+}
+
+impl Interrupt {
+    pub fn check(&self) -> Result<()> {
+        if self.flag.load(Ordering::Relaxed) {
+            return Err(Error::new(ErrorKind::Interrupted, "the run was interrupted", self.remedy));
+        }
+        Ok(())
+    }
+}

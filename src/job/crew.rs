@@ -1,0 +1,259 @@
+//! The devices of a run, which take its views from one queue.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread;
+use std::time::Instant;
+
+use super::evaluator::{Blueprint, Evaluator, joined};
+use super::scene::SceneView;
+use super::{Observer, Selection, Task};
+use crate::device::{Device, DeviceInfo, survivors};
+use crate::error::{Error, Result};
+use crate::field::Field;
+use crate::render::{AUDIT_FLOOR_DB, Renderer, Sampling, Startup};
+use crate::report::{
+    Artefact, DeviceReport, Journal, MemoryReport, Output, Protocol, Rendering, Report, Run, ViewReport,
+};
+
+pub(crate) struct Crew {
+    /// At least one has not failed.
+    members: Vec<Member>,
+    /// The model's, for the report.
+    pub step: Option<u64>,
+    pub load_seconds: f64,
+    /// Of the depth pictures, in place of each view's own.
+    pub depth_range: Option<[f32; 2]>,
+}
+
+struct Member {
+    label: String,
+    info: DeviceInfo,
+    evaluator: Evaluator,
+    n_views: usize,
+    failure: Option<String>,
+}
+
+/// What the members share during a run.
+struct Shift<'a> {
+    waiting: Mutex<VecDeque<&'a SceneView>>,
+    done: Mutex<HashMap<String, ViewReport>>,
+    task: &'a Task<'a>,
+    depth_range: Option<[f32; 2]>,
+    journal: Option<&'a Journal>,
+    observer: &'a dyn Observer,
+}
+
+impl Crew {
+    /// A device that cannot start is left out, unless none can.
+    pub fn new(devices: &[Device], blueprint: &Blueprint) -> Result<Self> {
+        let infos: Vec<DeviceInfo> = devices.iter().map(Device::info).collect();
+        let start = |index: usize| {
+            let info = infos[index].clone();
+            let label = match infos[..index].iter().filter(|other| other.name == info.name).count() {
+                0 => info.name.clone(),
+                n_before => format!("{} #{}", info.name, n_before + 1),
+            };
+            let evaluator = Evaluator::new(&devices[index], blueprint.clone())
+                .map_err(|error| if devices.len() > 1 { error.at(&label) } else { error })?;
+            Ok(Member { label, info, evaluator, n_views: 0, failure: None })
+        };
+        // One goes ahead, so that those like it find its occupancy grid in the cache.
+        let mut members = vec![start(0)];
+        members.extend(in_parallel(1..devices.len(), start));
+        Ok(Self { members: survivors(members)?, step: None, load_seconds: 0.0, depth_range: None })
+    }
+
+    /// The first that has not failed.
+    pub fn lead(&self) -> &Evaluator {
+        &self.members[self.lead_index()].evaluator
+    }
+
+    fn lead_index(&self) -> usize {
+        self.members.iter().position(|member| member.failure.is_none()).unwrap_or(0)
+    }
+
+    /// Runs `work` on the first device that gets through it.
+    pub fn on_any<T>(&mut self, work: impl Fn(&mut Evaluator) -> Result<T>) -> Result<T> {
+        loop {
+            let index = self.lead_index();
+            match work(&mut self.members[index].evaluator) {
+                Err(error) => self.retire(index, error)?,
+                done => return done,
+            }
+        }
+    }
+
+    /// Gives `error` back unless the others can go on without this member.
+    fn retire(&mut self, index: usize, error: Error) -> Result<()> {
+        if !error.is_of_device() || self.members.iter().filter(|member| member.failure.is_none()).count() == 1 {
+            return Err(error);
+        }
+        log::warn!("{} hands its work to the other devices: {error}", self.members[index].label);
+        self.members[index].failure = Some(error.to_string());
+        Ok(())
+    }
+
+    /// Takes another hash grid of the same shape and recipe.
+    pub fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
+        self.members.iter_mut().try_for_each(|member| member.evaluator.reload(field))
+    }
+
+    pub fn describe(&self, views: &[SceneView], selection: &Selection, task: &Task<'_>) -> (Protocol, Run) {
+        let Renderer { kernel, sampling, ref field, .. } = *self.members[0].evaluator.renderer();
+        let is_mixed = self.members.iter().any(|other| other.evaluator.renderer().kernel.is_f16() != kernel.is_f16());
+        let (destination, own_precision) = (task.destination, if kernel.is_f16() { "f16" } else { "f32" });
+        let protocol = Protocol {
+            name: task.scoring,
+            depth_scale: destination.outputs.contains(&Output::Depth16).then_some(destination.depth_scale),
+            depth_range: self.depth_range,
+            sampling,
+            audit_floor_db: (sampling == Sampling::Fast).then_some(AUDIT_FLOOR_DB),
+            precision: if is_mixed { "mixed" } else { own_precision }.into(),
+            kernel,
+            split: selection.split,
+            downscale: selection.downscale,
+            crop: selection.crop,
+            recipe: field.recipe.clone(),
+        };
+        let fingerprint = fingerprint(field, views, &protocol);
+        (protocol, Run { fingerprint, files: destination.files(), n_views: views.len(), shard: task.shard })
+    }
+
+    /// Renders the task's share of `views`, but for those that `journal` has kept, and adds each to it.
+    pub fn run(
+        &mut self,
+        views: &[SceneView],
+        selection: &Selection,
+        task: &Task<'_>,
+        journal: Option<&Journal>,
+        observer: &dyn Observer,
+    ) -> Result<Report> {
+        let kept = journal.iter().flat_map(|journal| &journal.kept);
+        let done: HashMap<_, _> = kept.map(|view| (view.name.clone(), view.clone())).collect();
+        let waiting: VecDeque<_> = task.share(views).filter(|view| !done.contains_key(&view.name)).collect();
+        let n_pixels: usize = waiting.iter().map(|view| view.target.window.n_pixels()).sum();
+        observer.begin(waiting.len(), n_pixels as u64, "rays");
+        let (started, depth_range) = (Instant::now(), self.depth_range);
+        let shift = Shift { waiting: waiting.into(), done: done.into(), task, depth_range, journal, observer };
+        self.work(&shift)?;
+        let rays_per_second = n_pixels as f64 / started.elapsed().as_secs_f64().max(1e-9);
+
+        let (first, (protocol, run)) = (self.members[0].evaluator.renderer(), self.describe(views, selection, task));
+        let rendering = Some(Rendering {
+            devices: self.members.iter().map(Member::report).collect(),
+            rays_per_second,
+            startup: Startup { load_seconds: self.load_seconds, ..first.startup.clone() },
+            run,
+            protocol,
+            model_hash: first.field.digest.to_string(),
+            step: self.step,
+            fps: None,
+        });
+        let reports = views.iter().filter_map(|view| lock(&shift.done).remove(&view.name)).collect();
+        let report = Report::new(reports, MemoryReport::of(&first.workspace), self.members[0].info.clone());
+        Ok(Report { rendering, ..report })
+    }
+
+    fn work(&mut self, shift: &Shift<'_>) -> Result<()> {
+        self.members.iter_mut().for_each(|member| member.n_views = 0);
+        // A view may come back to the queue after the others have found it empty.
+        while !lock(&shift.waiting).is_empty() {
+            let members = self.members.iter_mut().enumerate().filter(|(_, member)| member.failure.is_none());
+            let dealt: Vec<_> = members.zip(std::iter::from_fn(|| shift.next())).collect();
+            for (index, result) in in_parallel(dealt, |((index, member), view)| (index, member.work(view, shift))) {
+                result.or_else(|error| self.retire(index, error))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Shift<'a> {
+    fn next(&self) -> Option<&'a SceneView> {
+        lock(&self.waiting).pop_front()
+    }
+
+    fn write(&self, (report, artefacts): (ViewReport, Vec<Artefact>)) -> Result<()> {
+        artefacts.iter().try_for_each(|artefact| self.task.destination.write(&report, artefact))?;
+        self.journal.map(|journal| journal.add(&report)).transpose()?;
+        self.observer.view_done(&report);
+        lock(&self.done).insert(report.name.clone(), report);
+        Ok(())
+    }
+}
+
+impl Member {
+    /// Renders `first`, and then views from the queue. The last view's files are written while the next renders.
+    fn work<'a>(&mut self, first: &'a SceneView, shift: &Shift<'a>) -> Result<()> {
+        // No queue, so that the host holds two views at most.
+        let (sender, finished) = mpsc::sync_channel(0);
+        let result = thread::scope(|scope| {
+            let writer = scope.spawn(|| finished.into_iter().try_for_each(|view| shift.write(view)));
+            let mut rendered = Ok(());
+            for view in [first].into_iter().chain(std::iter::from_fn(|| shift.next())) {
+                match self.evaluator.view(view, shift.task, shift.depth_range, shift.observer) {
+                    Ok((report, artefacts)) => {
+                        self.n_views += 1;
+                        if sender.send((ViewReport { device: Some(self.label.clone()), ..report }, artefacts)).is_err()
+                        {
+                            break;
+                        }
+                    }
+                    Err(error) => {
+                        lock(&shift.waiting).push_front(view);
+                        rendered = Err(error.at(format_args!("view {}", view.name)));
+                        break;
+                    }
+                }
+            }
+            drop(sender);
+            joined(writer).and(rendered)
+        });
+        if result.as_ref().is_err_and(|error| !error.is_of_device()) {
+            lock(&shift.waiting).clear();
+        }
+        result
+    }
+
+    fn report(&self) -> DeviceReport {
+        let Renderer { kernel, workspace, .. } = self.evaluator.renderer();
+        DeviceReport {
+            label: self.label.clone(),
+            info: self.info.clone(),
+            kernel: *kernel,
+            n_views: self.n_views,
+            memory: MemoryReport::of(workspace),
+            failure: self.failure.clone(),
+        }
+    }
+}
+
+/// A thread for each item but the first, which runs on this one.
+fn in_parallel<I: Send, O: Send>(items: impl IntoIterator<Item = I>, run: impl Fn(I) -> O + Sync) -> Vec<O> {
+    let mut items = items.into_iter();
+    let (first, run) = (items.next(), &run);
+    thread::scope(|scope| {
+        let others: Vec<_> = items.map(|item| scope.spawn(move || run(item))).collect();
+        first.map(run).into_iter().chain(others.into_iter().map(joined)).collect()
+    })
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Leaves out the device and its kernel, which move a result by rounding only.
+fn fingerprint(field: &Field, views: &[SceneView], protocol: &Protocol) -> String {
+    let Protocol { name, sampling, precision, split, downscale, depth_scale, recipe, .. } = protocol;
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(field.digest.as_bytes());
+    hasher.update(
+        serde_json::json!([name, sampling, precision, split, downscale, depth_scale, recipe]).to_string().as_bytes(),
+    );
+    for SceneView { name, target, .. } in views {
+        hasher.update(serde_json::json!([name, target.window, target.bounds]).to_string().as_bytes());
+        hasher.update(bytemuck::bytes_of(&target.world_camera()));
+    }
+    hasher.finalize().to_hex().to_string()
+}

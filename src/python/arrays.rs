@@ -1,0 +1,24 @@
+//! numpy arrays as images and back, without a copy either way.
+
+use numpy::{IntoPyArray, PyArray3, PyArrayMethods, PyReadonlyArray3, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::Image;
+
+/// Float32 in C order: `(height, width, channels)`.
+pub(super) type Input<'py> = PyReadonlyArray3<'py, f32>;
+pub(super) type Output<'py> = Bound<'py, PyArray3<f32>>;
+
+pub(super) fn image<'a>(array: &'a Input<'_>) -> PyResult<Image<'a>> {
+    if !array.is_c_contiguous() {
+        return Err(PyValueError::new_err("the array is not in C order"));
+    }
+    let (shape, side) = (array.shape(), |length: usize| u32::try_from(length).unwrap_or(u32::MAX));
+    Ok(Image::new([side(shape[1]), side(shape[0])], shape[2], array.as_slice()?)?)
+}
+
+pub(super) fn array<'py>(py: Python<'py>, image: Image<'_>) -> PyResult<Output<'py>> {
+    let ([width, height], channels) = (image.size(), image.channels());
+    image.into_values().into_pyarray(py).reshape([height as usize, width as usize, channels])
+}

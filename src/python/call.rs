@@ -1,0 +1,117 @@
+//! How a call behaves in Python: without the GIL, open to Ctrl-C, with its warnings logged and its errors raised.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+use std::{io, process, thread};
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::{Error, ErrorKind, Options, Result};
+
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        match error.kind() {
+            ErrorKind::Input | ErrorKind::Usage => PyValueError::new_err(error.to_string()),
+            ErrorKind::Io => io::Error::from(error).into(),
+            ErrorKind::Budget | ErrorKind::OutOfMemory => PyMemoryError::new_err(error.to_string()),
+            ErrorKind::Device => PyRuntimeError::new_err(error.to_string()),
+            ErrorKind::Interrupted => PyKeyboardInterrupt::new_err(()),
+        }
+    }
+}
+
+/// A renderer or its like, with the flag that interrupts it. The Python side lets one thread in at a time.
+pub(super) struct Interruptible<T> {
+    /// Only because a Python class must be `Sync`.
+    inner: Mutex<T>,
+    flag: Arc<AtomicBool>,
+}
+
+impl<T: Send> Interruptible<T> {
+    pub fn new(
+        py: Python<'_>,
+        device: String,
+        memory: Option<String>,
+        make: impl FnOnce(Options) -> Result<T> + Send,
+    ) -> PyResult<Self> {
+        let flag: Arc<AtomicBool> = Arc::default();
+        let options =
+            memory.into_iter().fold(Options::default().device(device), Options::memory).interrupt(flag.clone());
+        Ok(Self { inner: watched(py, &flag, || make(options))?.into(), flag })
+    }
+
+    pub fn call<R: Send>(&mut self, py: Python<'_>, work: impl FnOnce(&mut T) -> Result<R> + Send) -> PyResult<R> {
+        let inner = self.inner.get_mut().unwrap_or_else(PoisonError::into_inner);
+        watched(py, &self.flag, || work(inner))
+    }
+}
+
+/// For work that is too short to need interrupting.
+pub(super) fn brief<R: Send>(py: Python<'_>, work: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
+    forward_log();
+    Ok(py.detach(work)?)
+}
+
+/// Python runs signal handlers on its main thread only, so the work takes another while this one asks for them.
+fn watched<R: Send>(py: Python<'_>, flag: &AtomicBool, work: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
+    refuse_fork()?;
+    forward_log();
+    flag.store(false, Ordering::Relaxed);
+    py.detach(|| {
+        thread::scope(|scope| {
+            let (is_running, has_ended) = mpsc::channel::<()>();
+            let worker = scope.spawn(move || (work(), drop(is_running)).0);
+            let mut signal = Ok(());
+            while signal.is_ok() && has_ended.recv_timeout(SIGNAL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                signal = Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(()));
+            }
+            flag.store(signal.is_err(), Ordering::Relaxed);
+            let result = worker.join().map_err(|_| PyRuntimeError::new_err("raybatch panicked; please report this"));
+            signal.and(result)?.map_err(PyErr::from)
+        })
+    })
+}
+
+/// A forked child has none of its parent's worker threads, and would wait for them for ever.
+fn refuse_fork() -> PyResult<()> {
+    static FIRST_USER: OnceLock<u32> = OnceLock::new();
+    if *FIRST_USER.get_or_init(process::id) != process::id() {
+        return Err(PyRuntimeError::new_err(
+            "raybatch cannot run in a process that was forked after its first use; \
+             start workers with multiprocessing.get_context('spawn')",
+        ));
+    }
+    Ok(())
+}
+
+/// Not at import, because the command installs a logger of its own.
+fn forward_log() {
+    struct Logger;
+
+    impl log::Log for Logger {
+        fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
+            metadata.target().starts_with("raybatch")
+        }
+
+        fn log(&self, record: &log::Record<'_>) {
+            if self.enabled(record.metadata()) {
+                let method = if record.level() <= log::Level::Warn { "warning" } else { "info" };
+                Python::try_attach(|py| {
+                    let logger = py.import("logging").and_then(|it| it.call_method1("getLogger", ("raybatch",)));
+                    _ = logger.and_then(|logger| logger.call_method1(method, ("%s", record.args().to_string())));
+                });
+            }
+        }
+
+        fn flush(&self) {}
+    }
+
+    if log::set_logger(&Logger).is_ok() {
+        log::set_max_level(log::LevelFilter::Info);
+    }
+}

@@ -1,0 +1,26 @@
+//! `raybatch._native`: the public API for `python/raybatch`, which converts the arguments and is what users call.
+
+mod arrays;
+mod call;
+mod metrics;
+mod renderer;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+#[pymodule(name = "_native")]
+fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(metrics::psnr, module)?)?;
+    module.add_class::<metrics::Metrics>()?;
+    module.add_class::<renderer::Camera>()?;
+    module.add_class::<renderer::Dataset>()?;
+    module.add_class::<renderer::Renderer>()
+}
+
+#[pyfunction]
+fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| crate::cli::run(arguments))
+}

@@ -1,0 +1,114 @@
+//! Datasets, cameras and the renderer.
+
+use std::path::PathBuf;
+
+use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::arrays::{Output, array};
+use super::call::{Interruptible, brief};
+use crate::{Frame, Model, Settings};
+
+/// Size, focal lengths, centre and pose.
+type Placement = ([u32; 2], [f64; 2], [f64; 2], [[f64; 4]; 4]);
+
+#[pyclass(module = "raybatch._native", frozen)]
+pub(super) struct Camera(crate::Camera);
+
+#[pymethods]
+impl Camera {
+    fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    fn placement(&self) -> Placement {
+        (self.0.size, self.0.focal, self.0.centre, self.0.world_from_camera)
+    }
+}
+
+#[pyclass(module = "raybatch._native", frozen)]
+pub(super) struct Dataset(crate::Dataset);
+
+#[pymethods]
+impl Dataset {
+    #[new]
+    fn new(py: Python<'_>, path: PathBuf, split: &str, downscale: u32, views: Option<Vec<u32>>) -> PyResult<Self> {
+        let whole = brief(py, || crate::Dataset::open(path)?.split(split))?.downscale(downscale);
+        Ok(Self(views.into_iter().fold(whole, crate::Dataset::views)))
+    }
+
+    fn cameras(&self, py: Python<'_>) -> PyResult<Vec<Camera>> {
+        Ok(brief(py, || self.0.cameras())?.into_iter().map(Camera).collect())
+    }
+}
+
+#[derive(FromPyObject)]
+enum Source<'py> {
+    Path(PathBuf),
+    Tensors(Vec<(String, PyReadonlyArrayDyn<'py, f32>)>),
+}
+
+#[pyclass(module = "raybatch._native")]
+pub(super) struct Renderer(Interruptible<crate::Renderer>);
+
+#[pymethods]
+impl Renderer {
+    /// `settings` is JSON.
+    #[new]
+    fn new(
+        py: Python<'_>,
+        model: Source<'_>,
+        settings: &str,
+        device: String,
+        memory: Option<String>,
+        exact: bool,
+        protocol: String,
+    ) -> PyResult<Self> {
+        let settings: Settings = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(settings))
+            .map_err(|error| {
+                let message = error.inner().to_string();
+                let cause = message.split(" at line ").next().unwrap_or_default();
+                PyValueError::new_err(format!("setting `{}`: {cause}", error.path()))
+            })?;
+        let model = match model {
+            Source::Path(path) => brief(py, || Model::open(path))?,
+            Source::Tensors(arrays) => {
+                let copy = |(name, it): (String, PyReadonlyArrayDyn<'_, f32>)| {
+                    (name, it.shape().to_vec(), it.as_array().iter().copied().collect())
+                };
+                let tensors: Vec<_> = arrays.into_iter().map(copy).collect();
+                brief(py, || Model::from_tensors(tensors))?
+            }
+        };
+        let make = |options: crate::Options| {
+            crate::Renderer::new(model.with_settings(settings), &options.exact(exact).protocol(protocol))
+        };
+        Interruptible::new(py, device, memory, make).map(Self)
+    }
+
+    /// `origin` is the dataset's camera that this one was made from.
+    fn render<'py>(
+        &mut self,
+        py: Python<'py>,
+        name: String,
+        placement: Placement,
+        origin: Option<PyRef<'_, Camera>>,
+    ) -> PyResult<Vec<Output<'py>>> {
+        let mut camera =
+            origin.map_or_else(|| crate::Camera::pinhole(placement.0, 1.0, placement.3), |it| it.0.clone());
+        (camera.name, (camera.size, camera.focal, camera.centre, camera.world_from_camera)) = (name, placement);
+        let Frame { rgb, opacity, depth, distance, normals, .. } =
+            self.0.call(py, |renderer| renderer.render(&camera))?;
+        [rgb, opacity, depth, distance, normals].into_iter().map(|image| array(py, image)).collect()
+    }
+
+    /// Returns JSON.
+    fn evaluate(&mut self, py: Python<'_>, dataset: &Dataset, out: Option<PathBuf>) -> PyResult<String> {
+        let report = self.0.call(py, |renderer| match out {
+            Some(folder) => renderer.evaluate_into(&dataset.0, folder),
+            None => renderer.evaluate(&dataset.0),
+        });
+        Ok(report?.to_json())
+    }
+}

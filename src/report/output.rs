@@ -1,0 +1,60 @@
+//! What can be made of a view.
+
+use clap::ValueEnum;
+
+use crate::raster::Raster;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub(crate) enum Output {
+    Rgb,
+    Depth,
+    Distance,
+    Opacity,
+    Normals,
+    DepthMod,
+    DepthNormals,
+    SsimMap,
+    Rgba,
+    Depth16,
+    Points,
+    /// The photograph as it was scored.
+    Truth,
+}
+
+impl Output {
+    /// What `all` stands for.
+    pub const ALL: [Self; 8] = [
+        Self::Rgb,
+        Self::Depth,
+        Self::Distance,
+        Self::Opacity,
+        Self::Normals,
+        Self::DepthMod,
+        Self::DepthNormals,
+        Self::SsimMap,
+    ];
+    /// What the page shows.
+    pub const SHOWN: [Self; 6] = [Self::Rgb, Self::Truth, Self::SsimMap, Self::Depth, Self::Normals, Self::Opacity];
+
+    pub fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
+    pub fn needs_photo(self) -> bool {
+        matches!(self, Self::SsimMap | Self::Truth)
+    }
+
+    /// Whether it is for looking at, and not another encoding of one that is.
+    pub(super) fn is_picture(self) -> bool {
+        !matches!(self, Self::Rgba | Self::Depth16 | Self::Points)
+    }
+}
+
+/// One output of one view.
+pub(crate) struct Artefact {
+    pub output: Output,
+    pub values: Raster,
+    /// When the values are not their own picture.
+    pub picture: Option<Raster>,
+}
