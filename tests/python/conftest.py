@@ -1,9 +1,10 @@
-"""Runs the built program in a temporary folder."""
+"""Runs the installed package and its command in a temporary folder."""
 
 import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,21 +17,51 @@ DEMO = PROJECT / "assets/demo"
 def command(line):
     """In `line`, `@tiny` and `@demo` stand for those folders."""
     words = [word.replace("@tiny", str(TINY)).replace("@demo", str(DEMO)) for word in line.split()]
-    return [os.environ["RAYBATCH"], *words, "--device", "cpu"]
+    return [str(Path(sys.executable).with_name("raybatch")), *words, "--device", "cpu"]
+
+
+def lacks(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 def program(name):
-    path = shutil.which(name)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}")
-    return path
+    return shutil.which(name) or lacks(name)
+
+
+class Tensor:
+    """Like PyTorch's, it converts only once it is off its graph and off its GPU."""
+
+    def __init__(self, array, steps=()):
+        self.array, self.shape, self.steps = array, array.shape, steps
+
+    def detach(self):
+        return Tensor(self.array, (*self.steps, "detach"))
+
+    def cpu(self):
+        return Tensor(self.array, (*self.steps, "cpu"))
+
+    def __array__(self, dtype=None, copy=None):
+        assert set(self.steps) == {"detach", "cpu"}
+        return self.array
+
+
+@pytest.fixture(scope="session", params=["cpu", "adapter"])
+def device(request):
+    if request.param == "cpu":
+        return "cpu"
+    listing = subprocess.run([command("")[0], "devices", "--json"], capture_output=True, check=True)
+    return 0 if len(json.loads(listing.stdout)["devices"]) > 1 else lacks("a wgpu adapter")
+
+
+@pytest.fixture(autouse=True)
+def sandbox(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RAYBATCH_CACHE_DIR", str(tmp_path / "cache"))
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run():
     """Returns the report, or the messages if `code` is given."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("RAYBATCH_CACHE_DIR", str(tmp_path / "cache"))
 
     def run(line, code=None):
         done = subprocess.run([*command(line), "--json"], capture_output=True, text=True, check=False)

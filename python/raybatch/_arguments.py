@@ -1,0 +1,51 @@
+"""Callers' values, as the native module takes them."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterable
+from typing import Any, Union
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float32]
+Device = Union[str, int, Iterable[Union[str, int]]]
+Memory = Union[str, int, None]
+Path = Union[str, "os.PathLike[str]"]
+
+
+def to_numpy(value: Any, name: str) -> NDArray[Any]:
+    """Also takes tensors that are on a GPU, in bfloat16 or part of a graph."""
+    if hasattr(value, "detach") and hasattr(value, "cpu"):
+        value = value.detach().cpu()
+        if "bfloat16" in str(getattr(value, "dtype", "")):
+            value = value.float()
+    if hasattr(value, "numpy") and not hasattr(value, "__array__"):
+        value = value.numpy()
+    array = np.asarray(value)
+    if not np.can_cast(array.dtype, np.float64, "same_kind"):
+        raise TypeError(f"{name} is {type(value).__name__} of {array.dtype}; give an array of real numbers")
+    return array
+
+
+def to_float32(array: NDArray[Any]) -> Array:
+    # What overflows becomes infinite, and the native side then says where.
+    with np.errstate(over="ignore"):
+        return np.require(array, np.float32, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def count(value: int, name: str, least: int) -> int:
+    number = operator.index(value)
+    if not least <= number < 2**32:
+        raise ValueError(f"{name} is {number}; give a whole number from {least}")
+    return number
+
+
+def device_flag(device: Device) -> str:
+    return ",".join(map(str, device)) if isinstance(device, Iterable) and not isinstance(device, str) else str(device)
+
+
+def memory_flag(memory: Memory) -> str | None:
+    return None if memory is None else str(memory)

@@ -1,0 +1,134 @@
+"""Stand-ins for mip-NeRF's ``compute_ssim`` and ``visualize_suite``, whose convolutions take whole frames."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import threading
+from collections.abc import Iterator
+from typing import Any, Literal, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._arguments import Array, Device, Memory, device_flag, memory_flag, to_float32, to_numpy
+
+_lock = threading.Lock()
+# Opening an adapter and compiling its shaders takes longer than any call.
+_opened = functools.lru_cache(maxsize=2)(_native.Metrics)
+
+
+@contextlib.contextmanager
+def _metrics(device: Device, memory: Memory) -> Iterator[_native.Metrics]:
+    with _lock:
+        yield _opened(device_flag(device), memory_flag(memory))
+
+
+def _image(value: ArrayLike, name: str, max_val: float | None) -> Array:
+    array = to_numpy(value, name)
+    if array.ndim < 2 or array.size == 0:
+        raise ValueError(f"{name} has the shape {array.shape}; give (H, W), (H, W, C) or (..., H, W, C)")
+    if max_val is None:
+        max_val = np.iinfo(array.dtype).max if array.dtype.kind == "u" and array.dtype.itemsize <= 2 else 1
+    if not 0 < max_val < math.inf:
+        raise ValueError(f"max_val is {max_val}; give the value of white")
+    image = to_float32(array)
+    return image if max_val == 1 else image / np.float32(max_val)
+
+
+def _pairs(a: ArrayLike, b: ArrayLike, max_val: float | None) -> tuple[tuple[int, ...], list[tuple[Array, Array]]]:
+    """The common shape, and the batch's images as (H, W, C)."""
+    first, second = _image(a, "a", max_val), _image(b, "b", max_val)
+    if first.shape != second.shape:
+        raise ValueError(f"a has the shape {first.shape} and b {second.shape}; give images of one shape")
+    each = (*first.shape, 1) if first.ndim == 2 else first.shape[-3:]
+    return first.shape, list(zip(first.reshape(-1, *each), second.reshape(-1, *each)))
+
+
+def _per_image(scores: list[float], shape: tuple[int, ...]) -> Any:
+    return scores[0] if len(shape) <= 3 else np.reshape(scores, shape[:-3])
+
+
+def _plane(value: ArrayLike, name: str) -> Array:
+    array = to_numpy(value, name)
+    if array.shape[2:] not in ((), (1,)) or array.ndim < 2 or array.size == 0:
+        raise ValueError(f"{name} has the shape {array.shape}; give (H, W)")
+    return to_float32(array).reshape(*array.shape[:2], 1)
+
+
+def psnr(a: ArrayLike, b: ArrayLike, *, max_val: float | None = None) -> Any:
+    """The PSNR in dB: a float, or an array of them for a batch. Arguments are as for `ssim`."""
+    shape, pairs = _pairs(a, b, max_val)
+    return _per_image([_native.psnr(*pair) for pair in pairs], shape)
+
+
+@overload
+def ssim(
+    a: ArrayLike,
+    b: ArrayLike,
+    return_map: Literal[True],
+    *,
+    max_val: float | None = ...,
+    device: Device = ...,
+    memory: Memory = ...,
+) -> Array: ...
+@overload
+def ssim(
+    a: ArrayLike,
+    b: ArrayLike,
+    return_map: bool = ...,
+    *,
+    max_val: float | None = ...,
+    device: Device = ...,
+    memory: Memory = ...,
+) -> Any: ...
+def ssim(
+    a: ArrayLike,
+    b: ArrayLike,
+    return_map: bool = False,
+    *,
+    max_val: float | None = None,
+    device: Device = "auto",
+    memory: Memory = None,
+) -> Any:
+    """mip-NeRF's SSIM: per channel, under an 11 x 11 Gaussian window of sigma 1.5, where that fits.
+
+    Args:
+        a, b: images of one shape: (H, W), (H, W, C), or a batch (..., H, W, C).
+        return_map: whether to return the map, of H - 10 by W - 10 pixels, in place of its mean.
+        max_val: the value of white. By default 255 for uint8, 65535 for uint16, and else 1.
+        device, memory: as for `Renderer`.
+
+    Returns:
+        A float, an array of them for a batch, or the map.
+    """
+    shape, pairs = _pairs(a, b, max_val)
+    with _metrics(device, memory) as metrics:
+        if not return_map:
+            return _per_image([metrics.ssim(*pair) for pair in pairs], shape)
+        maps = [metrics.ssim_map(*pair) for pair in pairs]
+    if len(shape) > 3:
+        return np.reshape(maps, shape[:-3] + maps[0].shape)
+    return maps[0] if len(shape) == 3 else maps[0][..., 0]
+
+
+def depth_to_normals(depth: ArrayLike, *, device: Device = "auto", memory: Memory = None) -> Array:
+    """Unit normals (H, W, 3) of a depth map (H, W) as a height field, as mip-NeRF's function of this name."""
+    plane = _plane(depth, "depth")
+    with _metrics(device, memory) as metrics:
+        return metrics.depth_to_normals(plane)
+
+
+def visualize_suite(
+    depth: ArrayLike, acc: ArrayLike | None = None, *, device: Device = "auto", memory: Memory = None
+) -> dict[str, Array]:
+    """mip-NeRF's pictures ``depth``, ``depth_mod`` and ``depth_normals``, each (H, W, 3) from 0 to 1.
+
+    They fade to white with the opacity `acc`. Where that is 0, depth may be NaN.
+    """
+    plane = _plane(depth, "depth")
+    opacity = np.ones_like(plane) if acc is None else _plane(acc, "acc")
+    with _metrics(device, memory) as metrics:
+        return dict(zip(("depth", "depth_mod", "depth_normals"), metrics.visualize_suite(plane, opacity)))

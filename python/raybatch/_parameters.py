@@ -1,0 +1,50 @@
+"""A training loop's parameters, flattened to the names that its program would save."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ._arguments import Array, to_float32, to_numpy
+
+
+def flatten(model: Any) -> list[tuple[str, Array]]:
+    if isinstance(model, (tuple, list)) and len(model) == 2 and all(part is None or _is_tree(part) for part in model):
+        model = dict(zip(("coarse", "fine"), model))
+    if not _is_tree(model):
+        raise TypeError(
+            f"the model is a {type(model).__name__}; give a path, a tree or state dict of arrays, "
+            "a module, a list of Keras weights, or a (coarse, fine) pair of those"
+        )
+    return list(_walk(model, []))
+
+
+def _walk(node: Any, keys: list[str]) -> Iterator[tuple[str, Array]]:
+    if hasattr(node, "state_dict"):
+        node = node.state_dict()
+    elif hasattr(node, "get_weights"):
+        node = node.get_weights()
+    if _is_tree(node):
+        for key, child in node.items() if isinstance(node, Mapping) else enumerate(node):
+            yield from _walk(child, [*keys, str(key)])
+    elif isinstance(node, (tuple, list)) or hasattr(node, "shape"):
+        # Anything else is a step, a rate or a name that was saved beside the weights.
+        name = "/".join(keys)
+        yield name, to_float32(to_numpy(node, f"parameter `{name}`"))
+
+
+def _is_tree(node: Any) -> bool:
+    if isinstance(node, (tuple, list)):
+        return not _is_numbers(node)
+    return isinstance(node, Mapping) or hasattr(node, "state_dict") or hasattr(node, "get_weights")
+
+
+def _is_numbers(items: tuple[Any, ...] | list[Any]) -> bool:
+    """Whether nested lists spell one array."""
+    if all(isinstance(item, numbers.Real) for item in items):
+        return True
+    is_nested = all(isinstance(item, (tuple, list)) and _is_numbers(item) for item in items)
+    return is_nested and len({np.shape(item) for item in items}) == 1

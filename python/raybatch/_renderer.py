@@ -1,0 +1,107 @@
+"""A model on its devices."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from . import _native
+from ._arguments import Array, Device, Memory, Path, device_flag, memory_flag, to_numpy
+from ._camera import Camera, as_camera, open_dataset, placement
+from ._parameters import flatten
+
+_COLOURS = {"white": (1, 1, 1), "black": (0, 0, 0)}
+_OUTPUTS = ("rgb", "opacity", "depth", "distance", "normals")
+
+
+class Renderer:
+    """Renders and scores one model, inside a memory budget.
+
+    It takes its device memory at the first view, and gives it back at `close` or at the end of a ``with`` block.
+
+    Args:
+        model: the path of a checkpoint or of its folder; or parameters, which are copied: a Flax tree, a PyTorch
+            module or state dict, a Keras model or its list of weights, or a (coarse, fine) pair of those.
+        device: "auto", "gpu", "software", "cpu", or an adapter's index or name. A list, or "all", shares the views
+            of `evaluate`.
+        memory: the cap on each device: bytes, "64MiB", or a share of what is free, by default "50%".
+        exact: whether to evaluate every sample that the model's own code would.
+        protocol: whose scores to give: "mipnerf", "nerfbaselines", "jnerf" or "skimage".
+        settings: what the weights do not tell, named as the flags are: ``samples``, ``near``, ``background`` and so on.
+
+    Raises:
+        ValueError: for a model, camera, dataset or argument that cannot be used.
+        OSError: for a file that cannot be read or written.
+        MemoryError: for a budget that is too small.
+        RuntimeError: for a device that is missing or has failed.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        device: Device = "auto",
+        memory: Memory = None,
+        *,
+        exact: bool = False,
+        protocol: str = "mipnerf",
+        **settings: Any,
+    ) -> None:
+        if isinstance(settings.get("background"), str):
+            settings["background"] = _COLOURS.get(settings["background"], settings["background"])
+        stated = json.dumps(settings, allow_nan=False, default=lambda value: to_numpy(value, "a setting").tolist())
+        source = os.fspath(model) if isinstance(model, (str, os.PathLike)) else flatten(model)
+        self._lock = threading.Lock()
+        self._native: _native.Renderer | None = _native.Renderer(
+            source, stated, device_flag(device), memory_flag(memory), bool(exact), protocol
+        )
+
+    def render(self, camera: Camera | Mapping[str, Any]) -> dict[str, Array]:
+        """Returns ``rgb`` and ``normals`` as (H, W, 3), and ``opacity``, ``depth`` and ``distance`` as (H, W)."""
+        camera = as_camera(camera)
+        with self._lock:
+            images = self._open().render(camera.name, placement(camera), camera._origin)
+        return {name: image[..., 0] if image.shape[2] == 1 else image for name, image in zip(_OUTPUTS, images)}
+
+    def evaluate(
+        self,
+        dataset: Path,
+        *,
+        split: str = "test",
+        downscale: int = 1,
+        views: Iterable[int] | None = None,
+        out: Path | None = None,
+    ) -> dict[str, Any]:
+        """Scores a dataset's views, and returns what ``report.json`` holds, such as ``report["mean"]["psnr"]``.
+
+        `views` are indices within the split. Nothing is written, unless `out` names a folder for the pictures,
+        the reports and the page.
+        """
+        chosen = open_dataset(dataset, split, downscale, views)
+        with self._lock:
+            text = self._open().evaluate(chosen, None if out is None else os.fspath(out))
+        report: dict[str, Any] = json.loads(text, object_hook=_with_infinity)
+        return report
+
+    def close(self) -> None:
+        """Gives the device memory back."""
+        with self._lock:
+            self._native = None
+
+    def __enter__(self) -> Renderer:  # noqa: PYI034 (typing.Self needs Python 3.11)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open(self) -> _native.Renderer:
+        if self._native is None:
+            raise ValueError("the renderer is closed; make another")
+        return self._native
+
+
+def _with_infinity(fields: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no infinity, so the report spells it."""
+    return fields | {key: float(fields[key]) for key in ("psnr", "agreement_db") if key in fields}

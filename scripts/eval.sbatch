@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# One evaluation as a Slurm array, a shard to each task. The arguments after OUT are those of `raybatch eval`.
+#
+#   job=$(sbatch --parsable --array=0-7 --gpus=1 scripts/eval.sbatch out scenes/lego.toml --device gpu)
+#   sbatch --dependency=afterok:$job --wrap 'raybatch merge out/shards/* --out out'
+#
+# After a failure or a time limit, submit the whole array again. Finished views are kept.
+#SBATCH --job-name=raybatch
+#SBATCH --array=0-3
+#SBATCH --time=1:00:00
+#SBATCH --requeue
+set -euo pipefail
+out=${1:?give the output folder, and then the arguments of raybatch eval}
+shift
+export RAYON_NUM_THREADS=${RAYON_NUM_THREADS:-${SLURM_CPUS_ON_NODE:-1}}
+exec "${RAYBATCH:-raybatch}" eval "$@" --shard auto --resume --out "$out/shards/{shard}"
