@@ -1,4 +1,4 @@
-//! A request to stop, which long work looks at between batches, tiles and steps.
+//! A request to stop, which long work looks at several times a second.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

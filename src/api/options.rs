@@ -51,7 +51,7 @@ impl Options {
         Self { exact, ..self }
     }
 
-    /// While `flag` is set, calls end within a batch, with [`ErrorKind::Interrupted`](crate::ErrorKind::Interrupted).
+    /// While `flag` is set, calls end early, with [`ErrorKind::Interrupted`](crate::ErrorKind::Interrupted).
     pub fn interrupt(self, flag: Arc<AtomicBool>) -> Self {
         Self { interrupt: flag, ..self }
     }

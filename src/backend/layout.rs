@@ -108,18 +108,6 @@ pub(crate) struct ViewParams {
     pub n_rays: u32,
 }
 
-/// A Gaussian along a ray. NeRF's points have no variance.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct Sample {
-    pub mean: [f32; 3],
-    /// Where it counts towards depth.
-    pub t: f32,
-    pub variance: [f32; 3],
-    /// The length over which its density holds.
-    pub delta: f32,
-}
-
 /// Consecutive samples of a level that are evaluated as one.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]

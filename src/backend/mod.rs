@@ -10,11 +10,13 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub(crate) use kernel::{Kernel, check_known_answers};
-pub(crate) use layout::{CameraParams, FilterParams, RaySum, Run, Sample, Skipping, ViewParams};
+pub(crate) use layout::{CameraParams, FilterParams, RaySum, Run, Skipping, ViewParams};
 
 use crate::error::Result;
 use crate::field::Field;
+pub(crate) use crate::field::Sample;
 use crate::grid::Grid;
+use crate::interrupt::Interrupt;
 use crate::plan::{Allocation, Use};
 
 /// What a tracer holds for looking up space: a hash grid's table, and occupancy.
@@ -29,10 +31,10 @@ pub(crate) fn lookups(field: &Field, with_grid: bool) -> [Allocation; 2] {
 /// Renders batches of rays through one field.
 pub(crate) trait Tracer: Send {
     /// Starts on a batch. At most two may be unfinished, so that one is read while the next runs.
-    fn start(&mut self, view: &ViewParams, pixels: &[[u32; 2]]) -> Result<()>;
+    fn start(&mut self, view: &ViewParams, pixels: &[[u32; 2]], interrupt: &Interrupt) -> Result<()>;
 
-    /// Waits for the oldest unfinished batch.
-    fn finish(&mut self) -> Result<Vec<RaySum>>;
+    /// Waits for the oldest unfinished batch. Either call drops its batch if it is interrupted.
+    fn finish(&mut self, interrupt: &Interrupt) -> Result<Vec<RaySum>>;
 
     /// Raw density of one network at any number of samples.
     fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>>;

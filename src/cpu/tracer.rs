@@ -1,7 +1,7 @@
 //! Shares each batch among the workers.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use super::share;
@@ -10,6 +10,7 @@ use crate::backend::{Kernel, RaySum, Sample, StageSeconds, Tracer, ViewParams, l
 use crate::error::Result;
 use crate::field::Field;
 use crate::grid::Grid;
+use crate::interrupt::Interrupt;
 use crate::plan::{Allocation, Demand, Ledger, Reservation, Use};
 
 /// Fewer rays than this are not worth another worker's scratch.
@@ -64,18 +65,21 @@ impl CpuTracer {
 }
 
 impl Tracer for CpuTracer {
-    fn start(&mut self, view: &ViewParams, pixels: &[[u32; 2]]) -> Result<()> {
+    fn start(&mut self, view: &ViewParams, pixels: &[[u32; 2]], _: &Interrupt) -> Result<()> {
         self.pending.push_back((*view, pixels.to_vec()));
         Ok(())
     }
 
-    fn finish(&mut self) -> Result<Vec<RaySum>> {
+    fn finish(&mut self, interrupt: &Interrupt) -> Result<Vec<RaySum>> {
         let Some((view, pixels)) = self.pending.pop_front() else { return Ok(Vec::new()) };
         let scene = Scene { field: &self.field, mlps: &self.mlps, grid: self.grid.as_ref() };
         let chunk = self.patch_rays.min(pixels.len().div_ceil(self.workers.len())).max(1);
-        Ok(share::map(&mut self.workers, &pixels, chunk, |worker, pixels, sums| {
-            worker.trace(&scene, &view, pixels, sums)
-        }))
+        let stopped = OnceLock::new();
+        let sums = share::map(&mut self.workers, &pixels, chunk, |worker, pixels, sums| match interrupt.check() {
+            Ok(()) => worker.trace(&scene, &view, pixels, sums),
+            Err(error) => _ = stopped.set(error),
+        });
+        stopped.into_inner().map_or(Ok(sums), Err)
     }
 
     fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>> {

@@ -22,6 +22,18 @@ pub(crate) struct Field {
     pub digest: blake3::Hash,
 }
 
+/// A Gaussian along a ray. NeRF's points have no variance.
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(crate) struct Sample {
+    pub mean: [f32; 3],
+    /// Where it counts towards depth.
+    pub t: f32,
+    pub variance: [f32; 3],
+    /// The length over which its density holds.
+    pub delta: f32,
+}
+
 /// One pass along the rays. Each level but the last only places the next one's samples.
 #[derive(Clone, Copy, Debug, serde::Serialize)]
 pub(crate) struct Level {

@@ -17,9 +17,12 @@ use crate::backend::{Kernel, RaySum, Sample, StageSeconds, Tracer, ViewParams};
 use crate::error::Result;
 use crate::field::Field;
 use crate::grid::Grid;
+use crate::interrupt::Interrupt;
 use crate::plan::{Demand, Ledger};
 
 const ROUNDS_PER_POLL: usize = 8;
+/// Submissions of a batch that are left running. They keep the device busy, and an interrupt has to wait for them.
+const MAX_IN_FLIGHT: usize = 2;
 
 pub(crate) struct GpuTracer {
     gpu: Gpu,
@@ -153,7 +156,8 @@ fn specialise(gpu: &Gpu, field: &Field, kernel: Kernel, with_grid: bool) -> Resu
 }
 
 impl Tracer for GpuTracer {
-    fn start(&mut self, view: &ViewParams, pixels: &[[u32; 2]]) -> Result<()> {
+    fn start(&mut self, view: &ViewParams, pixels: &[[u32; 2]], interrupt: &Interrupt) -> Result<()> {
+        interrupt.check()?;
         let turn = self.pending.back().map_or(0, |(turn, _)| 1 - turn);
         let (n_rays, b) = (pixels.len(), &self.buffers);
         let view = ViewParams { n_rays: n_rays as u32, ..*view };
@@ -161,7 +165,7 @@ impl Tracer for GpuTracer {
             self.staging[turn].send(&[(bytes_of(&view), &b["view"], 0), (cast_slice(pixels), &b["pixels"], 0)])?;
 
         let rounds_per_submission = self.gpu.limits().max_flops_per_submission / (self.flops_per_ray * n_rays as u64);
-        let (mut n_unsubmitted, mut times) = (0, Vec::new());
+        let (mut n_unsubmitted, mut times, mut in_flight) = (0, Vec::new(), VecDeque::new());
         let wavefront = if view.skipping.use_grid == 0 { self.exact() } else { &self.wavefronts[0] };
         for level in &wavefront.levels {
             for round in 0..=level.n_rounds {
@@ -194,8 +198,14 @@ impl Tracer for GpuTracer {
                     );
                 }
                 if n_unsubmitted >= rounds_per_submission.max(1) {
-                    self.gpu.submit(std::mem::replace(&mut encoder, self.gpu.encoder()))?;
+                    in_flight.push_back(self.gpu.submit(std::mem::replace(&mut encoder, self.gpu.encoder()))?);
                     n_unsubmitted = 0;
+                    if in_flight.len() > MAX_IN_FLIGHT {
+                        self.gpu
+                            .poll(wgpu::PollType::Wait { submission_index: in_flight.pop_front(), timeout: None })?;
+                    }
+                    // Between two rounds the queue is empty, so the next batch finds nothing of this one.
+                    interrupt.check()?;
                 }
             }
         }
@@ -206,7 +216,7 @@ impl Tracer for GpuTracer {
         Ok(())
     }
 
-    fn finish(&mut self) -> Result<Vec<RaySum>> {
+    fn finish(&mut self, _: &Interrupt) -> Result<Vec<RaySum>> {
         self.pending.pop_front().map_or(Ok(Vec::new()), |(turn, receipt)| self.staging[turn].receive(receipt))
     }
 

@@ -10,9 +10,8 @@ use std::collections::BTreeSet;
 use glam::{IVec3, UVec3, Vec3};
 
 use super::{CELLS, Grid, cube, index, remoteness};
-use crate::backend::Sample;
 use crate::error::Result;
-use crate::field::Recipe;
+use crate::field::{Recipe, Sample};
 use crate::random::Random;
 
 const BRICK_SIDE: u32 = 4;

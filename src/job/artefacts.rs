@@ -52,7 +52,8 @@ impl Sources<'_> {
                 }
                 Output::DepthNormals => (metrics::depth_normals(tiler, depth, opacity)?, None),
                 Output::Normals | Output::Points => {
-                    let [normals, picture] = metrics::normals(tiler, depth, opacity, self.target)?;
+                    let [normals, picture] =
+                        metrics::normals(tiler, depth, opacity, self.target.world_camera(), self.target.window)?;
                     if output == Output::Normals { (normals, Some(picture)) } else { (self.points(&normals), None) }
                 }
                 Output::SsimMap | Output::Truth => {

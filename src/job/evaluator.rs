@@ -163,7 +163,9 @@ impl Evaluator {
     }
 
     pub fn normals(&mut self, frame: &Frame, target: &Target) -> Result<Raster> {
-        let normals = self.tools.attempt(|(_, tiler)| metrics::normals(tiler, &frame.depth, &frame.opacity, target));
+        let normals = self.tools.attempt(|(_, tiler)| {
+            metrics::normals(tiler, &frame.depth, &frame.opacity, target.world_camera(), target.window)
+        });
         normals.map(|[normals, _]| normals)
     }
 
@@ -176,11 +178,7 @@ impl Evaluator {
                 audit.agreement_db
             );
         }
-        let interrupt = self.tools.builder.options.interrupt.clone();
-        let progress = |n_pixels: usize| {
-            observer.advance(n_pixels);
-            interrupt.check()
-        };
+        let progress = |n_pixels: usize| observer.advance(n_pixels);
         let mut frame = Frame::new(target, audit);
         self.tools.attempt(|(renderer, _)| renderer.fill(&mut frame, target, &progress)).map(|()| frame)
     }

@@ -3,20 +3,22 @@
 use bytemuck::Zeroable;
 
 use super::Tiler;
-use crate::backend::{Filter, FilterParams};
+use crate::backend::{CameraParams, Filter, FilterParams};
+use crate::camera::Window;
 use crate::error::Result;
 use crate::raster::Raster;
-use crate::render::Target;
 
 const TURBO: &[u8; 3 * 256] = include_bytes!("../../assets/turbo.rgb");
 
 /// Unit world-space normals, zero where there is no depth, and their picture.
-pub(crate) fn normals(tiler: &mut Tiler, depth: &Raster, opacity: &Raster, target: &Target) -> Result<[Raster; 2]> {
-    let params = FilterParams {
-        camera: target.world_camera(),
-        origin: [target.window.x, target.window.y],
-        ..Zeroable::zeroed()
-    };
+pub(crate) fn normals(
+    tiler: &mut Tiler,
+    depth: &Raster,
+    opacity: &Raster,
+    camera: CameraParams,
+    window: Window,
+) -> Result<[Raster; 2]> {
+    let params = FilterParams { camera, origin: [window.x, window.y], ..Zeroable::zeroed() };
     planes(tiler, Filter::Normals, params, depth, opacity)
 }
 

@@ -25,6 +25,7 @@ use crate::device::{Device, Workspace};
 use crate::error::Result;
 use crate::field::Field;
 use crate::grid::Grid;
+use crate::interrupt::Interrupt;
 use crate::model::Method;
 use crate::plan::batches;
 
@@ -85,6 +86,7 @@ pub(crate) struct Renderer {
     pub tracer: Box<dyn Tracer>,
     /// For fast sampling of a model that has no cascades.
     pub grid: Option<Grid>,
+    interrupt: Interrupt,
 }
 
 impl Renderer {
@@ -106,7 +108,8 @@ impl Renderer {
             tracer.set_grid(grid.insert(found))?;
             (startup.grid, startup.grid_seconds) = (Some(source), started.elapsed().as_secs_f64());
         }
-        Ok(Self { field: field.clone(), kernel, sampling: options.sampling, workspace, startup, tracer, grid })
+        let (sampling, interrupt) = (options.sampling, options.interrupt.clone());
+        Ok(Self { field: field.clone(), kernel, sampling, workspace, startup, tracer, grid, interrupt })
     }
 
     /// Takes another hash grid of the same shape and recipe. Allocates nothing on the device.
@@ -120,27 +123,27 @@ impl Renderer {
         (self.sampling == Sampling::Fast).then(|| audit::run(self, target)).transpose()
     }
 
-    /// Renders the pixels that `frame` still lacks. Tells `progress` how many each batch finished; an error
-    /// from it ends the work.
-    pub fn fill(&mut self, frame: &mut Frame, target: &Target, progress: &dyn Fn(usize) -> Result<()>) -> Result<()> {
+    /// Renders the pixels that `frame` still lacks. Tells `progress` how many each batch finished.
+    pub fn fill(&mut self, frame: &mut Frame, target: &Target, progress: &dyn Fn(usize)) -> Result<()> {
         let field = self.field.clone();
         let batches = batches(target.window, frame.n_done, self.workspace.plan.n_rays_per_batch());
         self.trace(target, frame.sampling, batches, &mut |pixels, sums| {
             pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, &field.recipe, pixel, sum))?;
-            progress(pixels.len())
+            progress(pixels.len());
+            Ok(())
         })
     }
 
     pub fn render_audited(&mut self, target: &Target, audit: Option<Audit>) -> Result<Frame> {
         let mut frame = Frame::new(target, audit);
-        self.fill(&mut frame, target, &|_| Ok(())).map(|()| frame)
+        self.fill(&mut frame, target, &|_| ()).map(|()| frame)
     }
 
     /// Without an audit, for an estimate.
     pub fn sketch(&mut self, target: &Target) -> Result<Frame> {
         let mut frame = Frame::new(target, None);
         frame.sampling = self.sampling;
-        self.fill(&mut frame, target, &|_| Ok(())).map(|()| frame)
+        self.fill(&mut frame, target, &|_| ()).map(|()| frame)
     }
 
     #[cfg(test)]
@@ -159,17 +162,21 @@ impl Renderer {
     ) -> Result<()> {
         let view = target.view_params(&self.field.recipe, sampling.skipping(self.field.recipe.method, target.bounds));
         let mut running = VecDeque::new();
-        loop {
-            for pixels in batches.by_ref().take(2 - running.len()) {
-                self.tracer.start(&view, &pixels)?;
-                running.push_back(pixels);
+        let mut pump = || -> Result<()> {
+            loop {
+                for pixels in batches.by_ref().take(2 - running.len()) {
+                    self.tracer.start(&view, &pixels, &self.interrupt)?;
+                    running.push_back(pixels);
+                }
+                let Some(pixels) = running.pop_front() else { return Ok(()) };
+                sink(&pixels, &self.tracer.finish(&self.interrupt)?)?;
             }
-            let Some(pixels) = running.pop_front() else { return Ok(()) };
-            if let Err(error) = sink(&pixels, &self.tracer.finish()?) {
-                // Leave nothing behind for the next view to mistake for its own.
-                running.iter().try_for_each(|_| self.tracer.finish().map(drop))?;
-                return Err(error);
-            }
+        };
+        let result = pump();
+        if result.as_ref().is_err_and(|error| !error.is_of_device()) {
+            // Leave nothing behind for the next view to mistake for its own.
+            running.iter().for_each(|_| _ = self.tracer.finish(&self.interrupt));
         }
+        result
     }
 }

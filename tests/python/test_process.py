@@ -10,8 +10,8 @@ import raybatch
 
 # It would take hours, so a test that ends has interrupted it. The timer needs the GIL to fire at all.
 INTERRUPTED = f"""
-import os, signal, threading, numpy, raybatch
-renderer = raybatch.Renderer({str(TINY / "models/mip-flax")!r}, "cpu", exact=True, samples=4096)
+import os, signal, sys, threading, numpy, raybatch
+renderer = raybatch.Renderer({str(TINY / "models/mip-flax")!r}, sys.argv[1], exact=True, samples=4096)
 camera = lambda side: raybatch.Camera(numpy.eye(4), side, side, side)
 before = renderer.render(camera(2))["rgb"]
 threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -42,11 +42,11 @@ def heed_ctrl_c():
 
 def python(*arguments):
     line = [sys.executable, *arguments]
-    return subprocess.run(line, capture_output=True, text=True, timeout=300, check=True, preexec_fn=heed_ctrl_c)
+    return subprocess.run(line, capture_output=True, text=True, timeout=120, check=True, preexec_fn=heed_ctrl_c)
 
 
-def test_ctrl_c_from_another_thread_ends_a_render_and_spares_the_renderer():
-    done = python("-c", INTERRUPTED)
+def test_ctrl_c_from_another_thread_ends_a_render_and_spares_the_renderer(device):
+    done = python("-c", INTERRUPTED, str(device))
     assert (done.stdout, done.stderr) == ("True\n", "")
 
 
