@@ -4,7 +4,8 @@
 #   job=$(sbatch --parsable --array=0-7 --gpus=1 scripts/eval.sbatch out scenes/lego.toml --device gpu)
 #   sbatch --dependency=afterok:$job --wrap 'raybatch merge out/shards/* --out out'
 #
-# After a failure or a time limit, submit the whole array again. Finished views are kept.
+# After a failure or a time limit, submit both again. Finished views are kept. To run only some tasks of an
+# array that counts from 0, say how many it had: SHARDS=8 sbatch --array=2,5 ...
 #SBATCH --job-name=raybatch
 #SBATCH --array=0-3
 #SBATCH --time=1:00:00
@@ -13,4 +14,4 @@ set -euo pipefail
 out=${1:?give the output folder, and then the arguments of raybatch eval}
 shift
 export RAYON_NUM_THREADS=${RAYON_NUM_THREADS:-${SLURM_CPUS_ON_NODE:-1}}
-exec "${RAYBATCH:-raybatch}" eval "$@" --shard auto --resume --out "$out/shards/{shard}"
+exec "${RAYBATCH:-raybatch}" eval "$@" --shard "auto${SHARDS:+/$SHARDS}" --resume --out "$out/shards/{shard}"

@@ -22,6 +22,7 @@ mod camera;
 #[doc(hidden)]
 pub mod cli;
 mod cpu;
+mod crew;
 mod dataset;
 mod device;
 mod error;
@@ -40,6 +41,7 @@ mod random;
 mod raster;
 mod render;
 mod report;
+mod scene;
 #[cfg(test)]
 mod testing;
 mod train;

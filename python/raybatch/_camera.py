@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import operator
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -17,12 +19,28 @@ _REQUIRED = ("world_from_camera", "width", "height", "fx")
 _OPTIONAL = ("fy", "cx", "cy", "name")
 
 
+class _Origin:
+    """A dataset's view. It pickles as the arguments that find it again."""
+
+    def __init__(self, path: str, split: str, downscale: int, index: int) -> None:
+        self.arguments = (path, split, downscale, index)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Origin, self.arguments
+
+    @functools.cached_property
+    def native(self) -> _native.Camera:
+        path, split, downscale, index = self.arguments
+        return open_dataset(path, split, downscale, [index]).cameras()[0]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Camera:
     """A camera in NeRF's convention: x right, y up, looking along -z.
 
     `world_from_camera` is 3 x 4 or 4 x 4. The rest is in pixels: `fy` defaults to `fx`, and `cx`, `cy` to the middle.
     A camera from `cameras` keeps its dataset's lens, bounds and forward-facing space through `dataclasses.replace`.
+    Any other is in the world of the dataset that its renderer saw last.
     """
 
     world_from_camera: ArrayLike
@@ -33,17 +51,19 @@ class Camera:
     cx: float | None = None
     cy: float | None = None
     name: str = "camera"
-    _origin: _native.Camera | None = dataclasses.field(default=None, repr=False)
+    _origin: _Origin | None = dataclasses.field(default=None, repr=False)
 
 
 def cameras(
     dataset: Path, *, split: str = "test", downscale: int = 1, views: Iterable[int] | None = None
 ) -> list[Camera]:
     """The cameras of a dataset's folder or camera file. `views` are indices within the split."""
-    found = []
-    for origin in open_dataset(dataset, split, downscale, views).cameras():
-        (width, height), (fx, fy), (cx, cy), pose = origin.placement()
-        found.append(Camera(np.array(pose), width, height, fx, fy, cx, cy, origin.name(), origin))
+    found, indices = [], None if views is None else list(dict.fromkeys(map(operator.index, views)))
+    for position, native in enumerate(open_dataset(dataset, split, downscale, indices).cameras()):
+        origin = _Origin(os.path.abspath(dataset), split, downscale, indices[position] if indices else position)
+        origin.native = native
+        (width, height), (fx, fy), (cx, cy), pose = native.placement()
+        found.append(Camera(np.array(pose), width, height, fx, fy, cx, cy, native.name(), origin))
     return found
 
 

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arguments import Array, Device, Memory, device_flag, memory_flag, to_float32, to_numpy
 
-_lock = threading.Lock()
+_lock = threading.RLock()
 # Opening an adapter and compiling its shaders takes longer than any call.
 _opened = functools.lru_cache(maxsize=2)(_native.Metrics)
 
@@ -32,6 +32,8 @@ def _image(value: ArrayLike, name: str, max_val: float | None) -> Array:
         raise ValueError(f"{name} has the shape {array.shape}; give (H, W), (H, W, C) or (..., H, W, C)")
     if max_val is None:
         max_val = np.iinfo(array.dtype).max if array.dtype.kind == "u" and array.dtype.itemsize <= 2 else 1
+        if max_val == 1 and array.dtype.kind in "iu" and array.max() > 1:
+            raise ValueError(f"{name} holds {array.dtype} up to {array.max()}; give max_val, the value of white")
     if not 0 < max_val < math.inf:
         raise ValueError(f"max_val is {max_val}; give the value of white")
     image = to_float32(array)
@@ -104,6 +106,8 @@ def ssim(
     Returns:
         A float, an array of them for a batch, or the map.
     """
+    if isinstance(return_map, float) or return_map not in (False, True):
+        raise TypeError(f"return_map is {return_map!r}; give True or False, and max_val by its name")
     shape, pairs = _pairs(a, b, max_val)
     with _metrics(device, memory) as metrics:
         if not return_map:
@@ -126,7 +130,7 @@ def visualize_suite(
 ) -> dict[str, Array]:
     """mip-NeRF's pictures ``depth``, ``depth_mod`` and ``depth_normals``, each (H, W, 3) from 0 to 1.
 
-    They fade to white with the opacity `acc`. Where that is 0, depth may be NaN.
+    They fade to white with the opacity `acc`. A pixel whose depth is negative or NaN is white.
     """
     plane = _plane(depth, "depth")
     opacity = np.ones_like(plane) if acc is None else _plane(acc, "acc")

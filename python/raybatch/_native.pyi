@@ -41,8 +41,7 @@ class Renderer:
         settings: str,
         device: str,
         memory: str | None,
-        exact: bool,
-        protocol: str,
+        how: tuple[bool, str, str],
     ) -> Self: ...
     def render(self, name: str, placement: _Placement, origin: Camera | None) -> list[_Array]: ...
     def evaluate(self, dataset: Dataset, out: str | None) -> str: ...

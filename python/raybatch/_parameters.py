@@ -12,6 +12,9 @@ from ._arguments import Array, to_float32, to_numpy
 
 
 def flatten(model: Any) -> list[tuple[str, Array]]:
+    # Flax's train states, old and new.
+    for attribute in ("optimizer", "target", "params"):
+        model = model if _is_tree(model) else getattr(model, attribute, model)
     if isinstance(model, (tuple, list)) and len(model) == 2 and all(part is None or _is_tree(part) for part in model):
         model = dict(zip(("coarse", "fine"), model))
     if not _is_tree(model):
@@ -31,9 +34,14 @@ def _walk(node: Any, keys: list[str]) -> Iterator[tuple[str, Array]]:
         for key, child in node.items() if isinstance(node, Mapping) else enumerate(node):
             yield from _walk(child, [*keys, str(key)])
     elif isinstance(node, (tuple, list)) or hasattr(node, "shape"):
-        # Anything else is a step, a rate or a name that was saved beside the weights.
         name = "/".join(keys)
-        yield name, to_float32(to_numpy(node, f"parameter `{name}`"))
+        try:
+            array = to_numpy(node, name)
+        except TypeError:
+            return  # A random key or the like, kept beside the weights as steps and names are.
+        if name.endswith("Dense_0/kernel") and array.ndim == 3:
+            raise ValueError(f"`{name}` has a device axis; give flax.jax_utils.unreplicate of the parameters")
+        yield name, to_float32(array)
 
 
 def _is_tree(node: Any) -> bool:

@@ -29,6 +29,7 @@ class Renderer:
             of `evaluate`.
         memory: the cap on each device: bytes, "64MiB", or a share of what is free, by default "50%".
         exact: whether to evaluate every sample that the model's own code would.
+        precision: of the network: "auto", "f32" or "f16".
         protocol: whose scores to give: "mipnerf", "nerfbaselines", "jnerf" or "skimage".
         settings: what the weights do not tell, named as the flags are: ``samples``, ``near``, ``background`` and so on.
 
@@ -46,6 +47,7 @@ class Renderer:
         memory: Memory = None,
         *,
         exact: bool = False,
+        precision: str = "auto",
         protocol: str = "mipnerf",
         **settings: Any,
     ) -> None:
@@ -53,16 +55,19 @@ class Renderer:
             settings["background"] = _COLOURS.get(settings["background"], settings["background"])
         stated = json.dumps(settings, allow_nan=False, default=lambda value: to_numpy(value, "a setting").tolist())
         source = os.fspath(model) if isinstance(model, (str, os.PathLike)) else flatten(model)
-        self._lock = threading.Lock()
+        # A signal handler runs inside a call, and may close the renderer.
+        self._lock = threading.RLock()
         self._native: _native.Renderer | None = _native.Renderer(
-            source, stated, device_flag(device), memory_flag(memory), bool(exact), protocol
+            source, stated, device_flag(device), memory_flag(memory), (bool(exact), precision, protocol)
         )
 
     def render(self, camera: Camera | Mapping[str, Any]) -> dict[str, Array]:
         """Returns ``rgb`` and ``normals`` as (H, W, 3), and ``opacity``, ``depth`` and ``distance`` as (H, W)."""
         camera = as_camera(camera)
         with self._lock:
-            images = self._open().render(camera.name, placement(camera), camera._origin)
+            images = self._open().render(
+                camera.name, placement(camera), camera._origin.native if camera._origin else None
+            )
         return {name: image[..., 0] if image.shape[2] == 1 else image for name, image in zip(_OUTPUTS, images)}
 
     def evaluate(

@@ -8,14 +8,14 @@ use glam::DVec2;
 use crate::camera::{self, Lens};
 use crate::dataset::{self, Dataset, Shot};
 use crate::error::{Error, Result};
-use crate::job::{Trained, target_of};
 use crate::raster;
 use crate::render::Target;
+use crate::scene::{Trained, target_of};
 
 /// A camera in NeRF's convention: x right, y up, looking along -z.
 ///
 /// One from [`Dataset::cameras`](crate::Dataset::cameras) keeps that dataset's lens, bounds and forward-facing space,
-/// however its fields are changed.
+/// however its fields are changed. Any other is in the world of the dataset that its renderer saw last.
 #[derive(Clone, Debug)]
 pub struct Camera {
     /// The view's, for messages.
@@ -28,13 +28,14 @@ pub struct Camera {
     pub centre: [f64; 2],
     /// Row-major.
     pub world_from_camera: [[f64; 4]; 4],
-    origin: Option<Origin>,
+    pub(super) origin: Option<Origin>,
 }
 
+/// A view of a dataset, which says how that dataset's world lies in the field's space.
 #[derive(Clone)]
-struct Origin {
-    shot: Shot,
-    dataset: Arc<Dataset>,
+pub(super) struct Origin {
+    pub shot: Shot,
+    pub dataset: Arc<Dataset>,
 }
 
 impl Camera {
@@ -56,11 +57,7 @@ impl Camera {
         }
     }
 
-    pub(super) fn dataset(&self) -> Option<&Dataset> {
-        self.origin.as_ref().map(|origin| &*origin.dataset)
-    }
-
-    pub(super) fn target(&self, Trained { field, flags, .. }: &Trained) -> Result<Target> {
+    pub(super) fn target(&self, Trained { field, flags, .. }: &Trained, home: Option<&Origin>) -> Result<Target> {
         let ([width, height], focal, centre) = (self.size, DVec2::from(self.focal), DVec2::from(self.centre));
         raster::check_size(width.into(), height.into())?;
         if !(focal.as_vec2().is_finite() && centre.as_vec2().is_finite() && focal.as_vec2().min_element() > 0.0) {
@@ -71,8 +68,15 @@ impl Camera {
         let lens = self.origin.as_ref().map_or(Lens::Pinhole, |origin| origin.shot.camera.lens);
         let camera = camera::Camera { width, height, focal, centre, lens, world_from_camera };
         dataset::check_corners(&camera)?;
-        match &self.origin {
-            Some(Origin { shot, dataset }) => Ok(target_of(shot, dataset, &field.recipe, flags)?.through(camera)),
+        match home {
+            Some(Origin { shot, dataset }) => {
+                let shot = Shot { bounds: shot.bounds.filter(|_| self.origin.is_some()), ..shot.clone() };
+                Ok(target_of(&shot, dataset, &field.recipe, flags)?.through(camera))
+            }
+            None if field.recipe.ndc => {
+                log::warn!("the model is in NDC and has seen no dataset, so the camera's pose is used as it is");
+                Ok(Target::new(camera, &field.recipe, None))
+            }
             None => Ok(Target::new(camera, &field.recipe, None)),
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Camera;
 use crate::dataset::{self, Split};
 use crate::error::{Error, Result};
-use crate::job::{Selection, ViewList};
+use crate::scene::{Selection, ViewList};
 
 /// Cameras and photographs. It stands for the whole test split at full size, until it is narrowed.
 ///

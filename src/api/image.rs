@@ -26,7 +26,6 @@ impl<'a> Image<'a> {
     /// `size` is the width and the height.
     pub fn new(size: [u32; 2], channels: usize, values: impl Into<Cow<'a, [f32]>>) -> Result<Self> {
         let (values, [width, height]) = (values.into(), size);
-        raster::check_size(width.into(), height.into())?;
         if values.is_empty() || (width as usize * height as usize).checked_mul(channels) != Some(values.len()) {
             let cause = format!("{} values are not {width} x {height} pixels of {channels} channels", values.len());
             return Err(Error::usage(cause, "give the image's own size, with at least one channel"));

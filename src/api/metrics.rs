@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::{Image, Options};
+use crate::crew::Tiles;
 use crate::error::{Error, Result};
-use crate::job::Tiles;
 use crate::metrics::{self, Decibels, ExactSum, Rows, Scoring};
 use crate::plan::DEFAULT_MAX_TILE;
 use crate::raster::Raster;
@@ -78,18 +78,20 @@ impl Metrics {
         normals.check_finite("the normals").map(|()| normals)
     }
 
-    /// As mip-NeRF's `visualize_suite`. Where opacity is 0, depth may be anything, NaN included.
+    /// As mip-NeRF's `visualize_suite`. A pixel whose depth is negative or not finite is white, with a warning if it
+    /// has opacity.
     pub fn visualize_suite(&mut self, depth: &Image<'_>, opacity: &Image<'_>) -> Result<DepthPictures> {
         check_alike(depth, opacity)?;
-        let (opacity, mut depth) = (plane(opacity, "the opacity")?, depth.to_raster());
-        for (z, &opacity) in depth.values.iter_mut().zip(&opacity.values) {
-            if opacity <= 0.0 && !(0.0..f32::INFINITY).contains(z) {
-                *z = 0.0;
+        let (mut opacity, mut depth, mut first) = (plane(opacity, "the opacity")?, depth.to_raster(), None);
+        for (index, (z, opacity)) in depth.values.iter_mut().zip(&mut opacity.values).enumerate() {
+            if !(0.0..f32::INFINITY).contains(z) {
+                first = first.or((*opacity > 0.0).then_some((index, *z)));
+                (*z, *opacity) = (0.0, 0.0);
             }
         }
-        let depth = plane(&Image::of(depth), "the depth")?;
-        if let Some(z) = depth.values.iter().find(|&&z| z < 0.0) {
-            return Err(Error::input(format!("a depth is {z}"), "give depths of 0 or more"));
+        if let Some((index, z)) = first {
+            let (x, y) = (index % depth.width as usize, index / depth.width as usize);
+            log::warn!("the depth of pixel ({x}, {y}) is {z}; such pixels are shown white");
         }
         self.0.run(|tiler| {
             let [colours, depth_mod] = metrics::depth_colours(tiler, &depth, &opacity, None)?.map(Image::of);

@@ -25,6 +25,7 @@ pub struct Options {
     device: Option<String>,
     memory: Option<String>,
     protocol: Option<String>,
+    precision: Option<String>,
     exact: bool,
     interrupt: Arc<AtomicBool>,
 }
@@ -51,6 +52,11 @@ impl Options {
         Self { exact, ..self }
     }
 
+    /// Of the network: `auto`, `f32` or `f16`.
+    pub fn precision(self, name: impl Into<String>) -> Self {
+        Self { precision: Some(name.into()), ..self }
+    }
+
     /// While `flag` is set, calls end early, with [`ErrorKind::Interrupted`](crate::ErrorKind::Interrupted).
     pub fn interrupt(self, flag: Arc<AtomicBool>) -> Self {
         Self { interrupt: flag, ..self }
@@ -71,6 +77,7 @@ impl Options {
                 memory: memory.map_err(|why| Error::usage("the memory is wrong", why))?,
                 ..Sizing::default()
             },
+            precision: super::word("precision", self.precision.as_deref().unwrap_or("auto"))?,
             interrupt: Interrupt { flag: self.interrupt.clone(), remedy: "clear the flag, and call again" },
             ..RenderOptions::new(if self.exact { Sampling::Exact } else { Sampling::Fast })
         })

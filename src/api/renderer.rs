@@ -3,14 +3,17 @@
 use std::fmt;
 use std::path::Path;
 
+use super::camera::Origin;
 use super::{Camera, Dataset, Image, Model, Options, Report};
 
+use crate::crew::{Blueprint, Crew, Task};
 use crate::device::DeviceChoice;
 use crate::error::Result;
-use crate::job::{self, Blueprint, Crew, Scene, Task, Trained};
+use crate::job::{self};
 use crate::metrics::Scoring;
 use crate::render::{RenderOptions, Sampling};
 use crate::report::{Destination, Output};
+use crate::scene::{Scene, Trained};
 
 /// Views are not known ahead, so the plan is made for one this large. It serves any size.
 const FRAME: [u32; 2] = [1024, 1024];
@@ -34,6 +37,8 @@ pub struct Renderer {
     options: RenderOptions,
     scoring: Scoring,
     crew: Option<Crew>,
+    /// The dataset that it saw last.
+    home: Option<Origin>,
 }
 
 /// One rendered view.
@@ -61,14 +66,14 @@ impl Renderer {
         // Parameters from memory change at every step, and would only fill the cache.
         let options = RenderOptions { use_cache: !model.checkpoint.files.is_empty(), ..options.for_rendering()? };
         let trained = Trained::new(model.checkpoint, &scoring.complete(&model.settings), None)?;
-        let renderer = Self { trained, choice, options, scoring, crew: None };
+        let renderer = Self { trained, choice, options, scoring, crew: None, home: None };
         renderer.blueprint().fits_any(&renderer.choice.open_all()?).map(|()| renderer)
     }
 
     /// On one device: the first that works.
     pub fn render(&mut self, camera: &Camera) -> Result<Frame> {
-        self.trained.move_to(camera.dataset())?;
-        let target = camera.target(&self.trained).map_err(|error| error.at(&camera.name))?;
+        camera.origin.clone().map(|origin| self.move_to(origin)).transpose()?;
+        let target = camera.target(&self.trained, self.home.as_ref()).map_err(|error| error.at(&camera.name))?;
         let (frame, normals) = self.with_crew(|crew| {
             crew.on_any(|evaluator| {
                 let frame = evaluator.render(&camera.name, &target, &())?;
@@ -85,7 +90,7 @@ impl Renderer {
     pub fn evaluate(&mut self, dataset: &Dataset) -> Result<Report> {
         let (scene, nowhere) = (self.scene(dataset)?, Destination::new(Path::new(""), Vec::new()));
         let task = Task::new(&nowhere, Some(self.scoring));
-        self.with_crew(|crew| scene.run(crew, &task, None, &())).map(Report)
+        self.with_crew(|crew| crew.run_scene(&scene, &task, None, &())).map(Report)
     }
 
     /// The same, and writes into `folder` the files that `raybatch eval` does: pictures, reports and the page.
@@ -99,9 +104,14 @@ impl Renderer {
     }
 
     fn scene(&mut self, Dataset { files, selection }: &Dataset) -> Result<Scene> {
-        self.trained.move_to(Some(files))?;
+        let shot = selection.views(files)?[0].shot(selection.downscale).map_err(|error| error.in_file(&files.path))?;
+        self.move_to(Origin { shot, dataset: files.clone() })?;
         let mut scene = Scene::new(self.trained.clone(), files, selection.clone())?;
         scene.keep_scorable(self.scoring, false).map(|()| scene)
+    }
+
+    fn move_to(&mut self, home: Origin) -> Result<()> {
+        self.trained.move_to(&home.dataset).map(|()| self.home = Some(home))
     }
 
     fn blueprint(&self) -> Blueprint {

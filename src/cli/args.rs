@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, value_parser};
 
-use super::eval::EvalArgs;
 use super::flags::{
-    DeviceArgs, GateArgs, OutputArgs, PartArgs, PathArgs, SceneArgs, SettingsArgs, SizeArg, TrainArgs, VideoArg, values,
+    DeviceArgs, GateArgs, OutputArgs, PartArgs, PathArgs, SceneArgs, SettingsArgs, SizeArg, TensorboardArg, TrainArgs,
+    VideoArg, values,
 };
 use crate::metrics::Scoring;
+use crate::report::Layout;
 
 /// Renders, scores and trains NeRF, mip-NeRF and hash-grid scenes on any adapter, inside a memory budget
 #[derive(Parser)]
@@ -99,6 +100,35 @@ pub(super) struct DemoArgs {
 }
 
 #[derive(Args)]
+pub(super) struct EvalArgs {
+    /// Whose scores to give. It sets the default background
+    #[arg(long, default_value = "mipnerf")]
+    pub protocol: Scoring,
+    #[command(flatten)]
+    pub scene: SceneArgs,
+    #[command(flatten)]
+    pub output: OutputArgs,
+    /// How files are named
+    #[arg(long, default_value = "raybatch", help_heading = "Output")]
+    pub layout: Layout,
+    #[command(flatten)]
+    pub tensorboard: TensorboardArg,
+    #[command(flatten)]
+    pub part: PartArgs,
+    #[command(flatten)]
+    pub gates: GateArgs,
+    /// Score the latest checkpoint in the --model folder, and then each new one, into DIR/step_N
+    #[arg(long, help_heading = "Watching")]
+    pub watch: bool,
+    /// Stop after a checkpoint of this step or a later one
+    #[arg(long, value_name = "STEP", help_heading = "Watching")]
+    pub watch_until: Option<u64>,
+    /// Stop after this long without a new checkpoint
+    #[arg(long, value_name = "SECONDS", value_parser = values::positive, help_heading = "Watching")]
+    pub watch_timeout: Option<f64>,
+}
+
+#[derive(Args)]
 pub(super) struct RenderArgs {
     #[command(flatten)]
     pub scene: SceneArgs,
@@ -170,6 +200,8 @@ pub(super) struct MergeArgs {
     pub out: PathBuf,
     #[command(flatten)]
     pub video: VideoArg,
+    #[command(flatten)]
+    pub tensorboard: TensorboardArg,
     #[command(flatten)]
     pub gates: GateArgs,
 }

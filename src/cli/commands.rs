@@ -7,13 +7,15 @@ use super::flags::{SceneArgs, TrainArgs, required};
 use super::progress::Progress;
 use super::terminal::print;
 use super::{DONE, inspect, signals, summary};
+use crate::crew::Task;
 use crate::dataset::{Dataset, Split};
 use crate::error::{Error, Result};
-use crate::job::{self, Benchmark, Comparison, Scene, Selection, Shards, Task, Trained};
+use crate::job::{self, Benchmark, Comparison, Shards};
 use crate::metrics::Scoring;
 use crate::model::Settings;
 use crate::render::{RenderOptions, Sampling};
-use crate::report::{ComparisonProtocol, Destination, Output, Report, Video};
+use crate::report::{ComparisonProtocol, Destination, EventFile, Output, Report, Video};
+use crate::scene::{Scene, Selection, Trained};
 
 pub(super) fn demo(args: &DemoArgs, json: bool) -> Result<u8> {
     let destination = args.output.destination("demo", &Output::ALL, |_| true)?;
@@ -49,16 +51,21 @@ pub(super) fn render(args: &RenderArgs, json: bool) -> Result<u8> {
     let devices = args.scene.device.device.open_all()?;
     let task = Task { resume: args.part.resume, shard, ..Task::new(&destination, None) };
     let report = job::evaluate(&scene, &devices, &args.scene.options(), &task, &Progress::new())?;
-    write_videos(&videos.unwrap_or_default(), &report, &destination)?;
+    write_videos(&videos.unwrap_or_default(), &report, &destination, signals::RESUME)?;
     print(&report, json, summary::scores).map(|()| DONE)
 }
 
 pub(super) fn merge(args: &MergeArgs, json: bool) -> Result<u8> {
     let shards = Shards::open(&args.shards)?;
     let destination = shards.destination(&args.out)?;
-    let (videos, gates) = (Video::choose(&args.video.formats)?, args.gates.open(Some(&destination), false)?);
+    let (videos, gates) =
+        (Video::choose(&args.video.formats)?, args.gates.open(Some(&destination), shards.is_subset())?);
     let report = shards.merge(&destination)?;
-    write_videos(&videos, &report, &destination)?;
+    write_videos(&videos, &report, &destination, "run it again")?;
+    if let Some(folder) = args.tensorboard.folder(&destination) {
+        let step = report.rendering.as_ref().and_then(|rendering| rendering.step).unwrap_or(0);
+        EventFile::create(&folder)?.report(step, &report, &destination)?;
+    }
     print(&report, json, summary::scores)?;
     if args.gates.strict && !report.skipped.is_empty() {
         let cause = format!("not scored, for want of an image: {}", report.skipped.join(", "));
@@ -68,9 +75,9 @@ pub(super) fn merge(args: &MergeArgs, json: bool) -> Result<u8> {
 }
 
 /// If the report's views are the frames of a path.
-fn write_videos(videos: &[Video], report: &Report, destination: &Destination) -> Result<()> {
+fn write_videos(videos: &[Video], report: &Report, destination: &Destination, remedy: &'static str) -> Result<()> {
     let Some(fps) = report.rendering.as_ref().and_then(|rendering| rendering.fps) else { return Ok(()) };
-    videos.iter().try_for_each(|video| video.write(report, destination, fps, &signals::interrupt(signals::RESUME)))
+    videos.iter().try_for_each(|video| video.write(report, destination, fps, &signals::interrupt(remedy)))
 }
 
 /// The dataset's views, or a path's frames.

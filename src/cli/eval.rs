@@ -3,46 +3,17 @@
 use std::path::Path;
 use std::time::Duration;
 
-use clap::Args;
-
-use super::flags::{GateArgs, Gates, OutputArgs, PartArgs, SceneArgs, TensorboardArg, required, values};
+use super::args::EvalArgs;
+use super::flags::{Gates, required};
 use super::progress::Progress;
 use super::terminal::print;
 use super::{DONE, signals, summary};
+use crate::crew::Task;
 use crate::dataset::Dataset;
 use crate::error::{Error, Result};
-use crate::job::{self, Scene, Task, Watcher};
-use crate::metrics::Scoring;
+use crate::job::{self, Watcher};
 use crate::report::{Destination, EventFile, Layout, Output, Shard};
-
-#[derive(Args)]
-pub(super) struct EvalArgs {
-    /// Whose scores to give. It sets the default background
-    #[arg(long, default_value = "mipnerf")]
-    protocol: Scoring,
-    #[command(flatten)]
-    pub scene: SceneArgs,
-    #[command(flatten)]
-    output: OutputArgs,
-    /// How files are named
-    #[arg(long, default_value = "raybatch", help_heading = "Output")]
-    layout: Layout,
-    #[command(flatten)]
-    tensorboard: TensorboardArg,
-    #[command(flatten)]
-    part: PartArgs,
-    #[command(flatten)]
-    gates: GateArgs,
-    /// Score the latest checkpoint in the --model folder, and then each new one, into DIR/step_N
-    #[arg(long, help_heading = "Watching")]
-    watch: bool,
-    /// Stop after a checkpoint of this step or a later one
-    #[arg(long, value_name = "STEP", help_heading = "Watching")]
-    watch_until: Option<u64>,
-    /// Stop after this long without a new checkpoint
-    #[arg(long, value_name = "SECONDS", value_parser = values::positive, help_heading = "Watching")]
-    watch_timeout: Option<f64>,
-}
+use crate::scene::Scene;
 
 struct Scorer<'a> {
     args: &'a EvalArgs,
@@ -61,7 +32,7 @@ pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
     let destination = Destination { folder, layout: args.layout, ..destination };
     let (model, data) = (required(&args.scene.model, "model")?, required(&args.scene.data, "data")?);
     let selection = args.scene.selection(None);
-    let is_subset = selection.views.is_some() || selection.every.is_some() || shard.is_some();
+    let is_subset = selection.is_subset() || shard.is_some();
     let gates = args.gates.open(Some(&destination), is_subset)?;
     let mut scorer = Scorer { args, json, gates, destination, shard, events: None };
     if !(args.watch || args.watch_until.is_some() || args.watch_timeout.is_some()) {
@@ -100,11 +71,8 @@ pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
 impl Scorer<'_> {
     /// For a checkpoint that does not say its step.
     fn unused_step(&self) -> u64 {
-        let is_used = |step: &u64| {
-            [format!("step_{step}"), format!("test_preds/psnrs_{step}.txt")]
-                .iter()
-                .any(|name| self.destination.folder.join(name).exists())
-        };
+        let is_used =
+            |&step: &u64| self.destination.for_step(step).folder.exists() || self.destination.has_lists_of(step);
         (0..).take_while(is_used).count() as u64
     }
 
@@ -117,9 +85,9 @@ impl Scorer<'_> {
 
     /// `watched_step` gives the run a folder of its own, except in mip-NeRF's layout, which keeps only the latest pictures.
     fn score(&mut self, scene: &Scene, watched_step: Option<u64>) -> Result<u8> {
-        let (args, mut destination) = (self.args, self.destination.clone());
+        let args = self.args;
         let has_own_folder = watched_step.filter(|_| args.layout == Layout::Raybatch);
-        destination.folder.extend(has_own_folder.map(|step| format!("step_{step}")));
+        let destination = has_own_folder.map_or(self.destination.clone(), |step| self.destination.for_step(step));
         // Anew for each checkpoint, so that nothing is held while the trainer needs the GPU.
         let devices = args.scene.device.device.open_all()?;
         if self.events.is_none() {

@@ -10,8 +10,8 @@ use super::terminal::print;
 use crate::dataset::{Dataset, View, ViewInfo};
 use crate::error::Result;
 use crate::field::Recipe;
-use crate::job::Trained;
 use crate::model::{Cascades, Encoding, HashGrid, Method, Model, Network, Settings};
+use crate::scene::Trained;
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]

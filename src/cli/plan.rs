@@ -12,10 +12,10 @@ use crate::backend::Kernel;
 use crate::device::{Device, DeviceInfo, DeviceKind, Workspace, survivors};
 use crate::error::Result;
 use crate::field::Field;
-use crate::job::Trained;
 use crate::plan::{Bound, Bytes, Limit, Limits, PlannedBuffer};
 use crate::render::{RenderOptions, Sampling};
 use crate::report::MemoryReport;
+use crate::scene::Trained;
 
 /// When there is neither a dataset nor a size: that of NeRF's synthetic scenes.
 const DEFAULT_FRAME: [u32; 2] = [800, 800];

@@ -8,7 +8,7 @@ use indicatif::{HumanCount, HumanDuration, ProgressDrawTarget, ProgressState, Pr
 
 use super::signals;
 use super::terminal::{BAR, say};
-use crate::job::Observer;
+use crate::crew::Observer;
 use crate::report::ViewReport;
 use crate::train::Tally;
 

@@ -8,7 +8,7 @@ use toml::Value;
 
 use super::args::Cli;
 use crate::error::{Error, Result};
-use crate::job::Route;
+use crate::scene::Route;
 
 /// The optional key `format` names this version.
 const FORMAT: i64 = 1;

@@ -36,6 +36,9 @@ pub(super) fn scores(report: &Report) -> String {
         let (scoring, [red, green, blue]) = report.scored_by();
         text += &format!("protocol {scoring}, background {red},{green},{blue}\n");
     }
+    if let Some((shard, rendering)) = report.shard().zip(report.rendering.as_ref()) {
+        text += &format!("shard {shard}: {} of {} views\n", report.views.len(), rendering.run.n_views);
+    }
     if let Some(training) = &report.training {
         let TrainingReport { steps, seconds, samples_per_second, n_parameters, views, .. } = training;
         text += &format!(
@@ -53,7 +56,7 @@ pub(super) fn scores(report: &Report) -> String {
     }
     text += &report.device.to_string();
     if let Some((rendering, rate)) = report.rendering.as_ref().zip(rate) {
-        text += &format!(", kernel {}, {rate}", rendering.protocol.kernel);
+        text += &format!(", kernel {}, {rate}", rendering.run.protocol.kernel);
     }
     format!("{text}\n{}", memory_use(&report.memory))
 }

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::Device;
+use super::{Device, visible};
 use crate::error::{Error, Result};
 use crate::gpu::Adapter;
 
@@ -44,7 +44,8 @@ impl FromStr for DeviceChoice {
             "gpu" => Ok(Wanted::Gpu),
             "software" => Ok(Wanted::Software),
             "cpu" => Ok(Wanted::Cpu),
-            name => Ok(name.parse().map_or_else(|_| Wanted::Name(name.to_owned()), Wanted::Index)),
+            // A larger number is part of a name, like 4090.
+            name => Ok(name.parse().ok().filter(|&index| index < 100).map_or(Wanted::Name(name.into()), Wanted::Index)),
         };
         text.to_lowercase().split(is_separator).map(wanted).collect::<Result<_, _>>().map(Self)
     }
@@ -94,16 +95,17 @@ pub(crate) fn survivors<T>(results: Vec<Result<T>>) -> Result<Vec<T>> {
 impl Wanted {
     fn among(&self, adapters: &[Adapter]) -> Result<Vec<Option<Adapter>>> {
         let infos: Vec<_> = adapters.iter().map(|adapter| &adapter.info).collect();
-        let suits = |(index, adapter): &(usize, &Adapter)| match self {
-            Self::Auto | Self::Gpu => !adapter.is_software(),
-            Self::All => !adapter.is_software() && !is_seen_twice(*index, &infos),
-            Self::Software => adapter.is_software(),
-            Self::Cpu => false,
-            Self::Index(wanted) => index == wanted,
-            Self::Name(part) => adapter.info.name.to_lowercase().contains(part),
+        let gpus = || visible::gpus(&infos, std::env::var("CUDA_VISIBLE_DEVICES").ok().as_deref());
+        let first = |suits: &dyn Fn(usize) -> bool| Vec::from_iter((0..adapters.len()).find(|&index| suits(index)));
+        let found = match self {
+            Self::Auto | Self::Gpu => gpus().into_iter().take(1).collect(),
+            Self::All => gpus(),
+            Self::Software => first(&|index| adapters[index].is_software()),
+            Self::Cpu => Vec::new(),
+            Self::Index(wanted) => first(&|index| index == *wanted),
+            Self::Name(part) => first(&|index| infos[index].name.to_lowercase().contains(part)),
         };
-        let found = adapters.iter().enumerate().filter(suits).take(if *self == Self::All { usize::MAX } else { 1 });
-        let found: Vec<_> = found.map(|(_, adapter)| Some(adapter.clone())).collect();
+        let found: Vec<_> = found.into_iter().map(|index| Some(adapters[index].clone())).collect();
         match self {
             _ if !found.is_empty() => Ok(found),
             Self::Cpu => Ok(vec![None]),
@@ -111,6 +113,10 @@ impl Wanted {
                 log::info!("no hardware GPU was found, so the native cpu back end is used");
                 Ok(vec![None])
             }
+            Self::Gpu if adapters.iter().any(|adapter| !adapter.is_software()) => Err(Error::device(
+                "CUDA_VISIBLE_DEVICES hides every GPU",
+                "unset it, or give --device an adapter's index",
+            )),
             Self::Gpu => Err(Error::device("no hardware GPU adapter was found", INSTALL_GPU)),
             Self::Software => Err(Error::device("no software adapter was found", INSTALL_SOFTWARE)),
             _ if adapters.is_empty() => Err(Error::device("no adapter was found", INSTALL_GPU)),
@@ -122,28 +128,8 @@ impl Wanted {
     }
 }
 
-/// Whether another adapter stands for the same GPU.
-///
-/// No identifier holds across APIs: DX12 gives identical cards one bus address, and Metal none. So each model of
-/// GPU is taken through one API and driver, the first that sees the most of them.
-fn is_seen_twice(index: usize, infos: &[&wgpu::AdapterInfo]) -> bool {
-    let own = infos[index];
-    // A driver that is registered twice lists each of its GPUs twice.
-    let is_repeat = |index: usize| {
-        let (info, address) = (infos[index], &infos[index].device_pci_bus_id);
-        info.backend == wgpu::Backend::Vulkan && !address.is_empty() && infos[..index].contains(&info)
-    };
-    let is_model = |info: &wgpu::AdapterInfo| (info.vendor, info.device) == (own.vendor, own.device);
-    let routes = (0..infos.len()).filter(|&other| is_model(infos[other]) && !is_repeat(other));
-    let routes: Vec<_> = routes.map(|other| (infos[other].backend, &infos[other].driver)).collect();
-    let best = routes.iter().rev().max_by_key(|&route| routes.iter().filter(|&other| other == route).count());
-    is_repeat(index) || best != Some(&(own.backend, &own.driver))
-}
-
 #[cfg(test)]
 mod tests {
-    use wgpu::Backend::{Dx12, Metal, Vulkan};
-
     use super::*;
 
     #[test]
@@ -152,28 +138,5 @@ mod tests {
         let want = DeviceChoice(vec![Wanted::Index(1), name, Wanted::Cpu]);
         assert_eq!("1,llvmpipe (LLVM 15, 256 bits), CPU".parse(), Ok(want));
         assert!(["", "0,", ",cpu"].iter().all(|text| text.parse::<DeviceChoice>().is_err()));
-    }
-
-    #[test]
-    fn a_gpu_counts_once_however_it_is_seen() {
-        let counted = |adapters: &[(u32, wgpu::Backend, &str, &str)]| {
-            let info = |&(device, backend, driver, address): &(u32, _, &str, &str)| wgpu::AdapterInfo {
-                device,
-                driver: driver.into(),
-                device_pci_bus_id: address.into(),
-                ..wgpu::AdapterInfo::new(wgpu::DeviceType::DiscreteGpu, backend)
-            };
-            let infos: Vec<_> = adapters.iter().map(info).collect();
-            (0..infos.len())
-                .filter(|&index| !is_seen_twice(index, &infos.iter().collect::<Vec<_>>()))
-                .collect::<Vec<_>>()
-        };
-        let [first, second, by_dx12] = [(7, Vulkan, "nv", "01"), (7, Vulkan, "nv", "02"), (7, Dx12, "32.0", "01")];
-        assert_eq!(counted(&[first, second, by_dx12, by_dx12]), [0, 1]);
-        assert_eq!(counted(&[first, second, first, second]), [0, 1]);
-        assert_eq!(counted(&[first, first, by_dx12, by_dx12]), [2, 3]);
-        assert_eq!(counted(&[first, by_dx12, (8, Dx12, "31.0", "00")]), [0, 2]);
-        assert_eq!(counted(&[(9, Vulkan, "radv", "03"), (9, Vulkan, "amdvlk", "03")]), [0]);
-        assert_eq!(counted(&[(0, Metal, "", ""); 2]), [0, 1]);
     }
 }

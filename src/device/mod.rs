@@ -1,6 +1,7 @@
 //! A device of either back end, and the few things that differ between the two.
 
 mod choice;
+mod visible;
 mod workspace;
 
 use std::fmt;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::{Observer, Tiles, warn_if_too_small};
+use crate::crew::{Observer, Tiles};
 use crate::device::{Device, Sizing};
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupt;
@@ -145,7 +145,7 @@ pub(crate) fn compare(
             metrics::score(tiler, [&predicted, &truth], scoring, with_map, &|n_pixels| observer.advance(n_pixels))
         });
         let (scores, map) = scored.map_err(|error| error.in_file(&paths[0]))?;
-        warn_if_too_small(name, &scores, scoring);
+        scores.warn_if_too_small(name, scoring);
         let view = ViewReport {
             name: name.clone(),
             index: views.len(),

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use super::Trained;
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::grid::{self, Key};
 use crate::model::format::{self, Extras};
 use crate::model::{HashModel, Method, MlpModel, Model, Settings};
 use crate::render::{RenderOptions, Renderer};
+use crate::scene::Trained;
 
 /// Probes are planned as the rays of a frame this large.
 const PROBE_FRAME: [u32; 2] = [128, 128];

@@ -2,41 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::scene::SceneView;
-use super::{Blueprint, Crew, Observer, Scene};
+use crate::crew::{Blueprint, Crew, Observer, Task};
 use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::metrics::Scoring;
 use crate::render::RenderOptions;
-use crate::report::{Destination, Journal, Output, Report, Shard, ViewReport};
-
-/// What is to be done with a scene's views.
-#[derive(Clone, Copy)]
-pub(crate) struct Task<'a> {
-    pub destination: &'a Destination,
-    /// `None` only renders.
-    pub scoring: Option<Scoring>,
-    /// Whether to keep the views that an earlier run finished.
-    pub resume: bool,
-    pub shard: Option<Shard>,
-}
-
-impl<'a> Task<'a> {
-    pub fn new(destination: &'a Destination, scoring: Option<Scoring>) -> Self {
-        Self { destination, scoring, resume: false, shard: None }
-    }
-
-    pub(super) fn share<'v>(&self, views: &'v [SceneView]) -> impl Iterator<Item = &'v SceneView> + use<'v> {
-        let Shard { index, count } = self.shard.unwrap_or(Shard { index: 0, count: 1 });
-        views.iter().skip(index).step_by(count)
-    }
-
-    /// Makes the folders, unless they hold the scene's photographs or cannot be written.
-    pub fn prepare(&self, scene: &Scene) -> Result<()> {
-        self.destination.spare(scene.views.iter().filter_map(|view| Some(view.photo.as_ref().ok()?.path.as_path())))?;
-        self.destination.prepare()
-    }
-}
+use crate::report::{Earlier, Journal, Output, REPORT, Report, ViewReport};
+use crate::scene::{Scene, SceneView};
 
 pub(crate) fn evaluate(
     scene: &Scene,
@@ -62,37 +33,30 @@ pub(crate) fn evaluate_with(
     let (destination, folder) = (task.destination, &task.destination.folder);
     let shows_depth = [Output::Depth, Output::Distance].iter().any(|output| destination.outputs.contains(output));
     if scene.fps.is_some() && shows_depth {
-        crew.depth_range = crew.on_any(|evaluator| evaluator.depth_range(&scene.views))?;
+        crew.fix_depth_range(&scene.views)?;
     }
 
-    let (_, run) = crew.describe(&scene.views, &scene.selection, task);
-    let mut kept = Vec::new();
+    let (run, mut kept) = (crew.describe(&scene.views, &scene.selection, task), Earlier::default());
+    let mut finished = None;
     if task.resume {
-        let earlier = Journal::earlier_views(folder, &run)?;
-        kept = still_valid(earlier, &scene.views, task).map_err(|error| error.in_file(folder))?;
+        kept = Journal::earlier(folder, &run)?;
+        kept.views = still_valid(kept.views, &scene.views, task).map_err(|error| error.in_file(folder))?;
         destination.sweep();
-        log::info!("{} of {} views were finished before", kept.len(), task.share(&scene.views).count());
+        let n_own = task.share(&scene.views).count();
+        log::info!("{} of {n_own} views were finished before", kept.views.len());
+        finished = Report::read(&folder.join(REPORT)).ok().filter(|_| kept.views.len() == n_own);
     }
+    kept.devices = crew.devices(&kept.devices);
     let journal = Journal::start(folder, &run, kept)?;
-    let report = scene.run(crew, task, Some(&journal), observer)?;
+    let mut report = crew.run_scene(scene, task, Some(&journal), observer)?;
+    if let Some(((earlier, then), now)) = finished.zip(report.rendering.as_mut()) {
+        // Nothing was rendered, so how it was rendered is still the earlier run's to tell.
+        now.run.protocol.kernel = then.run.protocol.kernel;
+        (now.devices, now.rays_per_second, now.startup) = (then.devices, then.rays_per_second, then.startup);
+        (report.device, report.memory) = (earlier.device, earlier.memory);
+    }
     report.write(destination, &[])?;
     journal.close().map(|()| report)
-}
-
-impl Scene {
-    /// Writes the views' files, but not the report.
-    pub fn run(
-        &self,
-        crew: &mut Crew,
-        task: &Task<'_>,
-        journal: Option<&Journal>,
-        observer: &dyn Observer,
-    ) -> Result<Report> {
-        (crew.step, crew.load_seconds) = (self.trained.checkpoint.step, self.load_seconds);
-        let mut report = crew.run(&self.views, &self.selection, task, journal, observer)?;
-        report.rendering.iter_mut().for_each(|rendering| rendering.fps = self.fps);
-        Ok(Report { skipped: self.skipped.clone(), warnings: self.warnings.clone(), ..report })
-    }
 }
 
 /// Those that have their files, and scores if and only if they are wanted.

@@ -8,7 +8,8 @@ use serde_json::json;
 use crate::dataset::is_safe_name;
 use crate::error::{Error, Result};
 use crate::report::{
-    Destination, DeviceReport, JOURNAL, Journal, PAGE, REPORT, Rendering, Report, Run, Shard, ViewReport,
+    Destination, DeviceReport, Earlier, JOURNAL, Journal, PAGE, REPORT, Rendering, Report, Run, Shard, ViewReport,
+    differing,
 };
 
 /// How many missing shards an error lists.
@@ -53,6 +54,10 @@ impl Shards {
         Ok(Self(parts.into_values().collect()))
     }
 
+    pub fn is_subset(&self) -> bool {
+        self.0[0].rendering.run.is_subset
+    }
+
     /// Like the shards' own, in another folder.
     pub fn destination(&self, folder: &Path) -> Result<Destination> {
         let is_source = |part: &Part| part.source.folder.canonicalize().ok() == folder.canonicalize().ok();
@@ -66,20 +71,21 @@ impl Shards {
     pub fn merge(&self, destination: &Destination) -> Result<Report> {
         let Part { report: first, rendering, .. } = &self.0[0];
         let run = Run { shard: None, ..rendering.run.clone() };
-        let (mut views, mut names) = (Vec::new(), HashSet::new());
-        for position in 0..run.n_views {
-            let part = &self.0[position % self.0.len()];
-            let view = &part.report.views[position / self.0.len()];
-            if !names.insert(&view.name) {
-                let cause = format!("its view {} is doubled", view.name);
-                return Err(Error::input(cause, "run the shard again").in_file(&part.source.folder));
+        let (mut views, mut names) = (BTreeMap::new(), HashSet::new());
+        for part in &self.0 {
+            for (position, view) in part.shard.positions(run.n_views).zip(&part.report.views) {
+                if !names.insert(&view.name) {
+                    let cause = format!("its view {} is doubled", view.name);
+                    return Err(Error::input(cause, "run the shard again").in_file(&part.source.folder));
+                }
+                let device = view.device.as_ref().map(|label| part.label(label));
+                views.insert(position, (part, ViewReport { device, ..view.clone() }));
             }
-            views.push((part, ViewReport { device: view.device.as_ref().map(|it| part.label(it)), ..view.clone() }));
         }
 
         destination.prepare()?;
-        let journal = Journal::start(&destination.folder, &run, Vec::new())?;
-        views.iter().try_for_each(|(part, view)| destination.copy(view, &part.source))?;
+        let journal = Journal::start(&destination.folder, &run, Earlier::default())?;
+        views.values().try_for_each(|(part, view)| destination.copy(view, &part.source))?;
         let devices = self.0.iter().flat_map(|part| {
             part.rendering.devices.iter().map(|it| DeviceReport { label: part.label(&it.label), ..it.clone() })
         });
@@ -89,7 +95,11 @@ impl Shards {
             skipped: first.skipped.clone(),
             warnings: first.warnings.clone(),
             version: first.version.clone(),
-            ..Report::new(views.into_iter().map(|(_, view)| view).collect(), first.memory.clone(), first.device.clone())
+            ..Report::new(
+                views.into_values().map(|(_, view)| view).collect(),
+                first.memory.clone(),
+                first.device.clone(),
+            )
         };
         report.write(destination, &[])?;
         journal.close().map(|()| report)
@@ -119,7 +129,7 @@ impl Part {
         let Run { files, n_views, shard, .. } = &rendering.run;
         let shard = shard.filter(|shard| shard.index < shard.count);
         let shard = shard.ok_or_else(|| Error::input("it is no shard", "give folders that were made with --shard"))?;
-        let n_own = n_views.saturating_sub(shard.index).div_ceil(shard.count);
+        let n_own = shard.positions(*n_views).len();
         if report.views.len() != n_own {
             return Err(refuse(format!("it has {} views, and shard {shard} should have {n_own}", report.views.len())));
         }
@@ -144,27 +154,16 @@ impl Part {
     /// The first thing that would make `other` part of another run.
     fn difference(&self, other: &Self) -> Option<String> {
         let facts = |Self { report, rendering, shard, .. }: &Self| {
-            let mut facts = vec![
-                ("version".to_owned(), json!(report.version)),
-                ("number of shards".into(), json!(shard.count)),
-                ("model".into(), json!(rendering.model_hash)),
-            ];
-            let protocol = json!(rendering.protocol).as_object().cloned().unwrap_or_default();
-            // These two move with the device, by rounding only.
-            facts.extend(protocol.into_iter().filter(|(key, _)| key != "kernel" && key != "depth_range"));
-            facts.extend([
-                ("list of files".into(), json!(rendering.run.files)),
-                ("number of views".into(), json!(rendering.run.n_views)),
-                ("fingerprint of views and cameras".into(), json!(rendering.run.fingerprint)),
-            ]);
-            facts
+            [
+                ("version", json!(report.version)),
+                ("number of shards", json!(shard.count)),
+                ("number of views", json!(rendering.run.n_views)),
+                ("list of files", json!(rendering.run.files)),
+                ("frame rate", json!(rendering.fps)),
+            ]
         };
-        let theirs: BTreeMap<_, _> = facts(other).into_iter().collect();
-        facts(self).into_iter().find_map(|(key, ours)| {
-            theirs
-                .get(&key)
-                .filter(|theirs| **theirs != ours)
-                .map(|theirs| format!("its {key} is {theirs}, not {ours}"))
+        self.rendering.run.difference(&other.rendering.run).or_else(|| {
+            facts(self).iter().zip(facts(other)).find_map(|((what, ours), (_, theirs))| differing(what, &theirs, ours))
         })
     }
 }

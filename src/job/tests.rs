@@ -4,12 +4,15 @@ use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::*;
+use crate::crew::{Blueprint, Crew, Observer, Task};
 use crate::dataset::Split;
 use crate::device::{Device, Sizing};
 use crate::error::Result;
+use crate::metrics::{Scores, Scoring};
 use crate::model::Settings;
 use crate::render::{RenderOptions, Sampling};
 use crate::report::{Destination, Output, Report};
+use crate::scene::{Scene, Selection};
 use crate::testing::faults::{FREE_BYTES, LOSSES, N_SUBMISSIONS};
 use crate::testing::{gpu, on_both_back_ends, test_file};
 
@@ -102,10 +105,11 @@ fn on_adapter_a_device_that_fails_hands_its_views_to_the_others() {
     let task = Task::new(&destination, Some(Scoring::Mipnerf));
     let blueprint = Blueprint::new(&scene.trained.field, None, options, scene.frame()).warm_for(&task);
     let mut crew = Crew::new(&[gpu(), gpu()], &blueprint).unwrap();
-    let whole = scene.run(&mut crew, &task, None, &()).unwrap();
+    let whole = crew.run_scene(&scene, &task, None, &()).unwrap();
 
-    LOSSES.set((0..100_000).collect());
-    let report = scene.run(&mut crew, &task, None, &()).unwrap();
+    N_SUBMISSIONS.set(0);
+    LOSSES.set((0..4).collect());
+    let report = crew.run_scene(&scene, &task, None, &()).unwrap();
     let [lost, left] = report.devices() else { panic!() };
     assert!(lost.failure.as_ref().unwrap().contains("after 3 fresh starts") && left.failure.is_none());
     assert_eq!((lost.n_views, left.n_views, report.mean), (0, 2, whole.mean));

@@ -50,6 +50,12 @@ pub(crate) struct Scores {
 }
 
 impl Scores {
+    pub fn warn_if_too_small(&self, name: &str, scoring: Scoring) {
+        if let Some(radius) = scoring.radius().filter(|_| self.ssim.is_none()) {
+            log::warn!("{name} is under {} pixels on a side, so it has no SSIM", 2 * radius + 1);
+        }
+    }
+
     /// As tables show them.
     pub fn cells(self) -> [String; 2] {
         [format!("{:.2}", self.psnr), self.ssim.map_or("-".into(), |ssim| format!("{ssim:.4}"))]

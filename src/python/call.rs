@@ -27,8 +27,8 @@ impl From<Error> for PyErr {
 
 /// A renderer or its like, with the flag that interrupts it. The Python side lets one thread in at a time.
 pub(super) struct Interruptible<T> {
-    /// Only because a Python class must be `Sync`.
-    inner: Mutex<T>,
+    /// `None` only while dropping. The lock is there because a Python class must be `Sync`.
+    inner: Option<Mutex<T>>,
     flag: Arc<AtomicBool>,
 }
 
@@ -42,12 +42,22 @@ impl<T: Send> Interruptible<T> {
         let flag: Arc<AtomicBool> = Arc::default();
         let options =
             memory.into_iter().fold(Options::default().device(device), Options::memory).interrupt(flag.clone());
-        Ok(Self { inner: watched(py, &flag, || make(options))?.into(), flag })
+        Ok(Self { inner: Some(watched(py, &flag, || make(options))?.into()), flag })
     }
 
     pub fn call<R: Send>(&mut self, py: Python<'_>, work: impl FnOnce(&mut T) -> Result<R> + Send) -> PyResult<R> {
-        let inner = self.inner.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let inner = self.inner.as_mut().ok_or_else(|| PyValueError::new_err("it is closed"))?;
+        let inner = inner.get_mut().unwrap_or_else(PoisonError::into_inner);
         watched(py, &self.flag, || work(inner))
+    }
+}
+
+impl<T> Drop for Interruptible<T> {
+    /// Closing a device waits for its driver's threads.
+    fn drop(&mut self) {
+        if refuse_fork().is_err() {
+            std::mem::forget(self.inner.take());
+        }
     }
 }
 

@@ -54,7 +54,7 @@ pub(super) struct Renderer(Interruptible<crate::Renderer>);
 
 #[pymethods]
 impl Renderer {
-    /// `settings` is JSON.
+    /// `settings` is JSON, and `how` is exactness, precision and protocol.
     #[new]
     fn new(
         py: Python<'_>,
@@ -62,8 +62,7 @@ impl Renderer {
         settings: &str,
         device: String,
         memory: Option<String>,
-        exact: bool,
-        protocol: String,
+        how: (bool, String, String),
     ) -> PyResult<Self> {
         let settings: Settings = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(settings))
             .map_err(|error| {
@@ -81,8 +80,12 @@ impl Renderer {
                 brief(py, || Model::from_tensors(tensors))?
             }
         };
+        let (exact, precision, protocol) = how;
         let make = |options: crate::Options| {
-            crate::Renderer::new(model.with_settings(settings), &options.exact(exact).protocol(protocol))
+            crate::Renderer::new(
+                model.with_settings(settings),
+                &options.exact(exact).precision(precision).protocol(protocol),
+            )
         };
         Interruptible::new(py, device, memory, make).map(Self)
     }

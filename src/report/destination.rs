@@ -16,7 +16,7 @@ use crate::raster::{self, RawFormat};
 const PROBE_BYTES: usize = 16 << 10;
 /// A picture that only the page needs is reduced to this side or less.
 pub(crate) const PREVIEW_SIDE: u32 = 1024;
-pub(super) const MIPNERF_FOLDER: &str = "test_preds";
+const MIPNERF_FOLDER: &str = "test_preds";
 const PREVIEW_FOLDER: &str = "report_files";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -74,6 +74,20 @@ impl Destination {
             ..Self::new(folder, outputs.copied().collect())
         };
         (found.files().iter().collect::<BTreeSet<_>>() == files.iter().collect()).then_some(found)
+    }
+
+    /// In a folder of its own, for one of many checkpoints.
+    pub fn for_step(&self, step: u64) -> Self {
+        Self { folder: self.folder.join(format!("step_{step}")), ..self.clone() }
+    }
+
+    /// mip-NeRF's lists of a checkpoint's PSNR and SSIM.
+    pub(super) fn lists(step: u64) -> [String; 2] {
+        ["psnrs", "ssims"].map(|name| format!("{MIPNERF_FOLDER}/{name}_{step}.txt"))
+    }
+
+    pub fn has_lists_of(&self, step: u64) -> bool {
+        Self::lists(step).iter().any(|name| self.folder.join(name).exists())
     }
 
     fn kinds(&self) -> Vec<FileKind> {

@@ -2,7 +2,6 @@
 
 use std::io::Write;
 
-use super::destination::MIPNERF_FOLDER;
 use super::{Destination, Layout, Output, REPORT, Report, page, points, tables};
 use crate::atomic_file;
 use crate::error::Result;
@@ -24,8 +23,8 @@ impl Report {
         }
         if destination.layout == Layout::Mipnerf {
             let step = self.rendering.as_ref().and_then(|rendering| rendering.step).unwrap_or(0);
-            for (name, list) in ["psnrs", "ssims"].into_iter().zip(tables::mipnerf_lists(self)) {
-                write(&format!("{MIPNERF_FOLDER}/{name}_{step}.txt"), &list)?;
+            for (name, list) in Destination::lists(step).iter().zip(tables::mipnerf_lists(self)) {
+                write(name, &list)?;
             }
         }
         if destination.outputs.contains(&Output::Points) {

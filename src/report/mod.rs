@@ -8,6 +8,7 @@ mod journal;
 mod output;
 mod page;
 mod points;
+mod run;
 mod tables;
 mod tensorboard;
 mod video;
@@ -22,19 +23,18 @@ pub(crate) use baseline::Baseline;
 pub(crate) use curves::History;
 pub(crate) use destination::{Destination, Layout, PREVIEW_SIDE};
 pub(crate) use files::PAGE;
-pub(crate) use journal::{JOURNAL, Journal, Run, Shard};
+pub(crate) use journal::{Earlier, JOURNAL, Journal};
 pub(crate) use output::{Artefact, Output};
 pub(crate) use points::POINT_CHANNELS;
+pub(crate) use run::{Protocol, Run, Shard, differing};
 pub(crate) use tensorboard::EventFile;
 pub(crate) use video::Video;
 
 use crate::backend::Kernel;
 use crate::backend::training::Shape;
-use crate::camera::Window;
-use crate::dataset::{Split, read_json};
+use crate::dataset::read_json;
 use crate::device::{DeviceInfo, Workspace};
 use crate::error::{Error, Result};
-use crate::field::Recipe;
 use crate::metrics::{Decibels, Scores, Scoring};
 use crate::plan::{Limit, Use};
 use crate::render::{Audit, Sampling, Startup};
@@ -51,7 +51,7 @@ pub(crate) struct Report {
     pub views: Vec<ViewReport>,
     /// Of the views' scores; `None` when nothing was scored.
     pub mean: Option<Scores>,
-    #[serde(skip_serializing_if = "Vec::is_empty", skip_deserializing)]
+    #[serde(skip_serializing_if = "Vec::is_empty", default)]
     pub mean_per_scale: Vec<Scale>,
     /// Of the views' `photo_hash`es.
     pub truth_hash: Option<String>,
@@ -78,7 +78,7 @@ pub(crate) struct ComparisonProtocol {
 }
 
 /// The views of one size in a multiscale set.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Scale {
     pub width: u32,
     pub height: u32,
@@ -148,7 +148,6 @@ pub(crate) struct DeviceReport {
     #[serde(flatten)]
     pub info: DeviceInfo,
     pub kernel: Kernel,
-    /// Not counting those that an earlier run finished.
     pub n_views: usize,
     pub memory: MemoryReport,
     /// Why it gave up.
@@ -173,9 +172,6 @@ pub(crate) struct Rendering {
     pub devices: Vec<DeviceReport>,
     pub rays_per_second: f64,
     pub startup: Startup,
-    pub protocol: Protocol,
-    /// Of its weights, whichever format they were read from.
-    pub model_hash: String,
     /// The checkpoint's.
     pub step: Option<u64>,
     /// If the views are the frames of a path.
@@ -183,31 +179,6 @@ pub(crate) struct Rendering {
     pub fps: Option<f64>,
     #[serde(flatten)]
     pub run: Run,
-}
-
-/// Everything besides model and views that a score depends on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Protocol {
-    /// `None` if nothing is scored.
-    pub name: Option<Scoring>,
-    /// As asked for; a view that fails its audit is exact all the same.
-    pub sampling: Sampling,
-    pub audit_floor_db: Option<f64>,
-    /// `f32`, `f16`, or `mixed` if the devices differ.
-    pub precision: String,
-    /// The first device's.
-    pub kernel: Kernel,
-    pub split: Split,
-    pub downscale: u32,
-    pub crop: Option<Window>,
-    /// Counts of `depth16` in a unit of depth.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub depth_scale: Option<f32>,
-    /// That the depth pictures of a path span.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub depth_range: Option<[f32; 2]>,
-    #[serde(flatten)]
-    pub recipe: Recipe,
 }
 
 impl ViewReport {
@@ -271,6 +242,10 @@ impl Report {
         read().map_err(|error: serde_json::Error| refuse(format!("it is not the report of a rendering: {error}")))
     }
 
+    pub fn shard(&self) -> Option<Shard> {
+        self.rendering.as_ref()?.run.shard
+    }
+
     pub fn devices(&self) -> &[DeviceReport] {
         self.rendering.as_ref().map_or(&[], |rendering| &rendering.devices)
     }
@@ -283,7 +258,9 @@ impl Report {
     /// The protocol and the background.
     pub fn scored_by(&self) -> (Scoring, [f32; 3]) {
         match (&self.rendering, &self.comparison) {
-            (Some(Rendering { protocol, .. }), _) => (protocol.name.unwrap_or_default(), protocol.recipe.background),
+            (Some(Rendering { run: Run { protocol, .. }, .. }), _) => {
+                (protocol.name.unwrap_or_default(), protocol.recipe.background)
+            }
             (None, protocol) => protocol.map(|protocol| (protocol.name, protocol.background)).unwrap_or_default(),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Rendering, Report, ViewReport};
+use super::{Rendering, Report, Run, ViewReport};
 use crate::metrics::Scores;
 
 pub(super) fn csv(report: &Report) -> String {
@@ -26,12 +26,11 @@ pub(super) fn markdown(report: &Report) -> String {
         format!("| {name} | {psnr} | {ssim} | {sampling} |\n")
     };
     let (scoring, [red, green, blue]) = report.scored_by();
-    let views = report.rendering.as_ref().map(|Rendering { protocol, .. }| {
+    let views = report.rendering.as_ref().map(|Rendering { run: Run { protocol, .. }, .. }| {
         let crop = if protocol.crop.is_some() { ", cropped" } else { "" };
         format!("; {} views at downscale {}{crop}", protocol.split, protocol.downscale)
     });
-    let shard = report.rendering.as_ref().and_then(|rendering| rendering.run.shard);
-    let views = views.unwrap_or_default() + &shard.map(|shard| format!(", shard {shard}")).unwrap_or_default();
+    let views = views.unwrap_or_default() + &report.shard().map(|shard| format!(", shard {shard}")).unwrap_or_default();
     let names = report.devices().iter().map(|device| &device.info).chain([&report.device]);
     let device = Vec::from_iter(names.map(|info| escaped(&info.name)).collect::<BTreeSet<_>>()).join(" and ");
     let mut text = format!("Protocol {scoring}, background {red}, {green}, {blue}{views}; on {device}.\n\n");

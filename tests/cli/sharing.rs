@@ -100,6 +100,14 @@ fn merge_refuses_missing_doubled_and_mismatched_shards() {
 }
 
 #[test]
+fn merge_gates_a_subset_as_one_run_does() {
+    let sandbox = Sandbox::new();
+    sandbox.json(&format!("{EVAL} --out whole"));
+    let folders = shards(&sandbox, &format!("{EVAL} --every 2"), 2);
+    assert_eq!(names(&sandbox.json(&format!("merge {folders} --out merged --baseline whole"))), ["r_0", "r_2"]);
+}
+
+#[test]
 fn a_shard_comes_from_the_scheduler_and_keeps_out_of_anothers_folder() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command(&format!("{EVAL} --shard auto --out s{{shard}}"));
@@ -109,8 +117,9 @@ fn a_shard_comes_from_the_scheduler_and_keeps_out_of_anothers_folder() {
     assert_eq!((names(&report), &report["shard"]), (vec!["r_0", "r_3"], &json!({"index": 0, "count": 3})));
 
     sandbox.fails(&format!("{EVAL} --shard 1/3 --out s0"), 2, &["holds shard 0/3", "{shard}"]);
+    sandbox.fails(&format!("{EVAL} --shard 0/1 --resume --out s0"), 2, &["holds shard 0/3", "auto/3"]);
     sandbox.fails(&format!("{EVAL} --resume --out s0"), 1, &["another --shard"]);
-    assert_eq!(sandbox.json(&format!("{EVAL} --shard 0/3 --resume --out s0"))["views"], report["views"]);
+    assert_eq!(sandbox.json(&format!("{EVAL} --shard 0/3 --resume --out s0")), report);
     sandbox.fails(&format!("{EVAL} --shard 3/3"), 2, &["I/N"]);
 }
 
@@ -136,6 +145,11 @@ fn on_adapter_each_device_makes_its_views_as_it_would_alone() {
             }
         }
     }
+    fs::remove_file(sandbox.path("0/rgb/r_2.png")).unwrap();
+    let resumed = sandbox.json(&format!("{line} --resume --out 0"));
+    let made = |index: usize| json!([resumed["devices"][index]["label"], resumed["devices"][index]["n_views"]]);
+    assert_eq!([made(0), made(1)], [json!([alone[1]["device"]["name"], 1]), json!([alone[0]["device"]["name"], 3])]);
+
     let plan = sandbox.json(&format!("{} --device 0,cpu", EVAL.replace("eval", "plan")));
     assert_eq!(plan["other_devices"][0]["device"]["kind"], "cpu");
     assert_eq!(names(&sandbox.json(&format!("{EVAL} --device all"))).len(), 4);

@@ -57,6 +57,7 @@ def test_anything_that_converts_to_an_array_is_taken():
     frozen = np.frombuffer(b"\0" + a.tobytes(), np.float32, offset=1).reshape(a.shape)
     for form in (a.tolist(), a.astype(float), a.astype(">f4"), np.asfortranarray(a), strided, frozen, Tensor(a)):
         assert raybatch.ssim(form, b) == want
+    assert raybatch.psnr(*(np.tile(it.reshape(-1, 3), (4096, 1)) for it in (a, b))) == raybatch.psnr(a, b)
     assert raybatch.ssim(a * 4, b * 4, max_val=4) == want
     assert raybatch.ssim(a, a) == pytest.approx(1) and raybatch.psnr(a, a) == np.inf
 
@@ -86,13 +87,13 @@ def test_the_suite_gives_mip_nerfs_pictures(device):
         assert np.mean(error.max(-1) <= 2) >= 0.99, name
 
 
-def test_depth_may_be_nan_where_nothing_was_seen():
+def test_depth_may_be_nan_where_nothing_was_seen(caplog):
     depth, acc = 2 + pair(12, 12)[0], np.ones((12, 12))
     depth[3, 4], acc[3, 4] = np.nan, 0
     for picture in raybatch.visualize_suite(depth, acc).values():
         assert np.isfinite(picture).all() and (picture[3, 4] == 1).all()
-    with pytest.raises(ValueError, match=r"the depth: pixel \(4, 3\) is NaN"):
-        raybatch.visualize_suite(depth)
+    assert caplog.text == ""
+    assert (raybatch.visualize_suite(depth)["depth"][3, 4] == 1).all() and "pixel (4, 3) is NaN" in caplog.text
 
 
 def test_bad_input_raises_an_ordinary_exception_that_says_why():
@@ -110,7 +111,8 @@ def test_bad_input_raises_an_ordinary_exception_that_says_why():
         (lambda: raybatch.psnr(a, b, max_val=0), ValueError, "max_val"),
         (lambda: raybatch.depth_to_normals(a), ValueError, r"give \(H, W\)"),
         (lambda: raybatch.visualize_suite(a[..., 0], a[1:, :, 0]), ValueError, "one shape"),
-        (lambda: raybatch.visualize_suite(-a[..., 0]), ValueError, "0 or more"),
+        (lambda: raybatch.ssim(a, b, 1.0), TypeError, "max_val by its name"),
+        (lambda: raybatch.psnr((255 * a).astype(int), b), ValueError, "give max_val"),
         (lambda: raybatch.ssim(a, b, memory=100), MemoryError, "the least that would do"),
         (lambda: raybatch.ssim(a, b, memory="lots"), ValueError, "not a size"),
         (lambda: raybatch.ssim(a, b, device=99), RuntimeError, "no adapter"),

@@ -19,6 +19,9 @@ try:
     renderer.render(camera(4000))
 except KeyboardInterrupt:
     print(numpy.array_equal(renderer.render(camera(2))["rgb"], before))
+signal.signal(signal.SIGTERM, lambda *_: (renderer.close(), sys.exit()))
+threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGTERM)).start()
+renderer.render(camera(4000))
 """
 
 FORKED = """

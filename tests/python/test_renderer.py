@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import pickle
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgpack
 import numpy as np
@@ -50,6 +52,7 @@ def test_a_path_renders_as_the_reference_does(device):
 
 def test_parameters_in_memory_render_as_the_reference_does():
     assert_renders(flax_tree(), "mip-flax")
+    assert_renders(SimpleNamespace(params=flax_tree()["optimizer"]["target"]), "mip-flax")
     coarse, fine = keras_lists()
     saved = {
         "global_step": 1500,
@@ -96,6 +99,9 @@ def test_a_changed_camera_stays_in_its_datasets_space():
     first, second = raybatch.cameras(TINY / "spheres-llff", split="train")
     moved = dataclasses.replace(first, world_from_camera=second.world_from_camera)
     assert np.array_equal(renderer.render(moved)["rgb"], renderer.render(second)["rgb"])
+    own = raybatch.Camera(second.world_from_camera, second.width, second.height, second.fx)
+    for camera in (own, pickle.loads(pickle.dumps(second))):
+        assert np.array_equal(renderer.render(camera)["rgb"], renderer.render(second)["rgb"])
 
 
 def test_one_renderer_follows_its_datasets():
@@ -126,6 +132,7 @@ def test_bad_input_raises_an_ordinary_exception_that_says_why(tmp_path):
         (lambda: raybatch.Renderer(DEMO / "transforms_test.json"), ValueError, "not a checkpoint"),
         (lambda: raybatch.Renderer(3), TypeError, "give a path"),
         (lambda: raybatch.Renderer({"w": np.ones((2, 2))}), ValueError, "layout is unknown"),
+        (lambda: raybatch.Renderer({"Dense_0": {"kernel": np.ones((8, 2, 2))}}), ValueError, "unreplicate"),
         (lambda: raybatch.Renderer(broken), ValueError, "NaN"),
         (lambda: raybatch.Renderer(DEMO, memory="1KiB"), MemoryError, "the least that would do"),
         (lambda: raybatch.Renderer(DEMO, device="no such card"), RuntimeError, "no adapter"),

@@ -3,8 +3,8 @@
 use clap::{ArgAction, Args, value_parser};
 
 use super::values;
-use crate::job::{Journey, MAX_FRAMES, Route};
 use crate::report::Video;
+use crate::scene::{Journey, MAX_FRAMES, Route};
 
 #[derive(Args)]
 #[command(next_help_heading = "Camera path")]

@@ -11,8 +11,8 @@ use crate::cli::signals;
 use crate::dataset::Split;
 use crate::device::Sizing;
 use crate::error::{Error, Result};
-use crate::job::{Selection, ViewList};
 use crate::render::{Precision, RenderOptions, Sampling};
+use crate::scene::{Selection, ViewList};
 
 #[derive(Args)]
 pub(in crate::cli) struct SizeArg {

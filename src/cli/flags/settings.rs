@@ -33,7 +33,7 @@ pub(in crate::cli) struct SettingsArgs {
     #[arg(long, value_name = "BOOL")]
     lindisp: Option<bool>,
     /// Of mip-NeRF's rays
-    #[arg(long, value_name = "SHAPE")]
+    #[arg(long, value_name = "SHAPE", value_parser = values::named::<RayShape>(&["cone", "cylinder"]))]
     ray_shape: Option<RayShape>,
     /// Whether mip-NeRF integrates its encoding
     #[arg(long, value_name = "BOOL")]
@@ -43,6 +43,7 @@ pub(in crate::cli) struct SettingsArgs {
     resample_padding: Option<f32>,
     /// From raw output to density
     #[arg(long, value_name = "NAME", alias = "activation")]
+    #[arg(value_parser = values::named::<Activation>(&["relu", "softplus", "exp"]))]
     density_activation: Option<Activation>,
     /// Added to raw density
     #[arg(long, value_name = "X", allow_negative_numbers = true)]

@@ -31,6 +31,9 @@ impl PartArgs {
     /// The shard, and its folder.
     pub fn shard(&self, out: &Path) -> Result<(Option<Shard>, PathBuf)> {
         let shard = match self.shard {
+            None if out.to_string_lossy().contains(PLACEHOLDER) => {
+                return Err(Error::usage(format!("--out has {PLACEHOLDER} in it"), "pass --shard, or leave that out"));
+            }
             None => return Ok((None, out.to_owned())),
             Some(Wanted::Given(shard)) => shard,
             Some(Wanted::Auto { count }) => from_scheduler(count, |name| std::env::var(name).ok())?,
@@ -73,6 +76,9 @@ fn from_scheduler(stated_count: Option<usize>, variable: impl Fn(&str) -> Option
         let (rank, n_ranks) = rank.zip(n_ranks).unwrap_or((0, 1));
         (index * n_ranks + rank, count.map(|count| count * n_ranks))
     } else if let Some(rank) = rank {
+        if n_ranks.is_none() && variable("SLURM_JOB_ID").is_some() {
+            log::warn!("this was not started by `srun`, so nothing may be running the other shards");
+        }
         (rank, n_ranks.or(number("SLURM_NTASKS")?))
     } else if let Some(index) = number("JOB_COMPLETION_INDEX")? {
         // Kubernetes does not tell a pod how many there are, so a manifest has to.

@@ -1,6 +1,8 @@
 //! Parsers for the values of flags.
 
 use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde::de::DeserializeOwned;
 
 use crate::camera::Window;
 use crate::report::Output;
@@ -35,6 +37,14 @@ pub(in crate::cli) fn finite(text: &str) -> Result<f64, &'static str> {
 
 pub(in crate::cli) fn positive(text: &str) -> Result<f64, &'static str> {
     finite(text).ok().filter(|value| (1e-30..=1e30).contains(value)).ok_or("write a number above 0")
+}
+
+/// A public enum by its names in JSON, so that clap stays out of the API.
+pub(in crate::cli) fn named<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: DeserializeOwned + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
 }
 
 /// Outputs by name, and whether all that the command can make are wanted too.

@@ -7,10 +7,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::recovery;
-use super::scene::{SceneView, scene_views};
-use super::{Blueprint, Crew, Observer, Selection, Task};
 use crate::backend::training::{PACKET_RAYS, Part};
+use crate::crew::{Blueprint, Crew, Observer, Task, shrinking};
 use crate::dataset::Dataset;
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
@@ -20,6 +18,7 @@ use crate::model::format::{self, Extras};
 use crate::model::{HashModel, Model, Settings};
 use crate::render::RenderOptions;
 use crate::report::{Destination, EventFile, History, Report, TrainingReport};
+use crate::scene::{SceneView, Selection, scene_views};
 use crate::train::{Checkpoint, Entry, Event, Goal, Hyperparameters, Session, Tally};
 
 const MODEL: &str = "model.safetensors";
@@ -82,12 +81,11 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
         let options_now = RenderOptions { sizing, ..render.clone() };
         let task = Task::new(&options.destination, Some(Scoring::default()));
         let blueprint = Blueprint::new(&field, None, options_now, frame).warm_for(&task);
-        let mut crew = Crew::new(std::slice::from_ref(device), &blueprint)?;
-        crew.load_seconds = load_seconds;
+        let crew = Crew::new(std::slice::from_ref(device), &blueprint)?;
         let workspace = &crew.lead().renderer().workspace;
         Ok((device.trainer(&state.shape, workspace.plan.n_packets(), &workspace.ledger)?, crew))
     };
-    let (trainer, crew) = recovery::shrinking(&mut render.sizing.clone(), plan, allocate)?;
+    let (trainer, crew) = shrinking(&mut render.sizing.clone(), plan, allocate)?;
     drop(field);
     let n_packets = crew.lead().renderer().workspace.plan.n_packets();
     let session = Session::new(trainer, n_packets, images, state, checkpoint.as_ref())?;
@@ -96,6 +94,9 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
     let events = options.tensorboard.as_deref().map(EventFile::create).transpose()?;
     let mut run = Run { options, observer, session, crew, selection, views, history, events, digest, saved_step };
     let mut report = run.all().map_err(|error| run.wind_up(error))?;
+    if let Some(rendering) = &mut report.rendering {
+        (rendering.step, rendering.startup.load_seconds) = (Some(run.session.state.step.into()), load_seconds);
+    }
     report.skipped = skipped;
     report.training = Some(run.summary());
     report.write(&options.destination, &run.history.entries).map(|()| report)
@@ -163,7 +164,6 @@ impl Run<'_> {
     /// A model that fails to render is not saved.
     fn validate(&mut self, destination: &Destination) -> Result<Report> {
         let (model, step) = (self.model()?, self.session.state.step);
-        self.crew.step = Some(step.into());
         let rendered = Field::of_hash_grid(&model, &model.settings).and_then(|field| {
             self.crew.reload(&Arc::new(field))?;
             self.crew.run(&self.views, &self.selection, &Task::new(destination, Some(Scoring::default())), None, &())

@@ -6,8 +6,7 @@ use std::time::Instant;
 
 use super::artefacts::{SOLID, Sources, filter_for};
 use super::recovery::{Build, Resilient};
-use super::scene::SceneView;
-use super::{Observer, Task, warn_if_too_small};
+use super::{Observer, Task};
 use crate::backend::Filter;
 use crate::camera::rig::quantile;
 use crate::dataset::Photo;
@@ -19,6 +18,7 @@ use crate::metrics::{self, Scoring, Tiler};
 use crate::raster::Raster;
 use crate::render::{AUDIT_FLOOR_DB, Frame, RenderOptions, Renderer, Target};
 use crate::report::{Artefact, Output, Sampled, ViewReport};
+use crate::scene::SceneView;
 
 const MAX_SKETCHES: usize = 16;
 const SKETCH_SIDE: u32 = 24;
@@ -144,7 +144,7 @@ impl Evaluator {
             let sources = Sources { frame: &frame, target: &view.target, background, truth, ssim_map, depth_range };
             Ok((scores, sources.artefacts(tiler, &wanted)?))
         })?;
-        scores.zip(scoring).inspect(|(scores, scoring)| warn_if_too_small(&view.name, scores, *scoring));
+        scores.zip(scoring).inspect(|(scores, scoring)| scores.warn_if_too_small(&view.name, *scoring));
         let evaluations_per_ray = frame.n_density_evaluations as f64 / window.n_pixels() as f64;
         let sampled =
             Sampled { sampling: frame.sampling, audit: frame.audit, evaluations_per_ray, trained_on: view.trained_on };

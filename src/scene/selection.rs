@@ -45,6 +45,10 @@ impl Selection {
         Self { split, views: None, every: None, downscale, size: None, crop: None }
     }
 
+    pub fn is_subset(&self) -> bool {
+        self.views.is_some() || self.every.is_some()
+    }
+
     pub fn views<'a>(&self, dataset: &'a Dataset) -> Result<Vec<&'a View>> {
         let all = dataset.split(self.split)?;
         let Some(ViewList(ranges)) = &self.views else {

@@ -6,8 +6,7 @@ use std::time::Instant;
 
 use glam::DMat4;
 
-use super::scene::{SceneView, scene_views};
-use super::{Scene, Selection, Trained};
+use super::{Scene, SceneView, Selection, Trained, scene_views};
 use crate::camera::Camera;
 use crate::camera::path::{self, Keyframe, Spline};
 use crate::dataset::{CameraPath, Dataset};

@@ -1,10 +1,16 @@
 //! A model and the views that it is to render.
 
+mod path;
+mod selection;
+mod trained;
+
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::Instant;
 
-use super::{Selection, Trained};
+pub(crate) use self::path::{Journey, MAX_FRAMES, Route};
+pub(crate) use self::selection::{Selection, ViewList};
+pub(crate) use self::trained::Trained;
 use crate::dataset::{Dataset, Photo, Shot, View};
 use crate::error::Result;
 use crate::field::Recipe;
@@ -32,7 +38,7 @@ pub(crate) fn target_of(shot: &Shot, dataset: &Dataset, recipe: &Recipe, flags: 
     recipe.check_bounds(target.bounds).map(|()| target)
 }
 
-pub(super) fn scene_views(
+pub(crate) fn scene_views(
     dataset: &Dataset,
     views: Vec<&View>,
     recipe: &Recipe,

@@ -31,8 +31,8 @@ impl Trained {
     }
 
     /// Takes the settings that go with another dataset.
-    pub fn move_to(&mut self, dataset: Option<&Dataset>) -> Result<()> {
-        let settings = settle(&self.checkpoint.model, &self.flags, dataset);
+    pub fn move_to(&mut self, dataset: &Dataset) -> Result<()> {
+        let settings = settle(&self.checkpoint.model, &self.flags, Some(dataset));
         if settings != self.settings {
             (self.field, self.settings) = (Arc::new(Field::new(&self.checkpoint.model, &settings)?), settings);
         }

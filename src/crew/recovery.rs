@@ -29,7 +29,7 @@ fn halved(Workspace { plan, .. }: &Workspace) -> Option<u64> {
 }
 
 /// Lowers the budget until `allocate` finds the memory.
-pub(super) fn shrinking<T>(
+pub(crate) fn shrinking<T>(
     sizing: &mut Sizing,
     plan: impl Fn(Sizing) -> Result<Workspace>,
     mut allocate: impl FnMut(Sizing) -> Result<T>,

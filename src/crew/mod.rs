@@ -1,36 +1,39 @@
-//! The devices of a run, which take its views from one queue.
+//! The devices of a run, which take its views from one queue and recover from their faults.
+
+mod artefacts;
+mod describe;
+mod evaluator;
+mod recovery;
+mod task;
+mod tiles;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 use std::time::Instant;
 
-use super::evaluator::{Blueprint, Evaluator, joined};
-use super::scene::SceneView;
-use super::{Observer, Selection, Task};
+pub(crate) use self::evaluator::Blueprint;
+use self::evaluator::{Evaluator, joined};
+pub(crate) use self::recovery::shrinking;
+pub(crate) use self::task::{Observer, Task};
+pub(crate) use self::tiles::Tiles;
 use crate::device::{Device, DeviceInfo, survivors};
 use crate::error::{Error, Result};
 use crate::field::Field;
-use crate::render::{AUDIT_FLOOR_DB, Renderer, Sampling, Startup};
-use crate::report::{
-    Artefact, DeviceReport, Journal, MemoryReport, Output, Protocol, Rendering, Report, Run, ViewReport,
-};
+use crate::report::{Artefact, Earlier, Journal, Report, ViewReport};
+use crate::scene::{Scene, SceneView, Selection};
 
 pub(crate) struct Crew {
     /// At least one has not failed.
     members: Vec<Member>,
-    /// The model's, for the report.
-    pub step: Option<u64>,
-    pub load_seconds: f64,
     /// Of the depth pictures, in place of each view's own.
-    pub depth_range: Option<[f32; 2]>,
+    depth_range: Option<[f32; 2]>,
 }
 
 struct Member {
     label: String,
     info: DeviceInfo,
     evaluator: Evaluator,
-    n_views: usize,
     failure: Option<String>,
 }
 
@@ -56,12 +59,12 @@ impl Crew {
             };
             let evaluator = Evaluator::new(&devices[index], blueprint.clone())
                 .map_err(|error| if devices.len() > 1 { error.at(&label) } else { error })?;
-            Ok(Member { label, info, evaluator, n_views: 0, failure: None })
+            Ok(Member { label, info, evaluator, failure: None })
         };
         // One goes ahead, so that those like it find its occupancy grid in the cache.
         let mut members = vec![start(0)];
         members.extend(in_parallel(1..devices.len(), start));
-        Ok(Self { members: survivors(members)?, step: None, load_seconds: 0.0, depth_range: None })
+        Ok(Self { members: survivors(members)?, depth_range: None })
     }
 
     /// The first that has not failed.
@@ -94,30 +97,15 @@ impl Crew {
         Ok(())
     }
 
+    /// Gives the depth pictures of all `views` one range.
+    pub fn fix_depth_range(&mut self, views: &[SceneView]) -> Result<()> {
+        self.depth_range = self.on_any(|evaluator| evaluator.depth_range(views))?;
+        Ok(())
+    }
+
     /// Takes another hash grid of the same shape and recipe.
     pub fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
         self.members.iter_mut().try_for_each(|member| member.evaluator.reload(field))
-    }
-
-    pub fn describe(&self, views: &[SceneView], selection: &Selection, task: &Task<'_>) -> (Protocol, Run) {
-        let Renderer { kernel, sampling, ref field, .. } = *self.members[0].evaluator.renderer();
-        let is_mixed = self.members.iter().any(|other| other.evaluator.renderer().kernel.is_f16() != kernel.is_f16());
-        let (destination, own_precision) = (task.destination, if kernel.is_f16() { "f16" } else { "f32" });
-        let protocol = Protocol {
-            name: task.scoring,
-            depth_scale: destination.outputs.contains(&Output::Depth16).then_some(destination.depth_scale),
-            depth_range: self.depth_range,
-            sampling,
-            audit_floor_db: (sampling == Sampling::Fast).then_some(AUDIT_FLOOR_DB),
-            precision: if is_mixed { "mixed" } else { own_precision }.into(),
-            kernel,
-            split: selection.split,
-            downscale: selection.downscale,
-            crop: selection.crop,
-            recipe: field.recipe.clone(),
-        };
-        let fingerprint = fingerprint(field, views, &protocol);
-        (protocol, Run { fingerprint, files: destination.files(), n_views: views.len(), shard: task.shard })
     }
 
     /// Renders the task's share of `views`, but for those that `journal` has kept, and adds each to it.
@@ -129,8 +117,9 @@ impl Crew {
         journal: Option<&Journal>,
         observer: &dyn Observer,
     ) -> Result<Report> {
-        let kept = journal.iter().flat_map(|journal| &journal.kept);
-        let done: HashMap<_, _> = kept.map(|view| (view.name.clone(), view.clone())).collect();
+        let nothing = Earlier::default();
+        let kept = journal.map_or(&nothing, |journal| &journal.kept);
+        let done: HashMap<_, _> = kept.views.iter().map(|view| (view.name.clone(), view.clone())).collect();
         let waiting: VecDeque<_> = task.share(views).filter(|view| !done.contains_key(&view.name)).collect();
         let n_pixels: usize = waiting.iter().map(|view| view.target.window.n_pixels()).sum();
         observer.begin(waiting.len(), n_pixels as u64, "rays");
@@ -139,24 +128,27 @@ impl Crew {
         self.work(&shift)?;
         let rays_per_second = n_pixels as f64 / started.elapsed().as_secs_f64().max(1e-9);
 
-        let (first, (protocol, run)) = (self.members[0].evaluator.renderer(), self.describe(views, selection, task));
-        let rendering = Some(Rendering {
-            devices: self.members.iter().map(Member::report).collect(),
-            rays_per_second,
-            startup: Startup { load_seconds: self.load_seconds, ..first.startup.clone() },
-            run,
-            protocol,
-            model_hash: first.field.digest.to_string(),
-            step: self.step,
-            fps: None,
-        });
         let reports = views.iter().filter_map(|view| lock(&shift.done).remove(&view.name)).collect();
-        let report = Report::new(reports, MemoryReport::of(&first.workspace), self.members[0].info.clone());
-        Ok(Report { rendering, ..report })
+        Ok(self.report(self.describe(views, selection, task), reports, &kept.devices, rays_per_second))
+    }
+
+    /// As [`run`](Self::run), with what the scene knows of itself in the report.
+    pub fn run_scene(
+        &mut self,
+        scene: &Scene,
+        task: &Task<'_>,
+        journal: Option<&Journal>,
+        observer: &dyn Observer,
+    ) -> Result<Report> {
+        let mut report = self.run(&scene.views, &scene.selection, task, journal, observer)?;
+        if let Some(rendering) = &mut report.rendering {
+            (rendering.step, rendering.fps) = (scene.trained.checkpoint.step, scene.fps);
+            rendering.startup.load_seconds = scene.load_seconds;
+        }
+        Ok(Report { skipped: scene.skipped.clone(), warnings: scene.warnings.clone(), ..report })
     }
 
     fn work(&mut self, shift: &Shift<'_>) -> Result<()> {
-        self.members.iter_mut().for_each(|member| member.n_views = 0);
         // A view may come back to the queue after the others have found it empty.
         while !lock(&shift.waiting).is_empty() {
             let members = self.members.iter_mut().enumerate().filter(|(_, member)| member.failure.is_none());
@@ -194,7 +186,6 @@ impl Member {
             for view in [first].into_iter().chain(std::iter::from_fn(|| shift.next())) {
                 match self.evaluator.view(view, shift.task, shift.depth_range, shift.observer) {
                     Ok((report, artefacts)) => {
-                        self.n_views += 1;
                         if sender.send((ViewReport { device: Some(self.label.clone()), ..report }, artefacts)).is_err()
                         {
                             break;
@@ -215,18 +206,6 @@ impl Member {
         }
         result
     }
-
-    fn report(&self) -> DeviceReport {
-        let Renderer { kernel, workspace, .. } = self.evaluator.renderer();
-        DeviceReport {
-            label: self.label.clone(),
-            info: self.info.clone(),
-            kernel: *kernel,
-            n_views: self.n_views,
-            memory: MemoryReport::of(workspace),
-            failure: self.failure.clone(),
-        }
-    }
 }
 
 /// A thread for each item but the first, which runs on this one.
@@ -241,19 +220,4 @@ fn in_parallel<I: Send, O: Send>(items: impl IntoIterator<Item = I>, run: impl F
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Leaves out the device and its kernel, which move a result by rounding only.
-fn fingerprint(field: &Field, views: &[SceneView], protocol: &Protocol) -> String {
-    let Protocol { name, sampling, precision, split, downscale, depth_scale, recipe, .. } = protocol;
-    let mut hasher = blake3::Hasher::new();
-    hasher.update(field.digest.as_bytes());
-    hasher.update(
-        serde_json::json!([name, sampling, precision, split, downscale, depth_scale, recipe]).to_string().as_bytes(),
-    );
-    for SceneView { name, target, .. } in views {
-        hasher.update(serde_json::json!([name, target.window, target.bounds]).to_string().as_bytes());
-        hasher.update(bytemuck::bytes_of(&target.world_camera()));
-    }
-    hasher.finalize().to_hex().to_string()
 }
