@@ -44,11 +44,14 @@ pub(crate) use on_both_back_ends;
 pub(crate) mod faults {
     use std::cell::{Cell, RefCell};
 
+    use crate::backend::Kernel;
     use crate::error::{Error, ErrorKind, Result};
 
     thread_local! {
         /// What another job has left of the device's memory.
         pub static FREE_BYTES: Cell<u64> = const { Cell::new(u64::MAX) };
+        /// A kernel whose answers come out wrong.
+        pub static MISCOMPILED: Cell<Option<Kernel>> = const { Cell::new(None) };
         pub static N_SUBMISSIONS: Cell<usize> = const { Cell::new(0) };
         /// The submissions, counted from 0, at which the device is lost.
         pub static LOSSES: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
@@ -59,6 +62,13 @@ pub(crate) mod faults {
             return Err(Error::new(ErrorKind::OutOfMemory, "another job has the memory", "wait for it"));
         }
         Ok(())
+    }
+
+    pub fn at_known_answers(kernel: Kernel, mut answers: Vec<[f32; 4]>) -> Vec<[f32; 4]> {
+        if MISCOMPILED.get() == Some(kernel) {
+            answers.reverse();
+        }
+        answers
     }
 
     pub fn loses_device_at_submission() -> bool {

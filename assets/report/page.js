@@ -48,17 +48,20 @@ function showSummary() {
     ["model", report.model_hash && `${protocol.method}, ${report.model_hash.slice(0, 12)}`],
     ["ground truth", report.truth_hash?.slice(0, 12)],
   ]);
-  const describe = ({ label, kernel, n_views, failure }) => [
-    `${n_views} view${n_views === 1 ? "" : "s"}`,
-    `${label}, kernel ${kernel}${failure ? ", then failed" : ""}`,
-  ];
+  // A cluster's devices are many, and mostly alike.
+  const kinds = new Map();
+  for (const { name, kernel, n_views, failure } of report.devices ?? []) {
+    const kind = `${name}, kernel ${kernel}${failure ? ", then failed" : ""}`;
+    kinds.set(kind, [...(kinds.get(kind) ?? []), n_views]);
+  }
+  const describe = ([kind, counts]) => [`${counts.length} x`, `${kind}; views: ${counts.reduce((a, b) => a + b)}`];
   const alone = [
     ["name", `${device.name} (${device.kind})`],
     ["driver", `${device.api}, ${device.driver}`],
     ["kernel", protocol.kernel],
   ];
   list("device", [
-    ...(isShared ? report.devices.map(describe) : alone),
+    ...(isShared ? [...kinds].map(describe) : alone),
     ["rays/s", report.rays_per_second && Math.round(report.rays_per_second).toLocaleString("en")],
     ["raybatch", report.version],
   ]);

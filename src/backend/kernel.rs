@@ -68,6 +68,8 @@ pub(crate) fn check_known_answers(tracer: &mut dyn Tracer, kernel: Kernel, field
             ));
         }
         let got = tracer.evaluate(index, &rows, &view_term)?;
+        #[cfg(test)]
+        let got = crate::testing::faults::at_known_answers(kernel, got);
         // Density apart from colour, because it is often a hundred times larger.
         for outputs in [0..1, 1..4] {
             let (mut error, mut size) = (0.0, N_ROWS as f64);

@@ -49,8 +49,9 @@ pub(super) fn scores(report: &Report) -> String {
     let rate = report.rendering.as_ref().map(|rendering| format!("{:.0} rays/s", rendering.rays_per_second));
     if let devices @ [_, _, ..] = report.devices() {
         for DeviceReport { label, kernel, n_views, memory, failure, .. } in devices {
+            let total = report.views.len();
             let end = if failure.is_some() { ", then failed" } else { "" };
-            text += &format!("{label}, kernel {kernel}: {n_views} views{end}; {}\n", memory_use(memory));
+            text += &format!("{label}, kernel {kernel}: {n_views} of {total} views{end}; {}\n", memory_use(memory));
         }
         return text + &rate.unwrap_or_default();
     }

@@ -13,10 +13,13 @@ use crate::model::Settings;
 use crate::render::{RenderOptions, Sampling};
 use crate::report::{Destination, Output, Report};
 use crate::scene::{Scene, Selection};
-use crate::testing::faults::{FREE_BYTES, LOSSES, N_SUBMISSIONS};
+use crate::testing::faults::{FREE_BYTES, LOSSES, MISCOMPILED, N_SUBMISSIONS};
 use crate::testing::{gpu, on_both_back_ends, test_file};
 
-on_both_back_ends!(a_plan_shrinks_to_the_memory_that_is_left_with_the_same_pixels);
+on_both_back_ends!(
+    a_plan_shrinks_to_the_memory_that_is_left_with_the_same_pixels,
+    a_kernel_that_fails_its_check_is_dropped
+);
 
 struct Counter(AtomicUsize);
 
@@ -68,6 +71,18 @@ fn a_plan_shrinks_to_the_memory_that_is_left_with_the_same_pixels(device: &Devic
 
     FREE_BYTES.set(1000);
     assert!(run(device, None).unwrap_err().to_string().contains("even the least plan does not fit"));
+}
+
+fn a_kernel_that_fails_its_check_is_dropped(device: &Device) {
+    let (trusting, _) = run(device, None).unwrap();
+    let first = trusting.devices()[0].kernel;
+    MISCOMPILED.set(Some(first));
+    if first == device.baseline() {
+        return assert!(run(device, None).unwrap_err().to_string().contains("known-answer check"));
+    }
+    let (report, _) = run(device, None).unwrap();
+    assert_ne!(report.devices()[0].kernel, first);
+    assert!((report.mean.unwrap().psnr.0 - trusting.mean.unwrap().psnr.0).abs() < 1e-3);
 }
 
 #[test]

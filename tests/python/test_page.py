@@ -1,11 +1,12 @@
 """report.html, in a browser that has no network."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import TINY, program
+from conftest import TINY, command, program
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
@@ -72,3 +73,12 @@ def test_the_page_of_a_training_run_has_its_curves(run, open_page):
     run("train --data data --steps 50 --samples-per-step 1024")
     page = open_page()
     assert page.locator("#training polyline").count() == 3 and "50 steps" in page.inner_text("#scores")
+
+
+def test_the_page_of_a_shared_run_names_the_devices(run, open_page):
+    for index in range(2):
+        run(f"eval --model @demo --data @demo --downscale 8 --shard {index}/2 --out s{index}")
+    subprocess.run([command("")[0], "merge", "s0", "s1", "--out", "out"], check=True)
+    page = open_page()
+    assert "2 x" in page.inner_text("#device") and "views: 4" in page.inner_text("#device")
+    assert "on shard 0: " in page.inner_text("#title")
