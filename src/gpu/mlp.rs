@@ -141,7 +141,9 @@ impl Builder<'_> {
                 ("mlp/tiled.wgsl", Shape { rows: 64, columns: width.div_ceil(16 * columns) }, context! { columns })
             }
             (None, Kernel::Shuffle) => {
-                let block = context! { threads => subgroup, rows => 4, columns => software_columns };
+                // Inputs are loaded once for each block. A narrow layer does not repay the longer compilation.
+                let columns = if width >= 32 && width.is_multiple_of(16) { 16 } else { software_columns };
+                let block = context! { threads => subgroup, rows => 4, columns };
                 ("mlp/shuffle.wgsl", Shape { rows: 4 * subgroup, columns: 1 }, block)
             }
             (None, _) => {
