@@ -42,6 +42,7 @@ mod raster;
 mod render;
 mod report;
 mod scene;
+mod sync;
 #[cfg(test)]
 mod testing;
 mod train;

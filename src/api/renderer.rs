@@ -5,11 +5,10 @@ use std::path::Path;
 
 use super::camera::Origin;
 use super::{Camera, Dataset, Image, Model, Options, Report};
-
 use crate::crew::{Blueprint, Crew, Task};
 use crate::device::DeviceChoice;
 use crate::error::Result;
-use crate::job::{self};
+use crate::job;
 use crate::metrics::Scoring;
 use crate::render::{RenderOptions, Sampling};
 use crate::report::{Destination, Output};

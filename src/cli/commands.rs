@@ -14,7 +14,7 @@ use crate::job::{self, Benchmark, Comparison, Shards};
 use crate::metrics::Scoring;
 use crate::model::Settings;
 use crate::render::{RenderOptions, Sampling};
-use crate::report::{ComparisonProtocol, Destination, EventFile, Output, Report, Video};
+use crate::report::{ComparisonProtocol, Destination, EventFile, Output, PAGE, Report, Video};
 use crate::scene::{Scene, Selection, Trained};
 
 pub(super) fn demo(args: &DemoArgs, json: bool) -> Result<u8> {
@@ -28,7 +28,7 @@ pub(super) fn demo(args: &DemoArgs, json: bool) -> Result<u8> {
     let report = job::evaluate(&scene, &args.device.device.open_all()?, &options, &task, &Progress::new())?;
     print(&report, json, summary::scores)?;
     if !destination.shown.is_empty() {
-        log::info!("open {} in a browser", destination.folder.join("report.html").display());
+        log::info!("open {} in a browser", destination.folder.join(PAGE).display());
     }
     Ok(DONE)
 }

@@ -1,7 +1,7 @@
 //! Progress on stderr, as a bar on a terminal and as lines in a log.
 
 use std::io::{self, IsTerminal};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, HumanDuration, ProgressDrawTarget, ProgressState, ProgressStyle};
@@ -10,6 +10,7 @@ use super::signals;
 use super::terminal::{BAR, say};
 use crate::crew::Observer;
 use crate::report::ViewReport;
+use crate::sync::lock;
 use crate::train::Tally;
 
 /// How often a log is told of progress within a view.
@@ -35,7 +36,7 @@ impl Progress {
     }
 
     fn counts(&self) -> MutexGuard<'_, Counts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     fn show(&self, first: u64, length: u64, unit: Option<&'static str>, n_views: usize) {

@@ -1,8 +1,10 @@
 //! Sharing work among threads that each own their scratch.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rayon::prelude::*;
+
+use crate::sync::lock;
 
 /// Runs each job on whichever worker is free.
 pub(super) fn share<W: Send, J>(
@@ -11,7 +13,7 @@ pub(super) fn share<W: Send, J>(
     run: impl Fn(&mut W, J) + Sync,
 ) {
     let queue = Mutex::new(jobs);
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next = || lock(&queue).next();
     workers.par_iter_mut().with_max_len(1).for_each(|worker| {
         while let Some(job) = next() {
             run(worker, job);

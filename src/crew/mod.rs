@@ -8,7 +8,7 @@ mod task;
 mod tiles;
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Instant;
 
@@ -22,6 +22,7 @@ use crate::error::{Error, Result};
 use crate::field::Field;
 use crate::report::{Artefact, Earlier, Journal, Report, ViewReport};
 use crate::scene::{Scene, SceneView, Selection};
+use crate::sync::lock;
 
 pub(crate) struct Crew {
     /// At least one has not failed.
@@ -216,8 +217,4 @@ fn in_parallel<I: Send, O: Send>(items: impl IntoIterator<Item = I>, run: impl F
         let others: Vec<_> = items.map(|item| scope.spawn(move || run(item))).collect();
         first.map(run).into_iter().chain(others.into_iter().map(joined)).collect()
     })
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

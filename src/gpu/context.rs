@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use minijinja::Value;
 use wgpu::Features;
@@ -11,6 +11,7 @@ use super::{Adapter, shader};
 use crate::backend::Kernel;
 use crate::error::{Error, Result};
 use crate::plan::Limits;
+use crate::sync::lock;
 
 /// The least that wgpu's allocator takes from the driver at a time; its default is 128 MiB.
 const BLOCK_BYTES: u64 = 4 << 20;
@@ -200,8 +201,4 @@ impl Gpu {
             "try a smaller --memory, or another --device",
         )
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,7 +1,7 @@
 //! The hash grid and the two networks, forwards and backwards, over a tape of samples.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError, TryLockError};
+use std::sync::{Mutex, TryLockError};
 
 use bytemuck::{Pod, Zeroable, cast_slice_mut};
 use glam::Vec4;
@@ -11,6 +11,7 @@ use super::dense::{Finish, ROWS, add_outer, product};
 use crate::backend::training::{CONSTANTS, LAYERS, N_FEATURES, N_LEVELS, N_WEIGHTS, first_weight};
 use crate::cpu::hash::{self, Corners, GROUP};
 use crate::model::{HashLevel, Point};
+use crate::sync::lock;
 
 /// Samples that go through the layers together, within the L1 cache.
 const BLOCK_ROWS: usize = 64;
@@ -173,7 +174,7 @@ impl Tape {
                 let mut entries = match gradients[index].try_lock() {
                     Ok(entries) => entries,
                     Err(TryLockError::WouldBlock) if !may_wait => continue,
-                    Err(_) => gradients[index].lock().unwrap_or_else(PoisonError::into_inner),
+                    Err(_) => lock(&gradients[index]),
                 };
                 self.scatter_level(&network.levels[index], index, n_rows, &mut entries);
                 *is_pending = false;

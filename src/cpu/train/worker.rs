@@ -1,6 +1,6 @@
 //! One thread's training: a packet of rays, marched one at a time onto a tape that is worked off when full.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use pulp::{Simd, WithSimd};
 
@@ -10,6 +10,7 @@ use crate::backend::training::{CONSTANTS, PACKET_RAYS, RayLoss, StepParams, Trai
 use crate::cpu::hash::{GROUP, harmonics};
 use crate::field::Recipe;
 use crate::model::{Cascades, Point};
+use crate::sync::lock;
 
 pub(super) struct Worker {
     pub tape: Box<Tape>,
@@ -119,7 +120,7 @@ impl WithSimd for Packet<'_, '_> {
             first_ray = last_ray + 1;
         }
 
-        let mut totals = batch.weight_gradients.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut totals = lock(&batch.weight_gradients);
         for (total, gradient) in totals.iter_mut().zip(&mut worker.gradients.0) {
             is_finite &= gradient.is_finite();
             *total =
