@@ -3,9 +3,9 @@
 {% include "common/layout.wgsl" %}
 
 @group(0) @binding(0) var<uniform> view: ViewParams;
-@group(0) @binding(1) var<storage> rays: array<Ray>;
+@group(0) @binding(1) var<storage> rays: array<DeviceRay>;
 @group(0) @binding(2) var<storage, read_write> sums: array<RaySum>;
-@group(0) @binding(3) var<storage> shades: array<Shade>;
+@group(0) @binding(3) var<storage> shades: array<ColourSample>;
 @group(0) @binding(4) var<storage> activations: array<vec4f>;
 
 const RGB_PADDING = {{ recipe.rgb_padding }};

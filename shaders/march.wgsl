@@ -4,12 +4,12 @@
 {% include "common/layout.wgsl" %}
 
 @group(0) @binding(0) var<uniform> view: ViewParams;
-@group(0) @binding(1) var<storage, read_write> rays: array<Ray>;
+@group(0) @binding(1) var<storage, read_write> rays: array<DeviceRay>;
 @group(0) @binding(2) var<storage> t: array<f32>;
 @group(0) @binding(3) var<storage> grid: array<u32>;
 @group(0) @binding(4) var<storage, read_write> counts: Counts;
 @group(0) @binding(5) var<storage, read_write> samples: array<Sample>;
-@group(0) @binding(6) var<storage, read_write> sample_runs: array<Run>;
+@group(0) @binding(6) var<storage, read_write> sample_runs: array<SampleRange>;
 
 {% include "common/grid.wgsl" %}
 {% include "common/scouting.wgsl" %}
@@ -25,7 +25,7 @@ fn edge(index: u32) -> f32 {
     return t[min(index, N_INTERVALS) * view.n_rays + ray_index];
 }
 
-fn is_skipped(ray: Ray, index: u32) -> bool {
+fn is_skipped(ray: DeviceRay, index: u32) -> bool {
     let at = {% if is_nerf %}edge(index){% else %}0.5 * (edge(index) + edge(index + 1u)){% endif %};
     if view.skipping.use_grid == 0u || occupied((ray.origin + at * ray.direction) / view.grid_extent) {
         return false;
@@ -39,7 +39,7 @@ fn is_skipped(ray: Ray, index: u32) -> bool {
 }
 
 // mip-NeRF's approximation of the frustum from `t0` to `t1`.
-fn gaussian(ray: Ray, t0: f32, t1: f32, delta: f32) -> Sample {
+fn gaussian(ray: DeviceRay, t0: f32, t1: f32, delta: f32) -> Sample {
     let middle = 0.5 * (t0 + t1);
     let h = 0.25 * (t1 - t0) * (t1 - t0);
     let r = ray.radius * ray.radius;
@@ -60,7 +60,7 @@ fn gaussian(ray: Ray, t0: f32, t1: f32, delta: f32) -> Sample {
 }
 
 // A run's sample is of average width: in its middle, or at its end when scouting.
-fn merged(ray: Ray, run: Run) -> Sample {
+fn merged(ray: DeviceRay, run: SampleRange) -> Sample {
     let span = select(edge(run.end) - edge(run.first), LAST_GAP, run.end > N_INTERVALS);
     let slack = select(span - span / f32(run.end - run.first), 0.0, run.end == run.first + 1u);
     let before = select(0.5 * slack, slack, is_scouting(ray));
@@ -82,7 +82,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let ray = rays[id.x];
     var cursor = select(ray.cursor, N_SAMPLES, ray.transmittance < view.skipping.min_transmittance);
     let n_spans = select(min(inverseSqrt(max(ray.transmittance, 1e-9)), SCOUT_SPANS), SCOUT_SPANS, is_scouting(ray));
-    var runs: array<Run, STRIDE>;
+    var runs: array<SampleRange, STRIDE>;
     var n_runs = 0u;
     while n_runs < STRIDE && cursor < N_SAMPLES {
         let first = cursor;
@@ -93,7 +93,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         while merges() && cursor < N_INTERVALS && edge(cursor + 1u) - edge(first) < n_spans * view.skipping.merge_span {
             cursor++;
         }
-        runs[n_runs] = Run(first, cursor);
+        runs[n_runs] = SampleRange(first, cursor);
         n_runs++;
     }
 

@@ -7,7 +7,7 @@
 
 @group(0) @binding(0) var<uniform> view: ViewParams;
 @group(0) @binding(1) var<storage> pixels: array<vec2u>;
-@group(0) @binding(2) var<storage, read_write> rays: array<Ray>;
+@group(0) @binding(2) var<storage, read_write> rays: array<DeviceRay>;
 @group(0) @binding(3) var<storage, read_write> sums: array<RaySum>;
 @group(0) @binding(4) var<storage, read_write> t: array<f32>;
 @group(0) @binding(5) var<storage> weights: array<vec4f>;
@@ -40,7 +40,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     let pixel = vec2i(pixels[id.x]);
     let direction = through(pixel);
-    var ray = Ray(view.camera.origin, 0.0, direction, 0u, 1.0, 0.0, 0u, 0u, 0u, 0u, vec2u());
+    var ray = DeviceRay(view.camera.origin, 0.0, direction, 0u, 1.0, 0.0, 0u, 0u, 0u, 0u, vec2u());
     {% if recipe.ndc %}
     let mapped = to_ndc(direction);
     ray.origin = mapped[0];

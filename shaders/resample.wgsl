@@ -4,7 +4,7 @@
 {% include "common/layout.wgsl" %}
 
 @group(0) @binding(0) var<uniform> view: ViewParams;
-@group(0) @binding(1) var<storage, read_write> rays: array<Ray>;
+@group(0) @binding(1) var<storage, read_write> rays: array<DeviceRay>;
 @group(0) @binding(2) var<storage> t: array<f32>;
 @group(0) @binding(3) var<storage, read_write> sample_weights: array<f32>;
 @group(0) @binding(4) var<storage, read_write> next_t: array<f32>;

@@ -5,14 +5,14 @@
 {% include "common/float.wgsl" %}
 
 @group(0) @binding(0) var<uniform> view: ViewParams;
-@group(0) @binding(1) var<storage, read_write> rays: array<Ray>;
+@group(0) @binding(1) var<storage, read_write> rays: array<DeviceRay>;
 @group(0) @binding(2) var<storage, read_write> sums: array<RaySum>;
 @group(0) @binding(3) var<storage> samples: array<Sample>;
 @group(0) @binding(4) var<storage> activations: array<vec4f>;
-@group(0) @binding(5) var<storage> sample_runs: array<Run>;
+@group(0) @binding(5) var<storage> sample_runs: array<SampleRange>;
 @group(0) @binding(6) var<storage, read_write> counts: Counts;
 {% if level.is_last %}
-@group(0) @binding(7) var<storage, read_write> shades: array<Shade>;
+@group(0) @binding(7) var<storage, read_write> shades: array<ColourSample>;
 {% else %}
 @group(0) @binding(7) var<storage, read_write> sample_weights: array<f32>;
 {% endif %}
@@ -42,7 +42,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     sum.n_density_evaluations += ray.n_entries;
     let was_scouting = is_scouting(ray);
     ray.found_weight = 0u;
-    var queued: array<Shade, STRIDE>;
+    var queued: array<ColourSample, STRIDE>;
     var n_queued = 0u;
     for (var i = 0u; i < ray.n_entries && !(ray.transmittance < view.skipping.min_transmittance); i++) {
         let slot = ray.first_entry + i;
@@ -68,7 +68,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         sum.weighted_t += weight * sample.t;
         ray.carried += weight;
         if ray.carried > view.skipping.min_weight {
-            queued[n_queued] = Shade(slot, id.x, ray.carried);
+            queued[n_queued] = ColourSample(slot, id.x, ray.carried);
             n_queued++;
             ray.carried = 0.0;
         }

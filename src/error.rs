@@ -26,6 +26,29 @@ pub enum ErrorKind {
     Interrupted,
 }
 
+/// Something that a user can set. A message names it in backticks, as `memory` or with a value as `memory=2GiB`, and
+/// lists it in [`Error::about`]. The command line, Python and Rust each replace that with their own spelling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Setting {
+    Background,
+    DensityBias,
+    Device,
+    Far,
+    FineSamples,
+    Kernel,
+    LearningRate,
+    Levels,
+    Lindisp,
+    Memory,
+    Ndc,
+    Near,
+    ResamplePadding,
+    RgbPadding,
+    Samples,
+    TableSize,
+}
+
 /// A failure, with its cause and its remedy.
 #[derive(Clone, Debug)]
 pub struct Error {
@@ -34,6 +57,7 @@ pub struct Error {
     path: Option<PathBuf>,
     cause: String,
     remedy: String,
+    settings: Vec<Setting>,
 }
 
 impl Error {
@@ -44,7 +68,14 @@ impl Error {
 
     /// Both texts start in lower case and have no full stop.
     pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display, remedy: impl fmt::Display) -> Self {
-        Self { kind, io_kind: None, path: None, cause: cause.to_string(), remedy: remedy.to_string() }
+        Self {
+            kind,
+            io_kind: None,
+            path: None,
+            cause: cause.to_string(),
+            remedy: remedy.to_string(),
+            settings: Vec::new(),
+        }
     }
 
     pub(crate) fn input(cause: impl fmt::Display, remedy: impl fmt::Display) -> Self {
@@ -76,6 +107,12 @@ impl Error {
     /// Names the file at fault, unless a deeper caller already has.
     pub(crate) fn in_file(mut self, path: &Path) -> Self {
         self.path.get_or_insert_with(|| path.to_owned());
+        self
+    }
+
+    /// Lists the settings that the message names.
+    pub(crate) fn about(mut self, settings: impl IntoIterator<Item = Setting>) -> Self {
+        self.settings.extend(settings);
         self
     }
 

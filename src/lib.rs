@@ -16,32 +16,22 @@
 //! The library prints nothing. Its warnings go to the `log` crate. Training is the `raybatch` command's.
 
 mod api;
-mod atomic_file;
 mod backend;
 mod camera;
 #[doc(hidden)]
 pub mod cli;
-mod cpu;
-mod crew;
-mod dataset;
-mod device;
 mod error;
-mod field;
-mod gpu;
-mod grid;
-mod import;
 mod interrupt;
-mod job;
+mod io;
+mod memory;
 mod metrics;
 mod model;
-mod plan;
 #[cfg(feature = "python")]
 mod python;
 mod random;
-mod raster;
 mod render;
 mod report;
-mod scene;
+mod run;
 mod sync;
 #[cfg(test)]
 mod testing;

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::device::Device;
-use crate::gpu::Adapter;
+use crate::backend::device::Device;
+use crate::backend::gpu::Adapter;
 
 pub(crate) fn test_file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
@@ -31,7 +31,7 @@ pub(crate) fn max_difference(a: &[f32], b: &[f32]) -> f32 {
 macro_rules! on_both_back_ends {
     ($($name:ident),* $(,)?) => {
         mod on_cpu {
-            $(#[test] fn $name() { super::$name(&$crate::device::Device::Cpu) })*
+            $(#[test] fn $name() { super::$name(&$crate::backend::device::Device::Cpu) })*
         }
         mod on_adapter {
             $(#[test] #[ignore = "needs a wgpu adapter"] fn $name() { super::$name(&$crate::testing::gpu()) })*

@@ -35,7 +35,7 @@ struct Sample {
     delta: f32,
 }
 
-struct Run {
+struct SampleRange {
     first: u32,
     end: u32,
 }
@@ -67,7 +67,7 @@ struct FilterParams {
     turbo: array<vec4u, 64>,
 }
 
-struct Ray {
+struct DeviceRay {
     origin: vec3f,
     radius: f32,
     direction: vec3f,
@@ -81,7 +81,7 @@ struct Ray {
     padding: vec2u,
 }
 
-struct Shade {
+struct ColourSample {
     slot: u32,
     ray: u32,
     weight: f32,
@@ -92,7 +92,7 @@ struct Counts {
     n_rows: u32,
 }
 
-struct Place {
+struct LayerPlace {
     weights: u32,
     bias: u32,
     input: u32,

@@ -8,6 +8,6 @@ fn merges() -> bool {
     return {{ "view.skipping.merge_span > 0.0" if level.is_last else "false" }};
 }
 
-fn is_scouting(ray: Ray) -> bool {
+fn is_scouting(ray: DeviceRay) -> bool {
     return merges() && ray.found_weight == 0u && ray.n_retreats < {{ skipping.max_retreats }}u;
 }

@@ -5,7 +5,7 @@
 {% include "hash/cascades.wgsl" %}
 
 @group(0) @binding(0) var<uniform> view: ViewParams;
-@group(0) @binding(1) var<storage, read_write> rays: array<Ray>;
+@group(0) @binding(1) var<storage, read_write> rays: array<DeviceRay>;
 @group(0) @binding(2) var<storage> occupancy: array<u32>;
 @group(0) @binding(3) var<storage, read_write> counts: Counts;
 @group(0) @binding(4) var<storage, read_write> samples: array<Sample>;

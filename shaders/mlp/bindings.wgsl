@@ -11,14 +11,14 @@ alias Scalar = f32;
 {% include "common/layout.wgsl" %}
 
 @group(0) @binding(0) var<storage, read_write> counts: Counts;
-@group(0) @binding(1) var<storage> shades: array<Shade>;
+@group(0) @binding(1) var<storage> shades: array<ColourSample>;
 @group(0) @binding(2) var<storage> view_terms: array<vec4f>;
 @group(0) @binding(3) var<storage, read_write> activations: array<vec4f>;
 // Biases are always f32. The two are views of one buffer.
 @group(0) @binding(4) var<storage> biases: array<vec4f>;
 @group(0) @binding(5) var<storage> weights: array<{{ "Scalar" if matrix_side else "vec4<Scalar>" }}>;
 // Not constants, so that layers of one shape share a pipeline.
-@group(0) @binding(6) var<uniform> places: array<Place, {{ layers | length }}>;
+@group(0) @binding(6) var<uniform> places: array<LayerPlace, {{ layers | length }}>;
 
 {% for name in ["n_hidden", "n_encoded", "is_kept"] %}
 const {{ name | upper }} = array({% for layer in layers %}{{ layer[name] | int }}u, {% endfor %});

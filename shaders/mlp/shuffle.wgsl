@@ -16,7 +16,7 @@ const N_INPUTS = {{ layer.n_hidden + layer.n_encoded }}u;
 var<private> own_inputs: array<u32, N_INPUTS / 8u>;
 
 // Fills `own_inputs`, and returns how many there are in all.
-fn list_nonzero(place: Place, starts: array<u32, {{ rows }}>, lane: u32) -> u32 {
+fn list_nonzero(place: LayerPlace, starts: array<u32, {{ rows }}>, lane: u32) -> u32 {
     var count = 0u;
     for (var k = 0u; k < N_INPUTS / 4u; k++) {
         let at = {{ input(layer, "k") }};

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use glam::DVec2;
 
 use crate::camera::{self, Lens};
-use crate::dataset::{self, Dataset, Shot};
 use crate::error::{Error, Result};
-use crate::raster;
+use crate::io::dataset::{self, Dataset, ScaledView};
+use crate::io::images;
 use crate::render::Target;
-use crate::scene::{Trained, target_of};
+use crate::run::scene::{LoadedModel, target_of};
 
 /// A camera in NeRF's convention: x right, y up, looking along -z.
 ///
@@ -28,13 +28,13 @@ pub struct Camera {
     pub centre: [f64; 2],
     /// Row-major.
     pub world_from_camera: [[f64; 4]; 4],
-    pub(super) origin: Option<Origin>,
+    pub(super) origin: Option<SourceView>,
 }
 
 /// A view of a dataset, which says how that dataset's world lies in the field's space.
 #[derive(Clone)]
-pub(super) struct Origin {
-    pub shot: Shot,
+pub(super) struct SourceView {
+    pub shot: ScaledView,
     pub dataset: Arc<Dataset>,
 }
 
@@ -45,7 +45,7 @@ impl Camera {
         Self { name: "camera".into(), size, focal: [focal; 2], centre, world_from_camera, origin: None }
     }
 
-    pub(super) fn of(shot: Shot, dataset: Arc<Dataset>) -> Self {
+    pub(super) fn of(shot: ScaledView, dataset: Arc<Dataset>) -> Self {
         let camera::Camera { width, height, focal, centre, world_from_camera, .. } = shot.camera;
         Self {
             name: shot.name.clone(),
@@ -53,13 +53,17 @@ impl Camera {
             focal: focal.into(),
             centre: centre.into(),
             world_from_camera: world_from_camera.transpose().to_cols_array_2d(),
-            origin: Some(Origin { shot, dataset }),
+            origin: Some(SourceView { shot, dataset }),
         }
     }
 
-    pub(super) fn target(&self, Trained { field, flags, .. }: &Trained, home: Option<&Origin>) -> Result<Target> {
+    pub(super) fn target(
+        &self,
+        LoadedModel { field, flags, .. }: &LoadedModel,
+        home: Option<&SourceView>,
+    ) -> Result<Target> {
         let ([width, height], focal, centre) = (self.size, DVec2::from(self.focal), DVec2::from(self.centre));
-        raster::check_size(width.into(), height.into())?;
+        images::check_size(width.into(), height.into())?;
         if !(focal.as_vec2().is_finite() && centre.as_vec2().is_finite() && focal.as_vec2().min_element() > 0.0) {
             let cause = format!("its focal lengths are {focal} and its centre is {centre}");
             return Err(Error::usage(cause, "give finite numbers of pixels, and focal lengths above 0"));
@@ -69,20 +73,20 @@ impl Camera {
         let camera = camera::Camera { width, height, focal, centre, lens, world_from_camera };
         dataset::check_corners(&camera)?;
         match home {
-            Some(Origin { shot, dataset }) => {
-                let shot = Shot { bounds: shot.bounds.filter(|_| self.origin.is_some()), ..shot.clone() };
-                Ok(target_of(&shot, dataset, &field.recipe, flags)?.through(camera))
+            Some(SourceView { shot, dataset }) => {
+                let shot = ScaledView { bounds: shot.bounds.filter(|_| self.origin.is_some()), ..shot.clone() };
+                Ok(target_of(&shot, dataset, &field.settings, flags)?.through(camera))
             }
-            None if field.recipe.ndc => {
+            None if field.settings.ndc => {
                 log::warn!("the model is in NDC and has seen no dataset, so the camera's pose is used as it is");
-                Ok(Target::new(camera, &field.recipe, None))
+                Ok(Target::new(camera, &field.settings, None))
             }
-            None => Ok(Target::new(camera, &field.recipe, None)),
+            None => Ok(Target::new(camera, &field.settings, None)),
         }
     }
 }
 
-impl fmt::Debug for Origin {
+impl fmt::Debug for SourceView {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.dataset.path.fmt(f)
     }

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Camera;
-use crate::dataset::{self, Split};
 use crate::error::{Error, Result};
-use crate::scene::{Selection, ViewList};
+use crate::io::dataset::{self, Split};
+use crate::run::scene::{Selection, ViewList};
 
 /// Cameras and photographs. It stands for the whole test split at full size, until it is narrowed.
 ///

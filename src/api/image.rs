@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use crate::error::{Error, Result};
-use crate::raster::{self, Raster};
+use crate::io::images::{self, Raster};
 
 /// Float pixels in C order, `(height, width, channels)`, owned or borrowed. White is 1.
 ///
@@ -35,7 +35,7 @@ impl<'a> Image<'a> {
 
     /// Reads a PNG, JPEG, EXR, TIFF or `.npy` file as RGB, over white.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let image = raster::Image::open(path.as_ref())?;
+        let image = images::DecodedImage::open(path.as_ref())?;
         let read = |y: u32, row: &mut [f32]| image.rgb_row(0, y, [1.0; 3], row);
         Ok(Self::of(Raster::from_rows([image.width(), image.height()], 3, u32::MAX, read)))
     }
@@ -47,7 +47,7 @@ impl<'a> Image<'a> {
             return Err(error.in_file(path.as_ref()));
         }
         self.check_finite("the image")?;
-        raster::write_png(path.as_ref(), &self.to_raster())
+        images::write_png(path.as_ref(), &self.to_raster())
     }
 
     /// The width and the height.
@@ -79,7 +79,7 @@ impl<'a> Image<'a> {
     }
 
     pub(super) fn check_finite(&self, name: &str) -> Result<()> {
-        raster::check_finite(self.values.iter().copied(), self.size[0], self.channels).map_err(|error| error.at(name))
+        images::check_finite(self.values.iter().copied(), self.size[0], self.channels).map_err(|error| error.at(name))
     }
 }
 

@@ -3,11 +3,11 @@
 use std::fmt;
 
 use super::{Image, Options};
-use crate::crew::Tiles;
 use crate::error::{Error, Result};
+use crate::io::images::Raster;
+use crate::memory::DEFAULT_MAX_TILE;
 use crate::metrics::{self, Decibels, ExactSum, Rows, Scoring};
-use crate::plan::DEFAULT_MAX_TILE;
-use crate::raster::Raster;
+use crate::run::pool::TileDevice;
 
 /// The PSNR of two images of range 1, in dB; infinite if they are equal. It needs no device.
 ///
@@ -35,7 +35,7 @@ pub fn psnr(a: &Image<'_>, b: &Image<'_>) -> Result<f64> {
 /// assert_eq!(metrics.ssim_map(&bright, &dim)?.size(), [630, 470]);
 /// # Ok::<(), raybatch::Error>(())
 /// ```
-pub struct Metrics(Tiles);
+pub struct Metrics(TileDevice);
 
 /// mip-NeRF's three pictures of depth: RGB, and white where there is no opacity.
 #[derive(Clone, Debug)]
@@ -53,7 +53,7 @@ impl Metrics {
     /// Opens one device: the first, if `options` name several.
     pub fn new(options: &Options) -> Result<Self> {
         let (device, options) = (options.devices()?.open_first()?, options.for_rendering()?);
-        Tiles::new(&device, options.sizing, [DEFAULT_MAX_TILE; 2], &options.interrupt).map(Self)
+        TileDevice::new(&device, options.caps, [DEFAULT_MAX_TILE; 2], &options.interrupt).map(Self)
     }
 
     /// The mean SSIM of two images of range 1, under an 11 x 11 Gaussian window of sigma 1.5, where that fits.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use crate::error::Result;
-use crate::import::{self, Checkpoint};
+use crate::io::import::{self, Checkpoint};
 use crate::model::Settings;
 
 /// A trained NeRF, mip-NeRF or hash grid.

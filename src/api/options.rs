@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use crate::device::{DeviceChoice, Sizing};
+use crate::backend::device::{DeviceChoice, SizeCaps};
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupt;
 use crate::metrics::Scoring;
@@ -73,9 +73,9 @@ impl Options {
     pub(super) fn for_rendering(&self) -> Result<RenderOptions> {
         let memory = self.memory.as_deref().map(str::parse).transpose();
         Ok(RenderOptions {
-            sizing: Sizing {
+            caps: SizeCaps {
                 memory: memory.map_err(|why| Error::usage("the memory is wrong", why))?,
-                ..Sizing::default()
+                ..SizeCaps::default()
             },
             precision: super::word("precision", self.precision.as_deref().unwrap_or("auto"))?,
             interrupt: Interrupt { flag: self.interrupt.clone(), remedy: "clear the flag, and call again" },

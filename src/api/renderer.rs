@@ -3,16 +3,16 @@
 use std::fmt;
 use std::path::Path;
 
-use super::camera::Origin;
+use super::camera::SourceView;
 use super::{Camera, Dataset, Image, Model, Options, Report};
-use crate::crew::{Blueprint, Crew, Task};
-use crate::device::DeviceChoice;
+use crate::backend::device::DeviceChoice;
 use crate::error::Result;
-use crate::job;
 use crate::metrics::Scoring;
 use crate::render::{RenderOptions, Sampling};
 use crate::report::{Destination, Output};
-use crate::scene::{Scene, Trained};
+use crate::run;
+use crate::run::pool::{DevicePool, EvaluatorSpec, Task};
+use crate::run::scene::{LoadedModel, Scene};
 
 /// Views are not known ahead, so the plan is made for one this large. It serves any size.
 const FRAME: [u32; 2] = [1024, 1024];
@@ -31,13 +31,13 @@ const FRAME: [u32; 2] = [1024, 1024];
 /// # Ok::<(), raybatch::Error>(())
 /// ```
 pub struct Renderer {
-    trained: Trained,
+    trained: LoadedModel,
     choice: DeviceChoice,
     options: RenderOptions,
     scoring: Scoring,
-    crew: Option<Crew>,
+    pool: Option<DevicePool>,
     /// The dataset that it saw last.
-    home: Option<Origin>,
+    home: Option<SourceView>,
 }
 
 /// One rendered view.
@@ -64,17 +64,17 @@ impl Renderer {
         let (choice, scoring) = (options.devices()?, options.scoring()?);
         // Parameters from memory change at every step, and would only fill the cache.
         let options = RenderOptions { use_cache: !model.checkpoint.files.is_empty(), ..options.for_rendering()? };
-        let trained = Trained::new(model.checkpoint, &scoring.complete(&model.settings), None)?;
-        let renderer = Self { trained, choice, options, scoring, crew: None, home: None };
-        renderer.blueprint().fits_any(&renderer.choice.open_all()?).map(|()| renderer)
+        let trained = LoadedModel::new(model.checkpoint, &scoring.complete(&model.settings), None)?;
+        let renderer = Self { trained, choice, options, scoring, pool: None, home: None };
+        renderer.spec().fits_any(&renderer.choice.open_all()?).map(|()| renderer)
     }
 
     /// On one device: the first that works.
     pub fn render(&mut self, camera: &Camera) -> Result<Frame> {
         camera.origin.clone().map(|origin| self.move_to(origin)).transpose()?;
         let target = camera.target(&self.trained, self.home.as_ref()).map_err(|error| error.at(&camera.name))?;
-        let (frame, normals) = self.with_crew(|crew| {
-            crew.on_any(|evaluator| {
+        let (frame, normals) = self.with_pool(|pool| {
+            pool.on_any(|evaluator| {
                 let frame = evaluator.render(&camera.name, &target, &())?;
                 evaluator.normals(&frame, &target).map(|normals| (frame, normals))
             })
@@ -89,7 +89,7 @@ impl Renderer {
     pub fn evaluate(&mut self, dataset: &Dataset) -> Result<Report> {
         let (scene, nowhere) = (self.scene(dataset)?, Destination::new(Path::new(""), Vec::new()));
         let task = Task::new(&nowhere, Some(self.scoring));
-        self.with_crew(|crew| crew.run_scene(&scene, &task, None, &())).map(Report)
+        self.with_pool(|pool| pool.run_scene(&scene, &task, None, &())).map(Report)
     }
 
     /// The same, and writes into `folder` the files that `raybatch eval` does: pictures, reports and the page.
@@ -99,30 +99,30 @@ impl Renderer {
             Destination { shown: Output::SHOWN.into(), ..Destination::new(folder.as_ref(), vec![Output::Rgb]) };
         let task = Task::new(&destination, Some(self.scoring));
         task.prepare(&scene)?;
-        self.with_crew(|crew| job::evaluate_with(crew, &scene, &task, &())).map(Report)
+        self.with_pool(|pool| run::evaluate_with(pool, &scene, &task, &())).map(Report)
     }
 
     fn scene(&mut self, Dataset { files, selection }: &Dataset) -> Result<Scene> {
         let shot = selection.views(files)?[0].shot(selection.downscale).map_err(|error| error.in_file(&files.path))?;
-        self.move_to(Origin { shot, dataset: files.clone() })?;
+        self.move_to(SourceView { shot, dataset: files.clone() })?;
         let mut scene = Scene::new(self.trained.clone(), files, selection.clone())?;
         scene.keep_scorable(self.scoring, false).map(|()| scene)
     }
 
-    fn move_to(&mut self, home: Origin) -> Result<()> {
+    fn move_to(&mut self, home: SourceView) -> Result<()> {
         self.trained.move_to(&home.dataset).map(|()| self.home = Some(home))
     }
 
-    fn blueprint(&self) -> Blueprint {
-        Blueprint::new(&self.trained.field, self.trained.stored_grid(), self.options.clone(), FRAME)
+    fn spec(&self) -> EvaluatorSpec {
+        EvaluatorSpec::new(&self.trained.field, self.trained.stored_grid(), self.options.clone(), FRAME)
     }
 
     /// The crew is made anew if a dataset has changed the recipe, which is compiled in, or if its devices failed.
-    fn with_crew<T>(&mut self, work: impl FnOnce(&mut Crew) -> Result<T>) -> Result<T> {
-        let held = self.crew.take().filter(|crew| crew.lead().renderer().field.recipe == self.trained.field.recipe);
-        let mut crew = held.map_or_else(|| Crew::new(&self.choice.open_all()?, &self.blueprint()), Ok)?;
-        let result = work(&mut crew);
-        self.crew = Some(crew).filter(|_| !result.as_ref().is_err_and(|error| error.is_of_device()));
+    fn with_pool<T>(&mut self, work: impl FnOnce(&mut DevicePool) -> Result<T>) -> Result<T> {
+        let held = self.pool.take().filter(|pool| pool.lead().renderer().field.settings == self.trained.field.settings);
+        let mut pool = held.map_or_else(|| DevicePool::new(&self.choice.open_all()?, &self.spec()), Ok)?;
+        let result = work(&mut pool);
+        self.pool = Some(pool).filter(|_| !result.as_ref().is_err_and(|error| error.is_of_device()));
         result
     }
 }

@@ -4,7 +4,7 @@ use crate::report;
 
 /// The scores of a dataset's views.
 #[derive(Debug)]
-pub struct Report(pub(super) report::Report);
+pub struct Report(pub(super) report::RunReport);
 
 impl Report {
     /// The mean of the views' PSNR, in dB.

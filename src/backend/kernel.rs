@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Tracer;
 use crate::error::{Error, Result};
-use crate::field::Field;
+use crate::model::field::Field;
 use crate::random::Random;
 
 /// Enough rows to span several threads of any kernel; every plan has room for them.
@@ -40,9 +40,22 @@ pub(crate) enum Kernel {
     Scalar,
 }
 
+/// The type in which a kernel holds weights and activations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Precision {
+    F32,
+    F16,
+}
+
 impl Kernel {
+    pub fn precision(self) -> Precision {
+        if matches!(self, Self::Coop16 | Self::Coop8 | Self::FusedF16) { Precision::F16 } else { Precision::F32 }
+    }
+
     pub fn is_f16(self) -> bool {
-        matches!(self, Self::Coop16 | Self::Coop8 | Self::FusedF16)
+        self.precision() == Precision::F16
     }
 }
 

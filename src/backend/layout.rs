@@ -111,7 +111,7 @@ pub(crate) struct ViewParams {
 /// Consecutive samples of a level that are evaluated as one.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Run {
+pub(crate) struct SampleRange {
     pub first: u32,
     pub end: u32,
 }

@@ -1,5 +1,8 @@
 //! The seam between the two back ends and everything else: trace a batch, filter a tile, take a training step.
 
+pub(crate) mod cpu;
+pub(crate) mod device;
+pub(crate) mod gpu;
 mod kernel;
 mod layout;
 pub(crate) mod training;
@@ -9,21 +12,21 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-pub(crate) use kernel::{Kernel, check_known_answers};
-pub(crate) use layout::{CameraParams, FilterParams, RaySum, Run, Skipping, ViewParams};
+pub(crate) use kernel::{Kernel, Precision, check_known_answers};
+pub(crate) use layout::{CameraParams, FilterParams, RaySum, SampleRange, Skipping, ViewParams};
 
 use crate::error::Result;
-use crate::field::Field;
-pub(crate) use crate::field::Sample;
-use crate::grid::Grid;
 use crate::interrupt::Interrupt;
-use crate::plan::{Allocation, Use};
+use crate::memory::{Allocation, Use};
+use crate::model::field::Field;
+pub(crate) use crate::model::field::Sample;
+use crate::model::occupancy::OccupancyGrid;
 
 /// What a tracer holds for looking up space: a hash grid's table, and occupancy.
 pub(crate) fn lookups(field: &Field, with_grid: bool) -> [Allocation; 2] {
     let (table, grid) = match field.hash_model() {
         Some(model) => (size_of_val(&model.table[..]), size_of_val(&model.occupancy[..])),
-        None => (0, if with_grid { Grid::bytes(field) } else { 0 }),
+        None => (0, if with_grid { OccupancyGrid::bytes(field) } else { 0 }),
     };
     [Allocation::fixed("table", Use::Weights, table), Allocation::fixed("grid", Use::Grid, grid)]
 }
@@ -40,7 +43,7 @@ pub(crate) trait Tracer: Send {
     fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>>;
 
     /// Must come before any batch whose [`Skipping`] uses the grid.
-    fn set_grid(&mut self, grid: &Grid) -> Result<()>;
+    fn set_grid(&mut self, grid: &OccupancyGrid) -> Result<()>;
 
     /// Takes another hash grid of the same shape and recipe, in the memory that it already has.
     fn reload(&mut self, field: &Arc<Field>) -> Result<()>;
@@ -82,7 +85,7 @@ impl Filter {
 
     pub fn halo(self) -> u32 {
         match self {
-            Self::Ssim => crate::plan::MAX_HALO,
+            Self::Ssim => crate::memory::MAX_HALO,
             Self::Normals | Self::DepthNormals => 1,
             Self::DepthColours => 0,
         }

@@ -10,8 +10,8 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::memory::{Allocation, Use};
 use crate::model::{Cascades, HashGrid, Span};
-use crate::plan::{Allocation, Use};
 
 pub(crate) const PACKET_RAYS: usize = 64;
 pub(crate) const N_LEVELS: usize = 8;
@@ -79,16 +79,16 @@ pub(crate) const CONSTANTS: Constants = Constants {
 
 /// What is trained. The grid has [`N_LEVELS`] of [`N_FEATURES`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Shape {
+pub(crate) struct TrainedShape {
     pub grid: HashGrid,
     pub cascades: Cascades,
 }
 
-impl Shape {
-    pub fn n_words(&self, part: Part) -> usize {
+impl TrainedShape {
+    pub fn n_words(&self, part: TrainerArray) -> usize {
         match part {
-            Part::Cells => self.cascades.n_cells(),
-            Part::Occupancy => self.cascades.n_cells() / 32,
+            TrainerArray::Cells => self.cascades.n_cells(),
+            TrainerArray::Occupancy => self.cascades.n_cells() / 32,
             _ => N_WEIGHTS + self.grid.n_entries() * N_FEATURES,
         }
     }
@@ -96,7 +96,7 @@ impl Shape {
 
 /// An array that a trainer holds. All start as zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Part {
+pub(crate) enum TrainerArray {
     Parameters,
     /// In fixed point; zero between steps.
     Gradients,
@@ -110,7 +110,7 @@ pub(crate) enum Part {
     Occupancy,
 }
 
-impl Part {
+impl TrainerArray {
     pub const ALL: [Self; 7] = [
         Self::Parameters,
         Self::Gradients,
@@ -125,7 +125,7 @@ impl Part {
         ["parameters", "gradients", "first_moment", "second_moment", "average", "cells", "occupancy"][self as usize]
     }
 
-    pub fn allocation(self, shape: &Shape) -> Allocation {
+    pub fn allocation(self, shape: &TrainedShape) -> Allocation {
         let purpose = match self {
             Self::Parameters => Use::Weights,
             Self::Cells | Self::Occupancy => Use::Grid,
@@ -199,7 +199,7 @@ pub(crate) trait Trainer {
     /// Probes a round's cells at random points, and marks the occupied ones anew.
     fn update_grid(&mut self, params: &StepParams) -> Result<()>;
 
-    fn read(&self, part: Part) -> Result<Cow<'_, [u32]>>;
+    fn read(&self, part: TrainerArray) -> Result<Cow<'_, [u32]>>;
 
-    fn write(&mut self, part: Part, words: &[u32]) -> Result<()>;
+    fn write(&mut self, part: TrainerArray, words: &[u32]) -> Result<()>;
 }

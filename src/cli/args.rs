@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Parser, Subcommand, value_parser};
 
 use super::flags::{
-    DeviceArgs, GateArgs, OutputArgs, PartArgs, PathArgs, SceneArgs, SettingsArgs, SizeArg, TensorboardArg, TrainArgs,
+    DeviceArgs, GateArgs, OutputArgs, PathArgs, SceneArgs, SettingsArgs, ShardArgs, SizeArg, TensorboardArg, TrainArgs,
     VideoArg, values,
 };
 use crate::metrics::Scoring;
-use crate::report::Layout;
+use crate::report::FileLayout;
 
 /// Renders, scores and trains NeRF, mip-NeRF and hash-grid scenes on any adapter, inside a memory budget
 #[derive(Parser)]
@@ -110,11 +110,11 @@ pub(super) struct EvalArgs {
     pub output: OutputArgs,
     /// How files are named
     #[arg(long, default_value = "raybatch", help_heading = "Output")]
-    pub layout: Layout,
+    pub layout: FileLayout,
     #[command(flatten)]
     pub tensorboard: TensorboardArg,
     #[command(flatten)]
-    pub part: PartArgs,
+    pub part: ShardArgs,
     #[command(flatten)]
     pub gates: GateArgs,
     /// Score the latest checkpoint in the --model folder, and then each new one, into DIR/step_N
@@ -137,7 +137,7 @@ pub(super) struct RenderArgs {
     #[command(flatten)]
     pub output: OutputArgs,
     #[command(flatten)]
-    pub part: PartArgs,
+    pub part: ShardArgs,
     #[command(flatten)]
     pub path: PathArgs,
 }

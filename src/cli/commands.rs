@@ -7,25 +7,25 @@ use super::flags::{SceneArgs, TrainArgs, required};
 use super::progress::Progress;
 use super::terminal::print;
 use super::{DONE, inspect, signals, summary};
-use crate::crew::Task;
-use crate::dataset::{Dataset, Split};
 use crate::error::{Error, Result};
-use crate::job::{self, Benchmark, Comparison, Shards};
+use crate::io::dataset::{Dataset, Split};
 use crate::metrics::Scoring;
 use crate::model::Settings;
 use crate::render::{RenderOptions, Sampling};
-use crate::report::{ComparisonProtocol, Destination, EventFile, Output, PAGE, Report, Video};
-use crate::scene::{Scene, Selection, Trained};
+use crate::report::{ComparisonProtocol, Destination, EventFile, Output, PAGE, RunReport, Video};
+use crate::run::pool::Task;
+use crate::run::scene::{LoadedModel, Scene, Selection};
+use crate::run::{self, Benchmark, Comparison, Shards};
 
 pub(super) fn demo(args: &DemoArgs, json: bool) -> Result<u8> {
     let destination = args.output.destination("demo", &Output::ALL, |_| true)?;
     let folder = destination.folder.join("scene");
-    let model = job::unpack_demo(&folder)?;
+    let model = run::unpack_demo(&folder)?;
     let scene = Scene::open(&model, &folder, &Settings::default(), Selection::whole(Split::Test, args.downscale))?;
     let interrupt = signals::interrupt("run it again");
-    let options = RenderOptions { sizing: args.device.sizing(), interrupt, ..RenderOptions::new(Sampling::Fast) };
+    let options = RenderOptions { caps: args.device.caps(), interrupt, ..RenderOptions::new(Sampling::Fast) };
     let task = Task::new(&destination, Some(Scoring::default()));
-    let report = job::evaluate(&scene, &args.device.device.open_all()?, &options, &task, &Progress::new())?;
+    let report = run::evaluate(&scene, &args.device.device.open_all()?, &options, &task, &Progress::new())?;
     print(&report, json, summary::scores)?;
     if !destination.shown.is_empty() {
         log::info!("open {} in a browser", destination.folder.join(PAGE).display());
@@ -37,7 +37,7 @@ pub(super) fn train(args: &TrainArgs, json: bool) -> Result<u8> {
     let destination = args.output.destination("train", &[Output::Rgb, Output::Depth, Output::Normals], |_| true)?;
     let (gates, options) =
         (args.gates.open(Some(&destination), true)?, args.options(required(&args.data, "data")?, destination));
-    let report = job::train(&options, &args.device.device.open_first()?, &Progress::new())?;
+    let report = run::train(&options, &args.device.device.open_first()?, &Progress::new())?;
     print(&report, json, summary::scores)?;
     gates.judge(&report)
 }
@@ -50,7 +50,7 @@ pub(super) fn render(args: &RenderArgs, json: bool) -> Result<u8> {
     let videos = scene.fps.filter(|_| shard.is_none()).map(|_| Video::choose(&args.path.video.formats)).transpose()?;
     let devices = args.scene.device.device.open_all()?;
     let task = Task { resume: args.part.resume, shard, ..Task::new(&destination, None) };
-    let report = job::evaluate(&scene, &devices, &args.scene.options(), &task, &Progress::new())?;
+    let report = run::evaluate(&scene, &devices, &args.scene.options(), &task, &Progress::new())?;
     write_videos(&videos.unwrap_or_default(), &report, &destination, signals::RESUME)?;
     print(&report, json, summary::scores).map(|()| DONE)
 }
@@ -75,17 +75,17 @@ pub(super) fn merge(args: &MergeArgs, json: bool) -> Result<u8> {
 }
 
 /// If the report's views are the frames of a path.
-fn write_videos(videos: &[Video], report: &Report, destination: &Destination, remedy: &'static str) -> Result<()> {
+fn write_videos(videos: &[Video], report: &RunReport, destination: &Destination, remedy: &'static str) -> Result<()> {
     let Some(fps) = report.rendering.as_ref().and_then(|rendering| rendering.fps) else { return Ok(()) };
     videos.iter().try_for_each(|video| video.write(report, destination, fps, &signals::interrupt(remedy)))
 }
 
 /// The dataset's views, or a path's frames.
 pub(super) fn open_frames(RenderArgs { scene, size, path, .. }: &RenderArgs) -> Result<Scene> {
-    match path.journey() {
-        Some(journey) => {
+    match path.request() {
+        Some(request) => {
             let (model, flags) = (required(&scene.model, "model")?, scene.settings.settings());
-            Scene::along(&journey, model, scene.data.as_deref(), &flags, scene.selection(size.size))
+            Scene::along(&request, model, scene.data.as_deref(), &flags, scene.selection(size.size))
         }
         None if path.has_details() => {
             Err(Error::usage("--frames, --fps and --video describe a path", "pass --path orbit, or another"))
@@ -102,8 +102,8 @@ pub(super) fn compare(args: &CompareArgs, json: bool) -> Result<u8> {
         (Comparison::open(&args.predicted, &args.truth, args.gates.strict)?, args.gates.open(destination, false)?);
     let background = args.background.or(args.protocol.background()).unwrap_or([1.0; 3]);
     let (device, protocol) = (args.device.device.open_first()?, ComparisonProtocol { name: args.protocol, background });
-    let (sizing, interrupt) = (args.device.sizing(), signals::interrupt("run it again"));
-    let report = job::compare(&comparison, &device, sizing, protocol, destination, &Progress::new(), &interrupt)?;
+    let (caps, interrupt) = (args.device.caps(), signals::interrupt("run it again"));
+    let report = run::compare(&comparison, &device, caps, protocol, destination, &Progress::new(), &interrupt)?;
     print(&report, json, summary::scores)?;
     gates.judge(&report)
 }
@@ -116,10 +116,10 @@ pub(super) fn completions(shell: clap_complete::Shell) -> Result<u8> {
 
 pub(super) fn convert(args: &ConvertArgs, json: bool) -> Result<u8> {
     let dataset = args.data.as_deref().map(Dataset::open).transpose()?;
-    let trained = Trained::open(&args.checkpoint, &args.settings.settings(), dataset.as_ref())?;
+    let trained = LoadedModel::open(&args.checkpoint, &args.settings.settings(), dataset.as_ref())?;
     let device = (!args.no_grid).then(|| args.device.device.open_first()).transpose()?;
-    let options = RenderOptions { sizing: args.device.sizing(), use_cache: true, ..RenderOptions::new(Sampling::Fast) };
-    job::convert(&trained, &args.out, device.as_ref().map(|device| (device, &options)))?;
+    let options = RenderOptions { caps: args.device.caps(), use_cache: true, ..RenderOptions::new(Sampling::Fast) };
+    run::convert(&trained, &args.out, device.as_ref().map(|device| (device, &options)))?;
     inspect::run(&args.out, json)
 }
 
@@ -130,7 +130,7 @@ pub(super) fn bench(args: &BenchArgs, json: bool) -> Result<u8> {
         (_, Some(_)) => {
             open_scene(args, size.size).map(|mut scene| (Some(scene.trained), Some(scene.views.remove(0).target)))?
         }
-        (Some(model), None) => (Some(Trained::open(model, &args.settings.settings(), None)?), None),
+        (Some(model), None) => (Some(LoadedModel::open(model, &args.settings.settings(), None)?), None),
         (None, None) => {
             // Random weights leave no empty space to skip.
             options.sampling = Sampling::Exact;
@@ -140,7 +140,8 @@ pub(super) fn bench(args: &BenchArgs, json: bool) -> Result<u8> {
     let field = trained.as_ref().map_or_else(Benchmark::random_field, |trained| Ok(trained.field.clone()))?;
     let target =
         target.map_or_else(|| args.selection(size.size).frame(Benchmark::default_target(&device, &field)), Ok)?;
-    let benchmark = job::bench(&device, &field, trained.as_ref().and_then(Trained::stored_grid), &options, &target)?;
+    let benchmark =
+        run::bench(&device, &field, trained.as_ref().and_then(LoadedModel::stored_grid), &options, &target)?;
     print(&benchmark, json, summary::timings).map(|()| DONE)
 }
 

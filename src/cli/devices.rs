@@ -6,19 +6,19 @@ use super::table::table;
 use super::terminal::print;
 use super::{DONE, FAILED};
 use crate::backend::Kernel;
-use crate::device::{Device, DeviceInfo};
+use crate::backend::device::{Device, DeviceInfo};
+use crate::backend::gpu::Adapter;
 use crate::error::Result;
-use crate::gpu::Adapter;
-use crate::job;
-use crate::plan::{Bytes, Limits};
+use crate::memory::{Bytes, Limits};
+use crate::run;
 
 #[derive(Serialize)]
-struct Listing {
-    devices: Vec<Entry>,
+struct DeviceList {
+    devices: Vec<ListedDevice>,
 }
 
 #[derive(Serialize)]
-struct Entry {
+struct ListedDevice {
     /// For `--device`; `None` for `cpu`.
     index: Option<usize>,
     #[serde(flatten)]
@@ -50,7 +50,7 @@ pub(super) fn run(check: bool, json: bool) -> Result<u8> {
     });
     let entry = |(index, device): (Option<usize>, Device)| {
         let run_check = |kernel: Kernel| {
-            let result = job::check_kernel(&device, kernel);
+            let result = run::check_kernel(&device, kernel);
             Check {
                 kernel,
                 passed: result.is_ok(),
@@ -59,7 +59,7 @@ pub(super) fn run(check: bool, json: bool) -> Result<u8> {
             }
         };
         let checks = device.kernels().into_iter().filter(|_| check).map(run_check).collect();
-        Entry {
+        ListedDevice {
             index,
             info: device.info(),
             free_bytes: device.free_bytes(),
@@ -68,13 +68,13 @@ pub(super) fn run(check: bool, json: bool) -> Result<u8> {
             checks,
         }
     };
-    let listing = Listing { devices: opened.chain([(None, Device::Cpu)]).map(entry).collect() };
+    let listing = DeviceList { devices: opened.chain([(None, Device::Cpu)]).map(entry).collect() };
     print(&listing, json, |listing| listing.devices.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
     Ok(if listing.devices.iter().flat_map(|entry| &entry.checks).all(|check| check.passed) { DONE } else { FAILED })
 }
 
-fn describe(entry: &Entry) -> String {
-    let Entry { index, info, limits, .. } = entry;
+fn describe(entry: &ListedDevice) -> String {
+    let ListedDevice { index, info, limits, .. } = entry;
     let mut rows = vec![
         ("driver".to_owned(), format!("{}, {}", info.api, info.driver)),
         ("free memory".into(), entry.free_bytes.map_or("unknown".into(), |bytes| Bytes(bytes).to_string())),

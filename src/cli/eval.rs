@@ -8,12 +8,12 @@ use super::flags::{Gates, required};
 use super::progress::Progress;
 use super::terminal::print;
 use super::{DONE, signals, summary};
-use crate::crew::Task;
-use crate::dataset::Dataset;
 use crate::error::{Error, Result};
-use crate::job::{self, Watcher};
-use crate::report::{Destination, EventFile, Layout, Output, Shard};
-use crate::scene::Scene;
+use crate::io::dataset::Dataset;
+use crate::report::{Destination, EventFile, FileLayout, Output, Shard};
+use crate::run::pool::Task;
+use crate::run::scene::Scene;
+use crate::run::{self, Watcher};
 
 struct Scorer<'a> {
     args: &'a EvalArgs,
@@ -26,7 +26,7 @@ struct Scorer<'a> {
 }
 
 pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
-    let default: &[Output] = if args.layout == Layout::Raybatch { &[Output::Rgb] } else { &[] };
+    let default: &[Output] = if args.layout == FileLayout::Raybatch { &[Output::Rgb] } else { &[] };
     let destination = args.output.destination("eval", default, |_| true)?;
     let (shard, folder) = args.part.shard(&destination.folder)?;
     let destination = Destination { folder, layout: args.layout, ..destination };
@@ -86,7 +86,7 @@ impl Scorer<'_> {
     /// `watched_step` gives the run a folder of its own, except in mip-NeRF's layout, which keeps only the latest pictures.
     fn score(&mut self, scene: &Scene, watched_step: Option<u64>) -> Result<u8> {
         let args = self.args;
-        let has_own_folder = watched_step.filter(|_| args.layout == Layout::Raybatch);
+        let has_own_folder = watched_step.filter(|_| args.layout == FileLayout::Raybatch);
         let destination = has_own_folder.map_or(self.destination.clone(), |step| self.destination.for_step(step));
         // Anew for each checkpoint, so that nothing is held while the trainer needs the GPU.
         let devices = args.scene.device.device.open_all()?;
@@ -95,7 +95,7 @@ impl Scorer<'_> {
         }
         let resume = args.part.resume && watched_step == has_own_folder;
         let task = Task { destination: &destination, scoring: Some(args.protocol), resume, shard: self.shard };
-        let report = job::evaluate(scene, &devices, &args.scene.options(), &task, &Progress::new())?;
+        let report = run::evaluate(scene, &devices, &args.scene.options(), &task, &Progress::new())?;
         if let Some(events) = &self.events {
             events.report(watched_step.or(scene.trained.checkpoint.step).unwrap_or(0), &report, &destination)?;
         }

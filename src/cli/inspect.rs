@@ -7,11 +7,11 @@ use serde::Serialize;
 use super::DONE;
 use super::table::{name_of, table};
 use super::terminal::print;
-use crate::dataset::{Dataset, View, ViewInfo};
 use crate::error::Result;
-use crate::field::Recipe;
+use crate::io::dataset::{Dataset, View, ViewInfo};
+use crate::model::field::ResolvedSettings;
 use crate::model::{Cascades, Encoding, HashGrid, Method, Model, Network, Settings};
-use crate::scene::Trained;
+use crate::run::scene::LoadedModel;
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -35,7 +35,7 @@ struct ModelInfo {
     /// What its files state.
     stated: Settings,
     /// With the defaults that apply unless a dataset or flag says otherwise.
-    settings: Recipe,
+    settings: ResolvedSettings,
 }
 
 #[derive(Serialize)]
@@ -62,7 +62,7 @@ pub(super) fn run(path: &Path, json: bool) -> Result<u8> {
         let Dataset { format, notes, views, .. } = Dataset::open(path)?;
         Inspection::Dataset { format, notes, views: views.iter().map(View::describe).collect() }
     } else {
-        Inspection::Model(Box::new(ModelInfo::of(&Trained::open(path, &Settings::default(), None)?)))
+        Inspection::Model(Box::new(ModelInfo::of(&LoadedModel::open(path, &Settings::default(), None)?)))
     };
     let describe = |inspection: &Inspection| match inspection {
         Inspection::Dataset { format, notes, views } => describe_dataset(format, notes, views),
@@ -87,7 +87,7 @@ impl NetworkInfo {
 }
 
 impl ModelInfo {
-    fn of(trained: &Trained) -> Self {
+    fn of(trained: &LoadedModel) -> Self {
         let (checkpoint, model) = (&trained.checkpoint, &trained.checkpoint.model);
         let (n_parameters, networks) = match model {
             Model::Mlp(model) => {
@@ -104,7 +104,7 @@ impl ModelInfo {
         });
         Self {
             format: checkpoint.format,
-            method: trained.field.recipe.method,
+            method: trained.field.settings.method,
             files: checkpoint.files.iter().map(|file| file.display().to_string()).collect(),
             step: checkpoint.step,
             n_parameters,
@@ -113,7 +113,7 @@ impl ModelInfo {
             hash_grid,
             networks,
             stated: model.settings().clone(),
-            settings: trained.field.recipe.clone(),
+            settings: trained.field.settings.clone(),
         }
     }
 

@@ -9,13 +9,13 @@ use super::flags::required;
 use super::table::{name_of, table};
 use super::terminal::print;
 use crate::backend::Kernel;
-use crate::device::{Device, DeviceInfo, DeviceKind, Workspace, survivors};
+use crate::backend::device::{Device, DeviceInfo, DeviceKind, Workspace, survivors};
 use crate::error::Result;
-use crate::field::Field;
-use crate::plan::{Bound, Bytes, Limit, Limits, PlannedBuffer};
+use crate::memory::{Bound, Bytes, Limit, Limits, PlannedBuffer};
+use crate::model::field::Field;
 use crate::render::{RenderOptions, Sampling};
 use crate::report::MemoryReport;
-use crate::scene::Trained;
+use crate::run::scene::LoadedModel;
 
 /// When there is neither a dataset nor a size: that of NeRF's synthetic scenes.
 const DEFAULT_FRAME: [u32; 2] = [800, 800];
@@ -42,12 +42,12 @@ struct Explanation {
 /// Takes the flags of `render`, so that a command line can be planned by changing one word.
 pub(super) fn run(args: &RenderArgs, json: bool) -> Result<u8> {
     let all @ RenderArgs { scene: args, size, path, .. } = args;
-    let (frame, trained) = if args.data.is_some() || path.journey().is_some() {
+    let (frame, trained) = if args.data.is_some() || path.request().is_some() {
         open_frames(all).map(|scene| (scene.frame(), scene.trained))?
     } else {
         (
             size.size.unwrap_or(DEFAULT_FRAME),
-            Trained::open(required(&args.model, "model")?, &args.settings.settings(), None)?,
+            LoadedModel::open(required(&args.model, "model")?, &args.settings.settings(), None)?,
         )
     };
     let (devices, options) = (args.device.device.open_all()?, args.options());

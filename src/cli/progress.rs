@@ -8,19 +8,19 @@ use indicatif::{HumanCount, HumanDuration, ProgressDrawTarget, ProgressState, Pr
 
 use super::signals;
 use super::terminal::{BAR, say};
-use crate::crew::Observer;
 use crate::report::ViewReport;
+use crate::run::pool::Observer;
 use crate::sync::lock;
-use crate::train::Tally;
+use crate::train::LossSums;
 
 /// How often a log is told of progress within a view.
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 /// The length of training's bar.
 const TRAINING_TICKS: f64 = 1e6;
 
-pub(super) struct Progress(Mutex<Counts>);
+pub(super) struct Progress(Mutex<ProgressCounts>);
 
-struct Counts {
+struct ProgressCounts {
     /// What the bar counts, unless it is only a share of the run.
     unit: Option<&'static str>,
     /// Where the bar started.
@@ -32,15 +32,15 @@ struct Counts {
 
 impl Progress {
     pub fn new() -> Self {
-        Self(Mutex::new(Counts { unit: None, first: 0, n_views: 0, n_done: 0, last_line: Instant::now() }))
+        Self(Mutex::new(ProgressCounts { unit: None, first: 0, n_views: 0, n_done: 0, last_line: Instant::now() }))
     }
 
-    fn counts(&self) -> MutexGuard<'_, Counts> {
+    fn counts(&self) -> MutexGuard<'_, ProgressCounts> {
         lock(&self.0)
     }
 
     fn show(&self, first: u64, length: u64, unit: Option<&'static str>, n_views: usize) {
-        *self.counts() = Counts { unit, first, n_views, n_done: 0, last_line: Instant::now() };
+        *self.counts() = ProgressCounts { unit, first, n_views, n_done: 0, last_line: Instant::now() };
         let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}% {outlook}")
             .unwrap_or(ProgressStyle::default_bar());
         BAR.set_style(style.with_key("outlook", move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
@@ -91,7 +91,7 @@ impl Observer for Progress {
         self.show((progress * TRAINING_TICKS) as u64, TRAINING_TICKS as u64, None, 0);
     }
 
-    fn step_done(&self, step: u32, progress: f64, recent: &Tally) {
+    fn step_done(&self, step: u32, progress: f64, recent: &LossSums) {
         BAR.set_position((progress * TRAINING_TICKS) as u64);
         BAR.set_message(format!("step {step}, loss {:.2e}, {:.2} dB", recent.loss(), recent.psnr()));
         self.log_now_and_then();
@@ -100,7 +100,7 @@ impl Observer for Progress {
     fn view_done(&self, view: &ViewReport) {
         let mut counts = self.counts();
         counts.n_done += 1;
-        let Counts { n_done, n_views, .. } = *counts;
+        let ProgressCounts { n_done, n_views, .. } = *counts;
         BAR.set_message(format!("{n_done}/{n_views} views"));
         if BAR.is_hidden() {
             let psnr = view.scores.map(|scores| format!("{:.2} dB, ", scores.psnr)).unwrap_or_default();

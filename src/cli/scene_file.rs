@@ -8,7 +8,7 @@ use toml::Value;
 
 use super::args::Cli;
 use crate::error::{Error, Result};
-use crate::scene::Route;
+use crate::run::scene::PathKind;
 
 /// The optional key `format` names this version.
 const FORMAT: i64 = 1;
@@ -85,7 +85,7 @@ fn flag_for(flag: &Arg, value: &Value, folder: &Path) -> Result<Option<OsString>
     };
     let mut word = OsString::from(format!("--{name}="));
     let is_path =
-        PATHS.contains(&name) || (name == "path" && matches!(Route::from(OsString::from(&text)), Route::File(_)));
+        PATHS.contains(&name) || (name == "path" && matches!(PathKind::from(OsString::from(&text)), PathKind::File(_)));
     word.push(if is_path { folder.join(text) } else { text.into() });
     Ok(Some(word))
 }

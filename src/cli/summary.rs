@@ -1,12 +1,12 @@
 //! The tables that end a run.
 
 use super::table::{name_of, table};
-use crate::job::Benchmark;
+use crate::memory::Bytes;
 use crate::metrics::Scores;
-use crate::plan::Bytes;
-use crate::report::{DeviceReport, MemoryReport, Report, TrainingReport};
+use crate::report::{DeviceReport, MemoryReport, RunReport, TrainingReport};
+use crate::run::Benchmark;
 
-pub(super) fn scores(report: &Report) -> String {
+pub(super) fn scores(report: &RunReport) -> String {
     let cells = |scores: Option<Scores>| scores.map(Scores::cells).unwrap_or_default();
     let sampled = || report.views.iter().filter_map(|view| view.sampled.as_ref());
     let title = |is_shown: bool, title: &str| if is_shown { title.to_owned() } else { String::new() };

@@ -6,7 +6,7 @@ use super::Tiler;
 use crate::backend::{CameraParams, Filter, FilterParams};
 use crate::camera::Window;
 use crate::error::Result;
-use crate::raster::Raster;
+use crate::io::images::Raster;
 
 const TURBO: &[u8; 3 * 256] = include_bytes!("../../assets/turbo.rgb");
 

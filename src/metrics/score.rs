@@ -10,7 +10,7 @@ use super::sum::ExactSum;
 use super::{Rows, Scoring, Tiler};
 use crate::backend::{Filter, FilterParams};
 use crate::error::Result;
-use crate::raster::Raster;
+use crate::io::images::Raster;
 
 /// A ratio in dB. JSON has no infinity, so that is written as the string `"inf"`.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,20 +1,20 @@
 use glam::DMat4;
 
 use super::*;
+use crate::backend::device::{Device, SizeCaps, Workspace};
 use crate::camera::Camera;
-use crate::device::{Device, Sizing, Workspace};
-use crate::field::Recipe;
+use crate::io::images::{DecodedImage, Raster};
+use crate::model::field::ResolvedSettings;
 use crate::model::{Method, Settings};
 use crate::random::Random;
-use crate::raster::{Image, Raster};
 use crate::render::Target;
 use crate::testing::{bits, on_both_back_ends, test_file};
 
 on_both_back_ends!(scores_are_the_references, the_tile_size_changes_no_bit, edge_cases_have_defined_scores);
 
 fn tiler(device: &Device, side: u32) -> Tiler {
-    let sizing = Sizing { max_tile: Some(side), ..Sizing::default() };
-    Tiler::new(device, &Workspace::for_tiles(device, sizing, [512, 512]).unwrap(), &Default::default()).unwrap()
+    let caps = SizeCaps { max_tile: Some(side), ..SizeCaps::default() };
+    Tiler::new(device, &Workspace::for_tiles(device, caps, [512, 512]).unwrap(), &Default::default()).unwrap()
 }
 
 fn noise(width: u32, height: u32, channels: usize, seed: u64) -> Raster {
@@ -27,7 +27,8 @@ fn scores_are_the_references(device: &Device) {
     let cases: Vec<serde_json::Value> =
         serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
     for case in cases {
-        let [a, b] = ["a", "b"].map(|key| (Image::open(&folder.join(case[key].as_str().unwrap())).unwrap(), [1.0; 3]));
+        let [a, b] =
+            ["a", "b"].map(|key| (DecodedImage::open(&folder.join(case[key].as_str().unwrap())).unwrap(), [1.0; 3]));
         let (scores, _) = score(&mut tiler, [&a, &b], Scoring::Mipnerf, false, &|_| ()).unwrap();
         assert!((scores.psnr.0 - case["psnr"].as_f64().unwrap()).abs() < 1e-3, "{case}: {scores:?}");
         assert!((scores.ssim.unwrap() - case["ssim"].as_f64().unwrap()).abs() < 5e-5, "{case}: {scores:?}");
@@ -42,8 +43,8 @@ fn the_tile_size_changes_no_bit(device: &Device) {
     let [a, b, depth, mut opacity] =
         [(3, 1), (3, 2), (1, 3), (1, 4)].map(|(channels, seed)| noise(37, 19, channels, seed));
     opacity.values[100..160].fill(0.0);
-    let recipe = Recipe::resolve(Method::Nerf, &Settings::default()).unwrap();
-    let target = Target::new(Camera::pinhole([37, 19], 30.0, DMat4::from_rotation_y(0.4)), &recipe, None);
+    let settings = ResolvedSettings::resolve(Method::Nerf, &Settings::default()).unwrap();
+    let target = Target::new(Camera::pinhole([37, 19], 30.0, DMat4::from_rotation_y(0.4)), &settings, None);
     let [whole, others @ ..] = [512, 1, 7, 16].map(|side| {
         let tiler = &mut tiler(device, side);
         let (scores, map) = score(tiler, [&a, &b], Scoring::Mipnerf, true, &|_| ()).unwrap();

@@ -3,13 +3,13 @@
 use bytemuck::Zeroable;
 use rayon::prelude::*;
 
+use crate::backend::device::{Device, Workspace};
 use crate::backend::{Filter, FilterParams, TileFilter};
 use crate::camera::Window;
-use crate::device::{Device, Workspace};
 use crate::error::Result;
 use crate::interrupt::Interrupt;
-use crate::plan::tiles;
-use crate::raster::{Image, Raster};
+use crate::io::images::{DecodedImage, Raster};
+use crate::memory::tiles;
 
 pub(super) const ROWS_PER_TASK: usize = 64;
 
@@ -36,7 +36,7 @@ impl Rows for Raster {
 }
 
 /// An image over a background.
-impl Rows for (Image, [f32; 3]) {
+impl Rows for (DecodedImage, [f32; 3]) {
     fn size(&self) -> [u32; 2] {
         [self.0.width(), self.0.height()]
     }

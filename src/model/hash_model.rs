@@ -62,7 +62,7 @@ impl HashModel {
     }
 
     /// Every layer, under its name in our own format.
-    pub(super) fn named_layers(&self) -> impl Iterator<Item = (String, &Dense)> {
+    pub(crate) fn named_layers(&self) -> impl Iterator<Item = (String, &Dense)> {
         [("density", &self.density), ("colour", &self.colour)].into_iter().flat_map(|(network, layers)| {
             layers.iter().enumerate().map(move |(index, layer)| (format!("{network}.{index}.weight"), layer))
         })

@@ -2,12 +2,12 @@
 
 mod cascades;
 mod digest;
-pub(crate) mod format;
+pub(crate) mod field;
 mod hash_grid;
 mod hash_model;
 mod network;
+pub(crate) mod occupancy;
 pub(crate) mod settings;
-pub(crate) mod tensor_file;
 mod validate;
 
 use std::sync::Arc;

@@ -28,12 +28,12 @@ impl MlpModel {
         })
     }
 
-    pub(super) fn named_networks(&self) -> impl Iterator<Item = (&'static str, &Network)> {
+    pub(crate) fn named_networks(&self) -> impl Iterator<Item = (&'static str, &Network)> {
         [("coarse", &self.coarse)].into_iter().chain(self.fine.iter().map(|fine| ("fine", fine)))
     }
 
     /// Every layer, under its name in our own format.
-    pub(super) fn named_layers(&self) -> impl Iterator<Item = (String, &Dense)> {
+    pub(crate) fn named_layers(&self) -> impl Iterator<Item = (String, &Dense)> {
         self.named_networks().flat_map(|(level, network)| {
             let trunk = network.trunk.iter().enumerate().map(move |(i, layer)| (format!("{level}.trunk.{i}"), layer));
             let view = network.view.iter().enumerate().map(move |(i, layer)| (format!("{level}.view.{i}"), layer));

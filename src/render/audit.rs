@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::frame::colour;
-use super::{Renderer, Sampling, Target};
+use super::{Sampling, Target, ViewRenderer};
 use crate::error::Result;
 use crate::metrics::Decibels;
 use crate::random::Random;
@@ -30,7 +30,7 @@ impl Audit {
     }
 }
 
-pub(super) fn run(renderer: &mut Renderer, target: &Target) -> Result<Audit> {
+pub(super) fn run(renderer: &mut ViewRenderer, target: &Target) -> Result<Audit> {
     let width = target.camera.width as usize;
     let n_pixels = width * target.camera.height as usize;
     let n_rays = (n_pixels / PIXELS_PER_RAY).clamp(MIN_RAYS, MAX_RAYS).min(n_pixels);
@@ -52,7 +52,7 @@ pub(super) fn run(renderer: &mut Renderer, target: &Target) -> Result<Audit> {
             pixels
                 .iter()
                 .zip(sums)
-                .try_for_each(|(&pixel, sum)| colour(&field.recipe, pixel, sum).map(|rgb| values.extend(rgb)))
+                .try_for_each(|(&pixel, sum)| colour(&field.settings, pixel, sum).map(|rgb| values.extend(rgb)))
         })?;
         Ok(values)
     };

@@ -3,11 +3,11 @@
 use super::{Audit, Sampling, Target};
 use crate::backend::RaySum;
 use crate::error::{Error, Result};
-use crate::field::Recipe;
-use crate::raster::Raster;
+use crate::io::images::Raster;
+use crate::model::field::ResolvedSettings;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Frame {
+pub(crate) struct RenderedView {
     /// Over the background, unclipped.
     pub rgb: Raster,
     pub opacity: Raster,
@@ -21,7 +21,7 @@ pub(crate) struct Frame {
     pub n_colour_evaluations: u64,
 }
 
-impl Frame {
+impl RenderedView {
     /// An empty one, to be sampled fast if `audit` passed and else exactly.
     pub fn new(target: &Target, audit: Option<Audit>) -> Self {
         let sampling = if audit.is_some_and(|audit| audit.passes()) { Sampling::Fast } else { Sampling::Exact };
@@ -30,13 +30,19 @@ impl Frame {
         Self { rgb, opacity, depth, sampling, audit, n_done: 0, n_density_evaluations: 0, n_colour_evaluations: 0 }
     }
 
-    pub(super) fn set(&mut self, target: &Target, recipe: &Recipe, pixel: [u32; 2], sum: &RaySum) -> Result<()> {
+    pub(super) fn set(
+        &mut self,
+        target: &Target,
+        settings: &ResolvedSettings,
+        pixel: [u32; 2],
+        sum: &RaySum,
+    ) -> Result<()> {
         let (x, y) = (pixel[0] - target.window.x, pixel[1] - target.window.y);
-        self.rgb.set_row(x, y, &colour(recipe, pixel, sum)?);
+        self.rgb.set_row(x, y, &colour(settings, pixel, sum)?);
         self.opacity.set_row(x, y, &[sum.opacity]);
         if sum.opacity > 0.0 {
             let t = f64::from(sum.weighted_t) / f64::from(sum.opacity);
-            self.depth.set_row(x, y, &[target.depth(recipe, pixel, t) as f32]);
+            self.depth.set_row(x, y, &[target.depth(settings, pixel, t) as f32]);
         }
         self.n_done += 1;
         self.n_density_evaluations += u64::from(sum.n_density_evaluations);
@@ -56,8 +62,8 @@ impl Frame {
 }
 
 /// A ray's colour over the background.
-pub(super) fn colour(recipe: &Recipe, [x, y]: [u32; 2], sum: &RaySum) -> Result<[f32; 3]> {
-    let rgb = [0, 1, 2].map(|channel| sum.rgb[channel] + (1.0 - sum.opacity) * recipe.background[channel]);
+pub(super) fn colour(settings: &ResolvedSettings, [x, y]: [u32; 2], sum: &RaySum) -> Result<[f32; 3]> {
+    let rgb = [0, 1, 2].map(|channel| sum.rgb[channel] + (1.0 - sum.opacity) * settings.background[channel]);
     if sum.overflowed != 0 || !rgb.iter().chain([&sum.weighted_t]).all(|value| value.is_finite()) {
         let cause = format!("the ray of pixel ({x}, {y}) met a NaN or an infinity");
         return Err(Error::input(cause, "check that the model, its settings and the camera belong together"));

@@ -15,19 +15,19 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use audit::{AUDIT_FLOOR_DB, Audit};
-pub(crate) use frame::Frame;
+pub(crate) use frame::RenderedView;
 pub(crate) use occupancy::GridSource;
-pub(crate) use setup::{Precision, RenderOptions};
+pub(crate) use setup::{PrecisionChoice, RenderOptions};
 pub(crate) use target::Target;
 
+use crate::backend::device::{Device, Workspace};
 use crate::backend::{Kernel, RaySum, Skipping, Tracer};
-use crate::device::{Device, Workspace};
 use crate::error::Result;
-use crate::field::Field;
-use crate::grid::Grid;
 use crate::interrupt::Interrupt;
+use crate::memory::batches;
 use crate::model::Method;
-use crate::plan::batches;
+use crate::model::field::Field;
+use crate::model::occupancy::OccupancyGrid;
 
 /// A ray ends once this little light gets through; the rest goes to its last sample.
 const MIN_TRANSMITTANCE: f32 = 1e-3;
@@ -77,7 +77,7 @@ pub(crate) struct Startup {
     pub grid: Option<GridSource>,
 }
 
-pub(crate) struct Renderer {
+pub(crate) struct ViewRenderer {
     pub field: Arc<Field>,
     pub kernel: Kernel,
     pub sampling: Sampling,
@@ -85,11 +85,11 @@ pub(crate) struct Renderer {
     pub startup: Startup,
     pub tracer: Box<dyn Tracer>,
     /// For fast sampling of a model that has no cascades.
-    pub grid: Option<Grid>,
+    pub grid: Option<OccupancyGrid>,
     interrupt: Interrupt,
 }
 
-impl Renderer {
+impl ViewRenderer {
     /// `frame` is the greatest width and height to be rendered, and `stored_grid` a converted model's.
     pub fn new(
         device: &Device,
@@ -124,30 +124,30 @@ impl Renderer {
     }
 
     /// Renders the pixels that `frame` still lacks. Tells `progress` how many each batch finished.
-    pub fn fill(&mut self, frame: &mut Frame, target: &Target, progress: &dyn Fn(usize)) -> Result<()> {
+    pub fn fill(&mut self, frame: &mut RenderedView, target: &Target, progress: &dyn Fn(usize)) -> Result<()> {
         let field = self.field.clone();
         let batches = batches(target.window, frame.n_done, self.workspace.plan.n_rays_per_batch());
         self.trace(target, frame.sampling, batches, &mut |pixels, sums| {
-            pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, &field.recipe, pixel, sum))?;
+            pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, &field.settings, pixel, sum))?;
             progress(pixels.len());
             Ok(())
         })
     }
 
-    pub fn render_audited(&mut self, target: &Target, audit: Option<Audit>) -> Result<Frame> {
-        let mut frame = Frame::new(target, audit);
+    pub fn render_audited(&mut self, target: &Target, audit: Option<Audit>) -> Result<RenderedView> {
+        let mut frame = RenderedView::new(target, audit);
         self.fill(&mut frame, target, &|_| ()).map(|()| frame)
     }
 
     /// Without an audit, for an estimate.
-    pub fn sketch(&mut self, target: &Target) -> Result<Frame> {
-        let mut frame = Frame::new(target, None);
+    pub fn sketch(&mut self, target: &Target) -> Result<RenderedView> {
+        let mut frame = RenderedView::new(target, None);
         frame.sampling = self.sampling;
         self.fill(&mut frame, target, &|_| ()).map(|()| frame)
     }
 
     #[cfg(test)]
-    pub fn render(&mut self, target: &Target) -> Result<Frame> {
+    pub fn render(&mut self, target: &Target) -> Result<RenderedView> {
         let audit = self.audit(target)?;
         self.render_audited(target, audit)
     }
@@ -160,7 +160,8 @@ impl Renderer {
         mut batches: impl Iterator<Item = Vec<[u32; 2]>>,
         sink: &mut impl FnMut(&[[u32; 2]], &[RaySum]) -> Result<()>,
     ) -> Result<()> {
-        let view = target.view_params(&self.field.recipe, sampling.skipping(self.field.recipe.method, target.bounds));
+        let view =
+            target.view_params(&self.field.settings, sampling.skipping(self.field.settings.method, target.bounds));
         let mut running = VecDeque::new();
         let mut pump = || -> Result<()> {
             loop {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::RenderOptions;
+use crate::backend::device::{Device, DeviceKind};
 use crate::backend::{Kernel, Tracer};
-use crate::device::{Device, DeviceKind};
 use crate::error::Result;
-use crate::field::Field;
-use crate::grid::{self, Cache, Grid, Key};
-use crate::plan::Ledger;
+use crate::memory::Ledger;
+use crate::model::field::Field;
+use crate::model::occupancy::{self, Cache, Key, OccupancyGrid};
 
 /// Enough to give every core a worker.
 const HOST_RAYS: u32 = 2048;
@@ -31,9 +31,9 @@ pub(super) fn obtain(
     field: &Arc<Field>,
     stored: Option<&[u8]>,
     options: &RenderOptions,
-) -> Result<(Grid, GridSource)> {
+) -> Result<(OccupancyGrid, GridSource)> {
     let key = Key::of(field);
-    if let Some(grid) = stored.and_then(|bytes| Grid::from_bytes(bytes, key)) {
+    if let Some(grid) = stored.and_then(|bytes| OccupancyGrid::from_bytes(bytes, key)) {
         return Ok((grid, GridSource::Model));
     }
     let is_software = device.info().kind == DeviceKind::Software;
@@ -48,7 +48,7 @@ pub(super) fn obtain(
     // A software adapter is this same processor at a fraction of its speed, so the host does the work.
     let mut native =
         is_software.then(|| builder.tracer(field, kernel, false, HOST_RAYS, &Ledger::new(u64::MAX))).transpose()?;
-    let grid = grid::build(&field.recipe, field.mlps.len(), |mlp, samples| {
+    let grid = occupancy::build(&field.settings, field.mlps.len(), |mlp, samples| {
         options.interrupt.check()?;
         match &mut native {
             Some(native) => native.probe(mlp, samples),

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::Sampling;
+use crate::backend::device::{Device, SizeCaps, Workspace};
 use crate::backend::{Kernel, Tracer, check_known_answers};
-use crate::device::{Device, Sizing, Workspace};
 use crate::error::{Error, ErrorKind, Result};
-use crate::field::Field;
 use crate::interrupt::Interrupt;
-use crate::plan::{Demand, Training};
+use crate::memory::{Demand, Training};
+use crate::model::field::Field;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Precision {
+pub(crate) enum PrecisionChoice {
     Auto,
     F32,
     F16,
@@ -20,10 +20,10 @@ pub(crate) enum Precision {
 #[derive(Clone, Debug)]
 pub(crate) struct RenderOptions {
     pub sampling: Sampling,
-    pub precision: Precision,
+    pub precision: PrecisionChoice,
     pub kernel: Option<Kernel>,
     pub disabled: Vec<Kernel>,
-    pub sizing: Sizing,
+    pub caps: SizeCaps,
     pub use_cache: bool,
     /// What else the budget must hold.
     pub training: Option<Training>,
@@ -34,10 +34,10 @@ impl RenderOptions {
     pub fn new(sampling: Sampling) -> Self {
         Self {
             sampling,
-            precision: Precision::Auto,
+            precision: PrecisionChoice::Auto,
             kernel: None,
             disabled: Vec::new(),
-            sizing: Sizing::default(),
+            caps: SizeCaps::default(),
             use_cache: false,
             training: None,
             interrupt: Interrupt::default(),
@@ -51,7 +51,7 @@ impl RenderOptions {
     }
 
     fn workspace(&self, device: &Device, rays: Demand, frame: [u32; 2]) -> Result<Workspace> {
-        Workspace::new(device, self.sizing, Some(rays), self.training.clone(), frame)
+        Workspace::new(device, self.caps, Some(rays), self.training.clone(), frame)
     }
 
     /// The kernels to try, in order, each with what it needs. Never empty.
@@ -60,10 +60,10 @@ impl RenderOptions {
         let n_automatic = offered.iter().position(|&kernel| kernel == device.baseline()).map_or(0, |index| index + 1);
         let suits = |(index, kernel): &(usize, Kernel)| {
             let by_precision = match (self.precision, self.kernel) {
-                (Precision::F16, _) => kernel.is_f16(),
-                (Precision::F32, Some(_)) => !kernel.is_f16(),
-                (Precision::Auto, Some(_)) => true,
-                (Precision::Auto, None) if self.sampling == Sampling::Fast => *index < n_automatic,
+                (PrecisionChoice::F16, _) => kernel.is_f16(),
+                (PrecisionChoice::F32, Some(_)) => !kernel.is_f16(),
+                (PrecisionChoice::Auto, Some(_)) => true,
+                (PrecisionChoice::Auto, None) if self.sampling == Sampling::Fast => *index < n_automatic,
                 (_, None) => *index < n_automatic && !kernel.is_f16(),
             };
             by_precision && self.kernel.is_none_or(|only| only == *kernel) && !self.disabled.contains(kernel)

@@ -4,9 +4,9 @@ use glam::{DMat3, DMat4, DVec2, DVec3};
 
 use crate::backend::{CameraParams, Skipping, ViewParams};
 use crate::camera::{Camera, ForwardFacing, Window};
-use crate::field::{Field, Recipe};
-use crate::grid::Grid;
 use crate::model::Method;
+use crate::model::field::{Field, ResolvedSettings};
+use crate::model::occupancy::OccupancyGrid;
 
 /// NDC's far plane is infinitely far. Depth stops at this many times the near plane's.
 const MAX_NDC_DEPTH: f64 = 1e4;
@@ -33,32 +33,32 @@ fn scaled(pose: DMat4, scale: f64) -> DMat4 {
 
 impl Target {
     /// The whole view. NDC stays tied to this camera's size if the view is resized later.
-    pub fn new(camera: Camera, recipe: &Recipe, space: Option<&ForwardFacing>) -> Self {
+    pub fn new(camera: Camera, settings: &ResolvedSettings, space: Option<&ForwardFacing>) -> Self {
         let (field_from_scaled, scale) =
             space.map_or((DMat4::IDENTITY, 1.0), |space| (space.scene_from_scaled, space.scale));
         Self {
             camera,
             window: Window::whole(camera.width, camera.height),
-            bounds: [recipe.near, recipe.far],
+            bounds: [settings.near, settings.far],
             field_from_camera: field_from_scaled * scaled(camera.world_from_camera, scale),
             field_from_scaled,
             scale,
             ndc_scale: 2.0 * camera.focal / DVec2::new(camera.width.into(), camera.height.into()),
-            pixel_offset: if recipe.method == Method::Nerf { 0.0 } else { 0.5 },
+            pixel_offset: if settings.method == Method::Nerf { 0.0 } else { 0.5 },
         }
     }
 
     /// A square view of the field's middle from above and aside, with z up, for when there is no dataset.
     pub fn overview(field: &Field, side: u32, azimuth: f64) -> Self {
-        let recipe = &field.recipe;
+        let settings = &field.settings;
         let (centre, distance) = match field.hash_model() {
             Some(model) => (model.cascades.centre.map(f64::from).into(), 2.7 * model.cascades.half_side),
-            None => (DVec3::ZERO, 0.5 * (recipe.near + recipe.far)),
+            None => (DVec3::ZERO, 0.5 * (settings.near + settings.far)),
         };
         let tilt = DMat4::from_rotation_z(azimuth) * DMat4::from_rotation_x(1.0);
         let back = DMat4::from_translation(DVec3::Z * f64::from(distance));
-        let pose = if recipe.ndc { DMat4::IDENTITY } else { DMat4::from_translation(centre) * tilt * back };
-        Self::new(Camera::pinhole([side; 2], 1.4 * f64::from(side), pose), recipe, None)
+        let pose = if settings.ndc { DMat4::IDENTITY } else { DMat4::from_translation(centre) * tilt * back };
+        Self::new(Camera::pinhole([side; 2], 1.4 * f64::from(side), pose), settings, None)
     }
 
     /// The whole view of another camera in the same space.
@@ -77,14 +77,14 @@ impl Target {
         (self.camera, self.window) = (self.camera.resized(size), Window::whole(size[0], size[1]));
     }
 
-    pub(super) fn view_params(&self, recipe: &Recipe, skipping: Skipping) -> ViewParams {
+    pub(super) fn view_params(&self, settings: &ResolvedSettings, skipping: Skipping) -> ViewParams {
         ViewParams {
             camera: self.camera_params(self.field_from_camera),
             skipping,
             ndc_scale: self.ndc_scale.as_vec2().into(),
             near: self.bounds[0],
             far: self.bounds[1],
-            grid_extent: Grid::extent(recipe).into(),
+            grid_extent: OccupancyGrid::extent(settings).into(),
             n_rays: 0,
         }
     }
@@ -104,9 +104,9 @@ impl Target {
     }
 
     /// The depth in the dataset's units of the point at `t` on a pixel's ray.
-    pub(super) fn depth(&self, recipe: &Recipe, pixel: [u32; 2], t: f64) -> f64 {
+    pub(super) fn depth(&self, settings: &ResolvedSettings, pixel: [u32; 2], t: f64) -> f64 {
         let mut t = t.clamp(self.bounds[0].into(), self.bounds[1].into());
-        if recipe.ndc {
+        if settings.ndc {
             let z = -1.0 / (1.0 - t).max(1.0 / MAX_NDC_DEPTH);
             t = ((z - self.field_from_camera.w_axis.z) / self.direction(pixel).z).max(0.0);
         }

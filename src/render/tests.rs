@@ -1,11 +1,11 @@
 use glam::{DMat4, DVec3, Vec3};
 
 use super::*;
+use crate::backend::device::SizeCaps;
 use crate::camera::{Camera, Lens, Window};
-use crate::dataset::{Dataset, Split};
-use crate::device::Sizing;
-use crate::field::synthetic;
+use crate::io::dataset::{Dataset, Split};
 use crate::metrics::{self, Tiler};
+use crate::model::field::synthetic;
 use crate::model::{Method, MlpModel, Settings};
 use crate::testing::{bits, gpu, max_difference, on_both_back_ends, test_file};
 
@@ -18,12 +18,13 @@ on_both_back_ends!(
     an_overflow_is_an_error_and_not_a_picture,
 );
 
-fn renderer(device: &Device, model: &MlpModel, options: &RenderOptions) -> Renderer {
-    Renderer::new(device, &Arc::new(Field::of_mlp(model, &model.settings).unwrap()), None, options, [64, 64]).unwrap()
+fn renderer(device: &Device, model: &MlpModel, options: &RenderOptions) -> ViewRenderer {
+    ViewRenderer::new(device, &Arc::new(Field::of_mlp(model, &model.settings).unwrap()), None, options, [64, 64])
+        .unwrap()
 }
 
-fn render(renderer: &mut Renderer, camera: Camera) -> (Frame, Target) {
-    let target = Target::new(camera, &renderer.field.recipe, None);
+fn render(renderer: &mut ViewRenderer, camera: Camera) -> (RenderedView, Target) {
+    let target = Target::new(camera, &renderer.field.settings, None);
     (renderer.render(&target).unwrap(), target)
 }
 
@@ -44,7 +45,7 @@ fn plane(method: Method, normal: Vec3) -> MlpModel {
 fn tiny(model: &str) -> (MlpModel, Camera) {
     let dataset = Dataset::open(&test_file("tiny/spheres")).unwrap();
     let camera = dataset.split(Split::Test).unwrap()[1].shot(1).unwrap().camera;
-    (crate::import::load(&test_file("tiny/models").join(model)).unwrap().model.into_mlp(), camera)
+    (crate::io::import::load(&test_file("tiny/models").join(model)).unwrap().model.into_mlp(), camera)
 }
 
 fn a_facing_plane_has_constant_depth(device: &Device) {
@@ -86,7 +87,7 @@ fn the_foxs_lens_bends_rays_as_opencv_does(device: &Device) {
         let want: [f32; 3] = serde_json::from_value(ray["camera_direction"].clone()).unwrap();
         assert!(max_difference(&camera.direction(pixel.into()).as_vec3().to_array(), &want) < 1e-6);
         // The device's ray shows in where it meets the plane.
-        let mut target = Target::new(camera, &renderer.field.recipe, None);
+        let mut target = Target::new(camera, &renderer.field.settings, None);
         target.window = Window { x: pixel[0] as u32, y: pixel[1] as u32, width: 1, height: 1 };
         let depth = renderer.render(&target).unwrap().depth.values[0];
         assert!((depth + 3.75 / normal.dot(want.into())).abs() < 1e-3, "{pixel:?}: {depth}");
@@ -97,17 +98,17 @@ fn neither_batch_nor_crop_changes_a_bit(device: &Device) {
     for (name, sampling) in [("nerf-tf", Sampling::Fast), ("mip-flax", Sampling::Fast), ("mip-flax", Sampling::Exact)] {
         let (model, camera) = tiny(name);
         let field = Arc::new(Field::of_mlp(&model, &model.settings).unwrap());
-        let mut target = Target::new(camera, &field.recipe, None);
+        let mut target = Target::new(camera, &field.settings, None);
         // Forced to pass, so that it is fast sampling that is compared.
         let audit = (sampling == Sampling::Fast).then_some(Audit { n_rays: 0, agreement_db: metrics::Decibels(99.0) });
-        let mut first = Renderer::new(device, &field, None, &RenderOptions::new(sampling), [64, 64]).unwrap();
+        let mut first = ViewRenderer::new(device, &field, None, &RenderOptions::new(sampling), [64, 64]).unwrap();
         let whole = first.render_audited(&target, audit).unwrap();
-        let stored = first.grid.map(|grid| grid.to_bytes(crate::grid::Key::of(&field)));
+        let stored = first.grid.map(|grid| grid.to_bytes(crate::model::occupancy::Key::of(&field)));
         target.window = Window { x: 9, y: 8, width: 5, height: 3 };
         for n_rays in [1, 7, 4096] {
-            let sizing = Sizing { max_rays: Some(n_rays), ..Sizing::default() };
-            let options = RenderOptions { sizing, ..RenderOptions::new(sampling) };
-            let mut renderer = Renderer::new(device, &field, stored.as_deref(), &options, [64, 64]).unwrap();
+            let caps = SizeCaps { max_rays: Some(n_rays), ..SizeCaps::default() };
+            let options = RenderOptions { caps, ..RenderOptions::new(sampling) };
+            let mut renderer = ViewRenderer::new(device, &field, stored.as_deref(), &options, [64, 64]).unwrap();
             let crop = renderer.render_audited(&target, audit).unwrap();
             assert!(crop.opacity.values.iter().any(|&opacity| opacity > 0.5));
             for (crop, whole) in [(&crop.rgb, &whole.rgb), (&crop.depth, &whole.depth), (&crop.opacity, &whole.opacity)]
@@ -124,7 +125,8 @@ fn a_view_that_fails_its_audit_is_rendered_exactly(device: &Device) {
     let mut fast = renderer(device, &model, &RenderOptions::new(Sampling::Fast));
     assert_eq!(render(&mut fast, camera).0.sampling, Sampling::Fast);
 
-    let empty = crate::grid::build(&fast.field.recipe, 1, |_, samples| Ok(vec![0.0; samples.len()])).unwrap();
+    let empty =
+        crate::model::occupancy::build(&fast.field.settings, 1, |_, samples| Ok(vec![0.0; samples.len()])).unwrap();
     fast.tracer.set_grid(&empty).unwrap();
     let (frame, _) = render(&mut fast, camera);
     assert!(frame.sampling == Sampling::Exact && frame.audit.unwrap().agreement_db.0 < 10.0);
@@ -136,7 +138,7 @@ fn an_overflow_is_an_error_and_not_a_picture(device: &Device) {
     model.coarse.density.weights[0] = 1e36;
     let mut renderer = renderer(device, &model, &exact());
     let [near, far] = [4.0, -1e4].map(|z| Camera::pinhole([3, 2], 4.0, DMat4::from_translation(z * DVec3::Z)));
-    let error = renderer.render(&Target::new(far, &renderer.field.recipe, None)).unwrap_err();
+    let error = renderer.render(&Target::new(far, &renderer.field.settings, None)).unwrap_err();
     assert!(error.to_string().contains("pixel (0, 0) met a NaN or an infinity"), "{error}");
     assert!(render(&mut renderer, near).0.opacity.values[0] > 0.99);
 }
@@ -146,7 +148,7 @@ fn an_overflow_is_an_error_and_not_a_picture(device: &Device) {
 fn on_adapter_fast_sampling_skips_what_the_native_back_end_skips() {
     for name in ["nerf-tf", "mip-flax"] {
         let (model, camera) = tiny(name);
-        let options = RenderOptions { precision: Precision::F32, ..RenderOptions::new(Sampling::Fast) };
+        let options = RenderOptions { precision: PrecisionChoice::F32, ..RenderOptions::new(Sampling::Fast) };
         let [native, device] =
             [Device::Cpu, gpu()].map(|device| render(&mut renderer(&device, &model, &options), camera).0);
         assert_eq!((native.sampling, device.sampling), (Sampling::Fast, Sampling::Fast));

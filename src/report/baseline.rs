@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Destination, FORMAT, Report};
+use super::{Destination, FORMAT, RunReport};
 use crate::error::{Error, Result};
 use crate::metrics::Decibels;
 
@@ -18,13 +18,13 @@ pub(crate) struct Baseline {
     #[serde(skip)]
     path: PathBuf,
     format: u32,
-    views: Vec<View>,
+    views: Vec<BaselineView>,
     #[serde(default)]
     protocol: Value,
 }
 
 #[derive(Deserialize)]
-struct View {
+struct BaselineView {
     name: String,
     psnr: Decibels,
     photo_hash: Option<String>,
@@ -39,7 +39,7 @@ impl Baseline {
         if replaced.is_some() && replaced == path.canonicalize().ok() {
             return Err(Error::usage("this run would replace its own baseline", "give another --out").in_file(&path));
         }
-        let json = crate::dataset::read_json(&path)?;
+        let json = crate::io::dataset::read_json(&path)?;
         let baseline =
             Self::deserialize(json).map_err(|error| refuse(format!("it is not a report of scores: {error}")))?;
         if baseline.format != FORMAT {
@@ -50,7 +50,7 @@ impl Baseline {
 
     /// A line for each view whose PSNR has fallen by more than `max_drop`, or that was not scored. Of a
     /// subset, only selected views can be missed.
-    pub fn regressions(&self, report: &Report, max_drop: f64, is_subset: bool) -> Result<Vec<String>> {
+    pub fn regressions(&self, report: &RunReport, max_drop: f64, is_subset: bool) -> Result<Vec<String>> {
         let refuse = |cause: String| {
             Error::usage(cause, "score the same views in the same way, or make a new baseline").in_file(&self.path)
         };
@@ -69,7 +69,7 @@ impl Baseline {
             return Err(refuse("it has none of the views that were scored".into()));
         }
         let (skipped, mut lines): (HashSet<&String>, _) = (report.skipped.iter().collect(), Vec::new());
-        for View { name, psnr: Decibels(then), photo_hash } in &self.views {
+        for BaselineView { name, psnr: Decibels(then), photo_hash } in &self.views {
             let Some(view) = views.get(name) else {
                 lines.extend(
                     (!is_subset || skipped.contains(name))

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::atomic_file;
 use crate::error::{Error, Result};
-use crate::train::{Entry, Event};
+use crate::io::atomic_file;
+use crate::train::{Event, LogEntry};
 
 const FORMAT: u32 = 1;
 const PANEL: [f64; 2] = [400.0, 230.0];
@@ -18,20 +18,20 @@ const TRAINING_COLOUR: &str = "#2b6cb0";
 const VALIDATION_COLOUR: &str = "#c05621";
 
 pub(crate) struct History {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<LogEntry>,
     folder: PathBuf,
 }
 
 impl History {
     /// Writes the log anew, because an interrupted run may have logged steps that it did not save.
-    pub fn start(folder: &Path, entries: Vec<Entry>) -> Result<Self> {
+    pub fn start(folder: &Path, entries: Vec<LogEntry>) -> Result<Self> {
         atomic_file::write(&folder.join("log.jsonl"), |file| {
             entries.iter().try_for_each(|entry| file.write_all(&line(entry)))
         })?;
         Ok(Self { entries, folder: folder.to_owned() })
     }
 
-    pub fn add(&mut self, entry: Entry) -> Result<()> {
+    pub fn add(&mut self, entry: LogEntry) -> Result<()> {
         self.entries.push(entry);
         let path = self.folder.join("log.jsonl");
         let appended =
@@ -44,17 +44,17 @@ impl History {
     }
 }
 
-fn line(entry: &Entry) -> Vec<u8> {
+fn line(entry: &LogEntry) -> Vec<u8> {
     #[derive(Serialize)]
-    struct Line<'a> {
+    struct LogLine<'a> {
         format: u32,
         #[serde(flatten)]
-        entry: &'a Entry,
+        entry: &'a LogEntry,
     }
-    format!("{}\n", serde_json::json!(Line { format: FORMAT, entry })).into_bytes()
+    format!("{}\n", serde_json::json!(LogLine { format: FORMAT, entry })).into_bytes()
 }
 
-pub(super) fn svg(entries: &[Entry]) -> String {
+pub(super) fn svg(entries: &[LogEntry]) -> String {
     let (mut training, mut validation, mut losses) = (Vec::new(), Vec::new(), Vec::new());
     for entry in entries {
         let step = f64::from(entry.step);

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 
-use super::{Artefact, Output, ViewReport, points};
-use crate::atomic_file;
+use super::{Output, OutputImage, ViewReport, points};
 use crate::error::{Error, Result};
-use crate::raster::{self, RawFormat};
+use crate::io::atomic_file;
+use crate::io::images::{self, RawFormat};
 
 /// Too much to hide in a file system's own tables.
 const PROBE_BYTES: usize = 16 << 10;
@@ -20,7 +20,7 @@ const MIPNERF_FOLDER: &str = "test_preds";
 const PREVIEW_FOLDER: &str = "report_files";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Layout {
+pub(crate) enum FileLayout {
     /// DIR/OUTPUT/VIEW.png
     Raybatch,
     /// The names that mip-NeRF's eval.py writes, in DIR/test_preds
@@ -48,7 +48,7 @@ pub(crate) struct Destination {
     pub folder: PathBuf,
     pub outputs: Vec<Output>,
     pub raw: Vec<RawFormat>,
-    pub layout: Layout,
+    pub layout: FileLayout,
     /// What `report.html` shows. There is no page if this is empty.
     pub shown: Vec<Output>,
     /// Counts of `depth16` in a unit of depth.
@@ -59,7 +59,7 @@ impl Destination {
     /// With no page, and only the outputs' own pictures.
     pub fn new(folder: &Path, outputs: Vec<Output>) -> Self {
         let (raw, shown) = (Vec::new(), Vec::new());
-        Self { folder: folder.to_owned(), outputs, raw, layout: Layout::Raybatch, shown, depth_scale: 1000.0 }
+        Self { folder: folder.to_owned(), outputs, raw, layout: FileLayout::Raybatch, shown, depth_scale: 1000.0 }
     }
 
     /// The one whose [`files`](Self::files) these are, if there is one.
@@ -69,7 +69,7 @@ impl Destination {
         let raw = RawFormat::value_variants().iter().filter(|format| has("", &format!("*.{}", format.extension())));
         let found = Self {
             raw: raw.copied().collect(),
-            layout: if has(MIPNERF_FOLDER, "") { Layout::Mipnerf } else { Layout::Raybatch },
+            layout: if has(MIPNERF_FOLDER, "") { FileLayout::Mipnerf } else { FileLayout::Raybatch },
             shown: if has_page || has(PREVIEW_FOLDER, "") { Output::SHOWN.to_vec() } else { Vec::new() },
             ..Self::new(folder, outputs.copied().collect())
         };
@@ -92,7 +92,7 @@ impl Destination {
 
     fn kinds(&self) -> Vec<FileKind> {
         let mut kinds = Vec::new();
-        if self.layout == Layout::Mipnerf {
+        if self.layout == FileLayout::Mipnerf {
             let tiff = Form::Raw(RawFormat::Tiff);
             let files = [
                 (Output::Rgb, Form::Own, "color_#.png"),
@@ -216,14 +216,14 @@ impl Destination {
         Ok(())
     }
 
-    pub fn write(&self, view: &ViewReport, Artefact { output, values, picture }: &Artefact) -> Result<()> {
+    pub fn write(&self, view: &ViewReport, OutputImage { output, values, picture }: &OutputImage) -> Result<()> {
         let picture = picture.as_ref().unwrap_or(values);
         self.remove_stale_values(view, *output);
         self.kinds().iter().filter(|kind| kind.output == *output).try_for_each(|kind| {
             let path = self.path(&kind.pattern, view);
             match (kind.form, output) {
-                (Form::Raw(format), _) => raster::write_raw(&path, values, format),
-                (Form::Preview, _) => raster::write_png(&path, &picture.reduced(PREVIEW_SIDE)),
+                (Form::Raw(format), _) => images::write_raw(&path, values, format),
+                (Form::Preview, _) => images::write_png(&path, &picture.reduced(PREVIEW_SIDE)),
                 (Form::Own, Output::Points) => points::write(&path, values),
                 (Form::Own, Output::Depth16) => {
                     if values.values.iter().any(|depth| depth * self.depth_scale > u16::MAX.into()) {
@@ -233,9 +233,9 @@ impl Destination {
                             f32::from(u16::MAX) / self.depth_scale
                         );
                     }
-                    raster::write_png16(&path, values, self.depth_scale)
+                    images::write_png16(&path, values, self.depth_scale)
                 }
-                (Form::Own, _) => raster::write_png(&path, picture),
+                (Form::Own, _) => images::write_png(&path, picture),
             }
         })
     }

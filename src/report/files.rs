@@ -2,18 +2,18 @@
 
 use std::io::Write;
 
-use super::{Destination, Layout, Output, REPORT, Report, page, points, tables};
-use crate::atomic_file;
+use super::{Destination, FileLayout, Output, REPORT, RunReport, page, points, tables};
 use crate::error::Result;
-use crate::train::Entry;
+use crate::io::atomic_file;
+use crate::train::LogEntry;
 
 pub(crate) const PAGE: &str = "report.html";
 pub(super) const CSV: &str = "scores.csv";
 pub(super) const MARKDOWN: &str = "scores.md";
 
-impl Report {
+impl RunReport {
     /// `report.json` comes last, so that it stands for a finished run.
-    pub fn write(&self, destination: &Destination, history: &[Entry]) -> Result<()> {
+    pub fn write(&self, destination: &Destination, history: &[LogEntry]) -> Result<()> {
         let write = |name: &str, text: &str| {
             atomic_file::write(&destination.folder.join(name), |file| file.write_all(text.as_bytes()))
         };
@@ -21,7 +21,7 @@ impl Report {
             write(CSV, &tables::csv(self))?;
             write(MARKDOWN, &tables::markdown(self))?;
         }
-        if destination.layout == Layout::Mipnerf {
+        if destination.layout == FileLayout::Mipnerf {
             let step = self.rendering.as_ref().and_then(|rendering| rendering.step).unwrap_or(0);
             for (name, list) in Destination::lists(step).iter().zip(tables::mipnerf_lists(self)) {
                 write(name, &list)?;

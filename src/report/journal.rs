@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::files::{CSV, MARKDOWN, PAGE};
-use super::{DeviceReport, FORMAT, REPORT, Run, Shard, ViewReport};
-use crate::atomic_file;
+use super::{DeviceReport, FORMAT, REPORT, RunIdentity, Shard, ViewReport};
 use crate::error::{Error, Result};
+use crate::io::atomic_file;
 
 pub(crate) const JOURNAL: &str = "progress.jsonl";
 
@@ -22,14 +22,14 @@ pub(crate) const JOURNAL: &str = "progress.jsonl";
 struct Head {
     format: u32,
     #[serde(flatten)]
-    run: Run,
+    run: RunIdentity,
     #[serde(flatten)]
-    earlier: Earlier,
+    earlier: FinishedViews,
 }
 
 /// Finished views, and devices that may have made them.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Earlier {
+pub(crate) struct FinishedViews {
     pub views: Vec<ViewReport>,
     #[serde(default)]
     pub devices: Vec<DeviceReport>,
@@ -37,15 +37,15 @@ pub(crate) struct Earlier {
 
 pub(crate) struct Journal {
     path: PathBuf,
-    pub kept: Earlier,
+    pub kept: FinishedViews,
 }
 
 impl Journal {
     /// What an earlier run in `folder` finished with all of `run`'s files. It must have been the same run.
-    pub fn earlier(folder: &Path, run: &Run) -> Result<Earlier> {
+    pub fn earlier(folder: &Path, run: &RunIdentity) -> Result<FinishedViews> {
         spare_sibling(folder, run)?;
         let Some(path) = [JOURNAL, REPORT].map(|name| folder.join(name)).into_iter().find(|path| path.exists()) else {
-            return Ok(Earlier::default());
+            return Ok(FinishedViews::default());
         };
         let refuse =
             |cause: &str| Error::input(cause, "give another --out, or leave out --resume to replace it").in_file(&path);
@@ -64,7 +64,7 @@ impl Journal {
         }
         // The last line may have been cut short.
         earlier.views.extend(stream.into_iter::<ViewReport>().map_while(Result::ok));
-        Ok(if run.files.iter().all(|file| then.files.contains(file)) { earlier } else { Earlier::default() })
+        Ok(if run.files.iter().all(|file| then.files.contains(file)) { earlier } else { FinishedViews::default() })
     }
 
     /// Whether `eval`, `render` or `train` wrote the folder's report.
@@ -73,7 +73,7 @@ impl Journal {
     }
 
     /// Removes an earlier run's reports, which would pass for this one's if it were killed.
-    pub fn start(folder: &Path, run: &Run, kept: Earlier) -> Result<Self> {
+    pub fn start(folder: &Path, run: &RunIdentity, kept: FinishedViews) -> Result<Self> {
         spare_sibling(folder, run)?;
         let (path, head) = (folder.join(JOURNAL), Head { format: FORMAT, run: run.clone(), earlier: kept });
         atomic_file::write(&path, |file| writeln!(file, "{}", json!(head)))?;
@@ -97,12 +97,12 @@ impl Journal {
 }
 
 /// Of a journal or a report.
-fn run_in(path: &Path) -> Option<Run> {
-    Run::deserialize(&mut serde_json::Deserializer::from_slice(&fs::read(path).ok()?)).ok()
+fn run_in(path: &Path) -> Option<RunIdentity> {
+    RunIdentity::deserialize(&mut serde_json::Deserializer::from_slice(&fs::read(path).ok()?)).ok()
 }
 
 /// Refuses a folder that another shard of this run has written to.
-fn spare_sibling(folder: &Path, run: &Run) -> Result<()> {
+fn spare_sibling(folder: &Path, run: &RunIdentity) -> Result<()> {
     let Some(own) = run.shard else { return Ok(()) };
     let others = [JOURNAL, REPORT].into_iter().filter_map(|name| run_in(&folder.join(name)));
     let mut shards = others.filter(|other| other.fingerprint == run.fingerprint).filter_map(|other| other.shard);

@@ -21,22 +21,22 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use baseline::Baseline;
 pub(crate) use curves::History;
-pub(crate) use destination::{Destination, Layout, PREVIEW_SIDE};
+pub(crate) use destination::{Destination, FileLayout, PREVIEW_SIDE};
 pub(crate) use files::PAGE;
-pub(crate) use journal::{Earlier, JOURNAL, Journal};
-pub(crate) use output::{Artefact, Output};
+pub(crate) use journal::{FinishedViews, JOURNAL, Journal};
+pub(crate) use output::{Output, OutputImage};
 pub(crate) use points::POINT_CHANNELS;
-pub(crate) use run::{Protocol, Run, Shard, differing};
+pub(crate) use run::{Protocol, RunIdentity, Shard, differing};
 pub(crate) use tensorboard::EventFile;
 pub(crate) use video::Video;
 
 use crate::backend::Kernel;
-use crate::backend::training::Shape;
-use crate::dataset::read_json;
-use crate::device::{DeviceInfo, Workspace};
+use crate::backend::device::{DeviceInfo, Workspace};
+use crate::backend::training::TrainedShape;
 use crate::error::{Error, Result};
+use crate::io::dataset::read_json;
+use crate::memory::{Limit, Use};
 use crate::metrics::{Decibels, Scores, Scoring};
-use crate::plan::{Limit, Use};
 use crate::render::{Audit, Sampling, Startup};
 use crate::train::Hyperparameters;
 
@@ -45,7 +45,7 @@ const FORMAT: u32 = 1;
 pub(crate) const REPORT: &str = "report.json";
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Report {
+pub(crate) struct RunReport {
     pub format: u32,
     pub version: String,
     pub views: Vec<ViewReport>,
@@ -104,7 +104,7 @@ pub(crate) struct TrainingReport {
     pub hyperparameters: Hyperparameters,
     pub n_parameters: usize,
     #[serde(flatten)]
-    pub shape: Shape,
+    pub shape: TrainedShape,
     pub n_rays_per_batch: u32,
     /// Those trained on.
     pub views: Vec<String>,
@@ -178,7 +178,7 @@ pub(crate) struct Rendering {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fps: Option<f64>,
     #[serde(flatten)]
-    pub run: Run,
+    pub run: RunIdentity,
 }
 
 impl ViewReport {
@@ -202,7 +202,7 @@ impl MemoryReport {
     }
 }
 
-impl Report {
+impl RunReport {
     pub fn new(views: Vec<ViewReport>, memory: MemoryReport, device: DeviceInfo) -> Self {
         let mut by_size: BTreeMap<_, Vec<&ViewReport>> = BTreeMap::new();
         views.iter().for_each(|view| by_size.entry(Reverse([view.width, view.height])).or_default().push(view));
@@ -258,8 +258,8 @@ impl Report {
     /// The protocol and the background.
     pub fn scored_by(&self) -> (Scoring, [f32; 3]) {
         match (&self.rendering, &self.comparison) {
-            (Some(Rendering { run: Run { protocol, .. }, .. }), _) => {
-                (protocol.name.unwrap_or_default(), protocol.recipe.background)
+            (Some(Rendering { run: RunIdentity { protocol, .. }, .. }), _) => {
+                (protocol.name.unwrap_or_default(), protocol.settings.background)
             }
             (None, protocol) => protocol.map(|protocol| (protocol.name, protocol.background)).unwrap_or_default(),
         }

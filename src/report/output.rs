@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 
-use crate::raster::Raster;
+use crate::io::images::Raster;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 #[value(rename_all = "snake_case")]
@@ -52,7 +52,7 @@ impl Output {
 }
 
 /// One output of one view.
-pub(crate) struct Artefact {
+pub(crate) struct OutputImage {
     pub output: Output,
     pub values: Raster,
     /// When the values are not their own picture.

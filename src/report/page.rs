@@ -1,9 +1,9 @@
 //! `report.html`: the page in `assets/report`, with its style, script and data inside it.
 
-use super::{Destination, Report, curves};
-use crate::train::Entry;
+use super::{Destination, RunReport, curves};
+use crate::train::LogEntry;
 
-pub(super) fn html(report: &Report, destination: &Destination, history: &[Entry]) -> String {
+pub(super) fn html(report: &RunReport, destination: &Destination, history: &[LogEntry]) -> String {
     let data = serde_json::json!({"report": report, "pictures": destination.pictures()});
     let curves = if history.is_empty() { String::new() } else { curves::svg(history) };
     // The data goes in last, and without a `<`, so that no name can end its element or pass for a marker.

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
-use crate::atomic_file;
 use crate::error::{Error, Result};
-use crate::raster::Raster;
+use crate::io::atomic_file;
+use crate::io::images::Raster;
 
 /// Position, normal and colour.
 pub(crate) const POINT_CHANNELS: usize = 9;

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use crate::backend::Kernel;
 use crate::camera::Window;
-use crate::dataset::Split;
-use crate::field::Recipe;
+use crate::io::dataset::Split;
 use crate::metrics::Scoring;
+use crate::model::field::ResolvedSettings;
 use crate::render::Sampling;
 
 /// But for `shard`, it is of all shards together.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Run {
+pub(crate) struct RunIdentity {
     pub protocol: Protocol,
     /// Of its weights, whichever format they were read from.
     pub model_hash: String,
@@ -53,7 +53,7 @@ impl fmt::Display for Shard {
     }
 }
 
-impl Run {
+impl RunIdentity {
     /// The first thing in which `other` has another model, protocol or views.
     pub fn difference(&self, other: &Self) -> Option<String> {
         let facts = |run: &Self| {
@@ -95,5 +95,5 @@ pub(crate) struct Protocol {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub depth_range: Option<[f32; 2]>,
     #[serde(flatten)]
-    pub recipe: Recipe,
+    pub settings: ResolvedSettings,
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Rendering, Report, Run, ViewReport};
+use super::{Rendering, RunIdentity, RunReport, ViewReport};
 use crate::metrics::Scores;
 
-pub(super) fn csv(report: &Report) -> String {
+pub(super) fn csv(report: &RunReport) -> String {
     let row = |view: &ViewReport| {
         // A spreadsheet would run a name that starts like a formula.
         let guard = if view.name.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
@@ -20,13 +20,13 @@ pub(super) fn csv(report: &Report) -> String {
     "view,psnr,ssim,sampling,width,height,seconds\n".to_owned() + &report.views.iter().map(row).collect::<String>()
 }
 
-pub(super) fn markdown(report: &Report) -> String {
+pub(super) fn markdown(report: &RunReport) -> String {
     let row = |name: String, scores: Option<Scores>, sampling: String| {
         let [psnr, ssim] = scores.map(Scores::cells).unwrap_or_default();
         format!("| {name} | {psnr} | {ssim} | {sampling} |\n")
     };
     let (scoring, [red, green, blue]) = report.scored_by();
-    let views = report.rendering.as_ref().map(|Rendering { run: Run { protocol, .. }, .. }| {
+    let views = report.rendering.as_ref().map(|Rendering { run: RunIdentity { protocol, .. }, .. }| {
         let crop = if protocol.crop.is_some() { ", cropped" } else { "" };
         format!("; {} views at downscale {}{crop}", protocol.split, protocol.downscale)
     });
@@ -49,7 +49,7 @@ pub(super) fn markdown(report: &Report) -> String {
 }
 
 /// PSNR and SSIM.
-pub(super) fn mipnerf_lists(report: &Report) -> [String; 2] {
+pub(super) fn mipnerf_lists(report: &RunReport) -> [String; 2] {
     [0, 1].map(|score| {
         let values =
             report.views.iter().map(|view| numbers(view)[score].map_or("nan".into(), |value| value.to_string()));

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{Destination, Report};
+use super::{Destination, RunReport};
 use crate::error::{Error, Result};
-use crate::raster::image_size;
+use crate::io::images::image_size;
 
 /// Of a report, only so many views' pictures are written.
 const MAX_PICTURED_VIEWS: usize = 4;
@@ -32,7 +32,7 @@ impl EventFile {
     }
 
     /// Its mean scores, and pictures from the files that `destination` has.
-    pub fn report(&self, step: u64, report: &Report, destination: &Destination) -> Result<()> {
+    pub fn report(&self, step: u64, report: &RunReport, destination: &Destination) -> Result<()> {
         let scores = [("psnr", report.mean.map(|mean| mean.psnr.0)), ("ssim", report.mean.and_then(|mean| mean.ssim))];
         scores.iter().try_for_each(|&(tag, value)| value.map_or(Ok(()), |value| self.scalar(step, tag, value)))?;
         for view in report.views.iter().take(MAX_PICTURED_VIEWS) {

@@ -9,10 +9,10 @@ use std::time::Duration;
 use image::codecs::gif::{GifEncoder, Repeat};
 use image::{Delay, Frame};
 
-use super::{Destination, Report};
-use crate::atomic_file;
+use super::{Destination, RunReport};
 use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt::Interrupt;
+use crate::io::atomic_file;
 
 /// The palette is learnt from every tenth pixel.
 const GIF_SPEED: i32 = 10;
@@ -43,7 +43,7 @@ impl Video {
     }
 
     /// Writes `DIR/<output>.gif` or `.mp4` for each output that has pictures.
-    pub fn write(self, report: &Report, destination: &Destination, fps: f64, interrupt: &Interrupt) -> Result<()> {
+    pub fn write(self, report: &RunReport, destination: &Destination, fps: f64, interrupt: &Interrupt) -> Result<()> {
         for (output, pattern) in destination.pictures() {
             let frames = report
                 .views

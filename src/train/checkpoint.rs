@@ -5,55 +5,55 @@ use std::path::{Path, PathBuf};
 use safetensors::Dtype;
 use serde::{Deserialize, Serialize};
 
-use super::history::Entry;
+use super::history::LogEntry;
 use super::{Session, State};
-use crate::backend::training::{N_FEATURES, N_LEVELS, PACKET_RAYS, Part, Trainer};
+use crate::backend::training::{N_FEATURES, N_LEVELS, PACKET_RAYS, Trainer, TrainerArray};
 use crate::error::{Error, Result};
-use crate::model::tensor_file::{self, Tensor, TensorFile, damaged};
+use crate::io::tensor_file::{self, NamedTensor, TensorFile, damaged};
 
 const FORMAT: &str = "raybatch-training";
 const VERSION: u64 = 1;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Header {
+struct StateHeader {
     format: String,
     version: u64,
     /// [`TrainingSet::digest`](super::TrainingSet::digest).
     images: String,
     state: State,
-    history: Vec<Entry>,
+    history: Vec<LogEntry>,
 }
 
 /// Gradients are zero between steps.
-fn stored_parts() -> impl Iterator<Item = (Part, Dtype)> {
-    let parts = Part::ALL.into_iter().filter(|&part| part != Part::Gradients);
-    parts.map(|part| (part, if part == Part::Occupancy { Dtype::U32 } else { Dtype::F32 }))
+fn stored_parts() -> impl Iterator<Item = (TrainerArray, Dtype)> {
+    let parts = TrainerArray::ALL.into_iter().filter(|&part| part != TrainerArray::Gradients);
+    parts.map(|part| (part, if part == TrainerArray::Occupancy { Dtype::U32 } else { Dtype::F32 }))
 }
 
-pub(crate) struct Checkpoint {
+pub(crate) struct TrainingCheckpoint {
     pub images: String,
     pub state: State,
-    pub history: Vec<Entry>,
+    pub history: Vec<LogEntry>,
     path: PathBuf,
     bytes: Vec<u8>,
 }
 
-impl Checkpoint {
-    pub fn write(path: &Path, session: &Session, images: &str, history: &[Entry]) -> Result<()> {
+impl TrainingCheckpoint {
+    pub fn write(path: &Path, session: &Session, images: &str, history: &[LogEntry]) -> Result<()> {
         let arrays = stored_parts().map(|(part, _)| session.trainer.read(part)).collect::<Result<Vec<_>>>()?;
         let tensors = stored_parts()
             .zip(&arrays)
-            .map(|((part, dtype), words)| Tensor::new(part.name(), dtype, &[words.len()], words));
+            .map(|((part, dtype), words)| NamedTensor::new(part.name(), dtype, &[words.len()], words));
         let (images, state, history) = (images.to_owned(), session.state.clone(), history.to_vec());
-        let header = Header { format: FORMAT.into(), version: VERSION, images, state, history };
+        let header = StateHeader { format: FORMAT.into(), version: VERSION, images, state, history };
         tensor_file::write(path, &serde_json::json!(header), &tensors.collect::<Vec<_>>())
     }
 
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = std::fs::read(path).map_err(|error| Error::read(path, &error))?;
         let header = open(&bytes).and_then(|(header, _)| validate(&header.state).map(|()| header));
-        let Header { images, state, history, .. } = header.map_err(|error| error.in_file(path))?;
+        let StateHeader { images, state, history, .. } = header.map_err(|error| error.in_file(path))?;
         Ok(Self { images, state, history, path: path.to_owned(), bytes })
     }
 
@@ -66,7 +66,7 @@ impl Checkpoint {
     }
 }
 
-fn open(bytes: &[u8]) -> Result<(Header, TensorFile<'_>)> {
+fn open(bytes: &[u8]) -> Result<(StateHeader, TensorFile<'_>)> {
     TensorFile::open(bytes, FORMAT, VERSION)?.ok_or_else(|| damaged("it has no raybatch header"))
 }
 

@@ -9,9 +9,9 @@ use super::State;
 use super::shape::NEAR;
 use crate::backend::training::TrainRay;
 use crate::camera::Camera;
+use crate::io::images::composite;
 use crate::model::TrainedView;
 use crate::random::Random;
-use crate::raster::composite;
 
 pub(crate) struct TrainingImage {
     pub name: String,

@@ -11,14 +11,14 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use checkpoint::Checkpoint;
-pub(crate) use history::{Entry, Event};
+pub(crate) use checkpoint::TrainingCheckpoint;
+pub(crate) use history::{Event, LogEntry};
 pub(crate) use images::{TrainingImage, TrainingSet};
 pub(crate) use parameters::untrained_model;
 pub(crate) use schedule::{Goal, Hyperparameters};
-pub(crate) use shape::{Stage, shrink};
+pub(crate) use shape::{SceneExtent, shrink};
 
-use crate::backend::training::{PACKET_RAYS, Part, Shape, Trainer};
+use crate::backend::training::{PACKET_RAYS, TrainedShape, Trainer, TrainerArray};
 use crate::error::{Error, Result};
 use crate::model::{HashModel, Provenance};
 
@@ -29,7 +29,7 @@ const BARREN_RAYS: u32 = 1024;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct State {
-    pub shape: Shape,
+    pub shape: TrainedShape,
     /// The cameras' usual distance from the scene, in the cascades' units.
     pub focus: f32,
     pub hyperparameters: Hyperparameters,
@@ -45,7 +45,7 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub fn new(stage: &Stage, hyperparameters: Hyperparameters, background: [f32; 3], goal: Goal) -> Self {
+    pub fn new(stage: &SceneExtent, hyperparameters: Hyperparameters, background: [f32; 3], goal: Goal) -> Self {
         let (shape, focus) = (stage.shape.clone(), stage.focus);
         Self {
             shape,
@@ -68,14 +68,14 @@ impl State {
 
 /// Sums over the rays of one or more steps.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct LossSums {
     pub n_rays: u64,
     pub n_samples: u64,
     loss: f64,
     squared_error: f64,
 }
 
-impl Tally {
+impl LossSums {
     pub fn add(&mut self, other: Self) {
         self.n_rays += other.n_rays;
         self.n_samples += other.n_samples;
@@ -108,7 +108,7 @@ impl Session {
         n_packets: u32,
         images: TrainingSet,
         state: State,
-        checkpoint: Option<&Checkpoint>,
+        checkpoint: Option<&TrainingCheckpoint>,
     ) -> Result<Self> {
         match checkpoint {
             Some(checkpoint) => checkpoint.restore(&mut *trainer)?,
@@ -118,9 +118,9 @@ impl Session {
     }
 
     /// A loss or gradient that is not finite is an error, found before it can change a parameter.
-    pub fn step(&mut self) -> Result<Tally> {
+    pub fn step(&mut self) -> Result<LossSums> {
         let (params, state) = (schedule::step_params(&self.state), &mut self.state);
-        let mut tally = Tally::default();
+        let mut tally = LossSums::default();
         for first in (0..state.n_rays).step_by(self.rays_per_batch as usize) {
             let rays = self.images.draw(state, params.step, first..state.n_rays.min(first + self.rays_per_batch));
             for ray in self.trainer.accumulate(&params, &rays)? {
@@ -129,7 +129,7 @@ impl Session {
                         .at(format_args!("step {}", state.step + 1)));
                 }
                 let (loss, squared_error) = (ray.loss.into(), ray.squared_error.into());
-                tally.add(Tally { n_rays: 1, n_samples: ray.n_samples.into(), loss, squared_error });
+                tally.add(LossSums { n_rays: 1, n_samples: ray.n_samples.into(), loss, squared_error });
             }
         }
         if tally.n_samples == 0 && state.n_rays >= BARREN_RAYS {
@@ -151,7 +151,8 @@ impl Session {
     /// The average of the recent parameters, rounded as its file will be.
     pub fn model(&self) -> Result<HashModel> {
         let (State { step, hyperparameters, .. }, trainer) = (&self.state, &self.trainer);
-        let (average, occupancy) = (trainer.read(Part::Average)?, trainer.read(Part::Occupancy)?.into_owned());
+        let (average, occupancy) =
+            (trainer.read(TrainerArray::Average)?, trainer.read(TrainerArray::Occupancy)?.into_owned());
         let provenance = Provenance { steps: *step, seed: hyperparameters.seed, views: self.images.views() };
         let model = parameters::model(&self.state, bytemuck::cast_slice(&average), occupancy);
         let model = HashModel { provenance, ..model };

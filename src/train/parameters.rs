@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::shape::NEAR;
 use super::{State, TrainingSet};
-use crate::backend::training::{CONSTANTS, LAYERS, N_DENSITY_LAYERS, N_WEIGHTS, Part, Trainer, first_weight};
+use crate::backend::training::{CONSTANTS, LAYERS, N_DENSITY_LAYERS, N_WEIGHTS, Trainer, TrainerArray, first_weight};
 use crate::camera::Camera;
 use crate::error::Result;
 use crate::model::{Activation, Cascades, HashModel, Provenance, Settings};
@@ -19,22 +19,22 @@ use crate::random::Random;
 const INITIAL_FEATURE: f32 = 0.01;
 
 pub(super) fn initialise(trainer: &mut dyn Trainer, state: &State, images: &TrainingSet) -> Result<()> {
-    let mut parameters = Random::new(state.hyperparameters.seed).signed(state.shape.n_words(Part::Parameters));
+    let mut parameters = Random::new(state.hyperparameters.seed).signed(state.shape.n_words(TrainerArray::Parameters));
     for (layer, [n_inputs, n_outputs]) in LAYERS.into_iter().enumerate() {
         // Glorot's.
         let gain = (6.0 / (n_inputs + n_outputs) as f32).sqrt();
         parameters[first_weight(layer)..first_weight(layer + 1)].iter_mut().for_each(|weight| *weight *= gain);
     }
     parameters[N_WEIGHTS..].iter_mut().for_each(|feature| *feature *= INITIAL_FEATURE);
-    trainer.write(Part::Parameters, cast_slice(&parameters))?;
-    trainer.write(Part::Average, cast_slice(&parameters))?;
+    trainer.write(TrainerArray::Parameters, cast_slice(&parameters))?;
+    trainer.write(TrainerArray::Average, cast_slice(&parameters))?;
 
     let blocks = blocks_in_use(&state.shape.cascades, images);
     let cells: Vec<f32> =
         blocks.iter().flat_map(|&used| [if used { 0.0 } else { -1.0 }; Cascades::CELLS_PER_BLOCK]).collect();
     let words: Vec<u32> = blocks.iter().flat_map(|&used| [if used { u32::MAX } else { 0 }; 2]).collect();
-    trainer.write(Part::Cells, cast_slice(&cells))?;
-    trainer.write(Part::Occupancy, &words)
+    trainer.write(TrainerArray::Cells, cast_slice(&cells))?;
+    trainer.write(TrainerArray::Occupancy, &words)
 }
 
 /// Not those that a smaller cascade covers, nor those that no camera sees: nothing would ever clear them.
@@ -100,6 +100,6 @@ pub(super) fn model(state: &State, parameters: &[f32], occupancy: Vec<u32>) -> H
 /// zero, so that the known-answer check means something.
 pub(crate) fn untrained_model(state: &State) -> HashModel {
     let mut parameters: Vec<f32> = Random::new(0).signed(N_WEIGHTS).iter().map(|weight| 0.25 * weight).collect();
-    parameters.resize(state.shape.n_words(Part::Parameters), 0.0);
-    model(state, &parameters, vec![0; state.shape.n_words(Part::Occupancy)])
+    parameters.resize(state.shape.n_words(TrainerArray::Parameters), 0.0);
+    model(state, &parameters, vec![0; state.shape.n_words(TrainerArray::Occupancy)])
 }

@@ -3,11 +3,11 @@
 use glam::{DMat4, DVec2, DVec3};
 
 use super::TrainingSet;
-use crate::backend::training::{N_FEATURES, N_LEVELS, Part, Shape};
+use crate::backend::training::{N_FEATURES, N_LEVELS, TrainedShape, TrainerArray};
 use crate::camera::Camera;
 use crate::camera::rig::{self, median, position};
-use crate::dataset::Volume;
 use crate::error::{Error, Result};
+use crate::io::dataset::Volume;
 use crate::model::{Cascades, HashGrid};
 
 /// Rays start at this share of the cameras' usual distance from the scene.
@@ -26,13 +26,13 @@ const STEP: f64 = 1.5;
 
 /// The part of the world that is to be modelled, and the model's shape.
 #[derive(Clone, Debug)]
-pub(crate) struct Stage {
-    pub shape: Shape,
+pub(crate) struct SceneExtent {
+    pub shape: TrainedShape,
     /// The cameras' usual distance from the centre, in the cascades' units.
     pub focus: f32,
 }
 
-impl Stage {
+impl SceneExtent {
     /// `depth` is where the dataset says that its content is, if it does.
     pub fn survey(
         images: &TrainingSet,
@@ -73,14 +73,14 @@ impl Stage {
             log2_table_size: log2_table_size.unwrap_or(by_pixels),
             primes: HashGrid::PAPER_PRIMES,
         };
-        Ok(Self { shape: Shape { grid, cascades }, focus: median(images.cameras().map(distance)) as f32 })
+        Ok(Self { shape: TrainedShape { grid, cascades }, focus: median(images.cameras().map(distance)) as f32 })
     }
 }
 
 /// Halves the table or the cascades' side, whichever takes more memory. False if neither can be smaller.
-pub(crate) fn shrink(shape: &mut Shape) -> bool {
+pub(crate) fn shrink(shape: &mut TrainedShape) -> bool {
     // Five arrays of the trainer and validation's model are as long as the table.
-    let are_cells_larger = shape.n_words(Part::Cells) > 6 * shape.n_words(Part::Parameters);
+    let are_cells_larger = shape.n_words(TrainerArray::Cells) > 6 * shape.n_words(TrainerArray::Parameters);
     let can_halve_table = shape.grid.log2_table_size > MIN_LOG2_TABLE_SIZE;
     if shape.cascades.cells > MIN_CELLS && (are_cells_larger || !can_halve_table) {
         shape.cascades.cells /= 2;

@@ -2,12 +2,12 @@ use bytemuck::{cast_slice, pod_collect_to_vec};
 use glam::{DMat4, DVec2, DVec3};
 
 use super::*;
+use crate::backend::device::Device;
 use crate::backend::training::*;
 use crate::camera::Camera;
-use crate::dataset::Volume;
-use crate::device::Device;
+use crate::io::dataset::Volume;
+use crate::memory::Ledger;
 use crate::model::Cascades;
-use crate::plan::Ledger;
 use crate::random::Random;
 use crate::testing::{gpu, on_both_back_ends};
 
@@ -35,14 +35,15 @@ fn ball(centre: DVec3, scale: f64, backdrop: [u8; 4]) -> TrainingSet {
 /// With two cascades, and both hashed and dense levels.
 fn session(device: &Device) -> Session {
     let images = ball(DVec3::ZERO, 1.0, [0; 4]);
-    let stage = Stage::survey(&images, Volume { aabb_scale: Some(2.0), ..Volume::default() }, None, Some(13)).unwrap();
+    let stage =
+        SceneExtent::survey(&images, Volume { aabb_scale: Some(2.0), ..Volume::default() }, None, Some(13)).unwrap();
     let hyperparameters = Hyperparameters { seed: 1, samples_per_step: 2048, learning_rate: 0.01 };
     let state = State::new(&stage, hyperparameters, [1.0; 3], Goal { steps: Some(40), seconds: None });
     let trainer = device.trainer(&state.shape, 4, &Ledger::new(u64::MAX)).unwrap();
     Session::new(trainer, 4, images, state, None).unwrap()
 }
 
-fn read<T: bytemuck::Pod>(session: &Session, part: Part) -> Vec<T> {
+fn read<T: bytemuck::Pod>(session: &Session, part: TrainerArray) -> Vec<T> {
     pod_collect_to_vec(&session.trainer.read(part).unwrap())
 }
 
@@ -51,13 +52,13 @@ fn gradients_agree_with_finite_differences(device: &Device) {
     // Nothing is damped or dropped, and the distortion loss is large enough to show.
     let params = StepParams { step: 0.15, focus: 0.2, distortion: 2.0, ..StepParams::default() };
     let rays = session.images.draw(&session.state, params.step, 0..PACKET_RAYS as u32);
-    let mut start: Vec<f32> = read(&session, Part::Parameters);
+    let mut start: Vec<f32> = read(&session, TrainerArray::Parameters);
     start[N_WEIGHTS..].iter_mut().for_each(|feature| *feature *= 100.0);
     let differentiate = |session: &mut Session, parameters: &[f32]| -> (f64, Vec<i32>) {
-        session.trainer.write(Part::Parameters, cast_slice(parameters)).unwrap();
-        session.trainer.write(Part::Gradients, &vec![0; parameters.len()]).unwrap();
+        session.trainer.write(TrainerArray::Parameters, cast_slice(parameters)).unwrap();
+        session.trainer.write(TrainerArray::Gradients, &vec![0; parameters.len()]).unwrap();
         let losses = session.trainer.accumulate(&params, &rays).unwrap();
-        (losses.iter().map(|ray| f64::from(ray.loss)).sum(), read(session, Part::Gradients))
+        (losses.iter().map(|ray| f64::from(ray.loss)).sum(), read(session, TrainerArray::Gradients))
     };
     let (_, fixed) = differentiate(&mut session, &start);
 
@@ -95,12 +96,12 @@ fn a_nan_stops_its_own_step_and_changes_no_parameter(device: &Device) {
     for weight in [0, first_weight(3)] {
         let mut session = session(device);
         (0..2).for_each(|_| _ = session.step().unwrap());
-        let mut parameters: Vec<u32> = read(&session, Part::Parameters);
+        let mut parameters: Vec<u32> = read(&session, TrainerArray::Parameters);
         parameters[weight] = f32::NAN.to_bits();
-        session.trainer.write(Part::Parameters, &parameters).unwrap();
+        session.trainer.write(TrainerArray::Parameters, &parameters).unwrap();
         let message = session.step().unwrap_err().to_string();
         assert!(message.starts_with("step 3: training diverged"), "{message}");
-        assert!(read::<u32>(&session, Part::Parameters) == parameters && session.model().is_ok());
+        assert!(read::<u32>(&session, TrainerArray::Parameters) == parameters && session.model().is_ok());
     }
 }
 
@@ -112,11 +113,11 @@ fn on_adapter_training_agrees_with_the_native_one_step_for_step() {
     let device = gpu();
     let [mut native, mut led, mut free] = [&Device::Cpu, &device, &device].map(session);
     for step in 1..=40 {
-        for part in Part::ALL {
+        for part in TrainerArray::ALL {
             led.trainer.write(part, &native.trainer.read(part).unwrap()).unwrap();
         }
         led.state = native.state.clone();
-        let before: Vec<f32> = read(&native, Part::Parameters);
+        let before: Vec<f32> = read(&native, TrainerArray::Parameters);
         let [want, got, unled] = [&mut native, &mut led, &mut free].map(|session| session.step().unwrap().loss());
         assert!(
             (got / want - 1.0).abs() < 1e-3 && (unled / want - 1.0).abs() < 0.1,
@@ -124,16 +125,16 @@ fn on_adapter_training_agrees_with_the_native_one_step_for_step() {
         );
 
         let distance = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| f64::from((a - b).abs())).sum::<f64>();
-        for part in [Part::Parameters, Part::Average, Part::Cells] {
+        for part in [TrainerArray::Parameters, TrainerArray::Average, TrainerArray::Cells] {
             let [want, got]: [Vec<f32>; 2] = [&native, &led].map(|session| read(session, part));
-            let size = if part == Part::Cells {
+            let size = if part == TrainerArray::Cells {
                 want.iter().map(|&cell| f64::from(cell.max(0.0))).sum()
             } else {
-                distance(&read::<f32>(&native, Part::Parameters), &before)
+                distance(&read::<f32>(&native, TrainerArray::Parameters), &before)
             };
             assert!(distance(&want, &got) <= 0.02 * size, "step {step}, {part:?}: {} of {size}", distance(&want, &got));
         }
-        let [want, got]: [Vec<u32>; 2] = [&native, &led].map(|session| read(session, Part::Occupancy));
+        let [want, got]: [Vec<u32>; 2] = [&native, &led].map(|session| read(session, TrainerArray::Occupancy));
         let n_flipped: u32 = want.iter().zip(&got).map(|(a, b)| (a ^ b).count_ones()).sum();
         assert!(n_flipped as usize * 200 < 32 * want.len(), "step {step}: {n_flipped} cells");
     }
@@ -150,12 +151,17 @@ fn a_scene_that_no_camera_sees_is_an_error_and_not_an_empty_model() {
 #[test]
 fn cameras_too_far_from_the_origin_for_f32_are_refused() {
     let images = ball(DVec3::new(5e6, 0.0, 0.0), 1.0, [0; 4]);
-    assert!(Stage::survey(&images, Volume::default(), None, None).unwrap_err().to_string().contains("from the origin"));
+    assert!(
+        SceneExtent::survey(&images, Volume::default(), None, None)
+            .unwrap_err()
+            .to_string()
+            .contains("from the origin")
+    );
 }
 
 #[test]
 fn the_stage_follows_the_cameras_wherever_they_are() {
-    let survey = |images: &TrainingSet, stated| Stage::survey(images, stated, None, None).unwrap().shape;
+    let survey = |images: &TrainingSet, stated| SceneExtent::survey(images, stated, None, None).unwrap().shape;
     let (centre, at_origin) = (DVec3::new(300.0, -40.0, 7.0), ball(DVec3::ZERO, 1.0, [0; 4]));
     let [plain, moved] = [&at_origin, &ball(centre, 25.0, [0; 4])].map(|images| survey(images, Volume::default()));
     assert!(centre.as_vec3().distance(moved.cascades.centre.into()) < 0.5);

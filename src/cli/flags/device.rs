@@ -2,8 +2,8 @@
 
 use clap::{Args, value_parser};
 
-use crate::device::{DeviceChoice, Sizing};
-use crate::plan::Memory;
+use crate::backend::device::{DeviceChoice, SizeCaps};
+use crate::memory::Memory;
 
 #[derive(Args)]
 #[command(next_help_heading = "Device")]
@@ -20,7 +20,7 @@ pub(in crate::cli) struct DeviceArgs {
 }
 
 impl DeviceArgs {
-    pub fn sizing(&self) -> Sizing {
-        Sizing { memory: self.memory, max_rays: None, max_tile: self.tile }
+    pub fn caps(&self) -> SizeCaps {
+        SizeCaps { memory: self.memory, max_rays: None, max_tile: self.tile }
     }
 }

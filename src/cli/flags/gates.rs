@@ -7,7 +7,7 @@ use clap::Args;
 use super::values;
 use crate::cli::{DONE, THRESHOLD_MISSED};
 use crate::error::{Error, Result};
-use crate::report::{Baseline, Destination, Report};
+use crate::report::{Baseline, Destination, RunReport};
 
 #[derive(Args)]
 #[command(next_help_heading = "Gates")]
@@ -48,7 +48,7 @@ impl GateArgs {
 
 impl Gates<'_> {
     /// The exit code. A score that does not exist misses its threshold.
-    pub fn judge(&self, report: &Report) -> Result<u8> {
+    pub fn judge(&self, report: &RunReport) -> Result<u8> {
         let max_drop = self.args.max_drop.unwrap_or(0.1);
         let mut misses = self
             .baseline

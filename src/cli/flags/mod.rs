@@ -16,5 +16,5 @@ pub(super) use output::{OutputArgs, TensorboardArg};
 pub(super) use path::{PathArgs, VideoArg};
 pub(super) use scene::{SceneArgs, SizeArg, required};
 pub(super) use settings::SettingsArgs;
-pub(super) use shard::PartArgs;
+pub(super) use shard::ShardArgs;
 pub(super) use train::TrainArgs;

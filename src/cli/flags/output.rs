@@ -6,8 +6,8 @@ use clap::{ArgAction, Args};
 
 use super::values::{self, Outputs};
 use crate::error::{Error, Result};
-use crate::raster::RawFormat;
-use crate::report::{Destination, Layout, Output};
+use crate::io::images::RawFormat;
+use crate::report::{Destination, FileLayout, Output};
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
@@ -57,7 +57,7 @@ impl OutputArgs {
             folder: self.out.clone().unwrap_or("out".into()),
             outputs,
             raw: self.raw.clone(),
-            layout: Layout::Raybatch,
+            layout: FileLayout::Raybatch,
             shown: Output::SHOWN.into_iter().filter(|&output| has_page && can_make(output)).collect(),
             depth_scale: self.depth_scale as f32,
         })

@@ -4,14 +4,14 @@ use clap::{ArgAction, Args, value_parser};
 
 use super::values;
 use crate::report::Video;
-use crate::scene::{Journey, MAX_FRAMES, Route};
+use crate::run::scene::{MAX_FRAMES, PathKind, PathRequest};
 
 #[derive(Args)]
 #[command(next_help_heading = "Camera path")]
 pub(in crate::cli) struct PathArgs {
     /// orbit, spiral, interpolate (through the selected views), or a camera_path.json or base_cam.json
     #[arg(long, value_name = "PATH", alias = "camera-path")]
-    path: Option<Route>,
+    path: Option<PathKind>,
     /// How many [default: the file's, else 60]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_FRAMES)))]
     frames: Option<u32>,
@@ -30,8 +30,8 @@ pub(in crate::cli) struct VideoArg {
 }
 
 impl PathArgs {
-    pub fn journey(&self) -> Option<Journey> {
-        self.path.clone().map(|route| Journey { route, n_frames: self.frames, fps: self.fps })
+    pub fn request(&self) -> Option<PathRequest> {
+        self.path.clone().map(|route| PathRequest { route, n_frames: self.frames, fps: self.fps })
     }
 
     pub fn has_details(&self) -> bool {

@@ -6,13 +6,13 @@ use clap::{ArgAction, Args, value_parser};
 
 use super::{DeviceArgs, SettingsArgs, values};
 use crate::backend::Kernel;
+use crate::backend::device::SizeCaps;
 use crate::camera::Window;
 use crate::cli::signals;
-use crate::dataset::Split;
-use crate::device::Sizing;
 use crate::error::{Error, Result};
-use crate::render::{Precision, RenderOptions, Sampling};
-use crate::scene::{Selection, ViewList};
+use crate::io::dataset::Split;
+use crate::render::{PrecisionChoice, RenderOptions, Sampling};
+use crate::run::scene::{Selection, ViewList};
 
 #[derive(Args)]
 pub(in crate::cli) struct SizeArg {
@@ -58,7 +58,7 @@ impl SceneArgs {
             precision: self.speed.precision,
             kernel: self.speed.kernel,
             disabled: self.speed.disable.clone(),
-            sizing: Sizing { max_rays: self.rays_per_batch, ..self.device.sizing() },
+            caps: SizeCaps { max_rays: self.rays_per_batch, ..self.device.caps() },
             use_cache: !self.speed.no_cache,
             training: None,
             interrupt: signals::interrupt(signals::RESUME),
@@ -97,7 +97,7 @@ struct SpeedArgs {
     fast: bool,
     /// Of the network; auto is f32 with --exact, else the fastest that passes its check
     #[arg(long, default_value = "auto")]
-    precision: Precision,
+    precision: PrecisionChoice,
     /// Use this MLP kernel; `raybatch devices` lists them
     #[arg(long, value_name = "NAME", hide_possible_values = true)]
     kernel: Option<Kernel>,

@@ -11,23 +11,23 @@ const PLACEHOLDER: &str = "{shard}";
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
-pub(in crate::cli) struct PartArgs {
+pub(in crate::cli) struct ShardArgs {
     /// Keep the views that an earlier run in --out finished
     #[arg(long)]
     pub resume: bool,
     /// Every N-th view from I, for `merge`. `auto` asks Slurm, and `auto/N` asks Slurm or Kubernetes for I.
     /// {shard} in --out becomes I
     #[arg(long, value_name = "I/N", value_parser = parse)]
-    shard: Option<Wanted>,
+    shard: Option<WantedShard>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Wanted {
+enum WantedShard {
     Given(Shard),
     Auto { count: Option<usize> },
 }
 
-impl PartArgs {
+impl ShardArgs {
     /// The shard, and its folder.
     pub fn shard(&self, out: &Path) -> Result<(Option<Shard>, PathBuf)> {
         let shard = match self.shard {
@@ -35,8 +35,8 @@ impl PartArgs {
                 return Err(Error::usage(format!("--out has {PLACEHOLDER} in it"), "pass --shard, or leave that out"));
             }
             None => return Ok((None, out.to_owned())),
-            Some(Wanted::Given(shard)) => shard,
-            Some(Wanted::Auto { count }) => from_scheduler(count, |name| std::env::var(name).ok())?,
+            Some(WantedShard::Given(shard)) => shard,
+            Some(WantedShard::Auto { count }) => from_scheduler(count, |name| std::env::var(name).ok())?,
         };
         log::info!("this is shard {shard}");
         let folder = out.to_str().map(|out| out.replace(PLACEHOLDER, &shard.index.to_string()));
@@ -44,13 +44,13 @@ impl PartArgs {
     }
 }
 
-fn parse(text: &str) -> Result<Wanted, &'static str> {
+fn parse(text: &str) -> Result<WantedShard, &'static str> {
     let number = |text: &str| text.trim().parse::<u32>().ok().map(|number| number as usize);
     let wanted = match text.split_once('/') {
-        None => (text == "auto").then_some(Wanted::Auto { count: None }),
-        Some(("auto", count)) => number(count).filter(|&count| count > 0).map(|n| Wanted::Auto { count: Some(n) }),
+        None => (text == "auto").then_some(WantedShard::Auto { count: None }),
+        Some(("auto", count)) => number(count).filter(|&count| count > 0).map(|n| WantedShard::Auto { count: Some(n) }),
         Some((index, count)) => (number(index).zip(number(count)).filter(|(index, count)| index < count))
-            .map(|(index, count)| Wanted::Given(Shard { index, count })),
+            .map(|(index, count)| WantedShard::Given(Shard { index, count })),
     };
     wanted.ok_or("write I/N with I from 0 to N - 1, such as 0/4, or auto, or auto/N")
 }
@@ -146,7 +146,7 @@ mod tests {
 
     #[test]
     fn an_index_must_be_below_its_count() {
-        assert_eq!(parse("2/3"), Ok(Wanted::Given(Shard { index: 2, count: 3 })));
+        assert_eq!(parse("2/3"), Ok(WantedShard::Given(Shard { index: 2, count: 3 })));
         assert!(["3/3", "0/0", "-1/2", "1", "auto/0", "a/b"].iter().all(|text| parse(text).is_err()));
     }
 }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::{Args, value_parser};
 
 use super::{DeviceArgs, GateArgs, OutputArgs, TensorboardArg, values};
+use crate::backend::device::SizeCaps;
 use crate::cli::signals;
-use crate::device::Sizing;
-use crate::job::TrainOptions;
 use crate::render::{RenderOptions, Sampling};
 use crate::report::Destination;
+use crate::run::TrainOptions;
 use crate::train::{Goal, Hyperparameters};
 
 #[derive(Args)]
@@ -39,7 +39,7 @@ pub(in crate::cli) struct TrainArgs {
     #[arg(long, overrides_with = "resume")]
     overwrite: bool,
     #[command(flatten)]
-    recipe: RecipeArgs,
+    optimiser: OptimiserArgs,
     #[command(flatten)]
     validation: ValidationArgs,
     #[command(flatten)]
@@ -58,7 +58,7 @@ pub(in crate::cli) struct TrainArgs {
 
 #[derive(Args)]
 #[command(next_help_heading = "Model and optimiser")]
-struct RecipeArgs {
+struct OptimiserArgs {
     /// A level has up to 2^N entries [default: 19, or less for few pixels or a small budget]
     #[arg(long, value_name = "N", alias = "log2-hashmap-size", value_parser = value_parser!(u32).range(10..=22))]
     table_size: Option<u32>,
@@ -89,8 +89,8 @@ struct ValidationArgs {
 
 impl TrainArgs {
     pub fn options(&self, data: &Path, destination: Destination) -> TrainOptions {
-        let Self { steps, seconds, seed, ref recipe, ref validation, .. } = *self;
-        let sizing = Sizing { max_rays: self.rays_per_batch, ..self.device.sizing() };
+        let Self { steps, seconds, seed, ref optimiser, ref validation, .. } = *self;
+        let caps = SizeCaps { max_rays: self.rays_per_batch, ..self.device.caps() };
         TrainOptions {
             data: data.to_owned(),
             downscale: self.downscale,
@@ -98,18 +98,18 @@ impl TrainArgs {
             goal: (steps.is_some() || seconds.is_some()).then_some(Goal { steps, seconds }),
             hyperparameters: Hyperparameters {
                 seed,
-                samples_per_step: recipe.samples_per_step,
-                learning_rate: recipe.learning_rate as f32,
+                samples_per_step: optimiser.samples_per_step,
+                learning_rate: optimiser.learning_rate as f32,
             },
-            log2_table_size: recipe.table_size,
-            aabb_scale: recipe.aabb_scale,
+            log2_table_size: optimiser.table_size,
+            aabb_scale: optimiser.aabb_scale,
             validate_every: validation.validate_every,
             n_validation_views: validation.validation_views,
             resume: self.resume,
             overwrite: self.overwrite,
             strict: self.gates.strict,
             render: RenderOptions {
-                sizing,
+                caps,
                 interrupt: signals::interrupt("pass --resume to go on"),
                 ..RenderOptions::new(Sampling::Fast)
             },

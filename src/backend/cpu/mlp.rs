@@ -1,0 +1,229 @@
+//! The MLP over one cache-sized block of samples, skipping zero activations.
+//!
+//! About three quarters of a trained NeRF's activations are zero, and neighbouring samples agree on
+//! which. So samples go in groups of six, each with the list of inputs that are nonzero in any of
+//! them, and only those rows of the weights are read. Adding zero changes no sum, so a sample's
+//! result does not depend on its group.
+
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+use pulp::{Simd, WithSimd};
+
+use super::simd::dispatch;
+use crate::backend::Kernel;
+use crate::model::field::{ALIGNMENT, Layer};
+
+/// Samples that share each load of weights: with 4 vectors of outputs, 24 of 32 registers.
+pub(super) const GROUP: usize = 6;
+pub(super) const LANES: usize = ALIGNMENT;
+
+/// Sixteen features on one cache line.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub(super) struct Line(pub [f32; LANES]);
+
+pub(super) fn lines(values: &[f32]) -> impl Iterator<Item = Line> {
+    values.as_chunks().0.iter().map(|&line| Line(line))
+}
+
+/// Features of a block of samples, as `[group][line][sample]`.
+pub(super) struct Activations {
+    tiles: Vec<[Line; GROUP]>,
+    n_lines: usize,
+    /// For each group, the features that are nonzero in it.
+    active: Vec<u16>,
+    n_active: Vec<u16>,
+}
+
+impl Activations {
+    pub fn bytes(n_rows: usize, width: usize) -> usize {
+        n_rows.div_ceil(GROUP) * (width * (4 * GROUP + 2) + 2)
+    }
+
+    pub fn new(n_rows: usize, width: usize) -> Self {
+        let (n_groups, n_lines) = (n_rows.div_ceil(GROUP), width / LANES);
+        let tiles = vec![Zeroable::zeroed(); n_groups * n_lines];
+        Self { tiles, n_lines, active: vec![0; n_groups * width], n_active: vec![0; n_groups] }
+    }
+
+    /// Changes the layout, and so discards the contents.
+    pub fn set_width(&mut self, width: usize) {
+        self.n_lines = width / LANES;
+    }
+
+    #[inline(always)]
+    pub fn line(&self, row: usize, line: usize) -> &Line {
+        &self.tiles[row / GROUP * self.n_lines + line][row % GROUP]
+    }
+
+    #[inline(always)]
+    pub fn line_mut(&mut self, row: usize, line: usize) -> &mut Line {
+        &mut self.tiles[row / GROUP * self.n_lines + line][row % GROUP]
+    }
+
+    /// Moves the ascending `rows` to the front.
+    pub fn compact(&mut self, rows: impl Iterator<Item = usize>) {
+        for (to, from) in rows.enumerate().filter(|(to, from)| to != from) {
+            for line in 0..self.n_lines {
+                *self.line_mut(to, line) = *self.line(from, line);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn list_active(&mut self, n_rows: usize) {
+        let width = self.n_lines * LANES;
+        for group in 0..n_rows.div_ceil(GROUP) {
+            let list = &mut self.active[group * width..][..width];
+            let n_used = (n_rows - group * GROUP).min(GROUP);
+            let mut count = 0;
+            for (line, tile) in self.tiles[group * self.n_lines..][..self.n_lines].iter_mut().enumerate() {
+                if n_used < GROUP {
+                    tile[n_used..].fill(Line::zeroed());
+                }
+                let mut bits = [0u32; LANES];
+                for row in tile.iter() {
+                    (0..LANES).for_each(|lane| bits[lane] |= row.0[lane].to_bits());
+                }
+                for (lane, &bits) in bits.iter().enumerate() {
+                    list[count] = (line * LANES + lane) as u16;
+                    count += usize::from(bits != 0);
+                }
+            }
+            self.n_active[group] = count as u16;
+        }
+    }
+
+    #[inline(always)]
+    fn group(&self, group: usize) -> (&[[Line; GROUP]], &[u16]) {
+        let active = &self.active[group * self.n_lines * LANES..][..self.n_active[group].into()];
+        (&self.tiles[group * self.n_lines..][..self.n_lines], active)
+    }
+}
+
+/// A layer whose weights are cut into panels of columns, each contiguous, to stay in the L1 cache.
+pub(super) struct PackedLayer {
+    kernel: Kernel,
+    n_hidden: usize,
+    n_inputs: usize,
+    panel_lines: usize,
+    weights: Vec<Line>,
+    bias: Vec<Line>,
+}
+
+/// What the sums of a layer start from, in place of its bias.
+#[derive(Clone, Copy)]
+pub(super) struct RowBias<'a> {
+    pub lines: &'a [Line],
+    /// For each row, its first line.
+    pub offsets: &'a [u32],
+}
+
+impl PackedLayer {
+    pub fn bytes(layer: &Layer) -> usize {
+        4 * (layer.weights.len() + layer.bias.len())
+    }
+
+    pub fn new(layer: &Layer, kernel: Kernel) -> Self {
+        let panel_lines = if kernel == Kernel::Avx512 && layer.n_outputs().is_multiple_of(4 * LANES) { 4 } else { 1 };
+        let mut weights = Vec::with_capacity(layer.weights.len() / LANES);
+        for start in (0..layer.n_outputs()).step_by(panel_lines * LANES) {
+            weights.extend(layer.rows().flat_map(|row| lines(&row[start..][..panel_lines * LANES])));
+        }
+        let bias = lines(&layer.bias).collect();
+        Self { kernel, n_hidden: layer.n_hidden, n_inputs: layer.n_inputs(), panel_lines, weights, bias }
+    }
+
+    pub fn apply(&self, product: Product<'_>) {
+        dispatch(self.kernel, LayerJob(self, product));
+    }
+}
+
+/// The operands of one layer.
+pub(super) struct Product<'a> {
+    pub n_rows: usize,
+    pub hidden: &'a mut Activations,
+    pub encoded: &'a mut Activations,
+    pub row_bias: Option<RowBias<'a>>,
+    pub relu: bool,
+    pub output: &'a mut Activations,
+}
+
+struct LayerJob<'a>(&'a PackedLayer, Product<'a>);
+
+impl WithSimd for LayerJob<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self(layer, product) = self;
+        if layer.n_hidden > 0 {
+            product.hidden.list_active(product.n_rows);
+        }
+        if layer.n_inputs > layer.n_hidden {
+            product.encoded.list_active(product.n_rows);
+        }
+        product.output.set_width(layer.bias.len() * LANES);
+        match layer.panel_lines * LANES / S::F32_LANES {
+            1 => multiply::<S, 1>(simd, layer, product),
+            2 => multiply::<S, 2>(simd, layer, product),
+            4 => multiply::<S, 4>(simd, layer, product),
+            _ => multiply::<S, LANES>(simd, layer, product),
+        }
+    }
+}
+
+/// `V` is the number of vectors across a panel.
+#[inline(always)]
+fn multiply<S: Simd, const V: usize>(simd: S, layer: &PackedLayer, product: Product<'_>) {
+    let Product { n_rows, hidden, encoded, row_bias, relu, output } = product;
+    let per_line = LANES / S::F32_LANES;
+    let floor = simd.splat_f32s(if relu { 0.0 } else { f32::NEG_INFINITY });
+    for (index, panel) in layer.weights.chunks_exact(layer.n_inputs * layer.panel_lines).enumerate() {
+        let first_line = index * layer.panel_lines;
+        let (hidden_rows, encoded_rows) = cast_slice::<Line, [S::f32s; V]>(panel).split_at(layer.n_hidden);
+        for group in 0..n_rows.div_ceil(GROUP) {
+            let mut sums = [[floor; V]; GROUP];
+            for (sample, sums) in sums.iter_mut().enumerate() {
+                let bias = match row_bias {
+                    Some(bias) => &bias.lines[bias.offsets[(group * GROUP + sample).min(n_rows - 1)] as usize..],
+                    None => &layer.bias,
+                };
+                *sums = cast_slice(&bias[first_line..][..layer.panel_lines])[0];
+            }
+            if !hidden_rows.is_empty() {
+                accumulate(simd, &mut sums, hidden.group(group), hidden_rows);
+            }
+            if !encoded_rows.is_empty() {
+                accumulate(simd, &mut sums, encoded.group(group), encoded_rows);
+            }
+            let tiles = &mut output.tiles[group * output.n_lines + first_line..][..V.div_ceil(per_line)];
+            for (sample, sums) in sums.iter().enumerate() {
+                for (vector, &sum) in sums.iter().enumerate() {
+                    let line: &mut [S::f32s] =
+                        cast_slice_mut(std::slice::from_mut(&mut tiles[vector / per_line][sample]));
+                    // A select, because `max` would turn NaN into a number.
+                    line[vector % per_line] = simd.select_f32s(simd.less_than_f32s(sum, floor), floor, sum);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn accumulate<S: Simd, const V: usize>(
+    simd: S,
+    sums: &mut [[S::f32s; V]; GROUP],
+    (tiles, active): (&[[Line; GROUP]], &[u16]),
+    rows: &[[S::f32s; V]],
+) {
+    for &input in active {
+        let input = usize::from(input);
+        let (tile, weights) = (&tiles[input / LANES], rows[input]);
+        for sample in 0..GROUP {
+            let activation = simd.splat_f32s(tile[sample].0[input % LANES]);
+            for vector in 0..V {
+                sums[sample][vector] = simd.mul_add_e_f32s(activation, weights[vector], sums[sample][vector]);
+            }
+        }
+    }
+}

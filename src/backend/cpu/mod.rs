@@ -1,0 +1,51 @@
+//! The native back end: the shaders' stages in SIMD, on all cores.
+
+mod encode;
+mod filters;
+mod hash;
+mod mlp;
+mod octaves;
+mod ray;
+mod resample;
+mod share;
+mod simd;
+mod ssim;
+mod tracer;
+mod train;
+mod worker;
+
+pub(crate) use filters::CpuFilter;
+pub(crate) use simd::kernels;
+pub(crate) use tracer::CpuTracer;
+pub(crate) use train::CpuTrainer;
+
+use crate::memory::Limits;
+
+/// There is no watchdog; this keeps a batch to a second or two, so that progress can be shown.
+const FLOPS_PER_THREAD: u64 = 16_000_000_000;
+
+pub(crate) fn limits() -> Limits {
+    Limits {
+        max_binding_bytes: isize::MAX as u64,
+        max_buffer_bytes: isize::MAX as u64,
+        max_workgroups: u32::MAX.into(),
+        max_flops_per_submission: FLOPS_PER_THREAD * rayon::current_num_threads() as u64,
+    }
+}
+
+pub(crate) fn name() -> String {
+    let system = sysinfo::System::new_with_specifics(
+        sysinfo::RefreshKind::nothing().with_cpu(sysinfo::CpuRefreshKind::nothing()),
+    );
+    let brand = system.cpus().first().map(|cpu| cpu.brand().trim()).filter(|brand| !brand.is_empty());
+    brand.unwrap_or(std::env::consts::ARCH).to_owned()
+}
+
+/// The host's available memory, within a container's limit if there is one.
+pub(crate) fn free_bytes() -> Option<u64> {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    // A control group counts its page cache as used, but gives that up on demand.
+    let contained = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    Some(system.available_memory().min(contained)).filter(|&bytes| bytes > 0)
+}

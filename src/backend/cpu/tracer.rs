@@ -1,0 +1,118 @@
+//! Shares each batch among the workers.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use super::share;
+use super::worker::{BLOCK_ROWS, PATCH_RAYS, PackedField, PackedMlp, Worker};
+use crate::backend::{Kernel, RaySum, Sample, StageSeconds, Tracer, ViewParams, lookups};
+use crate::error::Result;
+use crate::interrupt::Interrupt;
+use crate::memory::{Allocation, Demand, Ledger, Reservation, Use};
+use crate::model::field::Field;
+use crate::model::occupancy::OccupancyGrid;
+
+/// Fewer rays than this are not worth another worker's scratch.
+const MIN_RAYS_PER_WORKER: usize = 32;
+
+pub(crate) struct CpuTracer {
+    field: Arc<Field>,
+    kernel: Kernel,
+    mlps: Vec<PackedMlp>,
+    grid: Option<OccupancyGrid>,
+    workers: Vec<Worker>,
+    patch_rays: usize,
+    pending: VecDeque<(ViewParams, Vec<[u32; 2]>)>,
+    _reservation: Reservation,
+}
+
+impl CpuTracer {
+    pub fn demand(field: &Field, with_grid: bool) -> Demand {
+        let n_threads = rayon::current_num_threads() as u64;
+        let mut allocations = vec![
+            Allocation::fixed("weights", Use::Weights, field.mlps.iter().map(PackedMlp::bytes).sum()),
+            Allocation {
+                max_steps: n_threads * PATCH_RAYS as u64,
+                ..Allocation::per_item("rays", Use::Scratch, Worker::bytes_per_ray(field))
+            },
+            Allocation {
+                items_per_step: MIN_RAYS_PER_WORKER as u64,
+                max_steps: n_threads,
+                ..Allocation::per_item("activations", Use::Scratch, Worker::block_bytes(field))
+            },
+            Allocation::per_item("batch in and out", Use::Staging, 2 * size_of::<[u32; 2]>() + size_of::<RaySum>()),
+        ];
+        allocations.extend(lookups(field, with_grid));
+        Demand { allocations, items_per_workgroup: 1, flops_per_item: 4 * field.flops_per_sample() as u64 }
+    }
+
+    pub fn new(field: &Arc<Field>, kernel: Kernel, with_grid: bool, n_rays: u32, ledger: &Ledger) -> Result<Self> {
+        let reservation = ledger.reserve("the ray batch", Self::demand(field, with_grid).bytes(n_rays.into()))?;
+        let n_workers = rayon::current_num_threads().min((n_rays as usize).div_ceil(MIN_RAYS_PER_WORKER));
+        let patch_rays = PATCH_RAYS.min(n_rays as usize / n_workers);
+        Ok(Self {
+            field: field.clone(),
+            kernel,
+            mlps: field.mlps.iter().map(|mlp| PackedMlp::new(mlp, kernel)).collect(),
+            grid: None,
+            workers: (0..n_workers).map(|_| Worker::new(field, patch_rays)).collect(),
+            patch_rays,
+            pending: VecDeque::new(),
+            _reservation: reservation,
+        })
+    }
+}
+
+impl Tracer for CpuTracer {
+    fn start(&mut self, view: &ViewParams, pixels: &[[u32; 2]], _: &Interrupt) -> Result<()> {
+        self.pending.push_back((*view, pixels.to_vec()));
+        Ok(())
+    }
+
+    fn finish(&mut self, interrupt: &Interrupt) -> Result<Vec<RaySum>> {
+        let Some((view, pixels)) = self.pending.pop_front() else { return Ok(Vec::new()) };
+        let packed = PackedField { field: &self.field, mlps: &self.mlps, grid: self.grid.as_ref() };
+        let chunk = self.patch_rays.min(pixels.len().div_ceil(self.workers.len())).max(1);
+        let stopped = OnceLock::new();
+        let sums = share::map(&mut self.workers, &pixels, chunk, |worker, pixels, sums| match interrupt.check() {
+            Ok(()) => worker.trace(&packed, &view, pixels, sums),
+            Err(error) => _ = stopped.set(error),
+        });
+        stopped.into_inner().map_or(Ok(sums), Err)
+    }
+
+    fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>> {
+        let mlp = &self.mlps[mlp];
+        Ok(share::map(&mut self.workers, samples, BLOCK_ROWS, |worker, samples, raw| worker.probe(mlp, samples, raw)))
+    }
+
+    fn set_grid(&mut self, grid: &OccupancyGrid) -> Result<()> {
+        self.grid = Some(grid.clone());
+        Ok(())
+    }
+
+    fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
+        self.mlps = field.mlps.iter().map(|mlp| PackedMlp::new(mlp, self.kernel)).collect();
+        self.field = field.clone();
+        Ok(())
+    }
+
+    fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<[f32; 4]>> {
+        Ok(self.workers[0].evaluate(&self.mlps[mlp], encoded, view_term))
+    }
+
+    fn start_profile(&mut self) -> bool {
+        self.workers.iter_mut().for_each(|worker| worker.profile = Some((StageSeconds::new(), Instant::now())));
+        true
+    }
+
+    fn profile(&self) -> StageSeconds {
+        let mut mean = StageSeconds::new();
+        for (&stage, seconds) in self.workers.iter().flat_map(|worker| &worker.profile).flat_map(|(seconds, _)| seconds)
+        {
+            *mean.entry(stage).or_default() += seconds / self.workers.len() as f64;
+        }
+        mean
+    }
+}

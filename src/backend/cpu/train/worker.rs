@@ -1,0 +1,131 @@
+//! One thread's training: a packet of rays, marched one at a time onto a tape that is worked off when full.
+
+use std::sync::Mutex;
+
+use pulp::{Simd, WithSimd};
+
+use super::loss::{WeightedSample, differentiate};
+use super::network::{FULL_ROWS, LevelGradients, Parameters, Tape, WeightArray};
+use crate::backend::cpu::hash::{GROUP, harmonics};
+use crate::backend::training::{CONSTANTS, PACKET_RAYS, RayLoss, StepParams, TrainRay};
+use crate::model::field::ResolvedSettings;
+use crate::model::{Cascades, Point};
+use crate::sync::lock;
+
+pub(super) struct TrainingWorker {
+    pub tape: Box<Tape>,
+    samples: Vec<WeightedSample>,
+    /// Of the current packet.
+    gradients: Box<WeightArray>,
+}
+
+/// What all workers share.
+pub(super) struct Batch<'a> {
+    pub params: &'a StepParams,
+    pub network: Parameters<'a>,
+    pub cascades: &'a Cascades,
+    pub occupancy: &'a [u32],
+    pub weight_gradients: Mutex<&'a mut [u32]>,
+    pub table_gradients: Vec<LevelGradients<'a>>,
+}
+
+impl TrainingWorker {
+    pub const BYTES: usize = size_of::<Tape>() + Tape::N_ROWS * size_of::<WeightedSample>() + size_of::<WeightArray>();
+
+    pub fn new() -> Self {
+        Self {
+            tape: bytemuck::zeroed_box(),
+            samples: Vec::with_capacity(Tape::N_ROWS),
+            gradients: bytemuck::zeroed_box(),
+        }
+    }
+
+    /// Adds the ray's samples to the tape. False if a density was not finite.
+    #[inline(always)]
+    fn march<S: Simd>(&mut self, simd: S, batch: &Batch<'_>, ray: &TrainRay) -> bool {
+        let Batch { params, cascades, occupancy, network, .. } = *batch;
+        let (mut cursor, mut opacity, direction) = (0, 0.0, harmonics(ray.span.direction));
+        for _ in 0..CONSTANTS.max_samples as usize / GROUP {
+            let (mut points, mut n_points) = ([Point::default(); GROUP], 0);
+            while n_points < GROUP
+                && let Some(point) = cascades.march(occupancy, &ray.span, params.step, &mut cursor)
+            {
+                points[n_points] = point;
+                n_points += 1;
+            }
+            if n_points == 0 {
+                break;
+            }
+            let first = self.samples.len();
+            self.tape.run_density(simd, network, first, &points[..n_points]);
+            for (row, point) in (first..).zip(&points[..n_points]) {
+                let raw = self.tape.geometry_and_harmonics[row][0];
+                if !raw.is_finite() {
+                    return false;
+                }
+                let optical_depth = density(raw) * point.delta;
+                if optical_depth < params.min_optical_depth {
+                    continue;
+                }
+                let weight = (1.0 - opacity) * (1.0 - (-optical_depth).exp());
+                self.tape.keep(row, self.samples.len(), &direction);
+                self.samples.push(WeightedSample { distance: point.distance, optical_depth, weight });
+                opacity += weight;
+                if 1.0 - opacity < CONSTANTS.min_transmittance {
+                    return true;
+                }
+            }
+        }
+        true
+    }
+}
+
+#[inline(always)]
+pub(super) fn density(raw: f32) -> f32 {
+    (raw + CONSTANTS.density_bias).min(ResolvedSettings::MAX_EXPONENT).exp()
+}
+
+pub(super) struct Packet<'a, 'b> {
+    pub worker: &'a mut TrainingWorker,
+    pub batch: &'a Batch<'b>,
+    pub rays: &'a [TrainRay],
+    pub losses: &'a mut [RayLoss],
+}
+
+impl WithSimd for Packet<'_, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { worker, batch, rays, losses } = self;
+        let (mut is_finite, mut first_ray, mut ends) = (true, 0, [0; PACKET_RAYS]);
+        for (last_ray, ray) in rays.iter().enumerate() {
+            is_finite &= worker.march(simd, batch, ray);
+            let n_rows = worker.samples.len();
+            ends[last_ray] = n_rows;
+            if n_rows < FULL_ROWS && last_ray + 1 < rays.len() {
+                continue;
+            }
+            let TrainingWorker { tape, samples, gradients } = worker;
+            tape.run_colour(simd, batch.network, n_rows);
+            let mut start = 0;
+            for ray in first_ray..=last_ray {
+                let rows = std::mem::replace(&mut start, ends[ray])..ends[ray];
+                let (outputs, densities) = (&mut tape.outputs[rows.clone()], &mut tape.density_gradients[rows.clone()]);
+                losses[ray] = differentiate(batch.params, &rays[ray], &samples[rows], outputs, densities);
+            }
+            tape.run_backward(simd, batch.network, n_rows, gradients);
+            is_finite &= tape.scatter(batch.network, n_rows, &batch.table_gradients);
+            samples.clear();
+            first_ray = last_ray + 1;
+        }
+
+        let mut totals = lock(&batch.weight_gradients);
+        for (total, gradient) in totals.iter_mut().zip(&mut worker.gradients.0) {
+            is_finite &= gradient.is_finite();
+            *total =
+                total.wrapping_add_signed((std::mem::take(gradient) * CONSTANTS.weight_scale).round_ties_even() as i32);
+        }
+        losses[0].overflowed |= u32::from(!is_finite);
+    }
+}

@@ -1,0 +1,311 @@
+//! One thread's wavefront: a patch of rays, advanced a block of samples at a time.
+
+use std::time::Instant;
+
+use bytemuck::Zeroable;
+use glam::Vec3;
+
+use super::encode::Encoder;
+use super::mlp::{Activations, LANES, Line, PackedLayer, Product, RowBias, lines};
+use super::ray::{LevelContext, Ray};
+use super::resample::{resample, stratify};
+use crate::backend::{Kernel, RaySum, Sample, SampleRange, Skipping, Stage, StageSeconds, ViewParams};
+use crate::model::field::{Field, Layer, Mlp};
+use crate::model::occupancy::OccupancyGrid;
+
+/// Samples that go through all layers together. Their activations stay in the L2 cache.
+pub(super) const BLOCK_ROWS: usize = 264;
+/// Rays that a worker takes at once; a block has room for a sample of each.
+pub(super) const PATCH_RAYS: usize = 256;
+
+/// An [`Mlp`] laid out for one kernel.
+pub(super) struct PackedMlp {
+    position: Encoder,
+    density: Vec<PackedLayer>,
+    colour: Vec<PackedLayer>,
+    view_term: Option<(Encoder, PackedLayer)>,
+}
+
+impl PackedMlp {
+    pub fn bytes(mlp: &Mlp) -> usize {
+        let view_term = mlp.view_term.iter().map(|(_, layer)| layer);
+        mlp.density.iter().chain(&mlp.colour).chain(view_term).map(PackedLayer::bytes).sum()
+    }
+
+    pub fn new(mlp: &Mlp, kernel: Kernel) -> Self {
+        let pack = |layer: &Layer| PackedLayer::new(layer, kernel);
+        Self {
+            position: Encoder::new(&mlp.position, kernel),
+            density: mlp.density.iter().map(pack).collect(),
+            colour: mlp.colour.iter().map(pack).collect(),
+            view_term: mlp.view_term.as_ref().map(|(encoding, layer)| (Encoder::new(encoding, kernel), pack(layer))),
+        }
+    }
+}
+
+/// What all workers read.
+pub(super) struct PackedField<'a> {
+    pub field: &'a Field,
+    pub mlps: &'a [PackedMlp],
+    pub grid: Option<&'a OccupancyGrid>,
+}
+
+/// A queued sample's place.
+#[derive(Clone, Copy)]
+struct QueuedSample {
+    ray: u32,
+    run: SampleRange,
+    row: u32,
+    weight: f32,
+}
+
+pub(super) struct Worker {
+    rays: Vec<Ray>,
+    live: Vec<u32>,
+    /// This level's and the next one's `t`, and this one's weights: `n_edges` for each ray.
+    t: Vec<f32>,
+    next_t: Vec<f32>,
+    weights: Vec<f32>,
+    n_edges: usize,
+    view_terms: Vec<Line>,
+    n_view_lines: usize,
+
+    samples: Vec<Sample>,
+    entries: Vec<QueuedSample>,
+    bias_offsets: Vec<u32>,
+    encoded: Activations,
+    directions: Activations,
+    /// The last layer's input, and its output.
+    hidden: Activations,
+    output: Activations,
+
+    /// The seconds so far and the end of the last stage, when profiling.
+    pub profile: Option<(StageSeconds, Instant)>,
+}
+
+impl Worker {
+    pub fn bytes_per_ray(field: &Field) -> usize {
+        size_of::<Ray>() + 4 * (1 + 3 * field.max_edges() + field.last_mlp().n_view_terms())
+    }
+
+    pub fn block_bytes(field: &Field) -> usize {
+        let activations: usize = Self::widths(field).iter().map(|&width| Activations::bytes(BLOCK_ROWS, width)).sum();
+        activations + BLOCK_ROWS * (size_of::<Sample>() + size_of::<QueuedSample>() + 4)
+    }
+
+    fn widths(field: &Field) -> [usize; 4] {
+        let n_directions = field.last_mlp().view_term.as_ref().map_or(0, |(_, layer)| layer.n_encoded);
+        [field.max_of(Mlp::n_encoded), n_directions, field.max_of(Mlp::max_width), field.max_of(Mlp::max_width)]
+    }
+
+    pub fn new(field: &Field, n_rays: usize) -> Self {
+        let (n_edges, n_view_lines) = (field.max_edges(), field.last_mlp().n_view_terms() / LANES);
+        let [t, next_t, weights] = [(); 3].map(|()| vec![0.0; n_rays * n_edges]);
+        let [encoded, directions, hidden, output] =
+            Self::widths(field).map(|width| Activations::new(BLOCK_ROWS, width));
+        Self {
+            rays: Vec::with_capacity(n_rays),
+            live: Vec::with_capacity(n_rays),
+            t,
+            next_t,
+            weights,
+            n_edges,
+            view_terms: vec![Line::zeroed(); n_rays * n_view_lines],
+            n_view_lines,
+            samples: Vec::with_capacity(BLOCK_ROWS),
+            entries: Vec::with_capacity(BLOCK_ROWS),
+            bias_offsets: Vec::with_capacity(BLOCK_ROWS),
+            encoded,
+            directions,
+            hidden,
+            output,
+            profile: None,
+        }
+    }
+
+    pub fn trace(&mut self, packed: &PackedField<'_>, view: &ViewParams, pixels: &[[u32; 2]], sums: &mut [RaySum]) {
+        let settings = &packed.field.settings;
+        if let Some((_, lap)) = &mut self.profile {
+            *lap = Instant::now();
+        }
+        self.rays.clear();
+        self.rays.extend(pixels.iter().map(|&pixel| Ray::new(view, packed.field, pixel)));
+        let hash_model = packed.field.hash_model();
+        if hash_model.is_none() {
+            stratify(settings, view.near, view.far, &mut self.t);
+            (1..pixels.len()).for_each(|ray| self.t.copy_within(..self.n_edges, ray * self.n_edges));
+        }
+        self.lap(Stage::Rays);
+
+        let grid = packed.grid.filter(|_| view.skipping.use_grid != 0);
+        for level in packed.field.levels() {
+            let context = LevelContext {
+                settings,
+                level,
+                skipping: view.skipping,
+                grid,
+                hash_model,
+                grid_scale: Vec3::from(view.grid_extent).recip(),
+            };
+            let mlp = &packed.mlps[level.mlp];
+            self.weights.fill(0.0);
+            self.rays.iter_mut().for_each(Ray::begin_level);
+            self.live.extend(0..pixels.len() as u32);
+            while self.round(&context, mlp) {}
+            if !level.is_last {
+                for start in (0..pixels.len()).map(|ray| ray * self.n_edges) {
+                    let weights = &mut self.weights[start..][..level.n_samples as usize];
+                    resample(settings, &self.t[start..], weights, &mut self.next_t[start..]);
+                }
+                std::mem::swap(&mut self.t, &mut self.next_t);
+                self.lap(Stage::Resample);
+            }
+        }
+        sums.iter_mut().zip(&self.rays).for_each(|(sum, ray)| *sum = ray.sum);
+    }
+
+    /// At most [`BLOCK_ROWS`] samples.
+    pub fn probe(&mut self, mlp: &PackedMlp, samples: &[Sample], raw: &mut [f32]) {
+        self.samples.clear();
+        self.samples.extend(samples);
+        self.run_density(mlp);
+        raw.iter_mut().enumerate().for_each(|(row, raw)| *raw = self.output.line(row, 0).0[0]);
+    }
+
+    pub fn evaluate(&mut self, mlp: &PackedMlp, encoded: &[Vec<f32>], view_term: &[f32]) -> Vec<[f32; 4]> {
+        self.encoded.set_width(encoded[0].len());
+        for (row, features) in encoded.iter().enumerate() {
+            lines(features).enumerate().for_each(|(index, line)| *self.encoded.line_mut(row, index) = line);
+        }
+        self.view_terms.iter_mut().zip(lines(view_term)).for_each(|(to, from)| *to = from);
+        self.bias_offsets.clear();
+        self.bias_offsets.resize(encoded.len(), 0);
+
+        self.run_chain(&mlp.density, encoded.len(), false);
+        let mut results: Vec<_> =
+            (0..encoded.len()).map(|row| [self.output.line(row, 0).0[0], 0.0, 0.0, 0.0]).collect();
+        if !mlp.colour.is_empty() {
+            self.run_chain(&mlp.colour, encoded.len(), mlp.view_term.is_some());
+            results
+                .iter_mut()
+                .enumerate()
+                .for_each(|(row, to)| to[1..].copy_from_slice(&self.output.line(row, 0).0[..3]));
+        }
+        results
+    }
+
+    /// False once no ray is live.
+    fn round(&mut self, context: &LevelContext<'_>, mlp: &PackedMlp) -> bool {
+        self.live.retain(|&ray| self.rays[ray as usize].begin_round(context));
+        // Merging is decided round by round, so there the stride must not depend on the other rays.
+        let stride = match BLOCK_ROWS / self.live.len().max(1) {
+            _ if context.merges() => Skipping::STRIDE,
+            room if context.skipping.use_grid != 0 => room.min(Skipping::STRIDE),
+            room => room,
+        };
+        let mut next = 0;
+        while next < self.live.len() {
+            next = self.march(context, next, stride);
+            self.run_density(mlp);
+            self.weigh(context);
+            if context.level.is_last && !self.entries.is_empty() {
+                self.shade(context, mlp);
+            }
+        }
+        !self.live.is_empty()
+    }
+
+    /// Fills a block from the live rays, starting at `next`. Returns where it stopped.
+    fn march(&mut self, context: &LevelContext<'_>, mut next: usize, stride: usize) -> usize {
+        self.samples.clear();
+        self.entries.clear();
+        while next < self.live.len() && self.samples.len() + stride <= BLOCK_ROWS {
+            let index = self.live[next];
+            let (ray, t) = (&mut self.rays[index as usize], &self.t[index as usize * self.n_edges..]);
+            for (run, sample) in std::iter::from_fn(|| ray.march(context, t)).take(stride) {
+                self.entries.push(QueuedSample { ray: index, run, row: self.samples.len() as u32, weight: 0.0 });
+                self.samples.push(sample);
+            }
+            next += 1;
+        }
+        self.lap(Stage::March);
+        next
+    }
+
+    fn run_density(&mut self, mlp: &PackedMlp) {
+        mlp.position.encode(&self.samples, &mut self.encoded);
+        self.lap(Stage::Encode);
+        self.run_chain(&mlp.density, self.samples.len(), false);
+        self.lap(Stage::DensityMlp);
+    }
+
+    /// Leaves the entries that need a colour.
+    fn weigh(&mut self, context: &LevelContext<'_>) {
+        self.entries.retain_mut(|entry| {
+            let (ray, row) = (entry.ray as usize, entry.row as usize);
+            let weight = self.rays[ray].weigh(context, entry.run, &self.samples[row], self.output.line(row, 0).0[0]);
+            entry.weight = weight.unwrap_or(0.0);
+            self.weights[ray * self.n_edges + entry.run.first as usize] = entry.weight;
+            weight.is_some()
+        });
+        self.lap(Stage::Weigh);
+    }
+
+    fn shade(&mut self, context: &LevelContext<'_>, mlp: &PackedMlp) {
+        for activations in [&mut self.hidden, &mut self.encoded] {
+            activations.compact(self.entries.iter().map(|entry| entry.row as usize));
+        }
+        if let Some((encoder, layer)) = &mlp.view_term {
+            self.add_view_terms(encoder, layer);
+        }
+        self.run_chain(&mlp.colour, self.entries.len(), mlp.view_term.is_some());
+        self.lap(Stage::ColourMlp);
+        for (row, entry) in self.entries.iter().enumerate() {
+            self.rays[entry.ray as usize].composite(context.settings, entry.weight, &self.output.line(row, 0).0);
+        }
+        self.lap(Stage::Composite);
+    }
+
+    /// Computes the term of each ray that is shaded for the first time, and points every row at its own.
+    fn add_view_terms(&mut self, encoder: &Encoder, layer: &PackedLayer) {
+        let offset = |entry: &QueuedSample| entry.ray * self.n_view_lines as u32;
+        self.samples.clear();
+        self.bias_offsets.clear();
+        for entry in &self.entries {
+            let ray = &mut self.rays[entry.ray as usize];
+            if !std::mem::replace(&mut ray.has_view_term, true) {
+                self.samples.push(Sample { mean: ray.view_direction.into(), ..Sample::default() });
+                self.bias_offsets.push(offset(entry));
+            }
+        }
+        encoder.encode(&self.samples, &mut self.directions);
+        let Self { hidden, directions: encoded, output, .. } = self;
+        layer.apply(Product { n_rows: self.samples.len(), hidden, encoded, row_bias: None, relu: false, output });
+        for (row, &offset) in self.bias_offsets.iter().enumerate() {
+            (0..self.n_view_lines)
+                .for_each(|line| self.view_terms[offset as usize + line] = *self.output.line(row, line));
+        }
+        self.bias_offsets.clear();
+        self.bias_offsets.extend(self.entries.iter().map(offset));
+    }
+
+    fn run_chain(&mut self, chain: &[PackedLayer], n_rows: usize, from_view_terms: bool) {
+        let Self { hidden, encoded, output, view_terms, bias_offsets, .. } = self;
+        for (index, layer) in chain.iter().enumerate() {
+            let row_bias =
+                (index == 0 && from_view_terms).then_some(RowBias { lines: view_terms, offsets: bias_offsets });
+            let relu = index + 1 < chain.len();
+            layer.apply(Product { n_rows, hidden, encoded, row_bias, relu, output });
+            if relu {
+                std::mem::swap(hidden, output);
+            }
+        }
+    }
+
+    fn lap(&mut self, stage: Stage) {
+        if let Some((seconds, lap)) = &mut self.profile {
+            let before = std::mem::replace(lap, Instant::now());
+            *seconds.entry(stage).or_default() += (*lap - before).as_secs_f64();
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! A device's budget and plan.
+
+use super::Device;
+use crate::error::Result;
+use crate::memory::{Budget, Demand, Ledger, Memory, Plan, Request, Training};
+
+/// The user's caps. None of them changes a result.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct SizeCaps {
+    pub memory: Option<Memory>,
+    pub max_rays: Option<u32>,
+    pub max_tile: Option<u32>,
+}
+
+/// A plan, and the ledger that holds the work to its budget.
+#[derive(Clone, Debug)]
+pub(crate) struct Workspace {
+    pub budget: Budget,
+    pub plan: Plan,
+    pub ledger: Ledger,
+}
+
+impl Workspace {
+    pub fn for_tiles(device: &Device, caps: SizeCaps, frame: [u32; 2]) -> Result<Self> {
+        Self::new(device, caps, None, None, frame)
+    }
+
+    pub fn new(
+        device: &Device,
+        caps: SizeCaps,
+        rays: Option<Demand>,
+        training: Option<Training>,
+        frame: [u32; 2],
+    ) -> Result<Self> {
+        let SizeCaps { memory, max_rays, max_tile } = caps;
+        let budget = Budget::new(memory, device.free_bytes())?;
+        let (limits, tiles) = (device.limits(), device.tile_demand());
+        let plan = Plan::new(&Request {
+            budget_bytes: budget.bytes,
+            limits,
+            rays,
+            tiles,
+            training,
+            frame,
+            max_rays,
+            max_tile,
+        })?;
+        Ok(Self { ledger: Ledger::new(budget.bytes), budget, plan })
+    }
+}

@@ -1,0 +1,90 @@
+//! Twins of the structs in the shaders' `layout.wgsl` files that stay on the device.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::backend::training::RayLoss;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct DeviceRay {
+    pub origin: [f32; 3],
+    pub radius: f32,
+    pub direction: [f32; 3],
+    /// The next sample of this level.
+    pub cursor: u32,
+    pub transmittance: f32,
+    /// Weight that no colour has been evaluated for yet.
+    pub carried: f32,
+    /// This ray's run in the queue that was filled last.
+    pub first_entry: u32,
+    pub n_entries: u32,
+    /// Whether the last round did; if not, this one scouts.
+    pub found_weight: u32,
+    pub n_retreats: u32,
+    pub padding: [u32; 2],
+}
+
+/// A sample that needs a colour.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct ColourSample {
+    pub slot: u32,
+    pub ray: u32,
+    pub weight: f32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Counts {
+    /// Of the queue that is being filled.
+    pub n_pushed: u32,
+    /// Of the queue that is being read.
+    pub n_rows: u32,
+}
+
+/// Where a layer's operands start, in vectors of four.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct LayerPlace {
+    pub weights: u32,
+    pub bias: u32,
+    /// Within a sample's row of activations.
+    pub input: u32,
+    pub output: u32,
+}
+
+/// A training ray on its way. Both passes start the sums from zero.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct RayState {
+    pub result: RayLoss,
+    pub rgb: [f32; 3],
+    pub opacity: f32,
+    /// Of the loss, by the ray's colour.
+    pub gradient: [f32; 3],
+    /// The sum of weight times the loss's derivative by weight, over the samples ahead.
+    pub remaining: f32,
+    /// The sum of weight times contracted distance.
+    pub depth: f32,
+    pub distortion: f32,
+    /// These two are the first pass's sums.
+    pub total_opacity: f32,
+    pub total_depth: f32,
+    pub cursor: u32,
+    pub n_marched: u32,
+    pub first_entry: u32,
+    pub n_entries: u32,
+}
+
+/// A queued training sample.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct TrainPoint {
+    pub position: [f32; 3],
+    pub distance: f32,
+    pub delta: f32,
+    pub ray: u32,
+    /// Whether it has gradients.
+    pub is_kept: u32,
+    pub density_gradient: f32,
+}

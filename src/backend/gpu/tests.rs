@@ -1,0 +1,163 @@
+use std::mem::offset_of;
+use std::sync::Arc;
+
+use minijinja::context;
+
+use super::layout::{ColourSample, Counts, DeviceRay, LayerPlace, RayState, TrainPoint};
+use super::*;
+use crate::backend::device::Device;
+use crate::backend::training::{RayLoss, StepParams, TrainRay};
+use crate::backend::*;
+use crate::memory::Ledger;
+use crate::model::field::Field;
+use crate::model::field::synthetic::{self, NetworkShape};
+use crate::model::{Method, Span};
+
+#[test]
+fn shader_structs_are_laid_out_like_their_rust_twins() {
+    macro_rules! twins {
+        ($($name:ident { $($field:ident)* })*) => {
+            vec![$((
+                stringify!($name).to_owned(),
+                size_of::<$name>(),
+                vec![$((stringify!($field).to_owned(), offset_of!($name, $field))),*],
+            )),*]
+        };
+    }
+    let rust = twins! {
+        CameraParams { rotation origin lens radial tangential focal centre size }
+        Skipping { use_grid min_transmittance min_weight merge_span }
+        ViewParams { camera skipping ndc_scale near far grid_extent n_rays }
+        Sample { mean t variance delta }
+        SampleRange { first end }
+        RaySum { rgb opacity weighted_t n_density_evaluations n_colour_evaluations overflowed }
+        Span { origin start direction end }
+        FilterParams { camera origin size curve_range depth_scale ssim_c2 window turbo }
+        DeviceRay { origin radius direction cursor transmittance carried first_entry n_entries found_weight n_retreats padding }
+        ColourSample { slot ray weight }
+        Counts { n_pushed n_rows }
+        LayerPlace { weights bias input output }
+        TrainRay { span truth padding background spare }
+        StepParams { step min_optical_depth focus distortion weight_rate table_rate per_ray average_rate grid_round grid_decay cascade n_rays }
+        RayLoss { loss squared_error n_samples overflowed }
+        RayState { result rgb opacity gradient remaining depth distortion total_opacity total_depth cursor n_marched first_entry n_entries }
+        TrainPoint { position distance delta ray is_kept density_gradient }
+    };
+    let module = naga::front::wgsl::parse_str(&shader::render("train/layout.wgsl", context! {}).unwrap()).unwrap();
+    let wgsl = module.types.iter().filter_map(|(_, ty)| {
+        let naga::TypeInner::Struct { members, span } = &ty.inner else { return None };
+        let fields = members.iter().map(|member| (member.name.clone().unwrap(), member.offset as usize));
+        Some((ty.name.clone().unwrap(), *span as usize, fields.collect::<Vec<_>>()))
+    });
+    assert_eq!(wgsl.collect::<Vec<_>>(), rust);
+}
+
+fn field(shape: NetworkShape) -> Arc<Field> {
+    let model = synthetic::model(Method::Nerf, shape);
+    Arc::new(Field::of_mlp(&model, &model.settings).unwrap())
+}
+
+fn assert_known_answers(device: &Device, kernel: Kernel) {
+    for shape in NetworkShape::ODD {
+        let field = field(shape);
+        let mut tracer = device.tracer(&field, kernel, false, 1, &Ledger::new(u64::MAX)).unwrap();
+        let result = check_known_answers(&mut *tracer, kernel, &field);
+        assert!(result.is_ok(), "{kernel} on {shape:?}: {result:?}");
+    }
+}
+
+#[test]
+fn every_native_kernel_gives_the_known_answers() {
+    Device::Cpu.kernels().into_iter().for_each(|kernel| assert_known_answers(&Device::Cpu, kernel));
+}
+
+#[test]
+fn a_kernel_that_computes_another_function_fails_its_check() {
+    let mut model = synthetic::model(Method::Nerf, NetworkShape::ODD[0]);
+    model.coarse.trunk[1].bias[0] += 0.5;
+    let other = Field::of_mlp(&model, &model.settings).unwrap();
+    let mut tracer =
+        Device::Cpu.tracer(&field(NetworkShape::ODD[0]), Kernel::Scalar, false, 1, &Ledger::new(1 << 30)).unwrap();
+    let message = check_known_answers(&mut *tracer, Kernel::Scalar, &other).unwrap_err().to_string();
+    assert!(message.contains("known-answer check is off"), "{message}");
+}
+
+#[test]
+#[ignore = "needs an adapter with cooperative matrices"]
+fn cooperative_matrices_give_the_known_answers() {
+    let mut n_checked = 0;
+    for adapter in Adapter::all() {
+        let device = Device::on(&adapter).unwrap();
+        for kernel in device.kernels().into_iter().filter(|kernel| matches!(kernel, Kernel::Coop8 | Kernel::Coop16)) {
+            assert_known_answers(&device, kernel);
+            n_checked += 1;
+        }
+    }
+    assert!(n_checked > 0, "no adapter offers cooperative matrices");
+}
+
+mod on_adapter {
+    use super::*;
+    use crate::backend::device::SizeCaps;
+    use crate::memory::Memory;
+    use crate::metrics::Tiler;
+    use crate::render::{RenderOptions, Sampling, ViewRenderer};
+    use crate::testing::{adapter, gpu, max_difference};
+
+    #[test]
+    #[ignore = "needs a wgpu adapter"]
+    fn the_baselines_need_only_default_limits_and_no_feature() {
+        let gpu = Gpu::open_with(&adapter(), wgpu::Features::empty(), wgpu::Limits::defaults()).unwrap();
+        let device = Device::Gpu(Box::new(gpu));
+        [Kernel::Tiled, Kernel::Direct].into_iter().for_each(|kernel| assert_known_answers(&device, kernel));
+    }
+
+    #[test]
+    #[ignore = "needs a wgpu adapter"]
+    fn the_optional_kernels_give_the_known_answers() {
+        let device = gpu();
+        let optional = |kernel: &Kernel| matches!(kernel, Kernel::Fused | Kernel::FusedF16 | Kernel::Shuffle);
+        device.kernels().into_iter().filter(optional).for_each(|kernel| assert_known_answers(&device, kernel));
+    }
+
+    #[test]
+    #[ignore = "needs a wgpu adapter"]
+    fn probes_for_the_grid_agree_with_the_native_ones() {
+        let field = field(NetworkShape::ODD[0]);
+        let points = crate::random::Random::new(3).signed(3 * 500);
+        let samples: Vec<_> = points.as_chunks().0.iter().map(|&mean| Sample { mean, ..Sample::default() }).collect();
+        let [native, device] = [Device::Cpu, gpu()].map(|device| {
+            let mut tracer = device.tracer(&field, device.baseline(), false, 50, &Ledger::new(u64::MAX)).unwrap();
+            [0, 1].map(|mlp| tracer.probe(mlp, &samples).unwrap()).concat()
+        });
+        assert!(max_difference(&native, &device) < 1e-4);
+    }
+
+    #[test]
+    #[ignore = "needs a wgpu adapter"]
+    fn the_ledger_agrees_with_wgpus_counters() {
+        let gpu = Gpu::open(&adapter()).unwrap();
+        // wgpu frees a staging buffer of its own after the first submission.
+        gpu.submit(gpu.encoder()).and_then(|_| gpu.poll(wgpu::PollType::wait_indefinitely())).unwrap();
+        let held = || gpu.device.get_internal_counters().hal.buffer_memory.read() as u64;
+        let (before, device) = (held(), Device::Gpu(Box::new(gpu.clone())));
+        let caps = SizeCaps { memory: Some(Memory::Bytes(3 << 20)), ..SizeCaps::default() };
+        let options = RenderOptions { caps, ..RenderOptions::new(Sampling::Exact) };
+        let mut renderer =
+            ViewRenderer::new(&device, &field(NetworkShape::ODD[0]), None, &options, [200, 200]).unwrap();
+        let mut tiler = Tiler::new(&device, &renderer.workspace, &Default::default()).unwrap();
+        let camera = crate::camera::Camera::pinhole([4, 4], 4.0, glam::DMat4::IDENTITY);
+        renderer.render(&crate::render::Target::new(camera, &renderer.field.settings, None)).unwrap();
+        tiler.warm_up(Filter::Ssim).unwrap();
+
+        let peak = renderer.workspace.ledger.peak_bytes();
+        assert_eq!((held() - before, renderer.workspace.plan.total_bytes()), (peak, peak));
+        assert!((5 << 19..=3 << 20).contains(&peak), "{peak}");
+    }
+
+    #[test]
+    #[ignore = "needs a wgpu adapter"]
+    fn the_driver_tells_its_free_memory() {
+        assert!(free_memory::query(&adapter().raw).is_some_and(|bytes| bytes > 1 << 20));
+    }
+}

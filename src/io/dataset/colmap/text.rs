@@ -1,0 +1,96 @@
+//! `cameras.txt` and `images.txt`: fields between spaces, and comments that start with `#`.
+
+use std::io::{BufRead, Read};
+use std::str::FromStr;
+
+use super::models::CameraModel;
+use super::{Cameras, RegisteredImage, damaged};
+use crate::error::Result;
+use crate::io::dataset::check_view_count;
+
+/// An image's line of points takes some 50 bytes a point.
+const MAX_LINE_BYTES: u64 = 64 << 20;
+const MAX_PARAMETERS: usize = 64;
+
+pub(super) fn cameras(source: impl BufRead) -> Result<Cameras> {
+    let mut cameras = Cameras::new();
+    for_each_line(source, |mut fields| {
+        if fields.0.is_empty() {
+            return Ok(());
+        }
+        let id = fields.parse("CAMERA_ID")?;
+        let model = CameraModel::named(fields.word())?;
+        let (width, height) = (fields.parse::<f64>("WIDTH")?, fields.parse::<f64>("HEIGHT")?);
+        let mut values = Vec::new();
+        while !fields.0.is_empty() && values.len() < MAX_PARAMETERS {
+            values.push(fields.parse("PARAMS")?);
+        }
+        cameras.insert(id, model.intrinsics(width.round() as u64, height.round() as u64, &values)?);
+        check_view_count(cameras.len() as u64)
+    })?;
+    Ok(cameras)
+}
+
+pub(super) fn images(source: impl BufRead) -> Result<Vec<RegisteredImage>> {
+    let mut entries = Vec::new();
+    let mut points_may_follow = false;
+    for_each_line(source, |mut fields| {
+        // Scripts that write models often leave out the line of points, where the tenth field is never a name.
+        let has_name = fields.0.split_whitespace().nth(9).is_some_and(|word| word.parse::<f64>().is_err());
+        let is_points = std::mem::take(&mut points_may_follow)
+            && !has_name
+            && fields.0.split_whitespace().count().is_multiple_of(3);
+        if is_points || fields.0.is_empty() {
+            return Ok(());
+        }
+        fields.parse::<u32>("IMAGE_ID")?;
+        let mut pose = [0.0; 7];
+        for (value, name) in pose.iter_mut().zip(["QW", "QX", "QY", "QZ", "TX", "TY", "TZ"]) {
+            *value = fields.parse(name)?;
+        }
+        let camera = fields.parse("CAMERA_ID")?;
+        if fields.0.is_empty() {
+            return Err(damaged("NAME is missing"));
+        }
+        entries.push(RegisteredImage { pose, camera, name: fields.0.to_owned() });
+        points_may_follow = true;
+        check_view_count(entries.len() as u64)
+    })?;
+    Ok(entries)
+}
+
+fn for_each_line(mut source: impl BufRead, mut read: impl FnMut(Fields) -> Result<()>) -> Result<()> {
+    let mut bytes = Vec::new();
+    for number in 1u64.. {
+        bytes.clear();
+        match source.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).map_err(damaged)? as u64 {
+            0 => break,
+            MAX_LINE_BYTES => return Err(damaged(format!("line {number} is over {} MiB", MAX_LINE_BYTES >> 20))),
+            _ => {}
+        }
+        let line = String::from_utf8_lossy(&bytes);
+        let line = line.trim_start_matches('\u{feff}').trim();
+        if !line.starts_with('#') {
+            read(Fields(line)).map_err(|error| error.at(format_args!("line {number}")))?;
+        }
+    }
+    Ok(())
+}
+
+/// What is left of a line.
+struct Fields<'a>(&'a str);
+
+impl<'a> Fields<'a> {
+    fn word(&mut self) -> &'a str {
+        let (word, rest) = self.0.split_once(char::is_whitespace).unwrap_or((self.0, ""));
+        self.0 = rest.trim_start();
+        word
+    }
+
+    fn parse<T: FromStr>(&mut self, name: &str) -> Result<T> {
+        match self.word() {
+            "" => Err(damaged(format!("{name} is missing"))),
+            word => word.parse().map_err(|_| damaged(format!("{name} cannot be `{word:.40}`"))),
+        }
+    }
+}

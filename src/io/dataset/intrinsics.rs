@@ -1,0 +1,112 @@
+//! What a camera file says about a camera's inside, which may be less than all of it.
+
+use crate::camera::Lens;
+use crate::error::{Error, Result};
+use crate::io::images::check_size;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Focal {
+    Pixels(f64),
+    /// The field of view, in radians.
+    Angle(f64),
+}
+
+impl Focal {
+    pub fn checked(self) -> Result<Self> {
+        match self {
+            Self::Pixels(length) if length < 1e-6 => {
+                Err(Error::input(format!("the focal length is {length}"), "give a positive length in pixels"))
+            }
+            Self::Angle(angle) if !(1e-9..std::f64::consts::PI).contains(&angle) => {
+                Err(Error::input(format!("the field of view is {angle} radians"), "give one between 0 and pi"))
+            }
+            _ => Ok(self),
+        }
+    }
+}
+
+/// Each pair is x then y, in pixels of the stated size.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Intrinsics {
+    pub size: Option<[u32; 2]>,
+    /// At least one; the other is then the same in pixels.
+    pub focal: [Option<Focal>; 2],
+    /// Where not given, the middle of the image at every size.
+    pub centre: [Option<f64>; 2],
+    pub lens: Lens,
+}
+
+impl Intrinsics {
+    /// The same camera for a file of `size` that is nominally `factor` times smaller than the full image.
+    pub fn fitted(self, size: [u32; 2], factor: u32) -> Result<Self> {
+        let factor = f64::from(factor);
+        let stored = size.map(f64::from);
+        let divisors = match self.size.map(|stated| stated.map(f64::from)) {
+            Some(stated) if (0..2).any(|i| (stated[i] / factor - stored[i]).abs() >= 1.0) => {
+                // Rounding can have moved each side by a pixel; more than that is a crop or a turn.
+                if (stated[0] * stored[1] - stated[1] * stored[0]).abs() >= stated[0] + stated[1] {
+                    return Err(Error::input(
+                        format!("it is {} x {}, but its camera is {} x {}", size[0], size[1], stated[0], stated[1]),
+                        "use the image that was calibrated, or a copy with the same proportions",
+                    ));
+                }
+                [0, 1].map(|i| stated[i] / stored[i])
+            }
+            _ => [factor; 2],
+        };
+        Ok(self.divided(size, divisors))
+    }
+
+    fn divided(self, size: [u32; 2], divisors: [f64; 2]) -> Self {
+        let focal = [0, 1].map(|i| match self.focal[i] {
+            Some(Focal::Pixels(length)) => Some(Focal::Pixels(length / divisors[i])),
+            other => other,
+        });
+        let centre = [0, 1].map(|i| self.centre[i].map(|centre| centre / divisors[i]));
+        Self { size: Some(size), focal, centre, lens: self.lens }
+    }
+
+    /// `None` if it takes a size that is not known.
+    pub fn focal_pixels(&self) -> Option<[f64; 2]> {
+        let [x, y] = [0, 1].map(|i| match self.focal[i]? {
+            Focal::Pixels(length) => Some(length),
+            Focal::Angle(angle) => Some(0.5 * f64::from(self.size?[i]) / (0.5 * angle).tan()),
+        });
+        match self.focal {
+            [Some(_), Some(_)] => Some([x?, y?]),
+            _ => x.or(y).map(|length| [length; 2]),
+        }
+    }
+
+    pub fn centre_pixels(&self) -> [Option<f64>; 2] {
+        [0, 1].map(|i| self.centre[i].or(self.size.map(|size| 0.5 * f64::from(size[i]))))
+    }
+}
+
+/// A size that may have been written as floats.
+pub(super) fn size_from(width: f64, height: f64) -> Result<[u32; 2]> {
+    check_size(width.round() as u64, height.round() as u64)
+}
+
+/// OpenCV's ordinary lens, from `k1..k6` and `p1, p2`.
+pub(super) fn perspective_lens(k: [f64; 6], p: [f64; 2]) -> Result<Lens> {
+    match (k, p) {
+        _ if k == [0.0; 6] && p == [0.0; 2] => Ok(Lens::Pinhole),
+        ([k1, k2, k3, 0.0, 0.0, 0.0], p) => Ok(Lens::OpenCv { k: [k1, k2, k3], p }),
+        _ => Err(unsupported_lens("a perspective lens with k4, k5 or k6")),
+    }
+}
+
+pub(super) fn fisheye_lens(k: [f64; 6], p: [f64; 2]) -> Result<Lens> {
+    match (k, p) {
+        ([k1, k2, k3, k4, 0.0, 0.0], [0.0, 0.0]) => Ok(Lens::Fisheye { k: [k1, k2, k3, k4] }),
+        _ => Err(unsupported_lens("a fisheye lens with k5, k6, p1 or p2")),
+    }
+}
+
+pub(super) fn unsupported_lens(what: impl std::fmt::Display) -> Error {
+    Error::input(
+        format!("{what} is not supported"),
+        "undistort the images, or calibrate with the OPENCV or OPENCV_FISHEYE model",
+    )
+}

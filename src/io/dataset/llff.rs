@@ -1,0 +1,112 @@
+//! LLFF's `poses_bounds.npy`: forward-facing captures, whose images pair with poses in order of name.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use glam::{DMat3, DMat4, DVec3};
+
+use super::intrinsics::{Focal, Intrinsics, size_from};
+use super::locate::{self, Images};
+use super::{Listing, View, check_view_count, pose, split};
+use crate::camera::{ForwardFacing, Lens};
+use crate::error::{Error, Result};
+use crate::io::images::{is_image_path, npy};
+
+/// The scene is scaled so that this share of the least near bound is 1.
+const NEAR_MARGIN: f64 = 0.75;
+
+struct Row {
+    world_from_camera: DMat4,
+    intrinsics: Intrinsics,
+    bounds: [f64; 2],
+}
+
+pub(super) fn read(path: &Path) -> Result<Listing> {
+    let array = npy::Array::new(BufReader::new(File::open(path).map_err(|error| Error::read(path, &error))?))?;
+    let &[count @ (1..), 17] = array.shape() else {
+        let cause = format!("its shape is {:?}, not N x 17", array.shape());
+        return Err(Error::input(cause, "name LLFF's poses_bounds.npy"));
+    };
+    check_view_count(count)?;
+    let values = array.into_f64()?;
+    let rows = values.as_chunks().0.iter().enumerate();
+    let rows = rows.map(|(index, row)| parse_row(row).map_err(|error| error.at(format_args!("frame {index}"))));
+    let rows = rows.collect::<Result<Vec<_>>>()?;
+
+    let mut notes = Vec::new();
+    let files = list_images(locate::folder_of(path), rows.len(), &mut notes)?;
+    let view = |(index, row): (usize, &Row)| {
+        let images = Images::listed(files.iter().map(|(&factor, files)| (factor, files[index].clone())).collect());
+        let mut view = View::new(images, row.intrinsics, row.world_from_camera);
+        view.always_centred = true;
+        view
+    };
+    let mut views: Vec<_> = rows.iter().enumerate().map(view).collect();
+    split::hold_out_in_order(&mut views);
+    Ok(Listing {
+        format: "llff",
+        views,
+        has_splits: true,
+        forward_facing: Some(forward_facing(&rows)?),
+        notes,
+        ..Listing::default()
+    })
+}
+
+/// A 3 x 5 matrix whose columns are down, right, back, position and height/width/focal; then near and far.
+fn parse_row(row: &[f64; 17]) -> Result<Row> {
+    for (index, &value) in row.iter().enumerate() {
+        let field = match index {
+            15.. => "bounds",
+            4 | 9 | 14 => "height, width and focal length",
+            _ => "pose",
+        };
+        pose::finite(value).map_err(|error| error.at(format_args!("{field} (column {index})")))?;
+    }
+    let [down, right, back, position, hwf] = std::array::from_fn(|i| DVec3::new(row[i], row[5 + i], row[10 + i]));
+    let focal = Some(Focal::Pixels(hwf.z).checked()?);
+    let size = Some(size_from(hwf.y, hwf.x)?);
+    if row[15] < 1e-12 {
+        return Err(Error::input(format!("near is {}", row[15]), "make it positive, as it sets the scene's scale"));
+    }
+    Ok(Row {
+        world_from_camera: pose::checked(DMat4::from_mat3_translation(DMat3::from_cols(right, -down, back), position))?,
+        intrinsics: Intrinsics { size, focal: [focal; 2], centre: [None; 2], lens: Lens::Pinhole },
+        bounds: pose::bounds(row[15], row[16])?,
+    })
+}
+
+/// The images in each folder that has one for every pose. With any other count, no image's pose is known.
+fn list_images(folder: &Path, count: usize, notes: &mut Vec<String>) -> Result<BTreeMap<u32, Vec<PathBuf>>> {
+    let mut complete = BTreeMap::new();
+    let mut faults = Vec::new();
+    for (factor, folder) in locate::image_folders(folder) {
+        let mut files = locate::entries(&folder);
+        files.retain(|path| is_image_path(path) && path.is_file());
+        match files.len() {
+            0 => {}
+            n if n == count => _ = complete.insert(factor, files),
+            n => faults.push(format!("{} has {n} images for {count} poses", locate::file_name(&folder))),
+        }
+    }
+    if complete.is_empty() && !faults.is_empty() {
+        return Err(Error::input(faults.join(", "), "keep exactly one image a pose, as they are paired in order"));
+    }
+    notes.extend(faults.iter().map(|fault| format!("{fault}, and is not used")));
+    Ok(complete)
+}
+
+fn forward_facing(rows: &[Row]) -> Result<ForwardFacing> {
+    let near = rows.iter().map(|row| row.bounds[0]).fold(f64::INFINITY, f64::min);
+    let far = rows.iter().map(|row| row.bounds[1]).fold(0.0, f64::max);
+    let scale = 1.0 / (NEAR_MARGIN * near);
+    let sum = |column| rows.iter().map(|row| row.world_from_camera.col(column).truncate()).sum::<DVec3>();
+    let z = sum(2).normalize_or_zero();
+    let x = sum(1).cross(z).try_normalize().ok_or_else(|| {
+        Error::input("its cameras have no mean direction", "LLFF is for forward-facing captures: use the COLMAP model")
+    })?;
+    let mean = DMat4::from_mat3_translation(DMat3::from_cols(x, z.cross(x), z), sum(3) * scale / rows.len() as f64);
+    Ok(ForwardFacing { scene_from_scaled: mean.inverse(), scale, bounds: [near * scale, far * scale] })
+}

@@ -1,0 +1,184 @@
+//! Finds the images that a camera file names, though it was written on another machine.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::View;
+use crate::error::{Error, Result};
+use crate::io::images::{IMAGE_EXTENSIONS, is_image_path};
+
+const MAX_PATH_BYTES: usize = 4096;
+/// How many of a path's last parts are tried as a tail.
+const MAX_TAIL: usize = 16;
+
+/// A view's image, as named and as found.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Images {
+    /// The folders and file name that the camera file gives; empty if it gives none.
+    pub parts: Vec<String>,
+    pub named: Option<PathBuf>,
+    /// By the factor that each is reduced by: 1 for the image itself, N for its copy in `images_N`.
+    pub found: BTreeMap<u32, PathBuf>,
+    /// How many leading parts had to be dropped to find the image itself; all of them if it was not found.
+    n_dropped: usize,
+}
+
+impl Images {
+    /// For a format that lists folders instead of naming files.
+    pub fn listed(found: BTreeMap<u32, PathBuf>) -> Self {
+        let name = found.values().next().and_then(|path| path.file_name());
+        let parts = name.map(|name| name.to_string_lossy().into_owned()).into_iter().collect();
+        Self { parts, found, ..Self::default() }
+    }
+
+    pub fn least_factor(&self) -> Option<u32> {
+        self.found.keys().next().copied()
+    }
+
+    /// The file to downscale from, and its factor: the exact copy, else the largest copy that leaves a whole factor.
+    pub fn source(&self, downscale: u32) -> Option<(u32, &Path)> {
+        let divides = || self.found.iter().find(|&(&factor, _)| downscale.is_multiple_of(factor));
+        self.found.get_key_value(&downscale).or_else(divides).map(|(&factor, path)| (factor, path.as_path()))
+    }
+}
+
+pub(super) struct Locator {
+    /// Where relative paths start, then where else they might.
+    roots: [PathBuf; 2],
+    reduced: BTreeMap<u32, PathBuf>,
+    /// Each visited folder's entries, by lower-case name.
+    listings: HashMap<PathBuf, HashMap<String, PathBuf>>,
+}
+
+impl Locator {
+    /// For paths that start at the dataset's folder.
+    pub fn new(folder: &Path) -> Self {
+        let mut reduced = image_folders(folder);
+        let images = reduced.remove(&1).unwrap_or_else(|| folder.join("images"));
+        Self { roots: [folder.to_owned(), images], reduced, listings: HashMap::new() }
+    }
+
+    /// For paths that start at the dataset's `images`.
+    pub fn within_images(folder: &Path) -> Self {
+        let mut locator = Self::new(folder);
+        locator.roots.reverse();
+        locator
+    }
+
+    pub fn find(&mut self, text: &str) -> Result<Images> {
+        if text.len() > MAX_PATH_BYTES {
+            return Err(Error::input(format!("an image's path is over {MAX_PATH_BYTES} bytes"), "shorten it"));
+        }
+        let parts = parts(text);
+        let Some((file, folders)) = parts.split_last() else { return Ok(Images::default()) };
+        let start = if text.starts_with(['/', '\\']) { Path::new("/") } else { &self.roots[0] };
+        let mut named = start.join(parts.join("/"));
+        let mut found = BTreeMap::new();
+        let mut n_dropped = 0;
+        if let Some(path) = named.parent().and_then(|folder| self.file_in(folder, file)) {
+            found.insert(1, path);
+        } else if let Some((dropped, path)) = self.longest_tail(folders, file) {
+            found.insert(1, path);
+            n_dropped = dropped;
+        } else {
+            n_dropped = parts.len();
+            if named.extension().is_none() {
+                named.set_extension("png");
+            }
+        }
+        let below_images = folders.rsplit(|folder| folder.eq_ignore_ascii_case("images")).next().unwrap_or_default();
+        for (factor, root) in self.reduced.clone() {
+            // Reduced copies are often PNGs of JPEGs.
+            let folder = self.descend(root, below_images);
+            let copy = folder.and_then(|at| self.file_in(&at, file).or_else(|| self.file_in(&at, stem(file))));
+            found.extend(copy.map(|path| (factor, path)));
+        }
+        Ok(Images { parts, named: Some(named), found, n_dropped })
+    }
+
+    fn longest_tail(&mut self, folders: &[String], file: &str) -> Option<(usize, PathBuf)> {
+        (folders.len().saturating_sub(MAX_TAIL)..=folders.len()).find_map(|dropped| {
+            self.roots.clone().into_iter().find_map(|root| {
+                let folder = self.descend(root, &folders[dropped..])?;
+                Some((dropped, self.file_in(&folder, file)?))
+            })
+        })
+    }
+
+    fn descend(&mut self, root: PathBuf, folders: &[String]) -> Option<PathBuf> {
+        folders.iter().try_fold(root, |folder, name| self.entry(&folder, name, Path::is_dir))
+    }
+
+    fn file_in(&mut self, folder: &Path, name: &str) -> Option<PathBuf> {
+        let completed = IMAGE_EXTENSIONS.iter().map(|extension| format!("{name}.{extension}"));
+        [name.to_owned()].into_iter().chain(completed).find_map(|name| self.entry(folder, &name, Path::is_file))
+    }
+
+    /// The entry of this very name, else of this name in another letter case.
+    fn entry(&mut self, folder: &Path, name: &str, is_wanted: fn(&Path) -> bool) -> Option<PathBuf> {
+        let exact = folder.join(name);
+        if is_wanted(&exact) {
+            return Some(exact);
+        }
+        let listing = self.listings.entry(folder.to_owned()).or_insert_with(|| {
+            entries(folder).into_iter().map(|path| (file_name(&path).to_lowercase(), path)).collect()
+        });
+        listing.get(&name.to_lowercase()).filter(|path| is_wanted(path)).cloned()
+    }
+}
+
+/// Undoes guesses that gave two different paths one file: `left/0.png` and `right/0.png` are not both `0.png`.
+pub(super) fn drop_ambiguous(views: &mut [View]) {
+    // For each file, the path that lost the fewest parts to reach it; `None` if different paths tie.
+    let mut owners: HashMap<PathBuf, (usize, Option<Vec<String>>)> = HashMap::new();
+    for Images { parts, found, n_dropped, .. } in views.iter().map(|view| &view.images) {
+        for path in found.values() {
+            let (least, owner) = owners.entry(path.clone()).or_insert((usize::MAX, None));
+            if n_dropped < least {
+                (*least, *owner) = (*n_dropped, Some(parts.clone()));
+            } else if n_dropped == least {
+                owner.take_if(|other| other != parts);
+            }
+        }
+    }
+    for Images { parts, found, n_dropped, .. } in views.iter_mut().map(|view| &mut view.images) {
+        found.retain(|&factor, path| (factor, *n_dropped) == (1, 0) || owners[path].1.as_ref() == Some(parts));
+    }
+}
+
+/// `images` and each `images_N` in `folder`, by factor.
+pub(super) fn image_folders(folder: &Path) -> BTreeMap<u32, PathBuf> {
+    let factor = |path: &Path| match file_name(path).to_lowercase().strip_prefix("images")? {
+        "" => Some(1),
+        suffix => suffix.strip_prefix('_')?.parse().ok().filter(|&n| n > 1),
+    };
+    entries(folder).into_iter().filter_map(|path| Some((factor(&path).filter(|_| path.is_dir())?, path))).collect()
+}
+
+/// A folder's entries other than hidden ones, sorted by name; none if it cannot be read.
+pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
+    let listing = fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = listing.map(|entry| folder.join(entry.file_name())).collect();
+    paths.retain(|path| !file_name(path).starts_with('.'));
+    paths.sort();
+    paths
+}
+
+pub(super) fn file_name(path: &Path) -> std::borrow::Cow<'_, str> {
+    path.file_name().unwrap_or_default().to_string_lossy()
+}
+
+pub(super) fn folder_of(file: &Path) -> &Path {
+    file.parent().unwrap_or(Path::new(""))
+}
+
+/// A path's folders and file name, whichever slash it uses.
+pub(super) fn parts(text: &str) -> Vec<String> {
+    text.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).map(str::to_owned).collect()
+}
+
+/// Drops only an image's extension: `0.25_left` has none.
+pub(super) fn stem(name: &str) -> &str {
+    name.rsplit_once('.').filter(|_| is_image_path(Path::new(name))).map_or(name, |(stem, _)| stem)
+}

@@ -1,0 +1,142 @@
+//! Cameras and photographs, as other programs lay them out.
+//!
+//! Each format's reader turns its files into a `Listing`; names, splits and notes are then settled once, here.
+
+mod camera_path;
+mod colmap;
+mod detect;
+mod intrinsics;
+mod json;
+mod llff;
+mod locate;
+mod multiscale;
+mod names;
+mod photo;
+mod pose;
+mod split;
+#[cfg(test)]
+mod tests;
+mod transforms;
+mod view;
+mod volume;
+
+use std::path::{Path, PathBuf};
+
+use glam::DMat4;
+
+pub(crate) use self::camera_path::CameraPath;
+pub(crate) use self::json::read as read_json;
+pub(crate) use self::names::is_safe_name;
+pub(crate) use self::photo::Photo;
+pub(crate) use self::pose::from_rows as pose_from_rows;
+pub(crate) use self::split::Split;
+pub(crate) use self::view::{ScaledView, View, ViewInfo, check_corners};
+pub(crate) use self::volume::Volume;
+use crate::camera::ForwardFacing;
+use crate::error::{Error, Result};
+
+const MAX_VIEWS: u64 = 100_000;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Dataset {
+    pub path: PathBuf,
+    pub format: &'static str,
+    /// Every view of every split, image found or not, in the dataset's order.
+    pub views: Vec<View>,
+    /// LLFF only.
+    pub forward_facing: Option<ForwardFacing>,
+    pub volume: Volume,
+    /// What nerfstudio did to COLMAP's world to make the file's.
+    pub applied_transform: Option<DMat4>,
+    /// What the user should be told about how the dataset was read.
+    pub notes: Vec<String>,
+}
+
+/// What a reader found. Its views have no names yet.
+#[derive(Default)]
+struct Listing {
+    format: &'static str,
+    views: Vec<View>,
+    /// Whether the reader has put the views in their splits.
+    has_splits: bool,
+    forward_facing: Option<ForwardFacing>,
+    volume: Volume,
+    applied_transform: Option<DMat4>,
+    notes: Vec<String>,
+}
+
+impl Dataset {
+    /// Reads a dataset's folder or camera file. Images are looked for, but not decoded.
+    pub fn open(path: &Path) -> Result<Self> {
+        let Listing { format, mut views, has_splits, forward_facing, volume, applied_transform, mut notes } =
+            detect::read(path).map_err(|error| error.in_file(path))?;
+        if views.is_empty() {
+            return Err(Error::input("it lists no views", "export the cameras again").in_file(path));
+        }
+        // Before the hold-out, so that a name does not depend on which other images are present.
+        names::assign(&mut views);
+        if !has_splits {
+            split::hold_out(&mut views);
+        }
+        notes.extend(image_notes(&views));
+        notes.extend(view::settle_sizes(&mut views));
+        Ok(Self { path: path.to_owned(), format, views, forward_facing, volume, applied_transform, notes })
+    }
+
+    pub fn warn_of_notes(&self) {
+        self.notes.iter().for_each(|note| log::warn!("{}: {note}", self.path.display()));
+    }
+
+    /// Whether `path` is meant as a dataset, by file names alone.
+    pub fn seems_at(path: &Path) -> bool {
+        detect::seems_dataset(path)
+    }
+
+    /// The least near and the greatest far that any view states.
+    pub fn bounds(&self) -> Option<[f64; 2]> {
+        self.views.iter().filter_map(|view| view.bounds).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
+    }
+
+    /// The views of one split, in the dataset's order.
+    pub fn split(&self, split: Split) -> Result<Vec<&View>> {
+        let members = |split| self.views.iter().filter(move |view| view.splits().any(|own| own == split));
+        let views: Vec<_> = members(split).collect();
+        if !views.is_empty() {
+            return Ok(views);
+        }
+        let others: Vec<_> = (Split::ALL.into_iter().map(|other| (other, members(other).count())))
+            .filter(|&(_, count)| count > 0)
+            .map(|(other, count)| format!("--split {other} ({count})"))
+            .collect();
+        Err(Error::usage(format!("it has no {split} views"), format!("use {}", others.join(" or ")))
+            .in_file(&self.path))
+    }
+}
+
+fn check_view_count(count: u64) -> Result<()> {
+    if count <= MAX_VIEWS {
+        return Ok(());
+    }
+    Err(Error::input(format!("it lists more than {MAX_VIEWS} views"), "divide it into smaller datasets"))
+}
+
+fn image_notes(views: &[View]) -> Vec<String> {
+    let total = views.len();
+    let mut notes = Vec::new();
+    let missing: Vec<_> = views.iter().filter(|view| !view.image_found()).filter_map(View::image_path).collect();
+    if let Some(first) = missing.first() {
+        notes.push(format!("{} of {total} images are missing, the first being {}", missing.len(), first.display()));
+    }
+    let n_unnamed = views.iter().filter(|view| view.image_path().is_none()).count();
+    if n_unnamed > 0 {
+        notes.push(format!("{n_unnamed} of {total} views have no image: they can be rendered, but not scored"));
+    }
+    let reduced: Vec<_> = views.iter().filter_map(|view| view.images.least_factor()).filter(|&n| n > 1).collect();
+    if let Some(n) = reduced.iter().max() {
+        notes.push(format!(
+            "{} of {total} images exist only reduced: score them at --downscale {n} or a multiple of it",
+            reduced.len()
+        ));
+    }
+    notes
+}

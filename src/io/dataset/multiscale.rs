@@ -1,0 +1,79 @@
+//! mip-NeRF's `metadata.json`: for each split, parallel lists with one entry a view.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::intrinsics::{Focal, Intrinsics, size_from};
+use super::locate::{self, Locator};
+use super::{Listing, Split, View, check_view_count, json, pose};
+use crate::camera::Lens;
+use crate::error::{Error, Result};
+
+pub(super) fn recognises(top: &Value) -> bool {
+    Split::ALL.iter().any(|split| top[split.name()].get("cam2world").is_some())
+}
+
+pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
+    let mut locator = Locator::new(locate::folder_of(path));
+    let mut views = Vec::new();
+    for split in Split::ALL {
+        json::optional(top, split.name(), |lists| {
+            let count = json::required(lists, "file_path", json::list)?.len();
+            check_view_count((views.len() + count) as u64)?;
+            for index in 0..count {
+                let entry = MultiscaleView { lists, index, count };
+                let mut view = entry.view(&mut locator).map_err(|error| error.at(format_args!("frame {index}")))?;
+                view.split = split;
+                views.push(view);
+            }
+            Ok(())
+        })?;
+    }
+    locate::drop_ambiguous(&mut views);
+    Ok(Listing { format: "multiscale", views, has_splits: true, ..Listing::default() })
+}
+
+/// One position in each of a split's lists.
+struct MultiscaleView<'a> {
+    lists: &'a Value,
+    index: usize,
+    count: usize,
+}
+
+impl MultiscaleView<'_> {
+    fn get<T>(&self, key: &str, read: impl FnOnce(&Value) -> Result<T>) -> Result<T> {
+        json::required(self.lists, key, |list| match json::list(list)? {
+            list if list.len() == self.count => read(&list[self.index]),
+            list => Err(Error::input(
+                format!("it has {} entries for {} images", list.len(), self.count),
+                "give each list one entry an image",
+            )),
+        })
+    }
+
+    fn view(&self, locator: &mut Locator) -> Result<View> {
+        let size = size_from(self.get("width", json::number)?, self.get("height", json::number)?)?;
+        let intrinsics = self.get("pix2cam", |value| intrinsics(size, &json::numbers(value)?))?;
+        let world_from_camera = self.get("cam2world", |value| pose::from_rows(&json::numbers(value)?))?;
+        let images = self.get("file_path", |path| locator.find(json::text(path)?))?;
+        let mut view = View::new(images, intrinsics, world_from_camera);
+        view.bounds = Some(pose::bounds(self.get("near", json::number)?, self.get("far", json::number)?)?);
+        Ok(view)
+    }
+}
+
+fn intrinsics(size: [u32; 2], pix2cam: &[f64]) -> Result<Intrinsics> {
+    match *pix2cam {
+        [x, 0.0, left, 0.0, y, top, 0.0, 0.0, -1.0] if x > 0.0 && y < 0.0 => Ok(Intrinsics {
+            size: Some(size),
+            focal: [Some(Focal::Pixels(pose::finite(1.0 / x)?)), Some(Focal::Pixels(pose::finite(-1.0 / y)?))],
+            centre: [Some(pose::finite(-left / x)?), Some(pose::finite(-top / y)?)],
+            lens: Lens::Pinhole,
+        }),
+        _ => Err(Error::input(
+            "it is not the matrix of a pinhole camera without skew",
+            "write [[1/fx, 0, -cx/fx], [0, -1/fy, cy/fy], [0, 0, -1]]",
+        )),
+    }
+}

@@ -1,0 +1,76 @@
+//! A view's photograph, brought to its camera's size.
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use crate::error::{Error, Result};
+use crate::io::images::{self, DecodedImage, Raster, composite};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Photo {
+    pub path: PathBuf,
+    stored_size: [u32; 2],
+    /// The side of the box of stored pixels that becomes one pixel.
+    step: u32,
+}
+
+impl Photo {
+    pub(super) fn new(path: &Path, stored_size: [u32; 2], step: u32) -> Self {
+        Self { path: path.to_owned(), stored_size, step }
+    }
+
+    /// Box-averages straight RGBA and only then composites, in the order of the reference programs.
+    pub fn load(&self, background: [f32; 3]) -> Result<Raster> {
+        let [width, height] = self.stored_size.map(|side| side / self.step);
+        Ok(Raster {
+            width,
+            height,
+            channels: 3,
+            values: self.read(|rgba| composite(rgba, background))?.into_flattened(),
+        })
+    }
+
+    pub fn file_hash(&self) -> Result<String> {
+        images::file_hash(&self.path)
+    }
+
+    /// With straight alpha.
+    pub fn load_rgba8(&self) -> Result<Vec<[u8; 4]>> {
+        self.read(|rgba| rgba.map(|value| (255.0 * value + 0.5) as u8))
+    }
+
+    fn read<T: Default + Clone + Send>(&self, convert: impl Fn([f32; 4]) -> T + Sync) -> Result<Vec<T>> {
+        let image = DecodedImage::open(&self.path)?;
+        if [image.width(), image.height()] != self.stored_size {
+            return Err(Error::input("its size changed during the run", "run again").in_file(&self.path));
+        }
+        let [width, height] = self.stored_size.map(|side| (side / self.step) as usize);
+        let mut pixels = vec![T::default(); width * height];
+        pixels.par_chunks_mut(width).enumerate().for_each(|(y, row)| {
+            row.iter_mut()
+                .zip(average_row(&image, y as u32, self.step, width))
+                .for_each(|(out, rgba)| *out = convert(rgba));
+        });
+        Ok(pixels)
+    }
+}
+
+fn average_row(image: &DecodedImage, y: u32, step: u32, width: usize) -> Vec<[f32; 4]> {
+    let mut line = vec![[0.0; 4]; width * step as usize];
+    if step == 1 {
+        image.rgba_row(y, &mut line);
+        return line;
+    }
+    let mut sums = vec![[0.0f64; 4]; width];
+    for stored_y in y * step..(y + 1) * step {
+        image.rgba_row(stored_y, &mut line);
+        for (sum, pixels) in sums.iter_mut().zip(line.chunks_exact(step as usize)) {
+            for pixel in pixels {
+                *sum = std::array::from_fn(|c| sum[c] + f64::from(pixel[c]));
+            }
+        }
+    }
+    let area = f64::from(step).powi(2);
+    sums.into_iter().map(|sum| sum.map(|total| (total / area) as f32)).collect()
+}

@@ -1,0 +1,211 @@
+//! One camera of a dataset, and that camera at a chosen size.
+
+use std::path::Path;
+
+use glam::{DMat4, DVec2};
+
+use super::intrinsics::{Focal, Intrinsics, size_from, unsupported_lens};
+use super::locate::Images;
+use super::{Photo, Split};
+use crate::camera::{Camera, Lens};
+use crate::error::{Error, Result};
+use crate::io::images::image_size;
+
+/// The size of NeRF's synthetic scenes, whose camera files do not state it.
+const BLENDER_SIZE: [u32; 2] = [800, 800];
+
+#[derive(Clone, Debug)]
+pub(crate) struct View {
+    /// Unique within its split, even ignoring case, and safe as a file name.
+    pub name: String,
+    pub split: Split,
+    /// Other splits that share this view.
+    pub(super) also_in: Vec<Split>,
+    pub(super) images: Images,
+    pub(super) bounds: Option<[f64; 2]>,
+    /// LLFF's convention: the principal point is the middle of the image after downscaling.
+    pub(super) always_centred: bool,
+    intrinsics: Intrinsics,
+    pub world_from_camera: DMat4,
+    /// Stands in when neither the camera file nor an image gives the size.
+    assumed_size: Option<[u32; 2]>,
+}
+
+/// A view at the size at which it is rendered.
+#[derive(Clone, Debug)]
+pub(crate) struct ScaledView {
+    pub name: String,
+    pub camera: Camera,
+    /// Near and far, if the file states them.
+    pub bounds: Option<[f64; 2]>,
+    /// When this is `None`, [`View::why_no_photo`] says why.
+    pub photo: Option<Photo>,
+}
+
+/// A view as `inspect` lists it. What only a missing image could give is `None`.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub(crate) struct ViewInfo {
+    pub name: String,
+    pub split: Split,
+    pub image_found: bool,
+    pub width: Option<u32>,
+    pub height: Option<u32>,
+    pub fx: Option<f64>,
+    pub fy: Option<f64>,
+    pub cx: Option<f64>,
+    pub cy: Option<f64>,
+    /// Row-major.
+    pub world_from_camera: [[f64; 4]; 4],
+}
+
+impl View {
+    pub(super) fn new(images: Images, intrinsics: Intrinsics, world_from_camera: DMat4) -> Self {
+        Self {
+            name: String::new(),
+            split: Split::Train,
+            also_in: Vec::new(),
+            images,
+            bounds: None,
+            always_centred: false,
+            intrinsics,
+            world_from_camera,
+            assumed_size: None,
+        }
+    }
+
+    pub(super) fn splits(&self) -> impl Iterator<Item = Split> {
+        [self.split].into_iter().chain(self.also_in.iter().copied())
+    }
+
+    /// Whether the image exists, at full size or reduced.
+    pub fn image_found(&self) -> bool {
+        !self.images.found.is_empty()
+    }
+
+    /// The largest copy found, else the path as named.
+    pub fn image_path(&self) -> Option<&Path> {
+        self.images.found.values().next().or(self.images.named.as_ref()).map(|path| path.as_path())
+    }
+
+    /// The view at full size. If its image is unusable, as the camera file states it.
+    pub fn describe(&self) -> ViewInfo {
+        let fitted = self.images.source(1).and_then(|(_, path)| self.fit(path, 1).ok());
+        let intrinsics = fitted.unwrap_or(self.intrinsics);
+        let [width, height] = [0, 1].map(|i| intrinsics.size.map(|size| size[i]));
+        let [fx, fy] = [0, 1].map(|i| intrinsics.focal_pixels().map(|focal| focal[i]));
+        let [cx, cy] = intrinsics.centre_pixels();
+        let world_from_camera = self.world_from_camera.transpose().to_cols_array_2d();
+        let (name, split, image_found) = (self.name.clone(), self.split, self.image_found());
+        ViewInfo { name, split, image_found, width, height, fx, fy, cx, cy, world_from_camera }
+    }
+
+    /// The view with its size and intrinsics divided by `downscale`. Reads its image's header.
+    pub fn shot(&self, downscale: u32) -> Result<ScaledView> {
+        self.try_shot(downscale).map_err(|error| error.at(format_args!("view {}", self.name)))
+    }
+
+    /// The error for scoring a shot of this view that has no photograph.
+    pub fn why_no_photo(&self) -> Error {
+        let error = match (self.image_path(), self.images.least_factor()) {
+            (Some(path), Some(n)) => {
+                let remedy = format!("use --downscale {n} or a multiple of it");
+                Error::usage("its image exists only reduced", remedy).in_file(path)
+            }
+            (Some(path), None) => {
+                Error::input("its image is missing", "restore it or leave the view out").in_file(path)
+            }
+            (None, _) => Error::input("it has no image", "use `render`, which needs none"),
+        };
+        error.at(format_args!("view {}", self.name))
+    }
+
+    fn try_shot(&self, downscale: u32) -> Result<ScaledView> {
+        if downscale == 0 {
+            return Err(Error::usage("cannot downscale by 0", "use --downscale 1 or more"));
+        }
+        let source = self.images.source(downscale);
+        let (intrinsics, step) = match source {
+            Some((factor, path)) => (self.fit(path, factor)?, downscale / factor),
+            None => (Intrinsics { size: self.intrinsics.size.or(self.assumed_size), ..self.intrinsics }, downscale),
+        };
+        let (Some(size), Some(focal), [Some(cx), Some(cy)]) =
+            (intrinsics.size, intrinsics.focal_pixels(), intrinsics.centre_pixels())
+        else {
+            return Err(Error::input("its size is unknown", "restore its image, or add w and h to the camera file"));
+        };
+        let [width, height] = size.map(|side| side / step);
+        if width == 0 || height == 0 {
+            let cause = format!("--downscale {downscale} leaves nothing of {} x {} pixels", size[0], size[1]);
+            return Err(Error::usage(cause, "use a smaller one"));
+        }
+        let middle = 0.5 * DVec2::new(width.into(), height.into());
+        let camera = Camera {
+            width,
+            height,
+            focal: DVec2::from(focal) / f64::from(step),
+            centre: if self.always_centred { middle } else { DVec2::new(cx, cy) / f64::from(step) },
+            lens: intrinsics.lens,
+            world_from_camera: self.world_from_camera,
+        };
+        check_corners(&camera)?;
+        let photo = source.map(|(_, path)| Photo::new(path, size, step));
+        Ok(ScaledView { name: self.name.clone(), camera, bounds: self.bounds, photo })
+    }
+
+    fn fit(&self, path: &Path, factor: u32) -> Result<Intrinsics> {
+        self.intrinsics.fitted(image_size(path)?, factor).map_err(|error| error.in_file(path))
+    }
+}
+
+/// Rays are made with z = -1, so none can be 90 degrees or more from the axis.
+pub(crate) fn check_corners(camera: &Camera) -> Result<()> {
+    let (right, bottom) = (f64::from(camera.width) - 0.5, f64::from(camera.height) - 0.5);
+    for pixel in [[0.5, 0.5], [right, 0.5], [0.5, bottom], [right, bottom]] {
+        let distorted = (DVec2::from(pixel) - camera.centre) / camera.focal;
+        let point = camera.lens.undistort(distorted);
+        if !point.as_vec2().is_finite() {
+            return Err(unsupported_lens("a distortion that cannot be inverted in the image's corners"));
+        }
+        if matches!(camera.lens, Lens::Fisheye { .. }) && point.dot(distorted) < 0.0 {
+            return Err(unsupported_lens("a fisheye lens that sees 180 degrees or more"));
+        }
+    }
+    Ok(())
+}
+
+/// Gives a size to views that have none of their own, and says what is unexpected about sizes.
+/// Reads one image's header, as reading them all is slow on a large dataset.
+pub(super) fn settle_sizes(views: &mut [View]) -> Vec<String> {
+    let mut notes = Vec::new();
+    let sample = views.iter().find_map(|view| {
+        let (&factor, path) = view.images.found.first_key_value()?;
+        Some((view, factor, image_size(path).ok()?))
+    });
+    if let Some((view, 1, [width, height])) = sample
+        && let Some([w, h]) = view.intrinsics.size.filter(|&stated| stated != [width, height])
+    {
+        notes.push(format!(
+            "image {} is {width} x {height} and its camera {w} x {h}: intrinsics are scaled to the images",
+            view.name
+        ));
+    }
+    let of_others = sample.and_then(|(_, factor, size)| {
+        let [width, height] = size.map(|side| f64::from(side) * f64::from(factor));
+        size_from(width, height).ok()
+    });
+    let mut guess = None;
+    for view in views.iter_mut().filter(|view| view.intrinsics.size.is_none()) {
+        view.assumed_size = of_others.or(match view.intrinsics {
+            Intrinsics { centre: [Some(cx), Some(cy)], .. } => size_from(2.0 * cx, 2.0 * cy).ok(),
+            Intrinsics { focal: [Some(Focal::Angle(_)), None], .. } => Some(BLENDER_SIZE),
+            Intrinsics { focal: [Some(Focal::Angle(x)), Some(Focal::Angle(y))], .. } => {
+                let width = f64::from(BLENDER_SIZE[0]);
+                size_from(width, width * (0.5 * y).tan() / (0.5 * x).tan()).ok()
+            }
+            _ => None,
+        });
+        guess = guess.or(view.assumed_size.filter(|_| of_others.is_none()));
+    }
+    notes.extend(guess.map(|[w, h]| format!("nothing gives the size of the views: {w} x {h} is assumed")));
+    notes
+}

@@ -1,0 +1,95 @@
+//! OpenEXR: linear, premultiplied light, unless we wrote it.
+
+use std::io::{self, Seek, Write};
+
+use exr::meta::header::Header;
+use exr::prelude::{
+    AnyChannel, AnyChannels, AttributeValue, Encoding, FlatSamples, MetaData, ReadChannels, ReadLayers, Text,
+    WritableImage,
+};
+
+use super::Raster;
+use super::format::{ImageSource, check_decoded_bytes, check_size, damaged};
+use super::image::{ChannelValues, DecodedImage};
+use crate::error::{Error, Result};
+
+/// An attribute that says the values are to be taken as they are: sRGB colour, or no colour at all.
+const RAW_VALUES: &str = "raybatchRawValues";
+
+pub(super) fn size(mut source: ImageSource) -> Result<[u32; 2]> {
+    Ok(read_header(&mut source)?.1)
+}
+
+pub(super) fn decode(mut source: ImageSource) -> Result<DecodedImage> {
+    let (header, size) = read_header(&mut source)?;
+    let names: Vec<String> = header.channels.list.iter().map(|channel| channel.name.to_string()).collect();
+    let picked = pick_channels(&names).ok_or_else(|| {
+        Error::input(format!("its channels are {}", names.join(", ")), "save it with R, G and B, or with one channel")
+    })?;
+    let n_pixels = header.layer_size.area();
+    check_decoded_bytes(n_pixels as u64 * names.len() as u64 * 4)?;
+
+    source.rewind().map_err(damaged)?;
+    let reader = exr::prelude::read().no_deep_data().largest_resolution_level().all_channels();
+    let file = reader.first_valid_layer().all_attributes().non_parallel().from_buffered(source).map_err(damaged)?;
+    let mut values = vec![0.0; n_pixels * picked.len()];
+    for (offset, &index) in picked.iter().enumerate() {
+        let plane = file.layer_data.channel_data.list[index].sample_data.values_as_f32();
+        values[offset..].iter_mut().step_by(picked.len()).zip(plane).for_each(|(out, value)| *out = value);
+    }
+    let image = DecodedImage::new(size, picked.len(), ChannelValues::F32(values))?;
+    if header.own_attributes.other.contains_key(&Text::from(RAW_VALUES)) {
+        Ok(image)
+    } else {
+        image.straighten(srgb_from_linear)
+    }
+}
+
+pub(super) fn write(sink: impl Write + Seek, raster: &Raster) -> io::Result<()> {
+    let names: &[&str] = if raster.channels == 1 { &["Y"] } else { &["R", "G", "B"] };
+    let planes = names.iter().enumerate().map(|(offset, &name)| {
+        let plane = raster.values.iter().skip(offset).step_by(names.len()).copied();
+        AnyChannel::new(name, FlatSamples::F32(plane.collect()))
+    });
+    let size = (raster.width as usize, raster.height as usize);
+    // Scan lines in order, so that equal values give equal files.
+    let mut file =
+        exr::image::Image::from_encoded_channels(size, Encoding::SMALL_LOSSLESS, AnyChannels::sort(planes.collect()));
+    file.layer_data.attributes.other.insert(RAW_VALUES.into(), AttributeValue::I32(1));
+    file.write().non_parallel().to_buffered(sink).map_err(io::Error::other)
+}
+
+/// The first part's header and size.
+fn read_header(source: &mut ImageSource) -> Result<(Header, [u32; 2])> {
+    let headers = MetaData::read_from_buffered(source, false).map_err(damaged)?.headers;
+    let header = headers.into_iter().next().filter(|header| !header.deep).ok_or_else(|| damaged("it is not flat"))?;
+    let size = check_size(header.layer_size.width() as u64, header.layer_size.height() as u64)?;
+    let window = header.shared_attributes.display_window;
+    if (header.layer_size, header.own_attributes.layer_position) != (window.size, window.position) {
+        return Err(Error::input("its data window is not its display window", "save it without crop or overscan"));
+    }
+    Ok((header, size))
+}
+
+/// The indices of the colour channels, then of alpha if there is one.
+fn pick_channels(names: &[String]) -> Option<Vec<usize>> {
+    let find = |layer: &str, channel: &str| {
+        let wanted = format!("{layer}{channel}");
+        names.iter().position(|name| name.eq_ignore_ascii_case(&wanted))
+    };
+    // Blender's multilayer files keep the picture in `<view layer>.Combined`.
+    let combined = names.iter().find(|name| name.ends_with("Combined.R")).and_then(|name| name.strip_suffix('R'));
+    let layer = if find("", "R").is_some() { "" } else { combined.unwrap_or("") };
+    let mut picked = match (find(layer, "R"), find(layer, "G"), find(layer, "B")) {
+        (Some(r), Some(g), Some(b)) => vec![r, g, b],
+        _ if names.len() == 1 => return Some(vec![0]),
+        _ if names.len() == 2 => vec![find("", "Y")?],
+        _ => return None,
+    };
+    picked.extend(find(layer, "A"));
+    Some(picked)
+}
+
+fn srgb_from_linear(value: f32) -> f32 {
+    if value <= 0.003_130_8 { 12.92 * value } else { (1.055 * f64::from(value).powf(1.0 / 2.4) - 0.055) as f32 }
+}

@@ -1,0 +1,128 @@
+//! NumPy arrays of numbers.
+
+use std::io::{self, Read, Seek, Write};
+
+use half::f16;
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr, WriterBuilder};
+
+use super::Raster;
+use super::format::{ImageSource, check_decoded_bytes, check_size, damaged};
+use super::image::{ChannelValues, DecodedImage};
+use crate::error::{Error, Result};
+
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
+const MAX_HEADER_BYTES: u32 = 4096;
+
+/// An array whose header has been read, and whose values have not.
+pub(crate) struct Array {
+    header: NpyHeader,
+    element: TypeStr,
+    source: ImageSource,
+}
+
+impl Array {
+    pub fn new(mut source: ImageSource) -> Result<Self> {
+        if !has_plain_header(&mut source).unwrap_or(false) {
+            return Err(damaged("it does not start as a .npy array of numbers does"));
+        }
+        source.rewind().map_err(damaged)?;
+        let header = NpyHeader::from_reader(&mut source).map_err(damaged)?;
+        let DType::Plain(element) = header.dtype() else { return Err(damaged("it holds records, not numbers")) };
+        Ok(Self { header, element, source })
+    }
+
+    pub fn shape(&self) -> &[u64] {
+        self.header.shape()
+    }
+
+    /// The values of a float32 or float64 array, in C order.
+    pub fn into_f64(self) -> Result<Vec<f64>> {
+        match (self.element.type_char(), self.element.size_field()) {
+            (TypeChar::Float, 4) => self.read(|bytes| f32::from_le_bytes(bytes).into()),
+            (TypeChar::Float, 8) => self.read(f64::from_le_bytes),
+            _ => Err(self.wrong_type("float32 or float64")),
+        }
+    }
+
+    /// Converts each element from its little-endian bytes, and puts them in C order.
+    fn read<const N: usize, T: Copy>(mut self, convert: impl Fn([u8; N]) -> T) -> Result<Vec<T>> {
+        let n_bytes = self.header.len().saturating_mul(N as u64);
+        check_decoded_bytes(n_bytes)?;
+        if self.source.get_ref().metadata().map_err(damaged)?.len() < n_bytes {
+            return Err(damaged("it is cut short"));
+        }
+        let big_endian = self.element.endianness() == Endianness::Big;
+        let mut values = Vec::with_capacity(self.header.len() as usize);
+        for _ in 0..self.header.len() {
+            let mut bytes = [0; N];
+            self.source.read_exact(&mut bytes).map_err(|_| damaged("it is cut short"))?;
+            if big_endian {
+                bytes.reverse();
+            }
+            values.push(convert(bytes));
+        }
+        if self.header.order() == Order::C {
+            return Ok(values);
+        }
+        let axes = || self.header.shape().iter().zip(self.header.strides()).rev();
+        let stored_at = |i| axes().fold((i, 0), |(rest, at), (len, stride)| (rest / len, at + rest % len * stride)).1;
+        Ok((0..self.header.len()).map(|i| values[stored_at(i) as usize]).collect())
+    }
+
+    fn image_shape(&self) -> Result<([u32; 2], usize)> {
+        match *self.shape() {
+            [height, width] => Ok((check_size(width, height)?, 1)),
+            [height, width, channels @ (1 | 3 | 4)] => Ok((check_size(width, height)?, channels as usize)),
+            ref shape => Err(Error::input(
+                format!("its shape {shape:?} is not an image's"),
+                "save it as (H, W), or (H, W, C) with 1, 3 or 4 channels",
+            )),
+        }
+    }
+
+    fn wrong_type(&self, expected: &str) -> Error {
+        Error::input(format!("its dtype is {}", self.element), format!("save it as {expected}"))
+    }
+}
+
+/// `npyz` allocates whatever length a header claims, recurses into its brackets and multiplies its numbers unchecked.
+fn has_plain_header(source: &mut ImageSource) -> io::Result<bool> {
+    let (mut start, mut length) = ([0; 8], [0; 4]);
+    source.read_exact(&mut start)?;
+    source.read_exact(&mut length[..if start[6] == 1 { 2 } else { 4 }])?;
+    let length = u32::from_le_bytes(length);
+    if !start.starts_with(MAGIC) || length > MAX_HEADER_BYTES {
+        return Ok(false);
+    }
+    let mut text = vec![0; length as usize];
+    source.read_exact(&mut text)?;
+    let count = |set: &[u8]| text.iter().filter(|byte| set.contains(byte)).count();
+    Ok(count(b"{[(") <= 2 && count(b"0123456789") <= 19 && count(b"xX") == 0)
+}
+
+pub(super) fn size(source: ImageSource) -> Result<[u32; 2]> {
+    Ok(Array::new(source)?.image_shape()?.0)
+}
+
+pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
+    let array = Array::new(source)?;
+    let (size, channels) = array.image_shape()?;
+    let samples = match (array.element.type_char(), array.element.size_field()) {
+        (TypeChar::Uint, 1) => ChannelValues::U8(array.read(u8::from_le_bytes)?),
+        (TypeChar::Uint, 2) => ChannelValues::U16(array.read(u16::from_le_bytes)?),
+        (TypeChar::Float, 2) => ChannelValues::F16(array.read(f16::from_le_bytes)?),
+        (TypeChar::Float, 4) => ChannelValues::F32(array.read(f32::from_le_bytes)?),
+        (TypeChar::Float, 8) => ChannelValues::F32(array.read(|bytes| f64::from_le_bytes(bytes) as f32)?),
+        _ => return Err(array.wrong_type("uint8, uint16, float16, float32 or float64")),
+    };
+    DecodedImage::new(size, channels, samples)
+}
+
+pub(super) fn write(sink: impl Write, raster: &Raster) -> io::Result<()> {
+    let shape = [raster.height.into(), raster.width.into(), raster.channels as u64];
+    let shape = if raster.channels == 1 { &shape[..2] } else { &shape[..] };
+    let dtype = DType::Plain("<f4".parse().map_err(io::Error::other)?);
+    let mut writer = npyz::WriteOptions::<f32>::new().dtype(dtype).shape(shape).writer(sink).begin_nd()?;
+    writer.extend(raster.values.iter().copied())?;
+    writer.finish()
+}

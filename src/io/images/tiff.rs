@@ -1,0 +1,83 @@
+//! TIFF, integer or float. Values are taken as they are.
+
+use std::io::{self, Seek, Write};
+
+use tiff::ColorType;
+use tiff::decoder::{Decoder, DecodingResult, Limits};
+use tiff::encoder::{TiffEncoder, colortype};
+use tiff::tags::Tag;
+
+use super::Raster;
+use super::format::{ImageSource, MAX_DECODED_BYTES, check_decoded_bytes, check_size, damaged};
+use super::image::{ChannelValues, DecodedImage};
+use crate::error::{Error, Result};
+
+/// The value of the `ExtraSamples` tag for premultiplied alpha.
+const ASSOCIATED_ALPHA: u16 = 1;
+
+pub(super) fn size(source: ImageSource) -> Result<[u32; 2]> {
+    Ok(start(source)?.1)
+}
+
+pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
+    let (mut decoder, size) = start(source)?;
+    let colour = decoder.colortype().map_err(damaged)?;
+    let unsupported = || {
+        Error::input(
+            format!("its samples ({colour:?}) are of a kind that is not read"),
+            "save it as grey, RGB or RGBA, in unsigned 8 or 16 bits or in float",
+        )
+    };
+    let extra = decoder.find_tag_unsigned_vec::<u16>(Tag::ExtraSamples).map_err(damaged)?.unwrap_or_default();
+    let channels = match colour {
+        _ if ![8, 16, 32, 64].contains(&colour.bit_depth()) => return Err(unsupported()),
+        ColorType::Gray(_) => 1,
+        ColorType::GrayA(_) => 2,
+        ColorType::RGB(_) => 3,
+        ColorType::RGBA(_) => 4,
+        ColorType::Multiband { num_samples: n @ 1..=4, .. } => n.into(),
+        _ => return Err(unsupported()),
+    };
+    check_decoded_bytes(decoder.image_buffer_layout().map_err(damaged)?.complete_len as u64)?;
+    let mut decoded = DecodingResult::U8(Vec::new());
+    let planes = decoder.read_image_to_buffer(&mut decoded).map_err(damaged)?.planes;
+    let samples = match decoded {
+        DecodingResult::U8(values) => ChannelValues::U8(interleave(values, planes)),
+        DecodingResult::U16(values) => ChannelValues::U16(interleave(values, planes)),
+        DecodingResult::F16(values) => ChannelValues::F16(interleave(values, planes)),
+        DecodingResult::F32(values) => ChannelValues::F32(interleave(values, planes)),
+        DecodingResult::F64(values) => {
+            ChannelValues::F32(interleave(values.iter().map(|&v| v as f32).collect(), planes))
+        }
+        _ => return Err(unsupported()),
+    };
+    let image = DecodedImage::new(size, channels, samples)?;
+    if extra.first() == Some(&ASSOCIATED_ALPHA) { image.straighten(|value| value) } else { Ok(image) }
+}
+
+pub(super) fn write(sink: impl Write + Seek, raster: &Raster) -> io::Result<()> {
+    let Raster { width, height, channels, ref values } = *raster;
+    TiffEncoder::new(sink)
+        .and_then(|mut encoder| match channels {
+            1 => encoder.write_image::<colortype::Gray32Float>(width, height, values),
+            _ => encoder.write_image::<colortype::RGB32Float>(width, height, values),
+        })
+        .map_err(io::Error::other)
+}
+
+fn start(source: ImageSource) -> Result<(Decoder<ImageSource>, [u32; 2])> {
+    let mut limits = Limits::default();
+    limits.decoding_buffer_size = MAX_DECODED_BYTES as usize;
+    limits.intermediate_buffer_size = MAX_DECODED_BYTES as usize;
+    let mut decoder = Decoder::new(source).map_err(damaged)?.with_limits(limits);
+    let (width, height) = decoder.dimensions().map_err(damaged)?;
+    Ok((decoder, check_size(width.into(), height.into())?))
+}
+
+fn interleave<T: Copy>(values: Vec<T>, planes: usize) -> Vec<T> {
+    if planes <= 1 {
+        return values;
+    }
+    let plane_len = values.len() / planes;
+    (0..plane_len * planes).map(|i| values[i % planes * plane_len + i / planes]).collect()
+}

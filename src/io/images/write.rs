@@ -1,0 +1,44 @@
+//! Pictures and raw values, written atomically. Rasters have one channel or three, or four in a PNG.
+
+use std::path::Path;
+
+use super::{Raster, exr, npy, png_jpeg, tiff};
+use crate::error::Result;
+use crate::io::atomic_file;
+
+/// A file format that keeps float32 values exactly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum RawFormat {
+    Npy,
+    Exr,
+    Tiff,
+}
+
+impl RawFormat {
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Npy => "npy",
+            Self::Exr => "exr",
+            Self::Tiff => "tiff",
+        }
+    }
+}
+
+/// Clips to [0, 1] and truncates to 8 bits.
+pub(crate) fn write_png(path: &Path, raster: &Raster) -> Result<()> {
+    atomic_file::write(path, |sink| png_jpeg::write_png(sink, raster))
+}
+
+/// One channel times `scale`, rounded and clipped to 16 bits.
+pub(crate) fn write_png16(path: &Path, raster: &Raster, scale: f32) -> Result<()> {
+    atomic_file::write(path, |sink| png_jpeg::write_png16(sink, raster, scale))
+}
+
+pub(crate) fn write_raw(path: &Path, raster: &Raster, format: RawFormat) -> Result<()> {
+    atomic_file::write(path, |sink| match format {
+        RawFormat::Npy => npy::write(sink, raster),
+        RawFormat::Exr => exr::write(sink, raster),
+        RawFormat::Tiff => tiff::write(sink, raster),
+    })
+}

@@ -1,0 +1,111 @@
+//! The occupancy grid: where a field may have density, as a function of the model alone.
+//!
+//! It has 256 cells a side but stores only the 8^3 blocks that are neither empty nor full, so the
+//! scene's bounds need not be known, and its size is fixed before it is built. Each network has
+//! a part of its own, because a coarse network has matter where the fine one has none.
+
+mod build;
+mod store;
+
+use glam::{UVec3, Vec3};
+
+pub(crate) use build::build;
+pub(crate) use store::{Cache, EXTRA_NAME, Key};
+
+use crate::model::field::{Field, ResolvedSettings};
+
+pub(crate) const CELLS: u32 = 256;
+pub(crate) const BLOCK_SIDE: u32 = 8;
+const BLOCKS: u32 = CELLS / BLOCK_SIDE;
+const BLOCK_WORDS: usize = BLOCK_SIDE.pow(3) as usize / 32;
+/// A 16-bit slot number for each block comes first.
+pub(crate) const TABLE_WORDS: usize = BLOCKS.pow(3) as usize / 2;
+const N_SLOTS: usize = 4096;
+const EMPTY_SLOT: u32 = 0;
+const FULL_SLOT: u32 = 1;
+/// Of one network's part.
+pub(crate) const N_WORDS: usize = TABLE_WORDS + N_SLOTS * BLOCK_WORDS;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct OccupancyGrid {
+    words: Vec<u32>,
+}
+
+impl OccupancyGrid {
+    pub fn bytes(field: &Field) -> usize {
+        4 * N_WORDS * field.mlps.len()
+    }
+
+    /// Half-sides of the box about the origin that the grid covers. Cameras that look at the origin
+    /// from halfway between near and far never leave it; whatever is outside counts as occupied.
+    pub fn extent(settings: &ResolvedSettings) -> Vec3 {
+        if settings.ndc { Vec3::new(2.0, 2.0, 1.0 + 1.0 / 64.0) } else { Vec3::splat(settings.far - settings.near) }
+    }
+
+    pub fn words(&self) -> &[u32] {
+        &self.words
+    }
+
+    /// Twin of `occupied` in `shaders/common/grid.wgsl`. `point` is in units of the extent.
+    #[inline(always)]
+    pub fn occupied(&self, mlp: usize, point: Vec3) -> bool {
+        if !point.abs().cmplt(Vec3::ONE).all() {
+            return true;
+        }
+        let cell = ((point + 1.0) * (CELLS / 2) as f32).as_uvec3().min(UVec3::splat(CELLS - 1));
+        let block = index(cell / BLOCK_SIDE, BLOCKS);
+        let slot = (self.words[mlp * N_WORDS + block / 2] >> (block % 2 * 16)) & 0xffff;
+        let bit = index(cell % BLOCK_SIDE, BLOCK_SIDE);
+        (self.words[mlp * N_WORDS + TABLE_WORDS + slot as usize * BLOCK_WORDS + bit / 32] >> (bit % 32)) & 1 == 1
+    }
+
+    /// Packs one flag per cell. When slots run out, the blocks farthest from the centre count as full.
+    fn pack(cells: &[bool]) -> Vec<u32> {
+        let mut words = vec![0; N_WORDS];
+        words[TABLE_WORDS + BLOCK_WORDS..][..BLOCK_WORDS].fill(u32::MAX);
+        let mut blocks: Vec<UVec3> = cube(BLOCKS).collect();
+        blocks.sort_by_key(|&block| remoteness(block, BLOCKS));
+        let mut free_slots = FULL_SLOT + 1..N_SLOTS as u32;
+        for block in blocks {
+            let mut bits = [0u32; BLOCK_WORDS];
+            for (bit, cell) in cube(BLOCK_SIDE).enumerate() {
+                bits[bit / 32] |= u32::from(cells[index(block * BLOCK_SIDE + cell, CELLS)]) << (bit % 32);
+            }
+            let slot = if bits == [0; BLOCK_WORDS] {
+                EMPTY_SLOT
+            } else if bits != [u32::MAX; BLOCK_WORDS]
+                && let Some(slot) = free_slots.next()
+            {
+                words[TABLE_WORDS + slot as usize * BLOCK_WORDS..][..BLOCK_WORDS].copy_from_slice(&bits);
+                slot
+            } else {
+                FULL_SLOT
+            };
+            let block = index(block, BLOCKS);
+            words[block / 2] |= slot << (block % 2 * 16);
+        }
+        words
+    }
+
+    /// `None` unless `words` can be looked up safely.
+    fn from_words(words: Vec<u32>, n_mlps: usize) -> Option<Self> {
+        let in_range = |pair: &u32| (pair & 0xffff).max(pair >> 16) < N_SLOTS as u32;
+        (words.len() == n_mlps * N_WORDS && words.chunks(N_WORDS).all(|part| part[..TABLE_WORDS].iter().all(in_range)))
+            .then_some(Self { words })
+    }
+}
+
+#[inline(always)]
+fn index(at: UVec3, side: u32) -> usize {
+    ((at.z * side + at.y) * side + at.x) as usize
+}
+
+/// Every position in a cube, in the order of [`index`].
+fn cube(side: u32) -> impl Iterator<Item = UVec3> {
+    (0..side.pow(3)).map(move |i| UVec3::new(i % side, i / side % side, i / (side * side)))
+}
+
+/// Grows with distance from a cube's centre.
+fn remoteness(at: UVec3, side: u32) -> i32 {
+    (2 * at.as_ivec3() + 1 - side as i32).length_squared()
+}

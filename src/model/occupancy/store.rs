@@ -1,0 +1,101 @@
+//! Grids at rest: in the cache folder, and inside a converted model.
+//!
+//! The bytes are `RBGRID`, a little-endian u16 version, the 32-byte key, the BLAKE3 hash of the
+//! words, then the words. A grid is derived data: one that does not match is rebuilt.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use super::OccupancyGrid;
+use crate::io::atomic_file;
+use crate::model::field::Field;
+
+/// The grid's name among a converted model's extras.
+pub(crate) const EXTRA_NAME: &str = "occupancy";
+/// The version changes with the layout and with how a grid is built.
+const HEADER: &[u8; 8] = b"RBGRID\x01\x00";
+
+/// Everything about a field that its grid depends on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Key {
+    hash: blake3::Hash,
+    n_mlps: usize,
+}
+
+impl Key {
+    pub fn of(field: &Field) -> Self {
+        let settings = &field.settings;
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(field.digest.as_bytes());
+        hasher.update(&[
+            field.mlps.len() as u8,
+            settings.ndc.into(),
+            settings.integrate.into(),
+            settings.density_activation as u8,
+        ]);
+        for value in OccupancyGrid::extent(settings).extend(settings.density_bias).to_array() {
+            hasher.update(&value.to_le_bytes());
+        }
+        Self { hash: hasher.finalize(), n_mlps: field.mlps.len() }
+    }
+}
+
+impl OccupancyGrid {
+    pub fn to_bytes(&self, key: Key) -> Vec<u8> {
+        let words: Vec<u8> = self.words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        [&HEADER[..], key.hash.as_bytes(), blake3::hash(&words).as_bytes(), &words].concat()
+    }
+
+    pub fn from_bytes(bytes: &[u8], key: Key) -> Option<Self> {
+        let (hash, words) = bytes.strip_prefix(HEADER)?.strip_prefix(key.hash.as_bytes())?.split_first_chunk::<32>()?;
+        let is_whole = blake3::hash(words).as_bytes() == hash;
+        Self::from_words(words.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect(), key.n_mlps)
+            .filter(|_| is_whole)
+    }
+}
+
+/// One grid's file in the cache folder.
+pub(crate) struct Cache {
+    path: PathBuf,
+    key: Key,
+}
+
+impl Cache {
+    /// `builder` names the device and kernel, whose rounding can tip a borderline cell.
+    pub fn entry(key: Key, builder: &str) -> Option<Self> {
+        let folder = std::env::var_os("RAYBATCH_CACHE_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+        let folder = folder.or_else(|| Some(dirs::cache_dir()?.join("raybatch")))?;
+        let name = blake3::hash(&[&HEADER[..], key.hash.as_bytes(), builder.as_bytes()].concat()).to_hex();
+        Some(Self { path: folder.join(format!("{}.grid", &name[..32])), key })
+    }
+
+    pub fn load(&self) -> Option<OccupancyGrid> {
+        OccupancyGrid::from_bytes(&std::fs::read(&self.path).ok()?, self.key)
+    }
+
+    pub fn save(&self, grid: &OccupancyGrid) {
+        if let Err(error) = atomic_file::write(&self.path, |file| file.write_all(&grid.to_bytes(self.key))) {
+            log::warn!("the occupancy grid was not cached: {error}, and name it in RAYBATCH_CACHE_DIR");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_bytes_for_the_same_field_are_accepted() {
+        let mut grid = OccupancyGrid { words: vec![0; super::super::N_WORDS] };
+        grid.words[7] = 1;
+        let key = Key { hash: blake3::hash(b"one"), n_mlps: 1 };
+        let mut bytes = grid.to_bytes(key);
+        assert_eq!(OccupancyGrid::from_bytes(&bytes, key).as_ref(), Some(&grid));
+        assert_eq!(OccupancyGrid::from_bytes(&bytes, Key { hash: blake3::hash(b"another"), ..key }), None);
+        assert_eq!(OccupancyGrid::from_bytes(&bytes[..1000], key), None);
+        bytes[100_000] ^= 1;
+        assert_eq!(OccupancyGrid::from_bytes(&bytes, key), None);
+        grid.words[7] = 0xffff;
+        assert_eq!(OccupancyGrid::from_bytes(&grid.to_bytes(key), key), None, "a slot past the end");
+    }
+}

@@ -1,0 +1,105 @@
+//! `bench` and `devices --check`.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::Serialize;
+
+use crate::backend::device::{Device, DeviceInfo, DeviceKind};
+use crate::backend::{Kernel, Stage, StageSeconds, check_known_answers};
+use crate::error::Result;
+use crate::memory::Ledger;
+use crate::model::Method;
+use crate::model::field::synthetic::{self, NetworkShape};
+use crate::model::field::{Field, Layer};
+use crate::render::{RenderOptions, Sampling, Startup, Target, ViewRenderer};
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Benchmark {
+    pub device: DeviceInfo,
+    pub kernel: Kernel,
+    pub sampling: Sampling,
+    pub n_rays: usize,
+    pub n_rays_per_batch: u32,
+    pub startup: Startup,
+    /// With the audit, if sampling is fast.
+    pub rays_per_second: f64,
+    /// The rest is of the view alone.
+    pub samples_per_second: f64,
+    pub evaluations_per_ray: f64,
+    pub colour_evaluations_per_ray: f64,
+    /// Of the folded layers as dense products, over the time in the MLP's stages.
+    pub gflops: f64,
+    /// `None` if the adapter has no timestamp queries; `gflops` is then over the whole time.
+    pub stage_seconds: Option<StageSeconds>,
+}
+
+impl Benchmark {
+    /// The paper's network with random weights, for when there is no checkpoint.
+    pub fn random_field() -> Result<Arc<Field>> {
+        let model = synthetic::model(Method::Nerf, NetworkShape::PAPER);
+        Ok(Arc::new(Field::of_mlp(&model, &model.settings)?))
+    }
+
+    /// The overview at a size that takes the device a few seconds.
+    pub fn default_target(device: &Device, field: &Field) -> Target {
+        let side = match device.info().kind {
+            DeviceKind::Software => 16,
+            DeviceKind::Cpu => 64,
+            DeviceKind::Gpu => 256,
+        };
+        Target::overview(field, side, 0.7)
+    }
+}
+
+/// Renders `target` twice: for the rates, and then with the stages timed.
+pub(crate) fn bench(
+    device: &Device,
+    field: &Arc<Field>,
+    stored_grid: Option<&[u8]>,
+    options: &RenderOptions,
+    target: &Target,
+) -> Result<Benchmark> {
+    let (window, n_rays) = (target.window, target.window.n_pixels());
+    let mut renderer = ViewRenderer::new(device, field, stored_grid, options, [window.width, window.height])?;
+    let started = Instant::now();
+    let audit = renderer.audit(target)?;
+    let audit_seconds = started.elapsed().as_secs_f64();
+    let frame = renderer.render_audited(target, audit)?;
+    let seconds = started.elapsed().as_secs_f64();
+
+    let mut stage_seconds = None;
+    if renderer.tracer.start_profile() {
+        renderer.render_audited(target, audit)?;
+        stage_seconds = Some(renderer.tracer.profile());
+    }
+    let in_mlp = |stages: &StageSeconds| {
+        [Stage::DensityMlp, Stage::ColourMlp].iter().filter_map(|stage| stages.get(stage)).sum()
+    };
+    let mlp_seconds = stage_seconds.as_ref().map_or(seconds - audit_seconds, in_mlp);
+    // If the two networks differ, the smaller stands for both.
+    let density_flops = field.mlps.iter().map(|mlp| Layer::flops(&mlp.density)).min().unwrap_or(0);
+    let (n_density, n_colour) = (frame.n_density_evaluations as f64, frame.n_colour_evaluations as f64);
+    let flops = n_density * density_flops as f64 + n_colour * Layer::flops(&field.last_mlp().colour) as f64;
+    Ok(Benchmark {
+        device: device.info(),
+        kernel: renderer.kernel,
+        sampling: frame.sampling,
+        n_rays,
+        n_rays_per_batch: renderer.workspace.plan.n_rays_per_batch(),
+        startup: renderer.startup,
+        rays_per_second: n_rays as f64 / seconds,
+        samples_per_second: n_density / (seconds - audit_seconds),
+        evaluations_per_ray: n_density / n_rays as f64,
+        colour_evaluations_per_ray: n_colour / n_rays as f64,
+        gflops: flops / mlp_seconds.max(1e-9) / 1e9,
+        stage_seconds,
+    })
+}
+
+/// One kernel's relative error on the known answers of the paper's network.
+pub(crate) fn check_kernel(device: &Device, kernel: Kernel) -> Result<f64> {
+    let model = synthetic::model(Method::MipNerf, NetworkShape::PAPER);
+    let field = Arc::new(Field::of_mlp(&model, &model.settings)?);
+    check_known_answers(&mut *device.tracer(&field, kernel, false, 1, &Ledger::new(u64::MAX))?, kernel, &field)
+}

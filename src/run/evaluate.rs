@@ -1,0 +1,75 @@
+//! `eval` and `render`, from the start or from where an earlier run stopped.
+
+use std::collections::HashMap;
+
+use crate::backend::device::Device;
+use crate::error::{Error, Result};
+use crate::render::RenderOptions;
+use crate::report::{FinishedViews, Journal, Output, REPORT, RunReport, ViewReport};
+use crate::run::pool::{DevicePool, EvaluatorSpec, Observer, Task};
+use crate::run::scene::{Scene, SceneView};
+
+pub(crate) fn evaluate(
+    scene: &Scene,
+    devices: &[Device],
+    options: &RenderOptions,
+    task: &Task<'_>,
+    observer: &dyn Observer,
+) -> Result<RunReport> {
+    let spec = EvaluatorSpec::new(&scene.trained.field, scene.trained.stored_grid(), options.clone(), scene.frame());
+    // A budget that is too small, then a folder that cannot be written, are refused before any work.
+    spec.fits_any(devices)?;
+    task.prepare(scene)?;
+    evaluate_with(&mut DevicePool::new(devices, &spec.warm_for(task))?, scene, task, observer)
+}
+
+/// The task must have been prepared.
+pub(crate) fn evaluate_with(
+    pool: &mut DevicePool,
+    scene: &Scene,
+    task: &Task<'_>,
+    observer: &dyn Observer,
+) -> Result<RunReport> {
+    let (destination, folder) = (task.destination, &task.destination.folder);
+    let shows_depth = [Output::Depth, Output::Distance].iter().any(|output| destination.outputs.contains(output));
+    if scene.fps.is_some() && shows_depth {
+        pool.fix_depth_range(&scene.views)?;
+    }
+
+    let (run, mut kept) = (pool.describe(&scene.views, &scene.selection, task), FinishedViews::default());
+    let mut finished = None;
+    if task.resume {
+        kept = Journal::earlier(folder, &run)?;
+        kept.views = still_valid(kept.views, &scene.views, task).map_err(|error| error.in_file(folder))?;
+        destination.sweep();
+        let n_own = task.share(&scene.views).count();
+        log::info!("{} of {n_own} views were finished before", kept.views.len());
+        finished = RunReport::read(&folder.join(REPORT)).ok().filter(|_| kept.views.len() == n_own);
+    }
+    kept.devices = pool.devices(&kept.devices);
+    let journal = Journal::start(folder, &run, kept)?;
+    let mut report = pool.run_scene(scene, task, Some(&journal), observer)?;
+    if let Some(((earlier, then), now)) = finished.zip(report.rendering.as_mut()) {
+        // Nothing was rendered, so how it was rendered is still the earlier run's to tell.
+        now.run.protocol.kernel = then.run.protocol.kernel;
+        (now.devices, now.rays_per_second, now.startup) = (then.devices, then.rays_per_second, then.startup);
+        (report.device, report.memory) = (earlier.device, earlier.memory);
+    }
+    report.write(destination, &[])?;
+    journal.close().map(|()| report)
+}
+
+/// Those that have their files, and scores if and only if they are wanted.
+fn still_valid(earlier: Vec<ViewReport>, views: &[SceneView], task: &Task<'_>) -> Result<Vec<ViewReport>> {
+    let mut earlier: HashMap<String, ViewReport> = earlier.into_iter().map(|view| (view.name.clone(), view)).collect();
+    let (mut kept, with_scores) = (Vec::new(), task.scoring.is_some());
+    for SceneView { name, photo, .. } in task.share(views) {
+        let Some(view) = earlier.remove(name).filter(|view| view.scores.is_some() == with_scores) else { continue };
+        if with_scores && view.photo_hash != Some(photo.clone()?.file_hash()?) {
+            let cause = format!("view {name} was scored against another photograph");
+            return Err(Error::input(cause, "give another --out, or leave out --resume to replace it"));
+        }
+        kept.extend(task.destination.missing_file_of(&view).is_none().then_some(view));
+    }
+    Ok(kept)
+}

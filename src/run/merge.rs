@@ -1,0 +1,169 @@
+//! `merge`: the shards of one run, joined as if one machine had made them all.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::error::{Error, Result};
+use crate::io::dataset::is_safe_name;
+use crate::report::{
+    Destination, DeviceReport, FinishedViews, JOURNAL, Journal, PAGE, REPORT, Rendering, RunIdentity, RunReport, Shard,
+    ViewReport, differing,
+};
+
+/// How many missing shards an error lists.
+const N_LISTED: usize = 20;
+
+/// Every shard of one run, in order, each with all its files.
+pub(crate) struct Shards(Vec<FinishedShard>);
+
+struct FinishedShard {
+    source: Destination,
+    shard: Shard,
+    report: RunReport,
+    rendering: Rendering,
+}
+
+impl Shards {
+    pub fn open(folders: &[PathBuf]) -> Result<Self> {
+        let mut parts: BTreeMap<usize, FinishedShard> = BTreeMap::new();
+        for folder in folders {
+            let part = FinishedShard::open(folder).map_err(|error| error.in_file(folder))?;
+            if let Some((first, what)) = parts.values().next().and_then(|first| Some((first, first.difference(&part)?)))
+            {
+                let cause = format!("it does not match {}: {what}", first.source.folder.display());
+                return Err(Error::input(cause, "merge the shards of one command line").in_file(folder));
+            }
+            let shard = part.shard;
+            if let Some(other) = parts.insert(shard.index, part) {
+                let cause = format!("shard {shard} is doubled: {} holds it too", other.source.folder.display());
+                return Err(Error::input(cause, "give each shard once").in_file(folder));
+            }
+        }
+        let first = parts.values().next().ok_or_else(|| Error::usage("no shard is named", "give their folders"))?;
+        let count = first.shard.count;
+        let missing = (0..count).filter(|index| !parts.contains_key(index)).take(N_LISTED);
+        let missing: Vec<String> = missing.map(|index| Shard { index, count }.to_string()).collect();
+        if !missing.is_empty() {
+            let n_missing = count - parts.len();
+            let more = if n_missing > N_LISTED { " and more" } else { "" };
+            let cause = format!("{n_missing} of {count} shards missing: {}{more}", missing.join(", "));
+            return Err(Error::input(cause, "run each with its --shard, and give all the folders"));
+        }
+        Ok(Self(parts.into_values().collect()))
+    }
+
+    pub fn is_subset(&self) -> bool {
+        self.0[0].rendering.run.is_subset
+    }
+
+    /// Like the shards' own, in another folder.
+    pub fn destination(&self, folder: &Path) -> Result<Destination> {
+        let is_source = |part: &FinishedShard| part.source.folder.canonicalize().ok() == folder.canonicalize().ok();
+        if self.0.iter().any(is_source) {
+            return Err(Error::usage("it is one of the shards", "give another --out").in_file(folder));
+        }
+        Ok(Destination { folder: folder.to_owned(), ..self.0[0].source.clone() })
+    }
+
+    /// Leaves the shards as they are.
+    pub fn merge(&self, destination: &Destination) -> Result<RunReport> {
+        let FinishedShard { report: first, rendering, .. } = &self.0[0];
+        let run = RunIdentity { shard: None, ..rendering.run.clone() };
+        let (mut views, mut names) = (BTreeMap::new(), HashSet::new());
+        for part in &self.0 {
+            for (position, view) in part.shard.positions(run.n_views).zip(&part.report.views) {
+                if !names.insert(&view.name) {
+                    let cause = format!("its view {} is doubled", view.name);
+                    return Err(Error::input(cause, "run the shard again").in_file(&part.source.folder));
+                }
+                let device = view.device.as_ref().map(|label| part.label(label));
+                views.insert(position, (part, ViewReport { device, ..view.clone() }));
+            }
+        }
+
+        destination.prepare()?;
+        let journal = Journal::start(&destination.folder, &run, FinishedViews::default())?;
+        views.values().try_for_each(|(part, view)| destination.copy(view, &part.source))?;
+        let devices = self.0.iter().flat_map(|part| {
+            part.rendering.devices.iter().map(|it| DeviceReport { label: part.label(&it.label), ..it.clone() })
+        });
+        let rays_per_second = self.rays_per_second();
+        let report = RunReport {
+            rendering: Some(Rendering { devices: devices.collect(), rays_per_second, run, ..rendering.clone() }),
+            skipped: first.skipped.clone(),
+            warnings: first.warnings.clone(),
+            version: first.version.clone(),
+            ..RunReport::new(
+                views.into_values().map(|(_, view)| view).collect(),
+                first.memory.clone(),
+                first.device.clone(),
+            )
+        };
+        report.write(destination, &[])?;
+        journal.close().map(|()| report)
+    }
+
+    /// As if the shards had run one after another.
+    fn rays_per_second(&self) -> f64 {
+        let timed = self.0.iter().filter(|part| part.rendering.rays_per_second > 0.0);
+        let (n_pixels, seconds) = timed.fold((0.0, 0.0), |(n_pixels, seconds), part| {
+            let own: f64 = part.report.views.iter().map(ViewReport::n_pixels).sum();
+            (n_pixels + own, seconds + own / part.rendering.rays_per_second)
+        });
+        n_pixels / f64::max(seconds, 1e-9)
+    }
+}
+
+impl FinishedShard {
+    fn open(folder: &Path) -> Result<Self> {
+        let refuse = |cause: String| Error::input(cause, "run the shard again, with --resume");
+        if folder.is_file() {
+            return Err(Error::usage("it is a file", "give the folder that the shard wrote"));
+        }
+        if folder.join(JOURNAL).exists() {
+            return Err(Error::input("its run is unfinished", "wait for it, or run it again with --resume"));
+        }
+        let (report, rendering) = RunReport::read(&folder.join(REPORT))?;
+        let RunIdentity { files, n_views, shard, .. } = &rendering.run;
+        let shard = shard.filter(|shard| shard.index < shard.count);
+        let shard = shard.ok_or_else(|| Error::input("it is no shard", "give folders that were made with --shard"))?;
+        let n_own = shard.positions(*n_views).len();
+        if report.views.len() != n_own {
+            return Err(refuse(format!("it has {} views, and shard {shard} should have {n_own}", report.views.len())));
+        }
+        // Paths are made from our own patterns and from safe names, so that a report cannot choose them.
+        let source = Destination::of_files(folder, files, folder.join(PAGE).exists())
+            .ok_or_else(|| refuse("it lists files that this version does not write".into()))?;
+        for view in &report.views {
+            if !is_safe_name(&view.name) {
+                return Err(refuse(format!("`{}` is not the name of a view", view.name)));
+            }
+            if let Some(path) = source.missing_file_of(view) {
+                return Err(refuse("it is missing".into()).in_file(&path));
+            }
+        }
+        Ok(Self { source, shard, report, rendering })
+    }
+
+    fn label(&self, device: &str) -> String {
+        format!("shard {}: {device}", self.shard.index)
+    }
+
+    /// The first thing that would make `other` part of another run.
+    fn difference(&self, other: &Self) -> Option<String> {
+        let facts = |Self { report, rendering, shard, .. }: &Self| {
+            [
+                ("version", json!(report.version)),
+                ("number of shards", json!(shard.count)),
+                ("number of views", json!(rendering.run.n_views)),
+                ("list of files", json!(rendering.run.files)),
+                ("frame rate", json!(rendering.fps)),
+            ]
+        };
+        self.rendering.run.difference(&other.rendering.run).or_else(|| {
+            facts(self).iter().zip(facts(other)).find_map(|((what, ours), (_, theirs))| differing(what, &theirs, ours))
+        })
+    }
+}

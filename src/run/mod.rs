@@ -1,0 +1,23 @@
+//! The commands, each from paths to a report. They print nothing.
+
+mod bench;
+mod compare;
+mod convert;
+mod demo;
+mod evaluate;
+mod merge;
+pub(crate) mod pool;
+pub(crate) mod scene;
+#[cfg(test)]
+mod tests;
+mod train;
+mod watch;
+
+pub(crate) use bench::{Benchmark, bench, check_kernel};
+pub(crate) use compare::{Comparison, compare};
+pub(crate) use convert::convert;
+pub(crate) use demo::unpack_demo;
+pub(crate) use evaluate::{evaluate, evaluate_with};
+pub(crate) use merge::Shards;
+pub(crate) use train::{TrainOptions, train};
+pub(crate) use watch::Watcher;

@@ -1,0 +1,85 @@
+//! What a report says of a crew and of its run.
+
+use super::{DevicePool, PoolMember, Task};
+use crate::model::field::Field;
+use crate::render::{AUDIT_FLOOR_DB, Sampling, ViewRenderer};
+use crate::report::{DeviceReport, MemoryReport, Output, Protocol, Rendering, RunIdentity, RunReport, ViewReport};
+use crate::run::scene::{SceneView, Selection};
+
+impl DevicePool {
+    pub fn describe(&self, views: &[SceneView], selection: &Selection, task: &Task<'_>) -> RunIdentity {
+        let ViewRenderer { kernel, sampling, ref field, .. } = *self.members[0].evaluator.renderer();
+        let is_mixed = self.members.iter().any(|other| other.evaluator.renderer().kernel.is_f16() != kernel.is_f16());
+        let (destination, own_precision) = (task.destination, if kernel.is_f16() { "f16" } else { "f32" });
+        let protocol = Protocol {
+            name: task.scoring,
+            depth_scale: destination.outputs.contains(&Output::Depth16).then_some(destination.depth_scale),
+            depth_range: self.depth_range,
+            sampling,
+            audit_floor_db: (sampling == Sampling::Fast).then_some(AUDIT_FLOOR_DB),
+            precision: if is_mixed { "mixed" } else { own_precision }.into(),
+            kernel,
+            split: selection.split,
+            downscale: selection.downscale,
+            crop: selection.crop,
+            settings: field.settings.clone(),
+        };
+        RunIdentity {
+            fingerprint: fingerprint(field, views, &protocol),
+            protocol,
+            model_hash: field.digest.to_string(),
+            files: destination.files(),
+            n_views: views.len(),
+            is_subset: selection.is_subset(),
+            shard: task.shard,
+        }
+    }
+
+    /// Its own, and then those of `earlier` that it does not have. Their views are not counted yet.
+    pub fn devices(&self, earlier: &[DeviceReport]) -> Vec<DeviceReport> {
+        let own = self.members.iter().map(|PoolMember { label, info, evaluator, failure }| DeviceReport {
+            label: label.clone(),
+            info: info.clone(),
+            kernel: evaluator.renderer().kernel,
+            n_views: 0,
+            memory: MemoryReport::of(&evaluator.renderer().workspace),
+            failure: failure.clone(),
+        });
+        let is_gone = |device: &&DeviceReport| self.members.iter().all(|member| member.label != device.label);
+        own.chain(earlier.iter().filter(is_gone).cloned()).collect()
+    }
+
+    pub(super) fn report(
+        &self,
+        run: RunIdentity,
+        views: Vec<ViewReport>,
+        earlier: &[DeviceReport],
+        rays_per_second: f64,
+    ) -> RunReport {
+        let mut devices = self.devices(earlier);
+        for device in &mut devices {
+            device.n_views = views.iter().filter(|view| view.device.as_ref() == Some(&device.label)).count();
+        }
+        let report = RunReport::new(views, devices[0].memory.clone(), devices[0].info.clone());
+        let startup = self.members[0].evaluator.renderer().startup.clone();
+        RunReport {
+            rendering: Some(Rendering { devices, rays_per_second, startup, step: None, fps: None, run }),
+            ..report
+        }
+    }
+}
+
+/// Leaves out the device and its kernel, which move a result by rounding only.
+fn fingerprint(field: &Field, views: &[SceneView], protocol: &Protocol) -> String {
+    let Protocol { name, sampling, precision, split, downscale, depth_scale, settings, .. } = protocol;
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(field.digest.as_bytes());
+    hasher.update(
+        serde_json::json!([name, sampling, precision, split, downscale, depth_scale, settings]).to_string().as_bytes(),
+    );
+    for SceneView { name, target, .. } in views {
+        hasher.update(serde_json::json!([name, target.window, target.bounds]).to_string().as_bytes());
+        hasher.update(bytemuck::bytes_of(&target.world_camera()));
+    }
+    hasher.finalize().to_hex().to_string()
+}

@@ -1,0 +1,43 @@
+//! A device that only filters images.
+
+use super::recovery::{Build, Recoverable};
+use crate::backend::device::{Device, SizeCaps, Workspace};
+use crate::error::Result;
+use crate::interrupt::Interrupt;
+use crate::metrics::Tiler;
+
+pub(crate) struct TileDevice(Recoverable<TilerSpec>);
+
+struct TilerSpec {
+    frame: [u32; 2],
+    interrupt: Interrupt,
+}
+
+impl Build for TilerSpec {
+    type Held = (Workspace, Tiler);
+
+    fn plan(&self, device: &Device, caps: SizeCaps) -> Result<Workspace> {
+        Workspace::for_tiles(device, caps, self.frame)
+    }
+
+    fn build(&self, device: &Device, caps: SizeCaps, _: Option<&Self::Held>) -> Result<Self::Held> {
+        let workspace = self.plan(device, caps)?;
+        Tiler::new(device, &workspace, &self.interrupt).map(|tiler| (workspace, tiler))
+    }
+}
+
+impl TileDevice {
+    /// `frame` is the greatest width and height of the images.
+    pub fn new(device: &Device, caps: SizeCaps, frame: [u32; 2], interrupt: &Interrupt) -> Result<Self> {
+        Recoverable::new(device, caps, TilerSpec { frame, interrupt: interrupt.clone() }).map(Self)
+    }
+
+    pub fn workspace(&self) -> &Workspace {
+        &self.0.held.0
+    }
+
+    /// `work` runs again if the device is lost.
+    pub fn run<T>(&mut self, mut work: impl FnMut(&mut Tiler) -> Result<T>) -> Result<T> {
+        self.0.attempt(|(_, tiler)| work(tiler))
+    }
+}

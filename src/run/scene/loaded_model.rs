@@ -1,0 +1,67 @@
+//! A checkpoint made ready to render: whose settings win.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::io::dataset::Dataset;
+use crate::io::import::{self, Checkpoint};
+use crate::model::field::Field;
+use crate::model::occupancy;
+use crate::model::{Model, Settings};
+
+#[derive(Clone)]
+pub(crate) struct LoadedModel {
+    pub checkpoint: Checkpoint,
+    pub flags: Settings,
+    /// What flags, dataset and checkpoint state between them.
+    pub settings: Settings,
+    pub field: Arc<Field>,
+}
+
+impl LoadedModel {
+    pub fn open(path: &Path, flags: &Settings, dataset: Option<&Dataset>) -> Result<Self> {
+        Self::new(import::load(path)?, flags, dataset).map_err(|error| error.in_file(path))
+    }
+
+    pub fn new(checkpoint: Checkpoint, flags: &Settings, dataset: Option<&Dataset>) -> Result<Self> {
+        let settings = settle(&checkpoint.model, flags, dataset);
+        let field = Arc::new(Field::new(&checkpoint.model, &settings)?);
+        Ok(Self { checkpoint, flags: flags.clone(), settings, field })
+    }
+
+    /// Takes the settings that go with another dataset.
+    pub fn move_to(&mut self, dataset: &Dataset) -> Result<()> {
+        let settings = settle(&self.checkpoint.model, &self.flags, Some(dataset));
+        if settings != self.settings {
+            (self.field, self.settings) = (Arc::new(Field::new(&self.checkpoint.model, &settings)?), settings);
+        }
+        Ok(())
+    }
+
+    pub fn stored_grid(&self) -> Option<&[u8]> {
+        self.checkpoint.extras.get(occupancy::EXTRA_NAME).map(Vec::as_slice)
+    }
+}
+
+/// Flags win. Then come the dataset's near and far, the checkpoint's settings, and what the kind of dataset implies.
+fn settle(model: &Model, flags: &Settings, dataset: Option<&Dataset>) -> Settings {
+    let own = model.settings();
+    // A hash grid lives in the dataset's own world, and knows its bounds.
+    let dataset = dataset.filter(|_| matches!(model, Model::Mlp(_)));
+    let forward_facing = dataset.and_then(|dataset| dataset.forward_facing);
+    let ndc = flags.ndc.or(own.ndc).or(dataset.map(|_| forward_facing.is_some()));
+    if ndc == Some(true) && dataset.is_some() && forward_facing.is_none() {
+        log::warn!("the model is in NDC but the dataset is not LLFF, so its poses are used as they are");
+    }
+    let bounds = |bounds: Option<[f64; 2]>| {
+        let [near, far] = [0, 1].map(|end| bounds.filter(|_| ndc != Some(true)).map(|bounds| bounds[end] as f32));
+        Settings { near, far, ndc, ..Settings::default() }
+    };
+    let implied = Settings {
+        background: forward_facing.map(|_| [0.0; 3]),
+        // Without NDC, NeRF starts a little before the nearest point.
+        ..bounds(forward_facing.map(|capture| [0.9 * capture.bounds[0], capture.bounds[1]]))
+    };
+    flags.or(&bounds(dataset.and_then(Dataset::bounds))).or(own).or(&implied)
+}

@@ -1,0 +1,143 @@
+//! A model and the views that it is to render.
+
+mod loaded_model;
+mod path;
+mod selection;
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::time::Instant;
+
+pub(crate) use self::loaded_model::LoadedModel;
+pub(crate) use self::path::{MAX_FRAMES, PathKind, PathRequest};
+pub(crate) use self::selection::{Selection, ViewList};
+use crate::error::Result;
+use crate::io::dataset::{Dataset, Photo, ScaledView, View};
+use crate::metrics::Scoring;
+use crate::model::field::ResolvedSettings;
+use crate::model::{Method, Model, Settings, TrainedView};
+use crate::render::Target;
+
+pub(crate) struct SceneView {
+    pub name: String,
+    /// Within its split or path.
+    pub index: usize,
+    pub target: Target,
+    /// Else why there is none.
+    pub photo: Result<Photo>,
+    pub trained_on: bool,
+}
+
+/// Places a dataset's camera in the field's space.
+pub(crate) fn target_of(
+    shot: &ScaledView,
+    dataset: &Dataset,
+    settings: &ResolvedSettings,
+    flags: &Settings,
+) -> Result<Target> {
+    let is_mlp = settings.method != Method::HashGrid;
+    let mut target = Target::new(shot.camera, settings, dataset.forward_facing.as_ref().filter(|_| is_mlp));
+    if let Some([near, far]) = shot.bounds.filter(|_| is_mlp && !settings.ndc) {
+        target.bounds = [flags.near.unwrap_or(near as f32), flags.far.unwrap_or(far as f32)];
+    }
+    settings.check_bounds(target.bounds).map(|()| target)
+}
+
+pub(crate) fn scene_views(
+    dataset: &Dataset,
+    views: Vec<&View>,
+    settings: &ResolvedSettings,
+    flags: &Settings,
+    selection: &Selection,
+) -> Result<Vec<SceneView>> {
+    let all = dataset.split(selection.split).unwrap_or_default();
+    let indices: HashMap<&String, usize> = all.iter().enumerate().map(|(index, view)| (&view.name, index)).collect();
+    let prepare = |view: &View| {
+        let shot = view.shot(selection.downscale)?;
+        let target = target_of(&shot, dataset, settings, flags).and_then(|target| selection.frame(target));
+        let target = target.map_err(|error| error.at(format_args!("view {}", shot.name)))?;
+        let photo = shot.photo.ok_or_else(|| view.why_no_photo());
+        Ok(SceneView { name: shot.name, index: indices[&view.name], target, photo, trained_on: false })
+    };
+    views.into_iter().map(prepare).collect::<Result<_>>().map_err(|error| error.in_file(&dataset.path))
+}
+
+pub(crate) struct Scene {
+    pub trained: LoadedModel,
+    pub selection: Selection,
+    pub views: Vec<SceneView>,
+    /// Views that `keep_scorable` took out.
+    pub skipped: Vec<String>,
+    pub warnings: Vec<String>,
+    /// If the views are the frames of a path.
+    pub fps: Option<f64>,
+    pub load_seconds: f64,
+}
+
+impl Scene {
+    pub fn open(model: &Path, data: &Path, flags: &Settings, selection: Selection) -> Result<Self> {
+        let started = Instant::now();
+        let dataset = Dataset::open(data)?;
+        dataset.warn_of_notes();
+        let scene = Self::new(LoadedModel::open(model, flags, Some(&dataset))?, &dataset, selection)?;
+        Ok(Self { load_seconds: started.elapsed().as_secs_f64(), ..scene })
+    }
+
+    pub fn new(trained: LoadedModel, dataset: &Dataset, selection: Selection) -> Result<Self> {
+        let (settings, flags) = (&trained.field.settings, &trained.flags);
+        let mut views = scene_views(dataset, selection.views(dataset)?, settings, flags, &selection)?;
+        let trained_views = trained.field.hash_model().into_iter().flat_map(|model| &model.provenance.views);
+        let poses: HashSet<&String> = trained_views.map(|view| &view.pose).collect();
+        for view in &mut views {
+            view.trained_on = poses.contains(&TrainedView::pose_of(&view.target.camera.world_from_camera));
+        }
+        Ok(Self { trained, selection, views, skipped: Vec::new(), warnings: Vec::new(), fps: None, load_seconds: 0.0 })
+    }
+
+    /// Takes out the views without a photograph. That is an error if `strict`, or if none is left.
+    pub fn keep_scorable(&mut self, scoring: Scoring, strict: bool) -> Result<()> {
+        let missing: Vec<_> = self.views.extract_if(.., |view| view.photo.is_err()).collect();
+        for view in missing {
+            match view.photo {
+                Err(error) if strict || self.views.is_empty() => return Err(error),
+                _ => self.skipped.push(view.name),
+            }
+        }
+        if !self.skipped.is_empty() {
+            log::warn!("not scored, for want of an image: {}", self.skipped.join(", "));
+        }
+        let settings = &self.trained.field.settings;
+        if scoring.background().is_some_and(|own| own != settings.background) {
+            self.warnings.push(format!("the background is not that of the {scoring} protocol"));
+        }
+        // A hash grid is trained over random backgrounds, and so suits any.
+        if let Model::Mlp(model) = &self.trained.checkpoint.model {
+            let usual = [if settings.ndc { 0.0 } else { 1.0 }; 3];
+            let stated = model.settings.background;
+            if stated.unwrap_or(usual) != settings.background
+                && (stated.is_some() || self.trained.flags.background.is_some())
+            {
+                let how = if stated.is_some() { "was" } else { "was most likely" };
+                self.warnings.push(format!(
+                    "the model {how} trained on the background {:?}, and is scored on {:?}",
+                    stated.unwrap_or(usual),
+                    settings.background
+                ));
+            }
+        }
+        self.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        let seen: Vec<&str> = self.views.iter().filter(|view| view.trained_on).map(|view| view.name.as_str()).collect();
+        if !seen.is_empty() {
+            log::warn!("the model was trained on these views, so their scores flatter it: {}", seen.join(", "));
+        }
+        Ok(())
+    }
+
+    /// The greatest width and height to be rendered.
+    pub fn frame(&self) -> [u32; 2] {
+        self.views
+            .iter()
+            .map(|view| view.target.window)
+            .fold([1, 1], |[w, h], window| [w.max(window.width), h.max(window.height)])
+    }
+}

@@ -1,0 +1,118 @@
+//! A scene whose views are the frames of a camera path.
+
+use std::f64::consts::TAU;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use glam::DMat4;
+
+use super::{LoadedModel, Scene, SceneView, Selection, scene_views};
+use crate::camera::Camera;
+use crate::camera::path::{self, Keyframe, Spline};
+use crate::error::{Error, Result};
+use crate::io::dataset::{CameraPath, Dataset};
+use crate::model::Settings;
+use crate::render::Target;
+
+const DEFAULT_FRAMES: u32 = 60;
+const DEFAULT_FPS: f64 = 24.0;
+/// Without a dataset, frames are like those of NeRF's synthetic scenes.
+const DEFAULT_SIDE: u32 = 800;
+pub(crate) const MAX_FRAMES: u32 = 100_000;
+
+#[derive(Clone, Debug)]
+pub(crate) enum PathKind {
+    Orbit,
+    Spiral,
+    /// Through the selected views.
+    Interpolate,
+    File(PathBuf),
+}
+
+impl From<std::ffi::OsString> for PathKind {
+    fn from(word: std::ffi::OsString) -> Self {
+        match word.to_str() {
+            Some("orbit") => Self::Orbit,
+            Some("spiral") => Self::Spiral,
+            Some("interpolate") => Self::Interpolate,
+            _ => Self::File(word.into()),
+        }
+    }
+}
+
+pub(crate) struct PathRequest {
+    pub route: PathKind,
+    pub n_frames: Option<u32>,
+    pub fps: Option<f64>,
+}
+
+impl Scene {
+    /// The frames take their size and field of view from the first selected view, unless the path has its own.
+    pub fn along(
+        request: &PathRequest,
+        model: &Path,
+        data: Option<&Path>,
+        flags: &Settings,
+        selection: Selection,
+    ) -> Result<Self> {
+        let started = Instant::now();
+        let dataset = data.map(Dataset::open).transpose()?;
+        let trained = LoadedModel::open(model, flags, dataset.as_ref())?;
+        let (settings, uncut) = (&trained.field.settings, Selection { size: None, crop: None, ..selection.clone() });
+        let (selected, poses): (Vec<Target>, Vec<DMat4>) = match (&dataset, &request.route) {
+            (Some(dataset), _) => {
+                let views = scene_views(dataset, uncut.views(dataset)?, settings, flags, &uncut)?;
+                (
+                    views.into_iter().map(|view| view.target).collect(),
+                    dataset.views.iter().map(|view| view.world_from_camera).collect(),
+                )
+            }
+            (None, PathKind::Orbit | PathKind::File(_)) if !settings.ndc => {
+                let side = (DEFAULT_SIDE / selection.downscale).max(1);
+                let around = [0.0, 1.0, 2.0].map(|third| Target::overview(&trained.field, side, third * TAU / 3.0));
+                (around.to_vec(), around.map(|target| target.camera.world_from_camera).to_vec())
+            }
+            (None, _) => return Err(Error::usage("this path follows a dataset's cameras", "pass --data PATH")),
+        };
+
+        let (mut size, mut fps) = ([selected[0].camera.width, selected[0].camera.height], request.fps);
+        let (n_frames, space) =
+            (request.n_frames.unwrap_or(DEFAULT_FRAMES), dataset.as_ref().and_then(|dataset| dataset.forward_facing));
+        let frames = match &request.route {
+            PathKind::Orbit => path::orbit(&poses, space.map(|space| space.middle_depth()), n_frames),
+            PathKind::Spiral => path::spiral(&poses, space.map(|space| space.spiral_depth()), n_frames),
+            PathKind::Interpolate => {
+                let keys: Vec<Keyframe> =
+                    selected.iter().map(|target| target.camera.world_from_camera.into()).collect();
+                Spline::CatmullRom.frames(&keys, false, n_frames)
+            }
+            PathKind::File(file) => match CameraPath::read(file, dataset.as_ref())? {
+                CameraPath::Frames { frames, size: own_size, fps: own_fps } => {
+                    size = own_size.map_or(size, |size| size.map(|side| (side / selection.downscale).max(1)));
+                    fps = fps.or(own_fps);
+                    request
+                        .n_frames
+                        .map(|n_frames| Spline::CatmullRom.frames(&frames, false, n_frames))
+                        .unwrap_or(frames)
+                }
+                CameraPath::Keyframes { keys, is_loop, seconds } => {
+                    let by_time =
+                        seconds.map(|seconds| ((seconds * fps.unwrap_or(DEFAULT_FPS)) as u32).clamp(1, MAX_FRAMES));
+                    Spline::Basis.frames(&keys, is_loop, request.n_frames.or(by_time).unwrap_or(n_frames))
+                }
+            },
+        };
+
+        let view = |(index, Keyframe { world_from_camera, field_of_view }): (usize, Keyframe)| {
+            let focal = field_of_view
+                .map_or(selected[0].camera.focal.x, |angle| 0.5 * f64::from(size[1]) / (0.5 * angle).tan());
+            let target = selection.frame(selected[0].through(Camera::pinhole(size, focal, world_from_camera)))?;
+            let photo = Err(Error::usage("a frame of a path has no photograph", "use `render`"));
+            Ok(SceneView { name: format!("{index:04}"), index, target, photo, trained_on: false })
+        };
+        let views = frames.into_iter().enumerate().map(view).collect::<Result<_>>()?;
+        let (fps, load_seconds) =
+            (Some(fps.unwrap_or(DEFAULT_FPS).clamp(0.01, 1000.0)), started.elapsed().as_secs_f64());
+        Ok(Self { trained, selection, views, skipped: Vec::new(), warnings: Vec::new(), fps, load_seconds })
+    }
+}

@@ -1,0 +1,84 @@
+//! Which of a dataset's views are meant, and how much of each.
+
+use std::ops::Range;
+use std::str::FromStr;
+
+use crate::camera::Window;
+use crate::error::{Error, Result};
+use crate::io::dataset::{Dataset, Split, View};
+use crate::io::images;
+use crate::render::Target;
+
+/// Indices and half-open ranges, as in `0,3,8..12`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ViewList(pub Vec<Range<usize>>);
+
+impl FromStr for ViewList {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let range = |part: &str| {
+            let number = |text: &str| text.trim().parse::<usize>().ok();
+            let range = match part.split_once("..") {
+                Some((start, end)) => number(start)?..number(end)?,
+                None => number(part)?..number(part)?.checked_add(1)?,
+            };
+            Some(range).filter(|range| !range.is_empty())
+        };
+        let wrong = |part: &str| format!("`{part}` selects no view; write indices and ranges like 0,3,8..12");
+        text.split(',').map(|part| range(part).ok_or_else(|| wrong(part))).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Selection {
+    pub split: Split,
+    pub views: Option<ViewList>,
+    pub every: Option<u32>,
+    pub downscale: u32,
+    pub size: Option<[u32; 2]>,
+    pub crop: Option<Window>,
+}
+
+impl Selection {
+    pub fn whole(split: Split, downscale: u32) -> Self {
+        Self { split, views: None, every: None, downscale, size: None, crop: None }
+    }
+
+    pub fn is_subset(&self) -> bool {
+        self.views.is_some() || self.every.is_some()
+    }
+
+    pub fn views<'a>(&self, dataset: &'a Dataset) -> Result<Vec<&'a View>> {
+        let all = dataset.split(self.split)?;
+        let Some(ViewList(ranges)) = &self.views else {
+            return Ok(all.into_iter().step_by(self.every.unwrap_or(1) as usize).collect());
+        };
+        if ranges.is_empty() {
+            return Err(Error::usage("no view is selected", "give at least one index"));
+        }
+        if let Some(range) = ranges.iter().find(|range| range.end > all.len()) {
+            let cause = format!("there is no view {} in its {} split", range.end - 1, self.split);
+            return Err(Error::usage(cause, format!("give --views within 0..{}", all.len())).in_file(&dataset.path));
+        }
+        let mut is_taken = vec![false; all.len()];
+        let indices = ranges.iter().cloned().flatten().filter(|&index| !std::mem::replace(&mut is_taken[index], true));
+        Ok(indices.map(|index| all[index]).collect())
+    }
+
+    /// Applies `size` and `crop`.
+    pub fn frame(&self, mut target: Target) -> Result<Target> {
+        if let Some(size) = self.size {
+            target.resize(size);
+        }
+        let (width, height) = (target.camera.width, target.camera.height);
+        images::check_size(width.into(), height.into())?;
+        target.window = self.crop.unwrap_or(target.window);
+        let Window { x, y, width: w, height: h } = target.window;
+        if x.saturating_add(w) > width || y.saturating_add(h) > height {
+            let cause = format!("--crop {x},{y},{w},{h} reaches outside its {width} x {height} pixels");
+            return Err(Error::usage(cause, "give the window in pixels of the downscaled view"));
+        }
+        Ok(target)
+    }
+}

@@ -1,0 +1,138 @@
+//! Faults injected at the ledger and at the submit.
+
+use std::fs;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::*;
+use crate::backend::device::{Device, SizeCaps};
+use crate::error::Result;
+use crate::io::dataset::Split;
+use crate::metrics::{Scores, Scoring};
+use crate::model::Settings;
+use crate::render::{RenderOptions, Sampling};
+use crate::report::{Destination, Output, RunReport};
+use crate::run::pool::{DevicePool, EvaluatorSpec, Observer, Task};
+use crate::run::scene::{Scene, Selection};
+use crate::testing::faults::{FREE_BYTES, LOSSES, MISCOMPILED, N_SUBMISSIONS};
+use crate::testing::{gpu, on_both_back_ends, test_file};
+
+on_both_back_ends!(
+    a_plan_shrinks_to_the_memory_that_is_left_with_the_same_pixels,
+    a_kernel_that_fails_its_check_is_dropped
+);
+
+struct Counter(AtomicUsize);
+
+impl Observer for Counter {
+    fn advance(&self, n_units: usize) {
+        self.0.fetch_add(n_units, Ordering::Relaxed);
+    }
+}
+
+/// The files' bytes, and the scores.
+type Results = (Vec<Vec<u8>>, Option<Scores>);
+
+/// No ray may be rendered twice.
+fn run(device: &Device, max_rays: Option<u32>) -> Result<(RunReport, Results)> {
+    run_on(std::slice::from_ref(device), max_rays)
+}
+
+fn run_on(devices: &[Device], max_rays: Option<u32>) -> Result<(RunReport, Results)> {
+    let settings = Settings { samples: Some(8), ..Settings::default() };
+    let scene = Scene::open(
+        &test_file("tiny/models/mip-flax"),
+        &test_file("tiny/spheres"),
+        &settings,
+        Selection::whole(Split::Test, 2),
+    )?;
+    let folder = tempfile::tempdir().unwrap();
+    let outputs = vec![Output::Rgb, Output::Normals];
+    let destination =
+        Destination { raw: vec![crate::io::images::RawFormat::Npy], ..Destination::new(folder.path(), outputs) };
+    let options =
+        RenderOptions { caps: SizeCaps { max_rays, ..SizeCaps::default() }, ..RenderOptions::new(Sampling::Exact) };
+    let (task, counter) = (Task::new(&destination, Some(Scoring::Mipnerf)), Counter(0.into()));
+    let report = evaluate(&scene, devices, &options, &task, &counter)?;
+    assert_eq!(
+        counter.0.into_inner(),
+        report.views.iter().map(|view| (view.width * view.height) as usize).sum::<usize>()
+    );
+    let files = ["rgb/r_0.npy", "rgb/r_1.npy", "normals/r_0.npy", "normals/r_1.npy"];
+    let results = (files.map(|name| fs::read(folder.path().join(name)).unwrap()).to_vec(), report.mean);
+    Ok((report, results))
+}
+
+fn a_plan_shrinks_to_the_memory_that_is_left_with_the_same_pixels(device: &Device) {
+    let (whole, want) = run(device, None).unwrap();
+    FREE_BYTES.set(whole.memory.peak_bytes * 7 / 10);
+    let (shrunk, got) = run(device, None).unwrap();
+    assert!(got == want && shrunk.memory.peak_bytes <= FREE_BYTES.get());
+    assert!(shrunk.memory.n_rays_per_batch < whole.memory.n_rays_per_batch);
+
+    FREE_BYTES.set(1000);
+    assert!(run(device, None).unwrap_err().to_string().contains("even the least plan does not fit"));
+}
+
+fn a_kernel_that_fails_its_check_is_dropped(device: &Device) {
+    let (trusting, _) = run(device, None).unwrap();
+    let first = trusting.devices()[0].kernel;
+    MISCOMPILED.set(Some(first));
+    if first == device.baseline() {
+        return assert!(run(device, None).unwrap_err().to_string().contains("known-answer check"));
+    }
+    let (report, _) = run(device, None).unwrap();
+    assert_ne!(report.devices()[0].kernel, first);
+    assert!((report.mean.unwrap().psnr.0 - trusting.mean.unwrap().psnr.0).abs() < 1e-3);
+}
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_a_lost_device_is_made_again_a_bounded_number_of_times() {
+    let lose_at = |losses: Vec<usize>| {
+        N_SUBMISSIONS.set(0);
+        LOSSES.set(losses);
+        run(&gpu(), Some(50))
+    };
+    let (whole, want) = lose_at(vec![]).unwrap();
+    let total = N_SUBMISSIONS.get();
+    // While starting, in a view's batches, in its filters, and once more while starting again.
+    for losses in [vec![0], vec![total - 4], vec![total - 1], vec![total - 5, total - 3]] {
+        let (report, got) = lose_at(losses.clone()).unwrap();
+        assert!(got == want && report.memory.peak_bytes < whole.memory.peak_bytes, "{losses:?}");
+    }
+    assert!(lose_at((total - 4..10 * total).collect()).unwrap_err().to_string().contains("after 3 fresh starts"));
+}
+
+/// Faults strike this thread only, and the first device runs on it.
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_a_device_that_fails_hands_its_views_to_the_others() {
+    let (_, want) = run(&gpu(), None).unwrap();
+    let scene = Scene::open(
+        &test_file("tiny/models/mip-flax"),
+        &test_file("tiny/spheres"),
+        &Settings::default(),
+        Selection::whole(Split::Test, 2),
+    )
+    .unwrap();
+    let (options, folder) = (RenderOptions::new(Sampling::Exact), tempfile::tempdir().unwrap());
+    let destination = Destination::new(folder.path(), vec![Output::Normals]);
+    let task = Task::new(&destination, Some(Scoring::Mipnerf));
+    let spec = EvaluatorSpec::new(&scene.trained.field, None, options, scene.frame()).warm_for(&task);
+    let mut pool = DevicePool::new(&[gpu(), gpu()], &spec).unwrap();
+    let whole = pool.run_scene(&scene, &task, None, &()).unwrap();
+
+    N_SUBMISSIONS.set(0);
+    LOSSES.set((0..4).collect());
+    let report = pool.run_scene(&scene, &task, None, &()).unwrap();
+    let [lost, left] = report.devices() else { panic!() };
+    assert!(lost.failure.as_ref().unwrap().contains("after 3 fresh starts") && left.failure.is_none());
+    assert_eq!((lost.n_views, left.n_views, report.mean), (0, 2, whole.mean));
+    assert!(report.views.iter().all(|view| view.device.as_ref() == Some(&left.label)) && left.label.ends_with("#2"));
+
+    // One that cannot even start.
+    LOSSES.take();
+    FREE_BYTES.set(1000);
+    let (report, got) = run_on(&[gpu(), gpu(), gpu()], None).unwrap();
+    assert!(got == want && matches!(report.devices(), [only] if only.label.ends_with("#3")));
+}

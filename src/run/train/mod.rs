@@ -1,0 +1,232 @@
+//! `train`: steps, validation and checkpoints, all inside one budget that is taken before step 0.
+
+mod start;
+mod views;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::backend::device::Device;
+use crate::backend::training::{PACKET_RAYS, TrainerArray};
+use crate::error::{Error, ErrorKind, Result};
+use crate::io::dataset::Dataset;
+use crate::io::model_file::{self, Extras};
+use crate::metrics::Scoring;
+use crate::model::field::Field;
+use crate::model::{HashModel, Model, Settings};
+use crate::render::RenderOptions;
+use crate::report::{Destination, EventFile, History, RunReport, TrainingReport};
+use crate::run::pool::{DevicePool, EvaluatorSpec, Observer, Task, shrinking};
+use crate::run::scene::{SceneView, Selection, scene_views};
+use crate::train::{Event, Goal, Hyperparameters, LogEntry, LossSums, Session, TrainingCheckpoint};
+
+const MODEL: &str = "model.safetensors";
+/// Not named like a model, so that `--model DIR` finds only the one.
+const CHECKPOINT: &str = "training.state";
+const STEPS_PER_ENTRY: u32 = 25;
+/// Besides every validation.
+const SAVE_INTERVAL: Duration = Duration::from_secs(120);
+
+pub(crate) struct TrainOptions {
+    pub data: PathBuf,
+    pub downscale: u32,
+    /// Of validation, and the model's default.
+    pub background: [f32; 3],
+    /// `None` leaves it to a resumed run, or to the default.
+    pub goal: Option<Goal>,
+    pub hyperparameters: Hyperparameters,
+    pub log2_table_size: Option<u32>,
+    pub aabb_scale: Option<u32>,
+    pub validate_every: u32,
+    pub n_validation_views: usize,
+    pub resume: bool,
+    pub overwrite: bool,
+    pub strict: bool,
+    pub render: RenderOptions,
+    pub destination: Destination,
+    pub tensorboard: Option<PathBuf>,
+}
+
+pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Observer) -> Result<RunReport> {
+    let started = Instant::now();
+    let checkpoint = start::earlier_run(options)?;
+    let dataset = Dataset::open(&options.data)?;
+    dataset.warn_of_notes();
+    let views::TrainingViews { images, skipped, validation_split, validation } =
+        views::divide(&dataset, options.downscale, options.n_validation_views, options.strict)?;
+    let (mut state, digest) = (start::state(options, &dataset, &images)?, images.digest());
+    if let Some(checkpoint) = &checkpoint {
+        state = start::resumed(options, checkpoint, &state, &digest)?;
+        log::info!("resuming at step {}", state.step);
+    }
+
+    let selection = Selection::whole(validation_split, options.downscale);
+    let cameras = validation.iter().map(|view| Ok(view.shot(options.downscale)?.camera)).collect::<Result<Vec<_>>>()?;
+    let frame = cameras.iter().fold([1, 1], |[w, h], camera| [w.max(camera.width), h.max(camera.height)]);
+    let may_shrink = checkpoint.is_none() && options.log2_table_size.is_none();
+    let (field, render) = start::plan(options, device, &mut state, frame, may_shrink)?;
+    let views = scene_views(&dataset, validation, &field.settings, &Settings::default(), &selection)?;
+    // A photograph that cannot be read is found now, and not after the work.
+    for view in &views {
+        view.photo.clone()?.load_rgba8()?;
+    }
+    options.destination.spare(dataset.views.iter().filter_map(|view| view.image_path()))?;
+    options.destination.prepare()?;
+    options.destination.sweep();
+    let load_seconds = started.elapsed().as_secs_f64();
+
+    let plan = |caps| Ok(RenderOptions { caps, ..render.clone() }.plan(device, &field, frame)?.1);
+    let allocate = |caps| {
+        let options_now = RenderOptions { caps, ..render.clone() };
+        let task = Task::new(&options.destination, Some(Scoring::default()));
+        let spec = EvaluatorSpec::new(&field, None, options_now, frame).warm_for(&task);
+        let pool = DevicePool::new(std::slice::from_ref(device), &spec)?;
+        let workspace = &pool.lead().renderer().workspace;
+        Ok((device.trainer(&state.shape, workspace.plan.n_packets(), &workspace.ledger)?, pool))
+    };
+    let (trainer, pool) = shrinking(&mut render.caps.clone(), plan, allocate)?;
+    drop(field);
+    let n_packets = pool.lead().renderer().workspace.plan.n_packets();
+    let session = Session::new(trainer, n_packets, images, state, checkpoint.as_ref())?;
+    let saved_step = checkpoint.as_ref().map(|checkpoint| checkpoint.state.step);
+    let history = History::start(&options.destination.folder, checkpoint.map(|it| it.history).unwrap_or_default())?;
+    let events = options.tensorboard.as_deref().map(EventFile::create).transpose()?;
+    let mut run =
+        TrainingRun { options, observer, session, pool, selection, views, history, events, digest, saved_step };
+    let mut report = run.all().map_err(|error| run.wind_up(error))?;
+    if let Some(rendering) = &mut report.rendering {
+        (rendering.step, rendering.startup.load_seconds) = (Some(run.session.state.step.into()), load_seconds);
+    }
+    report.skipped = skipped;
+    report.training = Some(run.summary());
+    report.write(&options.destination, &run.history.entries).map(|()| report)
+}
+
+struct TrainingRun<'a> {
+    options: &'a TrainOptions,
+    observer: &'a dyn Observer,
+    session: Session,
+    pool: DevicePool,
+    selection: Selection,
+    views: Vec<SceneView>,
+    history: History,
+    events: Option<EventFile>,
+    /// Of the training images.
+    digest: String,
+    saved_step: Option<u32>,
+}
+
+impl TrainingRun<'_> {
+    /// Returns the last validation's report.
+    fn all(&mut self) -> Result<RunReport> {
+        let (options, observer) = (self.options, self.observer);
+        observer.begin_training(self.session.state.progress());
+        if self.saved_step.is_none() {
+            self.save(self.model()?)?;
+        }
+        let (started, seconds_before) = (Instant::now(), self.session.state.seconds);
+        let (mut recent, mut n_recent, mut last_save) = (LossSums::default(), 0.0, started);
+        while self.session.state.progress() < 1.0 {
+            options.render.interrupt.check()?;
+            recent.add(self.session.step()?);
+            n_recent += 1.0;
+            let state = &mut self.session.state;
+            state.seconds = seconds_before + started.elapsed().as_secs_f64();
+            let (step, progress) = (state.step, state.progress());
+            observer.step_done(step, progress, &recent);
+            if step.is_multiple_of(STEPS_PER_ENTRY) || progress >= 1.0 {
+                let [rays_per_step, samples_per_step] =
+                    [recent.n_rays, recent.n_samples].map(|sum| sum as f64 / n_recent);
+                self.log(Event::Training {
+                    loss: recent.loss(),
+                    psnr: recent.psnr(),
+                    rays_per_step,
+                    samples_per_step,
+                })?;
+                (recent, n_recent) = (LossSums::default(), 0.0);
+            }
+            if step.is_multiple_of(options.validate_every) && progress < 1.0 {
+                let folder = options.destination.folder.join("validation").join(format!("{step:06}"));
+                self.validate(&Destination { folder, shown: Vec::new(), ..options.destination.clone() })?;
+                last_save = Instant::now();
+            } else if last_save.elapsed() > SAVE_INTERVAL {
+                self.save(self.model()?)?;
+                last_save = Instant::now();
+            }
+        }
+        self.validate(&options.destination)
+    }
+
+    fn model(&self) -> Result<Arc<HashModel>> {
+        self.session.model().map(Arc::new)
+    }
+
+    /// A model that fails to render is not saved.
+    fn validate(&mut self, destination: &Destination) -> Result<RunReport> {
+        let (model, step) = (self.model()?, self.session.state.step);
+        let rendered = Field::of_hash_grid(&model, &model.settings).and_then(|field| {
+            self.pool.reload(&Arc::new(field))?;
+            self.pool.run(&self.views, &self.selection, &Task::new(destination, Some(Scoring::default())), None, &())
+        });
+        let report = rendered.map_err(|error| error.at(format_args!("validation at step {step}")))?;
+        if let Some(mean) = report.mean {
+            let ssim = mean.ssim.map(|ssim| format!(", SSIM {ssim:.4}")).unwrap_or_default();
+            log::info!("step {step}: validation {:.2} dB{ssim}, {}", mean.psnr, self.pool.lead().renderer().sampling);
+            self.log(Event::Validation {
+                psnr: mean.psnr.0.min(200.0),
+                ssim: mean.ssim,
+                peak_bytes: report.memory.peak_bytes,
+            })?;
+        }
+        self.events.as_ref().map(|events| events.report(step.into(), &report, destination)).transpose()?;
+        self.save(model).map(|()| report)
+    }
+
+    fn save(&mut self, model: Arc<HashModel>) -> Result<()> {
+        let folder = &self.options.destination.folder;
+        // First, so that a model is never on disk without a state to resume from.
+        TrainingCheckpoint::write(&folder.join(CHECKPOINT), &self.session, &self.digest, &self.history.entries)?;
+        model_file::save(&folder.join(MODEL), &Model::HashGrid(model), &Extras::new())?;
+        self.saved_step = Some(self.session.state.step);
+        self.history.plot()
+    }
+
+    fn log(&mut self, event: Event) -> Result<()> {
+        let state = &self.session.state;
+        if let (Some(events), Event::Training { loss, psnr, .. }) = (&self.events, event) {
+            events.scalar(state.step.into(), "train/loss", loss)?;
+            events.scalar(state.step.into(), "train/psnr", psnr)?;
+        }
+        self.history.add(LogEntry { step: state.step, seconds: state.seconds, event })
+    }
+
+    /// Saves a run that ends through no fault of its model, and says what any run that ends early leaves behind.
+    fn wind_up(&mut self, mut error: Error) -> Error {
+        if error.kind() == ErrorKind::Interrupted {
+            error = self.model().and_then(|model| self.save(model)).err().unwrap_or(error);
+        }
+        // What could not be written may have been a picture only.
+        if error.kind() == ErrorKind::Io {
+            _ = self.model().and_then(|model| self.save(model));
+        }
+        if let Some(step) = self.saved_step {
+            log::info!("{} holds the model of step {step}", self.options.destination.folder.join(MODEL).display());
+        }
+        error
+    }
+
+    fn summary(&self) -> TrainingReport {
+        let (state, plan) = (&self.session.state, &self.pool.lead().renderer().workspace.plan);
+        TrainingReport {
+            steps: state.step,
+            seconds: state.seconds,
+            samples_per_second: state.n_samples as f64 / state.seconds.max(1e-9),
+            hyperparameters: state.hyperparameters,
+            n_parameters: state.shape.n_words(TrainerArray::Parameters),
+            shape: state.shape.clone(),
+            n_rays_per_batch: plan.n_packets() * PACKET_RAYS as u32,
+            views: self.session.images.views().into_iter().map(|view| view.name).collect(),
+        }
+    }
+}

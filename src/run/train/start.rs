@@ -1,0 +1,111 @@
+//! How a run starts: afresh or from its checkpoint, and with a model that its budget can hold.
+
+use std::sync::Arc;
+
+use super::{CHECKPOINT, MODEL, TrainOptions};
+use crate::backend::device::Device;
+use crate::backend::training::{PACKET_RAYS, TrainedShape};
+use crate::error::{Error, ErrorKind, Result};
+use crate::io::dataset::{Dataset, Volume};
+use crate::memory::Training;
+use crate::model::field::Field;
+use crate::render::RenderOptions;
+use crate::train::{Goal, SceneExtent, State, TrainingCheckpoint, TrainingSet, shrink, untrained_model};
+
+/// The checkpoint to resume from, if any. An earlier run's work is never replaced unasked.
+pub(super) fn earlier_run(options: &TrainOptions) -> Result<Option<TrainingCheckpoint>> {
+    let [checkpoint, model] = [CHECKPOINT, MODEL].map(|name| options.destination.folder.join(name));
+    if options.resume && checkpoint.exists() {
+        return TrainingCheckpoint::read(&checkpoint).map(Some);
+    }
+    if let Some(path) = [checkpoint, model].iter().find(|path| path.exists() && !options.overwrite) {
+        let remedy = if options.resume {
+            format!("restore its {CHECKPOINT}, or pass --overwrite instead to start again")
+        } else {
+            "pass --resume to go on with it, --overwrite to replace it, or another --out".to_owned()
+        };
+        return Err(Error::usage("an earlier run made this", remedy).in_file(path));
+    }
+    Ok(None)
+}
+
+pub(super) fn state(options: &TrainOptions, dataset: &Dataset, images: &TrainingSet) -> Result<State> {
+    let volume =
+        Volume { aabb_scale: options.aabb_scale.map(f64::from).or(dataset.volume.aabb_scale), ..dataset.volume };
+    let depth = dataset.forward_facing.map(|space| space.middle_depth());
+    let stage = SceneExtent::survey(images, volume, depth, options.log2_table_size)
+        .map_err(|error| error.in_file(&dataset.path))?;
+    Ok(State::new(&stage, options.hyperparameters, options.background, options.goal.unwrap_or(Goal::DEFAULT)))
+}
+
+/// The saved state, if `fresh` and `images` are of the same run. Only the goal may change.
+pub(super) fn resumed(
+    options: &TrainOptions,
+    checkpoint: &TrainingCheckpoint,
+    fresh: &State,
+    images: &str,
+) -> Result<State> {
+    let saved = &checkpoint.state;
+    let (was, table_size) = (saved.hyperparameters, saved.shape.grid.log2_table_size);
+    let [red, green, blue] = saved.background;
+    let differences = [
+        (saved.background != fresh.background, format!("--background {red},{green},{blue}")),
+        (checkpoint.images != images, "other images or cameras, or another --downscale".to_owned()),
+        (was.seed != fresh.hyperparameters.seed, format!("--seed {}", was.seed)),
+        (
+            was.samples_per_step != fresh.hyperparameters.samples_per_step,
+            format!("--samples-per-step {}", was.samples_per_step),
+        ),
+        (was.learning_rate != fresh.hyperparameters.learning_rate, format!("--learning-rate {}", was.learning_rate)),
+        (options.log2_table_size.is_some_and(|size| size != table_size), format!("--table-size {table_size}")),
+        (
+            options.aabb_scale.is_some() && saved.shape.cascades.count != fresh.shape.cascades.count,
+            format!("--aabb-scale {}", saved.shape.cascades.reach()),
+        ),
+    ];
+    match differences.into_iter().find(|(differs, _)| *differs) {
+        Some((_, what)) => {
+            let error = Error::usage(
+                format!("that run was started with {what}"),
+                "resume it as it was started, or give another --out",
+            );
+            Err(error.in_file(&options.destination.folder.join(CHECKPOINT)))
+        }
+        None => Ok(State { goal: options.goal.unwrap_or(saved.goal), ..saved.clone() }),
+    }
+}
+
+/// What validation is to be compiled for, and options whose plan holds the trainer too. If `may_shrink`,
+/// a model that the budget cannot hold is made smaller until it can.
+pub(super) fn plan(
+    options: &TrainOptions,
+    device: &Device,
+    state: &mut State,
+    frame: [u32; 2],
+    may_shrink: bool,
+) -> Result<(Arc<Field>, RenderOptions)> {
+    let wanted = state.shape.clone();
+    loop {
+        let model = Arc::new(untrained_model(state));
+        let field = Arc::new(Field::of_hash_grid(&model, &model.settings)?);
+        let training = Training {
+            demand: device.training_demand(&state.shape),
+            max_packets: state.hyperparameters.max_rays() / PACKET_RAYS as u32,
+            requested_packets: options.render.caps.max_rays.map(|n_rays| (n_rays / PACKET_RAYS as u32).max(1)),
+        };
+        let render = RenderOptions { training: Some(training), ..options.render.clone() };
+        match render.plan(device, &field, frame) {
+            Err(error) if error.kind() == ErrorKind::Budget && may_shrink && shrink(&mut state.shape) => {}
+            Err(error) => return Err(error),
+            Ok(_) => {
+                if state.shape != wanted {
+                    let sizes = |shape: &TrainedShape| {
+                        format!("a table of 2^{} and {}^3 cells", shape.grid.log2_table_size, shape.cascades.cells)
+                    };
+                    log::warn!("the budget cannot hold {}, so the model has {}", sizes(&wanted), sizes(&state.shape));
+                }
+                return Ok((field, render));
+            }
+        }
+    }
+}

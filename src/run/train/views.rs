@@ -1,0 +1,78 @@
+//! Which of a dataset's views are trained on, and which validate.
+
+use std::collections::HashSet;
+
+use rayon::prelude::*;
+
+use crate::error::{Error, Result};
+use crate::io::dataset::{Dataset, Split, View};
+use crate::model::TrainedView;
+use crate::train::{TrainingImage, TrainingSet};
+
+pub(super) struct TrainingViews<'a> {
+    pub images: TrainingSet,
+    /// Training views without a photograph.
+    pub skipped: Vec<String>,
+    pub validation_split: Split,
+    pub validation: Vec<&'a View>,
+}
+
+/// Loads the training photographs. A missing one is an error if `strict`.
+pub(super) fn divide(
+    dataset: &Dataset,
+    downscale: u32,
+    n_validation: usize,
+    strict: bool,
+) -> Result<TrainingViews<'_>> {
+    let pose = |view: &&View| TrainedView::pose_of(&view.world_from_camera);
+    let of_split = |split| dataset.split(split).unwrap_or_default();
+    let held_out: HashSet<String> =
+        [Split::Val, Split::Test].into_iter().flat_map(of_split).map(|view| pose(&view)).collect();
+    let (shared, mut training): (Vec<_>, Vec<_>) =
+        of_split(Split::Train).into_iter().partition(|view| held_out.contains(&pose(view)));
+    if training.is_empty() && shared.is_empty() {
+        let remedy = "give a dataset with a train split, or with at least two images";
+        return Err(Error::input("it has no views to train on", remedy).in_file(&dataset.path));
+    } else if training.is_empty() {
+        log::warn!("every train view is listed as a val or test view too, so those are not held out");
+        training = shared;
+    } else if !shared.is_empty() {
+        log::warn!("{} train views are val or test views too, and are not trained on", shared.len());
+    }
+
+    let (mut shots, mut missing) = (Vec::new(), Vec::new());
+    for view in &training {
+        let shot = view.shot(downscale)?;
+        match shot.photo {
+            Some(photo) => shots.push((shot.name, shot.camera, photo)),
+            None => missing.push(view),
+        }
+    }
+    if let Some(view) = missing.first().filter(|_| strict || shots.is_empty()) {
+        return Err(view.why_no_photo());
+    }
+    let images = shots
+        .into_par_iter()
+        .map(|(name, camera, photo)| Ok(TrainingImage { name, camera, pixels: photo.load_rgba8()? }));
+    let images = TrainingSet::new(images.collect::<Result<_>>()?);
+
+    let trained: HashSet<String> = training.iter().map(pose).collect();
+    let candidates = [Split::Val, Split::Test].map(|split| {
+        let mut views = of_split(split);
+        views.retain(|view| view.image_found() && !trained.contains(&pose(view)));
+        (split, views)
+    });
+    let (validation_split, views) =
+        candidates.into_iter().find(|(_, views)| !views.is_empty()).unwrap_or((Split::Val, Vec::new()));
+    if views.is_empty() {
+        log::warn!("no val or test view has an image, so nothing is validated");
+    }
+    let count = n_validation.min(views.len());
+    let validation = (0..count).map(|index| views[index * views.len() / count]).collect();
+    Ok(TrainingViews {
+        images,
+        skipped: missing.iter().map(|view| view.name.clone()).collect(),
+        validation_split,
+        validation,
+    })
+}
