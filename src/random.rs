@@ -1,4 +1,4 @@
-//! SplitMix64. Pixels depend on these numbers, so they must never change with a dependency.
+//! The SplitMix64 generator. It is written out here because pixels depend on it, and a crate's could change.
 
 pub(crate) struct Random(u64);
 
@@ -7,7 +7,7 @@ impl Random {
         Self(seed)
     }
 
-    /// A stream of its own for each `key`.
+    /// Starts an independent stream for each `key`.
     pub fn keyed(key: [u64; 3]) -> Self {
         Self(key.into_iter().fold(0, |seed, part| Self(seed ^ part).next()))
     }
@@ -19,17 +19,17 @@ impl Random {
         z ^ (z >> 31)
     }
 
-    /// Uniform in `0..end`.
+    /// Draws uniformly from `0..end`.
     pub fn below(&mut self, end: usize) -> usize {
         ((u128::from(self.next()) * end as u128) >> 64) as usize
     }
 
-    /// Uniform in [0, 1).
+    /// Draws uniformly from [0, 1).
     pub fn unit(&mut self) -> f32 {
         self.below(1 << 24) as f32 / (1 << 24) as f32
     }
 
-    /// `count` values, uniform in [-1, 1).
+    /// Draws `count` values uniformly from [-1, 1).
     pub fn signed(&mut self, count: usize) -> Vec<f32> {
         (0..count).map(|_| 2.0 * self.unit() - 1.0).collect()
     }

@@ -1,4 +1,4 @@
-//! Locks that outlive a panic on another thread.
+//! Locking a mutex that another thread may have poisoned by a panic.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

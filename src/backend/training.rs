@@ -1,8 +1,7 @@
-//! The seam for training: the networks' shape, what crosses, and the constants that both back ends use.
+//! The interface between training and the back ends: the networks' shape, the data passed, and the shared constants.
 //!
-//! Gradients are summed in 32-bit fixed point, so that their order cannot matter. The only float sums
-//! are within a packet of rays, and a batch is made of whole packets. So neither the budget nor the
-//! number of threads changes a model.
+//! Gradients are summed in 32-bit fixed point, so their order cannot matter. Floats are summed only within a packet of
+//! [`PACKET_RAYS`] rays, and a batch is whole packets. So neither the budget nor the number of threads changes a model.
 
 use std::borrow::Cow;
 
@@ -16,11 +15,10 @@ use crate::model::{Cascades, HashGrid, Span};
 pub(crate) const PACKET_RAYS: usize = 64;
 pub(crate) const N_LEVELS: usize = 8;
 pub(crate) const N_FEATURES: usize = 4;
-/// Inputs and outputs of the density network's two layers, then of the colour network's three.
-/// All but three outputs of the last are padding.
+/// The inputs and outputs of the two density layers and three colour layers. The last layer is RGB and padding.
 pub(crate) const LAYERS: [[usize; 2]; 5] = [[32, 64], [64, 16], [32, 64], [64, 64], [64, 16]];
 pub(crate) const N_DENSITY_LAYERS: usize = 2;
-/// The parameters are the layers' weights, each `[inputs, outputs]`, and then the table.
+/// The parameters are the layers' weights, each `[inputs, outputs]`, and then the hash table.
 pub(crate) const N_WEIGHTS: usize = first_weight(LAYERS.len());
 
 pub(crate) const fn first_weight(layer: usize) -> usize {
@@ -30,32 +28,32 @@ pub(crate) const fn first_weight(layer: usize) -> usize {
 /// The values that stay the same for every run.
 #[derive(Serialize)]
 pub(crate) struct Constants {
-    /// Makes the innermost cube translucent at the start.
+    /// This offset to the raw density makes the innermost cascade translucent at the start.
     pub density_bias: f32,
-    /// Lets the sigmoid reach black and white.
+    /// The sigmoid's range is widened by this much, so that it can reach black and white.
     pub rgb_padding: f32,
     pub min_transmittance: f32,
-    /// A sample's gradient treats a greater one as this.
+    /// A sample's optical depth is clipped to this when its gradient is computed.
     pub max_optical_depth: f32,
-    /// Of one ray.
+    /// The most samples that one ray may have.
     pub max_samples: u32,
     /// The loss is the squared error up to here, and linear beyond.
     pub huber_delta: f32,
     /// One sample's gradient of a feature is clipped to this.
     pub max_feature_gradient: f32,
-    /// Units of fixed point in a gradient of 1.
+    /// The hash table's and the weights' gradients are multiplied by these scales to make them fixed point.
     pub table_scale: f32,
     pub weight_scale: f32,
     pub adam_betas: [f32; 2],
     pub adam_epsilon: f32,
-    /// A cell is occupied if a step through it has this optical depth, or more than the cells' mean.
+    /// A cell is occupied if the optical depth of one step through it exceeds this, or exceeds the mean of all cells.
     pub occupied_depth: f32,
-    /// A cell remembers no more than this, which bounds the time that it takes to forget.
+    /// A cell's optical depth is clipped to this, which bounds the time that it takes to decay.
     pub max_cell_depth: f32,
-    /// Units of fixed point in the sum of the cells.
+    /// The cells' optical depths are multiplied by this to sum them in fixed point.
     pub cell_scale: f32,
-    /// Occupied cells are probed in every round. These are the rounds between probes of an empty
-    /// cell that shares its word with an occupied one, and of any other.
+    /// Every update of the grid probes the density in each occupied cell. An empty cell is probed once in this many
+    /// updates: the first number if another of the 32 cells in its word is occupied, and otherwise the second.
     pub probe_periods: [u32; 2],
 }
 
@@ -77,7 +75,7 @@ pub(crate) const CONSTANTS: Constants = Constants {
     probe_periods: [4, 16],
 };
 
-/// What is trained. The grid has [`N_LEVELS`] of [`N_FEATURES`].
+/// The shape of the model that is trained. Its grid has [`N_LEVELS`] levels of [`N_FEATURES`] features.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TrainedShape {
     pub grid: HashGrid,
@@ -98,14 +96,13 @@ impl TrainedShape {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TrainerArray {
     Parameters,
-    /// In fixed point; zero between steps.
+    /// The gradients are in fixed point, and are zero between steps.
     Gradients,
-    /// Adam's two.
     FirstMoment,
     SecondMoment,
-    /// Of the parameters over recent steps: the model.
+    /// The moving average of the parameters, which is the model that is saved.
     Average,
-    /// Each cell's recent optical depth per step; negative for one that is never to be occupied.
+    /// Each occupancy cell's recent optical depth per step. A negative value keeps the cell empty for good.
     Cells,
     Occupancy,
 }
@@ -149,20 +146,20 @@ pub(crate) struct TrainRay {
     pub spare: u32,
 }
 
-/// All that differs from one step to the next.
+/// The values that change from one training step to the next.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct StepParams {
-    /// Between samples in the innermost cascade.
+    /// The distance between samples in the innermost cascade.
     pub step: f32,
-    /// A sample with less counts as empty, and costs no colour and no gradient.
+    /// A sample with a smaller optical depth counts as empty, and gets no colour and no gradient.
     pub min_optical_depth: f32,
-    /// The cameras' usual distance from the scene. Nearer samples' gradients fall with the square of
-    /// their distance, against floaters (Philip and Deschaintre 2023).
+    /// The cameras' typical distance from the scene. To prevent floaters, the gradients of nearer samples are scaled
+    /// by `(distance / focus)^2` (Philip and Deschaintre 2023).
     pub focus: f32,
     /// The weight of mip-NeRF 360's distortion loss, over `distance / (distance + focus)`.
     pub distortion: f32,
-    /// These two include Adam's bias correction.
+    /// The learning rates of the weights and of the hash table include Adam's bias correction.
     pub weight_rate: f32,
     pub table_rate: f32,
     /// One over the step's number of rays.
@@ -170,9 +167,9 @@ pub(crate) struct StepParams {
     /// How far the average moves towards the parameters.
     pub average_rate: f32,
     pub grid_round: u32,
-    /// What a probed cell keeps of its last value.
+    /// The fraction of its last value that an occupancy cell keeps when it is probed.
     pub grid_decay: f32,
-    /// These two are set by the back end.
+    /// The back end sets `cascade` and `n_rays`.
     pub cascade: u32,
     pub n_rays: u32,
 }
@@ -181,11 +178,11 @@ pub(crate) struct StepParams {
 #[repr(C)]
 pub(crate) struct RayLoss {
     pub loss: f32,
-    /// Summed over the channels.
+    /// The squared error, summed over the three channels.
     pub squared_error: f32,
-    /// Those that had gradients.
+    /// The number of samples that had gradients.
     pub n_samples: u32,
-    /// Nonzero if an activation or a gradient was not finite.
+    /// This is nonzero if an activation or a gradient was not finite.
     pub overflowed: u32,
 }
 
@@ -196,7 +193,7 @@ pub(crate) trait Trainer {
     /// Applies Adam where a gradient is not zero, clears the gradients, and moves the average.
     fn optimise(&mut self, params: &StepParams) -> Result<()>;
 
-    /// Probes a round's cells at random points, and marks the occupied ones anew.
+    /// Evaluates the density at a random point in each cell that is due, and recomputes the occupancy bits.
     fn update_grid(&mut self, params: &StepParams) -> Result<()>;
 
     fn read(&self, part: TrainerArray) -> Result<Cow<'_, [u32]>>;

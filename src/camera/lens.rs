@@ -1,27 +1,21 @@
-//! OpenCV's lens models and their inverses. `shaders/common/camera.wgsl` is the twin of this file.
+//! OpenCV's lens models and their inverses. `shaders/common/camera.wgsl` is the counterpart of this file.
 
 use glam::{DMat2, DVec2};
 
-/// Enough for Newton's method to reach f32 precision in the corners of a wide lens.
+/// This is enough for Newton's method to reach f32 precision in the corners of a wide lens.
 const NEWTON_STEPS: u32 = 10;
 
-/// Distortion of normalised image coordinates, in which y points down.
+/// A distortion of normalised image coordinates, in which y points down. `OpenCv` has the radial `k1..k3` and the
+/// tangential `p1, p2`. `Fisheye` is the equidistant model, with `k1..k4`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Lens {
     Pinhole,
-    /// Radial `k1, k2, k3` and tangential `p1, p2`.
-    OpenCv {
-        k: [f64; 3],
-        p: [f64; 2],
-    },
-    /// Equidistant fisheye with `k1..k4`.
-    Fisheye {
-        k: [f64; 4],
-    },
+    OpenCv { k: [f64; 3], p: [f64; 2] },
+    Fisheye { k: [f64; 4] },
 }
 
 impl Lens {
-    /// The pinhole coordinates of what the lens shows at `distorted`.
+    /// Returns where a pinhole camera would show the point that this lens shows at `distorted`.
     pub fn undistort(&self, distorted: DVec2) -> DVec2 {
         match *self {
             Self::Pinhole => distorted,
@@ -43,7 +37,7 @@ impl Lens {
     }
 }
 
-/// Where the lens puts `point`, and the derivative of that.
+/// Returns the distorted position of `point`, and the Jacobian of the distortion there.
 fn radial_tangential(point: DVec2, k: [f64; 3], p: [f64; 2]) -> (DVec2, DMat2) {
     let DVec2 { x, y } = point;
     let s = point.length_squared();

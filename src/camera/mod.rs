@@ -1,4 +1,4 @@
-//! Poses, lenses and the space that a field lives in.
+//! Cameras: poses, lenses, paths, and LLFF's recentring of forward-facing captures.
 
 mod lens;
 pub(crate) mod path;
@@ -17,7 +17,7 @@ pub(crate) struct Camera {
     pub focal: DVec2,
     pub centre: DVec2,
     pub lens: Lens,
-    /// In the units of the dataset's file.
+    /// The camera-to-world pose, in the units of the dataset's file.
     pub world_from_camera: DMat4,
 }
 
@@ -33,38 +33,33 @@ impl Camera {
         DVec3::new(point.x, -point.y, -1.0)
     }
 
-    /// Another size, with the same horizontal field of view and the same ray through the middle.
+    /// Changes the image size, keeping the horizontal field of view and the ray through the middle.
     pub fn resized(&self, [width, height]: [u32; 2]) -> Self {
         let (old, new) = (DVec2::new(self.width.into(), self.height.into()), DVec2::new(width.into(), height.into()));
         let scale = new.x / old.x;
-        Self {
-            width,
-            height,
-            focal: scale * self.focal,
-            centre: 0.5 * new + scale * (self.centre - 0.5 * old),
-            ..*self
-        }
+        let centre = 0.5 * new + scale * (self.centre - 0.5 * old);
+        Self { width, height, focal: scale * self.focal, centre, ..*self }
     }
 }
 
-/// How LLFF moves a capture before mapping it to normalised device coordinates.
+/// How LLFF scales and recentres a capture before mapping it to normalised device coordinates.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct ForwardFacing {
-    /// Rigid; applied after `scale`.
+    /// The rigid transform that is applied after `scale`.
     pub scene_from_scaled: DMat4,
-    /// Multiplies the file's camera positions.
+    /// The factor that multiplies the file's camera positions.
     pub scale: f64,
-    /// The least near and the greatest far bound of all views, scaled.
+    /// The smallest near bound and the largest far bound of all views, times `scale`.
     pub bounds: [f64; 2],
 }
 
 impl ForwardFacing {
-    /// Halfway between the bounds in disparity, in the units of the dataset's file.
+    /// The depth that is halfway between the bounds in disparity, in the units of the dataset's file.
     pub fn middle_depth(&self) -> f64 {
         2.0 / (self.bounds[0].recip() + self.bounds[1].recip()) / self.scale
     }
 
-    /// Where LLFF's spiral is focused, in those units.
+    /// The depth that LLFF's spiral path looks at, in the units of the dataset's file.
     pub fn spiral_depth(&self) -> f64 {
         (0.25 / (0.9 * self.bounds[0]) + 0.75 / (5.0 * self.bounds[1])).recip() / self.scale
     }

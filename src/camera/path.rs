@@ -6,11 +6,10 @@ use glam::{DMat4, DQuat, DVec3, DVec4};
 
 use super::rig::{self, median, position, quantile};
 
-/// A pose on a path.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Keyframe {
     pub world_from_camera: DMat4,
-    /// Vertical, in radians. `None` keeps the dataset's.
+    /// The vertical field of view in radians, or `None` to keep the dataset's.
     pub field_of_view: Option<f64>,
 }
 
@@ -20,13 +19,13 @@ impl From<DMat4> for Keyframe {
     }
 }
 
-fn looking(from: DVec3, at: DVec3, up: DVec3) -> Keyframe {
+fn look_at(from: DVec3, at: DVec3, up: DVec3) -> Keyframe {
     let z = (from - at).normalize_or(DVec3::Z);
     let x = up.cross(z).normalize_or(z.any_orthonormal_vector());
     DMat4::from_cols(x.extend(0.0), z.cross(x).extend(0.0), z.extend(0.0), from.extend(1.0)).into()
 }
 
-/// One turn around what `poses` look at, at their usual height and distance, from beside the first.
+/// Circles once around the point that `poses` look at, at their median height and distance, starting near the first.
 pub(crate) fn orbit(poses: &[DMat4], depth: Option<f64>, n_frames: u32) -> Vec<Keyframe> {
     let (centre, up) = (rig::look_at_point(poses, depth), rig::up(poses));
     let offsets = || poses.iter().map(|pose| position(pose) - centre);
@@ -35,13 +34,13 @@ pub(crate) fn orbit(poses: &[DMat4], depth: Option<f64>, n_frames: u32) -> Vec<K
     let out = (position(&poses[0]) - centre).reject_from(up).normalize_or(up.any_orthonormal_vector());
     let start = distance * (height * up + (1.0 - height * height).max(0.0).sqrt() * out);
     let turned = |frame: u32| DQuat::from_axis_angle(up, TAU * f64::from(frame) / f64::from(n_frames)) * start;
-    (0..n_frames).map(|frame| looking(centre + turned(frame), centre, up)).collect()
+    (0..n_frames).map(|frame| look_at(centre + turned(frame), centre, up)).collect()
 }
 
-/// Two turns about the mean pose, within nine tenths of the cameras, looking at a point `depth` ahead.
+/// Circles twice around the mean pose, looking `depth` ahead. The radii are the 90th percentile of camera offsets.
 pub(crate) fn spiral(poses: &[DMat4], depth: Option<f64>, n_frames: u32) -> Vec<Keyframe> {
     let (middle, up) = (rig::mean(poses, position), rig::mean(poses, |pose| pose.y_axis.truncate()));
-    let mean_pose = looking(middle, middle - rig::mean(poses, |pose| pose.z_axis.truncate()), up).world_from_camera;
+    let mean_pose = look_at(middle, middle - rig::mean(poses, |pose| pose.z_axis.truncate()), up).world_from_camera;
     let from_world = mean_pose.inverse();
     let extent =
         |axis: usize| quantile(poses.iter().map(|pose| from_world.transform_point3(position(pose))[axis].abs()), 0.9);
@@ -50,16 +49,16 @@ pub(crate) fn spiral(poses: &[DMat4], depth: Option<f64>, n_frames: u32) -> Vec<
     let frame = |frame: u32| {
         let angle = 2.0 * TAU * f64::from(frame) / f64::from(n_frames);
         let offset = radii * DVec3::new(angle.cos(), -angle.sin(), -(0.5 * angle).sin());
-        looking(mean_pose.transform_point3(offset), mean_pose.transform_point3(-depth * DVec3::Z), up)
+        look_at(mean_pose.transform_point3(offset), mean_pose.transform_point3(-depth * DVec3::Z), up)
     };
     (0..n_frames).map(frame).collect()
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Spline {
-    /// Passes through the keyframes.
+    /// This spline passes through the keyframes.
     CatmullRom,
-    /// instant-ngp's uniform cubic B-spline, which passes near them.
+    /// instant-ngp's uniform cubic B-spline, which only passes near them.
     Basis,
 }
 
@@ -76,7 +75,7 @@ impl Spline {
         }
     }
 
-    /// There must be a keyframe.
+    /// Samples the spline evenly. `keys` must not be empty.
     pub fn frames(self, keys: &[Keyframe], is_loop: bool, n_frames: u32) -> Vec<Keyframe> {
         let n_keys = keys.len() as i64;
         let key =
@@ -85,19 +84,18 @@ impl Spline {
         let open = i64::from(!is_loop);
         let frame = |frame: u32| {
             let along = f64::from(frame) * (n_keys - open) as f64 / (i64::from(n_frames) - open).max(1) as f64;
-            let (mut turn, mut place, mut field_of_view) = (DVec4::ZERO, DVec3::ZERO, Some(0.0));
+            let (mut quaternion, mut translation, mut field_of_view) = (DVec4::ZERO, DVec3::ZERO, Some(0.0));
             let mut previous = DVec4::ZERO;
             for (weight, index) in self.weights(along.fract()).into_iter().zip(along as i64 - 1..) {
                 let (key, own) = (key(index), rotation(key(index)));
-                // A quaternion and its negative are one rotation. The nearer takes the short way.
+                // A quaternion and its negative are the same rotation. The nearer one gives the shorter arc.
                 previous = if own.dot(previous) < 0.0 { -own } else { own };
-                turn += weight * previous;
-                place += weight * position(&key.world_from_camera);
+                quaternion += weight * previous;
+                translation += weight * position(&key.world_from_camera);
                 field_of_view = field_of_view.zip(key.field_of_view).map(|(sum, angle)| sum + weight * angle);
             }
-            let world_from_camera =
-                DMat4::from_rotation_translation(DQuat::from_vec4(turn.normalize_or(previous)), place);
-            Keyframe { world_from_camera, field_of_view }
+            let quaternion = DQuat::from_vec4(quaternion.normalize_or(previous));
+            Keyframe { world_from_camera: DMat4::from_rotation_translation(quaternion, translation), field_of_view }
         };
         (0..n_frames).map(frame).collect()
     }
@@ -110,7 +108,7 @@ mod tests {
     fn ring(centre: DVec3, up: DVec3) -> Vec<DMat4> {
         let (u, v) = up.any_orthonormal_pair();
         let at = |angle: f64| centre + 3.0 * (angle.cos() * u + angle.sin() * v) + 4.0 * up;
-        (0..7).map(|view| looking(at(0.8 * f64::from(view)), centre, up).world_from_camera).collect()
+        (0..7).map(|view| look_at(at(0.8 * f64::from(view)), centre, up).world_from_camera).collect()
     }
 
     #[test]

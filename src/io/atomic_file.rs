@@ -1,4 +1,4 @@
-//! Files that appear whole or not at all.
+//! Writes files atomically, so that a killed run never leaves half of one.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter};
@@ -8,12 +8,11 @@ use crate::error::{Error, Result};
 
 const PREFIX: &str = ".raybatch-";
 
-/// Removes the temporary files in a folder that nothing is writing to.
+/// Removes the temporary files that a killed run left. No other run may be writing to the folder.
 pub(crate) fn sweep(folder: &Path) {
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    entries
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
-        .for_each(|entry| _ = fs::remove_file(entry.path()));
+    let temporary = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX));
+    temporary.for_each(|entry| _ = fs::remove_file(entry.path()));
 }
 
 /// Writes `path` through a temporary file beside it, making its folder if need be.
@@ -21,7 +20,7 @@ pub(crate) fn write(path: &Path, fill: impl FnOnce(&mut BufWriter<File>) -> io::
     let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let attempt = || -> io::Result<()> {
         fs::create_dir_all(folder)?;
-        // Not `tempfile_in`, whose files only their owner can read.
+        // `tempfile_in` would make a file that only its owner can read.
         let temporary = tempfile::Builder::new().prefix(PREFIX).make_in(folder, |p| File::create_new(p))?;
         let (file, temporary_path) = temporary.into_parts();
         let mut writer = BufWriter::new(file);

@@ -1,10 +1,10 @@
-//! Text files as editors, shells and Git leave them.
+//! Turns the bytes of a file into text, and recognises Git LFS pointers.
 
 use std::borrow::Cow;
 
 use crate::error::{Error, Result};
 
-/// Decodes UTF-8, or the UTF-16 that a byte-order mark announces. The mark is dropped.
+/// Decodes UTF-8, or the UTF-16 that a byte-order mark announces and Windows PowerShell writes. The mark is dropped.
 pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }

@@ -1,4 +1,4 @@
-//! A run's whole state in one file. `docs/training.md` has the layout.
+//! A training run's whole state in one file. `docs/training.md` has the layout.
 
 use std::path::{Path, PathBuf};
 
@@ -19,13 +19,13 @@ const VERSION: u64 = 1;
 struct StateHeader {
     format: String,
     version: u64,
-    /// [`TrainingSet::digest`](super::TrainingSet::digest).
+    /// The hash of the training images, from [`TrainingSet::digest`](super::TrainingSet::digest).
     images: String,
     state: State,
     history: Vec<LogEntry>,
 }
 
-/// Gradients are zero between steps.
+/// Lists the arrays that are saved. The gradients are not, because they are zero between steps.
 fn stored_parts() -> impl Iterator<Item = (TrainerArray, Dtype)> {
     let parts = TrainerArray::ALL.into_iter().filter(|&part| part != TrainerArray::Gradients);
     parts.map(|part| (part, if part == TrainerArray::Occupancy { Dtype::U32 } else { Dtype::F32 }))

@@ -1,4 +1,4 @@
-//! What a run logs as it goes.
+//! The entries of a training run's log.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,8 +13,8 @@ pub(crate) struct LogEntry {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub(crate) enum Event {
-    /// Means over the steps since the last such entry.
+    /// Each value is a mean over the steps since the last `Training` entry.
     Training { loss: f64, psnr: f64, rays_per_step: f64, samples_per_step: f64 },
-    /// Means over the validation views.
+    /// The scores are means over the validation views.
     Validation { psnr: f64, ssim: Option<f64>, peak_bytes: u64 },
 }

@@ -16,18 +16,18 @@ use crate::random::Random;
 pub(crate) struct TrainingImage {
     pub name: String,
     pub camera: Camera,
-    /// With straight alpha, row by row.
+    /// RGBA pixels, row by row. Colour is not premultiplied by alpha.
     pub pixels: Vec<[u8; 4]>,
 }
 
 pub(crate) struct TrainingSet {
     images: Vec<TrainingImage>,
-    /// For each image, the pixels up to its end.
+    /// The running total of the images' pixel counts.
     ends: Vec<usize>,
 }
 
 impl TrainingSet {
-    /// There must be an image.
+    /// `images` must not be empty.
     pub fn new(images: Vec<TrainingImage>) -> Self {
         let mut end = 0;
         let ends = images.iter().map(|image| {
@@ -45,7 +45,7 @@ impl TrainingSet {
         self.ends[self.ends.len() - 1]
     }
 
-    /// Whether the images show an object that has been cut out of its surroundings.
+    /// Whether the images show an object on a transparent background.
     pub fn is_cut_out(&self) -> bool {
         let n_clear = |image: &TrainingImage| image.pixels.iter().filter(|pixel| pixel[3] == 0).count();
         self.images.par_iter().map(n_clear).sum::<usize>() > self.n_pixels() / 20
@@ -59,21 +59,20 @@ impl TrainingSet {
         self.images.iter().map(view).collect()
     }
 
-    /// Of every camera and pixel.
+    /// The BLAKE3 hash of every camera and pixel.
     pub fn digest(&self) -> String {
         let mut hasher = blake3::Hasher::new();
         for TrainingImage { camera, pixels, .. } in &self.images {
             let corner = camera.direction(DVec2::ZERO).as_vec3().to_array();
-            hasher
-                .update(TrainedView::pose_of(&camera.world_from_camera).as_bytes())
-                .update(bytemuck::cast_slice(&corner));
+            hasher.update(TrainedView::pose_of(&camera.world_from_camera).as_bytes());
+            hasher.update(bytemuck::cast_slice(&corner));
             hasher.update(pixels.as_flattened());
         }
         hasher.finalize().to_hex().to_string()
     }
 
-    /// Some of the next step's rays, for a march of that `step`. Each depends on the seed, the step and its index alone.
-    pub(super) fn draw(&self, state: &State, step: f32, indices: Range<u32>) -> Vec<TrainRay> {
+    /// Draws rays `indices` of the next training step. Each depends only on the seed, the step's number and its index.
+    pub(super) fn draw(&self, state: &State, step_size: f32, indices: Range<u32>) -> Vec<TrainRay> {
         let cascades = &state.shape.cascades;
         let bounds = [NEAR * state.focus * cascades.half_side, f32::MAX];
         let draw = |index: u32| {
@@ -86,8 +85,8 @@ impl TrainingSet {
             let through = camera.direction(DVec2::new((pixel % width) as f64, (pixel / width) as f64) + 0.5);
             let direction = camera.world_from_camera.transform_vector3(through).as_vec3();
             let origin: Vec3 = camera.world_from_camera.w_axis.truncate().as_vec3();
-            let span = cascades.span(origin, direction, bounds, random.unit() * step * cascades.reach());
-            // Whatever the background, only the right opacity gives the right colour.
+            let span = cascades.span(origin, direction, bounds, random.unit() * step_size * cascades.reach());
+            // Over a random background, only the right opacity gives the right colour.
             let background = [(); 3].map(|()| random.unit());
             let truth = composite(pixels[pixel].map(|value| f32::from(value) / 255.0), background);
             TrainRay { span, truth, background, ..TrainRay::default() }

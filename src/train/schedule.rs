@@ -1,4 +1,4 @@
-//! What changes over a run: the learning rate, the size of a step, and the fineness of the march.
+//! What changes during training: the learning rate, the samples per training step, and their spacing along a ray.
 
 use std::f64::consts::PI;
 
@@ -9,21 +9,21 @@ use crate::backend::training::{CONSTANTS, PACKET_RAYS, StepParams};
 
 const MAX_RAYS_PER_STEP: u32 = 1 << 16;
 pub(super) const STEPS_PER_GRID_ROUND: u32 = 16;
-/// A blurred field is learnt best from many small steps with long strides. Steps grow and strides
-/// shrink for this many steps, or for this share of the run if that is less.
-const REFINEMENT: (f64, f64) = (12_000.0, 0.8);
-const FIRST_STRIDE: f64 = 4.0;
-const FIRST_SAMPLES: f64 = 1.0 / 8.0;
+/// A field that is still blurred learns best from many cheap steps, with few and widely spaced samples. So the count
+/// and the spacing of the samples ramp to their final values over this many steps, or this fraction of the run if less.
+const RAMP: (f64, f64) = (12_000.0, 0.8);
+const FIRST_SPACING_FACTOR: f64 = 4.0;
+const FIRST_SAMPLES_FACTOR: f64 = 1.0 / 8.0;
 const WARM_UP_STEPS: f64 = 8.0;
-/// The learning rate ends at this share of its peak.
+/// The learning rate ends at this fraction of its peak.
 const FINAL_RATE: f64 = 0.02;
-/// An entry of the table has a gradient in few steps, and a weight in all.
+/// The hash table learns this much faster than the networks, because an entry gets a gradient in only a few steps.
 const TABLE_RATE: f64 = 5.0;
-/// Samples are dropped only once the field has had this many steps to take shape.
+/// The threshold for dropping faint samples grows over this many steps, so that the field can take shape first.
 const SHAPING_STEPS: f64 = 256.0;
 const MIN_OPTICAL_DEPTH: f64 = 2e-4;
 const DISTORTION: f32 = 0.02;
-/// Per step. Moving the average reads every parameter, so it is done for several steps at once.
+/// The decay per step of the parameters' moving average. An update reads every parameter, so it covers several steps.
 const AVERAGE_DECAY: f64 = 0.95;
 const STEPS_PER_AVERAGE: u32 = 8;
 
@@ -35,7 +35,7 @@ pub(crate) struct Hyperparameters {
     pub learning_rate: f32,
 }
 
-/// When to stop: at whichever comes first.
+/// Training stops at whichever of these limits comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Goal {
@@ -52,9 +52,9 @@ impl Goal {
     }
 }
 
-/// From 0 to 1.
-fn refinement(state: &State) -> f64 {
-    (f64::from(state.step) / REFINEMENT.0).max(state.progress() / REFINEMENT.1).min(1.0)
+/// The progress through [`RAMP`], from 0 to 1.
+fn ramp(state: &State) -> f64 {
+    (f64::from(state.step) / RAMP.0).max(state.progress() / RAMP.1).min(1.0)
 }
 
 pub(super) fn step_params(state: &State) -> StepParams {
@@ -69,7 +69,7 @@ pub(super) fn step_params(state: &State) -> StepParams {
     let average_rate = if (state.step + 1).is_multiple_of(period) { 1.0 - decay.powi(period as i32) } else { 0.0 };
     let grid_round = state.step / STEPS_PER_GRID_ROUND;
     StepParams {
-        step: state.shape.cascades.step * FIRST_STRIDE.powf(1.0 - refinement(state)) as f32,
+        step: state.shape.cascades.step * FIRST_SPACING_FACTOR.powf(1.0 - ramp(state)) as f32,
         min_optical_depth: (MIN_OPTICAL_DEPTH * (count / SHAPING_STEPS).min(1.0).powi(2)) as f32,
         focus: state.focus,
         distortion: DISTORTION,
@@ -78,23 +78,23 @@ pub(super) fn step_params(state: &State) -> StepParams {
         per_ray: (state.n_rays as f32).recip(),
         average_rate: average_rate as f32,
         grid_round,
-        // Cells forget fast while the field changes fast.
+        // The occupancy grid's values decay faster early on, when the field changes fastest.
         grid_decay: (1.0 - 8.0 / (16.0 + grid_round as f32)).min(0.95),
         ..StepParams::default()
     }
 }
 
-/// The rays that should give the wanted samples, if the last step's gave `n_samples`.
+/// Chooses how many rays will give the wanted number of samples, given that the last step's rays gave `n_samples`.
 pub(super) fn next_rays(state: &State, n_samples: u64) -> u32 {
-    let wanted = f64::from(state.hyperparameters.samples_per_step) * FIRST_SAMPLES.powf(1.0 - refinement(state));
-    // Halfway there, because the count of a few rays is noisy.
+    let wanted = f64::from(state.hyperparameters.samples_per_step) * FIRST_SAMPLES_FACTOR.powf(1.0 - ramp(state));
+    // The square root makes only half of the correction, because the sample count of a few rays is noisy.
     let n_rays = f64::from(state.n_rays) * (wanted / n_samples.max(1) as f64).sqrt().min(2.0);
     let most = state.hyperparameters.max_rays();
     (n_rays as u32).next_multiple_of(PACKET_RAYS as u32).clamp(PACKET_RAYS as u32, most)
 }
 
 impl Hyperparameters {
-    /// Of one step.
+    /// The most rays that one training step may have.
     pub fn max_rays(&self) -> u32 {
         (self.samples_per_step / 2).min(MAX_RAYS_PER_STEP).next_multiple_of(PACKET_RAYS as u32)
     }

@@ -1,5 +1,5 @@
-//! Glossy plastic under a wide sun and a sky. Every pixel takes the same directions to the lights, so
-//! that there is no noise and the views agree with each other.
+//! Shades glossy plastic under a wide sun and a sky. Every pixel samples the lights in the same directions, so there is
+//! no noise and the views agree with each other.
 
 use glam::Vec3;
 
@@ -10,7 +10,7 @@ const SUN: Vec3 = Vec3::new(0.48, -0.42, 0.77);
 const SUN_RADIUS: f32 = 0.08;
 const SUN_COLOUR: Vec3 = Vec3::new(1.0, 0.94, 0.84);
 const SKY_COLOUR: Vec3 = Vec3::new(0.5, 0.56, 0.68);
-/// What reaches a surface from a direction in which it sees another.
+/// The indirect light from a direction in which another surface hides the sky.
 const BOUNCE: f32 = 0.13;
 const SHININESS: i32 = 60;
 

@@ -19,7 +19,7 @@ const DISTANCE: f32 = 4.0;
 /// Each pixel is sampled on a grid of this side.
 const SUBPIXELS: u32 = 4;
 const GOLDEN_ANGLE: f32 = 2.399_963;
-/// Azimuth and elevation.
+/// The azimuth and elevation of each test view, in radians.
 const TEST_VIEWS: [[f32; 2]; 4] = [[-0.85, 0.42], [0.75, 0.55], [2.3, 0.35], [-2.1, 0.8]];
 
 #[derive(Clone, Copy)]
@@ -39,19 +39,19 @@ impl Camera {
         Self { world_from_camera: turn * tilt * Mat4::from_translation(DISTANCE * Vec3::Z), size }
     }
 
-    /// The origin and direction through a position in pixels. A hit's `t` along it is its depth.
+    /// Returns the origin and direction of the ray through a pixel position. A hit's `t` along that ray is its depth.
     pub fn ray(&self, x: f32, y: f32) -> (Vec3, Vec3) {
         let [x, y] = [x, y].map(|at| (2.0 * at / self.size as f32 - 1.0) * (0.5 * FIELD_OF_VIEW).tan());
         (self.world_from_camera.w_axis.truncate(), self.world_from_camera.transform_vector3(Vec3::new(x, -y, -1.0)))
     }
 
-    /// With straight alpha.
+    /// Renders one RGBA pixel. Colour is not premultiplied by alpha.
     fn pixel(&self, scene: &Solid, x: u32, y: u32) -> [u8; 4] {
         let n_samples = SUBPIXELS * SUBPIXELS;
         let colours = (0..n_samples).filter_map(|sample| {
             let [across, down] = [sample % SUBPIXELS, sample / SUBPIXELS].map(|i| (i as f32 + 0.5) / SUBPIXELS as f32);
             let (origin, direction) = self.ray(x as f32 + across, y as f32 + down);
-            // Shuffled, so that a pixel's neighbouring samples take different parts of the lights.
+            // The order is shuffled, so that neighbouring samples of a pixel see different parts of the lights.
             light::shade(scene, origin, direction.normalize(), sample * 7 % n_samples, n_samples)
         });
         let (sum, n_hits) = colours.fold((Vec3::ZERO, 0.0_f32), |(sum, n_hits), colour| (sum + colour, n_hits + 1.0));

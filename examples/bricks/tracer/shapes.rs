@@ -1,4 +1,4 @@
-//! Boxes and cylinders along the axes, in a tree of bounding boxes.
+//! Axis-aligned boxes and cylinders, in a tree of bounding boxes.
 
 use glam::Vec3;
 
@@ -13,7 +13,7 @@ pub struct Solid {
 
 enum Form {
     Block(Vec3),
-    /// Its colour and its axis.
+    /// The fields are the cylinder's colour and the index of its axis.
     Cylinder(Vec3, usize),
     Pair(Box<[Solid; 2]>),
 }
@@ -31,12 +31,12 @@ impl Solid {
         Self { low, high, form: Form::Block(colour) }
     }
 
-    /// The one that fits the box, which must be square across `axis`.
+    /// Makes the cylinder that fits the box, whose cross-section must be square.
     pub fn cylinder(low: Vec3, high: Vec3, axis: usize, colour: Vec3) -> Self {
         Self { low, high, form: Form::Cylinder(colour, axis) }
     }
 
-    /// Of at least one.
+    /// Builds the tree over `solids`, which must not be empty.
     pub fn union(mut solids: Vec<Self>) -> Self {
         if solids.len() == 1 {
             return solids.remove(0);

@@ -16,7 +16,7 @@ const WHITE: Vec3 = Vec3::new(0.85, 0.85, 0.82);
 
 const PLATE: f32 = 0.4;
 const BRICK: f32 = 3.0 * PLATE;
-/// Between neighbouring bricks.
+/// Each brick is shrunk by this much, to leave a gap between neighbours.
 const SEAM: f32 = 0.02;
 const WORLD_PER_STUD: f32 = 0.115;
 const MIDDLE: Vec3 = Vec3::new(0.0, 0.0, 2.6);
@@ -37,7 +37,7 @@ impl Toy {
         }
     }
 
-    /// A cylinder from the centre of one end.
+    /// Adds a cylinder. `start` is the centre of one end.
     fn rod(&mut self, start: [f32; 3], axis: usize, length: f32, radius: f32, colour: Vec3) {
         let (start, along) = (Vec3::from(start), Vec3::AXES[axis]);
         let (end, across) = (start + length * along, radius * (1.0 - along));

@@ -1,4 +1,4 @@
-//! Image filters over one tile, a row per task. Twin of `shaders/filters/`.
+//! Image filters over one tile, a row per task. This is the counterpart of `shaders/filters/`.
 
 use std::f32::consts::PI;
 
@@ -11,7 +11,7 @@ use crate::backend::{Filter, FilterParams, Kernel, TileFilter};
 use crate::error::Result;
 use crate::memory::{Allocation, Demand, Ledger, Reservation, Use};
 
-/// The two slopes of a pixel.
+/// A pixel's finite differences along x and along y, with three components each.
 type Slopes = [f32; 6];
 
 pub(crate) struct CpuFilter {
@@ -35,7 +35,7 @@ impl CpuFilter {
         Ok(Self { kernel: kernels()[0], intermediate, _reservation: reservation })
     }
 
-    /// Differences along each axis, then `[1, 2, 1] / 4` across it, then `shade` of the two slopes.
+    /// Takes a `difference` along each axis, blurs it across the axis with `[1, 2, 1] / 4`, and gives both to `shade`.
     fn slopes(
         &mut self,
         params: &FilterParams,
@@ -67,7 +67,8 @@ impl TileFilter for CpuFilter {
     fn apply(&mut self, filter: Filter, params: &FilterParams, input: &[f32], output: &mut [f32]) -> Result<()> {
         let stride = (params.size[0] + 2 * filter.halo()) as usize;
         let depth = |[x, y]: [usize; 2]| input[y * stride + x];
-        let whiten = |colour: Vec3, [x, y]: [usize; 2]| Vec3::ONE.lerp(colour, input[input.len() / 2 + y * stride + x]);
+        let over_white =
+            |colour: Vec3, [x, y]: [usize; 2]| Vec3::ONE.lerp(colour, input[input.len() / 2 + y * stride + x]);
         let neighbours = |[x, y]: [usize; 2], axis: usize| {
             if axis == 0 { [[x - 1, y], [x + 1, y]] } else { [[x, y - 1], [x, y + 1]] }
         };
@@ -75,16 +76,16 @@ impl TileFilter for CpuFilter {
             |at: [usize; 2]| params.camera.direction([0, 1].map(|i| (params.origin[i] as usize + at[i]) as i32 - 1));
         match filter {
             Filter::Ssim => ssim(self.kernel, params, input, output),
-            Filter::DepthColours => {
-                for_each_pixel(params, output, |x, y| depth_colours(params, depth([x, y])).map(|c| whiten(c, [x, y])))
-            }
+            Filter::DepthColours => for_each_pixel(params, output, |x, y| {
+                depth_colours(params, depth([x, y])).map(|c| over_white(c, [x, y]))
+            }),
             Filter::DepthNormals => {
                 let difference = |at: [usize; 2], axis: usize| {
                     let [before, after] = neighbours(at, axis).map(depth);
                     Vec3::splat(0.5 * params.depth_scale * (before - after))
                 };
                 self.slopes(params, output, difference, |at, dx, dy| {
-                    [whiten(0.5 * Vec3::new(dx.x, dy.x, 1.0).normalize() + 0.5, at); 2]
+                    [over_white(0.5 * Vec3::new(dx.x, dy.x, 1.0).normalize() + 0.5, at); 2]
                 });
             }
             Filter::Normals => {
@@ -100,7 +101,7 @@ impl TileFilter for CpuFilter {
                     let facing = if normal.dot(to_camera) < 0.0 { -normal } else { normal };
                     let normal =
                         if depth(at) > 0.0 { (params.camera.rotation() * facing).normalize() } else { Vec3::ZERO };
-                    [normal, whiten(0.5 * normal + 0.5, at)]
+                    [normal, over_white(0.5 * normal + 0.5, at)]
                 });
             }
         }

@@ -1,9 +1,8 @@
 //! The MLP over one cache-sized block of samples, skipping zero activations.
 //!
-//! About three quarters of a trained NeRF's activations are zero, and neighbouring samples agree on
-//! which. So samples go in groups of six, each with the list of inputs that are nonzero in any of
-//! them, and only those rows of the weights are read. Adding zero changes no sum, so a sample's
-//! result does not depend on its group.
+//! About three quarters of a trained NeRF's activations are zero, mostly the same ones in neighbouring samples. So
+//! samples go in groups of six, each with a list of the inputs that are nonzero in any of them, and only those rows of
+//! the weights are read. Adding zero changes no sum, so a sample's result does not depend on its group.
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use pulp::{Simd, WithSimd};
@@ -12,7 +11,7 @@ use super::simd::dispatch;
 use crate::backend::Kernel;
 use crate::model::field::{ALIGNMENT, Layer};
 
-/// Samples that share each load of weights: with 4 vectors of outputs, 24 of 32 registers.
+/// This many samples share each load of weights. With 4 vectors of outputs, their sums fill 24 of the 32 registers.
 pub(super) const GROUP: usize = 6;
 pub(super) const LANES: usize = ALIGNMENT;
 
@@ -110,11 +109,11 @@ pub(super) struct PackedLayer {
     bias: Vec<Line>,
 }
 
-/// What the sums of a layer start from, in place of its bias.
+/// A bias for each sample, which replaces the layer's own.
 #[derive(Clone, Copy)]
 pub(super) struct RowBias<'a> {
     pub lines: &'a [Line],
-    /// For each row, its first line.
+    /// The index in `lines` at which each row's bias starts.
     pub offsets: &'a [u32],
 }
 
@@ -201,7 +200,7 @@ fn multiply<S: Simd, const V: usize>(simd: S, layer: &PackedLayer, product: Prod
                 for (vector, &sum) in sums.iter().enumerate() {
                     let line: &mut [S::f32s] =
                         cast_slice_mut(std::slice::from_mut(&mut tiles[vector / per_line][sample]));
-                    // A select, because `max` would turn NaN into a number.
+                    // This is a select, because `max` would turn NaN into a number.
                     line[vector % per_line] = simd.select_f32s(simd.less_than_f32s(sum, floor), floor, sum);
                 }
             }

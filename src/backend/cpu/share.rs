@@ -1,4 +1,4 @@
-//! Sharing work among threads that each own their scratch.
+//! Shares jobs among threads, each of which owns a worker with its scratch memory.
 
 use std::sync::Mutex;
 
@@ -21,7 +21,7 @@ pub(super) fn share<W: Send, J>(
     });
 }
 
-/// Maps `inputs` to outputs, a chunk to a job.
+/// Maps `inputs` to outputs, with one job for each chunk.
 pub(super) fn map<W: Send, I: Sync, O: Default + Clone + Send>(
     workers: &mut [W],
     inputs: &[I],

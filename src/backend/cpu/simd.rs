@@ -4,7 +4,7 @@ use pulp::{Simd, WithSimd};
 
 use crate::backend::Kernel;
 
-/// What this processor can run, fastest first.
+/// Lists the kernels that this processor can run, fastest first.
 pub(crate) fn kernels() -> Vec<Kernel> {
     let offered = [
         #[cfg(target_arch = "x86_64")]
@@ -31,7 +31,7 @@ pub(super) fn dispatch<J: WithSimd>(kernel: Kernel, job: J) -> J::Output {
     }
 }
 
-/// Asks for the cache line of `values[index]`, which need not exist.
+/// Prefetches the cache line of `values[index]`. The index may be out of bounds.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 pub(super) fn prefetch<T>(values: &[T], index: usize) {
@@ -47,7 +47,7 @@ pub(super) fn prefetch<T>(values: &[T], index: usize) {
 /// Adding this rounds a float below 2^22 to an integer, and leaves that integer in the low bits.
 pub(super) const ROUNDER: f32 = 12_582_912.0;
 
-/// To the nearest, for `x` within 2^22. Unlike `as`, it vectorises.
+/// Rounds to the nearest integer, for `|x|` below 2^22. Unlike `as`, this vectorises.
 #[inline(always)]
 pub(super) fn round(x: f32) -> u32 {
     (x + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits())

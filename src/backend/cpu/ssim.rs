@@ -1,7 +1,7 @@
-//! SSIM and the squared error of one tile. Twin of `shaders/filters/ssim.wgsl`.
+//! SSIM and the squared error of one tile. This is the counterpart of `shaders/filters/ssim.wgsl`.
 //!
 //! A task owns a band of rows. It goes down one strip of columns at a time, so that the moments of the last 11 rows
-//! stay in the first-level cache. Moments are of the images' sum and difference, which need no covariance.
+//! stay in the first-level cache. It filters the sum and the difference of the images, which avoids a covariance.
 
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
@@ -12,9 +12,9 @@ use crate::backend::{FilterParams, Kernel};
 const RADIUS: usize = 5;
 const TAPS: usize = 2 * RADIUS + 1;
 const C1: f32 = 0.01 * 0.01;
-/// Its halo is filtered again by its neighbours, which adds a sixth to the first pass.
+/// Neighbouring bands overlap by 10 rows, which at this height adds a sixth to the horizontal pass.
 const BAND_ROWS: usize = 64;
-/// Values, three to a pixel. A multiple of every vector's length.
+/// The width of a strip in values, of which a pixel has three. It is a multiple of every SIMD vector's length.
 const STRIP: usize = 128;
 const HALO: usize = 3 * (TAPS - 1);
 
@@ -87,7 +87,7 @@ impl WithSimd for Band<'_> {
     }
 }
 
-/// A symmetric window: its weights from the edge to the middle.
+/// The window is symmetric, so only its weights from the edge to the middle are kept.
 struct SsimWindow<S: Simd> {
     simd: S,
     weights: [S::f32s; RADIUS + 1],
@@ -104,7 +104,7 @@ impl<S: Simd> SsimWindow<S> {
         Self { simd, weights, c2: params.ssim_c2 }
     }
 
-    /// Mean and variance. They are taken about the middle value, so that nothing cancels in flat regions.
+    /// Returns the mean and variance. Subtracting the middle value first avoids cancellation in flat regions.
     #[inline(always)]
     fn moments(&self, at: impl Fn(usize) -> S::f32s) -> [S::f32s; 2] {
         let (simd, middle) = (self.simd, at(RADIUS));
@@ -118,7 +118,7 @@ impl<S: Simd> SsimWindow<S> {
         [simd.add_f32s(middle, first), simd.sub_f32s(second, simd.mul_f32s(first, first))]
     }
 
-    /// One plane's squared mean and its variance, from its rows' by the law of total variance.
+    /// Combines the rows' moments into one plane's squared mean and variance, by the law of total variance.
     #[inline(always)]
     fn combine(&self, rows: &[&[Moments; 2]; TAPS], plane: usize, x: usize) -> [S::f32s; 2] {
         let (simd, within) = (self.simd, |tap: usize| load::<S>(&rows[tap][plane].variance[x..]));

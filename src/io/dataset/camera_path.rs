@@ -10,10 +10,10 @@ use super::{Dataset, Volume, check_view_count, json, locate, pose};
 use crate::camera::path::Keyframe;
 use crate::error::{Error, Result};
 
-/// nerfstudio writes it into a run's folder. It says how that run moved the dataset's world.
+/// nerfstudio writes this file into a run's folder. It records how the run moved and scaled the dataset's poses.
 const DATAPARSER_FILE: &str = "dataparser_transforms.json";
 
-/// In the dataset's world. There is at least one camera.
+/// A path of at least one camera, in the dataset's world coordinates.
 pub(crate) enum CameraPath {
     Frames { frames: Vec<Keyframe>, size: Option<[u32; 2]>, fps: Option<f64> },
     Keyframes { keys: Vec<Keyframe>, is_loop: bool, seconds: Option<f64> },
@@ -40,10 +40,7 @@ fn cameras(top: &Value, key: &str, read: impl Fn(&Value) -> Result<DMat4>) -> Re
     let entries = json::required(top, key, json::list)?;
     check_view_count(entries.len() as u64)?;
     if entries.is_empty() {
-        return Err(Error::input(
-            format!("its `{key}` is empty"),
-            "add keyframes in the viewer, and export the path again",
-        ));
+        return Err(Error::input(format!("its `{key}` is empty"), "add keyframes in the viewer, and export it again"));
     }
     let camera = |entry: &Value| {
         let degrees = json::required(entry, "fov", json::number)?;
@@ -52,31 +49,24 @@ fn cameras(top: &Value, key: &str, read: impl Fn(&Value) -> Result<DMat4>) -> Re
         }
         Ok(Keyframe { world_from_camera: read(entry)?, field_of_view: Some(degrees.to_radians()) })
     };
-    entries
-        .iter()
-        .enumerate()
-        .map(|(index, entry)| camera(entry).map_err(|error| error.at(format_args!("camera {index}"))))
-        .collect()
+    let numbered = entries.iter().enumerate();
+    numbered.map(|(index, entry)| camera(entry).map_err(|error| error.at(format_args!("camera {index}")))).collect()
 }
 
 fn positive(top: &Value, key: &str) -> Result<Option<f64>> {
     Ok(json::optional(top, key, json::number)?.filter(|&value| value > 0.0))
 }
 
-/// The dataparser's transform starts from the world before the dataset's `applied` one.
+/// The dataparser's transform includes the dataset's `applied` transform, so undoing it needs `applied` put back.
 fn nerfstudio(top: &Value, dataparser: &Path, applied: DMat4) -> Result<CameraPath> {
-    if let Some(kind) =
-        json::optional(top, "camera_type", json::text)?.filter(|kind| !kind.eq_ignore_ascii_case("perspective"))
-    {
+    let kind = json::optional(top, "camera_type", json::text)?.unwrap_or("perspective");
+    if !kind.eq_ignore_ascii_case("perspective") {
         return Err(Error::input(format!("its camera_type is {kind:.40}"), "export a perspective path"));
     }
-    let matrix = |value| pose::from_rows(&json::numbers(value)?);
-    let mut frames = cameras(top, "camera_path", |entry| {
-        json::required(entry, "camera_to_world", |value| pose::from_rows(&json::numbers(value)?))
-    })?;
+    let mut frames = cameras(top, "camera_path", |entry| json::required(entry, "camera_to_world", json::pose_matrix))?;
     if dataparser.is_file() {
         let moved = json::read(dataparser)?;
-        let moved = json::required(&moved, "transform", matrix)
+        let moved = json::required(&moved, "transform", json::pose_matrix)
             .and_then(|matrix| Ok((matrix, positive(&moved, "scale")?.unwrap_or(1.0))));
         let (transform, scale) = moved.map_err(|error| error.in_file(dataparser))?;
         for Keyframe { world_from_camera: pose, .. } in &mut frames {
@@ -84,9 +74,8 @@ fn nerfstudio(top: &Value, dataparser: &Path, applied: DMat4) -> Result<CameraPa
             *pose = applied * transform.inverse() * *pose;
         }
     } else {
-        log::info!(
-            "the path is taken to be in the dataset's world; if nerfstudio moved that, put its {DATAPARSER_FILE} beside the path"
-        );
+        let remedy = format!("if nerfstudio moved the poses, put the run's {DATAPARSER_FILE} beside the path");
+        log::info!("the camera path is taken to be in the dataset's coordinates; {remedy}");
     }
     let size = positive(top, "render_width")?.zip(positive(top, "render_height")?);
     let size = size.map(|(width, height)| size_from(width, height)).transpose()?;
@@ -95,25 +84,21 @@ fn nerfstudio(top: &Value, dataparser: &Path, applied: DMat4) -> Result<CameraPa
 }
 
 fn instant_ngp(top: &Value, volume: Volume) -> Result<CameraPath> {
-    // Its x, y and z are the dataset's y, z and x. Its cameras have y down, and look along +z.
+    // instant-ngp's x, y and z are the dataset's y, z and x. Its cameras have y down, and look along +z.
     let dataset_from_ngp = DMat3::from_cols(DVec3::Y, DVec3::Z, DVec3::X);
     let (centre, half_side) = volume.unit_cube_or_default();
     let keys = cameras(top, "path", |entry| {
-        let numbers = |key, count: usize| {
-            let numbers = json::required(entry, key, json::numbers)?;
-            (numbers.len() == count)
-                .then_some(numbers)
-                .ok_or_else(|| Error::input(format!("{key} does not have {count} numbers"), "export the path again"))
+        let numbers = |key, count: usize| match json::required(entry, key, json::numbers)? {
+            numbers if numbers.len() == count => Ok(numbers),
+            _ => Err(Error::input(format!("{key} does not have {count} numbers"), "export the path again")),
         };
-        let (turn, place) = (DVec4::from_slice(&numbers("R", 4)?), DVec3::from_slice(&numbers("T", 3)?));
-        let turn = turn.try_normalize().ok_or_else(|| Error::input("R is zero", "export the path again"))?;
+        let (rotation, position) = (DVec4::from_slice(&numbers("R", 4)?), DVec3::from_slice(&numbers("T", 3)?));
+        let rotation = rotation.try_normalize().ok_or_else(|| Error::input("R is zero", "export the path again"))?;
         let axes = dataset_from_ngp
-            * DMat3::from_quat(DQuat::from_vec4(turn))
+            * DMat3::from_quat(DQuat::from_vec4(rotation))
             * DMat3::from_diagonal(DVec3::new(1.0, -1.0, -1.0));
-        pose::checked(
-            DMat4::from_translation(centre + 2.0 * half_side * (dataset_from_ngp * place - 0.5))
-                * DMat4::from_mat3(axes),
-        )
+        let position = centre + 2.0 * half_side * (dataset_from_ngp * position - 0.5);
+        pose::checked(DMat4::from_translation(position) * DMat4::from_mat3(axes))
     })?;
     let is_loop = json::optional(top, "loop", json::flag)?.unwrap_or(false);
     Ok(CameraPath::Keyframes { keys, is_loop, seconds: positive(top, "duration_seconds")? })

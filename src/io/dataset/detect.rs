@@ -26,12 +26,12 @@ pub(super) fn seems_dataset(path: &Path) -> bool {
     if !path.is_dir() {
         return name(path).ends_with(".json") || name(path).starts_with("poses") || colmap::is_model_file(path);
     }
-    let is_camera_file = |name: String| {
-        (name.starts_with("transforms") && name.ends_with(".json"))
-            || name == "metadata.json"
-            || name == "poses_bounds.npy"
-    };
+    let is_camera_file = |name: String| is_transforms(&name) || name == "metadata.json" || name == "poses_bounds.npy";
     entries(path).iter().any(|entry| is_camera_file(name(entry))) || colmap::find_model(path).is_some()
+}
+
+fn is_transforms(name: &str) -> bool {
+    name.starts_with("transforms") && name.ends_with(".json")
 }
 
 fn read_folder(folder: &Path) -> Result<Listing> {
@@ -39,7 +39,7 @@ fn read_folder(folder: &Path) -> Result<Listing> {
     let named = |name: &str| files.iter().find(|path| file_name(path).eq_ignore_ascii_case(name)).cloned();
     let split_files: Vec<_> =
         Split::ALL.iter().filter_map(|split| named(&format!("transforms_{split}.json"))).collect();
-    // Many other things are called metadata.json; one that is broken matters only if nothing else is there.
+    // Many programs write a metadata.json, so an unreadable one is an error only if there is no other camera file.
     let metadata = named("metadata.json");
     let multiscale = metadata.clone().filter(|path| json::read(path).is_ok_and(|top| multiscale::recognises(&top)));
     let mut candidates = [named("transforms.json"), multiscale, named("poses_bounds.npy"), colmap::find_model(folder)]
@@ -51,15 +51,12 @@ fn read_folder(folder: &Path) -> Result<Listing> {
     } else if let Some(first) = candidates.next() {
         read_file(&first)?
     } else {
-        let is_transforms = |name: &str| name.starts_with("transforms") && name.ends_with(".json");
         let others: Vec<_> = files.iter().filter(|path| is_transforms(&file_name(path).to_lowercase())).collect();
         match (others.as_slice(), &metadata) {
             (&[only], _) | (&[], Some(only)) => read_file(only)?,
             ([], None) => {
-                return Err(Error::input(
-                    "it holds no transforms*.json, metadata.json, poses_bounds.npy or COLMAP model",
-                    "name a dataset's folder or its camera file",
-                ));
+                let cause = "it holds no transforms*.json, metadata.json, poses_bounds.npy or COLMAP model";
+                return Err(Error::input(cause, "name a dataset's folder or its camera file"));
             }
             (several, _) => {
                 let names: Vec<_> = several.iter().map(|path| file_name(path)).collect();
@@ -67,7 +64,7 @@ fn read_folder(folder: &Path) -> Result<Listing> {
             }
         }
     };
-    listing.notes.extend(candidates.map(|other| format!("{} is not used: name it to use it", other.display())));
+    listing.notes.extend(candidates.map(|file| format!("{} is not used: give its path to use it", file.display())));
     Ok(listing)
 }
 

@@ -1,4 +1,4 @@
-//! What a camera file says about a camera's inside, which may be less than all of it.
+//! A camera's intrinsics as its camera file states them, which may be incomplete.
 
 use crate::camera::Lens;
 use crate::error::{Error, Result};
@@ -29,21 +29,21 @@ impl Focal {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Intrinsics {
     pub size: Option<[u32; 2]>,
-    /// At least one; the other is then the same in pixels.
+    /// At least one is given. A missing one equals the other, in pixels.
     pub focal: [Option<Focal>; 2],
-    /// Where not given, the middle of the image at every size.
+    /// The principal point. It defaults to the middle of the image, at every size.
     pub centre: [Option<f64>; 2],
     pub lens: Lens,
 }
 
 impl Intrinsics {
-    /// The same camera for a file of `size` that is nominally `factor` times smaller than the full image.
+    /// Scales the intrinsics to an image file of `size`, which is nominally `factor` times smaller than the full image.
     pub fn fitted(self, size: [u32; 2], factor: u32) -> Result<Self> {
         let factor = f64::from(factor);
         let stored = size.map(f64::from);
         let divisors = match self.size.map(|stated| stated.map(f64::from)) {
             Some(stated) if (0..2).any(|i| (stated[i] / factor - stored[i]).abs() >= 1.0) => {
-                // Rounding can have moved each side by a pixel; more than that is a crop or a turn.
+                // Rounding can have moved each side by a pixel; a larger change means a crop or a rotation.
                 if (stated[0] * stored[1] - stated[1] * stored[0]).abs() >= stated[0] + stated[1] {
                     return Err(Error::input(
                         format!("it is {} x {}, but its camera is {} x {}", size[0], size[1], stated[0], stated[1]),
@@ -54,19 +54,15 @@ impl Intrinsics {
             }
             _ => [factor; 2],
         };
-        Ok(self.divided(size, divisors))
-    }
-
-    fn divided(self, size: [u32; 2], divisors: [f64; 2]) -> Self {
         let focal = [0, 1].map(|i| match self.focal[i] {
             Some(Focal::Pixels(length)) => Some(Focal::Pixels(length / divisors[i])),
             other => other,
         });
         let centre = [0, 1].map(|i| self.centre[i].map(|centre| centre / divisors[i]));
-        Self { size: Some(size), focal, centre, lens: self.lens }
+        Ok(Self { size: Some(size), focal, centre, lens: self.lens })
     }
 
-    /// `None` if it takes a size that is not known.
+    /// Returns `None` if the file gives a field of view and the image size is unknown.
     pub fn focal_pixels(&self) -> Option<[f64; 2]> {
         let [x, y] = [0, 1].map(|i| match self.focal[i]? {
             Focal::Pixels(length) => Some(length),
@@ -83,12 +79,12 @@ impl Intrinsics {
     }
 }
 
-/// A size that may have been written as floats.
+/// Rounds and checks a size, which camera files often write as floats.
 pub(super) fn size_from(width: f64, height: f64) -> Result<[u32; 2]> {
     check_size(width.round() as u64, height.round() as u64)
 }
 
-/// OpenCV's ordinary lens, from `k1..k6` and `p1, p2`.
+/// Builds OpenCV's radial-tangential lens from `k1..k6` and `p1, p2`.
 pub(super) fn perspective_lens(k: [f64; 6], p: [f64; 2]) -> Result<Lens> {
     match (k, p) {
         _ if k == [0.0; 6] && p == [0.0; 2] => Ok(Lens::Pinhole),
@@ -105,8 +101,6 @@ pub(super) fn fisheye_lens(k: [f64; 6], p: [f64; 2]) -> Result<Lens> {
 }
 
 pub(super) fn unsupported_lens(what: impl std::fmt::Display) -> Error {
-    Error::input(
-        format!("{what} is not supported"),
-        "undistort the images, or calibrate with the OPENCV or OPENCV_FISHEYE model",
-    )
+    let remedy = "undistort the images, or calibrate with the OPENCV or OPENCV_FISHEYE model";
+    Error::input(format!("{what} is not supported"), remedy)
 }

@@ -1,13 +1,15 @@
-//! JSON as Python, editors and shells save it.
+//! Reads JSON files, in any of the forms in which Python, editors and shells save them.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use glam::DMat4;
 use serde_json::Value;
 
 use super::pose;
 use crate::error::{Error, Result};
+use crate::io::text::{decode, refuse_lfs_pointer};
 
 const MAX_BYTES: u64 = 64 << 20;
 
@@ -24,32 +26,18 @@ fn parse(bytes: &[u8]) -> Result<Value> {
         let cause = format!("it is over the limit of {} MiB for a JSON camera file", MAX_BYTES >> 20);
         return Err(Error::input(cause, "divide it into smaller datasets"));
     }
+    refuse_lfs_pointer(bytes)?;
     let text = decode(bytes);
     serde_json::from_str(&quote_non_finite(&text)).map_err(|error| match text.trim_start() {
         "" => Error::input("it is empty", "copy or export it again"),
-        text if text.starts_with("version https://git-lfs") => {
-            Error::input("it is a Git LFS pointer", "run `git lfs pull`")
-        }
         text if text.starts_with('<') => Error::input("it is an HTML or XML page", "download the raw file"),
         _ if error.is_eof() => Error::input(format!("it is cut short: {error}"), "copy or export it again"),
         _ => Error::input(format!("it is not valid JSON: {error}"), "correct it, or name the dataset's camera file"),
     })
 }
 
-/// Windows PowerShell writes UTF-16.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    }
-}
-
-/// Python writes bare `NaN` and `Infinity`. As strings they parse, so that they are harmless under a key that
-/// we ignore, and an error that names the frame and field under one that we read.
+/// Puts quotes around the bare `NaN` and `Infinity` that Python writes, which are not valid JSON. Under a key that
+/// is ignored they then do no harm, and under a key that is read they give an error that names the frame and field.
 fn quote_non_finite(text: &str) -> String {
     let in_word = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
     let mut out = String::with_capacity(text.len());
@@ -89,13 +77,13 @@ pub(super) fn required<'a, T>(object: &'a Value, key: &str, read: impl FnOnce(&'
     optional(object, key, read)?.ok_or_else(|| Error::input(format!("{key} is missing"), "add it"))
 }
 
-/// A finite number, even if it is in quotes.
+/// Reads a finite number, even if it is in quotes.
 pub(super) fn number(value: &Value) -> Result<f64> {
     let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
     pose::finite(number.ok_or_else(|| expected("a number", value))?)
 }
 
-/// The numbers of a list, or of a list of equally long lists, row by row.
+/// Reads a list of numbers, or flattens a matrix of them row by row.
 pub(super) fn numbers(value: &Value) -> Result<Vec<f64>> {
     let rows = list(value)?;
     if !rows.iter().all(Value::is_array) {
@@ -106,6 +94,10 @@ pub(super) fn numbers(value: &Value) -> Result<Vec<f64>> {
         return Err(Error::input("its rows are too short or of unequal length", "write the whole matrix, row by row"));
     }
     rows.into_iter().flatten().map(number).collect()
+}
+
+pub(super) fn pose_matrix(value: &Value) -> Result<DMat4> {
+    pose::from_rows(&numbers(value)?)
 }
 
 pub(super) fn list(value: &Value) -> Result<&[Value]> {

@@ -14,8 +14,8 @@ use crate::camera::{ForwardFacing, Lens};
 use crate::error::{Error, Result};
 use crate::io::images::{is_image_path, npy};
 
-/// The scene is scaled so that this share of the least near bound is 1.
-const NEAR_MARGIN: f64 = 0.75;
+/// LLFF's `bd_factor`. The scene is scaled so that the smallest near bound times this factor is 1.
+const BOUND_FACTOR: f64 = 0.75;
 
 struct Row {
     world_from_camera: DMat4,
@@ -45,17 +45,11 @@ pub(super) fn read(path: &Path) -> Result<Listing> {
     };
     let mut views: Vec<_> = rows.iter().enumerate().map(view).collect();
     split::hold_out_in_order(&mut views);
-    Ok(Listing {
-        format: "llff",
-        views,
-        has_splits: true,
-        forward_facing: Some(forward_facing(&rows)?),
-        notes,
-        ..Listing::default()
-    })
+    let forward_facing = Some(forward_facing(&rows)?);
+    Ok(Listing { format: "llff", views, has_splits: true, forward_facing, notes, ..Listing::default() })
 }
 
-/// A 3 x 5 matrix whose columns are down, right, back, position and height/width/focal; then near and far.
+/// A row holds a 3 x 5 matrix, whose columns are down, right, back, position and height/width/focal, then near and far.
 fn parse_row(row: &[f64; 17]) -> Result<Row> {
     for (index, &value) in row.iter().enumerate() {
         let field = match index {
@@ -78,7 +72,7 @@ fn parse_row(row: &[f64; 17]) -> Result<Row> {
     })
 }
 
-/// The images in each folder that has one for every pose. With any other count, no image's pose is known.
+/// Lists the folders that have exactly one image per pose. With any other count, the pairing would be a guess.
 fn list_images(folder: &Path, count: usize, notes: &mut Vec<String>) -> Result<BTreeMap<u32, Vec<PathBuf>>> {
     let mut complete = BTreeMap::new();
     let mut faults = Vec::new();
@@ -92,7 +86,7 @@ fn list_images(folder: &Path, count: usize, notes: &mut Vec<String>) -> Result<B
         }
     }
     if complete.is_empty() && !faults.is_empty() {
-        return Err(Error::input(faults.join(", "), "keep exactly one image a pose, as they are paired in order"));
+        return Err(Error::input(faults.join(", "), "keep exactly one image per pose, as they are paired in order"));
     }
     notes.extend(faults.iter().map(|fault| format!("{fault}, and is not used")));
     Ok(complete)
@@ -101,7 +95,7 @@ fn list_images(folder: &Path, count: usize, notes: &mut Vec<String>) -> Result<B
 fn forward_facing(rows: &[Row]) -> Result<ForwardFacing> {
     let near = rows.iter().map(|row| row.bounds[0]).fold(f64::INFINITY, f64::min);
     let far = rows.iter().map(|row| row.bounds[1]).fold(0.0, f64::max);
-    let scale = 1.0 / (NEAR_MARGIN * near);
+    let scale = 1.0 / (BOUND_FACTOR * near);
     let sum = |column| rows.iter().map(|row| row.world_from_camera.col(column).truncate()).sum::<DVec3>();
     let z = sum(2).normalize_or_zero();
     let x = sum(1).cross(z).try_normalize().ok_or_else(|| {

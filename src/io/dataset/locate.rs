@@ -1,31 +1,30 @@
-//! Finds the images that a camera file names, though it was written on another machine.
+//! Finds the images that a camera file names, even if its paths are those of another machine.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::View;
 use crate::error::{Error, Result};
 use crate::io::images::{IMAGE_EXTENSIONS, is_image_path};
 
 const MAX_PATH_BYTES: usize = 4096;
-/// How many of a path's last parts are tried as a tail.
-const MAX_TAIL: usize = 16;
+/// A path that does not exist is tried without its leading folders, keeping at most this many.
+const MAX_KEPT_FOLDERS: usize = 16;
 
-/// A view's image, as named and as found.
+/// The path that a camera file gives for a view's image, and the files that were found for it.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Images {
     /// The folders and file name that the camera file gives; empty if it gives none.
     pub parts: Vec<String>,
     pub named: Option<PathBuf>,
-    /// By the factor that each is reduced by: 1 for the image itself, N for its copy in `images_N`.
+    /// The files by their downscale factor: 1 for the image itself, N for its copy in `images_N`.
     pub found: BTreeMap<u32, PathBuf>,
     /// How many leading parts had to be dropped to find the image itself; all of them if it was not found.
     n_dropped: usize,
 }
 
 impl Images {
-    /// For a format that lists folders instead of naming files.
+    /// Takes the files of a format, such as LLFF, that names no images and is paired with folder listings.
     pub fn listed(found: BTreeMap<u32, PathBuf>) -> Self {
         let name = found.values().next().and_then(|path| path.file_name());
         let parts = name.map(|name| name.to_string_lossy().into_owned()).into_iter().collect();
@@ -36,7 +35,7 @@ impl Images {
         self.found.keys().next().copied()
     }
 
-    /// The file to downscale from, and its factor: the exact copy, else the largest copy that leaves a whole factor.
+    /// Picks the file to downscale from: the copy at that factor, or else the largest one whose factor divides it.
     pub fn source(&self, downscale: u32) -> Option<(u32, &Path)> {
         let divides = || self.found.iter().find(|&(&factor, _)| downscale.is_multiple_of(factor));
         self.found.get_key_value(&downscale).or_else(divides).map(|(&factor, path)| (factor, path.as_path()))
@@ -44,7 +43,7 @@ impl Images {
 }
 
 pub(super) struct Locator {
-    /// Where relative paths start, then where else they might.
+    /// Relative paths start at the first folder. The second is the fallback.
     roots: [PathBuf; 2],
     reduced: BTreeMap<u32, PathBuf>,
     /// Each visited folder's entries, by lower-case name.
@@ -52,14 +51,13 @@ pub(super) struct Locator {
 }
 
 impl Locator {
-    /// For paths that start at the dataset's folder.
     pub fn new(folder: &Path) -> Self {
         let mut reduced = image_folders(folder);
         let images = reduced.remove(&1).unwrap_or_else(|| folder.join("images"));
         Self { roots: [folder.to_owned(), images], reduced, listings: HashMap::new() }
     }
 
-    /// For paths that start at the dataset's `images`.
+    /// Like `new`, but paths start at the folder's `images` and not at the folder itself.
     pub fn within_images(folder: &Path) -> Self {
         let mut locator = Self::new(folder);
         locator.roots.reverse();
@@ -78,7 +76,7 @@ impl Locator {
         let mut n_dropped = 0;
         if let Some(path) = named.parent().and_then(|folder| self.file_in(folder, file)) {
             found.insert(1, path);
-        } else if let Some((dropped, path)) = self.longest_tail(folders, file) {
+        } else if let Some((dropped, path)) = self.longest_suffix(folders, file) {
             found.insert(1, path);
             n_dropped = dropped;
         } else {
@@ -97,8 +95,8 @@ impl Locator {
         Ok(Images { parts, named: Some(named), found, n_dropped })
     }
 
-    fn longest_tail(&mut self, folders: &[String], file: &str) -> Option<(usize, PathBuf)> {
-        (folders.len().saturating_sub(MAX_TAIL)..=folders.len()).find_map(|dropped| {
+    fn longest_suffix(&mut self, folders: &[String], file: &str) -> Option<(usize, PathBuf)> {
+        (folders.len().saturating_sub(MAX_KEPT_FOLDERS)..=folders.len()).find_map(|dropped| {
             self.roots.clone().into_iter().find_map(|root| {
                 let folder = self.descend(root, &folders[dropped..])?;
                 Some((dropped, self.file_in(&folder, file)?))
@@ -115,7 +113,7 @@ impl Locator {
         [name.to_owned()].into_iter().chain(completed).find_map(|name| self.entry(folder, &name, Path::is_file))
     }
 
-    /// The entry of this very name, else of this name in another letter case.
+    /// Finds the entry with exactly this name, or else with this name in another letter case.
     fn entry(&mut self, folder: &Path, name: &str, is_wanted: fn(&Path) -> bool) -> Option<PathBuf> {
         let exact = folder.join(name);
         if is_wanted(&exact) {
@@ -128,11 +126,11 @@ impl Locator {
     }
 }
 
-/// Undoes guesses that gave two different paths one file: `left/0.png` and `right/0.png` are not both `0.png`.
-pub(super) fn drop_ambiguous(views: &mut [View]) {
-    // For each file, the path that lost the fewest parts to reach it; `None` if different paths tie.
+/// Drops matches that resolved different paths to one file: `left/0.png` and `right/0.png` cannot both be `0.png`.
+pub(super) fn drop_ambiguous(images: Vec<&mut Images>) {
+    // A file belongs to the path that dropped the fewest folders to reach it, or to none if different paths tie.
     let mut owners: HashMap<PathBuf, (usize, Option<Vec<String>>)> = HashMap::new();
-    for Images { parts, found, n_dropped, .. } in views.iter().map(|view| &view.images) {
+    for Images { parts, found, n_dropped, .. } in images.iter().map(|images| &**images) {
         for path in found.values() {
             let (least, owner) = owners.entry(path.clone()).or_insert((usize::MAX, None));
             if n_dropped < least {
@@ -142,12 +140,12 @@ pub(super) fn drop_ambiguous(views: &mut [View]) {
             }
         }
     }
-    for Images { parts, found, n_dropped, .. } in views.iter_mut().map(|view| &mut view.images) {
+    for Images { parts, found, n_dropped, .. } in images {
         found.retain(|&factor, path| (factor, *n_dropped) == (1, 0) || owners[path].1.as_ref() == Some(parts));
     }
 }
 
-/// `images` and each `images_N` in `folder`, by factor.
+/// Finds `images` and each `images_N` in `folder`, keyed by downscale factor.
 pub(super) fn image_folders(folder: &Path) -> BTreeMap<u32, PathBuf> {
     let factor = |path: &Path| match file_name(path).to_lowercase().strip_prefix("images")? {
         "" => Some(1),
@@ -156,7 +154,7 @@ pub(super) fn image_folders(folder: &Path) -> BTreeMap<u32, PathBuf> {
     entries(folder).into_iter().filter_map(|path| Some((factor(&path).filter(|_| path.is_dir())?, path))).collect()
 }
 
-/// A folder's entries other than hidden ones, sorted by name; none if it cannot be read.
+/// Lists a folder's entries by name, without hidden ones. A folder that cannot be read has none.
 pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
     let listing = fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
     let mut paths: Vec<_> = listing.map(|entry| folder.join(entry.file_name())).collect();
@@ -173,12 +171,12 @@ pub(super) fn folder_of(file: &Path) -> &Path {
     file.parent().unwrap_or(Path::new(""))
 }
 
-/// A path's folders and file name, whichever slash it uses.
+/// Splits a path into its folders and file name, at either kind of slash.
 pub(super) fn parts(text: &str) -> Vec<String> {
     text.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).map(str::to_owned).collect()
 }
 
-/// Drops only an image's extension: `0.25_left` has none.
+/// Removes the extension only if it is an image's, so that a name like `0.25_left` stays whole.
 pub(super) fn stem(name: &str) -> &str {
     name.rsplit_once('.').filter(|_| is_image_path(Path::new(name))).map_or(name, |(stem, _)| stem)
 }

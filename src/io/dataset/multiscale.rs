@@ -1,4 +1,4 @@
-//! mip-NeRF's `metadata.json`: for each split, parallel lists with one entry a view.
+//! mip-NeRF's `metadata.json`: for each split, parallel lists with one entry per view.
 
 use std::path::Path;
 
@@ -30,11 +30,11 @@ pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
             Ok(())
         })?;
     }
-    locate::drop_ambiguous(&mut views);
+    locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.images).collect());
     Ok(Listing { format: "multiscale", views, has_splits: true, ..Listing::default() })
 }
 
-/// One position in each of a split's lists.
+/// One view, which is entry `index` of each of its split's lists.
 struct MultiscaleView<'a> {
     lists: &'a Value,
     index: usize,
@@ -47,7 +47,7 @@ impl MultiscaleView<'_> {
             list if list.len() == self.count => read(&list[self.index]),
             list => Err(Error::input(
                 format!("it has {} entries for {} images", list.len(), self.count),
-                "give each list one entry an image",
+                "give each list one entry per image",
             )),
         })
     }
@@ -55,7 +55,7 @@ impl MultiscaleView<'_> {
     fn view(&self, locator: &mut Locator) -> Result<View> {
         let size = size_from(self.get("width", json::number)?, self.get("height", json::number)?)?;
         let intrinsics = self.get("pix2cam", |value| intrinsics(size, &json::numbers(value)?))?;
-        let world_from_camera = self.get("cam2world", |value| pose::from_rows(&json::numbers(value)?))?;
+        let world_from_camera = self.get("cam2world", json::pose_matrix)?;
         let images = self.get("file_path", |path| locator.find(json::text(path)?))?;
         let mut view = View::new(images, intrinsics, world_from_camera);
         view.bounds = Some(pose::bounds(self.get("near", json::number)?, self.get("far", json::number)?)?);

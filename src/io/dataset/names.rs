@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::locate::stem;
 use super::{Split, View};
 
-/// Leaves room for a counter and an extension within the usual 255 bytes.
+/// This leaves room for a counter and an extension within the 255 bytes that most file systems allow.
 const MAX_NAME_BYTES: usize = 200;
 const MAX_FOLDERS: usize = 16;
 
@@ -66,7 +66,6 @@ fn with_folders(view: &View, n_folders: usize) -> Option<String> {
     Some(safe(&words.join("_")))
 }
 
-/// Whether a view could have this name.
 pub(crate) fn is_safe_name(name: &str) -> bool {
     !name.is_empty() && !name.contains(is_forbidden)
 }
@@ -79,7 +78,7 @@ fn safe(text: &str) -> String {
     let start = (text.len().saturating_sub(MAX_NAME_BYTES)..).find(|&at| text.is_char_boundary(at)).unwrap_or(0);
     let name = text[start..].replace(is_forbidden, "_");
     let name = name.trim_matches(['.', ' ']);
-    // Windows takes these for devices, whatever their extension.
+    // Windows reserves these names for devices, whatever their extension.
     let head = name.split('.').next().unwrap_or_default().to_ascii_lowercase();
     let reserved = matches!(
         head.as_bytes(),

@@ -1,4 +1,4 @@
-//! A view's photograph, brought to its camera's size.
+//! A view's photograph, downscaled to its camera's size.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use crate::io::images::{self, DecodedImage, Raster, composite};
 pub(crate) struct Photo {
     pub path: PathBuf,
     stored_size: [u32; 2],
-    /// The side of the box of stored pixels that becomes one pixel.
+    /// Each square of this many stored pixels a side is averaged into one pixel.
     step: u32,
 }
 
@@ -20,22 +20,18 @@ impl Photo {
         Self { path: path.to_owned(), stored_size, step }
     }
 
-    /// Box-averages straight RGBA and only then composites, in the order of the reference programs.
+    /// Box-averages straight RGBA and only then composites, as NeRF's and mip-NeRF's own loaders do.
     pub fn load(&self, background: [f32; 3]) -> Result<Raster> {
         let [width, height] = self.stored_size.map(|side| side / self.step);
-        Ok(Raster {
-            width,
-            height,
-            channels: 3,
-            values: self.read(|rgba| composite(rgba, background))?.into_flattened(),
-        })
+        let values = self.read(|rgba| composite(rgba, background))?.into_flattened();
+        Ok(Raster { width, height, channels: 3, values })
     }
 
     pub fn file_hash(&self) -> Result<String> {
         images::file_hash(&self.path)
     }
 
-    /// With straight alpha.
+    /// Loads the pixels without compositing. Colour is not premultiplied by alpha.
     pub fn load_rgba8(&self) -> Result<Vec<[u8; 4]>> {
         self.read(|rgba| rgba.map(|value| (255.0 * value + 0.5) as u8))
     }
@@ -48,9 +44,8 @@ impl Photo {
         let [width, height] = self.stored_size.map(|side| (side / self.step) as usize);
         let mut pixels = vec![T::default(); width * height];
         pixels.par_chunks_mut(width).enumerate().for_each(|(y, row)| {
-            row.iter_mut()
-                .zip(average_row(&image, y as u32, self.step, width))
-                .for_each(|(out, rgba)| *out = convert(rgba));
+            let averages = average_row(&image, y as u32, self.step, width);
+            row.iter_mut().zip(averages).for_each(|(out, rgba)| *out = convert(rgba));
         });
         Ok(pixels)
     }

@@ -1,10 +1,10 @@
-//! Checks on the numbers that place a camera.
+//! Checks a camera's pose and its near and far bounds.
 
 use glam::{DMat3, DMat4, DVec4};
 
 use crate::error::{Error, Result};
 
-/// Refuses what is not finite in f32, in which rays are made.
+/// Refuses a value that is not finite as an f32, because rays are computed in f32.
 pub(super) fn finite(value: f64) -> Result<f64> {
     if (value as f32).is_finite() {
         return Ok(value);
@@ -12,7 +12,7 @@ pub(super) fn finite(value: f64) -> Result<f64> {
     Err(Error::input(format!("{value:e} is not a finite float32"), "correct the value or remove the view"))
 }
 
-/// A pose from the rows of a 3 x 4 or 4 x 4 matrix.
+/// Builds a pose from the rows of a 3 x 4 or 4 x 4 matrix.
 pub(crate) fn from_rows(values: &[f64]) -> Result<DMat4> {
     match values.as_chunks() {
         ([_, _, _, last], []) if last[..3].iter().any(|value: &f64| value.abs() > 1e-4) => Err(Error::input(

@@ -26,7 +26,7 @@ pub(super) fn read_all(paths: &[PathBuf]) -> Result<Listing> {
         all.notes.extend(notes.iter().map(|note| format!("{}: {note}", locate::file_name(path))));
     }
     check_view_count(all.views.len() as u64)?;
-    locate::drop_ambiguous(&mut all.views);
+    locate::drop_ambiguous(all.views.iter_mut().map(|view| &mut view.images).collect());
     Ok(all)
 }
 
@@ -42,7 +42,7 @@ pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
         })
     });
     let mut views = views.collect::<Result<Vec<_>>>()?;
-    locate::drop_ambiguous(&mut views);
+    locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.images).collect());
 
     let mut notes = Vec::new();
     let n_masked = frames.iter().filter(|frame| frame.has("mask_path") || frame.has("mask_file_path")).count();
@@ -60,16 +60,9 @@ pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
     let is_blender = named_split.is_some() && frames.iter().all(|frame| !frame.has("fl_x") && !frame.has("fx"));
     let format = if is_blender { "blender" } else { "transforms" };
     let volume = Volume::read(top, &mut notes);
-    let applied_transform = json::numbers(&top["applied_transform"]).and_then(|rows| pose::from_rows(&rows)).ok();
-    Ok(Listing {
-        format,
-        views,
-        has_splits: has_lists || named_split.is_some(),
-        forward_facing: None,
-        volume,
-        applied_transform,
-        notes,
-    })
+    let applied_transform = json::pose_matrix(&top["applied_transform"]).ok();
+    let has_splits = has_lists || named_split.is_some();
+    Ok(Listing { format, views, has_splits, forward_facing: None, volume, applied_transform, notes })
 }
 
 /// The split that a name such as `transforms_test_video.json` mentions.
@@ -78,7 +71,7 @@ fn split_in_name(path: &Path) -> Option<Split> {
     name.split(['_', '-', '.']).find_map(|word| Split::ALL.into_iter().find(|split| split.name() == word))
 }
 
-/// Follows nerfstudio's `train_filenames`, `val_filenames` and `test_filenames`; false if there are none.
+/// Follows nerfstudio's `train_filenames`, `val_filenames` and `test_filenames`. Returns false if there are none.
 fn apply_split_lists(top: &Value, views: &mut [View], notes: &mut Vec<String>) -> Result<bool> {
     let key = |parts: &[String]| locate::stem(&parts.join("/")).to_lowercase();
     let read_keys = |list| -> Result<HashSet<_>> {
@@ -113,7 +106,7 @@ fn apply_split_lists(top: &Value, views: &mut [View], notes: &mut Vec<String>) -
     Ok(true)
 }
 
-/// A frame's own keys, which override those at the top of the file.
+/// One entry of `frames`. Its own keys override those at the top of the file.
 struct TransformsFrame<'a> {
     own: &'a Value,
     top: &'a Value,
@@ -139,10 +132,9 @@ impl<'a> TransformsFrame<'a> {
     }
 
     fn view(&self, locator: &mut Locator) -> Result<View> {
-        let read_pose = |value| pose::from_rows(&json::numbers(value)?);
         let start = "transform_matrix_start";
         let key = if self.own["transform_matrix"].is_null() && self.has(start) { start } else { "transform_matrix" };
-        let world_from_camera = json::required(self.own, key, read_pose)?;
+        let world_from_camera = json::required(self.own, key, json::pose_matrix)?;
         let images = json::optional(self.own, "file_path", |path| locator.find(json::text(path)?))?;
         let mut view = View::new(images.unwrap_or_default(), self.intrinsics()?, world_from_camera);
         if let (Some(near), Some(far)) = (self.number(&["near"])?, self.number(&["far"])?) {
@@ -178,7 +170,7 @@ impl<'a> TransformsFrame<'a> {
     }
 
     fn lens(&self) -> Result<Lens> {
-        // instant-ngp's ways of asking for other projections.
+        // instant-ngp selects other projections with these keys.
         for key in ["latlong", "equirectangular", "orthographic"] {
             if self.is_set(key)? {
                 return Err(unsupported_lens(format_args!("the {key} projection")));

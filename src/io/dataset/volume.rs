@@ -1,11 +1,11 @@
-//! instant-ngp's statement of where a scene is.
+//! The scene's bounding cube, as instant-ngp's `transforms.json` states it.
 
 use glam::DVec3;
 use serde_json::Value;
 
 use super::json;
 
-/// Positions times `scale` plus `offset` lie in a unit cube, and the scene within `aabb_scale` such cubes.
+/// `scale * position + offset` maps the subject into the unit cube. The whole scene is `aabb_scale` times as wide.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Volume {
     pub aabb_scale: Option<f64>,
@@ -14,7 +14,7 @@ pub(crate) struct Volume {
 }
 
 impl Volume {
-    /// Only training uses these keys, so a wrong one is noted and not refused.
+    /// A wrong value gives a note and not an error, because rendering does not need these keys.
     pub(super) fn read(top: &Value, notes: &mut Vec<String>) -> Self {
         let mut numbers = |key: &str, is_valid: fn(&[f64]) -> bool| {
             let value = Some(&top[key]).filter(|value| !value.is_null())?;
@@ -31,12 +31,12 @@ impl Volume {
         }
     }
 
-    /// Whether the file places the cube itself. `aabb_scale` alone is also written beside poses of any scale.
+    /// Whether the file positions the cube. `aabb_scale` alone does not, as tools write it beside poses of any scale.
     pub fn is_placed(&self) -> bool {
         self.scale.is_some() || self.offset.is_some()
     }
 
-    /// The cube's centre and half-side in the dataset's world; `None` if nothing is stated.
+    /// Returns the cube's centre and half-side in the dataset's world, or `None` if the file has none of the keys.
     pub fn unit_cube(&self) -> Option<(DVec3, f64)> {
         (*self != Self::default()).then(|| self.unit_cube_or_default())
     }

@@ -1,4 +1,4 @@
-//! OpenEXR: linear, premultiplied light, unless we wrote it.
+//! OpenEXR. Colour is taken to be linear and premultiplied, except in files that raybatch wrote.
 
 use std::io::{self, Seek, Write};
 
@@ -8,12 +8,12 @@ use exr::prelude::{
     WritableImage,
 };
 
-use super::Raster;
-use super::format::{ImageSource, check_decoded_bytes, check_size, damaged};
 use super::image::{ChannelValues, DecodedImage};
+use super::limits::{ImageSource, check_decoded_bytes, check_size, damaged};
+use super::raster::Raster;
 use crate::error::{Error, Result};
 
-/// An attribute that says the values are to be taken as they are: sRGB colour, or no colour at all.
+/// This attribute marks a file whose values need no conversion, because they are sRGB or are not colours.
 const RAW_VALUES: &str = "raybatchRawValues";
 
 pub(super) fn size(mut source: ImageSource) -> Result<[u32; 2]> {
@@ -38,11 +38,8 @@ pub(super) fn decode(mut source: ImageSource) -> Result<DecodedImage> {
         values[offset..].iter_mut().step_by(picked.len()).zip(plane).for_each(|(out, value)| *out = value);
     }
     let image = DecodedImage::new(size, picked.len(), ChannelValues::F32(values))?;
-    if header.own_attributes.other.contains_key(&Text::from(RAW_VALUES)) {
-        Ok(image)
-    } else {
-        image.straighten(srgb_from_linear)
-    }
+    let is_raw = header.own_attributes.other.contains_key(&Text::from(RAW_VALUES));
+    if is_raw { Ok(image) } else { image.unpremultiply(srgb_from_linear) }
 }
 
 pub(super) fn write(sink: impl Write + Seek, raster: &Raster) -> io::Result<()> {
@@ -52,17 +49,18 @@ pub(super) fn write(sink: impl Write + Seek, raster: &Raster) -> io::Result<()> 
         AnyChannel::new(name, FlatSamples::F32(plane.collect()))
     });
     let size = (raster.width as usize, raster.height as usize);
-    // Scan lines in order, so that equal values give equal files.
+    // This encoding writes scan lines in order, so equal values give equal files.
     let mut file =
         exr::image::Image::from_encoded_channels(size, Encoding::SMALL_LOSSLESS, AnyChannels::sort(planes.collect()));
     file.layer_data.attributes.other.insert(RAW_VALUES.into(), AttributeValue::I32(1));
     file.write().non_parallel().to_buffered(sink).map_err(io::Error::other)
 }
 
-/// The first part's header and size.
+/// Reads the header and size of the first part of the file.
 fn read_header(source: &mut ImageSource) -> Result<(Header, [u32; 2])> {
     let headers = MetaData::read_from_buffered(source, false).map_err(damaged)?.headers;
-    let header = headers.into_iter().next().filter(|header| !header.deep).ok_or_else(|| damaged("it is not flat"))?;
+    let header = headers.into_iter().next().filter(|header| !header.deep);
+    let header = header.ok_or_else(|| damaged("it is a deep EXR, or has no image"))?;
     let size = check_size(header.layer_size.width() as u64, header.layer_size.height() as u64)?;
     let window = header.shared_attributes.display_window;
     if (header.layer_size, header.own_attributes.layer_position) != (window.size, window.position) {

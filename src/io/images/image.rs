@@ -1,10 +1,8 @@
 //! A decoded image, kept in its stored sample type and turned to float a row at a time.
 
-use std::path::Path;
-
 use half::f16;
 
-use super::format::{self, damaged};
+use super::limits::damaged;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -28,35 +26,35 @@ macro_rules! with_samples {
 }
 
 trait ChannelValue: Copy {
-    /// On the scale where white is 1.
-    fn unit(self) -> f32;
+    /// Converts to a float, scaled so that white is 1.
+    fn to_float(self) -> f32;
 }
 
 impl ChannelValue for u8 {
-    fn unit(self) -> f32 {
+    fn to_float(self) -> f32 {
         f32::from(self) / 255.0
     }
 }
 
 impl ChannelValue for u16 {
-    fn unit(self) -> f32 {
+    fn to_float(self) -> f32 {
         f32::from(self) / 65_535.0
     }
 }
 
 impl ChannelValue for f16 {
-    fn unit(self) -> f32 {
+    fn to_float(self) -> f32 {
         self.to_f32()
     }
 }
 
 impl ChannelValue for f32 {
-    fn unit(self) -> f32 {
+    fn to_float(self) -> f32 {
         self
     }
 }
 
-/// Finite, interleaved grey, grey-alpha, RGB or RGBA samples, with straight alpha.
+/// Interleaved grey, grey-alpha, RGB or RGBA samples. All are finite, and colour is not premultiplied by alpha.
 #[derive(Clone, Debug)]
 pub(crate) struct DecodedImage {
     size: [u32; 2],
@@ -65,30 +63,25 @@ pub(crate) struct DecodedImage {
 }
 
 impl DecodedImage {
-    /// Decodes a PNG, JPEG, EXR, TIFF or `.npy` file, whatever its name.
-    pub fn open(path: &Path) -> Result<Self> {
-        format::decode(path)
-    }
-
     pub(super) fn new(size: [u32; 2], channels: usize, samples: ChannelValues) -> Result<Self> {
         let [width, height] = size.map(|side| side as usize);
-        if !(1..=4).contains(&channels) || with_samples!(&samples, values => values.len()) != width * height * channels
-        {
-            return Err(damaged("its samples are not those of a grey, RGB or RGBA image of its size"));
+        let n_samples = with_samples!(&samples, values => values.len());
+        if !(1..=4).contains(&channels) || n_samples != width * height * channels {
+            return Err(damaged("its number of values does not match a grey, RGB or RGBA image of its size"));
         }
         match &samples {
             ChannelValues::U8(_) | ChannelValues::U16(_) => {}
-            ChannelValues::F16(values) => check_finite(values.iter().map(|value| value.unit()), size[0], channels)?,
+            ChannelValues::F16(values) => check_finite(values.iter().map(|value| value.to_f32()), size[0], channels)?,
             ChannelValues::F32(values) => check_finite(values.iter().copied(), size[0], channels)?,
         }
         Ok(Self { size, channels, samples })
     }
 
     /// Divides premultiplied colour by its alpha, then passes it through `transfer`.
-    pub(super) fn straighten(self, transfer: impl Fn(f32) -> f32) -> Result<Self> {
+    pub(super) fn unpremultiply(self, transfer: impl Fn(f32) -> f32) -> Result<Self> {
         let mut values = match self.samples {
             ChannelValues::F32(values) => values,
-            other => with_samples!(other, values => values.iter().map(|value| value.unit()).collect()),
+            other => with_samples!(other, values => values.iter().map(|value| value.to_float()).collect()),
         };
         let n_colours = if self.channels < 3 { 1 } else { 3 };
         for pixel in values.chunks_exact_mut(self.channels) {
@@ -111,7 +104,7 @@ impl DecodedImage {
         let start = self.offset(x, y);
         if self.channels == 3 {
             return with_samples!(&self.samples, values => {
-                out.iter_mut().zip(&values[start..]).for_each(|(out, value)| *out = value.unit());
+                out.iter_mut().zip(&values[start..]).for_each(|(out, value)| *out = value.to_float());
             });
         }
         let (out, _) = out.as_chunks_mut();
@@ -136,19 +129,17 @@ impl DecodedImage {
     }
 }
 
-/// Straight RGBA over a background.
+/// Composites straight (not premultiplied) RGBA over a background.
 pub(crate) fn composite(rgba: [f32; 4], background: [f32; 3]) -> [f32; 3] {
     std::array::from_fn(|c| rgba[c] * rgba[3] + background[c] * (1.0 - rgba[3]))
 }
 
 fn rgba<T: ChannelValue>(pixel: &[T]) -> [f32; 4] {
     match *pixel {
-        [r, g, b, alpha] => [r.unit(), g.unit(), b.unit(), alpha.unit()],
-        [r, g, b] => [r.unit(), g.unit(), b.unit(), 1.0],
-        _ => {
-            let grey = pixel[0].unit();
-            [grey, grey, grey, pixel.get(1).map_or(1.0, |alpha| alpha.unit())]
-        }
+        [r, g, b, alpha] => [r.to_float(), g.to_float(), b.to_float(), alpha.to_float()],
+        [r, g, b] => [r.to_float(), g.to_float(), b.to_float(), 1.0],
+        [grey, alpha] => [grey, grey, grey, alpha].map(T::to_float),
+        _ => [pixel[0].to_float(), pixel[0].to_float(), pixel[0].to_float(), 1.0],
     }
 }
 

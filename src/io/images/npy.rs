@@ -1,13 +1,13 @@
-//! NumPy arrays of numbers.
+//! NumPy's `.npy` files.
 
 use std::io::{self, Read, Seek, Write};
 
 use half::f16;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr, WriterBuilder};
 
-use super::Raster;
-use super::format::{ImageSource, check_decoded_bytes, check_size, damaged};
 use super::image::{ChannelValues, DecodedImage};
+use super::limits::{ImageSource, check_decoded_bytes, check_size, damaged};
+use super::raster::Raster;
 use crate::error::{Error, Result};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -23,7 +23,7 @@ pub(crate) struct Array {
 impl Array {
     pub fn new(mut source: ImageSource) -> Result<Self> {
         if !has_plain_header(&mut source).unwrap_or(false) {
-            return Err(damaged("it does not start as a .npy array of numbers does"));
+            return Err(damaged("its header is not that of a plain .npy array of numbers"));
         }
         source.rewind().map_err(damaged)?;
         let header = NpyHeader::from_reader(&mut source).map_err(damaged)?;
@@ -85,7 +85,7 @@ impl Array {
     }
 }
 
-/// `npyz` allocates whatever length a header claims, recurses into its brackets and multiplies its numbers unchecked.
+/// Guards `npyz`, which trusts a header's length, recurses into its brackets and multiplies its numbers unchecked.
 fn has_plain_header(source: &mut ImageSource) -> io::Result<bool> {
     let (mut start, mut length) = ([0; 8], [0; 4]);
     source.read_exact(&mut start)?;

@@ -5,16 +5,16 @@ use std::io::{self, BufRead, Read, Seek, Write};
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{ExtendedColorType, ImageDecoder, ImageEncoder, ImageReader};
 
-use super::Raster;
-use super::format::{ImageSource, check_decoded_bytes, check_size, damaged};
 use super::image::{ChannelValues, DecodedImage};
+use super::limits::{ImageSource, check_decoded_bytes, check_size, damaged};
+use super::raster::Raster;
 use crate::error::Result;
 
 const START_OF_SCAN: u8 = 0xda;
 const END_OF_IMAGE: u8 = 0xd9;
 
 pub(super) fn size(source: ImageSource) -> Result<[u32; 2]> {
-    Ok(start(source)?.1)
+    Ok(open_decoder(source)?.1)
 }
 
 pub(super) fn decode(mut source: ImageSource) -> Result<DecodedImage> {
@@ -23,7 +23,7 @@ pub(super) fn decode(mut source: ImageSource) -> Result<DecodedImage> {
         skip_jpeg(&mut source).map_err(|_| damaged("the JPEG is cut short"))?;
         source.rewind().map_err(damaged)?;
     }
-    let (decoder, size) = start(source)?;
+    let (decoder, size) = open_decoder(source)?;
     check_decoded_bytes(decoder.total_bytes())?;
     let channels = usize::from(decoder.color_type().channel_count());
     let n_samples = size[0] as usize * size[1] as usize * channels;
@@ -57,7 +57,7 @@ fn encode(sink: impl Write, raster: &Raster, bytes: &[u8], colour: ExtendedColor
         .map_err(io::Error::other)
 }
 
-fn start(source: ImageSource) -> Result<(impl ImageDecoder, [u32; 2])> {
+fn open_decoder(source: ImageSource) -> Result<(impl ImageDecoder, [u32; 2])> {
     let decoder = ImageReader::new(source).with_guessed_format().map_err(damaged)?.into_decoder().map_err(damaged)?;
     let (width, height) = decoder.dimensions();
     Ok((decoder, check_size(width.into(), height.into())?))
@@ -69,7 +69,7 @@ fn read_samples<T: bytemuck::Pod>(decoder: impl ImageDecoder) -> Result<Vec<T>> 
     Ok(samples)
 }
 
-/// Reads up to the marker that ends the image, stepping over segments, which may hold whole thumbnails.
+/// Reads up to the end-of-image marker. Segments are skipped, because a thumbnail in one has its own such marker.
 fn skip_jpeg(source: &mut ImageSource) -> io::Result<()> {
     let mut scanned = false;
     loop {
@@ -80,7 +80,7 @@ fn skip_jpeg(source: &mut ImageSource) -> io::Result<()> {
         }
         match marker[0] {
             END_OF_IMAGE if scanned => return Ok(()),
-            // A stuffed byte, or a marker without a payload.
+            // These are an escaped 0xff in the data, and the markers that have no payload.
             0 | 1 | 0xd0..=END_OF_IMAGE => {}
             marker => {
                 scanned |= marker == START_OF_SCAN;

@@ -126,8 +126,8 @@ fn npy_that_is_no_image_is_refused_before_allocating() {
         ("<f4", "(60000, 60000)", "out of range"),
         ("<f4", "(16384, 16384, 4)", "over the limit"),
         ("<f4", "(8192, 8192)", "cut short"),
-        ("<f4", "(99999999999, 99999999999)", "does not start as"),
-        ("<f4", &"(".repeat(2000), "does not start as"),
+        ("<f4", "(99999999999, 99999999999)", "header is not"),
+        ("<f4", &"(".repeat(2000), "header is not"),
     ] {
         assert_refused(&npy_file(&folder, descr, "False", shape, &[0; 8]), cause);
     }

@@ -1,4 +1,4 @@
-//! TIFF, integer or float. Values are taken as they are.
+//! TIFF, integer or float. No colour conversion is applied.
 
 use std::io::{self, Seek, Write};
 
@@ -7,27 +7,23 @@ use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::encoder::{TiffEncoder, colortype};
 use tiff::tags::Tag;
 
-use super::Raster;
-use super::format::{ImageSource, MAX_DECODED_BYTES, check_decoded_bytes, check_size, damaged};
 use super::image::{ChannelValues, DecodedImage};
+use super::limits::{ImageSource, MAX_DECODED_BYTES, check_decoded_bytes, check_size, damaged};
+use super::raster::Raster;
 use crate::error::{Error, Result};
 
 /// The value of the `ExtraSamples` tag for premultiplied alpha.
 const ASSOCIATED_ALPHA: u16 = 1;
 
 pub(super) fn size(source: ImageSource) -> Result<[u32; 2]> {
-    Ok(start(source)?.1)
+    Ok(open_decoder(source)?.1)
 }
 
 pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
-    let (mut decoder, size) = start(source)?;
+    let (mut decoder, size) = open_decoder(source)?;
     let colour = decoder.colortype().map_err(damaged)?;
-    let unsupported = || {
-        Error::input(
-            format!("its samples ({colour:?}) are of a kind that is not read"),
-            "save it as grey, RGB or RGBA, in unsigned 8 or 16 bits or in float",
-        )
-    };
+    let remedy = "save it as grey, RGB or RGBA, in unsigned 8 or 16 bits or in float";
+    let unsupported = || Error::input(format!("its pixel type ({colour:?}) is not supported"), remedy);
     let extra = decoder.find_tag_unsigned_vec::<u16>(Tag::ExtraSamples).map_err(damaged)?.unwrap_or_default();
     let channels = match colour {
         _ if ![8, 16, 32, 64].contains(&colour.bit_depth()) => return Err(unsupported()),
@@ -46,13 +42,11 @@ pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
         DecodingResult::U16(values) => ChannelValues::U16(interleave(values, planes)),
         DecodingResult::F16(values) => ChannelValues::F16(interleave(values, planes)),
         DecodingResult::F32(values) => ChannelValues::F32(interleave(values, planes)),
-        DecodingResult::F64(values) => {
-            ChannelValues::F32(interleave(values.iter().map(|&v| v as f32).collect(), planes))
-        }
+        DecodingResult::F64(wide) => ChannelValues::F32(interleave(wide.iter().map(|&v| v as f32).collect(), planes)),
         _ => return Err(unsupported()),
     };
     let image = DecodedImage::new(size, channels, samples)?;
-    if extra.first() == Some(&ASSOCIATED_ALPHA) { image.straighten(|value| value) } else { Ok(image) }
+    if extra.first() == Some(&ASSOCIATED_ALPHA) { image.unpremultiply(|value| value) } else { Ok(image) }
 }
 
 pub(super) fn write(sink: impl Write + Seek, raster: &Raster) -> io::Result<()> {
@@ -65,7 +59,7 @@ pub(super) fn write(sink: impl Write + Seek, raster: &Raster) -> io::Result<()> 
         .map_err(io::Error::other)
 }
 
-fn start(source: ImageSource) -> Result<(Decoder<ImageSource>, [u32; 2])> {
+fn open_decoder(source: ImageSource) -> Result<(Decoder<ImageSource>, [u32; 2])> {
     let mut limits = Limits::default();
     limits.decoding_buffer_size = MAX_DECODED_BYTES as usize;
     limits.intermediate_buffer_size = MAX_DECODED_BYTES as usize;

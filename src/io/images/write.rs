@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::{Raster, exr, npy, png_jpeg, tiff};
+use super::raster::Raster;
+use super::{exr, npy, png_jpeg, tiff};
 use crate::error::Result;
 use crate::io::atomic_file;
 

@@ -1,13 +1,13 @@
-//! Adam and the average of the parameters. Twin of `shaders/train/adam.wgsl`.
+//! Adam and the moving average of the parameters. This is the counterpart of `shaders/train/adam.wgsl`.
 
 use pulp::{Simd, WithSimd};
 
 use crate::backend::training::{CONSTANTS, StepParams};
 
-/// A cache line. Most have no gradient in most steps, and their other arrays are then not touched.
+/// The floats in a cache line. Most lines have no gradient in most steps, and Adam then skips them.
 const LINE: usize = 16;
 
-/// The same stretch of each array, a whole number of lines long.
+/// Matching slices of the arrays. Their length is a multiple of [`LINE`].
 pub(super) struct Adam<'a> {
     pub params: &'a StepParams,
     pub learning_rate: f32,

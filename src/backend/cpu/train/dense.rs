@@ -1,4 +1,4 @@
-//! Small dense products over rows of fixed width, blocked into registers.
+//! Small matrix products with rows of fixed width, computed in blocks that fit the registers.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::Simd;
@@ -6,19 +6,18 @@ use pulp::Simd;
 /// Every count of rows, here and in the weights, is a multiple of this.
 pub(super) const ROWS: usize = 8;
 
-/// What becomes of a product's sums.
+/// How a product's sums are written to its output.
 #[derive(Clone, Copy)]
 pub(super) enum Finish {
     Store,
     Relu,
-    /// Stores them where the output was positive, and zero elsewhere: back through a ReLU, in place.
+    /// A ReLU's backward pass, in place: it stores the sum where the output was positive, and zero elsewhere.
     Mask,
     Add,
 }
 
-/// The left factor.
-trait Left: Copy {
-    /// The columns of `R` rows from `first`.
+trait LeftFactor: Copy {
+    /// Iterates over the columns of the `R` rows that start at `first`.
     fn rows<const R: usize>(self, first: usize) -> impl Iterator<Item = [f32; R]>;
 }
 
@@ -28,7 +27,7 @@ struct Plain<'a, const K: usize>(&'a [[f32; K]]);
 #[derive(Clone, Copy)]
 struct Transposed<'a, const M: usize>(&'a [[f32; M]]);
 
-impl<const K: usize> Left for Plain<'_, K> {
+impl<const K: usize> LeftFactor for Plain<'_, K> {
     #[inline(always)]
     fn rows<const R: usize>(self, first: usize) -> impl Iterator<Item = [f32; R]> {
         let rows = &self.0[first..][..R];
@@ -39,7 +38,7 @@ impl<const K: usize> Left for Plain<'_, K> {
     }
 }
 
-impl<const M: usize> Left for Transposed<'_, M> {
+impl<const M: usize> LeftFactor for Transposed<'_, M> {
     #[inline(always)]
     fn rows<const R: usize>(self, first: usize) -> impl Iterator<Item = [f32; R]> {
         let block = (first / R).min(M / R - 1);
@@ -50,7 +49,7 @@ impl<const M: usize> Left for Transposed<'_, M> {
     }
 }
 
-/// `inputs` times `weights`, into the first `N` columns of `outputs`. Inputs beyond the weights' rows are not read.
+/// Multiplies `inputs` by `weights` into the first `N` columns of `outputs`. Inputs that have no weights are not read.
 #[inline(always)]
 pub(super) fn product<S: Simd, const K: usize, const N: usize, const OUT: usize>(
     simd: S,
@@ -77,7 +76,7 @@ pub(super) fn add_outer<S: Simd, const K: usize, const N: usize, const WIDE: usi
 #[inline(always)]
 fn blocked<S: Simd, const N: usize, const WIDE: usize, const OUT: usize>(
     simd: S,
-    left: impl Left,
+    left: impl LeftFactor,
     right: &[[f32; WIDE]],
     finish: Finish,
     outputs: &mut [[f32; OUT]],
@@ -95,7 +94,7 @@ fn blocked<S: Simd, const N: usize, const WIDE: usize, const OUT: usize>(
 #[inline(always)]
 fn run<S: Simd, const R: usize, const V: usize, const N: usize, const WIDE: usize, const OUT: usize>(
     simd: S,
-    left: impl Left,
+    left: impl LeftFactor,
     right: &[[f32; WIDE]],
     finish: Finish,
     outputs: &mut [[f32; OUT]],
@@ -117,7 +116,7 @@ fn run<S: Simd, const R: usize, const V: usize, const N: usize, const WIDE: usiz
                 {
                     *output = match finish {
                         Finish::Store => sum,
-                        // A select, because `max` would turn NaN into a number.
+                        // This is a select, because `max` would turn NaN into a number.
                         Finish::Relu => simd.select_f32s(simd.less_than_f32s(sum, zero), zero, sum),
                         Finish::Mask => simd.select_f32s(simd.less_than_f32s(zero, *output), sum, zero),
                         Finish::Add => simd.add_f32s(*output, sum),

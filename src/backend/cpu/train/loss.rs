@@ -1,14 +1,13 @@
-//! A ray's loss, and its gradient by each sample's raw density and colour. Twin of the `composite` and
-//! `loss` shaders in `shaders/train/`.
+//! A ray's loss, and its gradient with respect to each sample's raw density and colour. This is the counterpart of the
+//! `composite` and `loss` shaders in `shaders/train/`.
 //!
-//! With `value` the derivative of the loss by a sample's weight, that by its optical depth is the
-//! transmittance behind it times its value, less the weighted values of all samples behind it.
+//! Let `value` be the derivative of the loss with respect to a sample's weight. The derivative with respect to its
+//! optical depth is then the transmittance behind it times `value`, minus the weighted values of all later samples.
 
 use glam::Vec3;
 
 use crate::backend::training::{CONSTANTS, RayLoss, StepParams, TrainRay};
 
-/// What the march leaves of a sample.
 #[derive(Clone, Copy, Default)]
 pub(super) struct WeightedSample {
     pub distance: f32,

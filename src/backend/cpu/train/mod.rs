@@ -25,38 +25,34 @@ use crate::backend::training::{
     FLOPS_PER_SAMPLE, N_LEVELS, N_WEIGHTS, PACKET_RAYS, RayLoss, StepParams, TrainRay, TrainedShape, Trainer,
     TrainerArray,
 };
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::memory::{Allocation, Demand, Ledger, Reservation, Use};
 use crate::model::HashLevel;
 
-/// Cells that one job takes.
-const CHUNK: usize = 1 << 14;
+const CELLS_PER_JOB: usize = 1 << 14;
 
 pub(crate) struct CpuTrainer {
     shape: TrainedShape,
     kernel: Kernel,
     levels: [HashLevel; N_LEVELS],
-    /// In the order of [`TrainerArray::ALL`].
-    parts: [MmapMut; 7],
-    /// The parameters' weights as they are, and transposed.
+    /// The arrays are in the order of [`TrainerArray::ALL`].
+    arrays: [MmapMut; 7],
+    /// A copy of the networks' weights, and its transpose.
     weights: Box<[WeightArray; 2]>,
     workers: Vec<TrainingWorker>,
     _reservation: Reservation,
 }
 
 impl CpuTrainer {
-    /// Its items are packets.
+    /// States the memory that the trainer needs. An item of the demand is one packet of rays.
     pub fn demand(shape: &TrainedShape) -> Demand {
         let max_steps = rayon::current_num_threads() as u64;
+        let bytes_per_ray = size_of::<TrainRay>() + size_of::<RayLoss>();
         let mut allocations = TrainerArray::ALL.map(|part| part.allocation(shape)).to_vec();
         allocations.extend([
             Allocation::fixed("packed weights", Use::Weights, 2 * size_of::<WeightArray>()),
             Allocation { max_steps, ..Allocation::per_item("tapes", Use::Scratch, TrainingWorker::BYTES) },
-            Allocation::per_item(
-                "training rays",
-                Use::Staging,
-                PACKET_RAYS * (size_of::<TrainRay>() + size_of::<RayLoss>()),
-            ),
+            Allocation::per_item("training rays", Use::Staging, PACKET_RAYS * bytes_per_ray),
         ]);
         Demand { allocations, items_per_workgroup: 1, flops_per_item: (PACKET_RAYS * FLOPS_PER_SAMPLE) as u64 }
     }
@@ -69,7 +65,7 @@ impl CpuTrainer {
             shape: shape.clone(),
             kernel,
             levels: std::array::from_fn(|index| levels[index]),
-            parts: [a?, b?, c?, d?, e?, f?, g?],
+            arrays: [a?, b?, c?, d?, e?, f?, g?],
             weights: bytemuck::zeroed_box(),
             workers: (0..rayon::current_num_threads().min(n_packets as usize)).map(|_| TrainingWorker::new()).collect(),
             _reservation: reservation,
@@ -77,14 +73,11 @@ impl CpuTrainer {
     }
 }
 
-/// Zeroed memory, in huge pages where the system has them: lookups are scattered, and would miss the TLB.
+/// Allocates zeroed memory, in huge pages if possible, because scattered hash table lookups would miss the TLB.
 fn pages(bytes: usize) -> Result<MmapMut> {
     let pages = MmapMut::map_anon(bytes).map_err(|error| {
-        Error::new(
-            ErrorKind::OutOfMemory,
-            format!("the host has no {bytes} bytes free: {error}"),
-            "pass a smaller --table-size",
-        )
+        let cause = format!("cannot allocate {bytes} bytes of host memory: {error}");
+        Error::new(ErrorKind::OutOfMemory, cause, "choose a smaller `table_size`").about([Setting::TableSize])
     })?;
     #[cfg(target_os = "linux")]
     let _ = pages.advise(memmap2::Advice::HugePage);
@@ -104,7 +97,7 @@ fn network<'a>(
 
 impl Trainer for CpuTrainer {
     fn accumulate(&mut self, params: &StepParams, rays: &[TrainRay]) -> Result<Vec<RayLoss>> {
-        let [parameters, gradients, .., occupancy] = &mut self.parts;
+        let [parameters, gradients, .., occupancy] = &mut self.arrays;
         let (weight_gradients, table) = cast_slice_mut::<u8, u32>(gradients).split_at_mut(N_WEIGHTS);
         let mut table = table.as_chunks_mut().0;
         let levels = self.levels.iter().filter_map(|level| table.split_off_mut(..level.n_entries as usize));
@@ -124,7 +117,7 @@ impl Trainer for CpuTrainer {
     fn optimise(&mut self, params: &StepParams) -> Result<()> {
         // The first chunk is the weights, and the others are the table.
         let [parameters, gradients, first, second, average, ..] =
-            self.parts.each_mut().map(|part| cast_slice_mut::<u8, f32>(part).par_chunks_mut(N_WEIGHTS));
+            self.arrays.each_mut().map(|part| cast_slice_mut::<u8, f32>(part).par_chunks_mut(N_WEIGHTS));
         let chunks = (parameters, gradients, first, second, average).into_par_iter().enumerate();
         chunks.for_each(|(index, (parameters, gradients, m, v, average))| {
             let learning_rate = if index == 0 { params.weight_rate } else { params.table_rate };
@@ -135,11 +128,11 @@ impl Trainer for CpuTrainer {
     }
 
     fn update_grid(&mut self, params: &StepParams) -> Result<()> {
-        let [parameters, .., cells, occupancy] = &mut self.parts;
+        let [parameters, .., cells, occupancy] = &mut self.arrays;
         let (network, cascades) = (network(parameters, &self.levels, &mut self.weights), &self.shape.cascades);
         let (cells, occupancy): (&mut [f32], &mut [u32]) = (cast_slice_mut(cells), cast_slice_mut(occupancy));
-        share(&mut self.workers, cells.chunks_mut(CHUNK).enumerate(), |worker, (chunk, cells)| {
-            let (tape, first_cell) = (&mut *worker.tape, (chunk * CHUNK) as u32);
+        share(&mut self.workers, cells.chunks_mut(CELLS_PER_JOB).enumerate(), |worker, (chunk, cells)| {
+            let (tape, first_cell) = (&mut *worker.tape, (chunk * CELLS_PER_JOB) as u32);
             dispatch(self.kernel, Probes { params, network, cascades, occupancy, tape, first_cell, cells });
         });
         occupancy::mark(cells, occupancy);
@@ -147,11 +140,11 @@ impl Trainer for CpuTrainer {
     }
 
     fn read(&self, part: TrainerArray) -> Result<Cow<'_, [u32]>> {
-        Ok(Cow::Borrowed(cast_slice(&self.parts[part as usize])))
+        Ok(Cow::Borrowed(cast_slice(&self.arrays[part as usize])))
     }
 
     fn write(&mut self, part: TrainerArray, words: &[u32]) -> Result<()> {
-        self.parts[part as usize].copy_from_slice(cast_slice(words));
+        self.arrays[part as usize].copy_from_slice(cast_slice(words));
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The hash grid and the two networks, forwards and backwards, over a tape of samples.
+//! The forward and backward passes of the hash grid and the two networks.
 
 use std::ops::Range;
 use std::sync::{Mutex, TryLockError};
@@ -13,7 +13,7 @@ use crate::backend::training::{CONSTANTS, LAYERS, N_FEATURES, N_LEVELS, N_WEIGHT
 use crate::model::{HashLevel, Point};
 use crate::sync::lock;
 
-/// Samples that go through the layers together, within the L1 cache.
+/// This many samples go through the layers together, so that their activations stay in the L1 cache.
 const BLOCK_ROWS: usize = 64;
 
 /// A value for each of the networks' weights.
@@ -47,7 +47,6 @@ const STARTS: [usize; 6] = [0, first_weight(1), first_weight(2), first_weight(3)
 /// The density network's outputs, which the harmonics follow in the colour network's input.
 const N_GEOMETRY: usize = LAYERS[1][1];
 
-/// What all workers read.
 #[derive(Clone, Copy)]
 pub(super) struct Parameters<'a> {
     pub levels: &'a [HashLevel; N_LEVELS],
@@ -56,10 +55,10 @@ pub(super) struct Parameters<'a> {
     pub transposed: &'a WeightArray,
 }
 
-/// Each level's gradients, for one worker at a time.
+/// The gradients of one level of the hash grid, which one worker at a time may add to.
 pub(super) type LevelGradients<'a> = Mutex<&'a mut [[u32; N_FEATURES]]>;
 
-/// A tape is worked off once it has this many samples, so one more ray always fits.
+/// The backward pass runs once a tape holds this many samples. Until then, one more ray always fits.
 pub(super) const FULL_ROWS: usize = 192;
 const N_ROWS: usize = FULL_ROWS + CONSTANTS.max_samples as usize + 2 * ROWS;
 
@@ -69,10 +68,10 @@ const N_ROWS: usize = FULL_ROWS + CONSTANTS.max_samples as usize + 2 * ROWS;
 pub(super) struct Tape {
     features: [[f32; 32]; N_ROWS],
     hidden: [[f32; 64]; N_ROWS],
-    /// Raw density first.
+    /// The first value of a row is the raw density.
     pub geometry_and_harmonics: [[f32; 32]; N_ROWS],
     colour_hidden: [[[f32; 64]; N_ROWS]; 2],
-    /// Raw RGB first.
+    /// The first three values of a row are the raw RGB.
     pub outputs: [[f32; 16]; N_ROWS],
     pub density_gradients: [f32; N_ROWS],
     positions: [[f32; 3]; N_ROWS],
@@ -85,7 +84,7 @@ impl Tape {
     #[inline(always)]
     pub fn run_density<S: Simd>(&mut self, simd: S, network: Parameters<'_>, first: usize, points: &[Point]) {
         let positions = hash::transpose(points.iter().map(|point| point.position));
-        // All levels are asked for before any is read, so that their cache misses overlap.
+        // All levels are prefetched before any is read, so that their cache misses overlap.
         let mut corners = [Corners::default(); N_LEVELS];
         for (corners, level) in corners.iter_mut().zip(network.levels).rev() {
             *corners = Corners::new(level, &positions);
@@ -105,7 +104,7 @@ impl Tape {
         product(simd, hidden, network.weights.layer::<16>(1), Finish::Store, &mut self.geometry_and_harmonics[rows]);
     }
 
-    /// Moves what [`run_density`](Self::run_density) left in a row to an earlier one, and adds the direction.
+    /// Moves a sample's results from [`run_density`](Self::run_density) to an earlier row, and appends its harmonics.
     #[inline(always)]
     pub fn keep(&mut self, from: usize, to: usize, harmonics: &[f32; 16]) {
         if from != to {
@@ -121,27 +120,16 @@ impl Tape {
         for rows in blocks(n_rows) {
             let [first, second] = &mut self.colour_hidden;
             let (first, second) = (&mut first[rows.clone()], &mut second[rows.clone()]);
-            product(
-                simd,
-                &self.geometry_and_harmonics[rows.clone()],
-                network.weights.layer::<64>(2),
-                Finish::Relu,
-                first,
-            );
+            let inputs = &self.geometry_and_harmonics[rows.clone()];
+            product(simd, inputs, network.weights.layer::<64>(2), Finish::Relu, first);
             product(simd, first, network.weights.layer::<64>(3), Finish::Relu, second);
             product(simd, second, network.weights.layer::<16>(4), Finish::Store, &mut self.outputs[rows]);
         }
     }
 
-    /// From the gradients in `outputs` and `density_gradients` to those of the weights and the features.
+    /// Backpropagates the gradients in `outputs` and `density_gradients` to the weights and the features.
     #[inline(always)]
-    pub fn run_backward<S: Simd>(
-        &mut self,
-        simd: S,
-        network: Parameters<'_>,
-        n_rows: usize,
-        gradients: &mut WeightArray,
-    ) {
+    pub fn backward<S: Simd>(&mut self, simd: S, network: Parameters<'_>, n_rows: usize, gradients: &mut WeightArray) {
         let (back, padding) = (network.transposed, n_rows..n_rows.next_multiple_of(ROWS));
         self.outputs[padding.clone()].fill([0.0; 16]);
         self.density_gradients[padding].fill(0.0);
@@ -165,7 +153,7 @@ impl Tape {
         }
     }
 
-    /// Adds the features' gradients to the table's. False if one is not finite.
+    /// Adds the features' gradients to the hash table's. Returns false if one is not finite.
     #[inline(always)]
     pub fn scatter(&mut self, network: Parameters<'_>, n_rows: usize, gradients: &[LevelGradients<'_>]) -> bool {
         let (limit, mut is_finite) = (CONSTANTS.max_feature_gradient, true);
@@ -173,7 +161,7 @@ impl Tape {
             is_finite &= gradient.is_finite();
             *gradient = gradient.clamp(-limit, limit) * CONSTANTS.table_scale;
         }
-        // Levels that other workers hold are put off, and waited for only when no other is left.
+        // A level that another worker has locked is skipped at first, and is waited for only on the last pass.
         let mut pending = [true; N_LEVELS];
         for may_wait in [false, false, true] {
             for (index, is_pending) in pending.iter_mut().enumerate().filter(|(_, is_pending)| **is_pending) {
@@ -192,7 +180,7 @@ impl Tape {
     #[inline(always)]
     fn scatter_level(&self, level: &HashLevel, index: usize, n_rows: usize, entries: &mut [[u32; N_FEATURES]]) {
         let (n_groups, mut corners) = (n_rows.div_ceil(GROUP), [Corners::default(); 2]);
-        // Each group's entries are asked for a turn before they are added to.
+        // Each group's entries are prefetched one iteration before they are added to.
         for group in 0..=n_groups {
             if group < n_groups {
                 let positions = hash::transpose(self.positions[group * GROUP..][..GROUP].iter().copied());

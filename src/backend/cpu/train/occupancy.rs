@@ -1,4 +1,4 @@
-//! Keeping the cascades up with the field. Twin of `shaders/train/occupancy.wgsl`.
+//! Updates the occupancy grid as the field learns. This is the counterpart of `shaders/train/occupancy.wgsl`.
 
 use glam::Vec3;
 use pulp::{Simd, WithSimd};
@@ -10,7 +10,7 @@ use crate::backend::cpu::hash::GROUP;
 use crate::backend::training::{CONSTANTS, StepParams};
 use crate::model::{Cascades, Point};
 
-/// Probes those of `cells` whose turn it is.
+/// A job that evaluates the density in those of `cells` that are due in this update.
 pub(super) struct Probes<'a> {
     pub params: &'a StepParams,
     pub network: Parameters<'a>,
@@ -59,7 +59,7 @@ impl WithSimd for Probes<'_> {
     }
 }
 
-/// A point in the unit cube that looks random.
+/// Hashes a cell and the number of the update to a pseudo-random point in the unit cube.
 #[inline(always)]
 fn jitter(bit: u32, round: u32) -> Vec3 {
     let x = bit.wrapping_add(round.wrapping_mul(0x9e37_79b9));

@@ -1,4 +1,4 @@
-//! One thread's training: a packet of rays, marched one at a time onto a tape that is worked off when full.
+//! One thread's part of training. It marches a packet of rays onto a [`Tape`], and backpropagates when that is full.
 
 use std::sync::Mutex;
 
@@ -15,7 +15,7 @@ use crate::sync::lock;
 pub(super) struct TrainingWorker {
     pub tape: Box<Tape>,
     samples: Vec<WeightedSample>,
-    /// Of the current packet.
+    /// The weights' gradients, summed over the current packet.
     gradients: Box<WeightArray>,
 }
 
@@ -33,14 +33,11 @@ impl TrainingWorker {
     pub const BYTES: usize = size_of::<Tape>() + Tape::N_ROWS * size_of::<WeightedSample>() + size_of::<WeightArray>();
 
     pub fn new() -> Self {
-        Self {
-            tape: bytemuck::zeroed_box(),
-            samples: Vec::with_capacity(Tape::N_ROWS),
-            gradients: bytemuck::zeroed_box(),
-        }
+        let samples = Vec::with_capacity(Tape::N_ROWS);
+        Self { tape: bytemuck::zeroed_box(), samples, gradients: bytemuck::zeroed_box() }
     }
 
-    /// Adds the ray's samples to the tape. False if a density was not finite.
+    /// Adds the ray's samples to the tape. Returns false if a density was not finite.
     #[inline(always)]
     fn march<S: Simd>(&mut self, simd: S, batch: &Batch<'_>, ray: &TrainRay) -> bool {
         let Batch { params, cascades, occupancy, network, .. } = *batch;
@@ -114,7 +111,7 @@ impl WithSimd for Packet<'_, '_> {
                 let (outputs, densities) = (&mut tape.outputs[rows.clone()], &mut tape.density_gradients[rows.clone()]);
                 losses[ray] = differentiate(batch.params, &rays[ray], &samples[rows], outputs, densities);
             }
-            tape.run_backward(simd, batch.network, n_rows, gradients);
+            tape.backward(simd, batch.network, n_rows, gradients);
             is_finite &= tape.scatter(batch.network, n_rows, &batch.table_gradients);
             samples.clear();
             first_ray = last_ray + 1;

@@ -2,14 +2,13 @@
 
 use std::io::{self, BufRead, Read};
 
-use super::models::CameraModel;
-use super::{Cameras, RegisteredImage, damaged};
+use super::records::{CameraModel, Cameras, RegisteredImage, damaged};
 use crate::error::{Error, Result};
 use crate::io::dataset::check_view_count;
 use crate::io::dataset::intrinsics::Intrinsics;
 
 const MAX_NAME_BYTES: u64 = 4096;
-/// Two coordinates and the id of a 3D point.
+/// A 2D point is two coordinates and the id of a 3D point.
 const BYTES_PER_POINT: u64 = 24;
 
 pub(super) fn cameras(source: impl BufRead) -> Result<Cameras> {
@@ -30,7 +29,7 @@ impl<R: BufRead> Reader<R> {
             (1..=count).map(|n| read(&mut self).map_err(|error| error.at(format_args!("{noun} {n} of {count}"))));
         let records = records.collect::<Result<_>>()?;
         if !self.0.fill_buf().map_err(unreadable)?.is_empty() {
-            return Err(damaged(format!("it goes on after its {count} records")));
+            return Err(damaged(format!("it has extra bytes after its {count} records")));
         }
         Ok(records)
     }
@@ -52,7 +51,7 @@ impl<R: BufRead> Reader<R> {
         let mut name = Vec::new();
         self.0.by_ref().take(MAX_NAME_BYTES).read_until(0, &mut name).map_err(unreadable)?;
         if name.pop() != Some(0) {
-            return Err(damaged("its name is cut short or has no end"));
+            return Err(damaged("its name is cut short or too long"));
         }
         let n_bytes = self.u64()?.saturating_mul(BYTES_PER_POINT);
         if io::copy(&mut self.0.by_ref().take(n_bytes), &mut io::sink()).map_err(unreadable)? < n_bytes {

@@ -1,35 +1,27 @@
 //! COLMAP's sparse models. Only cameras and images are read, never the points.
 
 mod binary;
-mod models;
+mod records;
 #[cfg(test)]
 mod tests;
 mod text;
 
-use std::collections::HashMap;
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use glam::{DMat3, DMat4, DQuat, DVec3};
 
-use super::intrinsics::Intrinsics;
+use self::records::{Cameras, RegisteredImage};
 use super::locate::{self, Locator};
 use super::{Listing, View, pose};
 use crate::error::{Error, Result};
+use crate::io::text::refuse_lfs_pointer;
 
-type Cameras = HashMap<u32, Intrinsics>;
+/// A text file is read whole. Most of `images.txt` is its 2D points, at about 50 bytes each.
+const MAX_TEXT_BYTES: u64 = 4 << 30;
 
-/// An entry of `images.bin` or `images.txt`.
-#[derive(Clone, Debug, PartialEq)]
-struct RegisteredImage {
-    /// Camera from world: a quaternion, w first, then a translation.
-    pose: [f64; 7],
-    camera: u32,
-    name: String,
-}
-
-/// The cameras file of the model in one of the places where COLMAP and its wrappers put it.
+/// Looks for a model's cameras file in the folders where COLMAP and its wrappers put it.
 pub(super) fn find_model(folder: &Path) -> Option<PathBuf> {
     ["", "sparse/0", "sparse", "colmap/sparse/0", "0"]
         .iter()
@@ -51,7 +43,7 @@ pub(super) fn read(file: &Path) -> Result<Listing> {
     } else {
         (parse(&cameras_path, text::cameras)?, parse(&images_path, text::images)?)
     };
-    // COLMAP's own order is that of a hash table.
+    // COLMAP writes its images in the arbitrary order of a hash table.
     entries.sort_by(|a, b| a.name.cmp(&b.name));
     let mut locator = Locator::within_images(&project_folder(locate::folder_of(file)));
     let views = entries.iter().map(|entry| {
@@ -59,7 +51,7 @@ pub(super) fn read(file: &Path) -> Result<Listing> {
             .map_err(|error| error.at(format_args!("image {:.200}", entry.name)).in_file(&images_path))
     });
     let mut views = views.collect::<Result<Vec<_>>>()?;
-    locate::drop_ambiguous(&mut views);
+    locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.images).collect());
     Ok(Listing { format: "colmap", views, ..Listing::default() })
 }
 
@@ -67,11 +59,18 @@ fn parse<T>(path: &Path, parser: impl FnOnce(BufReader<File>) -> Result<T>) -> R
     if !path.is_file() {
         return Err(Error::input("this part of the COLMAP model is missing", "copy the whole model").in_file(path));
     }
-    let file = File::open(path).map_err(|error| Error::read(path, &error))?;
-    parser(BufReader::new(file)).map_err(|error| error.in_file(path))
+    let unreadable = |error| Error::read(path, &error);
+    let is_text = path.extension().is_some_and(|extension| extension == "txt");
+    if is_text && path.metadata().map_err(unreadable)?.len() > MAX_TEXT_BYTES {
+        let cause = format!("it is over the limit of {} GiB for a COLMAP text file", MAX_TEXT_BYTES >> 30);
+        return Err(Error::input(cause, "convert the model to .bin with `colmap model_converter`").in_file(path));
+    }
+    let mut source = BufReader::new(File::open(path).map_err(unreadable)?);
+    let start = source.fill_buf().map_err(unreadable)?;
+    refuse_lfs_pointer(start).and_then(|()| parser(source)).map_err(|error| error.in_file(path))
 }
 
-/// The nearest folder at or above the model that has images, else the one that holds `sparse`.
+/// Finds the nearest folder at or above the model that has images, or else the folder that holds `sparse`.
 fn project_folder(model: &Path) -> PathBuf {
     let model = std::path::absolute(Path::new(".").join(model)).unwrap_or_else(|_| model.to_owned());
     let is_nested = |folder: &Path| {
@@ -104,8 +103,4 @@ fn world_from_camera(values: [f64; 7]) -> Result<DMat4> {
     // COLMAP's cameras have y down and z forward.
     let flipped = DMat3::from_cols(axes.x_axis, -axes.y_axis, -axes.z_axis);
     pose::checked(DMat4::from_mat3_translation(flipped, -(axes * DVec3::from(translation))))
-}
-
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::input(cause, "copy or export the COLMAP model again")
 }

@@ -68,6 +68,29 @@ fn text_and_binary_models_give_nerf_cameras_in_order_of_name() {
 }
 
 #[test]
+fn a_text_model_may_be_utf16_or_have_a_byte_order_mark() {
+    let images = images_txt(&[entry("é.png", [1.0, 0.0, 1.0, 0.0, 1.0, 2.0, 3.0])], true);
+    let open = |encode: fn(String) -> Vec<u8>| {
+        let folder = Folder::new();
+        folder.write("cameras.txt", encode(CAMERAS_TXT.into())).write("images.txt", encode(images.clone()));
+        folder.open().unwrap().views[0].describe()
+    };
+    let expected = open(String::into_bytes);
+    assert_eq!((expected.name.as_str(), expected.fx), ("é", Some(10.0)));
+    assert_eq!(open(|text| format!("\u{feff}{text}").into_bytes()), expected);
+    assert_eq!(open(|text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()), expected);
+    assert_eq!(open(|text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect()), expected);
+}
+
+#[test]
+fn a_text_file_over_the_limit_is_refused_unread() {
+    let folder = Folder::new();
+    folder.write("cameras.txt", CAMERAS_TXT);
+    File::create(folder.path("images.txt")).unwrap().set_len(MAX_TEXT_BYTES + 1).unwrap();
+    assert_refused(folder.open(), &["images.txt", "4 GiB", "model_converter"]);
+}
+
+#[test]
 fn each_model_has_its_lens() {
     let opencv = |k, p| Lens::OpenCv { k, p };
     for (id, name, values, lens) in [
@@ -102,6 +125,7 @@ fn faults_name_their_file_image_and_field() {
         ("1 0 0 0 0 0 0 0 7 a.png", "image a.png: the pose is singular"),
         ("1 1 0 0 0 0 0 0 8 a.png", "image a.png: there is no camera 8"),
         ("1 1 0,5 0 0 0 0 0 7 a.png", "line 1: QX cannot be `0,5`"),
+        ("version https://git-lfs.github.com/spec/v1", "Git LFS"),
     ] {
         assert_refused(folder.write("images.txt", line).open(), &["images.txt", cause]);
     }

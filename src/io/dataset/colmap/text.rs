@@ -1,18 +1,16 @@
-//! `cameras.txt` and `images.txt`: fields between spaces, and comments that start with `#`.
+//! `cameras.txt` and `images.txt`: fields are separated by spaces, and comments start with `#`.
 
-use std::io::{BufRead, Read};
+use std::io::Read;
 use std::str::FromStr;
 
-use super::models::CameraModel;
-use super::{Cameras, RegisteredImage, damaged};
+use super::records::{CameraModel, Cameras, RegisteredImage, damaged};
 use crate::error::Result;
 use crate::io::dataset::check_view_count;
+use crate::io::text::decode;
 
-/// An image's line of points takes some 50 bytes a point.
-const MAX_LINE_BYTES: u64 = 64 << 20;
 const MAX_PARAMETERS: usize = 64;
 
-pub(super) fn cameras(source: impl BufRead) -> Result<Cameras> {
+pub(super) fn cameras(source: impl Read) -> Result<Cameras> {
     let mut cameras = Cameras::new();
     for_each_line(source, |mut fields| {
         if fields.0.is_empty() {
@@ -31,11 +29,11 @@ pub(super) fn cameras(source: impl BufRead) -> Result<Cameras> {
     Ok(cameras)
 }
 
-pub(super) fn images(source: impl BufRead) -> Result<Vec<RegisteredImage>> {
+pub(super) fn images(source: impl Read) -> Result<Vec<RegisteredImage>> {
     let mut entries = Vec::new();
     let mut points_may_follow = false;
     for_each_line(source, |mut fields| {
-        // Scripts that write models often leave out the line of points, where the tenth field is never a name.
+        // Scripts often omit an image's line of 2D points. Such a line holds triples, and its tenth field is a number.
         let has_name = fields.0.split_whitespace().nth(9).is_some_and(|word| word.parse::<f64>().is_err());
         let is_points = std::mem::take(&mut points_may_follow)
             && !has_name
@@ -59,17 +57,10 @@ pub(super) fn images(source: impl BufRead) -> Result<Vec<RegisteredImage>> {
     Ok(entries)
 }
 
-fn for_each_line(mut source: impl BufRead, mut read: impl FnMut(Fields) -> Result<()>) -> Result<()> {
+fn for_each_line(mut source: impl Read, mut read: impl FnMut(Fields) -> Result<()>) -> Result<()> {
     let mut bytes = Vec::new();
-    for number in 1u64.. {
-        bytes.clear();
-        match source.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).map_err(damaged)? as u64 {
-            0 => break,
-            MAX_LINE_BYTES => return Err(damaged(format!("line {number} is over {} MiB", MAX_LINE_BYTES >> 20))),
-            _ => {}
-        }
-        let line = String::from_utf8_lossy(&bytes);
-        let line = line.trim_start_matches('\u{feff}').trim();
+    source.read_to_end(&mut bytes).map_err(damaged)?;
+    for (number, line) in (1u64..).zip(decode(&bytes).lines().map(str::trim)) {
         if !line.starts_with('#') {
             read(Fields(line)).map_err(|error| error.at(format_args!("line {number}")))?;
         }
@@ -77,7 +68,7 @@ fn for_each_line(mut source: impl BufRead, mut read: impl FnMut(Fields) -> Resul
     Ok(())
 }
 
-/// What is left of a line.
+/// The part of a line that has not been parsed yet.
 struct Fields<'a>(&'a str);
 
 impl<'a> Fields<'a> {

@@ -1,12 +1,24 @@
-//! COLMAP's camera models.
+//! What COLMAP's text and binary files both describe: cameras and registered images.
 
-use super::damaged;
-use crate::error::Result;
+use std::collections::HashMap;
+
+use crate::error::{Error, Result};
 use crate::io::dataset::intrinsics::{Focal, Intrinsics, fisheye_lens, perspective_lens, unsupported_lens};
 use crate::io::dataset::pose;
 use crate::io::images::check_size;
 
-/// Names and parameters, in order of id. Without parameters: one that `Lens` cannot express.
+pub(super) type Cameras = HashMap<u32, Intrinsics>;
+
+/// An entry of `images.bin` or `images.txt`.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct RegisteredImage {
+    /// The world-to-camera transform, as a quaternion (w first) and then a translation.
+    pub pose: [f64; 7],
+    pub camera: u32,
+    pub name: String,
+}
+
+/// COLMAP's camera models and their parameters, in order of id. A model that `Lens` cannot express lists none.
 const MODELS: [(&str, &[&str]); 11] = [
     ("SIMPLE_PINHOLE", &["f", "cx", "cy"]),
     ("PINHOLE", &["fx", "fy", "cx", "cy"]),
@@ -40,12 +52,8 @@ impl CameraModel {
 
     pub fn intrinsics(&self, width: u64, height: u64, values: &[f64]) -> Result<Intrinsics> {
         if values.len() != self.parameters.len() {
-            return Err(damaged(format!(
-                "{} takes {} parameters, not {}",
-                self.name,
-                self.parameters.len(),
-                values.len()
-            )));
+            let cause = format!("{} takes {} parameters, not {}", self.name, self.parameters.len(), values.len());
+            return Err(damaged(cause));
         }
         let named = || self.parameters.iter().copied().zip(values.iter().copied());
         named().try_for_each(|(name, value)| pose::finite(value).map(drop).map_err(|error| error.at(name)))?;
@@ -60,4 +68,8 @@ impl CameraModel {
             lens: if self.name.ends_with("FISHEYE") { fisheye_lens(k, p)? } else { perspective_lens(k, p)? },
         })
     }
+}
+
+pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::input(cause, "copy or export the COLMAP model again")
 }

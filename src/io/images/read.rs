@@ -1,0 +1,62 @@
+//! Recognises an image file by its first bytes, and hands it to that format's decoder.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use super::image::DecodedImage;
+use super::limits::ImageSource;
+use super::{exr, npy, png_jpeg, tiff};
+use crate::error::{Error, Result};
+use crate::io::text::refuse_lfs_pointer;
+
+/// A path without an extension is tried with each of these, in this order.
+pub(crate) const IMAGE_EXTENSIONS: [&str; 7] = ["png", "jpg", "jpeg", "exr", "tiff", "tif", "npy"];
+
+pub(crate) fn is_image_path(path: &Path) -> bool {
+    path.extension().is_some_and(|own| IMAGE_EXTENSIONS.iter().any(|known| own.eq_ignore_ascii_case(known)))
+}
+
+/// Reads the width and height from the header, without decoding the pixels.
+pub(crate) fn image_size(path: &Path) -> Result<[u32; 2]> {
+    open(path).and_then(|(decoder, source)| (decoder.size)(source)).map_err(|error| error.in_file(path))
+}
+
+impl DecodedImage {
+    /// Decodes a PNG, JPEG, EXR, TIFF or `.npy` file, whatever its name.
+    pub fn open(path: &Path) -> Result<Self> {
+        open(path).and_then(|(decoder, source)| (decoder.decode)(source)).map_err(|error| error.in_file(path))
+    }
+}
+
+struct Decoder {
+    size: fn(ImageSource) -> Result<[u32; 2]>,
+    decode: fn(ImageSource) -> Result<DecodedImage>,
+}
+
+fn open(path: &Path) -> Result<(Decoder, ImageSource)> {
+    let unreadable = |error| Error::read(path, &error);
+    // Opening a named pipe would block.
+    if !path.metadata().map_err(unreadable)?.is_file() {
+        return Err(Error::input("it is not a regular file", "name an image file"));
+    }
+    let mut source = BufReader::new(File::open(path).map_err(unreadable)?);
+    let start = source.fill_buf().map_err(unreadable)?;
+    refuse_lfs_pointer(start)?;
+    let decoder = match start {
+        [0x89, b'P', b'N', b'G', ..] | [0xff, 0xd8, ..] => Decoder { size: png_jpeg::size, decode: png_jpeg::decode },
+        [0x76, 0x2f, 0x31, 0x01, ..] => Decoder { size: exr::size, decode: exr::decode },
+        [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => {
+            Decoder { size: tiff::size, decode: tiff::decode }
+        }
+        _ if start.starts_with(npy::MAGIC) => Decoder { size: npy::size, decode: npy::decode },
+        [] => return Err(Error::input("it is empty", "copy or export the file again")),
+        _ => return Err(Error::input("it is not a PNG, JPEG, EXR, TIFF or .npy image", "convert it to one of those")),
+    };
+    Ok((decoder, source))
+}
+
+pub(crate) fn file_hash(path: &Path) -> Result<String> {
+    let hash = File::open(path).and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
+    hash.map(|hash| hash.to_hex().to_string()).map_err(|error| Error::read(path, &error))
+}
