@@ -1,6 +1,7 @@
 //! The one error type: what went wrong, in which file, and what to do about it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 use std::{fmt, io};
 
 /// The result of anything in this crate that can fail.
@@ -30,34 +31,29 @@ pub enum ErrorKind {
 /// lists it in [`Error::about`]. The command line, Python and Rust each replace that with their own spelling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
+#[rustfmt::skip]
 pub(crate) enum Setting {
-    Background,
-    DensityBias,
-    Device,
-    Far,
-    FineSamples,
-    Kernel,
-    LearningRate,
-    Levels,
-    Lindisp,
-    Memory,
-    Ndc,
-    Near,
-    ResamplePadding,
-    RgbPadding,
-    Samples,
-    TableSize,
+    Background, DensityBias, Far, FineSamples, Levels, Lindisp, Ndc, Near, ResamplePadding, RgbPadding, Samples,
+    Crop, Data, Downscale, Model, Split, Views,
+    Device, Disable, Kernel, Memory, Precision, Protocol,
+    Out, Overwrite, Resume, Shard, Strict, Video,
+    AabbScale, LearningRate, SamplesPerStep, Seed, TableSize,
 }
 
-/// A failure, with its cause and its remedy.
+/// Spells a setting, and its value if there is one, for one front. It gives `None` if the front lacks the setting.
+pub(crate) type Spelling<'a> = &'a dyn Fn(Setting, Option<&str>) -> Option<String>;
+
+/// A failure, with its cause and its remedy. `source` gives the error of the operating system or decoder, if any.
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
-    io_kind: Option<io::ErrorKind>,
-    path: Option<PathBuf>,
-    cause: String,
-    remedy: String,
+    path: Option<Box<Path>>,
+    /// This is kept apart from `cause` because it holds users' names, which must never be read as settings.
+    place: String,
+    cause: Box<str>,
+    remedy: Box<str>,
     settings: Vec<Setting>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 impl Error {
@@ -66,16 +62,10 @@ impl Error {
         self.kind
     }
 
-    /// Both texts start in lower case and have no full stop.
+    /// Both texts start in lower case and have no full stop. Alternative remedies are joined by ", or ".
     pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display, remedy: impl fmt::Display) -> Self {
-        Self {
-            kind,
-            io_kind: None,
-            path: None,
-            cause: cause.to_string(),
-            remedy: remedy.to_string(),
-            settings: Vec::new(),
-        }
+        let (cause, remedy) = (cause.to_string().into(), remedy.to_string().into());
+        Self { kind, path: None, place: String::new(), cause, remedy, settings: Vec::new(), source: None }
     }
 
     pub(crate) fn input(cause: impl fmt::Display, remedy: impl fmt::Display) -> Self {
@@ -90,30 +80,42 @@ impl Error {
         Self::new(ErrorKind::Device, cause, remedy)
     }
 
-    pub(crate) fn read(path: &Path, error: &io::Error) -> Self {
-        let remedy = match error.kind() {
-            io::ErrorKind::NotFound => "check the path",
-            _ => "check that the path can be read",
-        };
-        Self { io_kind: Some(error.kind()), ..Self::new(ErrorKind::Io, format!("cannot read it: {error}"), remedy) }
-            .in_file(path)
+    pub(crate) fn budget(cause: impl fmt::Display, remedy: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Budget, cause, remedy)
     }
 
-    pub(crate) fn write(path: &Path, error: &dyn fmt::Display) -> Self {
-        let remedy = "choose a folder that is writable and has room";
-        Self::new(ErrorKind::Io, format!("cannot write it: {error}"), remedy).in_file(path)
+    pub(crate) fn read(path: &Path, error: &io::Error) -> Self {
+        let is_missing = error.kind() == io::ErrorKind::NotFound;
+        Self::io("read", error, if is_missing { "check the path" } else { "check that it can be read" }).in_file(path)
+    }
+
+    pub(crate) fn write(path: &Path, error: &io::Error) -> Self {
+        Self::io("write", error, "choose a folder that is writable and has room").in_file(path)
+    }
+
+    fn io(verb: &str, error: &io::Error, remedy: &str) -> Self {
+        let copy = error.raw_os_error().map(io::Error::from_raw_os_error);
+        let copy = copy.unwrap_or_else(|| io::Error::new(error.kind(), error.to_string()));
+        Self::new(ErrorKind::Io, format!("cannot {verb} it: {error}"), remedy).caused_by(copy)
     }
 
     /// Names the file at fault, unless a deeper caller already has.
-    pub(crate) fn in_file(mut self, path: &Path) -> Self {
-        self.path.get_or_insert_with(|| path.to_owned());
-        self
+    pub(crate) fn in_file(self, path: &Path) -> Self {
+        Self { path: self.path.or(Some(path.into())), ..self }
+    }
+
+    /// Says where it happened: a frame, a tensor, a view.
+    pub(crate) fn at(self, place: impl fmt::Display) -> Self {
+        Self { place: format!("{place}: {}", self.place), ..self }
     }
 
     /// Lists the settings that the message names.
-    pub(crate) fn about(mut self, settings: impl IntoIterator<Item = Setting>) -> Self {
-        self.settings.extend(settings);
-        self
+    pub(crate) fn about(self, settings: impl IntoIterator<Item = Setting>) -> Self {
+        Self { settings: self.settings.into_iter().chain(settings).collect(), ..self }
+    }
+
+    pub(crate) fn caused_by(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self { source: Some(source.into().into()), ..self }
     }
 
     /// Whether another device might do the same work.
@@ -121,27 +123,49 @@ impl Error {
         matches!(self.kind, ErrorKind::Budget | ErrorKind::OutOfMemory | ErrorKind::Device)
     }
 
-    /// Says where it happened: a frame, a tensor, a view.
-    pub(crate) fn at(mut self, place: impl fmt::Display) -> Self {
-        self.cause = format!("{place}: {}", self.cause);
-        self
+    /// The operating system's reason for a failed read or write.
+    pub(crate) fn io_kind(&self) -> io::ErrorKind {
+        let source = self.source.as_deref().filter(|_| self.kind == ErrorKind::Io);
+        source.and_then(|source| source.downcast_ref()).map_or(io::ErrorKind::Other, io::Error::kind)
+    }
+
+    /// The whole message in one front's terms, without the remedies that need a setting which the front lacks.
+    pub(crate) fn message(&self, spell: Spelling<'_>) -> String {
+        let plain = |setting, value: Option<&str>| spell(setting, value).or_else(|| in_plain_words(setting, value));
+        let file = self.path.as_ref().map(|path| format!("{}: ", path.display())).unwrap_or_default();
+        let problem = file + &self.place + &self.reword(&self.cause, &plain).unwrap_or_default();
+        let remedies: Vec<_> = self.remedy.split(", or ").filter_map(|remedy| self.reword(remedy, spell)).collect();
+        if remedies.concat().is_empty() { problem } else { format!("{problem}; {}", remedies.join(", or ")) }
+    }
+
+    /// The file and the cause, for a warning or a report, which cannot know which front its reader uses.
+    pub(crate) fn without_remedy(&self) -> String {
+        Self { remedy: "".into(), ..self.clone() }.message(&in_plain_words)
+    }
+
+    fn reword(&self, text: &str, spell: Spelling<'_>) -> Option<String> {
+        let quoted = text.split_once('`').and_then(|(before, rest)| Some((before, rest.split_once('`')?)));
+        let Some((before, (quoted, after))) = quoted else { return Some(text.to_owned()) };
+        let (name, value) = quoted.split_once('=').map_or((quoted, None), |(name, value)| (name, Some(value)));
+        let setting = self.settings.iter().find(|setting| setting.to_string() == name);
+        let words = setting.map_or(Some(format!("`{quoted}`")), |&setting| spell(setting, value))?;
+        Some(format!("{before}{words}{}", self.reword(after, spell)?))
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(path) = &self.path {
-            write!(f, "{}: ", path.display())?;
-        }
-        write!(f, "{}; {}", self.cause, self.remedy)
+fn in_plain_words(setting: Setting, value: Option<&str>) -> Option<String> {
+    Some(setting.to_string().replace('_', " ") + &value.map(|value| format!(" {value}")).unwrap_or_default())
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.source.as_deref()?)
     }
 }
 
-impl std::error::Error for Error {}
-
-/// Keeps the operating system's reason for a failed read, such as [`io::ErrorKind::NotFound`].
+/// Keeps the operating system's reason for a failed read or write, such as [`io::ErrorKind::NotFound`].
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
-        Self::new(error.io_kind.unwrap_or(io::ErrorKind::Other), error)
+        Self::new(error.io_kind(), error)
     }
 }

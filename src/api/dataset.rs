@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Camera;
-use crate::error::{Error, Result};
+use super::options::parse_name;
+use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{self, Split};
 use crate::run::scene::{Selection, ViewList};
 
@@ -34,7 +35,7 @@ impl Dataset {
 
     /// `train`, `val` or `test`.
     pub fn split(mut self, name: &str) -> Result<Self> {
-        self.selection.split = super::word("split", name)?;
+        self.selection.split = parse_name(Setting::Split, name)?;
         Ok(self)
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use crate::backend::device::{DeviceChoice, SizeCaps};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::metrics::Scoring;
 use crate::render::{RenderOptions, Sampling};
@@ -63,23 +63,31 @@ impl Options {
     }
 
     pub(super) fn devices(&self) -> Result<DeviceChoice> {
-        self.device.as_deref().unwrap_or("auto").parse().map_err(|remedy| Error::usage("no device is named", remedy))
+        let refuse = |remedy| Error::usage("`device` has an empty name in it", remedy).about([Setting::Device]);
+        self.device.as_deref().unwrap_or("auto").parse().map_err(refuse)
     }
 
     pub(super) fn scoring(&self) -> Result<Scoring> {
-        self.protocol.as_deref().map_or(Ok(Scoring::default()), |name| super::word("protocol", name))
+        self.protocol.as_deref().map_or(Ok(Scoring::default()), |name| parse_name(Setting::Protocol, name))
     }
 
     pub(super) fn for_rendering(&self) -> Result<RenderOptions> {
-        let memory = self.memory.as_deref().map(str::parse).transpose();
+        let refuse = |remedy| Error::usage("`memory` is not a size", remedy).about([Setting::Memory]);
+        let memory = self.memory.as_deref().map(str::parse).transpose().map_err(refuse)?;
         Ok(RenderOptions {
-            caps: SizeCaps {
-                memory: memory.map_err(|why| Error::usage("the memory is wrong", why))?,
-                ..SizeCaps::default()
-            },
-            precision: super::word("precision", self.precision.as_deref().unwrap_or("auto"))?,
+            caps: SizeCaps { memory, ..SizeCaps::default() },
+            precision: parse_name(Setting::Precision, self.precision.as_deref().unwrap_or("auto"))?,
             interrupt: Interrupt { flag: self.interrupt.clone(), remedy: "clear the flag, and call again" },
             ..RenderOptions::new(if self.exact { Sampling::Exact } else { Sampling::Fast })
         })
     }
+}
+
+/// Finds the variant that is named `text`, in any letter case.
+pub(super) fn parse_name<T: strum::VariantArray + ToString + Copy>(setting: Setting, text: &str) -> Result<T> {
+    let found = T::VARIANTS.iter().copied().find(|variant| variant.to_string().eq_ignore_ascii_case(text));
+    let names = T::VARIANTS.iter().map(T::to_string).collect::<Vec<_>>().join(" or ");
+    found.ok_or_else(|| {
+        Error::usage(format!("`{setting}` cannot be {text:?}"), format!("choose {names}")).about([setting])
+    })
 }

@@ -1,19 +1,18 @@
 //! The MLP's variants, and the check that one must pass before it is trusted.
 
-use std::fmt;
-
-use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumMessage, VariantArray};
 
 use super::Tracer;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::model::field::Field;
 use crate::random::Random;
 
 /// Enough rows to span several threads of any kernel; every plan has room for them.
 const N_ROWS: usize = 32;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumMessage, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Kernel {
     /// Fused, on 16 x 16 cooperative matrices in f16
@@ -41,7 +40,7 @@ pub(crate) enum Kernel {
 }
 
 /// The type in which a kernel holds weights and activations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Precision {
@@ -56,12 +55,6 @@ impl Kernel {
 
     pub fn is_f16(self) -> bool {
         self.precision() == Precision::F16
-    }
-}
-
-impl fmt::Display for Kernel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_possible_value().map_or(Ok(()), |value| f.pad(value.get_name()))
     }
 }
 
@@ -93,10 +86,10 @@ pub(crate) fn check_known_answers(tracer: &mut dyn Tracer, kernel: Kernel, field
             worst = worst.max(if error.is_finite() { (error / size).sqrt() } else { f64::INFINITY });
         }
     }
-    let tolerance = if kernel.is_f16() { 1e-2 } else { 1e-4 };
+    let tolerance = if kernel.precision() == Precision::F16 { 1e-2 } else { 1e-4 };
     if worst > tolerance {
         let cause = format!("its known-answer check is off by {worst:.1e}, where {tolerance:.0e} is allowed");
-        return Err(Error::device(cause, "update the driver, or choose another --kernel"));
+        return Err(Error::device(cause, "update the driver, or choose another `kernel`").about([Setting::Kernel]));
     }
     Ok(worst)
 }

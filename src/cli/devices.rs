@@ -46,7 +46,7 @@ pub(super) fn run(check: bool, json: bool) -> Result<u8> {
         );
     }
     let opened = adapters.iter().enumerate().filter_map(|(index, adapter)| {
-        Some((Some(index), Device::on(adapter).inspect_err(|error| log::warn!("{error}")).ok()?))
+        Some((Some(index), Device::on(adapter).inspect_err(|error| log::warn!("{}", error.without_remedy())).ok()?))
     });
     let entry = |(index, device): (Option<usize>, Device)| {
         let run_check = |kernel: Kernel| {
@@ -54,7 +54,7 @@ pub(super) fn run(check: bool, json: bool) -> Result<u8> {
             Check {
                 kernel,
                 passed: result.is_ok(),
-                failure: result.as_ref().err().map(ToString::to_string),
+                failure: result.as_ref().err().map(|error| error.message(&|_, _| None)),
                 relative_error: result.ok(),
             }
         };

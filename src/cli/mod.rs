@@ -16,10 +16,10 @@ mod terminal;
 
 use std::ffi::OsString;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::args::{Cli, Command};
-use crate::error::{ErrorKind, Result};
+use crate::error::{ErrorKind, Result, Setting};
 
 const DONE: u8 = 0;
 const FAILED: u8 = 1;
@@ -30,7 +30,7 @@ const INTERRUPTED: u8 = 130;
 /// Runs the command line `arguments`, the program's name first, and returns the exit code.
 pub fn run(arguments: Vec<OsString>) -> u8 {
     terminal::install_logger();
-    let outcome = match parse(arguments) {
+    let outcome = match parse(arguments.clone()) {
         Ok(Ok(cli)) => execute(cli),
         Ok(Err(error)) => {
             _ = error.print();
@@ -39,13 +39,22 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
         Err(error) => Err(error),
     };
     outcome.unwrap_or_else(|error| {
-        log::error!("{error}");
+        let cli = Cli::command();
+        let command = arguments.iter().skip(1).find_map(|word| cli.find_subcommand(word));
+        log::error!("{}", error.message(&|setting, value| as_flag(command?, setting, value)));
         match error.kind() {
             ErrorKind::Usage => WRONG_USAGE,
             ErrorKind::Interrupted => INTERRUPTED,
             _ => FAILED,
         }
     })
+}
+
+/// Spells a setting as a flag, if `command` takes it. `merge` also speaks of the flags that made its shards.
+fn as_flag(command: &clap::Command, setting: Setting, value: Option<&str>) -> Option<String> {
+    let name = setting.to_string().replace('_', "-");
+    let is_offered = command.get_name() == "merge" || command.get_arguments().any(|it| it.get_long() == Some(&name));
+    is_offered.then(|| value.map_or(format!("--{name}"), |value| format!("--{name} {value}")))
 }
 
 /// A scene file's keys become flags ahead of the user's own, which therefore win.

@@ -22,15 +22,12 @@ pub(super) fn flags(path: &Path, command: &str) -> Result<Vec<OsString>> {
 }
 
 fn translate(bytes: &[u8], folder: &Path, command: &str) -> Result<Vec<OsString>> {
-    let not_toml = |cause: &str| {
-        Error::usage(format!("it is not a scene file: {cause}"), "write UTF-8 TOML, as in the examples in scenes/")
-    };
-    let text = std::str::from_utf8(bytes).map_err(|_| not_toml("it is not UTF-8 text"))?;
-    let text = text.trim_start_matches('\u{feff}');
+    let text = crate::io::text::decode(bytes);
     let mut table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
-        let line =
-            error.span().map_or(1, |span| 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
-        not_toml(&format!("line {line}: {}", error.message()))
+        let start = error.span().map_or(0, |span| span.start);
+        let line = 1 + text.bytes().take(start).filter(|&byte| byte == b'\n').count();
+        let cause = format!("it is not a scene file: line {line}: {}", error.message());
+        Error::usage(cause, "write TOML, as in the examples in scenes/").caused_by(error)
     })?;
     if let Some(format) = table.remove("format").filter(|format| format.as_integer() != Some(FORMAT)) {
         return Err(Error::usage(

@@ -57,7 +57,7 @@ pub(crate) fn write(path: &Path, header: &serde_json::Value, tensors: &[NamedTen
         (name.clone(), TensorInfo { dtype: *dtype, shape: shape.clone(), data_offsets: (end - bytes.len(), end) })
     });
     let metadata = Metadata::new(Some(HashMap::from([(METADATA_KEY.into(), header.to_string())])), places.collect());
-    let metadata = metadata.map_err(|error| Error::write(path, &error))?;
+    let metadata = metadata.map_err(|error| Error::write(path, &std::io::Error::other(error)))?;
     atomic_file::write(path, |file| {
         let mut json = serde_json::to_vec(&metadata)?;
         json.resize(json.len().next_multiple_of(8), b' ');
@@ -117,6 +117,7 @@ fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
             format!("its header cannot be read: {error}"),
             "update raybatch if a newer one wrote the file, else make the file again",
         )
+        .caused_by(error)
     })
 }
 

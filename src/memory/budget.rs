@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result, Setting};
 
 /// Leaves room for the driver, and for a job that shares the device and is still growing.
 const DEFAULT_PERCENT: f64 = 50.0;
@@ -34,7 +34,7 @@ impl Budget {
             (_, None) if asked.is_none() => (FALLBACK_BYTES, "the fallback, as free memory is unknown".to_owned()),
             (_, None) => {
                 let cause = "this adapter does not tell how much memory is free";
-                return Err(Error::new(ErrorKind::Budget, cause, "give --memory as a size, such as 512MiB"));
+                return Err(Error::budget(cause, "give a size, such as `memory=512MiB`").about([Setting::Memory]));
             }
         };
         Ok(Self { bytes, source })
@@ -42,10 +42,10 @@ impl Budget {
 }
 
 impl FromStr for Memory {
-    type Err = String;
+    type Err = &'static str;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let wrong = || format!("`{text}` is not a size; write it like 64MiB, 2G, 500MB or 50%");
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let wrong = || "write a size like 64MiB, 2G, 500MB or 50%";
         let text = text.trim();
         let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
         let number: f64 = number.parse().map_err(|_| wrong())?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result, Setting};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Ledger(Arc<ByteCounts>);
@@ -35,7 +35,7 @@ impl Ledger {
         let before = held.fetch_update(Relaxed, Relaxed, |held| held.checked_add(bytes).filter(|sum| sum <= budget));
         let before = before.map_err(|held| {
             let cause = format!("{name} needs {bytes} bytes, and {held} of the budget's {budget} are taken");
-            Error::new(ErrorKind::Budget, cause, "raise --memory")
+            Error::budget(cause, "raise `memory`").about([Setting::Memory])
         })?;
         peak.fetch_max(before + bytes, Relaxed);
         Ok(Reservation { ledger: self.clone(), bytes })
@@ -60,7 +60,7 @@ mod tests {
     fn refuses_what_exceeds_the_budget_and_remembers_the_peak() {
         let ledger = Ledger::new(100);
         let first = ledger.reserve("first", 70).unwrap();
-        assert_eq!(ledger.reserve("second", 31).unwrap_err().kind(), ErrorKind::Budget);
+        assert_eq!(ledger.reserve("second", 31).unwrap_err().kind(), crate::ErrorKind::Budget);
         drop(first);
         let _second = ledger.reserve("second", 31).unwrap();
         assert_eq!(ledger.peak_bytes(), 70);

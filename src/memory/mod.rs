@@ -14,7 +14,7 @@ pub(crate) use cover::{batches, tiles};
 pub(crate) use demand::{Allocation, Demand, Limits, Use};
 pub(crate) use ledger::{Ledger, Reservation};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result, Setting};
 
 /// The widest filter, SSIM's 11 taps, reads this far around a tile.
 pub(crate) const MAX_HALO: u32 = 5;
@@ -52,7 +52,7 @@ pub(crate) struct Training {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Limit {
-    /// `--rays-per-batch` or `--tile`.
+    /// The user's own cap on the batch or the tile.
     Request,
     Frame,
     Budget,
@@ -193,11 +193,8 @@ fn choose(
     let tightest = bounds.iter().fold(bounds[0], |best, &bound| if bound.allows < best.allows { bound } else { best });
     if tightest.allows == 0 {
         let cause = format!("the {:?} limit leaves no room for a single ray or pixel", tightest.limit).to_lowercase();
-        return Err(Error::new(
-            ErrorKind::Budget,
-            cause,
-            "choose another --device; `raybatch devices` lists their limits",
-        ));
+        let remedy = "choose another `device`; the command `raybatch devices` lists their limits";
+        return Err(Error::budget(cause, remedy).about([Setting::Device]));
     }
     Ok(Choice { size: tightest.allows, limited_by: tightest.limit, bounds })
 }
@@ -209,5 +206,5 @@ fn too_small(request: &Request, least_bytes: u64) -> Error {
         (None, None) => "one tile",
     };
     let cause = format!("the memory budget is too small for {work}: the least that would do is {least_bytes} bytes");
-    Error::new(ErrorKind::Budget, cause, format!("pass --memory {}KiB or more", least_bytes.div_ceil(1024)))
+    Error::budget(cause, format!("use `memory={}KiB` or more", least_bytes.div_ceil(1024))).about([Setting::Memory])
 }

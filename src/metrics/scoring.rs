@@ -1,16 +1,15 @@
 //! The ways in which other programs score a render.
 
-use std::fmt;
-
-use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumMessage, VariantArray};
 
 use crate::model::Settings;
 
 const SIGMA: f64 = 1.5;
 const C2: f64 = 0.03 * 0.03;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumMessage, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Scoring {
     /// Unclipped floats; SSIM under an 11 x 11 Gaussian
@@ -62,11 +61,5 @@ impl Scoring {
     /// Sample covariances are 49/48 of the filter's, which is the same as this constant being 48/49 of its own.
     pub(super) fn c2(self) -> f32 {
         (if self == Self::Skimage { C2 * 48.0 / 49.0 } else { C2 }) as f32
-    }
-}
-
-impl fmt::Display for Scoring {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_possible_value().map_or(Ok(()), |value| f.pad(value.get_name()))
     }
 }

@@ -9,20 +9,33 @@ use std::{io, process, thread};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
+use crate::error::Setting;
 use crate::{Error, ErrorKind, Options, Result};
 
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
+        let message = error.message(&as_keyword);
         match error.kind() {
-            ErrorKind::Input | ErrorKind::Usage => PyValueError::new_err(error.to_string()),
-            ErrorKind::Io => io::Error::from(error).into(),
-            ErrorKind::Budget | ErrorKind::OutOfMemory => PyMemoryError::new_err(error.to_string()),
-            ErrorKind::Device => PyRuntimeError::new_err(error.to_string()),
+            ErrorKind::Input | ErrorKind::Usage => PyValueError::new_err(message),
+            ErrorKind::Io => io::Error::new(error.io_kind(), message).into(),
+            ErrorKind::Budget | ErrorKind::OutOfMemory => PyMemoryError::new_err(message),
+            ErrorKind::Device => PyRuntimeError::new_err(message),
             ErrorKind::Interrupted => PyKeyboardInterrupt::new_err(()),
         }
     }
+}
+
+/// Python offers the same settings as the Rust API, as keyword arguments.
+fn as_keyword(setting: Setting, value: Option<&str>) -> Option<String> {
+    crate::api::as_rust(setting, value).map(|_| match value {
+        None => format!("`{setting}`"),
+        Some("true") => format!("`{setting}=True`"),
+        Some("false") => format!("`{setting}=False`"),
+        Some(number) if number.parse::<f64>().is_ok() => format!("`{setting}={number}`"),
+        Some(text) => format!("`{setting}={text:?}`"),
+    })
 }
 
 /// A renderer or its like, with the flag that interrupts it. The Python side lets one thread in at a time.

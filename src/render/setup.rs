@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use super::Sampling;
 use crate::backend::device::{Device, SizeCaps, Workspace};
-use crate::backend::{Kernel, Tracer, check_known_answers};
-use crate::error::{Error, ErrorKind, Result};
+use crate::backend::{Kernel, Precision, Tracer, check_known_answers};
+use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::memory::{Demand, Training};
 use crate::model::field::Field;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumMessage, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum PrecisionChoice {
     Auto,
     F32,
@@ -60,17 +61,21 @@ impl RenderOptions {
         let n_automatic = offered.iter().position(|&kernel| kernel == device.baseline()).map_or(0, |index| index + 1);
         let suits = |(index, kernel): &(usize, Kernel)| {
             let by_precision = match (self.precision, self.kernel) {
-                (PrecisionChoice::F16, _) => kernel.is_f16(),
-                (PrecisionChoice::F32, Some(_)) => !kernel.is_f16(),
+                (PrecisionChoice::F16, _) => kernel.precision() == Precision::F16,
+                (PrecisionChoice::F32, Some(_)) => kernel.precision() == Precision::F32,
                 (PrecisionChoice::Auto, Some(_)) => true,
                 (PrecisionChoice::Auto, None) if self.sampling == Sampling::Fast => *index < n_automatic,
-                (_, None) => *index < n_automatic && !kernel.is_f16(),
+                (_, None) => *index < n_automatic && kernel.precision() == Precision::F32,
             };
             by_precision && self.kernel.is_none_or(|only| only == *kernel) && !self.disabled.contains(kernel)
         };
         let names: Vec<String> = offered.iter().map(Kernel::to_string).collect();
-        let cause = format!("{} has no kernel that suits --kernel, --disable and --precision", device.info().name);
-        let mut refusal = Error::device(cause, format!("it offers {}", names.join(", ")));
+        let (has_disabled, has_precision) = (!self.disabled.is_empty(), self.precision != PrecisionChoice::Auto);
+        let given = [(self.kernel.is_some(), "`kernel`"), (has_disabled, "`disable`"), (has_precision, "`precision`")];
+        let given: Vec<_> = given.into_iter().filter_map(|(is_given, name)| is_given.then_some(name)).collect();
+        let cause = format!("{} has no kernel that suits {}", device.info().name, given.join(" and "));
+        let settings = [Setting::Kernel, Setting::Disable, Setting::Precision];
+        let mut refusal = Error::device(cause, format!("it offers {}", names.join(", "))).about(settings);
         let mut candidates = Vec::new();
         for (_, kernel) in offered.iter().copied().enumerate().filter(suits) {
             match device.ray_demand(field, kernel, self.sampling == Sampling::Fast) {
@@ -103,7 +108,7 @@ pub(super) fn first_that_passes(
         let kernel = candidate.0;
         match attempt(candidate) {
             Err::<_, Error>(error) if error.kind() == ErrorKind::Device && !candidates.is_empty() => {
-                log::warn!("kernel {kernel} is dropped: {error}");
+                log::warn!("kernel {kernel} is not used: {}", error.without_remedy());
             }
             result => return result,
         }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Destination, FORMAT, RunReport};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::metrics::Decibels;
 
 /// Scores do not compare across a change in any of these.
@@ -37,11 +37,12 @@ impl Baseline {
         let refuse = |cause: String| Error::input(cause, "give the report.json of `eval` or `compare`").in_file(&path);
         let replaced = destination.and_then(|destination| destination.folder.join(super::REPORT).canonicalize().ok());
         if replaced.is_some() && replaced == path.canonicalize().ok() {
-            return Err(Error::usage("this run would replace its own baseline", "give another --out").in_file(&path));
+            let error = Error::usage("this run would replace its own baseline", "give another `out`");
+            return Err(error.about([Setting::Out]).in_file(&path));
         }
         let json = crate::io::dataset::read_json(&path)?;
-        let baseline =
-            Self::deserialize(json).map_err(|error| refuse(format!("it is not a report of scores: {error}")))?;
+        let baseline = Self::deserialize(json)
+            .map_err(|error| refuse(format!("it is not a report of scores: {error}")).caused_by(error))?;
         if baseline.format != FORMAT {
             return Err(refuse(format!("its format is {}, and this version reads {FORMAT}", baseline.format)));
         }

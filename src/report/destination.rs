@@ -5,10 +5,10 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use clap::ValueEnum;
+use strum::{EnumMessage, VariantArray};
 
 use super::{Output, OutputImage, ViewReport, points};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::io::atomic_file;
 use crate::io::images::{self, RawFormat};
 
@@ -19,7 +19,8 @@ pub(crate) const PREVIEW_SIDE: u32 = 1024;
 const MIPNERF_FOLDER: &str = "test_preds";
 const PREVIEW_FOLDER: &str = "report_files";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum FileLayout {
     /// DIR/OUTPUT/VIEW.png
     Raybatch,
@@ -65,8 +66,8 @@ impl Destination {
     /// The one whose [`files`](Self::files) these are, if there is one.
     pub fn of_files(folder: &Path, files: &[String], has_page: bool) -> Option<Self> {
         let has = |start: &str, end: &str| files.iter().any(|file| file.starts_with(start) && file.ends_with(end));
-        let outputs = Output::value_variants().iter().filter(|output| has(&format!("{}/", output.name()), ""));
-        let raw = RawFormat::value_variants().iter().filter(|format| has("", &format!("*.{}", format.extension())));
+        let outputs = Output::VARIANTS.iter().filter(|output| has(&format!("{output}/"), ""));
+        let raw = RawFormat::VARIANTS.iter().filter(|format| has("", &format!("*.{format}")));
         let found = Self {
             raw: raw.copied().collect(),
             layout: if has(MIPNERF_FOLDER, "") { FileLayout::Mipnerf } else { FileLayout::Raybatch },
@@ -109,20 +110,15 @@ impl Destination {
             }));
         }
         for &output in &self.outputs {
-            let own = (Form::Own, if output == Output::Points { "ply" } else { "png" });
-            let raw =
-                self.raw.iter().filter(|_| output.is_picture()).map(|&format| (Form::Raw(format), format.extension()));
-            let kind =
-                |(form, extension)| FileKind { output, form, pattern: format!("{}/*.{extension}", output.name()) };
-            kinds.extend([own].into_iter().chain(raw).map(kind));
+            let kind = |form, extension: &str| FileKind { output, form, pattern: format!("{output}/*.{extension}") };
+            kinds.push(kind(Form::Own, if output == Output::Points { "ply" } else { "png" }));
+            let formats = self.raw.iter().filter(|_| output.is_picture());
+            kinds.extend(formats.map(|&format| kind(Form::Raw(format), &format.to_string())));
         }
         for &output in &self.shown {
             if !kinds.iter().any(|kind| kind.output == output && kind.form == Form::Own) {
-                kinds.push(FileKind {
-                    output,
-                    form: Form::Preview,
-                    pattern: format!("{PREVIEW_FOLDER}/{}-*.png", output.name()),
-                });
+                let pattern = format!("{PREVIEW_FOLDER}/{output}-*.png");
+                kinds.push(FileKind { output, form: Form::Preview, pattern });
             }
         }
         kinds
@@ -142,7 +138,7 @@ impl Destination {
     pub(super) fn pictures(&self) -> BTreeMap<String, String> {
         let kinds =
             self.kinds().into_iter().filter(|kind| kind.output.is_picture() && !matches!(kind.form, Form::Raw(_)));
-        kinds.map(|kind| (kind.output.name(), kind.pattern)).collect()
+        kinds.map(|kind| (kind.output.to_string(), kind.pattern)).collect()
     }
 
     pub(super) fn path(&self, pattern: &str, view: &ViewReport) -> PathBuf {
@@ -172,8 +168,8 @@ impl Destination {
     /// An earlier run's values must not stay beside this one's picture: `compare` would prefer them.
     fn remove_stale_values(&self, view: &ViewReport, output: Output) {
         let is_stale = |format: &&RawFormat| self.outputs.contains(&output) && !self.raw.contains(format);
-        for format in RawFormat::value_variants().iter().filter(is_stale) {
-            _ = fs::remove_file(self.path(&format!("{}/*.{}", output.name(), format.extension()), view));
+        for format in RawFormat::VARIANTS.iter().filter(is_stale) {
+            _ = fs::remove_file(self.path(&format!("{output}/*.{format}"), view));
         }
     }
 
@@ -196,13 +192,9 @@ impl Destination {
         let is_within = |input: &&Path| {
             input.canonicalize().is_ok_and(|input| folders.iter().any(|folder| input.parent() == Some(folder)))
         };
-        match inputs.take_while(|_| !folders.is_empty()).find(is_within) {
-            Some(input) => {
-                Err(Error::usage("an output would be written over it, or beside it", "give another --out")
-                    .in_file(input))
-            }
-            None => Ok(()),
-        }
+        let Some(input) = inputs.take_while(|_| !folders.is_empty()).find(is_within) else { return Ok(()) };
+        let error = Error::usage("an output would be written over it, or beside it", "give another `out`");
+        Err(error.about([Setting::Out]).in_file(input))
     }
 
     /// Makes the folders and writes a file in each, so that a bad one or a full disk is found before the work.
@@ -227,11 +219,8 @@ impl Destination {
                 (Form::Own, Output::Points) => points::write(&path, values),
                 (Form::Own, Output::Depth16) => {
                     if values.values.iter().any(|depth| depth * self.depth_scale > u16::MAX.into()) {
-                        log::warn!(
-                            "{}: depths beyond {} are clipped; lower --depth-scale",
-                            path.display(),
-                            f32::from(u16::MAX) / self.depth_scale
-                        );
+                        let (file, limit) = (path.display(), f32::from(u16::MAX) / self.depth_scale);
+                        log::warn!("{file}: depths beyond {limit} are clipped; lower the depth scale");
                     }
                     images::write_png16(&path, values, self.depth_scale)
                 }

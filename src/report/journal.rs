@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::files::{CSV, MARKDOWN, PAGE};
 use super::{DeviceReport, FORMAT, REPORT, RunIdentity, Shard, ViewReport};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::io::atomic_file;
 
 pub(crate) const JOURNAL: &str = "progress.jsonl";
@@ -47,8 +47,7 @@ impl Journal {
         let Some(path) = [JOURNAL, REPORT].map(|name| folder.join(name)).into_iter().find(|path| path.exists()) else {
             return Ok(FinishedViews::default());
         };
-        let refuse =
-            |cause: &str| Error::input(cause, "give another --out, or leave out --resume to replace it").in_file(&path);
+        let refuse = |cause: &str| Self::cannot_resume(cause).in_file(&path);
         let bytes = fs::read(&path).map_err(|error| Error::read(&path, &error))?;
         let mut stream = serde_json::Deserializer::from_slice(&bytes);
         let head = Head::deserialize(&mut stream).ok().filter(|head| head.format == FORMAT);
@@ -60,11 +59,17 @@ impl Journal {
             )));
         }
         if then.shard != run.shard {
-            return Err(refuse(&format!("it was made with another --shard, {}", then.shard.unwrap_or(Shard::WHOLE))));
+            let shard = then.shard.unwrap_or(Shard::WHOLE);
+            return Err(refuse(&format!("it was made with another `shard`, {shard}")).about([Setting::Shard]));
         }
         // The last line may have been cut short.
         earlier.views.extend(stream.into_iter::<ViewReport>().map_while(Result::ok));
         Ok(if run.files.iter().all(|file| then.files.contains(file)) { earlier } else { FinishedViews::default() })
+    }
+
+    pub fn cannot_resume(cause: &str) -> Error {
+        let remedy = "give another `out`, or leave out `resume` to replace it";
+        Error::input(cause, remedy).about([Setting::Out, Setting::Resume])
     }
 
     /// Whether `eval`, `render` or `train` wrote the folder's report.
@@ -111,8 +116,9 @@ fn spare_sibling(folder: &Path, run: &RunIdentity) -> Result<()> {
         return Ok(());
     };
     let remedy = match own.count {
-        1 => format!("to run some of an array's tasks again, pass --shard auto/{}", other.count),
-        _ => "give each shard a folder of its own, as with --out 'shards/{shard}'".into(),
+        1 => format!("to run some of an array's tasks again, use `shard=auto/{}`", other.count),
+        _ => "give each shard a folder of its own, as with `out='shards/{shard}'`".into(),
     };
-    Err(Error::usage(format!("it holds shard {other} of the same run, and this is {own}"), remedy).in_file(folder))
+    let cause = format!("it holds shard {other} of the same run, and this is {own}");
+    Err(Error::usage(cause, remedy).about([Setting::Shard, Setting::Out]).in_file(folder))
 }

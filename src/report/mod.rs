@@ -239,7 +239,9 @@ impl RunReport {
             return Err(refuse(format!("its format is {}, and this version reads {FORMAT}", json["format"])));
         }
         let read = || Ok((Self::deserialize(&json)?, Rendering::deserialize(&json)?));
-        read().map_err(|error: serde_json::Error| refuse(format!("it is not the report of a rendering: {error}")))
+        read().map_err(|error: serde_json::Error| {
+            refuse(format!("it is another kind of report: {error}")).caused_by(error)
+        })
     }
 
     pub fn shard(&self) -> Option<Shard> {

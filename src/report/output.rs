@@ -1,11 +1,11 @@
 //! What can be made of a view.
 
-use clap::ValueEnum;
+use strum::{Display, EnumMessage, VariantArray};
 
 use crate::io::images::Raster;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-#[value(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumMessage, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub(crate) enum Output {
     Rgb,
     Depth,
@@ -36,10 +36,6 @@ impl Output {
     ];
     /// What the page shows.
     pub const SHOWN: [Self; 6] = [Self::Rgb, Self::Truth, Self::SsimMap, Self::Depth, Self::Normals, Self::Opacity];
-
-    pub fn name(self) -> String {
-        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
-    }
 
     pub fn needs_photo(self) -> bool {
         matches!(self, Self::SsimMap | Self::Truth)

@@ -1,4 +1,4 @@
-//! What makes a run the one that it is. `--resume` and `merge` compare this.
+//! What identifies a run. A run is resumed, and shards are merged, only if this agrees.
 
 use std::fmt;
 
@@ -24,7 +24,7 @@ pub(crate) struct RunIdentity {
     pub files: Vec<String>,
     #[serde(default)]
     pub n_views: usize,
-    /// Whether `--views` or `--every` chose them.
+    /// Whether the user chose only some of the split's views.
     #[serde(default)]
     pub is_subset: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

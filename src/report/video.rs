@@ -10,7 +10,7 @@ use image::codecs::gif::{GifEncoder, Repeat};
 use image::{Delay, Frame};
 
 use super::{Destination, RunReport};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::io::atomic_file;
 
@@ -19,7 +19,8 @@ const GIF_SPEED: i32 = 10;
 /// Browsers slow down a GIF whose frames are shorter.
 const MAX_GIF_FPS: f64 = 50.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumMessage, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum Video {
     Gif,
     Mp4,
@@ -33,11 +34,10 @@ impl Video {
         match asked {
             [] if has_ffmpeg() => Ok(vec![Self::Gif, Self::Mp4]),
             [] => Ok(vec![Self::Gif]),
-            _ if asked.contains(&Self::Mp4) && !has_ffmpeg() => Err(Error::new(
-                ErrorKind::Io,
-                "MP4 needs ffmpeg, which is not on the PATH",
-                "install it, or pass --video gif",
-            )),
+            _ if asked.contains(&Self::Mp4) && !has_ffmpeg() => {
+                let (cause, remedy) = ("MP4 needs ffmpeg, which is not on the PATH", "install it, or use `video=gif`");
+                Err(Error::new(ErrorKind::Io, cause, remedy).about([Setting::Video]))
+            }
             _ => Ok(asked.to_vec()),
         }
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use crate::backend::device::{Device, SizeCaps};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::io::images::{self, DecodedImage, Raster};
 use crate::metrics::{self, Rows};
@@ -59,7 +59,7 @@ impl Comparison {
         if !unpaired.is_empty() {
             let cause = format!("{} unpaired: {}", unpaired.len(), unpaired.join(", "));
             if strict {
-                return Err(Error::input(cause, "add their partners, or leave out --strict"));
+                return Err(Error::input(cause, "add their partners, or leave out `strict`").about([Setting::Strict]));
             }
             log::warn!("not scored, {cause}");
         }
@@ -121,8 +121,8 @@ pub(crate) fn compare(
     if let Some(destination) = destination {
         destination.spare(pairs.iter().flat_map(|pair| &pair.paths).map(PathBuf::as_path))?;
         if Journal::holds_rendering(&destination.folder) {
-            let error = Error::usage("its report is of a rendering, which this would replace", "give another --out");
-            return Err(error.in_file(&destination.folder));
+            let error = Error::usage("its report is of a rendering, which this would replace", "give another `out`");
+            return Err(error.about([Setting::Out]).in_file(&destination.folder));
         }
         destination.prepare()?;
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::backend::device::Device;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::render::RenderOptions;
 use crate::report::{FinishedViews, Journal, Output, REPORT, RunReport, ViewReport};
 use crate::run::pool::{DevicePool, EvaluatorSpec, Observer, Task};
@@ -66,8 +66,7 @@ fn still_valid(earlier: Vec<ViewReport>, views: &[SceneView], task: &Task<'_>) -
     for SceneView { name, photo, .. } in task.share(views) {
         let Some(view) = earlier.remove(name).filter(|view| view.scores.is_some() == with_scores) else { continue };
         if with_scores && view.photo_hash != Some(photo.clone()?.file_hash()?) {
-            let cause = format!("view {name} was scored against another photograph");
-            return Err(Error::input(cause, "give another --out, or leave out --resume to replace it"));
+            return Err(Journal::cannot_resume(&format!("view {name} was scored against another photograph")));
         }
         kept.extend(task.destination.missing_file_of(&view).is_none().then_some(view));
     }

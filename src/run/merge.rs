@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::io::dataset::is_safe_name;
 use crate::report::{
     Destination, DeviceReport, FinishedViews, JOURNAL, Journal, PAGE, REPORT, Rendering, RunIdentity, RunReport, Shard,
@@ -49,7 +49,9 @@ impl Shards {
             let n_missing = count - parts.len();
             let more = if n_missing > N_LISTED { " and more" } else { "" };
             let cause = format!("{n_missing} of {count} shards missing: {}{more}", missing.join(", "));
-            return Err(Error::input(cause, "run each with its --shard, and give all the folders"));
+            return Err(
+                Error::input(cause, "run each with its `shard`, and give all the folders").about([Setting::Shard])
+            );
         }
         Ok(Self(parts.into_values().collect()))
     }
@@ -62,7 +64,9 @@ impl Shards {
     pub fn destination(&self, folder: &Path) -> Result<Destination> {
         let is_source = |part: &FinishedShard| part.source.folder.canonicalize().ok() == folder.canonicalize().ok();
         if self.0.iter().any(is_source) {
-            return Err(Error::usage("it is one of the shards", "give another --out").in_file(folder));
+            return Err(Error::usage("it is one of the shards", "give another `out`")
+                .about([Setting::Out])
+                .in_file(folder));
         }
         Ok(Destination { folder: folder.to_owned(), ..self.0[0].source.clone() })
     }
@@ -118,17 +122,18 @@ impl Shards {
 
 impl FinishedShard {
     fn open(folder: &Path) -> Result<Self> {
-        let refuse = |cause: String| Error::input(cause, "run the shard again, with --resume");
+        let refuse = |cause: String| Error::input(cause, "run the shard again, with `resume`").about([Setting::Resume]);
         if folder.is_file() {
             return Err(Error::usage("it is a file", "give the folder that the shard wrote"));
         }
         if folder.join(JOURNAL).exists() {
-            return Err(Error::input("its run is unfinished", "wait for it, or run it again with --resume"));
+            let remedy = "wait for it, or run it again with `resume`";
+            return Err(Error::input("its run is unfinished", remedy).about([Setting::Resume]));
         }
         let (report, rendering) = RunReport::read(&folder.join(REPORT))?;
         let RunIdentity { files, n_views, shard, .. } = &rendering.run;
-        let shard = shard.filter(|shard| shard.index < shard.count);
-        let shard = shard.ok_or_else(|| Error::input("it is no shard", "give folders that were made with --shard"))?;
+        let not_a_shard = Error::input("it is not a shard", "give folders that were made with `shard`");
+        let shard = shard.filter(|shard| shard.index < shard.count).ok_or(not_a_shard.about([Setting::Shard]))?;
         let n_own = shard.positions(*n_views).len();
         if report.views.len() != n_own {
             return Err(refuse(format!("it has {} views, and shard {shard} should have {n_own}", report.views.len())));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::io::import;
 
@@ -26,7 +26,8 @@ impl Watcher {
     /// Of the checkpoints that are there already, only the latest counts as new.
     pub fn new(folder: &Path) -> Result<Self> {
         if folder.is_file() {
-            return Err(Error::usage("--watch needs a folder", "give --model the training folder").in_file(folder));
+            let error = Error::usage("only a folder can be watched", "give `model` the training folder");
+            return Err(error.about([Setting::Model]).in_file(folder));
         }
         let mut watcher = Self { folder: folder.to_owned(), seen: HashMap::new(), n_files: 0 };
         watcher.seen = watcher.look().into_iter().rev().skip(1).collect();
@@ -58,7 +59,7 @@ impl Watcher {
                         self.n_files = stamp.len();
                         return Ok(Some(path.clone()));
                     }
-                    Err(error) => log::warn!("not scored unless it changes: {error}"),
+                    Err(error) => log::warn!("not scored unless it changes: {}", error.without_remedy()),
                 }
             }
             before = self.look();

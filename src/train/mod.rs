@@ -19,7 +19,7 @@ pub(crate) use schedule::{Goal, Hyperparameters};
 pub(crate) use shape::{SceneExtent, shrink};
 
 use crate::backend::training::{PACKET_RAYS, TrainedShape, Trainer, TrainerArray};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::model::{HashModel, Provenance};
 
 /// So many rays cannot all miss a scene by chance. Steps without samples double their rays.
@@ -135,8 +135,8 @@ impl Session {
         if tally.n_samples == 0 && state.n_rays >= BARREN_RAYS {
             let cause =
                 format!("step {}: none of {} rays met anything, so the model is empty", state.step + 1, state.n_rays);
-            let remedy = "check the images' alpha, the poses and the file's scale and offset, or lower --learning-rate";
-            return Err(Error::input(cause, remedy));
+            let remedy = "check the images' alpha, the poses and the file's scale and offset, or lower `learning_rate`";
+            return Err(Error::input(cause, remedy).about([Setting::LearningRate]));
         }
         self.trainer.optimise(&params)?;
         state.step += 1;
@@ -162,5 +162,5 @@ impl Session {
 }
 
 fn diverged(cause: &str) -> Error {
-    Error::input(format!("training diverged: {cause}"), "train again with a lower --learning-rate")
+    Error::input(format!("training diverged: {cause}"), "use a lower `learning_rate`").about([Setting::LearningRate])
 }

@@ -95,9 +95,7 @@ fn inner_cube(images: &TrainingSet, stated: Volume, depth: Option<f64>, is_cut_o
     let poses: Vec<DMat4> = images.cameras().map(|camera| camera.world_from_camera).collect();
     let target = rig::look_at_point(&poses, depth);
     if !rig::is_ahead(&poses, target) {
-        log::warn!(
-            "the cameras look outwards, so the scene's size is a guess; if far things are missing, raise --aabb-scale"
-        );
+        log::warn!("the cameras look outwards, so the scene's size is a guess; raise the AABB scale if it is cut off");
     }
     let distance = median(poses.iter().map(|pose| position(pose).distance(target))).max(1e-6);
     if let Some((centre, half_side)) = stated.unit_cube()

@@ -10,3 +10,4 @@ mod support;
 #[path = "../../examples/bricks/tracer/mod.rs"]
 mod tracer;
 mod training;
+mod wording;

@@ -1,15 +1,15 @@
-//! What `--device` says, and which adapters that means.
+//! From the user's choice of device to the adapters that it means.
 
 use std::str::FromStr;
 
 use super::{Device, visible};
 use crate::backend::gpu::Adapter;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 
 const INSTALL_SOFTWARE: &str = "install Mesa's software Vulkan (Debian and Ubuntu: `apt install mesa-vulkan-drivers`; \
-    Fedora: `dnf install mesa-vulkan-drivers`; Arch: `pacman -S vulkan-swrast`), or pass --device cpu, which needs no driver";
+    Fedora: `dnf install mesa-vulkan-drivers`; Arch: `pacman -S vulkan-swrast`), or use `device=cpu`, which needs no driver";
 const INSTALL_GPU: &str = "install the GPU's Vulkan driver (NVIDIA's own, or `mesa-vulkan-drivers` for AMD and Intel) and \
-    the loader (`libvulkan1`), or pass --device cpu, which needs no driver";
+    the loader (`libvulkan1`), or use `device=cpu`, which needs no driver";
 
 /// One device or several. Never empty.
 #[derive(Clone, Debug, PartialEq)]
@@ -88,7 +88,7 @@ pub(crate) fn survivors<T>(results: Vec<Result<T>>) -> Result<Vec<T>> {
     let any_works = results.iter().any(Result::is_ok);
     let counts = |result: &Result<T>| match result {
         Err(error) if any_works && error.is_of_device() => {
-            log::warn!("a device is left out: {error}");
+            log::warn!("a device is left out: {}", error.without_remedy());
             false
         }
         _ => true,
@@ -110,25 +110,25 @@ impl WantedDevice {
             Self::Name(part) => first(&|index| infos[index].name.to_lowercase().contains(part)),
         };
         let found: Vec<_> = found.into_iter().map(|index| Some(adapters[index].clone())).collect();
-        match self {
-            _ if !found.is_empty() => Ok(found),
-            Self::Cpu => Ok(vec![None]),
+        let error = match self {
+            _ if !found.is_empty() => return Ok(found),
+            Self::Cpu => return Ok(vec![None]),
             Self::Auto | Self::All => {
                 log::info!("no hardware GPU was found, so the native cpu back end is used");
-                Ok(vec![None])
+                return Ok(vec![None]);
             }
-            Self::Gpu if adapters.iter().any(|adapter| !adapter.is_software()) => Err(Error::device(
-                "CUDA_VISIBLE_DEVICES hides every GPU",
-                "unset it, or give --device an adapter's index",
-            )),
-            Self::Gpu => Err(Error::device("no hardware GPU adapter was found", INSTALL_GPU)),
-            Self::Software => Err(Error::device("no software adapter was found", INSTALL_SOFTWARE)),
-            _ if adapters.is_empty() => Err(Error::device("no adapter was found", INSTALL_GPU)),
+            Self::Gpu if adapters.iter().any(|adapter| !adapter.is_software()) => {
+                Error::device("CUDA_VISIBLE_DEVICES hides every GPU", "unset it, or give `device` an adapter's index")
+            }
+            Self::Gpu => Error::device("no hardware GPU adapter was found", INSTALL_GPU),
+            Self::Software => Error::device("no software adapter was found", INSTALL_SOFTWARE),
+            _ if adapters.is_empty() => Error::device("no adapter was found", INSTALL_GPU),
             _ => {
                 let names: Vec<_> = infos.iter().enumerate().map(|(i, info)| format!("{i} ({})", info.name)).collect();
-                Err(Error::device("no adapter matches --device", format!("choose cpu or {}", names.join(" or "))))
+                Error::device("no adapter matches `device`", format!("choose cpu or {}", names.join(" or ")))
             }
-        }
+        };
+        Err(error.about([Setting::Device]))
     }
 }
 

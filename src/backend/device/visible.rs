@@ -13,7 +13,7 @@ pub(super) fn gpus(infos: &[&AdapterInfo], cuda: Option<&str>) -> Vec<usize> {
     let Some(cuda) = cuda.filter(|_| !cards.is_empty()) else { return all };
     if cuda.contains("GPU-") || cuda.contains("MIG-") {
         if cards.len() > 1 {
-            log::warn!("CUDA_VISIBLE_DEVICES holds UUIDs, which are not followed; give --device an adapter's index");
+            log::warn!("CUDA_VISIBLE_DEVICES holds UUIDs, which are ignored; choose the device by its index");
         }
         return all;
     }

@@ -41,7 +41,7 @@ impl OutputArgs {
         let mut outputs = default.to_vec();
         if let Some(Outputs { all, listed }) = &self.outputs {
             if let Some(output) = listed.iter().find(|&&output| !can_make(output)) {
-                let cause = format!("`{command}` cannot make {}", output.name());
+                let cause = format!("`{command}` cannot make {output}");
                 return Err(Error::usage(cause, "use `eval`, or leave it out of --outputs"));
             }
             outputs = Output::ALL

@@ -1,11 +1,33 @@
 //! Parsers for the values of flags.
 
 use clap::ValueEnum;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use serde::de::DeserializeOwned;
+use strum::{EnumMessage, VariantArray};
 
+use crate::backend::Kernel;
 use crate::camera::Window;
-use crate::report::Output;
+use crate::io::{dataset::Split, images::RawFormat};
+use crate::metrics::Scoring;
+use crate::render::PrecisionChoice;
+use crate::report::{FileLayout, Output, Video};
+
+/// Lets flags take these enums by their variants' names. A variant's doc comment becomes its help.
+macro_rules! value_enums {
+    ($($name:ty),*) => {$(
+        impl ValueEnum for $name {
+            fn value_variants<'a>() -> &'a [Self] {
+                Self::VARIANTS
+            }
+
+            fn to_possible_value(&self) -> Option<PossibleValue> {
+                let value = PossibleValue::new(self.get_serializations()[0]);
+                Some(self.get_documentation().into_iter().fold(value, PossibleValue::help))
+            }
+        }
+    )*};
+}
+value_enums!(FileLayout, Kernel, Output, PrecisionChoice, RawFormat, Scoring, Split, Video);
 
 fn numbers<T: std::str::FromStr, const N: usize>(text: &str, separators: &[char]) -> Option<[T; N]> {
     text.split(separators).map(|part| part.trim().parse().ok()).collect::<Option<Vec<T>>>()?.try_into().ok()
@@ -57,7 +79,7 @@ pub(in crate::cli) struct Outputs {
 pub(in crate::cli) fn outputs(text: &str) -> Result<Outputs, String> {
     let output = |name: &str| {
         Output::from_str(&name.trim().replace('-', "_"), true).map_err(|_| {
-            let known: Vec<String> = Output::value_variants().iter().map(|output| output.name()).collect();
+            let known: Vec<String> = Output::VARIANTS.iter().map(Output::to_string).collect();
             format!("`{name}` is not an output; choose from {} and all", known.join(", "))
         })
     };

@@ -31,8 +31,11 @@ fn parse(bytes: &[u8]) -> Result<Value> {
     serde_json::from_str(&quote_non_finite(&text)).map_err(|error| match text.trim_start() {
         "" => Error::input("it is empty", "copy or export it again"),
         text if text.starts_with('<') => Error::input("it is an HTML or XML page", "download the raw file"),
-        _ if error.is_eof() => Error::input(format!("it is cut short: {error}"), "copy or export it again"),
-        _ => Error::input(format!("it is not valid JSON: {error}"), "correct it, or name the dataset's camera file"),
+        _ if error.is_eof() => {
+            Error::input(format!("it is cut short: {error}"), "copy or export it again").caused_by(error)
+        }
+        _ => Error::input(format!("it is not valid JSON: {error}"), "correct it, or name the dataset's camera file")
+            .caused_by(error),
     })
 }
 

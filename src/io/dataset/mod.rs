@@ -33,7 +33,7 @@ pub(crate) use self::split::Split;
 pub(crate) use self::view::{ScaledView, View, ViewInfo, check_corners};
 pub(crate) use self::volume::Volume;
 use crate::camera::ForwardFacing;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 
 const MAX_VIEWS: u64 = 100_000;
 
@@ -106,10 +106,10 @@ impl Dataset {
         }
         let others: Vec<_> = (Split::ALL.into_iter().map(|other| (other, members(other).count())))
             .filter(|&(_, count)| count > 0)
-            .map(|(other, count)| format!("--split {other} ({count})"))
+            .map(|(other, count)| format!("`split={other}` ({count} views)"))
             .collect();
-        Err(Error::usage(format!("it has no {split} views"), format!("use {}", others.join(" or ")))
-            .in_file(&self.path))
+        let error = Error::usage(format!("it has no {split} views"), format!("use {}", others.join(" or ")));
+        Err(error.about([Setting::Split]).in_file(&self.path))
     }
 }
 
@@ -133,10 +133,8 @@ fn image_notes(views: &[View]) -> Vec<String> {
     }
     let reduced: Vec<_> = views.iter().filter_map(|view| view.images.least_factor()).filter(|&n| n > 1).collect();
     if let Some(n) = reduced.iter().max() {
-        notes.push(format!(
-            "{} of {total} images exist only reduced: score them at --downscale {n} or a multiple of it",
-            reduced.len()
-        ));
+        let count = reduced.len();
+        notes.push(format!("{count} of {total} images exist only reduced; downscale by {n} or a multiple to score"));
     }
     notes
 }

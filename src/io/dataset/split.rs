@@ -1,12 +1,14 @@
 //! Which views are for training, and which are held out.
 
-use std::fmt;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumMessage, VariantArray};
 
 use super::View;
 
 const HOLD_OUT_EVERY: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumMessage, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Split {
     Train,
@@ -18,17 +20,7 @@ impl Split {
     pub(super) const ALL: [Self; 3] = [Self::Train, Self::Val, Self::Test];
 
     pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Train => "train",
-            Self::Val => "val",
-            Self::Test => "test",
-        }
-    }
-}
-
-impl fmt::Display for Split {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
+        self.get_serializations()[0]
     }
 }
 

@@ -8,7 +8,7 @@ use super::intrinsics::{Focal, Intrinsics, size_from, unsupported_lens};
 use super::locate::Images;
 use super::{Photo, Split};
 use crate::camera::{Camera, Lens};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::io::images::image_size;
 
 /// The size of NeRF's synthetic scenes, whose camera files do not state it.
@@ -108,20 +108,20 @@ impl View {
     pub fn why_no_photo(&self) -> Error {
         let error = match (self.image_path(), self.images.least_factor()) {
             (Some(path), Some(n)) => {
-                let remedy = format!("use --downscale {n} or a multiple of it");
-                Error::usage("its image exists only reduced", remedy).in_file(path)
+                let remedy = format!("use `downscale={n}` or a multiple of it");
+                Error::usage("its image exists only reduced", remedy).about([Setting::Downscale]).in_file(path)
             }
             (Some(path), None) => {
                 Error::input("its image is missing", "restore it or leave the view out").in_file(path)
             }
-            (None, _) => Error::input("it has no image", "use `render`, which needs none"),
+            (None, _) => Error::input("it has no image", "render it without scoring it"),
         };
         error.at(format_args!("view {}", self.name))
     }
 
     fn try_shot(&self, downscale: u32) -> Result<ScaledView> {
         if downscale == 0 {
-            return Err(Error::usage("cannot downscale by 0", "use --downscale 1 or more"));
+            return Err(Error::usage("cannot downscale by 0", "use `downscale=1` or more").about([Setting::Downscale]));
         }
         let source = self.images.source(downscale);
         let (intrinsics, step) = match source {
@@ -135,8 +135,8 @@ impl View {
         };
         let [width, height] = size.map(|side| side / step);
         if width == 0 || height == 0 {
-            let cause = format!("--downscale {downscale} leaves nothing of {} x {} pixels", size[0], size[1]);
-            return Err(Error::usage(cause, "use a smaller one"));
+            let cause = format!("`downscale={downscale}` leaves nothing of {} x {} pixels", size[0], size[1]);
+            return Err(Error::usage(cause, "use a smaller factor").about([Setting::Downscale]));
         }
         let middle = 0.5 * DVec2::new(width.into(), height.into());
         let camera = Camera {

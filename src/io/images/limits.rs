@@ -1,6 +1,5 @@
 //! What the decoders share: the file that they read, the size limits, and the error for a damaged file.
 
-use std::fmt::Display;
 use std::fs::File;
 use std::io::BufReader;
 
@@ -29,6 +28,7 @@ pub(super) fn check_decoded_bytes(n_bytes: u64) -> Result<()> {
     Err(Error::input(cause, "save it smaller, or with fewer channels or bits"))
 }
 
-pub(super) fn damaged(cause: impl Display) -> Error {
-    Error::input(format!("cannot decode it: {cause}"), "copy or export the file again")
+pub(super) fn damaged(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+    let cause = cause.into();
+    Error::input(format!("cannot decode it: {cause}"), "copy or export the file again").caused_by(cause)
 }

@@ -46,7 +46,7 @@ fn raw_values_survive_every_format_whatever_the_file_is_called() {
             let expected: Vec<_> = raster.values.iter().flat_map(|&value| vec![value; 3 / raster.channels]).collect();
             assert_eq!(rgb(&path, [0.5; 3]), expected, "{format:?}");
         }
-        assert!(is_image_path(&path.with_extension(format.extension().to_uppercase())));
+        assert!(is_image_path(&path.with_extension(format.to_string().to_uppercase())));
     }
     assert!(!is_image_path(Path::new("report.json")));
 }

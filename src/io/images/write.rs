@@ -7,23 +7,13 @@ use super::{exr, npy, png_jpeg, tiff};
 use crate::error::Result;
 use crate::io::atomic_file;
 
-/// A file format that keeps float32 values exactly.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
+/// A file format that keeps float32 values exactly. Its name is its files' extension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumMessage, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum RawFormat {
     Npy,
     Exr,
     Tiff,
-}
-
-impl RawFormat {
-    pub fn extension(self) -> &'static str {
-        match self {
-            Self::Npy => "npy",
-            Self::Exr => "exr",
-            Self::Tiff => "tiff",
-        }
-    }
 }
 
 /// Clips to [0, 1] and truncates to 8 bits.

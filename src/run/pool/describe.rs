@@ -9,15 +9,15 @@ use crate::run::scene::{SceneView, Selection};
 impl DevicePool {
     pub fn describe(&self, views: &[SceneView], selection: &Selection, task: &Task<'_>) -> RunIdentity {
         let ViewRenderer { kernel, sampling, ref field, .. } = *self.members[0].evaluator.renderer();
-        let is_mixed = self.members.iter().any(|other| other.evaluator.renderer().kernel.is_f16() != kernel.is_f16());
-        let (destination, own_precision) = (task.destination, if kernel.is_f16() { "f16" } else { "f32" });
+        let (destination, precision) = (task.destination, kernel.precision());
+        let is_mixed = self.members.iter().any(|other| other.evaluator.renderer().kernel.precision() != precision);
         let protocol = Protocol {
             name: task.scoring,
             depth_scale: destination.outputs.contains(&Output::Depth16).then_some(destination.depth_scale),
             depth_range: self.depth_range,
             sampling,
             audit_floor_db: (sampling == Sampling::Fast).then_some(AUDIT_FLOOR_DB),
-            precision: if is_mixed { "mixed" } else { own_precision }.into(),
+            precision: if is_mixed { "mixed".into() } else { precision.to_string() },
             kernel,
             split: selection.split,
             downscale: selection.downscale,

@@ -93,8 +93,8 @@ impl DevicePool {
         if !error.is_of_device() || self.members.iter().filter(|member| member.failure.is_none()).count() == 1 {
             return Err(error);
         }
-        log::warn!("{} hands its work to the other devices: {error}", self.members[index].label);
-        self.members[index].failure = Some(error.to_string());
+        log::warn!("{} hands its work to the other devices: {}", self.members[index].label, error.without_remedy());
+        self.members[index].failure = Some(error.without_remedy());
         Ok(())
     }
 

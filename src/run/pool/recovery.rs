@@ -82,7 +82,7 @@ impl DeviceState {
         if self.n_losses > MAX_LOSSES {
             return Err(error.at(format_args!("after {MAX_LOSSES} fresh starts")));
         }
-        log::warn!("opening the device again with smaller batches, after this: {error}");
+        log::warn!("opening the device again with smaller batches, after this: {}", error.without_remedy());
         self.device = self.device.reopen()?;
         self.caps.memory = halved(&builder.plan(&self.device, self.caps)?).map(Memory::Bytes).or(self.caps.memory);
         Ok(())

@@ -9,7 +9,7 @@ use glam::DMat4;
 use super::{LoadedModel, Scene, SceneView, Selection, scene_views};
 use crate::camera::Camera;
 use crate::camera::path::{self, Keyframe, Spline};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{CameraPath, Dataset};
 use crate::model::Settings;
 use crate::render::Target;
@@ -72,7 +72,7 @@ impl Scene {
                 let around = [0.0, 1.0, 2.0].map(|third| Target::overview(&trained.field, side, third * TAU / 3.0));
                 (around.to_vec(), around.map(|target| target.camera.world_from_camera).to_vec())
             }
-            (None, _) => return Err(Error::usage("this path follows a dataset's cameras", "pass --data PATH")),
+            (None, _) => return Err(Error::usage("this path needs a dataset", "give `data`").about([Setting::Data])),
         };
 
         let (mut size, mut fps) = ([selected[0].camera.width, selected[0].camera.height], request.fps);
@@ -107,7 +107,7 @@ impl Scene {
             let focal = field_of_view
                 .map_or(selected[0].camera.focal.x, |angle| 0.5 * f64::from(size[1]) / (0.5 * angle).tan());
             let target = selection.frame(selected[0].through(Camera::pinhole(size, focal, world_from_camera)))?;
-            let photo = Err(Error::usage("a frame of a path has no photograph", "use `render`"));
+            let photo = Err(Error::usage("a frame of a path has no photograph", "render it without scoring it"));
             Ok(SceneView { name: format!("{index:04}"), index, target, photo, trained_on: false })
         };
         let views = frames.into_iter().enumerate().map(view).collect::<Result<_>>()?;

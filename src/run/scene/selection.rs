@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use crate::camera::Window;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{Dataset, Split, View};
 use crate::io::images;
 use crate::render::Target;
@@ -55,11 +55,12 @@ impl Selection {
             return Ok(all.into_iter().step_by(self.every.unwrap_or(1) as usize).collect());
         };
         if ranges.is_empty() {
-            return Err(Error::usage("no view is selected", "give at least one index"));
+            return Err(Error::usage("no view is selected", "give `views` at least one index").about([Setting::Views]));
         }
         if let Some(range) = ranges.iter().find(|range| range.end > all.len()) {
             let cause = format!("there is no view {} in its {} split", range.end - 1, self.split);
-            return Err(Error::usage(cause, format!("give --views within 0..{}", all.len())).in_file(&dataset.path));
+            let remedy = format!("give `views` within 0..{}, where the end is excluded", all.len());
+            return Err(Error::usage(cause, remedy).about([Setting::Views]).in_file(&dataset.path));
         }
         let mut is_taken = vec![false; all.len()];
         let indices = ranges.iter().cloned().flatten().filter(|&index| !std::mem::replace(&mut is_taken[index], true));
@@ -76,8 +77,8 @@ impl Selection {
         target.window = self.crop.unwrap_or(target.window);
         let Window { x, y, width: w, height: h } = target.window;
         if x.saturating_add(w) > width || y.saturating_add(h) > height {
-            let cause = format!("--crop {x},{y},{w},{h} reaches outside its {width} x {height} pixels");
-            return Err(Error::usage(cause, "give the window in pixels of the downscaled view"));
+            let cause = format!("`crop={x},{y},{w},{h}` reaches outside its {width} x {height} pixels");
+            return Err(Error::usage(cause, "give the window in pixels of the downscaled view").about([Setting::Crop]));
         }
         Ok(target)
     }

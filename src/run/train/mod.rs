@@ -22,7 +22,7 @@ use crate::run::scene::{SceneView, Selection, scene_views};
 use crate::train::{Event, Goal, Hyperparameters, LogEntry, LossSums, Session, TrainingCheckpoint};
 
 const MODEL: &str = "model.safetensors";
-/// Not named like a model, so that `--model DIR` finds only the one.
+/// This is not named like a model, so that opening the run's folder finds only `MODEL`.
 const CHECKPOINT: &str = "training.state";
 const STEPS_PER_ENTRY: u32 = 25;
 /// Besides every validation.

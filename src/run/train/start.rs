@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{CHECKPOINT, MODEL, TrainOptions};
 use crate::backend::device::Device;
 use crate::backend::training::{PACKET_RAYS, TrainedShape};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::io::dataset::{Dataset, Volume};
 use crate::memory::Training;
 use crate::model::field::Field;
@@ -20,11 +20,12 @@ pub(super) fn earlier_run(options: &TrainOptions) -> Result<Option<TrainingCheck
     }
     if let Some(path) = [checkpoint, model].iter().find(|path| path.exists() && !options.overwrite) {
         let remedy = if options.resume {
-            format!("restore its {CHECKPOINT}, or pass --overwrite instead to start again")
+            format!("restore its {CHECKPOINT}, or use `overwrite` instead to start again")
         } else {
-            "pass --resume to go on with it, --overwrite to replace it, or another --out".to_owned()
+            "use `resume` to continue it, or use `overwrite` to replace it, or give another `out`".to_owned()
         };
-        return Err(Error::usage("an earlier run made this", remedy).in_file(path));
+        let settings = [Setting::Resume, Setting::Overwrite, Setting::Out];
+        return Err(Error::usage("an earlier run made this", remedy).about(settings).in_file(path));
     }
     Ok(None)
 }
@@ -46,33 +47,27 @@ pub(super) fn resumed(
     images: &str,
 ) -> Result<State> {
     let saved = &checkpoint.state;
-    let (was, table_size) = (saved.hyperparameters, saved.shape.grid.log2_table_size);
-    let [red, green, blue] = saved.background;
+    let (was, now, shape) = (saved.hyperparameters, fresh.hyperparameters, &saved.shape);
+    let ([red, green, blue], table_size) = (saved.background, shape.grid.log2_table_size);
+    let is_scale_changed = options.aabb_scale.is_some() && shape.cascades.count != fresh.shape.cascades.count;
     let differences = [
-        (saved.background != fresh.background, format!("--background {red},{green},{blue}")),
-        (checkpoint.images != images, "other images or cameras, or another --downscale".to_owned()),
-        (was.seed != fresh.hyperparameters.seed, format!("--seed {}", was.seed)),
-        (
-            was.samples_per_step != fresh.hyperparameters.samples_per_step,
-            format!("--samples-per-step {}", was.samples_per_step),
-        ),
-        (was.learning_rate != fresh.hyperparameters.learning_rate, format!("--learning-rate {}", was.learning_rate)),
-        (options.log2_table_size.is_some_and(|size| size != table_size), format!("--table-size {table_size}")),
-        (
-            options.aabb_scale.is_some() && saved.shape.cascades.count != fresh.shape.cascades.count,
-            format!("--aabb-scale {}", saved.shape.cascades.reach()),
-        ),
+        (saved.background != fresh.background, Setting::Background, format!("{red},{green},{blue}")),
+        (checkpoint.images != images, Setting::Downscale, String::new()),
+        (was.seed != now.seed, Setting::Seed, was.seed.to_string()),
+        (was.samples_per_step != now.samples_per_step, Setting::SamplesPerStep, was.samples_per_step.to_string()),
+        (was.learning_rate != now.learning_rate, Setting::LearningRate, was.learning_rate.to_string()),
+        (options.log2_table_size.is_some_and(|size| size != table_size), Setting::TableSize, table_size.to_string()),
+        (is_scale_changed, Setting::AabbScale, shape.cascades.reach().to_string()),
     ];
-    match differences.into_iter().find(|(differs, _)| *differs) {
-        Some((_, what)) => {
-            let error = Error::usage(
-                format!("that run was started with {what}"),
-                "resume it as it was started, or give another --out",
-            );
-            Err(error.in_file(&options.destination.folder.join(CHECKPOINT)))
-        }
-        None => Ok(State { goal: options.goal.unwrap_or(saved.goal), ..saved.clone() }),
-    }
+    let Some((_, setting, value)) = differences.into_iter().find(|(differs, ..)| *differs) else {
+        return Ok(State { goal: options.goal.unwrap_or(saved.goal), ..saved.clone() });
+    };
+    let cause = match setting {
+        Setting::Downscale => "that run was started with other images or cameras, or another `downscale`".into(),
+        _ => format!("that run was started with `{setting}={value}`"),
+    };
+    let error = Error::usage(cause, "resume it as it was started, or give another `out`");
+    Err(error.about([setting, Setting::Out]).in_file(&options.destination.folder.join(CHECKPOINT)))
 }
 
 /// What validation is to be compiled for, and options whose plan holds the trainer too. If `may_shrink`,

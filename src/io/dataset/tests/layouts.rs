@@ -16,7 +16,7 @@ fn blender_takes_its_size_from_the_image_and_its_split_from_the_file_name() {
         assert_eq!((numbers(&shot), shot.bounds), ([28.0, 20.0, focal, focal, 14.0, 10.0], None));
         assert_eq!(shot.camera.world_from_camera.w_axis.to_array(), [2.6, 2.4, 1.9, 1.0]);
         assert_eq!(numbers(&dataset.views[0].shot(5).unwrap()), [5.0, 4.0, focal / 5.0, focal / 5.0, 2.8, 2.0]);
-        assert_refused(dataset.split(Split::Val), &["no val views", "--split test (2)"]);
+        assert_refused(dataset.split(Split::Val), &["no val views", "Dataset::split(\"test\") (2 views)"]);
         assert_refused(dataset.views[0].shot(25), &["view r_0", "leaves nothing of 28 x 20"]);
         assert_refused(dataset.views[0].shot(0), &["downscale by 0"]);
     }
@@ -101,8 +101,8 @@ fn llff_works_from_reduced_images_alone() {
     assert_eq!(numbers(&view.shot(4).unwrap()), [8.0, 4.0, 10.0, 10.0, 4.0, 2.0]);
     assert_eq!(view.shot(8).unwrap().photo.unwrap().load([0.0; 3]).unwrap().width, 4);
     assert!(view.shot(2).unwrap().photo.is_none());
-    assert!(view.why_no_photo().to_string().contains("--downscale 4"));
-    assert_noted(&dataset, "--downscale 4");
+    assert!(view.why_no_photo().to_string().contains("Dataset::downscale(4)"));
+    assert_noted(&dataset, "downscale by 4");
 }
 
 #[test]
