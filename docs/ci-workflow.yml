@@ -1,4 +1,5 @@
-# A gated evaluation on a hosted runner, which has no GPU. Copy it to .github/workflows/.
+# Scores a checkpoint on a hosted runner, which has no GPU, and fails if a view got worse.
+# Copy this file to .github/workflows/.
 # It expects raybatch's source in tools/raybatch, a checkpoint, a dataset, and the report.json of a good run.
 name: validate the checkpoint
 on: [push, pull_request]

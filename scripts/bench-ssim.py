@@ -1,4 +1,4 @@
-"""Times raybatch.ssim against scikit-image's Gaussian SSIM on two 800 x 800 images, taking turns in one run."""
+"""Times raybatch.ssim against scikit-image's Gaussian SSIM on two 800 x 800 images, calling them alternately."""
 
 import statistics
 import time

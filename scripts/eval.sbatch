@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# One evaluation as a Slurm array, a shard to each task. The arguments after OUT are those of `raybatch eval`.
+# Runs one evaluation as a Slurm array, with one shard of the views for each task. The first argument is the output
+# folder, and the rest go to `raybatch eval`.
 #
 #   job=$(sbatch --parsable --array=0-7 --gpus=1 scripts/eval.sbatch out scenes/lego.toml --device gpu)
 #   sbatch --dependency=afterok:$job --wrap 'raybatch merge out/shards/* --out out'
 #
-# After a failure or a time limit, submit both again. Finished views are kept. To run only some tasks of an
-# array that counts from 0, say how many it had: SHARDS=8 sbatch --array=2,5 ...
+# After a failure or a time limit, submit both commands again. Finished views are kept. To rerun only some tasks
+# of an array that counts from 0, give its original size: SHARDS=8 sbatch --array=2,5 ...
 #SBATCH --job-name=raybatch
 #SBATCH --array=0-3
 #SBATCH --time=1:00:00

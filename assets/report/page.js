@@ -1,4 +1,4 @@
-// Fills the page from its data. Text goes in as text nodes only, and only the chosen view's pictures are loaded.
+// Fills the page from its data. Text is never parsed as HTML, and only the chosen view's pictures are loaded.
 "use strict";
 
 const byId = (id) => document.getElementById(id);
@@ -13,7 +13,7 @@ function element(tag, properties = {}, ...children) {
   return node;
 }
 
-/** JSON spells infinity "inf". */
+/** The report writes infinity as "inf", because JSON has no number for it. */
 const number = (value) => (value === "inf" ? Infinity : value);
 const fixed = (value, digits) => (value === "inf" ? "inf" : value?.toFixed(digits) ?? "-");
 const scoreText = (scores) => `${fixed(scores.psnr, 2)} dB, SSIM ${fixed(scores.ssim, 4)}`;
@@ -23,7 +23,7 @@ function bytes(count) {
   return `${(count / 1024 ** power).toFixed(power && 1)} ${["B", "KiB", "MiB", "GiB"][power]}`;
 }
 
-/** Leaves out the rows that have no value. */
+/** Fills a definition list, leaving out the rows that have no value. */
 function list(id, rows) {
   for (const [name, value] of rows.filter(([, value]) => value)) {
     byId(id).append(element("dt", {}, name), element("dd", {}, String(value)));
@@ -46,9 +46,9 @@ function showSummary() {
     ["views", protocol.split && `${protocol.split}, downscale ${protocol.downscale}`],
     ["crop", protocol.crop && Object.values(protocol.crop).join(", ")],
     ["model", report.model_hash && `${protocol.method}, ${report.model_hash.slice(0, 12)}`],
-    ["ground truth", report.truth_hash?.slice(0, 12)],
+    ["ground truth hash", report.truth_hash?.slice(0, 12)],
   ]);
-  // A cluster's devices are many, and mostly alike.
+  // A cluster has many identical devices, so they are listed by kind.
   const kinds = new Map();
   for (const { name, kernel, n_views, failure } of report.devices ?? []) {
     const kind = `${name}, kernel ${kernel}${failure ? ", then failed" : ""}`;
@@ -66,11 +66,11 @@ function showSummary() {
     ["raybatch", report.version],
   ]);
   Object.assign(byId("peak"), { max: memory.budget_bytes, value: memory.peak_bytes });
-  const size = memory.n_rays_per_batch ? `${memory.n_rays_per_batch} rays` : `tiles of ${memory.tile_size}`;
+  const size = memory.n_rays_per_batch ? `${memory.n_rays_per_batch} rays` : `tiles of ${memory.tile_size} pixels a side`;
   list("memory", [
     ["peak", `${bytes(memory.peak_bytes)} of ${bytes(memory.budget_bytes)}`],
     ["batch", `${size}, limited by ${memory.limited_by}`],
-    ["plan", Object.entries(memory.bytes_by_use).map(([use, count]) => `${use} ${bytes(count)}`).join(", ")],
+    ["by use", Object.entries(memory.bytes_by_use).map(([use, count]) => `${use} ${bytes(count)}`).join(", ")],
   ]);
   byId("training").hidden = !training;
 
@@ -78,7 +78,7 @@ function showSummary() {
   const warnings = [
     ["Not scored", report.skipped],
     ["The model was trained on", named((view) => view.trained_on)],
-    ["Rendered exactly, after a failed audit", named((view) => view.audit && view.sampling === "exact")],
+    ["Rendered with every sample, because fast sampling was not accurate enough", named((view) => view.audit && view.sampling === "exact")],
   ];
   const texts = warnings.filter(([, names]) => names.length).map(([what, names]) => `${what}: ${names.join(", ")}`);
   byId("warnings").append(...[...report.warnings, ...texts].map((text) => element("li", {}, text)));
