@@ -119,7 +119,7 @@ impl Error {
     }
 
     /// Whether another device might do the same work.
-    pub(crate) fn is_of_device(&self) -> bool {
+    pub(crate) fn is_device_fault(&self) -> bool {
         matches!(self.kind, ErrorKind::Budget | ErrorKind::OutOfMemory | ErrorKind::Device)
     }
 

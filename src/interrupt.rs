@@ -1,15 +1,14 @@
-//! A request to stop, which long work looks at several times a second.
+//! A request to stop, which long work checks several times a second.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::error::{Error, ErrorKind, Result};
 
-/// The default is never raised.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Interrupt {
     pub flag: Arc<AtomicBool>,
-    /// How the user goes on afterwards.
+    /// Tells the user how to continue afterwards.
     pub remedy: &'static str,
 }
 

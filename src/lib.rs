@@ -11,9 +11,9 @@
 //! ```
 //!
 //! A [`Renderer`] takes a [`Model`], and renders a [`Camera`] or scores a [`Dataset`]. [`Metrics`] and [`psnr`] work
-//! on [`Image`]s from anywhere. The budget never changes a result.
+//! on [`Image`]s from anywhere. The memory budget never changes a result.
 //!
-//! The library prints nothing. Its warnings go to the `log` crate. Training is the `raybatch` command's.
+//! The library prints nothing. Its warnings go to the `log` crate. Only the `raybatch` command can train.
 
 mod api;
 mod backend;
@@ -23,6 +23,7 @@ pub mod cli;
 mod error;
 mod interrupt;
 mod io;
+mod logging;
 mod memory;
 mod metrics;
 mod model;

@@ -1,6 +1,6 @@
 """Renders and scores NeRF, mip-NeRF and hash-grid scenes on any adapter, inside a memory budget.
 
-Every function takes anything that converts to a numpy array, releases the GIL and answers Ctrl-C.
+Every function takes anything that converts to a numpy array, releases the GIL and responds to Ctrl-C.
 Warnings go to the logger ``raybatch``.
 """
 

@@ -1,4 +1,4 @@
-"""Callers' values, as the native module takes them."""
+"""Converts callers' arguments to what the native module takes."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Path = Union[str, "os.PathLike[str]"]
 
 
 def to_numpy(value: Any, name: str) -> NDArray[Any]:
-    """Also takes tensors that are on a GPU, in bfloat16 or part of a graph."""
+    """Like ``np.asarray``, but also takes tensors that are on a GPU, in bfloat16 or part of an autograd graph."""
     if hasattr(value, "detach") and hasattr(value, "cpu"):
         value = value.detach().cpu()
         if "bfloat16" in str(getattr(value, "dtype", "")):
@@ -31,7 +31,7 @@ def to_numpy(value: Any, name: str) -> NDArray[Any]:
 
 
 def to_float32(array: NDArray[Any]) -> Array:
-    # What overflows becomes infinite, and the native side then says where.
+    # A value that overflows becomes infinite, and the native module then reports its position.
     with np.errstate(over="ignore"):
         return np.require(array, np.float32, ["C_CONTIGUOUS", "ALIGNED"])
 
@@ -43,9 +43,9 @@ def count(value: int, name: str, least: int) -> int:
     return number
 
 
-def device_flag(device: Device) -> str:
+def device_text(device: Device) -> str:
     return ",".join(map(str, device)) if isinstance(device, Iterable) and not isinstance(device, str) else str(device)
 
 
-def memory_flag(memory: Memory) -> str | None:
+def memory_text(memory: Memory) -> str | None:
     return None if memory is None else str(memory)

@@ -20,7 +20,7 @@ _OPTIONAL = ("fy", "cx", "cy", "name")
 
 
 class _Origin:
-    """A dataset's view. It pickles as the arguments that find it again."""
+    """The dataset view that a camera came from. It is pickled as the arguments that find that view again."""
 
     def __init__(self, path: str, split: str, downscale: int, index: int) -> None:
         self.arguments = (path, split, downscale, index)
@@ -39,8 +39,8 @@ class Camera:
     """A camera in NeRF's convention: x right, y up, looking along -z.
 
     `world_from_camera` is 3 x 4 or 4 x 4. The rest is in pixels: `fy` defaults to `fx`, and `cx`, `cy` to the middle.
-    A camera from `cameras` keeps its dataset's lens, bounds and forward-facing space through `dataclasses.replace`.
-    Any other is in the world of the dataset that its renderer saw last.
+    A camera from `cameras` keeps its dataset's distortion, near and far, and NDC transform, even after
+    `dataclasses.replace`. Any other camera's pose is in the coordinates of the dataset that the renderer last used.
     """
 
     world_from_camera: ArrayLike
@@ -73,7 +73,7 @@ def open_dataset(path: Path, split: str, downscale: int, views: Iterable[int] | 
 
 
 def as_camera(camera: Camera | Mapping[str, Any]) -> Camera:
-    """A mapping may have more keys, as a view of ``raybatch inspect --json`` has."""
+    """Other keys in a mapping are ignored, so a view from the JSON of ``raybatch inspect`` can be passed as it is."""
     if isinstance(camera, Camera):
         return camera
     if not isinstance(camera, Mapping):

@@ -1,4 +1,4 @@
-"""Stand-ins for mip-NeRF's ``compute_ssim`` and ``visualize_suite``, whose convolutions take whole frames."""
+"""Replacements for mip-NeRF's ``compute_ssim`` and ``visualize_suite`` that work in tiles, to bound their memory."""
 
 from __future__ import annotations
 
@@ -13,17 +13,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arguments import Array, Device, Memory, device_flag, memory_flag, to_float32, to_numpy
+from ._arguments import Array, Device, Memory, device_text, memory_text, to_float32, to_numpy
 
 _lock = threading.RLock()
-# Opening an adapter and compiling its shaders takes longer than any call.
+# Devices are kept open, because opening one and compiling its shaders takes longer than any call.
 _opened = functools.lru_cache(maxsize=2)(_native.Metrics)
 
 
 @contextlib.contextmanager
 def _metrics(device: Device, memory: Memory) -> Iterator[_native.Metrics]:
     with _lock:
-        yield _opened(device_flag(device), memory_flag(memory))
+        yield _opened(device_text(device), memory_text(memory))
 
 
 def _image(value: ArrayLike, name: str, max_val: float | None) -> Array:
@@ -95,7 +95,7 @@ def ssim(
     device: Device = "auto",
     memory: Memory = None,
 ) -> Any:
-    """mip-NeRF's SSIM: per channel, under an 11 x 11 Gaussian window of sigma 1.5, where that fits.
+    """mip-NeRF's SSIM: per channel, with an 11 x 11 Gaussian window of sigma 1.5 and no padding.
 
     Args:
         a, b: images of one shape: (H, W), (H, W, C), or a batch (..., H, W, C).
@@ -119,7 +119,7 @@ def ssim(
 
 
 def depth_to_normals(depth: ArrayLike, *, device: Device = "auto", memory: Memory = None) -> Array:
-    """Unit normals (H, W, 3) of a depth map (H, W) as a height field, as mip-NeRF's function of this name."""
+    """Treats a depth map (H, W) as a height field and returns its unit normals (H, W, 3), as mip-NeRF does."""
     plane = _plane(depth, "depth")
     with _metrics(device, memory) as metrics:
         return metrics.depth_to_normals(plane)
@@ -130,7 +130,7 @@ def visualize_suite(
 ) -> dict[str, Array]:
     """mip-NeRF's pictures ``depth``, ``depth_mod`` and ``depth_normals``, each (H, W, 3) from 0 to 1.
 
-    They fade to white with the opacity `acc`. A pixel whose depth is negative or NaN is white.
+    They fade to white as the opacity `acc` falls to 0. A pixel whose depth is negative or NaN is white.
     """
     plane = _plane(depth, "depth")
     opacity = np.ones_like(plane) if acc is None else _plane(acc, "acc")

@@ -1,4 +1,4 @@
-"""A training loop's parameters, flattened to the names that its program would save."""
+"""Flattens a model's parameters to the names that they would have in its checkpoint."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ._arguments import Array, to_float32, to_numpy
 
 
 def flatten(model: Any) -> list[tuple[str, Array]]:
-    # Flax's train states, old and new.
+    # Unwrap a Flax train state, whether it uses flax.optim or Optax.
     for attribute in ("optimizer", "target", "params"):
         model = model if _is_tree(model) else getattr(model, attribute, model)
     if isinstance(model, (tuple, list)) and len(model) == 2 and all(part is None or _is_tree(part) for part in model):
@@ -38,7 +38,7 @@ def _walk(node: Any, keys: list[str]) -> Iterator[tuple[str, Array]]:
         try:
             array = to_numpy(node, name)
         except TypeError:
-            return  # A random key or the like, kept beside the weights as steps and names are.
+            return  # This is not a weight, but something like a PRNG key that is stored beside the weights.
         if name.endswith("Dense_0/kernel") and array.ndim == 3:
             raise ValueError(f"`{name}` has a device axis; give flax.jax_utils.unreplicate of the parameters")
         yield name, to_float32(array)
@@ -51,7 +51,7 @@ def _is_tree(node: Any) -> bool:
 
 
 def _is_numbers(items: tuple[Any, ...] | list[Any]) -> bool:
-    """Whether nested lists spell one array."""
+    """Whether nested lists form one rectangular array of numbers."""
     if all(isinstance(item, numbers.Real) for item in items):
         return True
     is_nested = all(isinstance(item, (tuple, list)) and _is_numbers(item) for item in items)

@@ -1,4 +1,4 @@
-"""A model on its devices."""
+"""The renderer, which holds one model on one or more devices."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from . import _native
-from ._arguments import Array, Device, Memory, Path, device_flag, memory_flag, to_numpy
+from ._arguments import Array, Device, Memory, Path, device_text, memory_text, to_numpy
 from ._camera import Camera, as_camera, open_dataset, placement
 from ._parameters import flatten
 
@@ -20,18 +20,18 @@ _OUTPUTS = ("rgb", "opacity", "depth", "distance", "normals")
 class Renderer:
     """Renders and scores one model, inside a memory budget.
 
-    It takes its device memory at the first view, and gives it back at `close` or at the end of a ``with`` block.
+    It allocates device memory at the first view, and frees it at `close` or at the end of a ``with`` block.
 
     Args:
         model: the path of a checkpoint or of its folder; or parameters, which are copied: a Flax tree, a PyTorch
             module or state dict, a Keras model or its list of weights, or a (coarse, fine) pair of those.
-        device: "auto", "gpu", "software", "cpu", or an adapter's index or name. A list, or "all", shares the views
-            of `evaluate`.
-        memory: the cap on each device: bytes, "64MiB", or a share of what is free, by default "50%".
-        exact: whether to evaluate every sample that the model's own code would.
-        precision: of the network: "auto", "f32" or "f16".
-        protocol: whose scores to give: "mipnerf", "nerfbaselines", "jnerf" or "skimage".
-        settings: what the weights do not tell, named as the flags are: ``samples``, ``near``, ``background`` and so on.
+        device: "auto", "gpu", "software", "cpu", or an adapter's index or name. Given a list or "all", `evaluate`
+            divides its views among the devices.
+        memory: the limit for each device: bytes, "64MiB", or a share of the free memory. The default is "50%".
+        exact: whether to evaluate every sample that the model's original code would, instead of skipping empty space.
+        precision: the network's precision: "auto", "f32" or "f16".
+        protocol: how PSNR and SSIM are computed: "mipnerf", "nerfbaselines", "jnerf" or "skimage".
+        settings: overrides of the model's settings, such as ``samples``, ``near`` and ``background``.
 
     Raises:
         ValueError: for a model, camera, dataset or argument that cannot be used.
@@ -58,7 +58,7 @@ class Renderer:
         # A signal handler runs inside a call, and may close the renderer.
         self._lock = threading.RLock()
         self._native: _native.Renderer | None = _native.Renderer(
-            source, stated, device_flag(device), memory_flag(memory), (bool(exact), precision, protocol)
+            source, stated, device_text(device), memory_text(memory), (bool(exact), precision, protocol)
         )
 
     def render(self, camera: Camera | Mapping[str, Any]) -> dict[str, Array]:
@@ -82,7 +82,7 @@ class Renderer:
         """Scores a dataset's views, and returns what ``report.json`` holds, such as ``report["mean"]["psnr"]``.
 
         `views` are indices within the split. Nothing is written, unless `out` names a folder for the pictures,
-        the reports and the page.
+        the reports and ``report.html``.
         """
         chosen = open_dataset(dataset, split, downscale, views)
         with self._lock:
@@ -91,7 +91,7 @@ class Renderer:
         return report
 
     def close(self) -> None:
-        """Gives the device memory back."""
+        """Frees the device memory."""
         with self._lock:
             self._native = None
 
@@ -108,5 +108,5 @@ class Renderer:
 
 
 def _with_infinity(fields: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no infinity, so the report spells it."""
+    """JSON has no infinity, so the report holds the string "inf"."""
     return fields | {key: float(fields[key]) for key in ("psnr", "agreement_db") if key in fields}

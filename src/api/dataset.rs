@@ -1,4 +1,4 @@
-//! A dataset, and a choice of its views.
+//! A dataset, and a selection of its views.
 
 use std::fmt;
 use std::path::Path;
@@ -10,7 +10,7 @@ use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{self, Split};
 use crate::run::scene::{Selection, ViewList};
 
-/// Cameras and photographs. It stands for the whole test split at full size, until it is narrowed.
+/// Cameras and photographs. The whole test split is selected at full size, until a method changes that.
 ///
 /// ```
 /// let dataset = raybatch::Dataset::open("assets/demo")?.split("test")?.downscale(4).views([3, 0]);
@@ -33,7 +33,7 @@ impl Dataset {
         Ok(Self { files: files.into(), selection: Selection::whole(Split::Test, 1) })
     }
 
-    /// `train`, `val` or `test`.
+    /// Selects the split: `train`, `val` or `test`.
     pub fn split(mut self, name: &str) -> Result<Self> {
         self.selection.split = parse_name(Setting::Split, name)?;
         Ok(self)
@@ -45,15 +45,15 @@ impl Dataset {
         self
     }
 
-    /// Only the views at these indices within the split.
+    /// Selects only the views at these indices within the split.
     pub fn views(mut self, indices: impl IntoIterator<Item = u32>) -> Self {
         self.selection.views = Some(ViewList(indices.into_iter().map(|it| it as usize..it as usize + 1).collect()));
         self
     }
 
-    /// Of the chosen views, with or without photographs.
+    /// The cameras of the selected views, whether or not they have photographs.
     pub fn cameras(&self) -> Result<Vec<Camera>> {
-        let camera = |view: &dataset::View| Ok(Camera::of(view.shot(self.selection.downscale)?, self.files.clone()));
+        let camera = |view: &dataset::View| Ok(Camera::of(view.scaled(self.selection.downscale)?, self.files.clone()));
         let cameras = self.selection.views(&self.files)?.into_iter().map(camera).collect::<Result<_>>();
         cameras.map_err(|error: Error| error.in_file(&self.files.path))
     }

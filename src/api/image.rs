@@ -1,4 +1,4 @@
-//! Pixels that cross the API, borrowed where they can be.
+//! The images that the API takes and returns. Their pixels are borrowed where possible.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -33,14 +33,14 @@ impl<'a> Image<'a> {
         Ok(Self { size, channels, values })
     }
 
-    /// Reads a PNG, JPEG, EXR, TIFF or `.npy` file as RGB, over white.
+    /// Reads a PNG, JPEG, EXR, TIFF or `.npy` file as RGB, with transparent pixels composited over white.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let image = images::DecodedImage::open(path.as_ref())?;
         let read = |y: u32, row: &mut [f32]| image.rgb_row(0, y, [1.0; 3], row);
         Ok(Self::of(Raster::from_rows([image.width(), image.height()], 3, u32::MAX, read)))
     }
 
-    /// Writes an 8-bit PNG, clipped and truncated as the command line's are.
+    /// Writes an 8-bit PNG. Values are clipped to [0, 1] and rounded down, as the command line does.
     pub fn save_png(&self, path: impl AsRef<Path>) -> Result<()> {
         if !matches!(self.channels, 1 | 3 | 4) {
             let error = Error::usage(format!("the image has {} channels", self.channels), "give 1, 3 or 4");
@@ -55,17 +55,17 @@ impl<'a> Image<'a> {
         self.size
     }
 
-    /// Values in a pixel.
+    /// The number of values in a pixel.
     pub fn channels(&self) -> usize {
         self.channels
     }
 
-    /// Row after row.
+    /// All the values, row after row.
     pub fn values(&self) -> &[f32] {
         &self.values
     }
 
-    /// Copies them only if they are borrowed.
+    /// Returns the values, which are copied only if they are borrowed.
     pub fn into_values(self) -> Vec<f32> {
         self.values.into_owned()
     }

@@ -9,7 +9,7 @@ use crate::memory::DEFAULT_MAX_TILE;
 use crate::metrics::{self, Decibels, ExactSum, Rows, Scoring};
 use crate::run::pool::TileDevice;
 
-/// The PSNR of two images of range 1, in dB; infinite if they are equal. It needs no device.
+/// The PSNR of two images with values from 0 to 1, in dB. It is infinite if they are equal. It needs no device.
 ///
 /// ```
 /// use raybatch::{Image, psnr};
@@ -20,11 +20,11 @@ use crate::run::pool::TileDevice;
 pub fn psnr(a: &Image<'_>, b: &Image<'_>) -> Result<f64> {
     check_alike(a, b)?;
     let sum = ExactSum::of(a.values().iter().zip(b.values()).map(|(a, b)| (a - b) * (a - b)));
-    let total = sum.total().map_err(|error| blame(a, b, error))?;
+    let total = sum.total().map_err(|error| locate_non_finite(a, b, error))?;
     Ok(Decibels::of_error(total / a.values().len() as f64).0)
 }
 
-/// mip-NeRF's whole-frame convolutions, a tile at a time. It takes its device memory once, for images of any size.
+/// Computes mip-NeRF's SSIM and depth pictures in tiles, so one allocation on the device serves images of any size.
 ///
 /// ```
 /// use raybatch::{Image, Metrics, Options};
@@ -37,15 +37,15 @@ pub fn psnr(a: &Image<'_>, b: &Image<'_>) -> Result<f64> {
 /// ```
 pub struct Metrics(TileDevice);
 
-/// mip-NeRF's three pictures of depth: RGB, and white where there is no opacity.
+/// mip-NeRF's three visualisations of depth. They are RGB, and white where the opacity is 0.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DepthPictures {
-    /// The turbo map of log depth. Near is red.
+    /// Log depth in the turbo colour map. Near is red.
     pub depth: Image<'static>,
-    /// Bands of log depth.
+    /// Log depth in repeating bands of colour.
     pub depth_mod: Image<'static>,
-    /// The normals of depth as a height field.
+    /// The normals of the depth map, treated as a height field.
     pub depth_normals: Image<'static>,
 }
 
@@ -56,12 +56,12 @@ impl Metrics {
         TileDevice::new(&device, options.caps, [DEFAULT_MAX_TILE; 2], &options.interrupt).map(Self)
     }
 
-    /// The mean SSIM of two images of range 1, under an 11 x 11 Gaussian window of sigma 1.5, where that fits.
+    /// The mean SSIM of images with values from 0 to 1, with an 11 x 11 Gaussian window of sigma 1.5 and no padding.
     pub fn ssim(&mut self, a: &Image<'_>, b: &Image<'_>) -> Result<f64> {
         self.similarity(a, b, false).map(|(mean, _)| mean)
     }
 
-    /// What [`ssim`](Self::ssim) is the mean of. It is 10 pixels narrower and lower than the images.
+    /// The SSIM at each pixel. The map is 10 pixels narrower and shorter than the images.
     pub fn ssim_map(&mut self, a: &Image<'_>, b: &Image<'_>) -> Result<Image<'static>> {
         let (channels, (_, mut maps)) = (a.channels(), self.similarity(a, b, true)?);
         if channels == 3 {
@@ -71,15 +71,15 @@ impl Metrics {
         Ok(Image::of(Raster { channels, values: values.collect(), ..maps[0] }))
     }
 
-    /// Unit normals of depth as a height field over the pixels, as mip-NeRF's `depth_to_normals` gives them.
+    /// Treats depth as a height field over the pixels and returns its unit normals, as mip-NeRF does.
     pub fn depth_to_normals(&mut self, depth: &Image<'_>) -> Result<Image<'static>> {
         let depth = plane(depth, "the depth")?;
         let normals = Image::of(self.0.run(|tiler| metrics::height_normals(tiler, &depth))?);
         normals.check_finite("the normals").map(|()| normals)
     }
 
-    /// As mip-NeRF's `visualize_suite`. A pixel whose depth is negative or not finite is white, with a warning if it
-    /// has opacity.
+    /// Does what mip-NeRF's `visualize_suite` does. A pixel whose depth is negative or not finite is white, with a
+    /// warning if its opacity is above 0.
     pub fn visualize_suite(&mut self, depth: &Image<'_>, opacity: &Image<'_>) -> Result<DepthPictures> {
         check_alike(depth, opacity)?;
         let (mut opacity, mut depth, mut first) = (plane(opacity, "the opacity")?, depth.to_raster(), None);
@@ -109,7 +109,7 @@ impl Metrics {
             let [first, second] = [AsRgb { image: a, channel }, AsRgb { image: b, channel }];
             let scored =
                 self.0.run(|tiler| metrics::score(tiler, [&first, &second], Scoring::Mipnerf, with_maps, &|_| ()));
-            let (scores, map) = scored.map_err(|error| blame(a, b, error))?;
+            let (scores, map) = scored.map_err(|error| locate_non_finite(a, b, error))?;
             sum += scores.ssim.ok_or_else(|| {
                 let cause = format!("the images are {width} wide and {height} high, and SSIM's window is 11 x 11");
                 Error::usage(cause, "give larger images, with their channels last")
@@ -154,22 +154,20 @@ impl Rows for AsRgb<'_> {
 fn check_alike(a: &Image<'_>, b: &Image<'_>) -> Result<()> {
     let [ours, theirs] = [(a.size(), a.channels()), (b.size(), b.channels())].map(|([w, h], c)| (h, w, c));
     if ours != theirs {
-        return Err(Error::usage(
-            format!("the images' shapes are {ours:?} and {theirs:?}"),
-            "give images of one shape",
-        ));
+        let cause = format!("the images' shapes are {ours:?} and {theirs:?}");
+        return Err(Error::usage(cause, "give images of one shape"));
     }
     Ok(())
 }
 
-/// A score that is not finite is put down to the first pixel that is not, if there is one.
-fn blame(a: &Image<'_>, b: &Image<'_>, error: Error) -> Error {
+/// If a pixel is NaN or infinite, its position is a more useful error than the score's own.
+fn locate_non_finite(a: &Image<'_>, b: &Image<'_>, error: Error) -> Error {
     a.check_finite("the first image").and_then(|()| b.check_finite("the second image")).err().unwrap_or(error)
 }
 
 fn plane(image: &Image<'_>, name: &str) -> Result<Raster> {
     if image.channels() != 1 {
-        return Err(Error::usage(format!("{name} has {} channels", image.channels()), "give one value a pixel"));
+        return Err(Error::usage(format!("{name} has {} channels", image.channels()), "give one value per pixel"));
     }
     image.check_finite(name).map(|()| image.to_raster())
 }

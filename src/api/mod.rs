@@ -1,4 +1,4 @@
-//! The public API. Every item here is a promise, so each is a thin shell over a job.
+//! The public API. Every item here must stay compatible, so each is a thin wrapper around the core.
 
 mod camera;
 mod dataset;

@@ -1,4 +1,4 @@
-//! A trained field, from a file or from memory.
+//! A trained model, from a file or from memory.
 
 use std::fmt;
 use std::path::Path;
@@ -26,14 +26,14 @@ impl Model {
     /// | --- | --- |
     /// | mip-NeRF | its Flax tree's keys, joined by `/`: `params/MLP_0/Dense_0/kernel` |
     /// | nerf-pytorch, mipnerf-pytorch | those of its state dictionary. A fine network's have a prefix such as `fine/` |
-    /// | NeRF | the places in Keras's list, from `0`; or from `coarse/0` and `fine/0` |
+    /// | NeRF | the indices in Keras's list of weights, from `0`; or from `coarse/0` and `fine/0` |
     ///
     /// No settings file is read, so a model that departs from its paper needs [`with_settings`](Self::with_settings).
     pub fn from_tensors(tensors: impl IntoIterator<Item = (String, Vec<usize>, Vec<f32>)>) -> Result<Self> {
         Ok(Self { checkpoint: import::from_arrays(tensors)?, settings: Settings::default() })
     }
 
-    /// What `settings` state wins over the checkpoint and the dataset, as a flag does.
+    /// Each value that is set in `settings` overrides the checkpoint's and the dataset's.
     #[must_use]
     pub fn with_settings(self, settings: Settings) -> Self {
         Self { settings, ..self }

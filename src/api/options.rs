@@ -11,8 +11,7 @@ use crate::render::{RenderOptions, Sampling};
 
 /// Where and how a [`Renderer`](crate::Renderer) or [`Metrics`](crate::Metrics) runs.
 ///
-/// The defaults and the words are those of the command line's flags. A wrong word is reported when the options
-/// are used.
+/// The values and defaults are the command line's. A wrong value is reported when the options are used.
 ///
 /// ```
 /// let options = raybatch::Options::default().device("cpu").memory("1KiB");
@@ -31,28 +30,28 @@ pub struct Options {
 }
 
 impl Options {
-    /// `auto`, `gpu`, `software`, `cpu`, or an adapter's index or name. A list such as `0,1`, or `all`, shares a
-    /// dataset's views.
+    /// Chooses `auto`, `gpu`, `software`, `cpu`, or an adapter by its index or name. With a list such as `0,1`, or with
+    /// `all`, a dataset's views are divided among the devices.
     pub fn device(self, device: impl Into<String>) -> Self {
         Self { device: Some(device.into()), ..self }
     }
 
-    /// The cap on everything held on each device: `64MiB`, `500MB`, or a share of what is free, by default `50%`.
+    /// Limits the memory used on each device: `64MiB`, `500MB`, or a share of the free memory. The default is `50%`.
     pub fn memory(self, size: impl Into<String>) -> Self {
         Self { memory: Some(size.into()), ..self }
     }
 
-    /// Whose scores a renderer gives: `mipnerf`, `nerfbaselines`, `jnerf` or `skimage`. It sets the default background.
+    /// Chooses how scores are computed, and the default background: `mipnerf`, `nerfbaselines`, `jnerf` or `skimage`.
     pub fn protocol(self, name: impl Into<String>) -> Self {
         Self { protocol: Some(name.into()), ..self }
     }
 
-    /// Whether to evaluate every sample that the model's own code would. The default is fast sampling.
+    /// Whether to evaluate every sample that the model's original code would. By default, empty space is skipped.
     pub fn exact(self, exact: bool) -> Self {
         Self { exact, ..self }
     }
 
-    /// Of the network: `auto`, `f32` or `f16`.
+    /// Chooses the network's precision: `auto`, `f32` or `f16`.
     pub fn precision(self, name: impl Into<String>) -> Self {
         Self { precision: Some(name.into()), ..self }
     }

@@ -1,4 +1,4 @@
-//! A model on its devices.
+//! The renderer, which holds one model on one or more devices.
 
 use std::fmt;
 use std::path::Path;
@@ -14,10 +14,10 @@ use crate::run;
 use crate::run::pool::{DevicePool, EvaluatorSpec, Task};
 use crate::run::scene::{LoadedModel, Scene};
 
-/// Views are not known ahead, so the plan is made for one this large. It serves any size.
+/// The views' sizes are not known in advance, so memory is planned for this one. The plan works for any size.
 const FRAME: [u32; 2] = [1024, 1024];
 
-/// Renders and scores one model. It takes its device memory at the first view, and gives it back when dropped.
+/// Renders and scores one model. It allocates device memory at the first view, and frees it when dropped.
 ///
 /// ```
 /// use raybatch::{Dataset, Model, Options, Renderer};
@@ -36,25 +36,25 @@ pub struct Renderer {
     options: RenderOptions,
     scoring: Scoring,
     pool: Option<DevicePool>,
-    /// The dataset that it saw last.
-    home: Option<SourceView>,
+    /// A view of the dataset that was used last, whose coordinates apply to cameras that come from no dataset.
+    last_view: Option<SourceView>,
 }
 
 /// One rendered view.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Frame {
-    /// Over the background, unclipped.
+    /// The colour, composited over the background and not clipped.
     pub rgb: Image<'static>,
     /// The sum of each ray's weights.
     pub opacity: Image<'static>,
-    /// Along the camera's axis, in the dataset's units; 0 where opacity is 0.
+    /// The depth along the camera's axis, in the dataset's units. It is 0 where the opacity is 0.
     pub depth: Image<'static>,
-    /// From the camera's centre to that point.
+    /// The distance from the camera's centre to the point at that depth.
     pub distance: Image<'static>,
-    /// Unit vectors in the world that face the camera; 0 where there is no depth.
+    /// Unit normals in world coordinates, facing the camera. They are 0 where there is no depth.
     pub normals: Image<'static>,
-    /// Whether every sample was taken: on request, or because fast sampling failed its audit.
+    /// Whether every sample was evaluated: on request, or because fast sampling was found inaccurate on this view.
     pub is_exact: bool,
 }
 
@@ -65,14 +65,14 @@ impl Renderer {
         // Parameters from memory change at every step, and would only fill the cache.
         let options = RenderOptions { use_cache: !model.checkpoint.files.is_empty(), ..options.for_rendering()? };
         let trained = LoadedModel::new(model.checkpoint, &scoring.complete(&model.settings), None)?;
-        let renderer = Self { trained, choice, options, scoring, pool: None, home: None };
+        let renderer = Self { trained, choice, options, scoring, pool: None, last_view: None };
         renderer.spec().fits_any(&renderer.choice.open_all()?).map(|()| renderer)
     }
 
-    /// On one device: the first that works.
+    /// Renders one view, on the first device that works.
     pub fn render(&mut self, camera: &Camera) -> Result<Frame> {
-        camera.origin.clone().map(|origin| self.move_to(origin)).transpose()?;
-        let target = camera.target(&self.trained, self.home.as_ref()).map_err(|error| error.at(&camera.name))?;
+        camera.origin.clone().map(|origin| self.use_dataset_of(origin)).transpose()?;
+        let target = camera.target(&self.trained, self.last_view.as_ref()).map_err(|error| error.at(&camera.name))?;
         let (frame, normals) = self.with_pool(|pool| {
             pool.on_any(|evaluator| {
                 let frame = evaluator.render(&camera.name, &target, &())?;
@@ -92,7 +92,7 @@ impl Renderer {
         self.with_pool(|pool| pool.run_scene(&scene, &task, None, &())).map(Report)
     }
 
-    /// The same, and writes into `folder` the files that `raybatch eval` does: pictures, reports and the page.
+    /// Like [`evaluate`](Self::evaluate), but also writes pictures, reports and `report.html` into `folder`.
     pub fn evaluate_into(&mut self, dataset: &Dataset, folder: impl AsRef<Path>) -> Result<Report> {
         let scene = self.scene(dataset)?;
         let destination =
@@ -103,26 +103,28 @@ impl Renderer {
     }
 
     fn scene(&mut self, Dataset { files, selection }: &Dataset) -> Result<Scene> {
-        let shot = selection.views(files)?[0].shot(selection.downscale).map_err(|error| error.in_file(&files.path))?;
-        self.move_to(SourceView { shot, dataset: files.clone() })?;
+        let view =
+            selection.views(files)?[0].scaled(selection.downscale).map_err(|error| error.in_file(&files.path))?;
+        self.use_dataset_of(SourceView { view, dataset: files.clone() })?;
         let mut scene = Scene::new(self.trained.clone(), files, selection.clone())?;
         scene.keep_scorable(self.scoring, false).map(|()| scene)
     }
 
-    fn move_to(&mut self, home: SourceView) -> Result<()> {
-        self.trained.move_to(&home.dataset).map(|()| self.home = Some(home))
+    fn use_dataset_of(&mut self, view: SourceView) -> Result<()> {
+        self.trained.move_to(&view.dataset).map(|()| self.last_view = Some(view))
     }
 
     fn spec(&self) -> EvaluatorSpec {
         EvaluatorSpec::new(&self.trained.field, self.trained.stored_grid(), self.options.clone(), FRAME)
     }
 
-    /// The crew is made anew if a dataset has changed the recipe, which is compiled in, or if its devices failed.
+    /// The pool is rebuilt if its devices failed, or if a dataset changed the settings, which are compiled in.
     fn with_pool<T>(&mut self, work: impl FnOnce(&mut DevicePool) -> Result<T>) -> Result<T> {
-        let held = self.pool.take().filter(|pool| pool.lead().renderer().field.settings == self.trained.field.settings);
+        let is_current = |pool: &DevicePool| pool.primary().renderer().field.settings == self.trained.field.settings;
+        let held = self.pool.take().filter(is_current);
         let mut pool = held.map_or_else(|| DevicePool::new(&self.choice.open_all()?, &self.spec()), Ok)?;
         let result = work(&mut pool);
-        self.pool = Some(pool).filter(|_| !result.as_ref().is_err_and(|error| error.is_of_device()));
+        self.pool = Some(pool).filter(|_| !result.as_ref().is_err_and(|error| error.is_device_fault()));
         result
     }
 }

@@ -22,7 +22,7 @@ impl Report {
         self.0.views.iter().filter_map(|view| view.scores.map(|it| (view.name.as_str(), it.psnr.0, it.ssim)))
     }
 
-    /// Everything, as `report.json` has it: protocol, devices, memory and times too.
+    /// The whole of `report.json`, including the protocol, devices, memory and times.
     pub fn to_json(&self) -> String {
         serde_json::to_string_pretty(&self.0).unwrap_or_default()
     }

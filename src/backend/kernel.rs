@@ -1,4 +1,4 @@
-//! The MLP's variants, and the check that one must pass before it is trusted.
+//! The kernels that can evaluate an MLP, and the check that one must pass before it is used.
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumMessage, VariantArray};
@@ -8,18 +8,18 @@ use crate::error::{Error, Result, Setting};
 use crate::model::field::Field;
 use crate::random::Random;
 
-/// Enough rows to span several threads of any kernel; every plan has room for them.
+/// The check uses enough rows to span several threads of any kernel. Every plan has room for this many.
 const N_ROWS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumMessage, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Kernel {
-    /// Fused, on 16 x 16 cooperative matrices in f16
+    /// Like `fused`, but with 16 x 16 cooperative matrices in f16
     Coop16,
-    /// Fused, on 8 x 8 cooperative matrices in f16
+    /// Like `fused`, but with 8 x 8 cooperative matrices in f16
     Coop8,
-    /// Fused, in f16
+    /// Like `fused`, but in f16
     FusedF16,
     /// All layers in one dispatch, with activations in workgroup memory
     Fused,
@@ -29,13 +29,13 @@ pub(crate) enum Kernel {
     Shuffle,
     /// Barrier-free: the baseline for software adapters
     Direct,
-    /// Native, 512-bit x86
+    /// The CPU back end with 512-bit x86 vectors
     Avx512,
-    /// Native, 256-bit x86
+    /// The CPU back end with 256-bit x86 vectors
     Avx2,
-    /// Native, 128-bit Arm
+    /// The CPU back end with 128-bit Arm vectors
     Neon,
-    /// Native, on any processor
+    /// The CPU back end on any processor
     Scalar,
 }
 
@@ -68,15 +68,13 @@ pub(crate) fn check_known_answers(tracer: &mut dyn Tracer, kernel: Kernel, field
         let view_term = random.signed(mlp.n_view_terms());
         let want: Vec<[f64; 4]> = rows.iter().map(|row| mlp.reference(row, &view_term)).collect();
         if want.as_flattened().iter().any(|&value| !(value as f32).is_finite()) {
-            return Err(Error::input(
-                "the weights are so large that the network overflows",
-                "use an earlier checkpoint",
-            ));
+            let cause = "the weights are so large that the network overflows";
+            return Err(Error::input(cause, "use an earlier checkpoint"));
         }
         let got = tracer.evaluate(index, &rows, &view_term)?;
         #[cfg(test)]
         let got = crate::testing::faults::at_known_answers(kernel, got);
-        // Density apart from colour, because it is often a hundred times larger.
+        // Density is checked separately from colour, because it is often a hundred times larger.
         for outputs in [0..1, 1..4] {
             let (mut error, mut size) = (0.0, N_ROWS as f64);
             for (want, got) in want.iter().zip(&got) {

@@ -32,13 +32,14 @@ pub(super) enum Command {
     Eval(Box<EvalArgs>),
     /// Render views or a camera path; needs no photographs
     #[command(
-        after_help = "Example:\n  raybatch render scenes/lego.toml --views 0..4 --size 1280x720 --outputs all\n  raybatch render scenes/lego.toml --path orbit --frames 90"
+        after_help = "Example:\n  raybatch render scenes/lego.toml --views 0..4 --size 1280x720 --outputs all\n  \
+        raybatch render scenes/lego.toml --path orbit --frames 90"
     )]
     Render(RenderArgs),
     /// Score two images, or two folders paired by name
     #[command(after_help = "Example:\n  raybatch compare out/rgb data/lego/test --min-psnr 30")]
     Compare(CompareArgs),
-    /// Fit a hash grid to a dataset, and validate as it goes
+    /// Train a hash-grid model on a dataset, with periodic validation
     #[command(after_help = "Example:\n  raybatch train --data data/lego --seconds 600 --memory 512MiB --out runs/lego")]
     Train(TrainArgs),
     /// Say what a checkpoint or dataset is and how it was read
@@ -56,20 +57,19 @@ pub(super) enum Command {
     /// List adapters with their limits, memory and kernels
     #[command(after_help = "Example:\n  raybatch devices --check")]
     Devices {
-        /// Run known answers through every kernel
+        /// Check every kernel's output against a reference implementation
         #[arg(long)]
         check: bool,
     },
-    /// Time one view, stage by stage; without --model, the NeRF paper's network with random weights
+    /// Time one view, stage by stage; without --model, this uses the NeRF paper's network with random weights
     #[command(after_help = "Example:\n  raybatch bench scenes/lego.toml --device gpu --json")]
     Bench(BenchArgs),
     /// Join the shards of one evaluation or rendering
     #[command(after_help = "Example:\n  raybatch merge shards/* --out out --min-psnr 30")]
     Merge(MergeArgs),
     /// Print a shell's completion script
-    #[command(
-        after_help = "Example:\n  raybatch completions bash > ~/.local/share/bash-completion/completions/raybatch"
-    )]
+    #[command(after_help = "Example:\n  raybatch completions bash > \
+        ~/.local/share/bash-completion/completions/raybatch")]
     Completions { shell: clap_complete::Shell },
 }
 
@@ -101,14 +101,14 @@ pub(super) struct DemoArgs {
 
 #[derive(Args)]
 pub(super) struct EvalArgs {
-    /// Whose scores to give. It sets the default background
+    /// How PSNR and SSIM are computed. It also sets the default background
     #[arg(long, default_value = "mipnerf")]
     pub protocol: Scoring,
     #[command(flatten)]
     pub scene: SceneArgs,
     #[command(flatten)]
     pub output: OutputArgs,
-    /// How files are named
+    /// How output files are named
     #[arg(long, default_value = "raybatch", help_heading = "Output")]
     pub layout: FileLayout,
     #[command(flatten)]
@@ -117,7 +117,7 @@ pub(super) struct EvalArgs {
     pub part: ShardArgs,
     #[command(flatten)]
     pub gates: GateArgs,
-    /// Score the latest checkpoint in the --model folder, and then each new one, into DIR/step_N
+    /// Score the latest checkpoint in the --model folder and then each new one, writing to DIR/step_N
     #[arg(long, help_heading = "Watching")]
     pub watch: bool,
     /// Stop after a checkpoint of this step or a later one
@@ -155,12 +155,12 @@ pub(super) struct CompareArgs {
     /// The rendered image or folder
     #[arg(value_name = "PRED")]
     pub predicted: PathBuf,
-    /// The true image or folder
+    /// The ground-truth image or folder
     pub truth: PathBuf,
-    /// Behind transparent pixels: white, black or R,G,B from 0 to 1 [default: the protocol's, else white]
+    /// The colour behind transparent pixels: white, black or R,G,B from 0 to 1 [default: the protocol's, else white]
     #[arg(long, value_name = "COLOUR", value_parser = values::background)]
     pub background: Option<[f32; 3]>,
-    /// Whose scores to give
+    /// How PSNR and SSIM are computed
     #[arg(long, default_value = "mipnerf")]
     pub protocol: Scoring,
     #[command(flatten)]
@@ -178,7 +178,7 @@ pub(super) struct ConvertArgs {
     /// The file to write
     #[arg(long, value_name = "FILE")]
     pub out: PathBuf,
-    /// The dataset that it was trained on, which settles NDC, near and far
+    /// The dataset that the model was trained on, which determines NDC, near and far
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
     /// Do not build and store the occupancy grid
@@ -192,10 +192,10 @@ pub(super) struct ConvertArgs {
 
 #[derive(Args)]
 pub(super) struct MergeArgs {
-    /// The --out of each shard
+    /// The folder that each shard wrote
     #[arg(value_name = "DIR", required = true)]
     pub shards: Vec<PathBuf>,
-    /// Where the whole goes
+    /// The folder for the merged results
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
     #[command(flatten)]

@@ -1,4 +1,4 @@
-//! The commands that run a job.
+//! The commands that need little more than a call into `run`.
 
 use clap::CommandFactory;
 
@@ -35,11 +35,11 @@ pub(super) fn demo(args: &DemoArgs, json: bool) -> Result<u8> {
 
 pub(super) fn train(args: &TrainArgs, json: bool) -> Result<u8> {
     let destination = args.output.destination("train", &[Output::Rgb, Output::Depth, Output::Normals], |_| true)?;
-    let (gates, options) =
-        (args.gates.open(Some(&destination), true)?, args.options(required(&args.data, "data")?, destination));
+    let gates = args.gates.open(Some(&destination), true)?;
+    let options = args.options(required(&args.data, "data")?, destination);
     let report = run::train(&options, &args.device.device.open_first()?, &Progress::new())?;
     print(&report, json, summary::scores)?;
-    gates.judge(&report)
+    gates.exit_code(&report)
 }
 
 pub(super) fn render(args: &RenderArgs, json: bool) -> Result<u8> {
@@ -58,8 +58,8 @@ pub(super) fn render(args: &RenderArgs, json: bool) -> Result<u8> {
 pub(super) fn merge(args: &MergeArgs, json: bool) -> Result<u8> {
     let shards = Shards::open(&args.shards)?;
     let destination = shards.destination(&args.out)?;
-    let (videos, gates) =
-        (Video::choose(&args.video.formats)?, args.gates.open(Some(&destination), shards.is_subset())?);
+    let videos = Video::choose(&args.video.formats)?;
+    let gates = args.gates.open(Some(&destination), shards.is_subset())?;
     let report = shards.merge(&destination)?;
     write_videos(&videos, &report, &destination, "run it again")?;
     if let Some(folder) = args.tensorboard.folder(&destination) {
@@ -68,28 +68,26 @@ pub(super) fn merge(args: &MergeArgs, json: bool) -> Result<u8> {
     }
     print(&report, json, summary::scores)?;
     if args.gates.strict && !report.skipped.is_empty() {
-        let cause = format!("not scored, for want of an image: {}", report.skipped.join(", "));
+        let cause = format!("these views have no image, and were not scored: {}", report.skipped.join(", "));
         return Err(Error::input(cause, "restore them and run the shards again, or leave out --strict"));
     }
-    gates.judge(&report)
+    gates.exit_code(&report)
 }
 
-/// If the report's views are the frames of a path.
+/// Writes nothing unless the report's views are the frames of a camera path.
 fn write_videos(videos: &[Video], report: &RunReport, destination: &Destination, remedy: &'static str) -> Result<()> {
     let Some(fps) = report.rendering.as_ref().and_then(|rendering| rendering.fps) else { return Ok(()) };
     videos.iter().try_for_each(|video| video.write(report, destination, fps, &signals::interrupt(remedy)))
 }
 
-/// The dataset's views, or a path's frames.
+/// Opens the dataset's views, or the frames of a camera path.
 pub(super) fn open_frames(RenderArgs { scene, size, path, .. }: &RenderArgs) -> Result<Scene> {
     match path.request() {
         Some(request) => {
             let (model, flags) = (required(&scene.model, "model")?, scene.settings.settings());
             Scene::along(&request, model, scene.data.as_deref(), &flags, scene.selection(size.size))
         }
-        None if path.has_details() => {
-            Err(Error::usage("--frames, --fps and --video describe a path", "pass --path orbit, or another"))
-        }
+        None if path.has_details() => Err(Error::usage("--frames, --fps and --video need a path", "pass --path too")),
         None => open_scene(scene, size.size),
     }
 }
@@ -98,14 +96,14 @@ pub(super) fn compare(args: &CompareArgs, json: bool) -> Result<u8> {
     let destination =
         args.output.destination("compare", &[], |output| output == Output::Rgb || output.needs_photo())?;
     let destination = Some(&destination).filter(|_| args.output.out.is_some() || args.output.outputs.is_some());
-    let (comparison, gates) =
-        (Comparison::open(&args.predicted, &args.truth, args.gates.strict)?, args.gates.open(destination, false)?);
+    let comparison = Comparison::open(&args.predicted, &args.truth, args.gates.strict)?;
+    let gates = args.gates.open(destination, false)?;
     let background = args.background.or(args.protocol.background()).unwrap_or([1.0; 3]);
     let (device, protocol) = (args.device.device.open_first()?, ComparisonProtocol { name: args.protocol, background });
     let (caps, interrupt) = (args.device.caps(), signals::interrupt("run it again"));
     let report = run::compare(&comparison, &device, caps, protocol, destination, &Progress::new(), &interrupt)?;
     print(&report, json, summary::scores)?;
-    gates.judge(&report)
+    gates.exit_code(&report)
 }
 
 pub(super) fn completions(shell: clap_complete::Shell) -> Result<u8> {
@@ -146,10 +144,6 @@ pub(super) fn bench(args: &BenchArgs, json: bool) -> Result<u8> {
 }
 
 fn open_scene(args: &SceneArgs, size: Option<[u32; 2]>) -> Result<Scene> {
-    Scene::open(
-        required(&args.model, "model")?,
-        required(&args.data, "data")?,
-        &args.settings.settings(),
-        args.selection(size),
-    )
+    let (model, data) = (required(&args.model, "model")?, required(&args.data, "data")?);
+    Scene::open(model, data, &args.settings.settings(), args.selection(size))
 }

@@ -1,4 +1,4 @@
-//! `devices`: what there is to run on.
+//! `devices`: lists the devices that raybatch can run on.
 
 use serde::Serialize;
 
@@ -13,13 +13,8 @@ use crate::memory::{Bytes, Limits};
 use crate::run;
 
 #[derive(Serialize)]
-struct DeviceList {
-    devices: Vec<ListedDevice>,
-}
-
-#[derive(Serialize)]
 struct ListedDevice {
-    /// For `--device`; `None` for `cpu`.
+    /// The number that `--device` takes. `cpu` has none.
     index: Option<usize>,
     #[serde(flatten)]
     info: DeviceInfo,
@@ -41,62 +36,41 @@ struct Check {
 pub(super) fn run(check: bool, json: bool) -> Result<u8> {
     let adapters = Adapter::all();
     if adapters.is_empty() {
-        log::warn!(
-            "no wgpu adapter was found; install the GPU's Vulkan driver, or `mesa-vulkan-drivers` for a software one"
-        );
+        log::warn!("no wgpu adapter was found; install a Vulkan driver (`mesa-vulkan-drivers` has a software one)");
     }
     let opened = adapters.iter().enumerate().filter_map(|(index, adapter)| {
         Some((Some(index), Device::on(adapter).inspect_err(|error| log::warn!("{}", error.without_remedy())).ok()?))
     });
     let entry = |(index, device): (Option<usize>, Device)| {
-        let run_check = |kernel: Kernel| {
-            let result = run::check_kernel(&device, kernel);
-            Check {
-                kernel,
-                passed: result.is_ok(),
-                failure: result.as_ref().err().map(|error| error.message(&|_, _| None)),
-                relative_error: result.ok(),
-            }
-        };
-        let checks = device.kernels().into_iter().filter(|_| check).map(run_check).collect();
-        ListedDevice {
-            index,
-            info: device.info(),
-            free_bytes: device.free_bytes(),
-            limits: device.limits(),
-            kernels: device.kernels(),
-            checks,
-        }
+        let (kernels, info, limits) = (device.kernels(), device.info(), device.limits());
+        let checks = kernels.iter().filter(|_| check).map(|&kernel| run_check(&device, kernel)).collect();
+        ListedDevice { index, info, free_bytes: device.free_bytes(), limits, kernels, checks }
     };
-    let listing = DeviceList { devices: opened.chain([(None, Device::Cpu)]).map(entry).collect() };
-    print(&listing, json, |listing| listing.devices.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
-    Ok(if listing.devices.iter().flat_map(|entry| &entry.checks).all(|check| check.passed) { DONE } else { FAILED })
+    let devices: Vec<_> = opened.chain([(None, Device::Cpu)]).map(entry).collect();
+    let text = devices.iter().map(describe).collect::<Vec<_>>().join("\n");
+    print(&serde_json::json!({"devices": devices}), json, |_| text)?;
+    Ok(if devices.iter().flat_map(|entry| &entry.checks).all(|check| check.passed) { DONE } else { FAILED })
 }
 
-fn describe(entry: &ListedDevice) -> String {
-    let ListedDevice { index, info, limits, .. } = entry;
-    let mut rows = vec![
-        ("driver".to_owned(), format!("{}, {}", info.api, info.driver)),
-        ("free memory".into(), entry.free_bytes.map_or("unknown".into(), |bytes| Bytes(bytes).to_string())),
-        ("kernels".into(), entry.kernels.iter().map(Kernel::to_string).collect::<Vec<_>>().join(", ")),
-    ];
+fn run_check(device: &Device, kernel: Kernel) -> Check {
+    let result = run::check_kernel(device, kernel);
+    let failure = result.as_ref().err().map(|error| error.message(&|_, _| None));
+    Check { kernel, passed: result.is_ok(), failure, relative_error: result.ok() }
+}
+
+fn describe(ListedDevice { index, info, free_bytes, limits, kernels, checks }: &ListedDevice) -> String {
+    let mut rows = Vec::new();
+    let mut add = |name: &str, value: String| rows.push([format!("  {name}"), value]);
+    add("driver", format!("{}, {}", info.api, info.driver));
+    add("free memory", free_bytes.map_or("unknown".into(), |bytes| Bytes(bytes).to_string()));
     if index.is_some() {
-        let Limits { max_binding_bytes: binding, max_buffer_bytes: buffer, max_workgroups, .. } = *limits;
-        rows.insert(
-            2,
-            (
-                "limits".into(),
-                format!("binding {}, buffer {}, {max_workgroups} workgroups", Bytes(binding), Bytes(buffer)),
-            ),
-        );
+        let [binding, buffer] = [limits.max_binding_bytes, limits.max_buffer_bytes].map(Bytes);
+        add("limits", format!("binding {binding}, buffer {buffer}, {} workgroups", limits.max_workgroups));
     }
-    rows.extend(entry.checks.iter().map(|check| {
-        let passed = format!("ok, relative error {:.1e}", check.relative_error.unwrap_or_default());
-        (
-            format!("check {}", check.kernel),
-            check.failure.as_ref().map_or(passed, |failure| format!("FAILED: {failure}")),
-        )
-    }));
-    let selector = index.map_or("cpu".into(), |index| index.to_string());
-    format!("{selector}: {info}\n{}", table(2, rows.into_iter().map(|(name, value)| [format!("  {name}"), value])))
+    add("kernels", kernels.iter().map(Kernel::to_string).collect::<Vec<_>>().join(", "));
+    for Check { kernel, relative_error, failure, .. } in checks {
+        let passed = format!("ok, relative error {:.1e}", relative_error.unwrap_or_default());
+        add(&format!("check {kernel}"), failure.as_ref().map_or(passed, |failure| format!("FAILED: {failure}")));
+    }
+    format!("{}: {info}\n{}", index.map_or("cpu".into(), |index| index.to_string()), table(2, rows))
 }

@@ -1,4 +1,4 @@
-//! `eval`: once, or for each checkpoint that appears.
+//! `eval`: scores one checkpoint, or each one that appears in a folder.
 
 use std::path::Path;
 use std::time::Duration;
@@ -21,7 +21,7 @@ struct Scorer<'a> {
     gates: Gates<'a>,
     destination: Destination,
     shard: Option<Shard>,
-    /// Made with the first model that loads.
+    /// The TensorBoard file is created only once a model has loaded.
     events: Option<EventFile>,
 }
 
@@ -40,14 +40,14 @@ pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
         return scorer.score(&scene, None);
     }
 
-    // What would fail for every checkpoint is found before the wait for the first.
+    // A bad dataset or output folder is reported now, before the wait for the first checkpoint.
     Dataset::open(data)?;
     scorer.destination.prepare()?;
     let (mut watcher, mut code, mut n_scored) = (Watcher::new(model)?, DONE, 0);
-    let patience = args.watch_timeout.map(|seconds| Duration::from_secs_f64(seconds.min(1e9)));
+    let timeout = args.watch_timeout.map(|seconds| Duration::from_secs_f64(seconds.min(1e9)));
     log::info!("watching {}", model.display());
     signals::catch();
-    while let Some(path) = watcher.next(patience, &signals::interrupt("what it scored is on disk"))? {
+    while let Some(path) = watcher.next(timeout, &signals::interrupt("the scores so far are saved"))? {
         match scorer.open(&path, data) {
             Ok(mut scene) => {
                 let step = *scene.trained.checkpoint.step.get_or_insert_with(|| scorer.unused_step());
@@ -62,14 +62,14 @@ pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
         }
     }
     if n_scored == 0 {
-        return Err(Error::input("no whole checkpoint appeared in it", "check the path, or raise --watch-timeout")
-            .in_file(model));
+        let remedy = "check the path, or raise --watch-timeout";
+        return Err(Error::input("no complete checkpoint appeared in it", remedy).in_file(model));
     }
     Ok(code)
 }
 
 impl Scorer<'_> {
-    /// For a checkpoint that does not say its step.
+    /// Numbers a checkpoint that does not record its step.
     fn unused_step(&self) -> u64 {
         let is_used =
             |&step: &u64| self.destination.for_step(step).folder.exists() || self.destination.has_lists_of(step);
@@ -83,12 +83,12 @@ impl Scorer<'_> {
         scene.keep_scorable(args.protocol, args.gates.strict).map(|()| scene)
     }
 
-    /// `watched_step` gives the run a folder of its own, except in mip-NeRF's layout, which keeps only the latest pictures.
+    /// A `watched_step` gets its own folder, except in mip-NeRF's layout, which keeps only the latest pictures.
     fn score(&mut self, scene: &Scene, watched_step: Option<u64>) -> Result<u8> {
         let args = self.args;
         let has_own_folder = watched_step.filter(|_| args.layout == FileLayout::Raybatch);
         let destination = has_own_folder.map_or(self.destination.clone(), |step| self.destination.for_step(step));
-        // Anew for each checkpoint, so that nothing is held while the trainer needs the GPU.
+        // Devices are opened for each checkpoint, so that no GPU memory is held while the trainer needs it.
         let devices = args.scene.device.device.open_all()?;
         if self.events.is_none() {
             self.events = args.tensorboard.folder(&self.destination).as_deref().map(EventFile::create).transpose()?;
@@ -100,7 +100,7 @@ impl Scorer<'_> {
             events.report(watched_step.or(scene.trained.checkpoint.step).unwrap_or(0), &report, &destination)?;
         }
         print(&report, self.json, summary::scores)?;
-        // There may be more shards than views.
-        if report.views.is_empty() { Ok(DONE) } else { self.gates.judge(&report) }
+        // A shard is empty if there are more shards than views, and that misses no threshold.
+        if report.views.is_empty() { Ok(DONE) } else { self.gates.exit_code(&report) }
     }
 }

@@ -29,7 +29,7 @@ const INTERRUPTED: u8 = 130;
 
 /// Runs the command line `arguments`, the program's name first, and returns the exit code.
 pub fn run(arguments: Vec<OsString>) -> u8 {
-    terminal::install_logger();
+    terminal::LOG.install();
     let outcome = match parse(arguments.clone()) {
         Ok(Ok(cli)) => execute(cli),
         Ok(Err(error)) => {
@@ -57,7 +57,7 @@ fn as_flag(command: &clap::Command, setting: Setting, value: Option<&str>) -> Op
     is_offered.then(|| value.map_or(format!("--{name}"), |value| format!("--{name} {value}")))
 }
 
-/// A scene file's keys become flags ahead of the user's own, which therefore win.
+/// A scene file's keys become flags ahead of the user's own, so that the user's take precedence.
 fn parse(mut arguments: Vec<OsString>) -> Result<Result<Cli, clap::Error>> {
     let cli = Cli::try_parse_from(&arguments);
     let Some((command, path)) = cli.as_ref().ok().and_then(|cli| cli.command.scene_file()) else { return Ok(cli) };

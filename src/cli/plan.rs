@@ -1,4 +1,4 @@
-//! `plan`: every limit, the bytes for each use, and what decided.
+//! `plan`: prints every limit, the bytes for each use, and which limit decided the batch and tile sizes.
 
 use serde::Serialize;
 
@@ -9,7 +9,7 @@ use super::flags::required;
 use super::table::{name_of, table};
 use super::terminal::print;
 use crate::backend::Kernel;
-use crate::backend::device::{Device, DeviceInfo, DeviceKind, Workspace, survivors};
+use crate::backend::device::{Device, DeviceInfo, DeviceKind, Workspace, skip_failed_devices};
 use crate::error::Result;
 use crate::memory::{Bound, Bytes, Limit, Limits, PlannedBuffer};
 use crate::model::field::Field;
@@ -17,7 +17,7 @@ use crate::render::{RenderOptions, Sampling};
 use crate::report::MemoryReport;
 use crate::run::scene::LoadedModel;
 
-/// When there is neither a dataset nor a size: that of NeRF's synthetic scenes.
+/// The size of NeRF's synthetic scenes, which is assumed when neither a dataset nor a size is given.
 const DEFAULT_FRAME: [u32; 2] = [800, 800];
 
 #[derive(Serialize)]
@@ -26,7 +26,6 @@ struct Explanation {
     kernel: Kernel,
     sampling: Sampling,
     frame: [u32; 2],
-    /// As a run's report would give it.
     memory: MemoryReport,
     budget_source: String,
     least_bytes: u64,
@@ -45,18 +44,15 @@ pub(super) fn run(args: &RenderArgs, json: bool) -> Result<u8> {
     let (frame, trained) = if args.data.is_some() || path.request().is_some() {
         open_frames(all).map(|scene| (scene.frame(), scene.trained))?
     } else {
-        (
-            size.size.unwrap_or(DEFAULT_FRAME),
-            LoadedModel::open(required(&args.model, "model")?, &args.settings.settings(), None)?,
-        )
+        let trained = LoadedModel::open(required(&args.model, "model")?, &args.settings.settings(), None)?;
+        (size.size.unwrap_or(DEFAULT_FRAME), trained)
     };
     let (devices, options) = (args.device.device.open_all()?, args.options());
-    let mut plans = survivors(devices.iter().map(|device| explain(device, &options, &trained.field, frame)).collect())?;
+    let plans = devices.iter().map(|device| explain(device, &options, &trained.field, frame));
+    let mut plans = skip_failed_devices(plans.collect())?;
+    let text = plans.iter().map(describe).collect::<Vec<_>>().join("\n\n");
     let first = plans.remove(0);
-    let text = |first: &Explanation| {
-        Vec::from_iter([first].into_iter().chain(&first.other_devices).map(describe)).join("\n\n")
-    };
-    print(&Explanation { other_devices: plans, ..first }, json, text).map(|()| DONE)
+    print(&Explanation { other_devices: plans, ..first }, json, |_| text).map(|()| DONE)
 }
 
 fn explain(device: &Device, options: &RenderOptions, field: &Field, frame: [u32; 2]) -> Result<Explanation> {
@@ -104,13 +100,8 @@ fn describe(plan: &Explanation) -> String {
     let row = |name: String, bytes: u64| [name, bytes.to_string(), Bytes(bytes).to_string()];
     uses.extend(memory.bytes_by_use.iter().map(|(purpose, &bytes)| row(name_of(purpose), bytes)));
     uses.extend([row("total".into(), memory.peak_bytes), row("least that would do".into(), plan.least_bytes)]);
-    format!(
-        "{device}, kernel {kernel}, {sampling} sampling\n\n{}\n{}\nn_rays_per_batch {}, limited by {}\ntile side {}, limited by {}",
-        table(2, bounds),
-        table(1, uses),
-        memory.n_rays_per_batch,
-        name_of(memory.limited_by),
-        memory.tile_size,
-        name_of(plan.tile_limited_by),
-    )
+    let batch = format!("n_rays_per_batch {}, limited by {}", memory.n_rays_per_batch, name_of(memory.limited_by));
+    let tile = format!("tile side {}, limited by {}", memory.tile_size, name_of(plan.tile_limited_by));
+    let (bounds, uses) = (table(2, bounds), table(1, uses));
+    format!("{device}, kernel {kernel}, {sampling} sampling\n\n{bounds}\n{uses}\n{batch}\n{tile}")
 }

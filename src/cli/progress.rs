@@ -13,17 +13,17 @@ use crate::run::pool::Observer;
 use crate::sync::lock;
 use crate::train::LossSums;
 
-/// How often a log is told of progress within a view.
+/// When stderr is not a terminal, progress within a view is logged this often.
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
-/// The length of training's bar.
+/// Training's progress, from 0 to 1, is scaled to this many positions of the bar.
 const TRAINING_TICKS: f64 = 1e6;
 
 pub(super) struct Progress(Mutex<ProgressCounts>);
 
 struct ProgressCounts {
-    /// What the bar counts, unless it is only a share of the run.
+    /// What the bar counts, such as rays. Training has no unit, as its bar shows a fraction of the run.
     unit: Option<&'static str>,
-    /// Where the bar started.
+    /// The bar's first position, which is above 0 when training is resumed.
     first: u64,
     n_views: usize,
     n_done: usize,
@@ -41,10 +41,10 @@ impl Progress {
 
     fn show(&self, first: u64, length: u64, unit: Option<&'static str>, n_views: usize) {
         *self.counts() = ProgressCounts { unit, first, n_views, n_done: 0, last_line: Instant::now() };
-        let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}% {outlook}")
-            .unwrap_or(ProgressStyle::default_bar());
-        BAR.set_style(style.with_key("outlook", move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
-            _ = out.write_str(&outlook(state.pos().saturating_sub(first), length - first, state.elapsed(), unit));
+        let template = "{msg} {wide_bar} {percent:>3}% {estimate}";
+        let style = ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar());
+        BAR.set_style(style.with_key("estimate", move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
+            _ = out.write_str(&estimate(state.pos().saturating_sub(first), length - first, state.elapsed(), unit));
         }));
         BAR.reset();
         BAR.set_length(length);
@@ -58,15 +58,15 @@ impl Progress {
         let mut counts = self.counts();
         if BAR.is_hidden() && counts.last_line.elapsed() > LOG_INTERVAL {
             let (done, total) = (BAR.position(), BAR.length().unwrap_or(1));
-            let outlook = outlook(done - counts.first, total - counts.first, BAR.elapsed(), counts.unit);
-            say(&format!("{}, {}% done, {outlook}", BAR.message(), 100 * done / total));
+            let estimate = estimate(done - counts.first, total - counts.first, BAR.elapsed(), counts.unit);
+            say(&format!("{}, {}% done, {estimate}", BAR.message(), 100 * done / total));
             counts.last_line = Instant::now();
         }
     }
 }
 
-/// The mean rate and the time that it leaves. Batches differ too much for a recent rate to be steady.
-fn outlook(done: u64, total: u64, elapsed: Duration, unit: Option<&str>) -> String {
+/// Words the mean rate and the time left at that rate. Batches vary too much for a recent rate to be steady.
+fn estimate(done: u64, total: u64, elapsed: Duration, unit: Option<&str>) -> String {
     if done == 0 {
         return String::new();
     }

@@ -1,4 +1,4 @@
-//! Scene files: TOML whose keys are the flags' names, so that there is one definition of each.
+//! Scene files are TOML whose keys are the flags' names, so that each option is defined only once.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -15,7 +15,7 @@ const FORMAT: i64 = 1;
 const COMMANDS: [&str; 5] = ["eval", "render", "train", "plan", "bench"];
 const PATHS: [&str; 5] = ["model", "data", "out", "baseline", "tensorboard-dir"];
 
-/// The file's keys as flags for `command`. Keys that only other commands take are passed over.
+/// Returns the file's keys as flags for `command`. Keys that only other commands take are ignored.
 pub(super) fn flags(path: &Path, command: &str) -> Result<Vec<OsString>> {
     let bytes = std::fs::read(path).map_err(|error| Error::read(path, &error))?;
     translate(&bytes, path.parent().unwrap_or(Path::new("")), command).map_err(|error| error.in_file(path))
@@ -30,10 +30,8 @@ fn translate(bytes: &[u8], folder: &Path, command: &str) -> Result<Vec<OsString>
         Error::usage(cause, "write TOML, as in the examples in scenes/").caused_by(error)
     })?;
     if let Some(format) = table.remove("format").filter(|format| format.as_integer() != Some(FORMAT)) {
-        return Err(Error::usage(
-            format!("its format is {format}, and this version reads {FORMAT}"),
-            if format.is_integer() { "update raybatch" } else { "write it as a number, without quotes" },
-        ));
+        let remedy = if format.is_integer() { "update raybatch" } else { "write it as a number, without quotes" };
+        return Err(Error::usage(format!("its format is {format}, and this version reads {FORMAT}"), remedy));
     }
 
     let cli = Cli::command();
@@ -64,7 +62,7 @@ fn names(flag: &Arg) -> impl Iterator<Item = &str> {
     flag.get_long().into_iter().chain(flag.get_all_aliases().unwrap_or_default())
 }
 
-/// `None` for a switch that is off.
+/// Returns `None` for a switch that is off.
 fn flag_for(flag: &Arg, value: &Value, folder: &Path) -> Result<Option<OsString>> {
     let name = flag.get_long().unwrap_or_default();
     if !flag.get_action().takes_values() {

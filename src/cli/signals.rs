@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM. Until they are caught there is nothing to save, and they end the program at once.
+//! Ctrl-C and SIGTERM. They end the program at once until `catch` is called, as there is nothing to save before then.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock, Once};
@@ -15,7 +15,7 @@ pub(super) fn interrupt(remedy: &'static str) -> Interrupt {
     Interrupt { flag: FLAG.clone(), remedy }
 }
 
-/// From now on a signal only raises the [`interrupt`].
+/// After this call, a signal only sets the [`interrupt`], so that the run can stop cleanly.
 pub(super) fn catch() {
     static CAUGHT: Once = Once::new();
     CAUGHT.call_once(|| [SIGINT, SIGTERM].into_iter().for_each(|it| _ = signal_hook::flag::register(it, FLAG.clone())));

@@ -1,4 +1,4 @@
-//! The tables that end a run.
+//! The tables that are printed at the end of a run.
 
 use super::table::{name_of, table};
 use crate::memory::Bytes;
@@ -7,23 +7,16 @@ use crate::report::{DeviceReport, MemoryReport, RunReport, TrainingReport};
 use crate::run::Benchmark;
 
 pub(super) fn scores(report: &RunReport) -> String {
-    let cells = |scores: Option<Scores>| scores.map(Scores::cells).unwrap_or_default();
-    let sampled = || report.views.iter().filter_map(|view| view.sampled.as_ref());
+    let is_audited = report.views.iter().any(|view| view.sampled.as_ref().is_some_and(|it| it.audit.is_some()));
     let title = |is_shown: bool, title: &str| if is_shown { title.to_owned() } else { String::new() };
-    let mut rows = vec![[
-        "view".into(),
-        title(report.rendering.is_some(), "sampling"),
-        title(report.mean.is_some(), "PSNR"),
-        title(report.mean.is_some(), "SSIM"),
-        title(sampled().any(|sampled| sampled.audit.is_some()), "audit dB"),
-        "seconds".into(),
-    ]];
+    let [psnr, ssim] = ["PSNR", "SSIM"].map(|name| title(report.mean.is_some(), name));
+    let sampling = title(report.rendering.is_some(), "sampling");
+    let mut rows = vec![["view".into(), sampling, psnr, ssim, title(is_audited, "audit dB"), "seconds".into()]];
     for view in &report.views {
-        let [psnr, ssim] = cells(view.scores);
-        let sampling = view.sampled.as_ref().map(|sampled| sampled.sampling.to_string()).unwrap_or_default();
-        let audit =
-            view.sampled.as_ref().and_then(|sampled| sampled.audit).map(|audit| format!("{:.1}", audit.agreement_db));
-        rows.push([view.name.clone(), sampling, psnr, ssim, audit.unwrap_or_default(), format!("{:.2}", view.seconds)]);
+        let [psnr, ssim] = view.scores.map(Scores::cells).unwrap_or_default();
+        let audit = view.sampled.as_ref().and_then(|sampled| sampled.audit);
+        let audit = audit.map(|audit| format!("{:.1}", audit.agreement_db)).unwrap_or_default();
+        rows.push([view.name.clone(), view.sampling(), psnr, ssim, audit, format!("{:.2}", view.seconds)]);
     }
     let scales = report.mean_per_scale.iter().map(|scale| (scale.name(), scale.scores));
     for (name, scores) in scales.chain(report.mean.map(|mean| ("mean".into(), mean))) {
@@ -39,12 +32,9 @@ pub(super) fn scores(report: &RunReport) -> String {
     if let Some((shard, rendering)) = report.shard().zip(report.rendering.as_ref()) {
         text += &format!("shard {shard}: {} of {} views\n", report.views.len(), rendering.run.n_views);
     }
-    if let Some(training) = &report.training {
-        let TrainingReport { steps, seconds, samples_per_second, n_parameters, views, .. } = training;
-        text += &format!(
-            "{steps} steps on {} views in {seconds:.0} s, {samples_per_second:.0} samples/s, {n_parameters} parameters\n",
-            views.len()
-        );
+    if let Some(TrainingReport { steps, seconds, samples_per_second, n_parameters, views, .. }) = &report.training {
+        text += &format!("{steps} steps on {} views in {seconds:.0} s, ", views.len());
+        text += &format!("{samples_per_second:.0} samples/s, {n_parameters} parameters\n");
     }
     let rate = report.rendering.as_ref().map(|rendering| format!("{:.0} rays/s", rendering.rays_per_second));
     if let devices @ [_, _, ..] = report.devices() {

@@ -1,17 +1,14 @@
 //! Aligned columns of text.
 
-/// The first `n_left` columns are aligned left and the others right. Empty columns vanish.
+/// The first `n_left` columns are aligned left and the others right. Empty columns are left out.
 pub(super) fn table<const N: usize>(n_left: usize, rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<[String; N]> = rows.into_iter().collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..N).map(|column| (column, width(column))).filter(|&(_, width)| width > 0).collect();
     let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).enumerate().filter(|(_, (_, width))| *width > 0);
-        let cells = cells.map(
-            |(column, (cell, width))| {
-                if column < n_left { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
-            },
-        );
+        let cells = widths.iter().map(|&(column, width)| {
+            if column < n_left { format!("{:<width$}", row[column]) } else { format!("{:>width$}", row[column]) }
+        });
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()

@@ -9,51 +9,31 @@ use log::Level;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
+use crate::logging::LogSink;
 
-/// Hidden until a run begins. Messages go around it.
+/// The progress bar is hidden until a run begins. Messages are printed above it.
 pub(super) static BAR: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::hidden);
 
-/// Prints `value` as JSON, or else `text`. A reader that has gone away is no error.
+/// Prints `value` as JSON or as `text`. A closed pipe is not an error.
 pub(super) fn print<T: Serialize>(value: &T, json: bool, text: impl FnOnce(&T) -> String) -> Result<()> {
-    let text = if json { serde_json::to_string_pretty(value).unwrap_or_default() } else { inert(&text(value)) };
+    let text = if json { serde_json::to_string_pretty(value).unwrap_or_default() } else { printable(&text(value)) };
     match writeln!(io::stdout(), "{}", text.trim_end()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::write(Path::new("stdout"), &error)),
         _ => Ok(()),
     }
 }
 
-/// Keeps names from files from acting as terminal commands.
-fn inert(text: &str) -> String {
+/// Replaces control characters, so that a name read from a file cannot send commands to the terminal.
+fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
 }
 
 pub(super) fn say(line: &str) {
-    BAR.suspend(|| _ = writeln!(io::stderr(), "{}", inert(line)));
+    BAR.suspend(|| _ = writeln!(io::stderr(), "{}", printable(line)));
 }
 
-pub(super) fn install_logger() {
-    struct Logger;
-
-    impl log::Log for Logger {
-        fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
-            metadata.target().starts_with("raybatch")
-        }
-
-        fn log(&self, record: &log::Record<'_>) {
-            let prefix = match record.level() {
-                Level::Error => "error: ",
-                Level::Warn => "warning: ",
-                _ => "",
-            };
-            if self.enabled(record.metadata()) {
-                say(&format!("{prefix}{}", record.args()));
-            }
-        }
-
-        fn flush(&self) {}
-    }
-
-    if log::set_logger(&Logger).is_ok() {
-        log::set_max_level(log::LevelFilter::Info);
-    }
-}
+pub(super) static LOG: LogSink = LogSink(|level, message| match level {
+    Level::Error => say(&format!("error: {message}")),
+    Level::Warn => say(&format!("warning: {message}")),
+    _ => say(message),
+});

@@ -5,9 +5,9 @@ use std::str::FromStr;
 
 use crate::error::{Error, Result, Setting};
 
-/// Leaves room for the driver, and for a job that shares the device and is still growing.
+/// This leaves room for the driver, and for another job on the device that is still growing.
 const DEFAULT_PERCENT: f64 = 50.0;
-/// For an adapter that does not tell its free memory.
+/// The default budget on an adapter that does not report its free memory.
 const FALLBACK_BYTES: u64 = 256 << 20;
 
 /// A cap on device memory, as asked for.
@@ -33,7 +33,7 @@ impl Budget {
             }
             (_, None) if asked.is_none() => (FALLBACK_BYTES, "the fallback, as free memory is unknown".to_owned()),
             (_, None) => {
-                let cause = "this adapter does not tell how much memory is free";
+                let cause = "this adapter does not report how much memory is free";
                 return Err(Error::budget(cause, "give a size, such as `memory=512MiB`").about([Setting::Memory]));
             }
         };

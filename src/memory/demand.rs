@@ -1,4 +1,4 @@
-//! What a back end needs, as plain data that the planner can reason about without a device.
+//! The memory that a back end needs, as plain data, so that it can be planned without a device.
 
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +34,7 @@ impl Allocation {
         Self { name, purpose, fixed_bytes: 0, bytes_per_step: bytes as u64, items_per_step: 1, max_steps: u64::MAX }
     }
 
-    /// The same size per item, for a count of items that is rounded up to a multiple of `items`.
+    /// Rounds the number of items up to a multiple of `items`, keeping the size per item.
     pub fn in_steps_of(self, items: usize) -> Self {
         Self { bytes_per_step: self.bytes_per_step * items as u64, items_per_step: items as u64, ..self }
     }
@@ -45,7 +45,7 @@ impl Allocation {
 
     pub fn bytes(&self, n_items: u64) -> u64 {
         let n_steps = n_items.div_ceil(self.items_per_step).min(self.max_steps);
-        // Drivers round buffers up, commonly to 256 bytes at most; asking for that keeps the count true.
+        // Drivers round buffer sizes up, commonly to 256 bytes at most. Rounding here keeps the ledger accurate.
         (self.fixed_bytes + self.bytes_per_step * n_steps).max(1).next_multiple_of(256)
     }
 }
@@ -54,9 +54,9 @@ impl Allocation {
 #[derive(Clone, Debug)]
 pub(crate) struct Demand {
     pub allocations: Vec<Allocation>,
-    /// In the dispatch that has the most workgroups.
+    /// The items that one workgroup handles, in the dispatch that has the most workgroups.
     pub items_per_workgroup: u64,
-    /// In the longest submission.
+    /// The arithmetic per item, in the submission that takes longest.
     pub flops_per_item: u64,
 }
 
@@ -65,7 +65,7 @@ impl Demand {
         self.allocations.iter().map(|allocation| allocation.bytes(n_items)).sum()
     }
 
-    /// Staging buffers are copied from and to, never bound.
+    /// Staging buffers do not count, because they are only copied from and to, and never bound.
     pub fn largest_binding(&self, n_items: u64) -> u64 {
         let bound = self.allocations.iter().filter(|allocation| allocation.purpose != Use::Staging);
         bound.map(|allocation| allocation.bytes(n_items)).max().unwrap_or(0)
@@ -81,8 +81,8 @@ impl Demand {
 pub(crate) struct Limits {
     pub max_binding_bytes: u64,
     pub max_buffer_bytes: u64,
-    /// On one axis of a dispatch.
+    /// The most workgroups along one axis of a dispatch.
     pub max_workgroups: u64,
-    /// What a slow device of this class does well inside a watchdog's patience.
+    /// The work that a slow device of this class finishes well before the driver's watchdog would reset it.
     pub max_flops_per_submission: u64,
 }

@@ -1,4 +1,4 @@
-//! The one count of every byte held on a device.
+//! The ledger counts every byte held on a device, and refuses an allocation that would exceed the budget.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;

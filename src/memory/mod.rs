@@ -1,34 +1,33 @@
-//! From a budget and a device's limits to a batch size and a tile size. Pure: no device is needed.
+//! Turns a budget and a device's limits into a batch size and a tile size. It is pure, and needs no device.
 
 mod budget;
-mod cover;
 mod demand;
 mod ledger;
 #[cfg(test)]
 mod tests;
+mod tiling;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use budget::{Budget, Bytes, Memory};
-pub(crate) use cover::{batches, tiles};
 pub(crate) use demand::{Allocation, Demand, Limits, Use};
 pub(crate) use ledger::{Ledger, Reservation};
+pub(crate) use tiling::{batches, tiles};
 
 use crate::error::{Error, Result, Setting};
 
-/// The widest filter, SSIM's 11 taps, reads this far around a tile.
+/// The halo is the border that a filter reads around a tile. SSIM's 11-tap filter needs the widest.
 pub(crate) const MAX_HALO: u32 = 5;
 /// The halo is 4% of a tile this large, so a larger one gains nothing.
 pub(crate) const DEFAULT_MAX_TILE: u32 = 512;
 /// Shaders index buffers with 32 bits.
 const MAX_ITEMS: u64 = 1 << 24;
 
-/// What is to be planned.
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
     pub budget_bytes: u64,
     pub limits: Limits,
-    /// Absent when images are only compared.
+    /// This is `None` when images are only compared.
     pub rays: Option<Demand>,
     pub tiles: Demand,
     pub training: Option<Training>,
@@ -38,12 +37,12 @@ pub(crate) struct Request {
     pub max_tile: Option<u32>,
 }
 
-/// A trainer that shares the budget with the rays and tiles of its validation.
+/// What a trainer needs. It shares the budget with the rays and tiles of its validation.
 #[derive(Clone, Debug)]
 pub(crate) struct Training {
-    /// Its items are packets of rays.
+    /// The items of this demand are packets of 64 rays.
     pub demand: Demand,
-    /// Of a whole step.
+    /// The most packets that one step can have.
     pub max_packets: u32,
     pub requested_packets: Option<u32>,
 }
@@ -87,13 +86,13 @@ pub(crate) struct PlannedBuffer {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Plan {
-    /// `n_rays_per_batch`.
+    /// The number of rays in a batch.
     pub batch: Option<Choice>,
-    /// Packets in a training batch.
+    /// The number of packets in a training batch.
     pub training: Option<Choice>,
     /// A tile's side, without its halo.
     pub tile: Choice,
-    /// Pixels of the largest tile, with its halo.
+    /// The number of pixels in the largest tile, with its halo.
     pub tile_pixels: u64,
     pub buffers: Vec<PlannedBuffer>,
     pub least_bytes: u64,
@@ -109,27 +108,27 @@ impl Plan {
         let least_tile_bytes = tiles.bytes(tile_pixels(1));
         let training_bytes = |n_packets: u32| training.as_ref().map_or(0, |it| it.demand.bytes(n_packets.into()));
         let least_bytes = training_bytes(1) + ray_bytes(1) + least_tile_bytes;
-        let spare = budget_bytes.checked_sub(least_bytes).ok_or_else(|| too_small(request, least_bytes))?;
+        let surplus = budget_bytes.checked_sub(least_bytes).ok_or_else(|| too_small(request, least_bytes))?;
 
-        // Training is where the time goes, so it chooses first, from three quarters of what is spare.
+        // Training takes most of the time, so it is sized first. It may use three quarters of the surplus.
         let choose_packets = |it: &Training| {
-            let bytes = training_bytes(1) + spare / 4 * 3;
+            let bytes = training_bytes(1) + surplus / 4 * 3;
             choose(&it.demand, |n| n, bytes, &request.limits, it.max_packets.into(), it.requested_packets)
         };
         let packets = training.as_ref().map(choose_packets).transpose()?;
         let n_packets = packets.as_ref().map_or(0, |packets| packets.size);
         let budget_bytes = budget_bytes - training_bytes(n_packets);
-        let spare = budget_bytes - ray_bytes(1) - least_tile_bytes;
+        let surplus = budget_bytes - ray_bytes(1) - least_tile_bytes;
 
         let longest_side = u64::from(*width.max(height));
         let max_tile = request.max_tile.or(Some(DEFAULT_MAX_TILE));
         let choose_tile = |bytes: u64| choose(tiles, tile_pixels, bytes, &request.limits, longest_side, max_tile);
 
-        // Of the rest, tiles are promised a quarter, and get more only if it is left over.
-        let promised = tiles.bytes(tile_pixels(choose_tile(least_tile_bytes + spare / 4)?.size.into()));
+        // A quarter of the remaining surplus is reserved for tiles. They also get whatever the ray batch leaves unused.
+        let reserved = tiles.bytes(tile_pixels(choose_tile(least_tile_bytes + surplus / 4)?.size.into()));
         let n_pixels = u64::from(*width) * u64::from(*height);
         let choose_batch =
-            |rays| choose(rays, |n| n, budget_bytes - promised, &request.limits, n_pixels, request.max_rays);
+            |rays| choose(rays, |n| n, budget_bytes - reserved, &request.limits, n_pixels, request.max_rays);
         let batch = rays.as_ref().map(choose_batch).transpose()?;
         let n_rays = batch.as_ref().map_or(0, |batch| batch.size);
         let tile = choose_tile(budget_bytes - ray_bytes(n_rays))?;
@@ -138,11 +137,9 @@ impl Plan {
         let demands = rays.iter().map(|rays| (rays, n_rays.into())).chain([(tiles, tile_pixels)]);
         let demands = demands.chain(training.iter().map(|it| (&it.demand, n_packets.into())));
         let buffers = demands.flat_map(|(demand, n_items)| {
-            demand.allocations.iter().map(move |a| PlannedBuffer {
-                name: a.name,
-                purpose: a.purpose,
-                bytes: a.bytes(n_items),
-            })
+            let planned =
+                move |it: &Allocation| PlannedBuffer { name: it.name, purpose: it.purpose, bytes: it.bytes(n_items) };
+            demand.allocations.iter().map(planned)
         });
         Ok(Self { batch, training: packets, tile, tile_pixels, buffers: buffers.collect(), least_bytes })
     }
@@ -160,7 +157,7 @@ impl Plan {
     }
 }
 
-/// The largest size whose `n_items` every limit allows.
+/// Finds the largest size whose `n_items` is within every limit.
 fn choose(
     demand: &Demand,
     n_items: impl Fn(u64) -> u64,
@@ -185,7 +182,7 @@ fn choose(
         (Limit::Binding, Some(largest(&|n| demand.largest_binding(n) <= limits.max_binding_bytes))),
         (Limit::Buffer, Some(largest(&|n| demand.largest_buffer(n) <= limits.max_buffer_bytes))),
         (Limit::Dispatch, Some(largest(&|n| n.div_ceil(demand.items_per_workgroup) <= limits.max_workgroups))),
-        // The time is a guess, so it never forbids the work outright.
+        // The time limit is only an estimate, so it always allows at least one item.
         (Limit::Time, Some(largest(&|n| n * demand.flops_per_item <= limits.max_flops_per_submission).max(1))),
     ];
     let bounds: Vec<Bound> =

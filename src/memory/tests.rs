@@ -11,7 +11,7 @@ fn config() -> ProptestConfig {
     }
 }
 
-/// Spread evenly over orders of magnitude.
+/// Draws numbers that are spread evenly over orders of magnitude.
 fn magnitude(bits: std::ops::Range<u32>) -> impl Strategy<Value = u64> {
     bits.prop_flat_map(|bits| 1u64 << bits..2u64 << bits)
 }
@@ -125,17 +125,9 @@ fn the_last_workgroup_that_the_adapter_allows_is_used_and_no_more() {
             max_workgroups,
             max_flops_per_submission: 1 << 60,
         };
-        let (rays, tiles) = (Some(demand.clone()), demand.clone());
-        let request = Request {
-            budget_bytes: 1 << 40,
-            limits,
-            rays,
-            tiles,
-            training: None,
-            frame: [4096; 2],
-            max_rays: None,
-            max_tile: None,
-        };
+        let (budget_bytes, rays, tiles, frame) = (1 << 40, Some(demand.clone()), demand.clone(), [4096; 2]);
+        let (max_rays, max_tile) = (None, None);
+        let request = Request { budget_bytes, limits, rays, tiles, training: None, frame, max_rays, max_tile };
         let batch = Plan::new(&request).unwrap().batch.unwrap();
         assert_eq!((u64::from(batch.size), batch.limited_by), (64 * max_workgroups, Limit::Dispatch));
     }

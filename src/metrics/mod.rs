@@ -1,4 +1,4 @@
-//! What follows a render: scores, normals and pictures of depth, all through tiles.
+//! Scores, normals and pictures of depth. All are computed in tiles, so that they fit the budget at any image size.
 
 mod pictures;
 mod score;

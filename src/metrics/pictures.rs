@@ -10,7 +10,7 @@ use crate::io::images::Raster;
 
 const TURBO: &[u8; 3 * 256] = include_bytes!("../../assets/turbo.rgb");
 
-/// Unit world-space normals, zero where there is no depth, and their picture.
+/// Returns unit world-space normals, which are zero where there is no depth, and their picture.
 pub(crate) fn normals(
     tiler: &mut Tiler,
     depth: &Raster,
@@ -19,38 +19,36 @@ pub(crate) fn normals(
     window: Window,
 ) -> Result<[Raster; 2]> {
     let params = FilterParams { camera, origin: [window.x, window.y], ..Zeroable::zeroed() };
-    planes(tiler, Filter::Normals, params, depth, opacity)
+    run_filter(tiler, Filter::Normals, params, depth, opacity)
 }
 
-/// The `depth` and `depth_mod` pictures. The first spans `range`, or else the frame's own depths.
+/// Returns the `depth` and `depth_mod` pictures. The first spans `range`, or else the frame's own depths.
 pub(crate) fn depth_colours(
     tiler: &mut Tiler,
     depth: &Raster,
     opacity: &Raster,
     range: Option<[f32; 2]>,
 ) -> Result<[Raster; 2]> {
-    let own = || seen(depth, opacity).fold([f64::MAX, 0.0], |[low, high], [.., z]| [low.min(z), high.max(z)]);
+    let own = || visible(depth, opacity).fold([f64::MAX, 0.0], |[low, high], [.., z]| [low.min(z), high.max(z)]);
     let [nearest, farthest] = range.map_or_else(own, |range| range.map(f64::from));
     let curve_range = [farthest, nearest.min(farthest)].map(|z| -(z + f64::from(f32::EPSILON)).ln() as f32);
-    let turbo = std::array::from_fn(|entry| {
-        u32::from_le_bytes([TURBO[3 * entry], TURBO[3 * entry + 1], TURBO[3 * entry + 2], 0])
-    });
-    planes(tiler, Filter::DepthColours, FilterParams { curve_range, turbo, ..Zeroable::zeroed() }, depth, opacity)
+    let turbo = std::array::from_fn(|i| u32::from_le_bytes([TURBO[3 * i], TURBO[3 * i + 1], TURBO[3 * i + 2], 0]));
+    run_filter(tiler, Filter::DepthColours, FilterParams { curve_range, turbo, ..Zeroable::zeroed() }, depth, opacity)
 }
 
-/// The `depth_normals` picture.
+/// As in mip-NeRF, depth is first scaled so that its variance is the mean of the pixel coordinates' variances.
 pub(crate) fn depth_normals(tiler: &mut Tiler, depth: &Raster, opacity: &Raster) -> Result<Raster> {
-    let count = seen(depth, opacity).count() as f64;
+    let count = visible(depth, opacity).count() as f64;
     let [x, y, z] = [0, 1, 2].map(|axis| {
-        let mean = seen(depth, opacity).map(|point| point[axis]).sum::<f64>() / count;
-        seen(depth, opacity).map(|point| (point[axis] - mean).powi(2)).sum::<f64>()
+        let mean = visible(depth, opacity).map(|point| point[axis]).sum::<f64>() / count;
+        visible(depth, opacity).map(|point| (point[axis] - mean).powi(2)).sum::<f64>()
     });
     // Any scale suits a depth that does not vary; a bounded one keeps the slopes finite.
     let depth_scale = if z > 0.0 { (0.5 * (x + y) / z).sqrt().min(1e9) as f32 } else { 0.0 };
     height_picture(tiler, depth, opacity, depth_scale)
 }
 
-/// The unit vectors that the `depth_normals` picture would show, were depth not scaled.
+/// Returns the unit normals of the unscaled depth map, treated as a height field.
 pub(crate) fn height_normals(tiler: &mut Tiler, depth: &Raster) -> Result<Raster> {
     let opaque = Raster { values: vec![1.0; depth.values.len()], ..*depth };
     let mut normals = height_picture(tiler, depth, &opaque, 1.0)?;
@@ -60,17 +58,17 @@ pub(crate) fn height_normals(tiler: &mut Tiler, depth: &Raster) -> Result<Raster
 
 fn height_picture(tiler: &mut Tiler, depth: &Raster, opacity: &Raster, depth_scale: f32) -> Result<Raster> {
     let params = FilterParams { depth_scale, ..Zeroable::zeroed() };
-    planes(tiler, Filter::DepthNormals, params, depth, opacity).map(|[picture]| picture)
+    run_filter(tiler, Filter::DepthNormals, params, depth, opacity).map(|[picture]| picture)
 }
 
-/// Column, row and depth of every pixel that has opacity.
-fn seen(depth: &Raster, opacity: &Raster) -> impl Iterator<Item = [f64; 3]> {
+/// Yields the column, row and depth of every pixel whose opacity is above 0.
+fn visible(depth: &Raster, opacity: &Raster) -> impl Iterator<Item = [f64; 3]> {
     let width = depth.width as usize;
     let pixels = depth.values.iter().zip(&opacity.values).enumerate().filter(|(_, (_, opacity))| **opacity > 0.0);
     pixels.map(move |(index, (&z, _))| [(index % width) as f64, (index / width) as f64, z.into()])
 }
 
-fn planes<const N: usize>(
+fn run_filter<const N: usize>(
     tiler: &mut Tiler,
     filter: Filter,
     params: FilterParams,

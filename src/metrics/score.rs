@@ -1,4 +1,4 @@
-//! PSNR and SSIM of images of range 1.
+//! PSNR and SSIM of images with values from 0 to 1.
 
 use std::fmt;
 
@@ -45,7 +45,7 @@ impl fmt::Display for Decibels {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Scores {
     pub psnr: Decibels,
-    /// `None` for an image smaller than the window, and under a protocol without SSIM.
+    /// This is `None` for an image smaller than SSIM's window, and under a protocol without SSIM.
     pub ssim: Option<f64>,
 }
 
@@ -56,7 +56,7 @@ impl Scores {
         }
     }
 
-    /// As tables show them.
+    /// Formats the PSNR and the SSIM for a table.
     pub fn cells(self) -> [String; 2] {
         [format!("{:.2}", self.psnr), self.ssim.map_or("-".into(), |ssim| format!("{ssim:.4}"))]
     }
@@ -79,27 +79,21 @@ pub(crate) fn score(
     let mut map = (with_map && n_valid > 0.0).then(|| Raster::zeros(valid_width, valid_height, 3));
     let (mut similarity, mut squared_error) = (ExactSum::new(), ExactSum::new());
 
-    tiler.run(
-        Filter::Ssim,
-        FilterParams { window: scoring.window(), ssim_c2: scoring.c2(), ..Zeroable::zeroed() },
-        images,
-        &mut |tile, output| {
-            let (ssim, errors) = output.split_at(output.len() / 2);
-            let (left, right) = (tile.x.max(halo), (tile.x + tile.width).min(halo + valid_width));
-            let rows = ssim.chunks(3 * tile.width as usize).zip(tile.y..);
-            let rows = rows.filter(|(_, y)| left < right && (halo..halo + valid_height).contains(y));
-            let valid = Vec::from_iter(
-                rows.map(|(row, y)| (&row[3 * (left - tile.x) as usize..3 * (right - tile.x) as usize], y)),
-            );
-            similarity += ExactSum::of_rows(valid.par_iter().map(|(row, _)| row.iter().copied()));
-            squared_error +=
-                ExactSum::of_rows(errors.par_chunks(3 * tile.width as usize).map(|row| row.iter().copied()));
-            if let Some(map) = &mut map {
-                valid.iter().for_each(|(row, y)| map.set_row(left - halo, y - halo, row));
-            }
-            progress(tile.n_pixels());
-        },
-    )?;
+    let params = FilterParams { window: scoring.window(), ssim_c2: scoring.c2(), ..Zeroable::zeroed() };
+    tiler.run(Filter::Ssim, params, images, &mut |tile, output| {
+        let ((ssim, errors), row_length) = (output.split_at(output.len() / 2), 3 * tile.width as usize);
+        let (left, right) = (tile.x.max(halo), (tile.x + tile.width).min(halo + valid_width));
+        let rows = ssim.chunks(row_length).zip(tile.y..);
+        let rows = rows.filter(|(_, y)| left < right && (halo..halo + valid_height).contains(y));
+        let offset = |x: u32| 3 * (x - tile.x) as usize;
+        let valid: Vec<_> = rows.map(|(row, y)| (&row[offset(left)..offset(right)], y)).collect();
+        similarity += ExactSum::of_rows(valid.par_iter().map(|(row, _)| row.iter().copied()));
+        squared_error += ExactSum::of_rows(errors.par_chunks(row_length).map(|row| row.iter().copied()));
+        if let Some(map) = &mut map {
+            valid.iter().for_each(|(row, y)| map.set_row(left - halo, y - halo, row));
+        }
+        progress(tile.n_pixels());
+    })?;
 
     let (similarity, squared_error) = (similarity.total()?, squared_error.total()?);
     let psnr = Decibels::of_error(squared_error / (3.0 * f64::from(width) * f64::from(height)));

@@ -1,4 +1,4 @@
-//! The ways in which other programs score a render.
+//! Protocols: the ways in which other programs compute PSNR and SSIM.
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumMessage, VariantArray};
@@ -12,24 +12,24 @@ const C2: f64 = 0.03 * 0.03;
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Scoring {
-    /// Unclipped floats; SSIM under an 11 x 11 Gaussian
+    /// Unclipped float images; SSIM with an 11 x 11 Gaussian window
     #[default]
     Mipnerf,
-    /// The same on white, with both images truncated to 8 bits
+    /// Like mipnerf, but on white, and with both images truncated to 8 bits
     Nerfbaselines,
-    /// Unclipped floats on black; no SSIM
+    /// Unclipped float images on black; no SSIM
     Jnerf,
     /// scikit-image's default SSIM: a uniform 7 x 7 window and sample covariance
     Skimage,
 }
 
 impl Scoring {
-    /// `flags`, with this protocol's background unless they state one.
+    /// Adds this protocol's background to `flags`, unless they set one.
     pub fn complete(self, flags: &Settings) -> Settings {
         flags.or(&Settings { background: self.background(), ..Settings::default() })
     }
 
-    /// `None` leaves it to the model.
+    /// `None` means that the model's own background is used.
     pub fn background(self) -> Option<[f32; 3]> {
         match self {
             Self::Nerfbaselines => Some([1.0; 3]),
@@ -38,7 +38,7 @@ impl Scoring {
         }
     }
 
-    /// Of SSIM's window; `None` if there is no SSIM.
+    /// The radius of SSIM's window, or `None` if the protocol has no SSIM.
     pub fn radius(self) -> Option<u32> {
         match self {
             Self::Mipnerf | Self::Nerfbaselines => Some(5),
@@ -47,7 +47,7 @@ impl Scoring {
         }
     }
 
-    /// The filter's 11 taps and a spare.
+    /// The filter's 11 taps, padded to 12 for the shader's alignment.
     pub(super) fn window(self) -> [f32; 12] {
         let weight = |tap: usize| match tap.abs_diff(5) {
             distance if distance > self.radius().unwrap_or(0) as usize => 0.0,
@@ -58,7 +58,7 @@ impl Scoring {
         std::array::from_fn(|tap| (weight(tap) / total) as f32)
     }
 
-    /// Sample covariances are 49/48 of the filter's, which is the same as this constant being 48/49 of its own.
+    /// scikit-image's sample covariances are 49/48 of the filter's. Scaling C2 by 48/49 has the same effect.
     pub(super) fn c2(self) -> f32 {
         (if self == Self::Skimage { C2 * 48.0 / 49.0 } else { C2 }) as f32
     }

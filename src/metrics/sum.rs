@@ -19,12 +19,8 @@ impl ExactSum {
         Self([0; 256])
     }
 
-    /// On all cores.
     pub fn of_rows(rows: impl IndexedParallelIterator<Item: Iterator<Item = f32>>) -> Self {
-        let add = |mut sum: Self, other: Self| {
-            sum += other;
-            sum
-        };
+        let add = |a: Self, b: Self| Self(std::array::from_fn(|exponent| a.0[exponent] + b.0[exponent]));
         rows.with_min_len(ROWS_PER_TASK).map(Self::of).reduce(Self::new, add)
     }
 
@@ -41,7 +37,7 @@ impl ExactSum {
         sum
     }
 
-    /// An error if a value was not finite.
+    /// Fails if any value was not finite.
     pub fn total(&self) -> Result<f64> {
         let terms = self.0.iter().zip(0..255).map(|(&sum, exponent)| sum as f64 * 2f64.powi(exponent.max(1) - 150));
         let overflow =

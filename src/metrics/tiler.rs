@@ -35,7 +35,7 @@ impl Rows for Raster {
     }
 }
 
-/// An image over a background.
+/// An image composited over a background colour.
 impl Rows for (DecodedImage, [f32; 3]) {
     fn size(&self) -> [u32; 2] {
         [self.0.width(), self.0.height()]
@@ -61,22 +61,17 @@ pub(crate) struct Tiler {
 impl Tiler {
     pub fn new(device: &Device, workspace: &Workspace, interrupt: &Interrupt) -> Result<Self> {
         let backend = device.filter(workspace.plan.tile_pixels, &workspace.ledger)?;
-        Ok(Self {
-            backend,
-            side: workspace.plan.tile.size,
-            interrupt: interrupt.clone(),
-            input: Vec::new(),
-            output: Vec::new(),
-        })
+        let (side, interrupt) = (workspace.plan.tile.size, interrupt.clone());
+        Ok(Self { backend, side, interrupt, input: Vec::new(), output: Vec::new() })
     }
 
-    /// Compiles a filter now, so that no view's time includes that.
+    /// Compiles a filter now, so that compilation is not counted in a view's time.
     pub fn warm_up(&mut self, filter: Filter) -> Result<()> {
         let pixel = Raster::zeros(1, 1, if filter == Filter::Ssim { 3 } else { 1 });
         self.run(filter, FilterParams::zeroed(), [&pixel; 2], &mut |_, _| ())
     }
 
-    /// Gives `sink` each tile's output planes. The inputs are of one shape, and zero beyond the frame's edges.
+    /// Passes each tile's output planes to `sink`. The inputs have the same shape, and are padded with zeros.
     pub(super) fn run(
         &mut self,
         filter: Filter,
@@ -101,19 +96,15 @@ impl Tiler {
             });
             let output = at_least(&mut self.output, 3 * filter.n_outputs() * tile.n_pixels());
             let origin = [params.origin[0] + tile.x, params.origin[1] + tile.y];
-            self.backend.apply(
-                filter,
-                &FilterParams { origin, size: [tile.width, tile.height], ..params },
-                input,
-                output,
-            )?;
+            let params = FilterParams { origin, size: [tile.width, tile.height], ..params };
+            self.backend.apply(filter, &params, input, output)?;
             sink(tile, output);
         }
         Ok(())
     }
 }
 
-/// The start of a buffer that only grows, and so is not cleared for each tile.
+/// Returns the first `length` values of a buffer that only grows, so that it is not cleared for each tile.
 fn at_least(buffer: &mut Vec<f32>, length: usize) -> &mut [f32] {
     buffer.resize(length.max(buffer.len()), 0.0);
     &mut buffer[..length]

@@ -6,11 +6,11 @@ use pyo3::prelude::*;
 
 use crate::Image;
 
-/// Float32 in C order: `(height, width, channels)`.
-pub(super) type Input<'py> = PyReadonlyArray3<'py, f32>;
-pub(super) type Output<'py> = Bound<'py, PyArray3<f32>>;
+/// Arrays are float32 in C order, with the shape `(height, width, channels)`.
+pub(super) type InputArray<'py> = PyReadonlyArray3<'py, f32>;
+pub(super) type OutputArray<'py> = Bound<'py, PyArray3<f32>>;
 
-pub(super) fn image<'a>(array: &'a Input<'_>) -> PyResult<Image<'a>> {
+pub(super) fn image<'a>(array: &'a InputArray<'_>) -> PyResult<Image<'a>> {
     if !array.is_c_contiguous() {
         return Err(PyValueError::new_err("the array is not in C order"));
     }
@@ -18,7 +18,7 @@ pub(super) fn image<'a>(array: &'a Input<'_>) -> PyResult<Image<'a>> {
     Ok(Image::new([side(shape[1]), side(shape[0])], shape[2], array.as_slice()?)?)
 }
 
-pub(super) fn array<'py>(py: Python<'py>, image: Image<'_>) -> PyResult<Output<'py>> {
+pub(super) fn array<'py>(py: Python<'py>, image: Image<'_>) -> PyResult<OutputArray<'py>> {
     let ([width, height], channels) = (image.size(), image.channels());
     image.into_values().into_pyarray(py).reshape([height as usize, width as usize, channels])
 }

@@ -1,4 +1,4 @@
-//! How a call behaves in Python: without the GIL, open to Ctrl-C, with its warnings logged and its errors raised.
+//! A call from Python releases the GIL, responds to Ctrl-C, logs its warnings and raises its errors.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -10,6 +10,7 @@ use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyVal
 use pyo3::prelude::*;
 
 use crate::error::Setting;
+use crate::logging::LogSink;
 use crate::{Error, ErrorKind, Options, Result};
 
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
@@ -38,9 +39,9 @@ fn as_keyword(setting: Setting, value: Option<&str>) -> Option<String> {
     })
 }
 
-/// A renderer or its like, with the flag that interrupts it. The Python side lets one thread in at a time.
+/// A `Renderer` or `Metrics`, with the flag that interrupts it. The Python side lets one thread in at a time.
 pub(super) struct Interruptible<T> {
-    /// `None` only while dropping. The lock is there because a Python class must be `Sync`.
+    /// This is `None` only during `drop`. The lock is there because a Python class must be `Sync`.
     inner: Option<Mutex<T>>,
     flag: Arc<AtomicBool>,
 }
@@ -55,18 +56,18 @@ impl<T: Send> Interruptible<T> {
         let flag: Arc<AtomicBool> = Arc::default();
         let options =
             memory.into_iter().fold(Options::default().device(device), Options::memory).interrupt(flag.clone());
-        Ok(Self { inner: Some(watched(py, &flag, || make(options))?.into()), flag })
+        Ok(Self { inner: Some(interruptibly(py, &flag, || make(options))?.into()), flag })
     }
 
     pub fn call<R: Send>(&mut self, py: Python<'_>, work: impl FnOnce(&mut T) -> Result<R> + Send) -> PyResult<R> {
         let inner = self.inner.as_mut().ok_or_else(|| PyValueError::new_err("it is closed"))?;
         let inner = inner.get_mut().unwrap_or_else(PoisonError::into_inner);
-        watched(py, &self.flag, || work(inner))
+        interruptibly(py, &self.flag, || work(inner))
     }
 }
 
 impl<T> Drop for Interruptible<T> {
-    /// Closing a device waits for its driver's threads.
+    /// A forked child leaks the device: closing it would wait for driver threads that the child does not have.
     fn drop(&mut self) {
         if refuse_fork().is_err() {
             std::mem::forget(self.inner.take());
@@ -74,16 +75,16 @@ impl<T> Drop for Interruptible<T> {
     }
 }
 
-/// For work that is too short to need interrupting.
-pub(super) fn brief<R: Send>(py: Python<'_>, work: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
-    forward_log();
+/// Runs work that is too short to need interrupting.
+pub(super) fn without_gil<R: Send>(py: Python<'_>, work: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
+    LOG.install();
     Ok(py.detach(work)?)
 }
 
-/// Python runs signal handlers on its main thread only, so the work takes another while this one asks for them.
-fn watched<R: Send>(py: Python<'_>, flag: &AtomicBool, work: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
+/// Python runs signal handlers only on its main thread, so the work runs on another while this one checks for signals.
+fn interruptibly<R: Send>(py: Python<'_>, flag: &AtomicBool, work: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
     refuse_fork()?;
-    forward_log();
+    LOG.install();
     flag.store(false, Ordering::Relaxed);
     py.detach(|| {
         thread::scope(|scope| {
@@ -112,29 +113,11 @@ fn refuse_fork() -> PyResult<()> {
     Ok(())
 }
 
-/// Not at import, because the command installs a logger of its own.
-fn forward_log() {
-    struct Logger;
-
-    impl log::Log for Logger {
-        fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
-            metadata.target().starts_with("raybatch")
-        }
-
-        fn log(&self, record: &log::Record<'_>) {
-            if self.enabled(record.metadata()) {
-                let method = if record.level() <= log::Level::Warn { "warning" } else { "info" };
-                Python::try_attach(|py| {
-                    let logger = py.import("logging").and_then(|it| it.call_method1("getLogger", ("raybatch",)));
-                    _ = logger.and_then(|logger| logger.call_method1(method, ("%s", record.args().to_string())));
-                });
-            }
-        }
-
-        fn flush(&self) {}
-    }
-
-    if log::set_logger(&Logger).is_ok() {
-        log::set_max_level(log::LevelFilter::Info);
-    }
-}
+/// This is installed at the first call and not at import, because the command installs a logger of its own.
+static LOG: LogSink = LogSink(|level, message| {
+    let method = if level <= log::Level::Warn { "warning" } else { "info" };
+    Python::try_attach(|py| {
+        let logger = py.import("logging").and_then(|it| it.call_method1("getLogger", ("raybatch",)));
+        _ = logger.and_then(|logger| logger.call_method1(method, ("%s", message)));
+    });
+});

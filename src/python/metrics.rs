@@ -2,36 +2,36 @@
 
 use pyo3::prelude::*;
 
-use super::arrays::{Input, Output, array, image};
-use super::call::{Interruptible, brief};
+use super::arrays::{InputArray, OutputArray, array, image};
+use super::call::{Interruptible, without_gil};
 
 #[pyfunction]
-pub(super) fn psnr(py: Python<'_>, a: Input<'_>, b: Input<'_>) -> PyResult<f64> {
+pub(super) fn psnr(py: Python<'_>, a: InputArray<'_>, b: InputArray<'_>) -> PyResult<f64> {
     let (a, b) = (image(&a)?, image(&b)?);
-    brief(py, || crate::psnr(&a, &b))
+    without_gil(py, || crate::psnr(&a, &b))
 }
 
-#[pyclass(module = "raybatch._native")]
-pub(super) struct Metrics(Interruptible<crate::Metrics>);
+#[pyclass(module = "raybatch._native", name = "Metrics")]
+pub(super) struct PyMetrics(Interruptible<crate::Metrics>);
 
 #[pymethods]
-impl Metrics {
+impl PyMetrics {
     #[new]
     fn new(py: Python<'_>, device: String, memory: Option<String>) -> PyResult<Self> {
         Interruptible::new(py, device, memory, |options| crate::Metrics::new(&options)).map(Self)
     }
 
-    fn ssim(&mut self, py: Python<'_>, a: Input<'_>, b: Input<'_>) -> PyResult<f64> {
+    fn ssim(&mut self, py: Python<'_>, a: InputArray<'_>, b: InputArray<'_>) -> PyResult<f64> {
         let (a, b) = (image(&a)?, image(&b)?);
         self.0.call(py, |metrics| metrics.ssim(&a, &b))
     }
 
-    fn ssim_map<'py>(&mut self, py: Python<'py>, a: Input<'_>, b: Input<'_>) -> PyResult<Output<'py>> {
+    fn ssim_map<'py>(&mut self, py: Python<'py>, a: InputArray<'_>, b: InputArray<'_>) -> PyResult<OutputArray<'py>> {
         let (a, b) = (image(&a)?, image(&b)?);
         array(py, self.0.call(py, |metrics| metrics.ssim_map(&a, &b))?)
     }
 
-    fn depth_to_normals<'py>(&mut self, py: Python<'py>, depth: Input<'_>) -> PyResult<Output<'py>> {
+    fn depth_to_normals<'py>(&mut self, py: Python<'py>, depth: InputArray<'_>) -> PyResult<OutputArray<'py>> {
         let depth = image(&depth)?;
         array(py, self.0.call(py, |metrics| metrics.depth_to_normals(&depth))?)
     }
@@ -39,9 +39,9 @@ impl Metrics {
     fn visualize_suite<'py>(
         &mut self,
         py: Python<'py>,
-        depth: Input<'_>,
-        acc: Input<'_>,
-    ) -> PyResult<Vec<Output<'py>>> {
+        depth: InputArray<'_>,
+        acc: InputArray<'_>,
+    ) -> PyResult<Vec<OutputArray<'py>>> {
         let (depth, opacity) = (image(&depth)?, image(&acc)?);
         let pictures = self.0.call(py, |metrics| metrics.visualize_suite(&depth, &opacity))?;
         [pictures.depth, pictures.depth_mod, pictures.depth_normals].into_iter().map(|it| array(py, it)).collect()

@@ -1,4 +1,4 @@
-//! `raybatch._native`: the public API for `python/raybatch`, which converts the arguments and is what users call.
+//! The module `raybatch._native`. Users call `python/raybatch`, which converts their arguments and calls this.
 
 mod arrays;
 mod call;
@@ -14,10 +14,10 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(metrics::psnr, module)?)?;
-    module.add_class::<metrics::Metrics>()?;
-    module.add_class::<renderer::Camera>()?;
-    module.add_class::<renderer::Dataset>()?;
-    module.add_class::<renderer::Renderer>()
+    module.add_class::<metrics::PyMetrics>()?;
+    module.add_class::<renderer::PyCamera>()?;
+    module.add_class::<renderer::PyDataset>()?;
+    module.add_class::<renderer::PyRenderer>()
 }
 
 #[pyfunction]

@@ -6,59 +6,59 @@ use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Output, array};
-use super::call::{Interruptible, brief};
-use crate::{Frame, Model, Settings};
+use super::arrays::{OutputArray, array};
+use super::call::{Interruptible, without_gil};
+use crate::{Camera, Dataset, Frame, Model, Options, Renderer, Settings};
 
 /// Size, focal lengths, centre and pose.
-type Placement = ([u32; 2], [f64; 2], [f64; 2], [[f64; 4]; 4]);
+type CameraFields = ([u32; 2], [f64; 2], [f64; 2], [[f64; 4]; 4]);
 
-#[pyclass(module = "raybatch._native", frozen)]
-pub(super) struct Camera(crate::Camera);
+#[pyclass(module = "raybatch._native", name = "Camera", frozen)]
+pub(super) struct PyCamera(Camera);
 
 #[pymethods]
-impl Camera {
+impl PyCamera {
     fn name(&self) -> &str {
         &self.0.name
     }
 
-    fn placement(&self) -> Placement {
+    fn placement(&self) -> CameraFields {
         (self.0.size, self.0.focal, self.0.centre, self.0.world_from_camera)
     }
 }
 
-#[pyclass(module = "raybatch._native", frozen)]
-pub(super) struct Dataset(crate::Dataset);
+#[pyclass(module = "raybatch._native", name = "Dataset", frozen)]
+pub(super) struct PyDataset(Dataset);
 
 #[pymethods]
-impl Dataset {
+impl PyDataset {
     #[new]
     fn new(py: Python<'_>, path: PathBuf, split: &str, downscale: u32, views: Option<Vec<u32>>) -> PyResult<Self> {
-        let whole = brief(py, || crate::Dataset::open(path)?.split(split))?.downscale(downscale);
-        Ok(Self(views.into_iter().fold(whole, crate::Dataset::views)))
+        let whole = without_gil(py, || Dataset::open(path)?.split(split))?.downscale(downscale);
+        Ok(Self(views.into_iter().fold(whole, Dataset::views)))
     }
 
-    fn cameras(&self, py: Python<'_>) -> PyResult<Vec<Camera>> {
-        Ok(brief(py, || self.0.cameras())?.into_iter().map(Camera).collect())
+    fn cameras(&self, py: Python<'_>) -> PyResult<Vec<PyCamera>> {
+        Ok(without_gil(py, || self.0.cameras())?.into_iter().map(PyCamera).collect())
     }
 }
 
 #[derive(FromPyObject)]
-enum Source<'py> {
+enum ModelSource<'py> {
     Path(PathBuf),
     Tensors(Vec<(String, PyReadonlyArrayDyn<'py, f32>)>),
 }
 
-#[pyclass(module = "raybatch._native")]
-pub(super) struct Renderer(Interruptible<crate::Renderer>);
+#[pyclass(module = "raybatch._native", name = "Renderer")]
+pub(super) struct PyRenderer(Interruptible<Renderer>);
 
 #[pymethods]
-impl Renderer {
-    /// `settings` is JSON, and `how` is exactness, precision and protocol.
+impl PyRenderer {
+    /// `settings` is JSON, and `how` holds the arguments `exact`, `precision` and `protocol`.
     #[new]
     fn new(
         py: Python<'_>,
-        model: Source<'_>,
+        model: ModelSource<'_>,
         settings: &str,
         device: String,
         memory: Option<String>,
@@ -71,22 +71,18 @@ impl Renderer {
                 PyValueError::new_err(format!("setting `{}`: {cause}", error.path()))
             })?;
         let model = match model {
-            Source::Path(path) => brief(py, || Model::open(path))?,
-            Source::Tensors(arrays) => {
+            ModelSource::Path(path) => without_gil(py, || Model::open(path))?,
+            ModelSource::Tensors(arrays) => {
                 let copy = |(name, it): (String, PyReadonlyArrayDyn<'_, f32>)| {
                     (name, it.shape().to_vec(), it.as_array().iter().copied().collect())
                 };
                 let tensors: Vec<_> = arrays.into_iter().map(copy).collect();
-                brief(py, || Model::from_tensors(tensors))?
+                without_gil(py, || Model::from_tensors(tensors))?
             }
         };
         let (exact, precision, protocol) = how;
-        let make = |options: crate::Options| {
-            crate::Renderer::new(
-                model.with_settings(settings),
-                &options.exact(exact).precision(precision).protocol(protocol),
-            )
-        };
+        let model = model.with_settings(settings);
+        let make = |it: Options| Renderer::new(model, &it.exact(exact).precision(precision).protocol(protocol));
         Interruptible::new(py, device, memory, make).map(Self)
     }
 
@@ -95,19 +91,18 @@ impl Renderer {
         &mut self,
         py: Python<'py>,
         name: String,
-        placement: Placement,
-        origin: Option<PyRef<'_, Camera>>,
-    ) -> PyResult<Vec<Output<'py>>> {
-        let mut camera =
-            origin.map_or_else(|| crate::Camera::pinhole(placement.0, 1.0, placement.3), |it| it.0.clone());
+        placement: CameraFields,
+        origin: Option<PyRef<'_, PyCamera>>,
+    ) -> PyResult<Vec<OutputArray<'py>>> {
+        let mut camera = origin.map_or_else(|| Camera::pinhole(placement.0, 1.0, placement.3), |it| it.0.clone());
         (camera.name, (camera.size, camera.focal, camera.centre, camera.world_from_camera)) = (name, placement);
         let Frame { rgb, opacity, depth, distance, normals, .. } =
             self.0.call(py, |renderer| renderer.render(&camera))?;
         [rgb, opacity, depth, distance, normals].into_iter().map(|image| array(py, image)).collect()
     }
 
-    /// Returns JSON.
-    fn evaluate(&mut self, py: Python<'_>, dataset: &Dataset, out: Option<PathBuf>) -> PyResult<String> {
+    /// Returns the report as JSON.
+    fn evaluate(&mut self, py: Python<'_>, dataset: &PyDataset, out: Option<PathBuf>) -> PyResult<String> {
         let report = self.0.call(py, |renderer| match out {
             Some(folder) => renderer.evaluate_into(&dataset.0, folder),
             None => renderer.evaluate(&dataset.0),

@@ -174,7 +174,7 @@ impl ViewRenderer {
             }
         };
         let result = pump();
-        if result.as_ref().is_err_and(|error| !error.is_of_device()) {
+        if result.as_ref().is_err_and(|error| !error.is_device_fault()) {
             // Leave nothing behind for the next view to mistake for its own.
             running.iter().for_each(|_| _ = self.tracer.finish(&self.interrupt));
         }

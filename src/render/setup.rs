@@ -26,7 +26,7 @@ pub(crate) struct RenderOptions {
     pub disabled: Vec<Kernel>,
     pub caps: SizeCaps,
     pub use_cache: bool,
-    /// What else the budget must hold.
+    /// A trainer that the budget must hold too.
     pub training: Option<Training>,
     pub interrupt: Interrupt,
 }
@@ -45,7 +45,7 @@ impl RenderOptions {
         }
     }
 
-    /// The plan of the kernel that is tried first. Allocates nothing.
+    /// Plans for the kernel that is tried first, without allocating anything.
     pub fn plan(&self, device: &Device, field: &Field, frame: [u32; 2]) -> Result<(Kernel, Workspace)> {
         let (kernel, demand) = self.candidates(device, field)?.remove(0);
         Ok((kernel, self.workspace(device, demand, frame)?))
@@ -55,7 +55,7 @@ impl RenderOptions {
         Workspace::new(device, self.caps, Some(rays), self.training.clone(), frame)
     }
 
-    /// The kernels to try, in order, each with what it needs. Never empty.
+    /// Lists at least one kernel to try, in order, each with the memory that it needs.
     fn candidates(&self, device: &Device, field: &Field) -> Result<Vec<(Kernel, Demand)>> {
         let offered = device.kernels();
         let n_automatic = offered.iter().position(|&kernel| kernel == device.baseline()).map_or(0, |index| index + 1);
@@ -87,7 +87,7 @@ impl RenderOptions {
     }
 }
 
-/// The fastest kernel that compiles and gives the known answers.
+/// Starts the fastest kernel that compiles and passes its known-answer check.
 pub(super) fn first_that_passes(
     device: &Device,
     field: &Arc<Field>,

@@ -44,7 +44,7 @@ fn plane(method: Method, normal: Vec3) -> MlpModel {
 
 fn tiny(model: &str) -> (MlpModel, Camera) {
     let dataset = Dataset::open(&test_file("tiny/spheres")).unwrap();
-    let camera = dataset.split(Split::Test).unwrap()[1].shot(1).unwrap().camera;
+    let camera = dataset.split(Split::Test).unwrap()[1].scaled(1).unwrap().camera;
     (crate::io::import::load(&test_file("tiny/models").join(model)).unwrap().model.into_mlp(), camera)
 }
 

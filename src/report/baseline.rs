@@ -1,4 +1,4 @@
-//! An earlier report, as the mark that each view must keep to.
+//! A baseline is an earlier report, whose PSNR each view must keep.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use super::{Destination, FORMAT, RunReport};
 use crate::error::{Error, Result, Setting};
 use crate::metrics::Decibels;
 
-/// Scores do not compare across a change in any of these.
+/// Scores are not comparable if any of these fields of the protocol has changed.
 const MUST_MATCH: [&str; 5] = ["name", "background", "split", "downscale", "crop"];
 
 #[derive(Deserialize)]
@@ -49,13 +49,13 @@ impl Baseline {
         Ok(Self { path, ..baseline })
     }
 
-    /// A line for each view whose PSNR has fallen by more than `max_drop`, or that was not scored. Of a
-    /// subset, only selected views can be missed.
+    /// Returns a line for each view whose PSNR has fallen by more than `max_drop`, or that was not scored. If the run
+    /// is a subset, the views that it did not select are ignored.
     pub fn regressions(&self, report: &RunReport, max_drop: f64, is_subset: bool) -> Result<Vec<String>> {
         let refuse = |cause: String| {
             Error::usage(cause, "score the same views in the same way, or make a new baseline").in_file(&self.path)
         };
-        // Through text, as the baseline went, so that equal numbers are equal.
+        // The baseline's floats went through text. These do too, so that equal numbers compare equal.
         let now: Value = serde_json::to_string(report).and_then(|text| serde_json::from_str(&text)).unwrap_or_default();
         for key in MUST_MATCH {
             if let (Some(then), Some(now)) = (self.protocol.get(key), now["protocol"].get(key))
@@ -72,10 +72,8 @@ impl Baseline {
         let (skipped, mut lines): (HashSet<&String>, _) = (report.skipped.iter().collect(), Vec::new());
         for BaselineView { name, psnr: Decibels(then), photo_hash } in &self.views {
             let Some(view) = views.get(name) else {
-                lines.extend(
-                    (!is_subset || skipped.contains(name))
-                        .then(|| format!("view {name} is in the baseline, and was not scored")),
-                );
+                let is_missed = !is_subset || skipped.contains(name);
+                lines.extend(is_missed.then(|| format!("view {name} is in the baseline, and was not scored")));
                 continue;
             };
             if photo_hash.is_some() && *photo_hash != view.photo_hash {

@@ -12,7 +12,7 @@ use crate::train::{Event, LogEntry};
 
 const FORMAT: u32 = 1;
 const PANEL: [f64; 2] = [400.0, 230.0];
-/// Left of and above a panel.
+/// The space to the left of a panel, and above it.
 const MARGIN: [f64; 2] = [64.0, 36.0];
 const TRAINING_COLOUR: &str = "#2b6cb0";
 const VALIDATION_COLOUR: &str = "#c05621";
@@ -23,7 +23,7 @@ pub(crate) struct History {
 }
 
 impl History {
-    /// Writes the log anew, because an interrupted run may have logged steps that it did not save.
+    /// Rewrites the log, because an interrupted run may have logged steps that it did not save.
     pub fn start(folder: &Path, entries: Vec<LogEntry>) -> Result<Self> {
         atomic_file::write(&folder.join("log.jsonl"), |file| {
             entries.iter().try_for_each(|entry| file.write_all(&line(entry)))
@@ -77,7 +77,7 @@ pub(super) fn svg(entries: &[LogEntry]) -> String {
     )
 }
 
-/// Round whole numbers, at least two, that enclose `values`.
+/// Returns at least two round whole numbers that enclose `values`.
 fn ticks(values: impl Iterator<Item = f64>) -> Vec<f64> {
     let (low, high) =
         values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((0.0, 1.0));
@@ -99,10 +99,9 @@ fn panel(column: f64, title: &str, series: &[(&str, &str, Vec<[f64; 2]>)], label
         format!("<text y='-14' font-weight='bold'>{title}</text>"),
         format!("<text x='{}' y='{}' text-anchor='middle'>step</text>", width / 2.0, height + 36.0),
     ];
-    parts.extend(
-        xs.iter()
-            .map(|&step| format!("<text x='{:.1}' y='{}' text-anchor='middle'>{step}</text>", x(step), height + 18.0)),
-    );
+    for &step in &xs {
+        parts.push(format!("<text x='{:.1}' y='{}' text-anchor='middle'>{step}</text>", x(step), height + 18.0));
+    }
     for &value in &ys {
         parts.push(format!("<path d='M0 {:.1}h{width}' stroke='#ddd'/>", y(value)));
         parts.push(format!("<text x='-8' y='{:.1}' text-anchor='end'>{}</text>", y(value) + 4.0, label(value)));
@@ -110,14 +109,11 @@ fn panel(column: f64, title: &str, series: &[(&str, &str, Vec<[f64; 2]>)], label
     for (index, (name, colour, points)) in series.iter().rev().enumerate().rev() {
         let path: Vec<String> = points.iter().map(|&[step, value]| format!("{:.1},{:.1}", x(step), y(value))).collect();
         parts.push(format!("<polyline points='{}' fill='none' stroke='{colour}' stroke-width='1.5'/>", path.join(" ")));
-        let dots = points.iter().filter(|_| points.len() <= 40);
-        parts.extend(dots.map(|&[step, value]| {
-            format!("<circle cx='{:.1}' cy='{:.1}' r='2.5' fill='{colour}'/>", x(step), y(value))
-        }));
-        parts.push(format!(
-            "<text x='{}' y='-14' text-anchor='end' fill='{colour}'>{name}</text>",
-            width - 76.0 * index as f64
-        ));
+        for &[step, value] in points.iter().filter(|_| points.len() <= 40) {
+            parts.push(format!("<circle cx='{:.1}' cy='{:.1}' r='2.5' fill='{colour}'/>", x(step), y(value)));
+        }
+        let right = width - 76.0 * index as f64;
+        parts.push(format!("<text x='{right}' y='-14' text-anchor='end' fill='{colour}'>{name}</text>"));
     }
     parts.join("\n") + "\n</g>\n"
 }

@@ -12,9 +12,9 @@ use crate::error::{Error, Result, Setting};
 use crate::io::atomic_file;
 use crate::io::images::{self, RawFormat};
 
-/// Too much to hide in a file system's own tables.
+/// The size of the trial write. A smaller file could be stored in the file system's metadata even on a full disk.
 const PROBE_BYTES: usize = 16 << 10;
-/// A picture that only the page needs is reduced to this side or less.
+/// A picture that only `report.html` needs is reduced to this side or less.
 pub(crate) const PREVIEW_SIDE: u32 = 1024;
 const MIPNERF_FOLDER: &str = "test_preds";
 const PREVIEW_FOLDER: &str = "report_files";
@@ -30,8 +30,8 @@ pub(crate) enum FileLayout {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
-    /// The output's usual one.
-    Own,
+    /// The output's usual file, which is a PNG or, for points, a PLY.
+    Usual,
     Preview,
     Raw(RawFormat),
 }
@@ -52,18 +52,18 @@ pub(crate) struct Destination {
     pub layout: FileLayout,
     /// What `report.html` shows. There is no page if this is empty.
     pub shown: Vec<Output>,
-    /// Counts of `depth16` in a unit of depth.
+    /// `depth16` stores the depth multiplied by this.
     pub depth_scale: f32,
 }
 
 impl Destination {
-    /// With no page, and only the outputs' own pictures.
+    /// Makes a destination that writes only the outputs' usual files, and no `report.html`.
     pub fn new(folder: &Path, outputs: Vec<Output>) -> Self {
         let (raw, shown) = (Vec::new(), Vec::new());
         Self { folder: folder.to_owned(), outputs, raw, layout: FileLayout::Raybatch, shown, depth_scale: 1000.0 }
     }
 
-    /// The one whose [`files`](Self::files) these are, if there is one.
+    /// Reconstructs the destination whose [`files`](Self::files) these are, if there is one.
     pub fn of_files(folder: &Path, files: &[String], has_page: bool) -> Option<Self> {
         let has = |start: &str, end: &str| files.iter().any(|file| file.starts_with(start) && file.ends_with(end));
         let outputs = Output::VARIANTS.iter().filter(|output| has(&format!("{output}/"), ""));
@@ -77,12 +77,12 @@ impl Destination {
         (found.files().iter().collect::<BTreeSet<_>>() == files.iter().collect()).then_some(found)
     }
 
-    /// In a folder of its own, for one of many checkpoints.
+    /// Gives one of many checkpoints a subfolder of its own.
     pub fn for_step(&self, step: u64) -> Self {
         Self { folder: self.folder.join(format!("step_{step}")), ..self.clone() }
     }
 
-    /// mip-NeRF's lists of a checkpoint's PSNR and SSIM.
+    /// The files in which mip-NeRF lists a checkpoint's PSNR and SSIM.
     pub(super) fn lists(step: u64) -> [String; 2] {
         ["psnrs", "ssims"].map(|name| format!("{MIPNERF_FOLDER}/{name}_{step}.txt"))
     }
@@ -96,27 +96,24 @@ impl Destination {
         if self.layout == FileLayout::Mipnerf {
             let tiff = Form::Raw(RawFormat::Tiff);
             let files = [
-                (Output::Rgb, Form::Own, "color_#.png"),
+                (Output::Rgb, Form::Usual, "color_#.png"),
                 (Output::Depth, tiff, "distance_#.tiff"),
                 (Output::Opacity, tiff, "acc_#.tiff"),
-                (Output::Depth, Form::Own, "depth_#.png"),
-                (Output::DepthMod, Form::Own, "depth_mod_#.png"),
-                (Output::DepthNormals, Form::Own, "depth_normals_#.png"),
+                (Output::Depth, Form::Usual, "depth_#.png"),
+                (Output::DepthMod, Form::Usual, "depth_mod_#.png"),
+                (Output::DepthNormals, Form::Usual, "depth_normals_#.png"),
             ];
-            kinds.extend(files.map(|(output, form, name)| FileKind {
-                output,
-                form,
-                pattern: format!("{MIPNERF_FOLDER}/{name}"),
-            }));
+            let kind = |(output, form, name)| FileKind { output, form, pattern: format!("{MIPNERF_FOLDER}/{name}") };
+            kinds.extend(files.map(kind));
         }
         for &output in &self.outputs {
             let kind = |form, extension: &str| FileKind { output, form, pattern: format!("{output}/*.{extension}") };
-            kinds.push(kind(Form::Own, if output == Output::Points { "ply" } else { "png" }));
+            kinds.push(kind(Form::Usual, if output == Output::Points { "ply" } else { "png" }));
             let formats = self.raw.iter().filter(|_| output.is_picture());
             kinds.extend(formats.map(|&format| kind(Form::Raw(format), &format.to_string())));
         }
         for &output in &self.shown {
-            if !kinds.iter().any(|kind| kind.output == output && kind.form == Form::Own) {
+            if !kinds.iter().any(|kind| kind.output == output && kind.form == Form::Usual) {
                 let pattern = format!("{PREVIEW_FOLDER}/{output}-*.png");
                 kinds.push(FileKind { output, form: Form::Preview, pattern });
             }
@@ -124,17 +121,17 @@ impl Destination {
         kinds
     }
 
-    /// Those that some file needs.
+    /// The outputs that must be computed because some file needs them.
     pub fn wanted(&self) -> BTreeSet<Output> {
         self.kinds().iter().map(|kind| kind.output).collect()
     }
 
-    /// Of each view, as `rgb/*.png`.
+    /// The patterns of each view's files, such as `rgb/*.png`.
     pub fn files(&self) -> Vec<String> {
         self.kinds().into_iter().map(|kind| kind.pattern).collect()
     }
 
-    /// For each output that has one, the pattern of a PNG to look at.
+    /// Maps each output that has a viewable PNG to that file's pattern.
     pub(super) fn pictures(&self) -> BTreeMap<String, String> {
         let kinds =
             self.kinds().into_iter().filter(|kind| kind.output.is_picture() && !matches!(kind.form, Form::Raw(_)));
@@ -155,7 +152,7 @@ impl Destination {
         self.kinds_of(view).map(|kind| self.path(&kind.pattern, view)).find(|path| !path.is_file())
     }
 
-    /// Takes a view's files from a destination that differs only in its folder.
+    /// Copies a view's files from a destination that differs only in its folder.
     pub fn copy(&self, view: &ViewReport, from: &Self) -> Result<()> {
         self.kinds_of(view).try_for_each(|FileKind { output, pattern, .. }| {
             self.remove_stale_values(view, output);
@@ -165,7 +162,7 @@ impl Destination {
         })
     }
 
-    /// An earlier run's values must not stay beside this one's picture: `compare` would prefer them.
+    /// An earlier run's raw values must not stay beside this run's picture, because `compare` would prefer them.
     fn remove_stale_values(&self, view: &ViewReport, output: Output) {
         let is_stale = |format: &&RawFormat| self.outputs.contains(&output) && !self.raw.contains(format);
         for format in RawFormat::VARIANTS.iter().filter(is_stale) {
@@ -174,7 +171,7 @@ impl Destination {
     }
 
     /// Removes what a killed run was in the middle of writing.
-    pub fn sweep(&self) {
+    pub fn remove_partial_files(&self) {
         self.folders().iter().for_each(|folder| atomic_file::sweep(folder));
     }
 
@@ -185,7 +182,7 @@ impl Destination {
     }
 
     /// Refuses to write views into a folder that any of `inputs` is read from.
-    pub fn spare<'a>(&self, inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
+    pub fn refuse_overwriting<'a>(&self, inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
         let mut folders = self.folders();
         folders.remove(&self.folder);
         let folders: Vec<PathBuf> = folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
@@ -197,7 +194,7 @@ impl Destination {
         Err(error.about([Setting::Out]).in_file(input))
     }
 
-    /// Makes the folders and writes a file in each, so that a bad one or a full disk is found before the work.
+    /// Makes the folders and writes a trial file in each, so that a bad folder or a full disk is found before the work.
     pub fn prepare(&self) -> Result<()> {
         for folder in self.folders() {
             fs::create_dir_all(&folder)
@@ -216,15 +213,15 @@ impl Destination {
             match (kind.form, output) {
                 (Form::Raw(format), _) => images::write_raw(&path, values, format),
                 (Form::Preview, _) => images::write_png(&path, &picture.reduced(PREVIEW_SIDE)),
-                (Form::Own, Output::Points) => points::write(&path, values),
-                (Form::Own, Output::Depth16) => {
+                (Form::Usual, Output::Points) => points::write(&path, values),
+                (Form::Usual, Output::Depth16) => {
                     if values.values.iter().any(|depth| depth * self.depth_scale > u16::MAX.into()) {
                         let (file, limit) = (path.display(), f32::from(u16::MAX) / self.depth_scale);
                         log::warn!("{file}: depths beyond {limit} are clipped; lower the depth scale");
                     }
                     images::write_png16(&path, values, self.depth_scale)
                 }
-                (Form::Own, _) => images::write_png(&path, picture),
+                (Form::Usual, _) => images::write_png(&path, picture),
             }
         })
     }

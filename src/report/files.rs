@@ -1,4 +1,4 @@
-//! The files that end a run.
+//! The files that are written at the end of a run.
 
 use std::io::Write;
 
@@ -12,7 +12,7 @@ pub(super) const CSV: &str = "scores.csv";
 pub(super) const MARKDOWN: &str = "scores.md";
 
 impl RunReport {
-    /// `report.json` comes last, so that it stands for a finished run.
+    /// `report.json` is written last, so that its presence means that the run finished.
     pub fn write(&self, destination: &Destination, history: &[LogEntry]) -> Result<()> {
         let write = |name: &str, text: &str| {
             atomic_file::write(&destination.folder.join(name), |file| file.write_all(text.as_bytes()))

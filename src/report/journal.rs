@@ -1,7 +1,7 @@
-//! The views that a run has finished, so that another can go on from there.
+//! The views that a run has finished, so that it can be resumed.
 //!
-//! `progress.jsonl` is a line that describes the run, and then one for each view whose files are on disk.
-//! It is removed once `report.json` says the same.
+//! `progress.jsonl` holds a line that describes the run, and then one for each view whose files are on disk.
+//! It is removed once `report.json` has been written.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
@@ -27,7 +27,7 @@ struct Head {
     earlier: FinishedViews,
 }
 
-/// Finished views, and devices that may have made them.
+/// The finished views, and the devices that may have rendered them.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct FinishedViews {
     pub views: Vec<ViewReport>,
@@ -41,9 +41,10 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    /// What an earlier run in `folder` finished with all of `run`'s files. It must have been the same run.
+    /// Returns the views that an earlier run in `folder` finished, if it wrote every kind of file that `run` does.
+    /// Fails if that run had another model, protocol or views.
     pub fn earlier(folder: &Path, run: &RunIdentity) -> Result<FinishedViews> {
-        spare_sibling(folder, run)?;
+        refuse_other_shard(folder, run)?;
         let Some(path) = [JOURNAL, REPORT].map(|name| folder.join(name)).into_iter().find(|path| path.exists()) else {
             return Ok(FinishedViews::default());
         };
@@ -52,11 +53,9 @@ impl Journal {
         let mut stream = serde_json::Deserializer::from_slice(&bytes);
         let head = Head::deserialize(&mut stream).ok().filter(|head| head.format == FORMAT);
         let Head { run: then, mut earlier, .. } =
-            head.ok_or_else(|| refuse("it is not of a run that this version can resume"))?;
+            head.ok_or_else(|| refuse("this version cannot resume the run that wrote it"))?;
         if let Some(difference) = run.difference(&then) {
-            return Err(refuse(&format!(
-                "it was made with another model, other views or another protocol: {difference}"
-            )));
+            return Err(refuse(&format!("it was made with another model, protocol or set of views: {difference}")));
         }
         if then.shard != run.shard {
             let shard = then.shard.unwrap_or(Shard::WHOLE);
@@ -77,9 +76,9 @@ impl Journal {
         run_in(&folder.join(REPORT)).is_some()
     }
 
-    /// Removes an earlier run's reports, which would pass for this one's if it were killed.
+    /// Also removes an earlier run's reports, which would be mistaken for this run's if it were killed.
     pub fn start(folder: &Path, run: &RunIdentity, kept: FinishedViews) -> Result<Self> {
-        spare_sibling(folder, run)?;
+        refuse_other_shard(folder, run)?;
         let (path, head) = (folder.join(JOURNAL), Head { format: FORMAT, run: run.clone(), earlier: kept });
         atomic_file::write(&path, |file| writeln!(file, "{}", json!(head)))?;
         [REPORT, PAGE, CSV, MARKDOWN].iter().for_each(|name| _ = fs::remove_file(folder.join(name)));
@@ -95,23 +94,23 @@ impl Journal {
         append().map_err(|error| Error::write(&self.path, &error))
     }
 
-    /// Once the report is on disk.
+    /// Call this once the report is on disk.
     pub fn close(self) -> Result<()> {
         fs::remove_file(&self.path).map_err(|error| Error::write(&self.path, &error))
     }
 }
 
-/// Of a journal or a report.
+/// Reads the identity of the run from a journal or a report.
 fn run_in(path: &Path) -> Option<RunIdentity> {
     RunIdentity::deserialize(&mut serde_json::Deserializer::from_slice(&fs::read(path).ok()?)).ok()
 }
 
 /// Refuses a folder that another shard of this run has written to.
-fn spare_sibling(folder: &Path, run: &RunIdentity) -> Result<()> {
+fn refuse_other_shard(folder: &Path, run: &RunIdentity) -> Result<()> {
     let Some(own) = run.shard else { return Ok(()) };
     let others = [JOURNAL, REPORT].into_iter().filter_map(|name| run_in(&folder.join(name)));
     let mut shards = others.filter(|other| other.fingerprint == run.fingerprint).filter_map(|other| other.shard);
-    // An array of one task is how Slurm runs a failed one again.
+    // Slurm reruns a failed task as an array of one task, so that task believes that it is shard 0/1.
     let Some(other) = shards.find(|other| *other != own && [other.count, 1].contains(&own.count)) else {
         return Ok(());
     };

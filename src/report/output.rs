@@ -1,4 +1,4 @@
-//! What can be made of a view.
+//! The outputs that can be written for a view.
 
 use strum::{Display, EnumMessage, VariantArray};
 
@@ -34,14 +34,14 @@ impl Output {
         Self::DepthNormals,
         Self::SsimMap,
     ];
-    /// What the page shows.
+    /// What `report.html` shows.
     pub const SHOWN: [Self; 6] = [Self::Rgb, Self::Truth, Self::SsimMap, Self::Depth, Self::Normals, Self::Opacity];
 
     pub fn needs_photo(self) -> bool {
         matches!(self, Self::SsimMap | Self::Truth)
     }
 
-    /// Whether it is for looking at, and not another encoding of one that is.
+    /// Whether the output is meant for viewing. The others hold the same data in a form for other programs.
     pub(super) fn is_picture(self) -> bool {
         !matches!(self, Self::Rgba | Self::Depth16 | Self::Points)
     }
@@ -51,6 +51,6 @@ impl Output {
 pub(crate) struct OutputImage {
     pub output: Output,
     pub values: Raster,
-    /// When the values are not their own picture.
+    /// A visualisation of the values, for outputs such as depth that cannot be shown directly.
     pub picture: Option<Raster>,
 }

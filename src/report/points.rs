@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::io::atomic_file;
 use crate::io::images::Raster;
 
-/// Position, normal and colour.
+/// A point has a position, a normal and a colour.
 pub(crate) const POINT_CHANNELS: usize = 9;
 const POINT_BYTES: u64 = 6 * 4 + 3;
 
@@ -29,7 +29,7 @@ pub(super) fn write(path: &Path, points: &Raster) -> Result<()> {
     })
 }
 
-/// From files that [`write`] made, one at a time.
+/// Concatenates files that [`write`] made, reading one at a time to bound the memory.
 pub(super) fn join(path: &Path, parts: &[PathBuf]) -> Result<()> {
     let body = |part: &Path| -> io::Result<(BufReader<File>, u64)> {
         let (mut reader, mut line) = (BufReader::new(File::open(part)?), String::new());

@@ -10,12 +10,8 @@ pub(super) fn csv(report: &RunReport) -> String {
         // A spreadsheet would run a name that starts like a formula.
         let guard = if view.name.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
         let [psnr, ssim] = numbers(view).map(|score| score.map(|score| score.to_string()).unwrap_or_default());
-        let ViewReport { name, width, height, seconds, .. } = view;
-        format!(
-            "\"{guard}{}\",{psnr},{ssim},{},{width},{height},{seconds:.3}\n",
-            name.replace('"', "\"\""),
-            sampling(view)
-        )
+        let (name, sampling) = (view.name.replace('"', "\"\""), view.sampling());
+        format!("\"{guard}{name}\",{psnr},{ssim},{sampling},{},{},{:.3}\n", view.width, view.height, view.seconds)
     };
     "view,psnr,ssim,sampling,width,height,seconds\n".to_owned() + &report.views.iter().map(row).collect::<String>()
 }
@@ -38,31 +34,23 @@ pub(super) fn markdown(report: &RunReport) -> String {
     text.extend(report.warnings.iter().chain(&skipped).map(|warning| format!("**Warning:** {}\n\n", escaped(warning))));
     text += "| view | PSNR | SSIM | sampling |\n| --- | ---: | ---: | --- |\n";
     text += &row("**mean**".into(), report.mean, report.sampling());
-    text.extend(
-        report
-            .mean_per_scale
-            .iter()
-            .map(|scale| row(format!("**{}**", scale.name()), Some(scale.scores), report.sampling())),
-    );
-    text.extend(report.views.iter().map(|view| row(escaped(&view.name), view.scores, sampling(view))));
+    for scale in &report.mean_per_scale {
+        text += &row(format!("**{}**", scale.name()), Some(scale.scores), report.sampling());
+    }
+    text.extend(report.views.iter().map(|view| row(escaped(&view.name), view.scores, view.sampling())));
     text
 }
 
-/// PSNR and SSIM.
+/// Returns the list of PSNR and the list of SSIM.
 pub(super) fn mipnerf_lists(report: &RunReport) -> [String; 2] {
     [0, 1].map(|score| {
-        let values =
-            report.views.iter().map(|view| numbers(view)[score].map_or("nan".into(), |value| value.to_string()));
-        values.collect::<Vec<_>>().join(" ")
+        let text = |view| numbers(view)[score].map_or("nan".into(), |value| value.to_string());
+        report.views.iter().map(text).collect::<Vec<_>>().join(" ")
     })
 }
 
 fn numbers(view: &ViewReport) -> [Option<f64>; 2] {
     [view.scores.map(|scores| scores.psnr.0), view.scores.and_then(|scores| scores.ssim)]
-}
-
-fn sampling(view: &ViewReport) -> String {
-    view.sampled.as_ref().map(|sampled| sampled.sampling.to_string()).unwrap_or_default()
 }
 
 fn escaped(text: &str) -> String {

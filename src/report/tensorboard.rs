@@ -9,7 +9,7 @@ use super::{Destination, RunReport};
 use crate::error::{Error, Result};
 use crate::io::images::image_size;
 
-/// Of a report, only so many views' pictures are written.
+/// Pictures are written for only this many of a report's views.
 const MAX_PICTURED_VIEWS: usize = 4;
 
 pub(crate) struct EventFile {
@@ -20,10 +20,8 @@ pub(crate) struct EventFile {
 impl EventFile {
     pub fn create(folder: &Path) -> Result<Self> {
         let path = folder.join(format!("events.out.tfevents.{:.0}.raybatch.{}", now().floor(), std::process::id()));
-        let file = fs::create_dir_all(folder)
-            .and_then(|()| File::create(&path))
-            .map_err(|error| Error::write(&path, &error))?;
-        let events = Self { path, file };
+        let file = fs::create_dir_all(folder).and_then(|()| File::create(&path));
+        let events = Self { file: file.map_err(|error| Error::write(&path, &error))?, path };
         events.event(0, &bytes(3, b"brain.Event:2")).map(|()| events)
     }
 
@@ -31,7 +29,7 @@ impl EventFile {
         self.summary(step, tag, &[&[2 << 3 | 5][..], &(value as f32).to_le_bytes()].concat())
     }
 
-    /// Its mean scores, and pictures from the files that `destination` has.
+    /// Writes the report's mean scores, and the pictures that are already in `destination`.
     pub fn report(&self, step: u64, report: &RunReport, destination: &Destination) -> Result<()> {
         let scores = [("psnr", report.mean.map(|mean| mean.psnr.0)), ("ssim", report.mean.and_then(|mean| mean.ssim))];
         scores.iter().try_for_each(|&(tag, value)| value.map_or(Ok(()), |value| self.scalar(step, tag, value)))?;

@@ -28,7 +28,7 @@ pub(crate) enum Video {
 }
 
 impl Video {
-    /// Those `asked` for; by default GIF, and MP4 if there is an ffmpeg.
+    /// Returns the formats that were `asked` for. The default is GIF, and also MP4 if ffmpeg is installed.
     pub fn choose(asked: &[Self]) -> Result<Vec<Self>> {
         let has_ffmpeg = || ffmpeg().arg("-version").status().is_ok_and(|status| status.success());
         match asked {
@@ -45,10 +45,8 @@ impl Video {
     /// Writes `DIR/<output>.gif` or `.mp4` for each output that has pictures.
     pub fn write(self, report: &RunReport, destination: &Destination, fps: f64, interrupt: &Interrupt) -> Result<()> {
         for (output, pattern) in destination.pictures() {
-            let frames = report
-                .views
-                .iter()
-                .map(|view| interrupt.check().map(|()| destination.path(&pattern, view)).map_err(io::Error::from));
+            let frame = |view| interrupt.check().map(|()| destination.path(&pattern, view)).map_err(io::Error::from);
+            let frames = report.views.iter().map(frame);
             let path = |extension: &str| destination.folder.join(format!("{output}.{extension}"));
             let written = match self {
                 Self::Gif => gif(&path("gif"), frames, fps),
@@ -63,7 +61,7 @@ impl Video {
 }
 
 fn gif(path: &Path, frames: impl Iterator<Item = io::Result<PathBuf>>, fps: f64) -> Result<()> {
-    // A delay is in whole hundredths of a second, so they vary to keep the mean rate.
+    // GIF delays are whole hundredths of a second, so they vary from frame to frame to keep the mean rate.
     let start = |frame: usize| Duration::from_millis(10 * (100.0 * frame as f64 / fps.min(MAX_GIF_FPS)).round() as u64);
     atomic_file::write(path, |file| {
         let mut encoder = GifEncoder::new_with_speed(file, GIF_SPEED);
@@ -83,24 +81,15 @@ fn ffmpeg() -> Command {
     command
 }
 
-/// ffmpeg is given no name of the user's: it reads a pipe, and writes in a temporary folder.
+/// ffmpeg reads a pipe and writes in a temporary folder, so it can never mistake a user's path for an option.
 fn mp4(path: &Path, mut frames: impl Iterator<Item = io::Result<PathBuf>>, fps: f64) -> Result<()> {
     atomic_file::write(path, |file| {
         let (folder, mut log) = (tempfile::tempdir()?, tempfile::tempfile()?);
         let mut child = ffmpeg()
             .args(["-loglevel", "error", "-f", "image2pipe", "-framerate", &fps.to_string(), "-c:v", "png", "-i", "-"])
             // Players want even sides and subsampled colour.
-            .args([
-                "-vf",
-                "pad=ceil(iw/2)*2:ceil(ih/2)*2",
-                "-pix_fmt",
-                "yuv420p",
-                "-crf",
-                "18",
-                "-movflags",
-                "+faststart",
-            ])
-            .arg("video.mp4")
+            .args(["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p"])
+            .args(["-crf", "18", "-movflags", "+faststart", "video.mp4"])
             .current_dir(&folder)
             .stdin(Stdio::piped())
             .stderr(log.try_clone()?)

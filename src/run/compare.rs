@@ -27,16 +27,16 @@ pub(crate) struct Comparison {
 }
 
 impl Comparison {
-    /// A file without a partner is an error if `strict`.
+    /// If `strict`, an image that has no match in the other folder is an error.
     pub fn open(predicted: &Path, truth: &Path, strict: bool) -> Result<Self> {
         for path in [predicted, truth] {
             path.metadata().map_err(|error| Error::read(path, &error))?;
         }
         match (predicted.is_dir(), truth.is_dir()) {
-            (false, false) => Ok(Self {
-                pairs: vec![Pair::new(stem(predicted), [predicted.into(), truth.into()])?],
-                unpaired: vec![],
-            }),
+            (false, false) => {
+                let pair = Pair::new(stem(predicted), [predicted.into(), truth.into()])?;
+                Ok(Self { pairs: vec![pair], unpaired: vec![] })
+            }
             (true, true) => Self::of_folders(predicted, truth, strict),
             _ => Err(Error::usage("one path is a folder and the other a file", "compare two images or two folders")),
         }
@@ -53,13 +53,13 @@ impl Comparison {
         let unpaired: Vec<String> =
             unpaired.into_iter().chain(truths.into_values()).map(|path| path.display().to_string()).collect();
         if pairs.is_empty() {
-            let cause = format!("none of its images has a namesake in {}", truth.display());
+            let cause = format!("none of its images has the same name as one in {}", truth.display());
             return Err(Error::input(cause, "give paired images one name; the extension may differ").in_file(predicted));
         }
         if !unpaired.is_empty() {
             let cause = format!("{} unpaired: {}", unpaired.len(), unpaired.join(", "));
             if strict {
-                return Err(Error::input(cause, "add their partners, or leave out `strict`").about([Setting::Strict]));
+                return Err(Error::input(cause, "add their pairs, or leave out `strict`").about([Setting::Strict]));
             }
             log::warn!("not scored, {cause}");
         }
@@ -69,10 +69,9 @@ impl Comparison {
 
 impl Pair {
     fn new(name: String, paths: [PathBuf; 2]) -> Result<Self> {
-        let (size, other) = (images::image_size(&paths[0])?, images::image_size(&paths[1])?);
+        let (size @ [w, h], other @ [width, height]) = (images::image_size(&paths[0])?, images::image_size(&paths[1])?);
         if size != other {
-            let cause =
-                format!("it is {} x {}, but {} is {} x {}", size[0], size[1], paths[1].display(), other[0], other[1]);
+            let cause = format!("it is {w} x {h}, but {} is {width} x {height}", paths[1].display());
             return Err(Error::input(cause, "compare images of one size").in_file(&paths[0]));
         }
         Ok(Self { name, paths, size })
@@ -83,7 +82,7 @@ fn stem(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// By name without extension. Of `r_0.png` and `r_0.npy` the float values are taken, as they are unrounded.
+/// Lists the images by name, without extension. `r_0.npy` is preferred to `r_0.png`, as its values are not rounded.
 fn images_in(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
     let entries =
         folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>());
@@ -97,15 +96,13 @@ fn images_in(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
     let n_files = paths.len();
     let images: BTreeMap<_, _> = paths.into_iter().map(|path| (stem(&path), path)).collect();
     if images.len() < n_files {
-        log::info!(
-            "{}: where files share a name, the first of npy, exr, tiff, png and jpeg is scored",
-            folder.display()
-        );
+        let folder = folder.display();
+        log::info!("{folder}: where files share a name, the first of npy, exr, tiff, png and jpeg is scored");
     }
     Ok(images)
 }
 
-/// Transparent images are laid over the protocol's background.
+/// Transparent images are composited over the protocol's background.
 pub(crate) fn compare(
     comparison: &Comparison,
     device: &Device,
@@ -119,24 +116,21 @@ pub(crate) fn compare(
     let frame = [0, 1].map(|axis| pairs.iter().map(|pair| pair.size[axis]).max().unwrap_or(1));
     let mut tiles = TileDevice::new(device, caps, frame, interrupt)?;
     if let Some(destination) = destination {
-        destination.spare(pairs.iter().flat_map(|pair| &pair.paths).map(PathBuf::as_path))?;
+        destination.refuse_overwriting(pairs.iter().flat_map(|pair| &pair.paths).map(PathBuf::as_path))?;
         if Journal::holds_rendering(&destination.folder) {
-            let error = Error::usage("its report is of a rendering, which this would replace", "give another `out`");
+            let error = Error::usage("it holds a rendering's report, which this would replace", "give another `out`");
             return Err(error.about([Setting::Out]).in_file(&destination.folder));
         }
         destination.prepare()?;
     }
-    observer.begin(
-        pairs.len(),
-        pairs.iter().map(|pair| u64::from(pair.size[0]) * u64::from(pair.size[1])).sum(),
-        "pixels",
-    );
+    let n_pixels = pairs.iter().map(|pair| u64::from(pair.size[0]) * u64::from(pair.size[1])).sum();
+    observer.begin(pairs.len(), n_pixels, "pixels");
     let mut views = Vec::new();
     for Pair { name, paths, size: [width, height] } in pairs {
         let started = Instant::now();
         let (predicted, truth) = rayon::join(|| DecodedImage::open(&paths[0]), || DecodedImage::open(&paths[1]));
         let (predicted, truth) = ((predicted?, background), (truth?, background));
-        // The map is the size of the image, so for the page alone a huge one is not worth the host's memory.
+        // The map is as large as the image, so a huge one is not made if only `report.html` would use it.
         let with_map = destination.is_some_and(|destination| {
             destination.outputs.contains(&Output::SsimMap)
                 || (!destination.shown.is_empty() && *width.max(height) <= 4 * PREVIEW_SIDE)

@@ -17,13 +17,13 @@ pub(crate) fn evaluate(
     observer: &dyn Observer,
 ) -> Result<RunReport> {
     let spec = EvaluatorSpec::new(&scene.trained.field, scene.trained.stored_grid(), options.clone(), scene.frame());
-    // A budget that is too small, then a folder that cannot be written, are refused before any work.
+    // A budget that is too small and a folder that cannot be written are both reported before any work.
     spec.fits_any(devices)?;
     task.prepare(scene)?;
     evaluate_with(&mut DevicePool::new(devices, &spec.warm_for(task))?, scene, task, observer)
 }
 
-/// The task must have been prepared.
+/// [`Task::prepare`] must have been called.
 pub(crate) fn evaluate_with(
     pool: &mut DevicePool,
     scene: &Scene,
@@ -41,8 +41,8 @@ pub(crate) fn evaluate_with(
     if task.resume {
         kept = Journal::earlier(folder, &run)?;
         kept.views = still_valid(kept.views, &scene.views, task).map_err(|error| error.in_file(folder))?;
-        destination.sweep();
-        let n_own = task.share(&scene.views).count();
+        destination.remove_partial_files();
+        let n_own = task.own_views(&scene.views).count();
         log::info!("{} of {n_own} views were finished before", kept.views.len());
         finished = RunReport::read(&folder.join(REPORT)).ok().filter(|_| kept.views.len() == n_own);
     }
@@ -50,7 +50,7 @@ pub(crate) fn evaluate_with(
     let journal = Journal::start(folder, &run, kept)?;
     let mut report = pool.run_scene(scene, task, Some(&journal), observer)?;
     if let Some(((earlier, then), now)) = finished.zip(report.rendering.as_mut()) {
-        // Nothing was rendered, so how it was rendered is still the earlier run's to tell.
+        // Nothing was rendered this time, so the report keeps the earlier run's devices and timings.
         now.run.protocol.kernel = then.run.protocol.kernel;
         (now.devices, now.rays_per_second, now.startup) = (then.devices, then.rays_per_second, then.startup);
         (report.device, report.memory) = (earlier.device, earlier.memory);
@@ -59,11 +59,11 @@ pub(crate) fn evaluate_with(
     journal.close().map(|()| report)
 }
 
-/// Those that have their files, and scores if and only if they are wanted.
+/// Keeps the earlier views whose files exist, and which have scores exactly if this run wants scores.
 fn still_valid(earlier: Vec<ViewReport>, views: &[SceneView], task: &Task<'_>) -> Result<Vec<ViewReport>> {
     let mut earlier: HashMap<String, ViewReport> = earlier.into_iter().map(|view| (view.name.clone(), view)).collect();
     let (mut kept, with_scores) = (Vec::new(), task.scoring.is_some());
-    for SceneView { name, photo, .. } in task.share(views) {
+    for SceneView { name, photo, .. } in task.own_views(views) {
         let Some(view) = earlier.remove(name).filter(|view| view.scores.is_some() == with_scores) else { continue };
         if with_scores && view.photo_hash != Some(photo.clone()?.file_hash()?) {
             return Err(Journal::cannot_resume(&format!("view {name} was scored against another photograph")));

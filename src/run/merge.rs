@@ -30,14 +30,15 @@ impl Shards {
         let mut parts: BTreeMap<usize, FinishedShard> = BTreeMap::new();
         for folder in folders {
             let part = FinishedShard::open(folder).map_err(|error| error.in_file(folder))?;
-            if let Some((first, what)) = parts.values().next().and_then(|first| Some((first, first.difference(&part)?)))
+            if let Some(first) = parts.values().next()
+                && let Some(what) = first.difference(&part)
             {
                 let cause = format!("it does not match {}: {what}", first.source.folder.display());
                 return Err(Error::input(cause, "merge the shards of one command line").in_file(folder));
             }
             let shard = part.shard;
             if let Some(other) = parts.insert(shard.index, part) {
-                let cause = format!("shard {shard} is doubled: {} holds it too", other.source.folder.display());
+                let cause = format!("shard {shard} is given twice: {} holds it too", other.source.folder.display());
                 return Err(Error::input(cause, "give each shard once").in_file(folder));
             }
         }
@@ -49,9 +50,7 @@ impl Shards {
             let n_missing = count - parts.len();
             let more = if n_missing > N_LISTED { " and more" } else { "" };
             let cause = format!("{n_missing} of {count} shards missing: {}{more}", missing.join(", "));
-            return Err(
-                Error::input(cause, "run each with its `shard`, and give all the folders").about([Setting::Shard])
-            );
+            return Err(Error::input(cause, "run each with its `shard`, and give every folder").about([Setting::Shard]));
         }
         Ok(Self(parts.into_values().collect()))
     }
@@ -60,7 +59,7 @@ impl Shards {
         self.0[0].rendering.run.is_subset
     }
 
-    /// Like the shards' own, in another folder.
+    /// Returns a destination that has the same files as the shards, but in `folder`.
     pub fn destination(&self, folder: &Path) -> Result<Destination> {
         let is_source = |part: &FinishedShard| part.source.folder.canonicalize().ok() == folder.canonicalize().ok();
         if self.0.iter().any(is_source) {
@@ -71,7 +70,7 @@ impl Shards {
         Ok(Destination { folder: folder.to_owned(), ..self.0[0].source.clone() })
     }
 
-    /// Leaves the shards as they are.
+    /// Copies the shards' files, and leaves the shards unchanged.
     pub fn merge(&self, destination: &Destination) -> Result<RunReport> {
         let FinishedShard { report: first, rendering, .. } = &self.0[0];
         let run = RunIdentity { shard: None, ..rendering.run.clone() };
@@ -79,7 +78,7 @@ impl Shards {
         for part in &self.0 {
             for (position, view) in part.shard.positions(run.n_views).zip(&part.report.views) {
                 if !names.insert(&view.name) {
-                    let cause = format!("its view {} is doubled", view.name);
+                    let cause = format!("its view {} appears twice", view.name);
                     return Err(Error::input(cause, "run the shard again").in_file(&part.source.folder));
                 }
                 let device = view.device.as_ref().map(|label| part.label(label));
@@ -93,23 +92,19 @@ impl Shards {
         let devices = self.0.iter().flat_map(|part| {
             part.rendering.devices.iter().map(|it| DeviceReport { label: part.label(&it.label), ..it.clone() })
         });
-        let rays_per_second = self.rays_per_second();
+        let (rays_per_second, views) = (self.rays_per_second(), views.into_values().map(|(_, view)| view).collect());
         let report = RunReport {
             rendering: Some(Rendering { devices: devices.collect(), rays_per_second, run, ..rendering.clone() }),
             skipped: first.skipped.clone(),
             warnings: first.warnings.clone(),
             version: first.version.clone(),
-            ..RunReport::new(
-                views.into_values().map(|(_, view)| view).collect(),
-                first.memory.clone(),
-                first.device.clone(),
-            )
+            ..RunReport::new(views, first.memory.clone(), first.device.clone())
         };
         report.write(destination, &[])?;
         journal.close().map(|()| report)
     }
 
-    /// As if the shards had run one after another.
+    /// The rate is computed as if the shards had run one after another.
     fn rays_per_second(&self) -> f64 {
         let timed = self.0.iter().filter(|part| part.rendering.rays_per_second > 0.0);
         let (n_pixels, seconds) = timed.fold((0.0, 0.0), |(n_pixels, seconds), part| {
@@ -156,7 +151,7 @@ impl FinishedShard {
         format!("shard {}: {device}", self.shard.index)
     }
 
-    /// The first thing that would make `other` part of another run.
+    /// Describes the first difference that shows `other` to be part of another run.
     fn difference(&self, other: &Self) -> Option<String> {
         let facts = |Self { report, rendering, shard, .. }: &Self| {
             [

@@ -32,19 +32,18 @@ impl Observer for Counter {
 /// The files' bytes, and the scores.
 type Results = (Vec<Vec<u8>>, Option<Scores>);
 
-/// No ray may be rendered twice.
+fn spheres(settings: &Settings) -> Scene {
+    let (model, data) = (test_file("tiny/models/mip-flax"), test_file("tiny/spheres"));
+    Scene::open(&model, &data, settings, Selection::whole(Split::Test, 2)).unwrap()
+}
+
+/// Also asserts that no ray is rendered twice.
 fn run(device: &Device, max_rays: Option<u32>) -> Result<(RunReport, Results)> {
     run_on(std::slice::from_ref(device), max_rays)
 }
 
 fn run_on(devices: &[Device], max_rays: Option<u32>) -> Result<(RunReport, Results)> {
-    let settings = Settings { samples: Some(8), ..Settings::default() };
-    let scene = Scene::open(
-        &test_file("tiny/models/mip-flax"),
-        &test_file("tiny/spheres"),
-        &settings,
-        Selection::whole(Split::Test, 2),
-    )?;
+    let scene = spheres(&Settings { samples: Some(8), ..Settings::default() });
     let folder = tempfile::tempdir().unwrap();
     let outputs = vec![Output::Rgb, Output::Normals];
     let destination =
@@ -95,7 +94,7 @@ fn on_adapter_a_lost_device_is_made_again_a_bounded_number_of_times() {
     };
     let (whole, want) = lose_at(vec![]).unwrap();
     let total = N_SUBMISSIONS.get();
-    // While starting, in a view's batches, in its filters, and once more while starting again.
+    // The device is lost at start-up, in a view's batches, in its filters, and again while it is being reopened.
     for losses in [vec![0], vec![total - 4], vec![total - 1], vec![total - 5, total - 3]] {
         let (report, got) = lose_at(losses.clone()).unwrap();
         assert!(got == want && report.memory.peak_bytes < whole.memory.peak_bytes, "{losses:?}");
@@ -103,18 +102,12 @@ fn on_adapter_a_lost_device_is_made_again_a_bounded_number_of_times() {
     assert!(lose_at((total - 4..10 * total).collect()).unwrap_err().to_string().contains("after 3 fresh starts"));
 }
 
-/// Faults strike this thread only, and the first device runs on it.
+/// Injected faults affect only this thread, and the first device runs on it.
 #[test]
 #[ignore = "needs a wgpu adapter"]
 fn on_adapter_a_device_that_fails_hands_its_views_to_the_others() {
     let (_, want) = run(&gpu(), None).unwrap();
-    let scene = Scene::open(
-        &test_file("tiny/models/mip-flax"),
-        &test_file("tiny/spheres"),
-        &Settings::default(),
-        Selection::whole(Split::Test, 2),
-    )
-    .unwrap();
+    let scene = spheres(&Settings::default());
     let (options, folder) = (RenderOptions::new(Sampling::Exact), tempfile::tempdir().unwrap());
     let destination = Destination::new(folder.path(), vec![Output::Normals]);
     let task = Task::new(&destination, Some(Scoring::Mipnerf));
@@ -130,7 +123,7 @@ fn on_adapter_a_device_that_fails_hands_its_views_to_the_others() {
     assert_eq!((lost.n_views, left.n_views, report.mean), (0, 2, whole.mean));
     assert!(report.views.iter().all(|view| view.device.as_ref() == Some(&left.label)) && left.label.ends_with("#2"));
 
-    // One that cannot even start.
+    // A device that cannot even start is left out.
     LOSSES.take();
     FREE_BYTES.set(1000);
     let (report, got) = run_on(&[gpu(), gpu(), gpu()], None).unwrap();

@@ -1,4 +1,4 @@
-//! Waiting for a training folder's next whole checkpoint.
+//! Waiting for a training folder's next complete checkpoint.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -8,34 +8,34 @@ use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::io::import;
 
-/// A checkpoint is opened only once it has not changed between two looks this far apart.
+/// A checkpoint is opened only once it is unchanged between two scans this far apart.
 const INTERVAL: Duration = Duration::from_secs(1);
 
-/// The size and time of each of a checkpoint's files.
+/// The size and modification time of each of a checkpoint's files.
 type Stamp = Vec<(u64, Option<SystemTime>)>;
 
 pub(crate) struct Watcher {
     folder: PathBuf,
-    /// As they were when they were scored, refused or passed over.
+    /// The checkpoints' stamps at the time when they were scored, refused or skipped.
     seen: HashMap<PathBuf, Stamp>,
-    /// Of the last checkpoint that was whole. One with fewer is still being saved.
+    /// The number of files in the last complete checkpoint. One with fewer is still being saved.
     n_files: usize,
 }
 
 impl Watcher {
-    /// Of the checkpoints that are there already, only the latest counts as new.
+    /// Only the latest of the checkpoints that already exist will be scored.
     pub fn new(folder: &Path) -> Result<Self> {
         if folder.is_file() {
             let error = Error::usage("only a folder can be watched", "give `model` the training folder");
             return Err(error.about([Setting::Model]).in_file(folder));
         }
         let mut watcher = Self { folder: folder.to_owned(), seen: HashMap::new(), n_files: 0 };
-        watcher.seen = watcher.look().into_iter().rev().skip(1).collect();
+        watcher.seen = watcher.scan().into_iter().rev().skip(1).collect();
         Ok(watcher)
     }
 
-    /// The unseen ones, by step. The folder need not exist yet.
-    fn look(&self) -> Vec<(PathBuf, Stamp)> {
+    /// Lists the new or changed checkpoints in order of step. The folder need not exist yet.
+    fn scan(&self) -> Vec<(PathBuf, Stamp)> {
         let stamped = import::checkpoints_in(&self.folder).into_iter().map(|files| {
             let stamp =
                 files.iter().filter_map(|file| file.metadata().ok()).map(|file| (file.len(), file.modified().ok()));
@@ -44,13 +44,13 @@ impl Watcher {
         stamped.filter(|(path, stamp)| self.seen.get(path) != Some(stamp)).collect()
     }
 
-    /// `None` if there has been none for `patience`.
-    pub fn next(&mut self, patience: Option<Duration>, interrupt: &Interrupt) -> Result<Option<PathBuf>> {
-        let (started, mut before) = (Instant::now(), self.look());
-        while !before.is_empty() || patience.is_none_or(|patience| started.elapsed() < patience) {
+    /// Returns `None` if no checkpoint appears within `timeout`.
+    pub fn next(&mut self, timeout: Option<Duration>, interrupt: &Interrupt) -> Result<Option<PathBuf>> {
+        let (started, mut before) = (Instant::now(), self.scan());
+        while !before.is_empty() || timeout.is_none_or(|timeout| started.elapsed() < timeout) {
             std::thread::sleep(INTERVAL);
             interrupt.check()?;
-            let now = self.look();
+            let now = self.scan();
             for (path, stamp) in now.iter().filter(|entry| before.contains(entry)) {
                 self.seen.insert(path.clone(), stamp.clone());
                 match import::load(path) {
@@ -62,7 +62,7 @@ impl Watcher {
                     Err(error) => log::warn!("not scored unless it changes: {}", error.without_remedy()),
                 }
             }
-            before = self.look();
+            before = self.scan();
         }
         Ok(None)
     }

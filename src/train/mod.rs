@@ -22,45 +22,35 @@ use crate::backend::training::{PACKET_RAYS, TrainedShape, Trainer, TrainerArray}
 use crate::error::{Error, Result, Setting};
 use crate::model::{HashModel, Provenance};
 
-/// So many rays cannot all miss a scene by chance. Steps without samples double their rays.
-const BARREN_RAYS: u32 = 1024;
+/// If this many rays find no sample, the model is empty. A step without samples doubles the next step's rays.
+const MIN_RAYS_TO_PROVE_EMPTY: u32 = 1024;
 
 /// All that a run carries from one step to the next, besides the trainer's arrays.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct State {
     pub shape: TrainedShape,
-    /// The cameras' usual distance from the scene, in the cascades' units.
+    /// The cameras' median distance from the scene's centre, in half-sides of the innermost cascade.
     pub focus: f32,
     pub hyperparameters: Hyperparameters,
-    /// Of validation, and the model's default.
+    /// The background for validation, which also becomes the model's default.
     pub background: [f32; 3],
     pub goal: Goal,
-    /// How many are done.
+    /// The number of steps that are done.
     pub step: u32,
     pub seconds: f64,
-    /// Of the next step.
+    /// The number of rays in the next step.
     pub n_rays: u32,
     pub n_samples: u64,
 }
 
 impl State {
-    pub fn new(stage: &SceneExtent, hyperparameters: Hyperparameters, background: [f32; 3], goal: Goal) -> Self {
-        let (shape, focus) = (stage.shape.clone(), stage.focus);
-        Self {
-            shape,
-            focus,
-            hyperparameters,
-            background,
-            goal,
-            step: 0,
-            seconds: 0.0,
-            n_rays: PACKET_RAYS as u32,
-            n_samples: 0,
-        }
+    pub fn new(extent: &SceneExtent, hyperparameters: Hyperparameters, background: [f32; 3], goal: Goal) -> Self {
+        let (shape, focus, n_rays) = (extent.shape.clone(), extent.focus, PACKET_RAYS as u32);
+        Self { shape, focus, hyperparameters, background, goal, step: 0, seconds: 0.0, n_rays, n_samples: 0 }
     }
 
-    /// From 0 to 1.
+    /// The fraction of the goal that has been reached, from 0 to 1.
     pub fn progress(&self) -> f64 {
         self.goal.progress(self.step, self.seconds)
     }
@@ -83,12 +73,12 @@ impl LossSums {
         self.squared_error += other.squared_error;
     }
 
-    /// Per ray and channel.
+    /// The mean loss per ray and channel.
     pub fn loss(&self) -> f64 {
         self.loss / (3 * self.n_rays) as f64
     }
 
-    /// At most 200, because JSON has no infinity.
+    /// The PSNR is capped at 200 dB, because JSON has no infinity.
     pub fn psnr(&self) -> f64 {
         (-10.0 * (self.squared_error / (3 * self.n_rays) as f64).log10()).min(200.0)
     }
@@ -102,7 +92,7 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    /// Fills `trainer`, which takes `n_packets` at a time, from `checkpoint` or else for step 0.
+    /// Restores `trainer` from `checkpoint`, or else initialises it. It takes `n_packets` packets of rays at a time.
     pub fn new(
         mut trainer: Box<dyn Trainer>,
         n_packets: u32,
@@ -120,7 +110,7 @@ impl Session {
     /// A loss or gradient that is not finite is an error, found before it can change a parameter.
     pub fn step(&mut self) -> Result<LossSums> {
         let (params, state) = (schedule::step_params(&self.state), &mut self.state);
-        let mut tally = LossSums::default();
+        let mut sums = LossSums::default();
         for first in (0..state.n_rays).step_by(self.rays_per_batch as usize) {
             let rays = self.images.draw(state, params.step, first..state.n_rays.min(first + self.rays_per_batch));
             for ray in self.trainer.accumulate(&params, &rays)? {
@@ -129,10 +119,10 @@ impl Session {
                         .at(format_args!("step {}", state.step + 1)));
                 }
                 let (loss, squared_error) = (ray.loss.into(), ray.squared_error.into());
-                tally.add(LossSums { n_rays: 1, n_samples: ray.n_samples.into(), loss, squared_error });
+                sums.add(LossSums { n_rays: 1, n_samples: ray.n_samples.into(), loss, squared_error });
             }
         }
-        if tally.n_samples == 0 && state.n_rays >= BARREN_RAYS {
+        if sums.n_samples == 0 && state.n_rays >= MIN_RAYS_TO_PROVE_EMPTY {
             let cause =
                 format!("step {}: none of {} rays met anything, so the model is empty", state.step + 1, state.n_rays);
             let remedy = "check the images' alpha, the poses and the file's scale and offset, or lower `learning_rate`";
@@ -143,12 +133,12 @@ impl Session {
         if state.step.is_multiple_of(schedule::STEPS_PER_GRID_ROUND) {
             self.trainer.update_grid(&params)?;
         }
-        state.n_samples += tally.n_samples;
-        state.n_rays = schedule::next_rays(state, tally.n_samples);
-        Ok(tally)
+        state.n_samples += sums.n_samples;
+        state.n_rays = schedule::next_rays(state, sums.n_samples);
+        Ok(sums)
     }
 
-    /// The average of the recent parameters, rounded as its file will be.
+    /// Returns the model with the moving average of the parameters, rounded as it will be in its file.
     pub fn model(&self) -> Result<HashModel> {
         let (State { step, hyperparameters, .. }, trainer) = (&self.state, &self.trainer);
         let (average, occupancy) =

@@ -10,30 +10,30 @@ use crate::error::{Error, Result};
 use crate::io::dataset::Volume;
 use crate::model::{Cascades, HashGrid};
 
-/// Rays start at this share of the cameras' usual distance from the scene.
+/// Rays start at this fraction of the cameras' median distance from the scene.
 pub(super) const NEAR: f32 = 0.1;
 const MIN_LOG2_TABLE_SIZE: u32 = 12;
 const MIN_CELLS: u32 = 16;
 const MAX_DEFAULT_LOG2_TABLE_SIZE: u32 = 19;
-/// The innermost half-side over the cameras' distance. instant-ngp's, which has cameras at 4 and a scale of 0.33.
+/// The innermost cube's half-side over the cameras' distance, as in instant-ngp: cameras at 4, with a scale of 0.33.
 const HALF_SIDE_PER_DISTANCE: f64 = 0.38;
-/// Of a capture whose file states none: its walls may be six times as far as its cameras.
+/// The default AABB scale of a real scene. It allows walls six times as far from the centre as the cameras.
 const CAPTURE_AABB_SCALE: f64 = 16.0;
 const COARSEST_SCALE: f64 = 16.0;
-/// These are in pixels, as seen at the cameras' usual distance.
-const FINEST_CELL: f64 = 0.8;
-const STEP: f64 = 1.5;
+/// The finest grid cell and the ray-marching step are measured in pixels, at the cameras' median distance.
+const FINEST_CELL_PIXELS: f64 = 0.8;
+const STEP_PIXELS: f64 = 1.5;
 
 /// The part of the world that is to be modelled, and the model's shape.
 #[derive(Clone, Debug)]
 pub(crate) struct SceneExtent {
     pub shape: TrainedShape,
-    /// The cameras' usual distance from the centre, in the cascades' units.
+    /// The cameras' median distance from the centre, in half-sides of the innermost cascade.
     pub focus: f32,
 }
 
 impl SceneExtent {
-    /// `depth` is where the dataset says that its content is, if it does.
+    /// `depth` is the distance of the scene from the cameras, if the dataset states it.
     pub fn survey(
         images: &TrainingSet,
         stated: Volume,
@@ -50,20 +50,18 @@ impl SceneExtent {
             |camera: &Camera| position(&camera.world_from_camera).distance(centre).max(0.5 * half_side) / half_side;
         let pixel = median(images.cameras().map(|camera| distance(camera) / camera.focal.max_element()));
         if centre.abs().max_element() * f64::from(f32::EPSILON) > 0.25 * pixel * half_side {
-            let cause = format!(
-                "the scene is {:.3e} from the origin, too far for 32-bit floats to resolve it",
-                centre.length()
-            );
+            let offset = centre.length();
+            let cause = format!("the scene is {offset:.3e} from the origin, too far for 32-bit floats to resolve it");
             return Err(Error::input(cause, "subtract the cameras' mean position from every pose"));
         }
         // Steps double with each cascade, so a scene with several starts from a shorter one.
-        let step = (STEP * pixel / reach.min(2.0)).clamp(2.0 / 1024.0, 2.0 / 32.0);
+        let step = (STEP_PIXELS * pixel / reach.min(2.0)).clamp(2.0 / 1024.0, 2.0 / 32.0);
         let cells = ((0.4 / step) as u32).next_power_of_two().clamp(MIN_CELLS, 128);
         let cascades =
             Cascades { centre: centre.as_vec3().into(), half_side: half_side as f32, count, cells, step: step as f32 };
         cascades.validate()?;
 
-        let finest = reach * (2.0 / (FINEST_CELL * pixel)).clamp(2.0 * COARSEST_SCALE, 2048.0);
+        let finest = reach * (2.0 / (FINEST_CELL_PIXELS * pixel)).clamp(2.0 * COARSEST_SCALE, 2048.0);
         let scale =
             |level: usize| COARSEST_SCALE * (finest / COARSEST_SCALE).powf(level as f64 / (N_LEVELS - 1) as f64);
         let by_pixels = (images.n_pixels() / 8).max(1).ilog2().clamp(MIN_LOG2_TABLE_SIZE, MAX_DEFAULT_LOG2_TABLE_SIZE);
@@ -77,9 +75,9 @@ impl SceneExtent {
     }
 }
 
-/// Halves the table or the cascades' side, whichever takes more memory. False if neither can be smaller.
+/// Halves the hash table or the occupancy grid's side, whichever takes more memory. Returns false if it cannot.
 pub(crate) fn shrink(shape: &mut TrainedShape) -> bool {
-    // Five arrays of the trainer and validation's model are as long as the table.
+    // Six arrays are as long as the table: five in the trainer, and the model that validation renders.
     let are_cells_larger = shape.n_words(TrainerArray::Cells) > 6 * shape.n_words(TrainerArray::Parameters);
     let can_halve_table = shape.grid.log2_table_size > MIN_LOG2_TABLE_SIZE;
     if shape.cascades.cells > MIN_CELLS && (are_cells_larger || !can_halve_table) {
@@ -90,7 +88,7 @@ pub(crate) fn shrink(shape: &mut TrainedShape) -> bool {
     can_halve_table
 }
 
-/// Its centre and half-side. The dataset's own cube is taken if the cameras look into it from a likely distance.
+/// Returns the cube's centre and half-side. The dataset's own is used if the cameras face it from a plausible distance.
 fn inner_cube(images: &TrainingSet, stated: Volume, depth: Option<f64>, is_cut_out: bool) -> (DVec3, f64) {
     let poses: Vec<DMat4> = images.cameras().map(|camera| camera.world_from_camera).collect();
     let target = rig::look_at_point(&poses, depth);
@@ -103,7 +101,7 @@ fn inner_cube(images: &TrainingSet, stated: Volume, depth: Option<f64>, is_cut_o
     {
         return (centre, half_side);
     }
-    // An object that has been cut out may fill the frame, however wide that is.
+    // An object on a transparent background may fill the frame, so the cube must cover the field of view.
     let half_frame =
         |camera: &Camera| 0.5 * (DVec2::new(camera.width.into(), camera.height.into()) / camera.focal).max_element();
     let to_fill = if is_cut_out { 1.05 * median(images.cameras().map(half_frame)) } else { 0.0 };

@@ -63,7 +63,7 @@ fn merge_refuses_missing_doubled_and_mismatched_shards() {
         assert!(!sandbox.path("merged").exists());
     };
     refuses("s0 s2", &["missing: 1/3"]);
-    refuses("s0 s1 s2 s1", &["shard 1/3 is doubled"]);
+    refuses("s0 s1 s2 s1", &["shard 1/3 is given twice"]);
     for (flags, phrase) in [
         ("--shard 2/4", "number of shards is 4, not 3"),
         ("--shard 2/3 --background black", "background"),
@@ -71,7 +71,7 @@ fn merge_refuses_missing_doubled_and_mismatched_shards() {
         ("--shard 2/3 --model @tiny/models/mip-flax --exact", "its model"),
         ("--shard 2/3 --outputs depth", "list of files"),
         ("--shard 2/3 --views 3,2,1,0", "views and cameras"),
-        ("", "no shard"),
+        ("", "not a shard"),
     ] {
         sandbox.json(&format!("{EVAL} {flags} --out other"));
         refuses("s0 s1 other", &["other", phrase]);
@@ -84,7 +84,7 @@ fn merge_refuses_missing_doubled_and_mismatched_shards() {
         ("/views/0/name", json!("../../r_1"), "not the name of a view"),
         ("/files/0", json!("../*.png"), "does not write"),
         ("/views", json!([]), "should have 1"),
-        ("/shard/count", json!(0), "no shard"),
+        ("/shard/count", json!(0), "not a shard"),
         ("/format", json!(2), "its format is 2"),
     ] {
         let mut changed = report.clone();

@@ -6,12 +6,13 @@ use super::{Device, visible};
 use crate::backend::gpu::Adapter;
 use crate::error::{Error, Result, Setting};
 
-const INSTALL_SOFTWARE: &str = "install Mesa's software Vulkan (Debian and Ubuntu: `apt install mesa-vulkan-drivers`; \
-    Fedora: `dnf install mesa-vulkan-drivers`; Arch: `pacman -S vulkan-swrast`), or use `device=cpu`, which needs no driver";
-const INSTALL_GPU: &str = "install the GPU's Vulkan driver (NVIDIA's own, or `mesa-vulkan-drivers` for AMD and Intel) and \
-    the loader (`libvulkan1`), or use `device=cpu`, which needs no driver";
+const INSTALL_SOFTWARE: &str = "install Mesa's software Vulkan (Debian and Ubuntu: \
+    `apt install mesa-vulkan-drivers`; Fedora: `dnf install mesa-vulkan-drivers`; Arch: `pacman -S vulkan-swrast`), \
+    or use `device=cpu`, which needs no driver";
+const INSTALL_GPU: &str = "install the GPU's Vulkan driver (NVIDIA's own, or `mesa-vulkan-drivers` for AMD and Intel) \
+    and the loader (`libvulkan1`), or use `device=cpu`, which needs no driver";
 
-/// One device or several. Never empty.
+/// One device or several. The list is never empty.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct DeviceChoice(Vec<WantedDevice>);
 
@@ -45,33 +46,30 @@ impl FromStr for DeviceChoice {
             "software" => Ok(WantedDevice::Software),
             "cpu" => Ok(WantedDevice::Cpu),
             // A larger number is part of a name, like 4090.
-            name => Ok(name
-                .parse()
-                .ok()
-                .filter(|&index| index < 100)
-                .map_or(WantedDevice::Name(name.into()), WantedDevice::Index)),
+            name if let Ok(index @ ..100) = name.parse() => Ok(WantedDevice::Index(index)),
+            name => Ok(WantedDevice::Name(name.into())),
         };
         text.to_lowercase().split(is_separator).map(wanted).collect::<Result<_, _>>().map(Self)
     }
 }
 
 impl DeviceChoice {
-    /// Each device that opens. One that does not exist is an error.
+    /// A device that fails to open is skipped, but one that does not exist is an error.
     pub fn open_all(&self) -> Result<Vec<Device>> {
-        survivors(self.find()?.iter().map(open).collect())
+        skip_failed_devices(self.find()?.iter().map(open).collect())
     }
 
-    /// For work that cannot be shared.
+    /// Opens one device, for work that cannot be divided.
     pub fn open_first(&self) -> Result<Device> {
         let found = self.find()?;
         let device = open(&found[0])?;
         if found.len() > 1 {
-            log::warn!("only views are shared between devices, so this runs on {} alone", device.info().name);
+            log::warn!("this work cannot be divided among devices, so it runs on {} alone", device.info().name);
         }
         Ok(device)
     }
 
-    /// `None` stands for `cpu`. Never empty.
+    /// In the result, which is never empty, `None` stands for `cpu`.
     fn find(&self) -> Result<Vec<Option<Adapter>>> {
         let needs_adapters = self.0.iter().any(|wanted| *wanted != WantedDevice::Cpu);
         let adapters = if needs_adapters { Adapter::all() } else { Vec::new() };
@@ -83,11 +81,11 @@ fn open(adapter: &Option<Adapter>) -> Result<Device> {
     adapter.as_ref().map_or(Ok(Device::Cpu), Device::on)
 }
 
-/// What each device gave, leaving out with a warning those that failed. That is an error only if all did.
-pub(crate) fn survivors<T>(results: Vec<Result<T>>) -> Result<Vec<T>> {
+/// Drops the results of devices that failed, with a warning. If all of them failed, the first error is returned.
+pub(crate) fn skip_failed_devices<T>(results: Vec<Result<T>>) -> Result<Vec<T>> {
     let any_works = results.iter().any(Result::is_ok);
     let counts = |result: &Result<T>| match result {
-        Err(error) if any_works && error.is_of_device() => {
+        Err(error) if any_works && error.is_device_fault() => {
             log::warn!("a device is left out: {}", error.without_remedy());
             false
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::choice::{DeviceChoice, survivors};
+pub(crate) use self::choice::{DeviceChoice, skip_failed_devices};
 pub(crate) use self::workspace::{SizeCaps, Workspace};
 use crate::backend::cpu::{self, CpuFilter, CpuTracer, CpuTrainer};
 use crate::backend::gpu::{Adapter, Gpu, GpuFilter, GpuTracer, GpuTrainer};
@@ -19,8 +19,9 @@ use crate::error::Result;
 use crate::memory::{Demand, Ledger, Limits};
 use crate::model::field::Field;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum DeviceKind {
     Gpu,
     Software,
@@ -38,7 +39,7 @@ pub(crate) struct DeviceInfo {
 
 impl fmt::Display for DeviceInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.name, format!("{:?}", self.kind).to_lowercase())
+        write!(f, "{} ({})", self.name, self.kind)
     }
 }
 
@@ -53,7 +54,7 @@ impl Device {
         Ok(Self::Gpu(Box::new(Gpu::open(adapter)?)))
     }
 
-    /// The same device anew, after a failure. What was made on the old one is gone.
+    /// Opens the same device again after a failure. Everything that was allocated on it is lost.
     pub fn reopen(&self) -> Result<Self> {
         match self {
             Self::Gpu(gpu) => Ok(Self::Gpu(Box::new(gpu.reopen()?))),
@@ -93,7 +94,7 @@ impl Device {
         }
     }
 
-    /// Fastest first. Those after [`baseline`](Self::baseline) run only on request.
+    /// Lists the kernels, fastest first. Those after [`baseline`](Self::baseline) run only on request.
     pub fn kernels(&self) -> Vec<Kernel> {
         match self {
             Self::Gpu(gpu) => gpu.kernels(),
@@ -101,7 +102,7 @@ impl Device {
         }
     }
 
-    /// The kernel that needs nothing optional.
+    /// The kernel that needs no optional feature of the device.
     pub fn baseline(&self) -> Kernel {
         match self {
             Self::Gpu(gpu) => gpu.adapter.baseline(),

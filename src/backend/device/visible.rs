@@ -1,11 +1,11 @@
-//! Which hardware GPUs this process has to choose from: each once, and only those that it was given.
+//! Lists the hardware GPUs that this process may use, each only once.
 
 use wgpu::AdapterInfo;
 
 const NVIDIA: u32 = 0x10de;
 
-/// Indices into `infos`, best first. `cuda` is `CUDA_VISIBLE_DEVICES`, by which schedulers and launchers hand out
-/// GPUs, and which graphics drivers ignore.
+/// Returns indices into `infos`, best first. `cuda` is `CUDA_VISIBLE_DEVICES`, which schedulers and launchers set to
+/// assign GPUs, and which graphics drivers ignore.
 pub(super) fn gpus(infos: &[&AdapterInfo], cuda: Option<&str>) -> Vec<usize> {
     let is_gpu = |&index: &usize| infos[index].device_type != wgpu::DeviceType::Cpu && !is_seen_twice(index, infos);
     let all: Vec<usize> = (0..infos.len()).filter(is_gpu).collect();
@@ -17,11 +17,11 @@ pub(super) fn gpus(infos: &[&AdapterInfo], cuda: Option<&str>) -> Vec<usize> {
         }
         return all;
     }
-    // nvidia-smi and Slurm count in this order. As in CUDA, the list ends at the first entry that is no card.
+    // nvidia-smi and Slurm number GPUs in this order. As in CUDA, the list ends at its first invalid entry.
     cards.sort_by_key(|&index| &infos[index].device_pci_bus_id);
     let mut given: Vec<usize> =
         cuda.split(',').map_while(|it| cards.get(it.trim().parse::<usize>().ok()?).copied()).collect();
-    // An integrated GPU is no substitute for the cards that were given, nor a match for them.
+    // Other GPUs, such as an integrated one, are no match for those cards, and are used only if none was given.
     if given.is_empty() {
         given = all.into_iter().filter(|index| !cards.contains(index)).collect();
     }
@@ -30,8 +30,8 @@ pub(super) fn gpus(infos: &[&AdapterInfo], cuda: Option<&str>) -> Vec<usize> {
 
 /// Whether another adapter stands for the same GPU.
 ///
-/// No identifier holds across APIs: DX12 gives identical cards one bus address, and Metal none. So each model of
-/// GPU is taken through one API and driver, the first that sees the most of them.
+/// No identifier is valid across APIs: DX12 gives identical cards the same bus address, and Metal gives none. So each
+/// model of GPU is used through only one API and driver: the first that sees the most cards of that model.
 fn is_seen_twice(index: usize, infos: &[&AdapterInfo]) -> bool {
     let own = infos[index];
     // A driver that is registered twice lists each of its GPUs twice.

@@ -4,7 +4,7 @@ use super::Device;
 use crate::error::Result;
 use crate::memory::{Budget, Demand, Ledger, Memory, Plan, Request, Training};
 
-/// The user's caps. None of them changes a result.
+/// The user's limits on memory, batch size and tile size. None of them changes a result.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct SizeCaps {
     pub memory: Option<Memory>,
@@ -12,7 +12,7 @@ pub(crate) struct SizeCaps {
     pub max_tile: Option<u32>,
 }
 
-/// A plan, and the ledger that holds the work to its budget.
+/// A plan, and the ledger that enforces its budget.
 #[derive(Clone, Debug)]
 pub(crate) struct Workspace {
     pub budget: Budget,
@@ -34,17 +34,9 @@ impl Workspace {
     ) -> Result<Self> {
         let SizeCaps { memory, max_rays, max_tile } = caps;
         let budget = Budget::new(memory, device.free_bytes())?;
-        let (limits, tiles) = (device.limits(), device.tile_demand());
-        let plan = Plan::new(&Request {
-            budget_bytes: budget.bytes,
-            limits,
-            rays,
-            tiles,
-            training,
-            frame,
-            max_rays,
-            max_tile,
-        })?;
+        let (budget_bytes, limits, tiles) = (budget.bytes, device.limits(), device.tile_demand());
+        let request = Request { budget_bytes, limits, rays, tiles, training, frame, max_rays, max_tile };
+        let plan = Plan::new(&request)?;
         Ok(Self { ledger: Ledger::new(budget.bytes), budget, plan })
     }
 }

@@ -1,4 +1,4 @@
-//! The device, and the caps on what it holds.
+//! The device, and the limits on its memory.
 
 use clap::{Args, value_parser};
 
@@ -8,13 +8,14 @@ use crate::memory::Memory;
 #[derive(Args)]
 #[command(next_help_heading = "Device")]
 pub(in crate::cli) struct DeviceArgs {
-    /// auto (gpu, else cpu), gpu, software, cpu, or an adapter's index or part of its name. A list (0,1), or all, shares the views
+    /// auto (gpu, else cpu), gpu, software, cpu, or an adapter's index or part of its name. With a list (0,1) or all,
+    /// the views are divided among the devices
     #[arg(long, default_value = "auto")]
     pub device: DeviceChoice,
-    /// Cap on everything held on each device: 64MiB, 2G, 500MB, or a share of what is free [default: 50%]
+    /// The memory limit for each device: 64MiB, 2G, 500MB, or a share of the free memory [default: 50%]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Memory>,
-    /// Upper bound on a tile's side, for normals and SSIM [default: 512]
+    /// The largest side, in pixels, of the tiles in which normals and SSIM are computed [default: 512]
     #[arg(long, value_name = "N", alias = "tile-size", value_parser = value_parser!(u32).range(1..))]
     tile: Option<u32>,
 }
@@ -23,4 +24,12 @@ impl DeviceArgs {
     pub fn caps(&self) -> SizeCaps {
         SizeCaps { memory: self.memory, max_rays: None, max_tile: self.tile }
     }
+}
+
+#[derive(Args)]
+pub(super) struct BatchArg {
+    /// The most rays in one batch (n_rays_per_batch). Training takes rays 64 at a time
+    #[arg(long, value_name = "N", visible_aliases = ["n_rays_per_batch", "chunk"], help_heading = "Device")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub rays_per_batch: Option<u32>,
 }

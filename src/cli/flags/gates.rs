@@ -1,4 +1,4 @@
-//! What a run must reach.
+//! The scores that a run must reach.
 
 use std::path::PathBuf;
 
@@ -12,16 +12,16 @@ use crate::report::{Baseline, Destination, RunReport};
 #[derive(Args)]
 #[command(next_help_heading = "Gates")]
 pub(in crate::cli) struct GateArgs {
-    /// Exit with 3 if the mean PSNR is lower
+    /// Exit with 3 if the mean PSNR is below this
     #[arg(long, value_name = "DB", value_parser = values::finite, allow_negative_numbers = true)]
     min_psnr: Option<f64>,
-    /// Exit with 3 if the mean SSIM is lower
+    /// Exit with 3 if the mean SSIM is below this
     #[arg(long, value_name = "X", value_parser = values::finite, allow_negative_numbers = true)]
     min_ssim: Option<f64>,
-    /// Exit with 3 if a view's PSNR is below that in this report.json
+    /// Exit with 3 if any view's PSNR has dropped since this earlier report.json
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
-    /// How far below the baseline a view may be [default: 0.1]
+    /// How far a view's PSNR may drop below the baseline's [default: 0.1]
     #[arg(long, value_name = "DB", value_parser = values::finite)]
     max_drop: Option<f64>,
     /// Fail if an image is missing, instead of scoring the rest
@@ -36,10 +36,10 @@ pub(in crate::cli) struct Gates<'a> {
 }
 
 impl GateArgs {
-    /// Reads the baseline now, before the work. `is_subset` says that views were left out on purpose.
+    /// Reads the baseline before the work starts. `is_subset` says that views were left out on purpose.
     pub fn open(&self, destination: Option<&Destination>, is_subset: bool) -> Result<Gates<'_>> {
         if self.max_drop.is_some() && self.baseline.is_none() {
-            return Err(Error::usage("--max-drop has nothing to measure from", "pass --baseline report.json"));
+            return Err(Error::usage("--max-drop needs a baseline", "pass --baseline report.json"));
         }
         let baseline = self.baseline.as_deref().map(|path| Baseline::read(path, destination)).transpose()?;
         Ok(Gates { args: self, baseline, is_subset })
@@ -47,13 +47,11 @@ impl GateArgs {
 }
 
 impl Gates<'_> {
-    /// The exit code. A score that does not exist misses its threshold.
-    pub fn judge(&self, report: &RunReport) -> Result<u8> {
+    /// Logs each missed threshold. A score that does not exist counts as a miss.
+    pub fn exit_code(&self, report: &RunReport) -> Result<u8> {
         let max_drop = self.args.max_drop.unwrap_or(0.1);
-        let mut misses = self
-            .baseline
-            .as_ref()
-            .map_or(Ok(Vec::new()), |baseline| baseline.regressions(report, max_drop, self.is_subset))?;
+        let regressions = self.baseline.as_ref().map(|it| it.regressions(report, max_drop, self.is_subset));
+        let mut misses = regressions.transpose()?.unwrap_or_default();
         let means = [
             ("PSNR", report.mean_finite_psnr().or(report.mean.map(|mean| mean.psnr.0)), self.args.min_psnr),
             ("SSIM", report.mean.and_then(|mean| mean.ssim), self.args.min_ssim),

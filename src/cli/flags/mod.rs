@@ -1,4 +1,4 @@
-//! Groups of flags, each turned into what a job takes. A scene file's keys are these same flags.
+//! Groups of flags, each converted to what `run` takes. A scene file's keys are these same flags.
 
 mod device;
 mod gates;

@@ -12,17 +12,17 @@ use crate::report::{Destination, FileLayout, Output};
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub(in crate::cli) struct OutputArgs {
-    /// Where results go [default: out; compare writes nothing unless asked]
+    /// The folder for the results [default: out; compare writes nothing unless asked]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Of rgb, depth, distance, opacity, normals, depth_mod, depth_normals, ssim_map, or all of those; and
-    /// rgba, depth16, points, truth [default: rgb; train adds depth and normals; demo makes all]
+    /// What to write for each view: rgb, depth, distance, opacity, normals, depth_mod, depth_normals, ssim_map, all
+    /// (those eight), rgba, depth16, points, truth [default: rgb; train adds depth and normals; demo writes all]
     #[arg(long, value_name = "LIST", value_parser = values::outputs)]
     pub outputs: Option<Outputs>,
     /// Also write each output's float32 values
     #[arg(long, value_name = "FORMAT", value_delimiter = ',', action = ArgAction::Set)]
     raw: Vec<RawFormat>,
-    /// Counts of depth16 in one unit of the dataset
+    /// depth16 stores the depth, in the dataset's units, multiplied by this
     #[arg(long, value_name = "X", default_value_t = 1000.0, value_parser = values::positive)]
     depth_scale: f64,
     /// Leave out report.html and the pictures that only it needs
@@ -31,7 +31,7 @@ pub(in crate::cli) struct OutputArgs {
 }
 
 impl OutputArgs {
-    /// A command that cannot make the photograph's picture has no page.
+    /// `report.html` shows the ground truth, so a command that has none does not write it.
     pub fn destination(
         &self,
         command: &str,
@@ -44,11 +44,8 @@ impl OutputArgs {
                 let cause = format!("`{command}` cannot make {output}");
                 return Err(Error::usage(cause, "use `eval`, or leave it out of --outputs"));
             }
-            outputs = Output::ALL
-                .into_iter()
-                .filter(|&output| *all && can_make(output))
-                .chain(listed.iter().copied())
-                .collect();
+            outputs = listed.clone();
+            outputs.extend(Output::ALL.into_iter().filter(|&output| *all && can_make(output)));
             outputs.sort();
             outputs.dedup();
         }
@@ -69,7 +66,7 @@ pub(in crate::cli) struct TensorboardArg {
     /// Write scores and pictures as TensorBoard events, in DIR/tensorboard
     #[arg(long, help_heading = "Output")]
     tensorboard: bool,
-    /// The same, in this folder
+    /// Write the TensorBoard events in this folder
     #[arg(long, value_name = "FOLDER", help_heading = "Output")]
     tensorboard_dir: Option<PathBuf>,
 }

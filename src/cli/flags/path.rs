@@ -12,10 +12,10 @@ pub(in crate::cli) struct PathArgs {
     /// orbit, spiral, interpolate (through the selected views), or a camera_path.json or base_cam.json
     #[arg(long, value_name = "PATH", alias = "camera-path")]
     path: Option<PathKind>,
-    /// How many [default: the file's, else 60]
+    /// The number of frames [default: the file's, else 60]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_FRAMES)))]
     frames: Option<u32>,
-    /// Frames a second [default: the file's, else 24]
+    /// Frames per second [default: the file's, else 24]
     #[arg(long, value_name = "X", value_parser = values::positive)]
     fps: Option<f64>,
     #[command(flatten)]
@@ -24,7 +24,7 @@ pub(in crate::cli) struct PathArgs {
 
 #[derive(Args)]
 pub(in crate::cli) struct VideoArg {
-    /// Besides a path's frames [default: gif, and mp4 if ffmpeg is installed]
+    /// The videos to make from a path's frames [default: gif, and mp4 if ffmpeg is installed]
     #[arg(long = "video", value_name = "LIST", value_delimiter = ',', action = ArgAction::Set)]
     pub formats: Vec<Video>,
 }

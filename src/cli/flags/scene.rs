@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args, value_parser};
 
+use super::device::BatchArg;
 use super::{DeviceArgs, SettingsArgs, values};
 use crate::backend::Kernel;
 use crate::backend::device::SizeCaps;
@@ -16,14 +17,14 @@ use crate::run::scene::{Selection, ViewList};
 
 #[derive(Args)]
 pub(in crate::cli) struct SizeArg {
-    /// Another size, with the same horizontal field of view
+    /// Render at this size, keeping the horizontal field of view
     #[arg(long, value_name = "WxH", value_parser = values::size, help_heading = "Views")]
     pub size: Option<[u32; 2]>,
 }
 
 #[derive(Args)]
 pub(in crate::cli) struct SceneArgs {
-    /// Holds flags as `key = value`; its paths are relative to it, and flags win
+    /// A file of flags as `key = value`. Its paths are relative to it, and the command line overrides it
     #[arg(value_name = "SCENE.toml")]
     pub file: Option<PathBuf>,
     /// A checkpoint, or the folder that holds it (the latest step is taken)
@@ -38,10 +39,8 @@ pub(in crate::cli) struct SceneArgs {
     speed: SpeedArgs,
     #[command(flatten)]
     pub device: DeviceArgs,
-    /// Upper bound on n_rays_per_batch
-    #[arg(long, value_name = "N", visible_aliases = ["n_rays_per_batch", "chunk"], help_heading = "Device")]
-    #[arg(value_parser = value_parser!(u32).range(1..))]
-    rays_per_batch: Option<u32>,
+    #[command(flatten)]
+    batch: BatchArg,
     #[command(flatten)]
     pub settings: SettingsArgs,
 }
@@ -58,7 +57,7 @@ impl SceneArgs {
             precision: self.speed.precision,
             kernel: self.speed.kernel,
             disabled: self.speed.disable.clone(),
-            caps: SizeCaps { max_rays: self.rays_per_batch, ..self.device.caps() },
+            caps: SizeCaps { max_rays: self.batch.rays_per_batch, ..self.device.caps() },
             use_cache: !self.speed.no_cache,
             training: None,
             interrupt: signals::interrupt(signals::RESUME),
@@ -75,13 +74,13 @@ struct ViewArgs {
     /// Indices within the split, such as 0,3,8..12; the end of a range is excluded
     #[arg(long, value_name = "LIST", overrides_with = "every")]
     views: Option<ViewList>,
-    /// Every N-th view of the split
+    /// Take every N-th view of the split
     #[arg(long, value_name = "N", overrides_with = "views", value_parser = value_parser!(u32).range(1..))]
     every: Option<u32>,
     /// Divide width, height and intrinsics by N
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     downscale: u32,
-    /// Only this window of the downscaled view
+    /// Render only this window of the downscaled view
     #[arg(long, value_name = "X,Y,W,H", value_parser = values::crop)]
     crop: Option<Window>,
 }
@@ -89,13 +88,13 @@ struct ViewArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Speed")]
 struct SpeedArgs {
-    /// Evaluate every sample that the model's own code would
+    /// Evaluate every sample that the model's original code would
     #[arg(long, overrides_with = "fast")]
     exact: bool,
-    /// Skip samples that add nothing: the default, unless a scene file sets `exact`
+    /// Skip samples that are in empty space or hidden. This is the default, unless a scene file sets `exact`
     #[arg(long, overrides_with = "exact")]
     fast: bool,
-    /// Of the network; auto is f32 with --exact, else the fastest that passes its check
+    /// The network's precision. auto is f32 with --exact, else the fastest that passes a numerical check
     #[arg(long, default_value = "auto")]
     precision: PrecisionChoice,
     /// Use this MLP kernel; `raybatch devices` lists them
@@ -110,7 +109,6 @@ struct SpeedArgs {
 }
 
 pub(in crate::cli) fn required<'a>(path: &'a Option<PathBuf>, name: &str) -> Result<&'a Path> {
-    path.as_deref().ok_or_else(|| {
-        Error::usage(format!("no {name} is named"), format!("pass --{name} PATH, or set `{name}` in a scene file"))
-    })
+    let remedy = format!("pass --{name} PATH, or set `{name}` in a scene file");
+    path.as_deref().ok_or_else(|| Error::usage(format!("no {name} is named"), remedy))
 }

@@ -1,4 +1,4 @@
-//! Settings that a checkpoint does not hold.
+//! Model settings that cannot be read from the weights.
 
 use clap::Args;
 
@@ -8,16 +8,16 @@ use crate::model::{Activation, RayShape, Settings};
 #[derive(Args)]
 #[command(next_help_heading = "Model settings (default: the checkpoint's, else the paper's)")]
 pub(in crate::cli) struct SettingsArgs {
-    /// Behind render and photograph alike: white, black or R,G,B from 0 to 1
+    /// The colour behind both the render and the photograph: white, black or R,G,B from 0 to 1
     #[arg(long, value_name = "COLOUR", value_parser = values::background)]
     background: Option<[f32; 3]>,
-    /// NeRF's coarse points, or mip-NeRF's intervals at each level
+    /// Samples per ray: NeRF's coarse samples, or mip-NeRF's intervals at each level
     #[arg(long, value_name = "N")]
     samples: Option<u32>,
-    /// NeRF's importance samples
+    /// The number of NeRF's fine (importance) samples per ray
     #[arg(long, value_name = "N")]
     fine_samples: Option<u32>,
-    /// mip-NeRF's levels
+    /// The number of mip-NeRF's sampling levels
     #[arg(long, value_name = "N")]
     levels: Option<u32>,
     /// Where rays start
@@ -32,23 +32,23 @@ pub(in crate::cli) struct SettingsArgs {
     /// Whether the first samples are evenly spaced in disparity
     #[arg(long, value_name = "BOOL")]
     lindisp: Option<bool>,
-    /// Of mip-NeRF's rays
+    /// The shape of mip-NeRF's rays
     #[arg(long, value_name = "SHAPE", value_parser = values::named::<RayShape>(&["cone", "cylinder"]))]
     ray_shape: Option<RayShape>,
-    /// Whether mip-NeRF integrates its encoding
+    /// Whether mip-NeRF uses integrated positional encoding
     #[arg(long, value_name = "BOOL")]
     integrate: Option<bool>,
-    /// Added to mip-NeRF's weights before resampling
+    /// A constant added to mip-NeRF's sample weights before resampling
     #[arg(long, value_name = "X")]
     resample_padding: Option<f32>,
-    /// From raw output to density
+    /// The function from the network's raw output to density
     #[arg(long, value_name = "NAME", alias = "activation")]
     #[arg(value_parser = values::named::<Activation>(&["relu", "softplus", "exp"]))]
     density_activation: Option<Activation>,
-    /// Added to raw density
+    /// A constant added to raw density before its activation
     #[arg(long, value_name = "X", allow_negative_numbers = true)]
     density_bias: Option<f32>,
-    /// Widens the colour's sigmoid at both ends
+    /// Stretch the colour's sigmoid to run from -X to 1 + X
     #[arg(long, value_name = "X")]
     rgb_padding: Option<f32>,
 }

@@ -12,11 +12,11 @@ const PLACEHOLDER: &str = "{shard}";
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub(in crate::cli) struct ShardArgs {
-    /// Keep the views that an earlier run in --out finished
+    /// Keep the views that an earlier run in --out finished, and render the rest
     #[arg(long)]
     pub resume: bool,
-    /// Every N-th view from I, for `merge`. `auto` asks Slurm, and `auto/N` asks Slurm or Kubernetes for I.
-    /// {shard} in --out becomes I
+    /// Take every N-th view starting at I; `merge` joins the shards. `auto` gets I and N from Slurm, and `auto/N` gets
+    /// I from Slurm or Kubernetes. {shard} in --out is replaced by I
     #[arg(long, value_name = "I/N", value_parser = parse)]
     shard: Option<WantedShard>,
 }
@@ -28,7 +28,7 @@ enum WantedShard {
 }
 
 impl ShardArgs {
-    /// The shard, and its folder.
+    /// Returns the shard and its output folder.
     pub fn shard(&self, out: &Path) -> Result<(Option<Shard>, PathBuf)> {
         let shard = match self.shard {
             None if out.to_string_lossy().contains(PLACEHOLDER) => {
@@ -62,7 +62,7 @@ fn from_scheduler(stated_count: Option<usize>, variable: impl Fn(&str) -> Option
         Ok(variable(name).filter(|text| !text.is_empty()).map(parse).transpose()?.map(|number| number as usize))
     };
     let rank = number("SLURM_PROCID")?;
-    // Only `srun` sets this. A batch script has SLURM_NTASKS too, and yet is one process.
+    // Only `srun` sets this. SLURM_NTASKS would not do: a batch script has that too, though it is one process.
     let n_ranks = number("SLURM_STEP_NUM_TASKS")?;
     let (index, count) = if let Some(id) = number("SLURM_ARRAY_TASK_ID")? {
         let (index, count) = match stated_count {
@@ -84,10 +84,8 @@ fn from_scheduler(stated_count: Option<usize>, variable: impl Fn(&str) -> Option
         // Kubernetes does not tell a pod how many there are, so a manifest has to.
         (index, number("JOB_COMPLETIONS")?)
     } else {
-        return Err(Error::usage(
-            "--shard auto found none of SLURM_ARRAY_TASK_ID, SLURM_PROCID and JOB_COMPLETION_INDEX",
-            "run it under Slurm or in a Kubernetes indexed Job, or pass --shard I/N",
-        ));
+        let cause = "--shard auto found none of SLURM_ARRAY_TASK_ID, SLURM_PROCID and JOB_COMPLETION_INDEX";
+        return Err(Error::usage(cause, "run it under Slurm or in a Kubernetes indexed Job, or pass --shard I/N"));
     };
     match stated_count.or(count) {
         Some(count) if index < count => Ok(Shard { index, count }),
@@ -96,7 +94,7 @@ fn from_scheduler(stated_count: Option<usize>, variable: impl Fn(&str) -> Option
     }
 }
 
-/// Index and count. `None` if the variables describe no evenly spaced array.
+/// Returns the task's index and the number of tasks, or `None` if the array's ids are not evenly spaced.
 fn place_in_array(
     id: usize,
     [first, last]: [Option<usize>; 2],

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, value_parser};
 
+use super::device::BatchArg;
 use super::{DeviceArgs, GateArgs, OutputArgs, TensorboardArg, values};
 use crate::backend::device::SizeCaps;
 use crate::cli::signals;
@@ -14,7 +15,7 @@ use crate::train::{Goal, Hyperparameters};
 
 #[derive(Args)]
 pub(in crate::cli) struct TrainArgs {
-    /// Holds flags as `key = value`; its paths are relative to it, and flags win
+    /// A file of flags as `key = value`. Its paths are relative to it, and the command line overrides it
     #[arg(value_name = "SCENE.toml")]
     pub file: Option<PathBuf>,
     /// A dataset's folder or its camera file
@@ -29,10 +30,10 @@ pub(in crate::cli) struct TrainArgs {
     /// Stop after this long. The model then depends on the machine's speed
     #[arg(long, value_name = "N", value_parser = values::positive)]
     seconds: Option<f64>,
-    /// Of the first parameters and of the rays
+    /// The random seed for the initial parameters and the choice of rays
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// Go on from the checkpoint in --out, if there is one
+    /// Continue from the checkpoint in --out, if there is one
     #[arg(long, overrides_with = "overwrite")]
     resume: bool,
     /// Replace an earlier run in --out
@@ -44,10 +45,8 @@ pub(in crate::cli) struct TrainArgs {
     validation: ValidationArgs,
     #[command(flatten)]
     pub device: DeviceArgs,
-    /// Upper bound on n_rays_per_batch. Training takes rays 64 at a time
-    #[arg(long, value_name = "N", visible_aliases = ["n_rays_per_batch", "chunk"], help_heading = "Device")]
-    #[arg(value_parser = value_parser!(u32).range(1..))]
-    rays_per_batch: Option<u32>,
+    #[command(flatten)]
+    batch: BatchArg,
     #[command(flatten)]
     pub output: OutputArgs,
     #[command(flatten)]
@@ -59,16 +58,17 @@ pub(in crate::cli) struct TrainArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Model and optimiser")]
 struct OptimiserArgs {
-    /// A level has up to 2^N entries [default: 19, or less for few pixels or a small budget]
+    /// Each level of the hash grid has up to 2^N entries [default: 19, or less for a small dataset or memory budget]
     #[arg(long, value_name = "N", alias = "log2-hashmap-size", value_parser = value_parser!(u32).range(10..=22))]
     table_size: Option<u32>,
-    /// The scene's side in innermost cubes [default: the dataset's; else 1 for a cut-out object, 16 for a capture]
+    /// instant-ngp's aabb_scale: the side of the scene's bounding box, in multiples of the innermost cube's [default:
+    /// the dataset's; else 1 for an object on a transparent background, and 16 for any other scene]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=128))]
     aabb_scale: Option<u32>,
-    /// Samples with gradients in one step
+    /// The number of samples that receive gradients in one step
     #[arg(long, value_name = "N", default_value_t = 1 << 16, value_parser = value_parser!(u32).range(256..=1 << 20))]
     samples_per_step: u32,
-    /// Adam's, at its peak
+    /// Adam's peak learning rate
     #[arg(long, value_name = "X", default_value_t = 0.01, value_parser = values::positive)]
     learning_rate: f64,
 }
@@ -79,10 +79,10 @@ struct ValidationArgs {
     /// Validate and save every N steps, and at the end; 0 for only at the end
     #[arg(long, value_name = "N", default_value_t = 2000, alias = "val-every")]
     validate_every: u32,
-    /// How many views, spread over the val split, or else the test split
+    /// The number of views to validate on, spread over the val split, or else the test split
     #[arg(long, value_name = "N", default_value_t = 4, alias = "val-views")]
     validation_views: usize,
-    /// Behind render and photograph alike, and the model's default: white, black or R,G,B from 0 to 1
+    /// The background for validation, and the saved model's default: white, black or R,G,B from 0 to 1
     #[arg(long, value_name = "COLOUR", default_value = "white", value_parser = values::background)]
     background: [f32; 3],
 }
@@ -90,17 +90,15 @@ struct ValidationArgs {
 impl TrainArgs {
     pub fn options(&self, data: &Path, destination: Destination) -> TrainOptions {
         let Self { steps, seconds, seed, ref optimiser, ref validation, .. } = *self;
-        let caps = SizeCaps { max_rays: self.rays_per_batch, ..self.device.caps() };
+        let OptimiserArgs { samples_per_step, learning_rate, .. } = *optimiser;
+        let interrupt = signals::interrupt("pass --resume to continue");
+        let caps = SizeCaps { max_rays: self.batch.rays_per_batch, ..self.device.caps() };
         TrainOptions {
             data: data.to_owned(),
             downscale: self.downscale,
             background: validation.background,
             goal: (steps.is_some() || seconds.is_some()).then_some(Goal { steps, seconds }),
-            hyperparameters: Hyperparameters {
-                seed,
-                samples_per_step: optimiser.samples_per_step,
-                learning_rate: optimiser.learning_rate as f32,
-            },
+            hyperparameters: Hyperparameters { seed, samples_per_step, learning_rate: learning_rate as f32 },
             log2_table_size: optimiser.table_size,
             aabb_scale: optimiser.aabb_scale,
             validate_every: validation.validate_every,
@@ -108,11 +106,7 @@ impl TrainArgs {
             resume: self.resume,
             overwrite: self.overwrite,
             strict: self.gates.strict,
-            render: RenderOptions {
-                caps,
-                interrupt: signals::interrupt("pass --resume to go on"),
-                ..RenderOptions::new(Sampling::Fast)
-            },
+            render: RenderOptions { caps, interrupt, ..RenderOptions::new(Sampling::Fast) },
             tensorboard: self.tensorboard.folder(&destination),
             destination,
         }

@@ -61,7 +61,7 @@ pub(in crate::cli) fn positive(text: &str) -> Result<f64, &'static str> {
     finite(text).ok().filter(|value| (1e-30..=1e30).contains(value)).ok_or("write a number above 0")
 }
 
-/// A public enum by its names in JSON, so that clap stays out of the API.
+/// Parses a public enum by its serde names. Implementing `ValueEnum` for it would make clap part of the public API.
 pub(in crate::cli) fn named<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
     T: DeserializeOwned + Clone + Send + Sync + 'static,
@@ -69,7 +69,7 @@ where
     PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
 }
 
-/// Outputs by name, and whether all that the command can make are wanted too.
+/// The outputs that were listed by name, and whether `all` was among them.
 #[derive(Clone, Debug)]
 pub(in crate::cli) struct Outputs {
     pub all: bool,

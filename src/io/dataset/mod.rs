@@ -1,6 +1,6 @@
 //! Cameras and photographs, as other programs lay them out.
 //!
-//! Each format's reader turns its files into a `Listing`; names, splits and notes are then settled once, here.
+//! Each format's reader turns its files into a `Listing`. This module then gives the views their names and splits.
 
 mod camera_path;
 mod colmap;
@@ -41,12 +41,12 @@ const MAX_VIEWS: u64 = 100_000;
 pub(crate) struct Dataset {
     pub path: PathBuf,
     pub format: &'static str,
-    /// Every view of every split, image found or not, in the dataset's order.
+    /// Every view of every split in the dataset's order, whether or not its image was found.
     pub views: Vec<View>,
-    /// LLFF only.
+    /// Only LLFF datasets have this.
     pub forward_facing: Option<ForwardFacing>,
     pub volume: Volume,
-    /// What nerfstudio did to COLMAP's world to make the file's.
+    /// The transform that nerfstudio applied to COLMAP's coordinates to get those in the file.
     pub applied_transform: Option<DMat4>,
     /// What the user should be told about how the dataset was read.
     pub notes: Vec<String>,
@@ -73,7 +73,7 @@ impl Dataset {
         if views.is_empty() {
             return Err(Error::input("it lists no views", "export the cameras again").in_file(path));
         }
-        // Before the hold-out, so that a name does not depend on which other images are present.
+        // Names are assigned before views are held out, so that a name does not depend on which images are present.
         names::assign(&mut views);
         if !has_splits {
             split::hold_out(&mut views);
@@ -87,7 +87,7 @@ impl Dataset {
         self.notes.iter().for_each(|note| log::warn!("{}: {note}", self.path.display()));
     }
 
-    /// Whether `path` is meant as a dataset, by file names alone.
+    /// Whether `path` looks like a dataset, judging only by file names.
     pub fn seems_at(path: &Path) -> bool {
         detect::seems_dataset(path)
     }

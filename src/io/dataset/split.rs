@@ -27,14 +27,14 @@ impl Split {
 /// Makes every 8th image by name a test view, which also serves as val, and leaves the rest in train.
 pub(super) fn hold_out(views: &mut [View]) {
     let any_found = views.iter().any(View::image_found);
-    // Cameras that could never be trained on are all there to be rendered.
+    // A dataset without any images cannot be trained on, so all its cameras become test views.
     let cameras_only = views.iter().all(|view| view.image_path().is_none());
     let mut candidates: Vec<_> = views.iter_mut().filter(|view| view.image_found() || !any_found).collect();
     candidates.sort_by_cached_key(|view| view.images.parts.join("/"));
     candidates.into_iter().step_by(if cameras_only { 1 } else { HOLD_OUT_EVERY }).for_each(make_held_out);
 }
 
-/// LLFF's rule, which goes by the order of the poses even when there are no images.
+/// Holds out every 8th view in the order of the poses, even when there are no images, as LLFF does.
 pub(super) fn hold_out_in_order(views: &mut [View]) {
     views.iter_mut().step_by(HOLD_OUT_EVERY).for_each(make_held_out);
 }

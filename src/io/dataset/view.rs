@@ -16,7 +16,7 @@ const BLENDER_SIZE: [u32; 2] = [800, 800];
 
 #[derive(Clone, Debug)]
 pub(crate) struct View {
-    /// Unique within its split, even ignoring case, and safe as a file name.
+    /// The name is unique within its split, even ignoring case, and is safe as a file name.
     pub name: String,
     pub split: Split,
     /// Other splits that share this view.
@@ -27,7 +27,7 @@ pub(crate) struct View {
     pub(super) always_centred: bool,
     intrinsics: Intrinsics,
     pub world_from_camera: DMat4,
-    /// Stands in when neither the camera file nor an image gives the size.
+    /// The size to use when neither the camera file nor an image gives one.
     assumed_size: Option<[u32; 2]>,
 }
 
@@ -42,7 +42,7 @@ pub(crate) struct ScaledView {
     pub photo: Option<Photo>,
 }
 
-/// A view as `inspect` lists it. What only a missing image could give is `None`.
+/// A view as `inspect` lists it. A value is `None` if it could only have come from an image that is missing.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub(crate) struct ViewInfo {
     pub name: String,
@@ -54,7 +54,7 @@ pub(crate) struct ViewInfo {
     pub fy: Option<f64>,
     pub cx: Option<f64>,
     pub cy: Option<f64>,
-    /// Row-major.
+    /// The camera-to-world matrix, row-major.
     pub world_from_camera: [[f64; 4]; 4],
 }
 
@@ -82,12 +82,12 @@ impl View {
         !self.images.found.is_empty()
     }
 
-    /// The largest copy found, else the path as named.
+    /// The path of the largest copy of the image that was found, or else the path that the camera file names.
     pub fn image_path(&self) -> Option<&Path> {
         self.images.found.values().next().or(self.images.named.as_ref()).map(|path| path.as_path())
     }
 
-    /// The view at full size. If its image is unusable, as the camera file states it.
+    /// Describes the view at full size. If its image is unusable, the camera file's values are given unchanged.
     pub fn describe(&self) -> ViewInfo {
         let fitted = self.images.source(1).and_then(|(_, path)| self.fit(path, 1).ok());
         let intrinsics = fitted.unwrap_or(self.intrinsics);
@@ -99,27 +99,25 @@ impl View {
         ViewInfo { name, split, image_found, width, height, fx, fy, cx, cy, world_from_camera }
     }
 
-    /// The view with its size and intrinsics divided by `downscale`. Reads its image's header.
-    pub fn shot(&self, downscale: u32) -> Result<ScaledView> {
-        self.try_shot(downscale).map_err(|error| error.at(format_args!("view {}", self.name)))
+    /// Divides the view's size and intrinsics by `downscale`. This reads its image's header.
+    pub fn scaled(&self, downscale: u32) -> Result<ScaledView> {
+        self.try_scaled(downscale).map_err(|error| error.at(format_args!("view {}", self.name)))
     }
 
-    /// The error for scoring a shot of this view that has no photograph.
+    /// The error to report when this view is to be scored but has no photograph.
     pub fn why_no_photo(&self) -> Error {
         let error = match (self.image_path(), self.images.least_factor()) {
             (Some(path), Some(n)) => {
                 let remedy = format!("use `downscale={n}` or a multiple of it");
                 Error::usage("its image exists only reduced", remedy).about([Setting::Downscale]).in_file(path)
             }
-            (Some(path), None) => {
-                Error::input("its image is missing", "restore it or leave the view out").in_file(path)
-            }
+            (Some(path), None) => Error::input("its image is missing", "restore it or skip the view").in_file(path),
             (None, _) => Error::input("it has no image", "render it without scoring it"),
         };
         error.at(format_args!("view {}", self.name))
     }
 
-    fn try_shot(&self, downscale: u32) -> Result<ScaledView> {
+    fn try_scaled(&self, downscale: u32) -> Result<ScaledView> {
         if downscale == 0 {
             return Err(Error::usage("cannot downscale by 0", "use `downscale=1` or more").about([Setting::Downscale]));
         }
@@ -173,8 +171,8 @@ pub(crate) fn check_corners(camera: &Camera) -> Result<()> {
     Ok(())
 }
 
-/// Gives a size to views that have none of their own, and says what is unexpected about sizes.
-/// Reads one image's header, as reading them all is slow on a large dataset.
+/// Gives a size to views that have none, and returns notes on unexpected sizes. It reads only one image's header,
+/// because reading them all is slow on a large dataset.
 pub(super) fn settle_sizes(views: &mut [View]) -> Vec<String> {
     let mut notes = Vec::new();
     let sample = views.iter().find_map(|view| {
@@ -184,10 +182,8 @@ pub(super) fn settle_sizes(views: &mut [View]) -> Vec<String> {
     if let Some((view, 1, [width, height])) = sample
         && let Some([w, h]) = view.intrinsics.size.filter(|&stated| stated != [width, height])
     {
-        notes.push(format!(
-            "image {} is {width} x {height} and its camera {w} x {h}: intrinsics are scaled to the images",
-            view.name
-        ));
+        let sizes = format!("image {} is {width} x {height} and its camera {w} x {h}", view.name);
+        notes.push(format!("{sizes}: intrinsics are scaled to the images"));
     }
     let of_others = sample.and_then(|(_, factor, size)| {
         let [width, height] = size.map(|side| f64::from(side) * f64::from(factor));

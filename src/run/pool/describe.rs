@@ -1,4 +1,4 @@
-//! What a report says of a crew and of its run.
+//! What a report says about the device pool and its run.
 
 use super::{DevicePool, PoolMember, Task};
 use crate::model::field::Field;
@@ -35,7 +35,7 @@ impl DevicePool {
         }
     }
 
-    /// Its own, and then those of `earlier` that it does not have. Their views are not counted yet.
+    /// Lists the pool's devices, and then those of `earlier` that it does not have. Their views are not counted yet.
     pub fn devices(&self, earlier: &[DeviceReport]) -> Vec<DeviceReport> {
         let own = self.members.iter().map(|PoolMember { label, info, evaluator, failure }| DeviceReport {
             label: label.clone(),
@@ -62,21 +62,18 @@ impl DevicePool {
         }
         let report = RunReport::new(views, devices[0].memory.clone(), devices[0].info.clone());
         let startup = self.members[0].evaluator.renderer().startup.clone();
-        RunReport {
-            rendering: Some(Rendering { devices, rays_per_second, startup, step: None, fps: None, run }),
-            ..report
-        }
+        let rendering = Rendering { devices, rays_per_second, startup, step: None, fps: None, run };
+        RunReport { rendering: Some(rendering), ..report }
     }
 }
 
-/// Leaves out the device and its kernel, which move a result by rounding only.
+/// The device and its kernel are left out, because they change a result only by rounding.
 fn fingerprint(field: &Field, views: &[SceneView], protocol: &Protocol) -> String {
     let Protocol { name, sampling, precision, split, downscale, depth_scale, settings, .. } = protocol;
     let mut hasher = blake3::Hasher::new();
     hasher.update(field.digest.as_bytes());
-    hasher.update(
-        serde_json::json!([name, sampling, precision, split, downscale, depth_scale, settings]).to_string().as_bytes(),
-    );
+    let protocol = serde_json::json!([name, sampling, precision, split, downscale, depth_scale, settings]);
+    hasher.update(protocol.to_string().as_bytes());
     for SceneView { name, target, .. } in views {
         hasher.update(serde_json::json!([name, target.window, target.bounds]).to_string().as_bytes());
         hasher.update(bytemuck::bytes_of(&target.world_camera()));

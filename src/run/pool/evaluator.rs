@@ -1,11 +1,11 @@
-//! One device's part: a view to its scores and outputs. The photograph is decoded while the view renders.
+//! Renders and scores views on one device. A view's photograph is decoded while the view renders.
 
 use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
-use super::artefacts::{SOLID, Sources, filter_for};
-use super::recovery::{Build, Recoverable};
+use super::outputs::{OutputSources, SOLID_OPACITY, filter_for};
+use super::recovery::{Recoverable, ResourceSpec};
 use super::{Observer, Task};
 use crate::backend::Filter;
 use crate::backend::device::{Device, SizeCaps, Workspace};
@@ -20,8 +20,9 @@ use crate::render::{AUDIT_FLOOR_DB, RenderOptions, RenderedView, Target, ViewRen
 use crate::report::{Output, OutputImage, Sampled, ViewReport};
 use crate::run::scene::SceneView;
 
-const MAX_SKETCHES: usize = 16;
-const SKETCH_SIDE: u32 = 24;
+/// A camera path's range of depth is estimated from at most this many thumbnails.
+const MAX_THUMBNAILS: usize = 16;
+const THUMBNAIL_SIDE: u32 = 24;
 
 /// What an [`Evaluator`] is made from.
 #[derive(Clone)]
@@ -34,32 +35,32 @@ pub(crate) struct EvaluatorSpec {
 }
 
 impl EvaluatorSpec {
-    /// `frame` is the greatest width and height to be rendered, and `stored_grid` a converted model's.
+    /// `frame` is the greatest width and height to be rendered. `stored_grid` is the model file's occupancy grid.
     pub fn new(field: &Arc<Field>, stored_grid: Option<&[u8]>, options: RenderOptions, frame: [u32; 2]) -> Self {
         Self { field: field.clone(), stored_grid: stored_grid.map(Arc::from), options, frame, filters: Vec::new() }
     }
 
-    /// Compiles the task's filters at the start, so that no view's time includes that.
+    /// Has the task's filters compiled at the start, so that compilation is not counted in a view's time.
     pub fn warm_for(self, task: &Task<'_>) -> Self {
         let of_outputs = task.destination.wanted().into_iter().filter_map(filter_for);
         Self { filters: of_outputs.chain(task.scoring.map(|_| Filter::Ssim)).collect(), ..self }
     }
 
-    /// Allocates nothing.
+    /// Checks, without allocating, that the work fits on at least one device.
     pub fn fits_any(&self, devices: &[Device]) -> Result<()> {
         let plans = devices.iter().map(|device| self.plan(device, self.options.caps).map(drop));
         plans.reduce(|first, other| first.or_else(|error| other.map_err(|_| error))).unwrap_or(Ok(()))
     }
 }
 
-impl Build for EvaluatorSpec {
-    type Held = (ViewRenderer, Tiler);
+impl ResourceSpec for EvaluatorSpec {
+    type Resources = (ViewRenderer, Tiler);
 
     fn plan(&self, device: &Device, caps: SizeCaps) -> Result<Workspace> {
         Ok(RenderOptions { caps, ..self.options.clone() }.plan(device, &self.field, self.frame)?.1)
     }
 
-    fn build(&self, device: &Device, caps: SizeCaps, earlier: Option<&Self::Held>) -> Result<Self::Held> {
+    fn build(&self, device: &Device, caps: SizeCaps, earlier: Option<&Self::Resources>) -> Result<Self::Resources> {
         let earlier = earlier.map(|(renderer, _)| renderer);
         let kernel = earlier.map(|renderer| renderer.kernel).or(self.options.kernel);
         let grid = earlier.and_then(|renderer| Some(renderer.grid.as_ref()?.to_bytes(Key::of(&self.field))));
@@ -76,42 +77,42 @@ impl Build for EvaluatorSpec {
         Ok((renderer, tiler))
     }
 
-    fn is_alone(&self) -> bool {
+    fn can_reopen_device(&self) -> bool {
         self.options.training.is_none()
     }
 }
 
 /// Holds all the device memory that rendering and scoring will ever need.
 pub(crate) struct Evaluator {
-    tools: Recoverable<EvaluatorSpec>,
+    device: Recoverable<EvaluatorSpec>,
 }
 
 impl Evaluator {
     pub(super) fn new(device: &Device, spec: EvaluatorSpec) -> Result<Self> {
-        Ok(Self { tools: Recoverable::new(device, spec.options.caps, spec)? })
+        Ok(Self { device: Recoverable::new(device, spec.options.caps, spec)? })
     }
 
     pub fn renderer(&self) -> &ViewRenderer {
-        &self.tools.held.0
+        &self.device.resources.0
     }
 
-    /// Takes another hash grid of the same shape and recipe.
+    /// Loads new weights for a hash grid of the same shape and settings.
     pub fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
-        self.tools.builder.field = field.clone();
-        self.tools.held.0.reload(field)
+        self.device.spec.field = field.clone();
+        self.device.resources.0.reload(field)
     }
 
-    /// One range for the depth pictures of all `views`, from small renders of a few.
+    /// Estimates one range of depth for the pictures of all `views`, from thumbnails of a few.
     pub(super) fn depth_range(&mut self, views: &[SceneView]) -> Result<Option<[f32; 2]>> {
         let mut depths = Vec::new();
-        for SceneView { target, .. } in views.iter().step_by(views.len().div_ceil(MAX_SKETCHES)) {
-            let (mut small, longest) = (target.clone(), target.camera.width.max(target.camera.height));
-            small.resize([target.camera.width, target.camera.height].map(|side| (side * SKETCH_SIDE / longest).max(1)));
-            let frame = self.tools.attempt(|(renderer, _)| renderer.sketch(&small))?;
-            let solid = frame.depth.values.iter().zip(&frame.opacity.values).filter(|(_, opacity)| **opacity > SOLID);
-            depths.extend(solid.map(|(&depth, _)| f64::from(depth)));
+        for SceneView { target, .. } in views.iter().step_by(views.len().div_ceil(MAX_THUMBNAILS)) {
+            let (mut small, [width, height]) = (target.clone(), [target.camera.width, target.camera.height]);
+            small.resize([width, height].map(|side| (side * THUMBNAIL_SIDE / width.max(height)).max(1)));
+            let frame = self.device.attempt(|(renderer, _)| renderer.sketch(&small))?;
+            let pixels = frame.depth.values.iter().zip(&frame.opacity.values);
+            depths.extend(pixels.filter(|(_, opacity)| **opacity > SOLID_OPACITY).map(|(&depth, _)| f64::from(depth)));
         }
-        // A sketch may miss the extremes, and a stray pixel should not set them.
+        // Quantiles ignore stray pixels, and the margins allow for extremes that the thumbnails missed.
         let end = |(share, margin): (f64, f64)| (margin * quantile(depths.iter().copied(), share)) as f32;
         Ok((!depths.is_empty()).then(|| [(0.005, 0.97), (0.995, 1.03)].map(end)))
     }
@@ -134,15 +135,16 @@ impl Evaluator {
         });
         let (frame, (truth, photo_hash)) = (frame?, truth?.unzip());
 
-        let (scores, artefacts) = self.tools.attempt(|(_, tiler)| {
+        let (scores, images) = self.device.attempt(|(_, tiler)| {
             let with_map = wanted.contains(&Output::SsimMap);
             let score = |(truth, scoring): (&Raster, Scoring)| {
                 metrics::score(tiler, [&frame.rgb, truth], scoring, with_map, &|_| ())
             };
             let (scores, map) = truth.as_ref().zip(scoring).map(score).transpose()?.unzip();
             let (truth, ssim_map) = (truth.as_ref(), map.as_ref().and_then(Option::as_ref));
-            let sources = Sources { frame: &frame, target: &view.target, background, truth, ssim_map, depth_range };
-            Ok((scores, sources.artefacts(tiler, &wanted)?))
+            let sources =
+                OutputSources { frame: &frame, target: &view.target, background, truth, ssim_map, depth_range };
+            Ok((scores, sources.images(tiler, &wanted)?))
         })?;
         scores.zip(scoring).inspect(|(scores, scoring)| scores.warn_if_too_small(&view.name, *scoring));
         let evaluations_per_ray = frame.n_density_evaluations as f64 / window.n_pixels() as f64;
@@ -159,28 +161,26 @@ impl Evaluator {
             sampled: Some(sampled),
             device: None,
         };
-        Ok((report, artefacts))
+        Ok((report, images))
     }
 
     pub fn normals(&mut self, frame: &RenderedView, target: &Target) -> Result<Raster> {
-        let normals = self.tools.attempt(|(_, tiler)| {
+        let normals = self.device.attempt(|(_, tiler)| {
             metrics::normals(tiler, &frame.depth, &frame.opacity, target.world_camera(), target.window)
         });
         normals.map(|[normals, _]| normals)
     }
 
-    /// A lost device costs only the batches that were running.
+    /// If the device is lost, only the batches that were running are rendered again.
     pub fn render(&mut self, name: &str, target: &Target, observer: &dyn Observer) -> Result<RenderedView> {
-        let audit = self.tools.attempt(|(renderer, _)| renderer.audit(target))?;
+        let audit = self.device.attempt(|(renderer, _)| renderer.audit(target))?;
         if let Some(audit) = audit.filter(|audit| !audit.passes()) {
-            log::warn!(
-                "{name}: fast sampling agrees with exact to {:.1} dB, below the floor of {AUDIT_FLOOR_DB} dB, so it is rendered exactly",
-                audit.agreement_db
-            );
+            let agreement = format!("fast sampling agrees with exact to {:.1} dB", audit.agreement_db);
+            log::warn!("{name}: {agreement}, below the floor of {AUDIT_FLOOR_DB} dB, so it is rendered exactly");
         }
         let progress = |n_pixels: usize| observer.advance(n_pixels);
         let mut frame = RenderedView::new(target, audit);
-        self.tools.attempt(|(renderer, _)| renderer.fill(&mut frame, target, &progress)).map(|()| frame)
+        self.device.attempt(|(renderer, _)| renderer.fill(&mut frame, target, &progress)).map(|()| frame)
     }
 }
 

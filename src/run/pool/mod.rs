@@ -1,8 +1,8 @@
 //! The devices of a run, which take its views from one queue and recover from their faults.
 
-mod artefacts;
 mod describe;
 mod evaluator;
+mod outputs;
 mod recovery;
 mod task;
 mod tiles;
@@ -14,10 +14,10 @@ use std::time::Instant;
 
 pub(crate) use self::evaluator::EvaluatorSpec;
 use self::evaluator::{Evaluator, joined};
-pub(crate) use self::recovery::shrinking;
+pub(crate) use self::recovery::retry_with_less_memory;
 pub(crate) use self::task::{Observer, Task};
 pub(crate) use self::tiles::TileDevice;
-use crate::backend::device::{Device, DeviceInfo, survivors};
+use crate::backend::device::{Device, DeviceInfo, skip_failed_devices};
 use crate::error::{Error, Result};
 use crate::model::field::Field;
 use crate::report::{FinishedViews, Journal, OutputImage, RunReport, ViewReport};
@@ -25,9 +25,9 @@ use crate::run::scene::{Scene, SceneView, Selection};
 use crate::sync::lock;
 
 pub(crate) struct DevicePool {
-    /// At least one has not failed.
+    /// At least one of these has not failed.
     members: Vec<PoolMember>,
-    /// Of the depth pictures, in place of each view's own.
+    /// The range that all depth pictures span. With `None`, each view uses its own.
     depth_range: Option<[f32; 2]>,
 }
 
@@ -62,35 +62,35 @@ impl DevicePool {
                 .map_err(|error| if devices.len() > 1 { error.at(&label) } else { error })?;
             Ok(PoolMember { label, info, evaluator, failure: None })
         };
-        // One goes ahead, so that those like it find its occupancy grid in the cache.
+        // The first device starts alone, so that similar ones find its occupancy grid in the cache.
         let mut members = vec![start(0)];
         members.extend(in_parallel(1..devices.len(), start));
-        Ok(Self { members: survivors(members)?, depth_range: None })
+        Ok(Self { members: skip_failed_devices(members)?, depth_range: None })
     }
 
-    /// The first that has not failed.
-    pub fn lead(&self) -> &Evaluator {
-        &self.members[self.lead_index()].evaluator
+    /// The first device that has not failed.
+    pub fn primary(&self) -> &Evaluator {
+        &self.members[self.primary_index()].evaluator
     }
 
-    fn lead_index(&self) -> usize {
+    fn primary_index(&self) -> usize {
         self.members.iter().position(|member| member.failure.is_none()).unwrap_or(0)
     }
 
-    /// Runs `work` on the first device that gets through it.
+    /// Runs `work` on one device after another until it succeeds.
     pub fn on_any<T>(&mut self, work: impl Fn(&mut Evaluator) -> Result<T>) -> Result<T> {
         loop {
-            let index = self.lead_index();
+            let index = self.primary_index();
             match work(&mut self.members[index].evaluator) {
-                Err(error) => self.retire(index, error)?,
+                Err(error) => self.mark_failed(index, error)?,
                 done => return done,
             }
         }
     }
 
-    /// Gives `error` back unless the others can go on without this member.
-    fn retire(&mut self, index: usize, error: Error) -> Result<()> {
-        if !error.is_of_device() || self.members.iter().filter(|member| member.failure.is_none()).count() == 1 {
+    /// Returns `error` instead, if it is not the device's fault or if no other device is left.
+    fn mark_failed(&mut self, index: usize, error: Error) -> Result<()> {
+        if !error.is_device_fault() || self.members.iter().filter(|member| member.failure.is_none()).count() == 1 {
             return Err(error);
         }
         log::warn!("{} hands its work to the other devices: {}", self.members[index].label, error.without_remedy());
@@ -104,12 +104,12 @@ impl DevicePool {
         Ok(())
     }
 
-    /// Takes another hash grid of the same shape and recipe.
+    /// Loads new weights for a hash grid of the same shape and settings.
     pub fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
         self.members.iter_mut().try_for_each(|member| member.evaluator.reload(field))
     }
 
-    /// Renders the task's share of `views`, but for those that `journal` has kept, and adds each to it.
+    /// Renders the task's views, except those that `journal` has already, and adds each to the journal.
     pub fn run(
         &mut self,
         views: &[SceneView],
@@ -121,7 +121,7 @@ impl DevicePool {
         let nothing = FinishedViews::default();
         let kept = journal.map_or(&nothing, |journal| &journal.kept);
         let done: HashMap<_, _> = kept.views.iter().map(|view| (view.name.clone(), view.clone())).collect();
-        let waiting: VecDeque<_> = task.share(views).filter(|view| !done.contains_key(&view.name)).collect();
+        let waiting: VecDeque<_> = task.own_views(views).filter(|view| !done.contains_key(&view.name)).collect();
         let n_pixels: usize = waiting.iter().map(|view| view.target.window.n_pixels()).sum();
         observer.begin(waiting.len(), n_pixels as u64, "rays");
         let (started, depth_range) = (Instant::now(), self.depth_range);
@@ -133,7 +133,7 @@ impl DevicePool {
         Ok(self.report(self.describe(views, selection, task), reports, &kept.devices, rays_per_second))
     }
 
-    /// As [`run`](Self::run), with what the scene knows of itself in the report.
+    /// Calls [`run`](Self::run), and adds the scene's step, frame rate, load time and warnings to the report.
     pub fn run_scene(
         &mut self,
         scene: &Scene,
@@ -150,12 +150,12 @@ impl DevicePool {
     }
 
     fn work(&mut self, queue: &ViewQueue<'_>) -> Result<()> {
-        // A view may come back to the queue after the others have found it empty.
+        // This loops because a failed device puts its view back, perhaps after the others have found the queue empty.
         while !lock(&queue.waiting).is_empty() {
             let members = self.members.iter_mut().enumerate().filter(|(_, member)| member.failure.is_none());
-            let dealt: Vec<_> = members.zip(std::iter::from_fn(|| queue.next())).collect();
-            for (index, result) in in_parallel(dealt, |((index, member), view)| (index, member.work(view, queue))) {
-                result.or_else(|error| self.retire(index, error))?;
+            let assigned: Vec<_> = members.zip(std::iter::from_fn(|| queue.next())).collect();
+            for (index, result) in in_parallel(assigned, |((index, member), view)| (index, member.work(view, queue))) {
+                result.or_else(|error| self.mark_failed(index, error))?;
             }
         }
         Ok(())
@@ -167,8 +167,8 @@ impl<'a> ViewQueue<'a> {
         lock(&self.waiting).pop_front()
     }
 
-    fn write(&self, (report, artefacts): (ViewReport, Vec<OutputImage>)) -> Result<()> {
-        artefacts.iter().try_for_each(|artefact| self.task.destination.write(&report, artefact))?;
+    fn write(&self, (report, images): (ViewReport, Vec<OutputImage>)) -> Result<()> {
+        images.iter().try_for_each(|image| self.task.destination.write(&report, image))?;
         self.journal.map(|journal| journal.add(&report)).transpose()?;
         self.observer.view_done(&report);
         lock(&self.done).insert(report.name.clone(), report);
@@ -177,18 +177,17 @@ impl<'a> ViewQueue<'a> {
 }
 
 impl PoolMember {
-    /// Renders `first`, and then views from the queue. The last view's files are written while the next renders.
+    /// Renders `first`, and then views from the queue. Each view's files are written while the next renders.
     fn work<'a>(&mut self, first: &'a SceneView, queue: &ViewQueue<'a>) -> Result<()> {
-        // No queue, so that the host holds two views at most.
+        // The channel has no buffer, so that the host holds two views at most.
         let (sender, finished) = mpsc::sync_channel(0);
         let result = thread::scope(|scope| {
             let writer = scope.spawn(|| finished.into_iter().try_for_each(|view| queue.write(view)));
             let mut rendered = Ok(());
             for view in [first].into_iter().chain(std::iter::from_fn(|| queue.next())) {
                 match self.evaluator.view(view, queue.task, queue.depth_range, queue.observer) {
-                    Ok((report, artefacts)) => {
-                        if sender.send((ViewReport { device: Some(self.label.clone()), ..report }, artefacts)).is_err()
-                        {
+                    Ok((report, images)) => {
+                        if sender.send((ViewReport { device: Some(self.label.clone()), ..report }, images)).is_err() {
                             break;
                         }
                     }
@@ -202,14 +201,14 @@ impl PoolMember {
             drop(sender);
             joined(writer).and(rendered)
         });
-        if result.as_ref().is_err_and(|error| !error.is_of_device()) {
+        if result.as_ref().is_err_and(|error| !error.is_device_fault()) {
             lock(&queue.waiting).clear();
         }
         result
     }
 }
 
-/// A thread for each item but the first, which runs on this one.
+/// Runs the first item on this thread, and each of the others on a thread of its own.
 fn in_parallel<I: Send, O: Send>(items: impl IntoIterator<Item = I>, run: impl Fn(I) -> O + Sync) -> Vec<O> {
     let mut items = items.into_iter();
     let (first, run) = (items.next(), &run);

@@ -1,35 +1,35 @@
-//! Going on after a device has run out of memory or been lost. A smaller plan gives the same results.
+//! Recovery after a device has run out of memory or been lost. A smaller plan gives the same results.
 
 use crate::backend::device::{Device, SizeCaps, Workspace};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{Bytes, Memory};
 
-/// In one run.
+/// A device is reopened at most this many times in one run.
 const MAX_LOSSES: u32 = 3;
 
-/// How to make, and make again, what a job holds on a device.
-pub(super) trait Build {
-    type Held;
+/// Says how to allocate resources on a device, so that they can be allocated again after a failure.
+pub(super) trait ResourceSpec {
+    type Resources;
 
     fn plan(&self, device: &Device, caps: SizeCaps) -> Result<Workspace>;
 
-    /// It must give the same results as the `earlier` one.
-    fn build(&self, device: &Device, caps: SizeCaps, earlier: Option<&Self::Held>) -> Result<Self::Held>;
+    /// The new resources must give the same results as the `earlier` ones.
+    fn build(&self, device: &Device, caps: SizeCaps, earlier: Option<&Self::Resources>) -> Result<Self::Resources>;
 
-    /// False if the device holds something else too, which cannot be made again.
-    fn is_alone(&self) -> bool {
+    /// This is false if the device also holds something that cannot be rebuilt, such as a trainer.
+    fn can_reopen_device(&self) -> bool {
         true
     }
 }
 
-/// Halves what a plan takes above the least. `None` if it is the least.
+/// Returns a budget halfway between the plan's size and the minimum, or `None` if the plan is at the minimum.
 fn halved(Workspace { plan, .. }: &Workspace) -> Option<u64> {
-    let spare = plan.total_bytes().checked_sub(plan.least_bytes).filter(|&spare| spare > 0)?;
-    Some(plan.least_bytes + spare / 2)
+    let surplus = plan.total_bytes().checked_sub(plan.least_bytes).filter(|&surplus| surplus > 0)?;
+    Some(plan.least_bytes + surplus / 2)
 }
 
-/// Lowers the budget until `allocate` finds the memory.
-pub(crate) fn shrinking<T>(
+/// Lowers the budget until `allocate` no longer runs out of memory.
+pub(crate) fn retry_with_less_memory<T>(
     caps: &mut SizeCaps,
     plan: impl Fn(SizeCaps) -> Result<Workspace>,
     mut allocate: impl FnMut(SizeCaps) -> Result<T>,
@@ -38,10 +38,7 @@ pub(crate) fn shrinking<T>(
         match allocate(*caps) {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
                 let bytes = halved(&plan(*caps)?).ok_or_else(|| error.at("even the least plan does not fit"))?;
-                log::warn!(
-                    "the device has less memory free than was planned for, so the budget is now {}",
-                    Bytes(bytes)
-                );
+                log::warn!("the device has less free memory than expected, so the budget is now {}", Bytes(bytes));
                 caps.memory = Some(Memory::Bytes(bytes));
             }
             result => return result,
@@ -49,9 +46,9 @@ pub(crate) fn shrinking<T>(
     }
 }
 
-pub(super) struct Recoverable<B: Build> {
-    pub held: B::Held,
-    pub builder: B,
+pub(super) struct Recoverable<S: ResourceSpec> {
+    pub resources: S::Resources,
+    pub spec: S,
     state: DeviceState,
 }
 
@@ -62,20 +59,20 @@ struct DeviceState {
 }
 
 impl DeviceState {
-    fn build<B: Build>(&mut self, builder: &B, earlier: Option<&B::Held>) -> Result<B::Held> {
+    fn build<S: ResourceSpec>(&mut self, spec: &S, earlier: Option<&S::Resources>) -> Result<S::Resources> {
         loop {
             let device = &self.device;
-            let plan = |caps| builder.plan(device, caps);
-            match shrinking(&mut self.caps, plan, |caps| builder.build(device, caps, earlier)) {
-                Ok(held) => return Ok(held),
-                Err(error) => self.reopen(builder, error)?,
+            let plan = |caps| spec.plan(device, caps);
+            match retry_with_less_memory(&mut self.caps, plan, |caps| spec.build(device, caps, earlier)) {
+                Ok(resources) => return Ok(resources),
+                Err(error) => self.reopen(spec, error)?,
             }
         }
     }
 
-    /// Gives `error` back unless a new device may cure it.
-    fn reopen(&mut self, builder: &impl Build, error: Error) -> Result<()> {
-        if error.kind() != ErrorKind::Device || !builder.is_alone() || matches!(self.device, Device::Cpu) {
+    /// Returns `error` instead, if reopening the device cannot help.
+    fn reopen(&mut self, spec: &impl ResourceSpec, error: Error) -> Result<()> {
+        if error.kind() != ErrorKind::Device || !spec.can_reopen_device() || matches!(self.device, Device::Cpu) {
             return Err(error);
         }
         self.n_losses += 1;
@@ -84,25 +81,25 @@ impl DeviceState {
         }
         log::warn!("opening the device again with smaller batches, after this: {}", error.without_remedy());
         self.device = self.device.reopen()?;
-        self.caps.memory = halved(&builder.plan(&self.device, self.caps)?).map(Memory::Bytes).or(self.caps.memory);
+        self.caps.memory = halved(&spec.plan(&self.device, self.caps)?).map(Memory::Bytes).or(self.caps.memory);
         Ok(())
     }
 }
 
-impl<B: Build> Recoverable<B> {
-    pub fn new(device: &Device, caps: SizeCaps, builder: B) -> Result<Self> {
+impl<S: ResourceSpec> Recoverable<S> {
+    pub fn new(device: &Device, caps: SizeCaps, spec: S) -> Result<Self> {
         let mut state = DeviceState { device: device.clone(), caps, n_losses: 0 };
-        Ok(Self { held: state.build(&builder, None)?, builder, state })
+        Ok(Self { resources: state.build(&spec, None)?, spec, state })
     }
 
     /// Runs `work`, and runs it again on a fresh device if this one fails.
-    pub fn attempt<T>(&mut self, mut work: impl FnMut(&mut B::Held) -> Result<T>) -> Result<T> {
+    pub fn attempt<T>(&mut self, mut work: impl FnMut(&mut S::Resources) -> Result<T>) -> Result<T> {
         loop {
-            match work(&mut self.held) {
+            match work(&mut self.resources) {
                 Ok(result) => return Ok(result),
-                Err(error) => self.state.reopen(&self.builder, error)?,
+                Err(error) => self.state.reopen(&self.spec, error)?,
             }
-            self.held = self.state.build(&self.builder, Some(&self.held))?;
+            self.resources = self.state.build(&self.spec, Some(&self.resources))?;
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a crew is asked to do, and whom it tells.
+//! The task that a device pool is given, and the observer that it reports progress to.
 
 use crate::error::Result;
 use crate::metrics::Scoring;
@@ -6,11 +6,10 @@ use crate::report::{Destination, Shard, ViewReport};
 use crate::run::scene::{Scene, SceneView};
 use crate::train::LossSums;
 
-/// What is to be done with a scene's views.
 #[derive(Clone, Copy)]
 pub(crate) struct Task<'a> {
     pub destination: &'a Destination,
-    /// `None` only renders.
+    /// With `None`, the views are rendered but not scored.
     pub scoring: Option<Scoring>,
     /// Whether to keep the views that an earlier run finished.
     pub resume: bool,
@@ -22,27 +21,27 @@ impl<'a> Task<'a> {
         Self { destination, scoring, resume: false, shard: None }
     }
 
-    pub fn share<'v>(&self, views: &'v [SceneView]) -> impl Iterator<Item = &'v SceneView> + use<'v> {
+    pub fn own_views<'v>(&self, views: &'v [SceneView]) -> impl Iterator<Item = &'v SceneView> + use<'v> {
         self.shard.unwrap_or(Shard::WHOLE).positions(views.len()).map(|position| &views[position])
     }
 
     /// Makes the folders, unless they hold the scene's photographs or cannot be written.
     pub fn prepare(&self, scene: &Scene) -> Result<()> {
-        self.destination.spare(scene.views.iter().filter_map(|view| Some(view.photo.as_ref().ok()?.path.as_path())))?;
+        let photos = scene.views.iter().filter_map(|view| Some(view.photo.as_ref().ok()?.path.as_path()));
+        self.destination.refuse_overwriting(photos)?;
         self.destination.prepare()
     }
 }
 
 pub(crate) trait Observer: Sync {
-    /// Start-up is over. `unit` names what is counted.
+    /// This is called once start-up is over. `unit` names what is counted.
     fn begin(&self, _n_views: usize, _n_units: u64, _unit: &'static str) {}
     fn advance(&self, _n_units: usize) {}
-    /// The view's files are on disk.
+    /// This is called once the view's files are on disk.
     fn view_done(&self, _view: &ViewReport) {}
     /// `progress` runs from 0 to 1, and a resumed run starts part of the way.
     fn begin_training(&self, _progress: f64) {}
     fn step_done(&self, _step: u32, _progress: f64, _recent: &LossSums) {}
 }
 
-/// Shows nothing.
 impl Observer for () {}

@@ -1,6 +1,6 @@
 //! A device that only filters images.
 
-use super::recovery::{Build, Recoverable};
+use super::recovery::{Recoverable, ResourceSpec};
 use crate::backend::device::{Device, SizeCaps, Workspace};
 use crate::error::Result;
 use crate::interrupt::Interrupt;
@@ -13,14 +13,14 @@ struct TilerSpec {
     interrupt: Interrupt,
 }
 
-impl Build for TilerSpec {
-    type Held = (Workspace, Tiler);
+impl ResourceSpec for TilerSpec {
+    type Resources = (Workspace, Tiler);
 
     fn plan(&self, device: &Device, caps: SizeCaps) -> Result<Workspace> {
         Workspace::for_tiles(device, caps, self.frame)
     }
 
-    fn build(&self, device: &Device, caps: SizeCaps, _: Option<&Self::Held>) -> Result<Self::Held> {
+    fn build(&self, device: &Device, caps: SizeCaps, _: Option<&Self::Resources>) -> Result<Self::Resources> {
         let workspace = self.plan(device, caps)?;
         Tiler::new(device, &workspace, &self.interrupt).map(|tiler| (workspace, tiler))
     }
@@ -33,7 +33,7 @@ impl TileDevice {
     }
 
     pub fn workspace(&self) -> &Workspace {
-        &self.0.held.0
+        &self.0.resources.0
     }
 
     /// `work` runs again if the device is lost.

@@ -53,7 +53,7 @@ pub(crate) fn scene_views(
     let all = dataset.split(selection.split).unwrap_or_default();
     let indices: HashMap<&String, usize> = all.iter().enumerate().map(|(index, view)| (&view.name, index)).collect();
     let prepare = |view: &View| {
-        let shot = view.shot(selection.downscale)?;
+        let shot = view.scaled(selection.downscale)?;
         let target = target_of(&shot, dataset, settings, flags).and_then(|target| selection.frame(target));
         let target = target.map_err(|error| error.at(format_args!("view {}", shot.name)))?;
         let photo = shot.photo.ok_or_else(|| view.why_no_photo());

@@ -16,7 +16,7 @@ use crate::render::Target;
 
 const DEFAULT_FRAMES: u32 = 60;
 const DEFAULT_FPS: f64 = 24.0;
-/// Without a dataset, frames are like those of NeRF's synthetic scenes.
+/// Without a dataset, frames have the size of NeRF's synthetic scenes.
 const DEFAULT_SIDE: u32 = 800;
 pub(crate) const MAX_FRAMES: u32 = 100_000;
 
@@ -24,7 +24,7 @@ pub(crate) const MAX_FRAMES: u32 = 100_000;
 pub(crate) enum PathKind {
     Orbit,
     Spiral,
-    /// Through the selected views.
+    /// A spline through the selected views.
     Interpolate,
     File(PathBuf),
 }
@@ -62,10 +62,8 @@ impl Scene {
         let (selected, poses): (Vec<Target>, Vec<DMat4>) = match (&dataset, &request.route) {
             (Some(dataset), _) => {
                 let views = scene_views(dataset, uncut.views(dataset)?, settings, flags, &uncut)?;
-                (
-                    views.into_iter().map(|view| view.target).collect(),
-                    dataset.views.iter().map(|view| view.world_from_camera).collect(),
-                )
+                let poses = dataset.views.iter().map(|view| view.world_from_camera).collect();
+                (views.into_iter().map(|view| view.target).collect(), poses)
             }
             (None, PathKind::Orbit | PathKind::File(_)) if !settings.ndc => {
                 let side = (DEFAULT_SIDE / selection.downscale).max(1);
@@ -90,10 +88,7 @@ impl Scene {
                 CameraPath::Frames { frames, size: own_size, fps: own_fps } => {
                     size = own_size.map_or(size, |size| size.map(|side| (side / selection.downscale).max(1)));
                     fps = fps.or(own_fps);
-                    request
-                        .n_frames
-                        .map(|n_frames| Spline::CatmullRom.frames(&frames, false, n_frames))
-                        .unwrap_or(frames)
+                    request.n_frames.map(|count| Spline::CatmullRom.frames(&frames, false, count)).unwrap_or(frames)
                 }
                 CameraPath::Keyframes { keys, is_loop, seconds } => {
                     let by_time =

@@ -1,4 +1,4 @@
-//! Which of a dataset's views are meant, and how much of each.
+//! Which of a dataset's views are rendered, at what size, and how they are cropped.
 
 use std::ops::Range;
 use std::str::FromStr;

@@ -1,4 +1,4 @@
-//! `train`: steps, validation and checkpoints, all inside one budget that is taken before step 0.
+//! `train`: steps, validation and checkpoints. All of their device memory is allocated before step 0.
 
 mod start;
 mod views;
@@ -17,7 +17,7 @@ use crate::model::field::Field;
 use crate::model::{HashModel, Model, Settings};
 use crate::render::RenderOptions;
 use crate::report::{Destination, EventFile, History, RunReport, TrainingReport};
-use crate::run::pool::{DevicePool, EvaluatorSpec, Observer, Task, shrinking};
+use crate::run::pool::{DevicePool, EvaluatorSpec, Observer, Task, retry_with_less_memory};
 use crate::run::scene::{SceneView, Selection, scene_views};
 use crate::train::{Event, Goal, Hyperparameters, LogEntry, LossSums, Session, TrainingCheckpoint};
 
@@ -25,15 +25,15 @@ const MODEL: &str = "model.safetensors";
 /// This is not named like a model, so that opening the run's folder finds only `MODEL`.
 const CHECKPOINT: &str = "training.state";
 const STEPS_PER_ENTRY: u32 = 25;
-/// Besides every validation.
+/// A checkpoint is saved this often, and also at every validation.
 const SAVE_INTERVAL: Duration = Duration::from_secs(120);
 
 pub(crate) struct TrainOptions {
     pub data: PathBuf,
     pub downscale: u32,
-    /// Of validation, and the model's default.
+    /// The background for validation, which also becomes the model's default.
     pub background: [f32; 3],
-    /// `None` leaves it to a resumed run, or to the default.
+    /// With `None`, a resumed run keeps its goal and a new one takes the default.
     pub goal: Option<Goal>,
     pub hyperparameters: Hyperparameters,
     pub log2_table_size: Option<u32>,
@@ -55,14 +55,15 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
     dataset.warn_of_notes();
     let views::TrainingViews { images, skipped, validation_split, validation } =
         views::divide(&dataset, options.downscale, options.n_validation_views, options.strict)?;
-    let (mut state, digest) = (start::state(options, &dataset, &images)?, images.digest());
+    let (mut state, images_hash) = (start::state(options, &dataset, &images)?, images.digest());
     if let Some(checkpoint) = &checkpoint {
-        state = start::resumed(options, checkpoint, &state, &digest)?;
+        state = start::resumed(options, checkpoint, &state, &images_hash)?;
         log::info!("resuming at step {}", state.step);
     }
 
     let selection = Selection::whole(validation_split, options.downscale);
-    let cameras = validation.iter().map(|view| Ok(view.shot(options.downscale)?.camera)).collect::<Result<Vec<_>>>()?;
+    let cameras: Vec<_> =
+        validation.iter().map(|it| Ok(it.scaled(options.downscale)?.camera)).collect::<Result<_>>()?;
     let frame = cameras.iter().fold([1, 1], |[w, h], camera| [w.max(camera.width), h.max(camera.height)]);
     let may_shrink = checkpoint.is_none() && options.log2_table_size.is_none();
     let (field, render) = start::plan(options, device, &mut state, frame, may_shrink)?;
@@ -71,9 +72,9 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
     for view in &views {
         view.photo.clone()?.load_rgba8()?;
     }
-    options.destination.spare(dataset.views.iter().filter_map(|view| view.image_path()))?;
+    options.destination.refuse_overwriting(dataset.views.iter().filter_map(|view| view.image_path()))?;
     options.destination.prepare()?;
-    options.destination.sweep();
+    options.destination.remove_partial_files();
     let load_seconds = started.elapsed().as_secs_f64();
 
     let plan = |caps| Ok(RenderOptions { caps, ..render.clone() }.plan(device, &field, frame)?.1);
@@ -82,19 +83,19 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
         let task = Task::new(&options.destination, Some(Scoring::default()));
         let spec = EvaluatorSpec::new(&field, None, options_now, frame).warm_for(&task);
         let pool = DevicePool::new(std::slice::from_ref(device), &spec)?;
-        let workspace = &pool.lead().renderer().workspace;
+        let workspace = &pool.primary().renderer().workspace;
         Ok((device.trainer(&state.shape, workspace.plan.n_packets(), &workspace.ledger)?, pool))
     };
-    let (trainer, pool) = shrinking(&mut render.caps.clone(), plan, allocate)?;
+    let (trainer, pool) = retry_with_less_memory(&mut render.caps.clone(), plan, allocate)?;
     drop(field);
-    let n_packets = pool.lead().renderer().workspace.plan.n_packets();
+    let n_packets = pool.primary().renderer().workspace.plan.n_packets();
     let session = Session::new(trainer, n_packets, images, state, checkpoint.as_ref())?;
     let saved_step = checkpoint.as_ref().map(|checkpoint| checkpoint.state.step);
     let history = History::start(&options.destination.folder, checkpoint.map(|it| it.history).unwrap_or_default())?;
     let events = options.tensorboard.as_deref().map(EventFile::create).transpose()?;
     let mut run =
-        TrainingRun { options, observer, session, pool, selection, views, history, events, digest, saved_step };
-    let mut report = run.all().map_err(|error| run.wind_up(error))?;
+        TrainingRun { options, observer, session, pool, selection, views, history, events, images_hash, saved_step };
+    let mut report = run.run_to_goal().map_err(|error| run.save_after_error(error))?;
     if let Some(rendering) = &mut report.rendering {
         (rendering.step, rendering.startup.load_seconds) = (Some(run.session.state.step.into()), load_seconds);
     }
@@ -112,14 +113,14 @@ struct TrainingRun<'a> {
     views: Vec<SceneView>,
     history: History,
     events: Option<EventFile>,
-    /// Of the training images.
-    digest: String,
+    /// The hash of the training images and their cameras.
+    images_hash: String,
     saved_step: Option<u32>,
 }
 
 impl TrainingRun<'_> {
     /// Returns the last validation's report.
-    fn all(&mut self) -> Result<RunReport> {
+    fn run_to_goal(&mut self) -> Result<RunReport> {
         let (options, observer) = (self.options, self.observer);
         observer.begin_training(self.session.state.progress());
         if self.saved_step.is_none() {
@@ -136,14 +137,9 @@ impl TrainingRun<'_> {
             let (step, progress) = (state.step, state.progress());
             observer.step_done(step, progress, &recent);
             if step.is_multiple_of(STEPS_PER_ENTRY) || progress >= 1.0 {
-                let [rays_per_step, samples_per_step] =
-                    [recent.n_rays, recent.n_samples].map(|sum| sum as f64 / n_recent);
-                self.log(Event::Training {
-                    loss: recent.loss(),
-                    psnr: recent.psnr(),
-                    rays_per_step,
-                    samples_per_step,
-                })?;
+                let (loss, psnr) = (recent.loss(), recent.psnr());
+                let [rays, samples] = [recent.n_rays, recent.n_samples].map(|sum| sum as f64 / n_recent);
+                self.log(Event::Training { loss, psnr, rays_per_step: rays, samples_per_step: samples })?;
                 (recent, n_recent) = (LossSums::default(), 0.0);
             }
             if step.is_multiple_of(options.validate_every) && progress < 1.0 {
@@ -172,12 +168,10 @@ impl TrainingRun<'_> {
         let report = rendered.map_err(|error| error.at(format_args!("validation at step {step}")))?;
         if let Some(mean) = report.mean {
             let ssim = mean.ssim.map(|ssim| format!(", SSIM {ssim:.4}")).unwrap_or_default();
-            log::info!("step {step}: validation {:.2} dB{ssim}, {}", mean.psnr, self.pool.lead().renderer().sampling);
-            self.log(Event::Validation {
-                psnr: mean.psnr.0.min(200.0),
-                ssim: mean.ssim,
-                peak_bytes: report.memory.peak_bytes,
-            })?;
+            let sampling = self.pool.primary().renderer().sampling;
+            log::info!("step {step}: validation {:.2} dB{ssim}, {sampling}", mean.psnr);
+            let peak_bytes = report.memory.peak_bytes;
+            self.log(Event::Validation { psnr: mean.psnr.0.min(200.0), ssim: mean.ssim, peak_bytes })?;
         }
         self.events.as_ref().map(|events| events.report(step.into(), &report, destination)).transpose()?;
         self.save(model).map(|()| report)
@@ -185,8 +179,8 @@ impl TrainingRun<'_> {
 
     fn save(&mut self, model: Arc<HashModel>) -> Result<()> {
         let folder = &self.options.destination.folder;
-        // First, so that a model is never on disk without a state to resume from.
-        TrainingCheckpoint::write(&folder.join(CHECKPOINT), &self.session, &self.digest, &self.history.entries)?;
+        // The state is written first, so that a model is never on disk without a state to resume from.
+        TrainingCheckpoint::write(&folder.join(CHECKPOINT), &self.session, &self.images_hash, &self.history.entries)?;
         model_file::save(&folder.join(MODEL), &Model::HashGrid(model), &Extras::new())?;
         self.saved_step = Some(self.session.state.step);
         self.history.plot()
@@ -201,12 +195,12 @@ impl TrainingRun<'_> {
         self.history.add(LogEntry { step: state.step, seconds: state.seconds, event })
     }
 
-    /// Saves a run that ends through no fault of its model, and says what any run that ends early leaves behind.
-    fn wind_up(&mut self, mut error: Error) -> Error {
+    /// Saves the model if the error is not the model's fault, and tells the user which step is on disk.
+    fn save_after_error(&mut self, mut error: Error) -> Error {
         if error.kind() == ErrorKind::Interrupted {
             error = self.model().and_then(|model| self.save(model)).err().unwrap_or(error);
         }
-        // What could not be written may have been a picture only.
+        // The failed write may have been only a picture, so saving the model may still work.
         if error.kind() == ErrorKind::Io {
             _ = self.model().and_then(|model| self.save(model));
         }
@@ -217,7 +211,7 @@ impl TrainingRun<'_> {
     }
 
     fn summary(&self) -> TrainingReport {
-        let (state, plan) = (&self.session.state, &self.pool.lead().renderer().workspace.plan);
+        let (state, plan) = (&self.session.state, &self.pool.primary().renderer().workspace.plan);
         TrainingReport {
             steps: state.step,
             seconds: state.seconds,

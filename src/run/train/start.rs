@@ -1,4 +1,4 @@
-//! How a run starts: afresh or from its checkpoint, and with a model that its budget can hold.
+//! Starts a run from scratch or from its checkpoint, with a model that fits its budget.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::model::field::Field;
 use crate::render::RenderOptions;
 use crate::train::{Goal, SceneExtent, State, TrainingCheckpoint, TrainingSet, shrink, untrained_model};
 
-/// The checkpoint to resume from, if any. An earlier run's work is never replaced unasked.
+/// Returns the checkpoint to resume from, if any. An earlier run is replaced only on request.
 pub(super) fn earlier_run(options: &TrainOptions) -> Result<Option<TrainingCheckpoint>> {
     let [checkpoint, model] = [CHECKPOINT, MODEL].map(|name| options.destination.folder.join(name));
     if options.resume && checkpoint.exists() {
@@ -31,15 +31,15 @@ pub(super) fn earlier_run(options: &TrainOptions) -> Result<Option<TrainingCheck
 }
 
 pub(super) fn state(options: &TrainOptions, dataset: &Dataset, images: &TrainingSet) -> Result<State> {
-    let volume =
-        Volume { aabb_scale: options.aabb_scale.map(f64::from).or(dataset.volume.aabb_scale), ..dataset.volume };
+    let aabb_scale = options.aabb_scale.map(f64::from).or(dataset.volume.aabb_scale);
+    let volume = Volume { aabb_scale, ..dataset.volume };
     let depth = dataset.forward_facing.map(|space| space.middle_depth());
-    let stage = SceneExtent::survey(images, volume, depth, options.log2_table_size)
+    let extent = SceneExtent::survey(images, volume, depth, options.log2_table_size)
         .map_err(|error| error.in_file(&dataset.path))?;
-    Ok(State::new(&stage, options.hyperparameters, options.background, options.goal.unwrap_or(Goal::DEFAULT)))
+    Ok(State::new(&extent, options.hyperparameters, options.background, options.goal.unwrap_or(Goal::DEFAULT)))
 }
 
-/// The saved state, if `fresh` and `images` are of the same run. Only the goal may change.
+/// Returns the saved state, if it agrees with `fresh` and `images`. Only the goal may change.
 pub(super) fn resumed(
     options: &TrainOptions,
     checkpoint: &TrainingCheckpoint,
@@ -70,8 +70,8 @@ pub(super) fn resumed(
     Err(error.about([setting, Setting::Out]).in_file(&options.destination.folder.join(CHECKPOINT)))
 }
 
-/// What validation is to be compiled for, and options whose plan holds the trainer too. If `may_shrink`,
-/// a model that the budget cannot hold is made smaller until it can.
+/// Returns the untrained model that validation is compiled for, and options whose plan includes the trainer. If
+/// `may_shrink`, a model that does not fit the budget is made smaller until it does.
 pub(super) fn plan(
     options: &TrainOptions,
     device: &Device,

@@ -1,11 +1,11 @@
-//! Which of a dataset's views are trained on, and which validate.
+//! Which of a dataset's views are used for training, and which for validation.
 
 use std::collections::HashSet;
 
 use rayon::prelude::*;
 
 use crate::error::{Error, Result};
-use crate::io::dataset::{Dataset, Split, View};
+use crate::io::dataset::{Dataset, ScaledView, Split, View};
 use crate::model::TrainedView;
 use crate::train::{TrainingImage, TrainingSet};
 
@@ -40,18 +40,18 @@ pub(super) fn divide(
         log::warn!("{} train views are val or test views too, and are not trained on", shared.len());
     }
 
-    let (mut shots, mut missing) = (Vec::new(), Vec::new());
+    let (mut found, mut missing) = (Vec::new(), Vec::new());
     for view in &training {
-        let shot = view.shot(downscale)?;
-        match shot.photo {
-            Some(photo) => shots.push((shot.name, shot.camera, photo)),
+        let ScaledView { name, camera, photo, .. } = view.scaled(downscale)?;
+        match photo {
+            Some(photo) => found.push((name, camera, photo)),
             None => missing.push(view),
         }
     }
-    if let Some(view) = missing.first().filter(|_| strict || shots.is_empty()) {
+    if let Some(view) = missing.first().filter(|_| strict || found.is_empty()) {
         return Err(view.why_no_photo());
     }
-    let images = shots
+    let images = found
         .into_par_iter()
         .map(|(name, camera, photo)| Ok(TrainingImage { name, camera, pixels: photo.load_rgba8()? }));
     let images = TrainingSet::new(images.collect::<Result<_>>()?);
@@ -69,10 +69,6 @@ pub(super) fn divide(
     }
     let count = n_validation.min(views.len());
     let validation = (0..count).map(|index| views[index * views.len() / count]).collect();
-    Ok(TrainingViews {
-        images,
-        skipped: missing.iter().map(|view| view.name.clone()).collect(),
-        validation_split,
-        validation,
-    })
+    let skipped = missing.iter().map(|view| view.name.clone()).collect();
+    Ok(TrainingViews { images, skipped, validation_split, validation })
 }

@@ -57,7 +57,7 @@ fn text_and_binary_models_give_nerf_cameras_in_order_of_name() {
             let dataset = Dataset::open(&folder.path(path)).unwrap();
             let found: Vec<_> = dataset.views.iter().map(|view| (view.name.as_str(), view.image_found())).collect();
             assert_eq!(found, [("a", true), ("b 1", false)]);
-            let shot = dataset.views[0].shot(1).unwrap();
+            let shot = dataset.views[0].scaled(1).unwrap();
             assert_eq!(numbers(&shot), [8.0, 4.0, 10.0, 10.0, 3.0, 1.0]);
             assert_eq!(shot.camera.lens, Lens::OpenCv { k: [0.1, 0.0, 0.0], p: [0.0; 2] });
             let expected = DMat3::from_cols(DVec3::Z, -DVec3::Y, DVec3::X);

@@ -3,7 +3,7 @@
 use super::*;
 
 fn first_value(view: &View, downscale: u32) -> f32 {
-    view.shot(downscale).unwrap().photo.unwrap().load([0.0; 3]).unwrap().values[0]
+    view.scaled(downscale).unwrap().photo.unwrap().load([0.0; 3]).unwrap().values[0]
 }
 
 #[test]
@@ -60,11 +60,11 @@ fn names_are_unique_and_safe() {
 fn intrinsics_follow_an_image_stored_at_another_size() {
     let folder = Folder::new();
     let dataset = folder.image("a.png", [4, 2], 0).transforms(&naming(&["a.png"])).unwrap();
-    assert_eq!(numbers(&dataset.views[0].shot(1).unwrap()), [4.0, 2.0, 5.0, 5.0, 1.5, 0.5]);
+    assert_eq!(numbers(&dataset.views[0].scaled(1).unwrap()), [4.0, 2.0, 5.0, 5.0, 1.5, 0.5]);
     assert_eq!((dataset.views[0].describe().width, dataset.views[0].describe().fx), (Some(4), Some(5.0)));
     assert_noted(&dataset, "intrinsics are scaled");
     let turned = folder.image("a.png", [4, 8], 0).open().unwrap();
-    assert_refused(turned.views[0].shot(1), &["a.png", "it is 4 x 8, but its camera is 8 x 4"]);
+    assert_refused(turned.views[0].scaled(1), &["a.png", "it is 4 x 8, but its camera is 8 x 4"]);
 }
 
 #[test]
@@ -74,8 +74,8 @@ fn a_reduced_copy_is_used_at_its_own_factor() {
     let dataset = folder.transforms(&naming(&["images/a.jpg"])).unwrap();
     let view = &dataset.views[0];
     assert_eq!([1, 2, 3, 4].map(|downscale| first_value(view, downscale)), [0.2, 0.4, 1.0, 0.2]);
-    assert_eq!(numbers(&view.shot(3).unwrap()), [3.0, 1.0, 10.0 / 3.0, 10.0 / 3.0, 1.0, 1.0 / 3.0]);
-    assert_eq!(view.shot(2).unwrap().photo.unwrap().path, folder.path("images_2/a.png"));
+    assert_eq!(numbers(&view.scaled(3).unwrap()), [3.0, 1.0, 10.0 / 3.0, 10.0 / 3.0, 1.0, 1.0 / 3.0]);
+    assert_eq!(view.scaled(2).unwrap().photo.unwrap().path, folder.path("images_2/a.png"));
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn straight_rgba_is_averaged_before_it_is_composited() {
         |x: u32, y| image::Rgba(if y == 2 || x == 2 { [9; 4] } else { [[255, 0, 0, 255], [0, 255, 0, 0]][x as usize] });
     image::RgbaImage::from_fn(3, 3, pixel).save(folder.path("a.png")).unwrap();
     let dataset = folder.transforms(&with(naming(&["a"]), json!({"w": 3, "h": 3}))).unwrap();
-    let photo = dataset.views[0].shot(2).unwrap().photo.unwrap();
+    let photo = dataset.views[0].scaled(2).unwrap().photo.unwrap();
     assert_eq!(photo.load([0.0, 0.0, 1.0]).unwrap().values, [0.25, 0.25, 0.5]);
     folder.image("a.png", [1, 1], 0);
     assert_refused(photo.load([0.0; 3]), &["a.png", "size changed"]);
@@ -97,6 +97,6 @@ fn a_broken_image_fails_only_its_own_view() {
     let folder = Folder::new();
     let dataset = folder.write("a.png", "").image("b.png", [8, 4], 51).transforms(&naming(&["a", "b"])).unwrap();
     assert_eq!(dataset.views[0].describe().width, Some(8));
-    assert_refused(dataset.views[0].shot(1), &["a.png", "view a", "empty"]);
+    assert_refused(dataset.views[0].scaled(1), &["a.png", "view a", "empty"]);
     assert_eq!(first_value(&dataset.views[1], 1), 0.2);
 }

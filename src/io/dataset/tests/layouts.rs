@@ -11,14 +11,14 @@ fn blender_takes_its_size_from_the_image_and_its_split_from_the_file_name() {
         let dataset = Dataset::open(&tiny(path)).unwrap();
         assert_eq!((dataset.format, names(&dataset, Split::Test)), ("blender", vec!["r_0", "r_1"]));
         assert!(dataset.notes.is_empty() && dataset.forward_facing.is_none());
-        let shot = dataset.views[0].shot(1).unwrap();
+        let shot = dataset.views[0].scaled(1).unwrap();
         let focal = 14.0 / 0.3f64.tan();
         assert_eq!((numbers(&shot), shot.bounds), ([28.0, 20.0, focal, focal, 14.0, 10.0], None));
         assert_eq!(shot.camera.world_from_camera.w_axis.to_array(), [2.6, 2.4, 1.9, 1.0]);
-        assert_eq!(numbers(&dataset.views[0].shot(5).unwrap()), [5.0, 4.0, focal / 5.0, focal / 5.0, 2.8, 2.0]);
+        assert_eq!(numbers(&dataset.views[0].scaled(5).unwrap()), [5.0, 4.0, focal / 5.0, focal / 5.0, 2.8, 2.0]);
         assert_refused(dataset.split(Split::Val), &["no val views", "Dataset::split(\"test\") (2 views)"]);
-        assert_refused(dataset.views[0].shot(25), &["view r_0", "leaves nothing of 28 x 20"]);
-        assert_refused(dataset.views[0].shot(0), &["downscale by 0"]);
+        assert_refused(dataset.views[0].scaled(25), &["view r_0", "leaves nothing of 28 x 20"]);
+        assert_refused(dataset.views[0].scaled(0), &["downscale by 0"]);
     }
 }
 
@@ -37,11 +37,11 @@ fn blender_without_images_has_no_size_to_list_but_can_be_rendered() {
     });
     assert_eq!(json!(dataset.views[1].describe()), expected);
     assert_eq!(dataset.views[1].image_path(), Some(&*folder.path("test/r_0.png")));
-    assert_eq!(dataset.views[1].shot(2).unwrap().camera.width, 400);
+    assert_eq!(dataset.views[1].scaled(2).unwrap().camera.width, 400);
     assert_noted(&dataset, "800 x 800 is assumed");
 
     let dataset = folder.image("train/r_0.png", [8, 4], 0).open().unwrap();
-    let shot = dataset.views[1].shot(2).unwrap();
+    let shot = dataset.views[1].scaled(2).unwrap();
     assert_eq!((shot.camera.width, shot.camera.height, shot.photo.is_none()), (4, 2, true));
 }
 
@@ -52,7 +52,7 @@ fn multiscale_rays_are_those_of_pix2cam() {
     let mut top = crate::io::dataset::json::read(&tiny("spheres-multiscale/metadata.json")).unwrap();
     let pix2cam =
         DMat3::from_cols_slice(&crate::io::dataset::json::numbers(&top["test"]["pix2cam"][1]).unwrap()).transpose();
-    let shot = dataset.views[1].shot(1).unwrap();
+    let shot = dataset.views[1].scaled(1).unwrap();
     let pixel = DVec2::new(2.5, 9.5);
     assert!(shot.camera.direction(pixel).abs_diff_eq(pix2cam * pixel.extend(1.0), 1e-14));
     assert_eq!((shot.camera.width, shot.bounds), (16, Some([2.0, 6.0])));
@@ -69,13 +69,13 @@ fn llff_is_recentred_on_its_mean_pose() {
     assert_eq!(names(&dataset, Split::Train), ["001", "002"]);
     let facing = dataset.forward_facing.unwrap();
     assert!((facing.bounds[0] - 4.0 / 3.0).abs() < 1e-15);
-    let poses: Vec<_> = dataset.views.iter().map(|view| view.shot(1).unwrap().camera.world_from_camera).collect();
+    let poses: Vec<_> = dataset.views.iter().map(|view| view.scaled(1).unwrap().camera.world_from_camera).collect();
     let sum = |column| poses.iter().map(|pose| pose.col(column).truncate()).sum::<DVec3>();
     assert!(facing.scene_from_scaled.transform_point3(sum(3) / 3.0 * facing.scale).length() < 1e-12);
     assert!(facing.scene_from_scaled.transform_vector3(sum(2).normalize()).abs_diff_eq(DVec3::Z, 1e-12));
     let up = facing.scene_from_scaled.transform_vector3(sum(1));
     assert!(up.x.abs() < 1e-12 && up.y > 0.0);
-    let shot = dataset.views[0].shot(3).unwrap();
+    let shot = dataset.views[0].scaled(3).unwrap();
     assert_eq!((shot.camera.centre, shot.bounds), (DVec2::new(4.5, 3.0), None));
 }
 
@@ -98,9 +98,9 @@ fn llff_works_from_reduced_images_alone() {
     let info = view.describe();
     assert_eq!((info.name.as_str(), info.image_found, info.width, info.fx), ("a", true, Some(32), Some(40.0)));
     assert_eq!(json!(info.world_from_camera)[1], json!([0.0, 1.0, 0.0, 5.0]));
-    assert_eq!(numbers(&view.shot(4).unwrap()), [8.0, 4.0, 10.0, 10.0, 4.0, 2.0]);
-    assert_eq!(view.shot(8).unwrap().photo.unwrap().load([0.0; 3]).unwrap().width, 4);
-    assert!(view.shot(2).unwrap().photo.is_none());
+    assert_eq!(numbers(&view.scaled(4).unwrap()), [8.0, 4.0, 10.0, 10.0, 4.0, 2.0]);
+    assert_eq!(view.scaled(8).unwrap().photo.unwrap().load([0.0; 3]).unwrap().width, 4);
+    assert!(view.scaled(2).unwrap().photo.is_none());
     assert!(view.why_no_photo().to_string().contains("Dataset::downscale(4)"));
     assert_noted(&dataset, "downscale by 4");
 }

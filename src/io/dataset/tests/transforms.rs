@@ -6,7 +6,7 @@ use super::*;
 use crate::camera::Lens;
 
 fn shot(extra: Value) -> Result<ScaledView> {
-    Folder::new().transforms(&with(naming(&["a.png"]), extra))?.views[0].shot(1)
+    Folder::new().transforms(&with(naming(&["a.png"]), extra))?.views[0].scaled(1)
 }
 
 #[test]
@@ -158,7 +158,7 @@ fn every_eighth_found_image_by_name_is_held_out() {
 fn cameras_without_images_are_all_test_views() {
     let dataset = Folder::new().transforms(&naming(&["", ""])).unwrap();
     assert_eq!(names(&dataset, Split::Test), ["0000", "0001"]);
-    assert!(dataset.views[0].image_path().is_none() && dataset.views[0].shot(1).unwrap().photo.is_none());
+    assert!(dataset.views[0].image_path().is_none() && dataset.views[0].scaled(1).unwrap().photo.is_none());
     assert_noted(&dataset, "rendered, but not scored");
 }
 

@@ -12,15 +12,15 @@ use crate::metrics::Scoring;
 use crate::model::field::ResolvedSettings;
 use crate::render::Sampling;
 
-/// But for `shard`, it is of all shards together.
+/// Every field except `shard` describes the whole run, and so is the same in all its shards.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct RunIdentity {
     pub protocol: Protocol,
-    /// Of its weights, whichever format they were read from.
+    /// The BLAKE3 hash of the model's weights, which does not depend on the format that they were read from.
     pub model_hash: String,
-    /// Of the model's weights, the protocol and the views' cameras.
+    /// The BLAKE3 hash of the model's weights, the protocol and the views' cameras.
     pub fingerprint: String,
-    /// Of each view, as `rgb/*.png`.
+    /// The patterns of each view's files, such as `rgb/*.png`.
     pub files: Vec<String>,
     #[serde(default)]
     pub n_views: usize,
@@ -31,7 +31,7 @@ pub(crate) struct RunIdentity {
     pub shard: Option<Shard>,
 }
 
-/// Every `count`-th view, from `index`.
+/// A shard takes every `count`-th view, starting at `index`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Shard {
     pub index: usize,
@@ -41,7 +41,7 @@ pub(crate) struct Shard {
 impl Shard {
     pub const WHOLE: Self = Self { index: 0, count: 1 };
 
-    /// Of its views among those of the whole run.
+    /// The positions of this shard's views among those of the whole run.
     pub fn positions(self, n_views: usize) -> impl ExactSizeIterator<Item = usize> {
         (self.index..n_views).step_by(self.count)
     }
@@ -54,7 +54,7 @@ impl fmt::Display for Shard {
 }
 
 impl RunIdentity {
-    /// The first thing in which `other` has another model, protocol or views.
+    /// Describes the first way in which `other` differs in its model, protocol or views.
     pub fn difference(&self, other: &Self) -> Option<String> {
         let facts = |run: &Self| {
             let mut facts = serde_json::Map::from_iter([("model".to_owned(), json!(run.model_hash))]);
@@ -63,7 +63,7 @@ impl RunIdentity {
             facts
         };
         let (ours, theirs) = (facts(self), facts(other));
-        // These two move with the device, by rounding only.
+        // The kernel and the depth range depend on the device, but change a result only by rounding.
         let mut compared = ours.iter().filter(|(key, _)| !["kernel", "depth_range"].contains(&key.as_str()));
         compared.find_map(|(key, ours)| differing(key, theirs.get(key)?, ours))
     }
@@ -76,22 +76,22 @@ pub(crate) fn differing(what: &str, theirs: &Value, ours: &Value) -> Option<Stri
 /// Everything besides model and views that a score depends on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Protocol {
-    /// `None` if nothing is scored.
+    /// This is `None` if nothing is scored.
     pub name: Option<Scoring>,
-    /// As asked for; a view that fails its audit is exact all the same.
+    /// The sampling that was requested. A view that fails its audit is sampled exactly regardless.
     pub sampling: Sampling,
     pub audit_floor_db: Option<f64>,
     /// `f32`, `f16`, or `mixed` if the devices differ.
     pub precision: String,
-    /// The first device's.
+    /// The first device's kernel.
     pub kernel: Kernel,
     pub split: Split,
     pub downscale: u32,
     pub crop: Option<Window>,
-    /// Counts of `depth16` in a unit of depth.
+    /// `depth16` stores the depth multiplied by this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub depth_scale: Option<f32>,
-    /// That the depth pictures of a path span.
+    /// The range of depth that all the depth pictures of a camera path share.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub depth_range: Option<[f32; 2]>,
     #[serde(flatten)]

@@ -1,0 +1,267 @@
+//! The contents of `report.json`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::{RunIdentity, Shard};
+use crate::backend::Kernel;
+use crate::backend::device::{DeviceInfo, Workspace};
+use crate::backend::training::TrainedShape;
+use crate::error::{Error, Result};
+use crate::io::dataset::read_json;
+use crate::memory::{Limit, Use};
+use crate::metrics::{Decibels, Scores, Scoring};
+use crate::render::{Audit, Sampling, Startup};
+use crate::train::Hyperparameters;
+
+/// Fields may be added within a format; none is removed or changes its meaning.
+pub(super) const FORMAT: u32 = 1;
+pub(crate) const REPORT: &str = "report.json";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct RunReport {
+    pub format: u32,
+    pub version: String,
+    pub views: Vec<ViewReport>,
+    /// The mean of the views' scores, or `None` if nothing was scored.
+    pub mean: Option<Scores>,
+    #[serde(skip_serializing_if = "Vec::is_empty", default)]
+    pub mean_per_scale: Vec<Scale>,
+    /// The BLAKE3 hash of all the views' `photo_hash`es.
+    pub truth_hash: Option<String>,
+    /// Reasons why the scores may be misleading.
+    pub warnings: Vec<String>,
+    /// Views or files that were selected but could not be scored.
+    pub skipped: Vec<String>,
+    /// This and `device` describe the first device.
+    pub memory: MemoryReport,
+    pub device: DeviceInfo,
+    #[serde(flatten, skip_deserializing)]
+    pub rendering: Option<Rendering>,
+    /// `compare` renders nothing, so its protocol is written from here.
+    #[serde(rename = "protocol", skip_serializing_if = "Option::is_none", skip_deserializing)]
+    pub comparison: Option<ComparisonProtocol>,
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    pub training: Option<TrainingReport>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct ComparisonProtocol {
+    pub name: Scoring,
+    pub background: [f32; 3],
+}
+
+/// The mean scores of the views of one size in a multiscale dataset.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Scale {
+    pub width: u32,
+    pub height: u32,
+    pub n_views: usize,
+    #[serde(flatten)]
+    pub scores: Scores,
+}
+
+impl Scale {
+    pub fn name(&self) -> String {
+        format!("mean at {} x {}", self.width, self.height)
+    }
+}
+
+/// What only `train` reports. The rest of its report describes the last validation.
+#[derive(Debug, Serialize)]
+pub(crate) struct TrainingReport {
+    pub steps: u32,
+    /// The training time, including every validation except the last.
+    pub seconds: f64,
+    pub samples_per_second: f64,
+    #[serde(flatten)]
+    pub hyperparameters: Hyperparameters,
+    pub n_parameters: usize,
+    #[serde(flatten)]
+    pub shape: TrainedShape,
+    pub n_rays_per_batch: u32,
+    /// The names of the views that were trained on.
+    pub views: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ViewReport {
+    pub name: String,
+    /// The view's index within its split, camera path or folder.
+    pub index: usize,
+    #[serde(flatten)]
+    pub scores: Option<Scores>,
+    pub seconds: f64,
+    pub width: u32,
+    pub height: u32,
+    /// The BLAKE3 hash of the photograph's file, if the view was scored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub photo_hash: Option<String>,
+    #[serde(flatten)]
+    pub sampled: Option<Sampled>,
+    /// The label of the device that rendered it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
+}
+
+/// How one view was sampled.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Sampled {
+    pub sampling: Sampling,
+    pub audit: Option<Audit>,
+    pub evaluations_per_ray: f64,
+    /// Whether the model's file lists this view among those that it was trained on.
+    pub trained_on: bool,
+}
+
+/// One of the devices that shared a run's views.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct DeviceReport {
+    /// Its name, numbered if an earlier one has the same.
+    pub label: String,
+    #[serde(flatten)]
+    pub info: DeviceInfo,
+    pub kernel: Kernel,
+    pub n_views: usize,
+    pub memory: MemoryReport,
+    /// The error that made the device stop, if any.
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct MemoryReport {
+    pub budget_bytes: u64,
+    pub peak_bytes: u64,
+    /// This is 0 when images were only compared.
+    pub n_rays_per_batch: u32,
+    /// The limit that decided the batch size, or the tile size if there was no batch.
+    pub limited_by: Limit,
+    pub tile_size: u32,
+    pub bytes_by_use: BTreeMap<Use, u64>,
+}
+
+/// What only `eval` and `render` report.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Rendering {
+    pub devices: Vec<DeviceReport>,
+    pub rays_per_second: f64,
+    pub startup: Startup,
+    /// The training step of the checkpoint.
+    pub step: Option<u64>,
+    /// The frame rate, if the views are the frames of a camera path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fps: Option<f64>,
+    #[serde(flatten)]
+    pub run: RunIdentity,
+}
+
+impl ViewReport {
+    pub fn sampling(&self) -> String {
+        self.sampled.as_ref().map(|sampled| sampled.sampling.to_string()).unwrap_or_default()
+    }
+
+    pub fn n_pixels(&self) -> f64 {
+        f64::from(self.width) * f64::from(self.height)
+    }
+}
+
+impl MemoryReport {
+    pub fn of(Workspace { budget, plan, ledger }: &Workspace) -> Self {
+        let mut bytes_by_use = BTreeMap::new();
+        plan.buffers.iter().for_each(|buffer| *bytes_by_use.entry(buffer.purpose).or_default() += buffer.bytes);
+        Self {
+            bytes_by_use,
+            budget_bytes: budget.bytes,
+            peak_bytes: ledger.peak_bytes(),
+            n_rays_per_batch: plan.n_rays_per_batch(),
+            limited_by: plan.batch.as_ref().unwrap_or(&plan.tile).limited_by,
+            tile_size: plan.tile.size,
+        }
+    }
+}
+
+impl RunReport {
+    pub fn new(views: Vec<ViewReport>, memory: MemoryReport, device: DeviceInfo) -> Self {
+        let mut by_size: BTreeMap<_, Vec<&ViewReport>> = BTreeMap::new();
+        views.iter().for_each(|view| by_size.entry(Reverse([view.width, view.height])).or_default().push(view));
+        // A dataset is multiscale only if every width is the greatest one halved some number of times.
+        let widest = views.iter().map(|view| view.width).max().unwrap_or(0);
+        let is_multiscale = by_size.len() > 1
+            && by_size.keys().all(|Reverse([width, _])| (0..16).any(|halvings| widest >> halvings == *width));
+        let scale = |(Reverse([width, height]), views): (Reverse<[u32; 2]>, Vec<&ViewReport>)| {
+            Some(Scale { width, height, n_views: views.len(), scores: mean_scores(views.into_iter())? })
+        };
+        let photos: Vec<&str> = views.iter().filter_map(|view| view.photo_hash.as_deref()).collect();
+        Self {
+            format: FORMAT,
+            version: env!("CARGO_PKG_VERSION").into(),
+            mean: mean_scores(views.iter()),
+            mean_per_scale: by_size.into_iter().filter(|_| is_multiscale).filter_map(scale).collect(),
+            truth_hash: (!photos.is_empty()).then(|| blake3::hash(photos.concat().as_bytes()).to_hex().to_string()),
+            views,
+            skipped: Vec::new(),
+            warnings: Vec::new(),
+            memory,
+            device,
+            rendering: None,
+            comparison: None,
+            training: None,
+        }
+    }
+
+    /// Reads a report that `eval` or `render` wrote.
+    pub fn read(path: &Path) -> Result<(Self, Rendering)> {
+        let refuse = |cause: String| Error::input(cause, "give what `eval` or `render` wrote").in_file(path);
+        let json = read_json(path)?;
+        if json["format"] != FORMAT {
+            return Err(refuse(format!("its format is {}, and this version reads {FORMAT}", json["format"])));
+        }
+        let read = || Ok((Self::deserialize(&json)?, Rendering::deserialize(&json)?));
+        read().map_err(|error: serde_json::Error| {
+            refuse(format!("it is another kind of report: {error}")).caused_by(error)
+        })
+    }
+
+    pub fn shard(&self) -> Option<Shard> {
+        self.rendering.as_ref()?.run.shard
+    }
+
+    pub fn devices(&self) -> &[DeviceReport] {
+        self.rendering.as_ref().map_or(&[], |rendering| &rendering.devices)
+    }
+
+    /// Leaves out the views that equal their photographs, because one of those makes the mean infinite.
+    pub fn mean_finite_psnr(&self) -> Option<f64> {
+        mean(self.views.iter().filter_map(|view| Some(view.scores?.psnr.0)).filter(|psnr| psnr.is_finite()))
+    }
+
+    /// The protocol and the background.
+    pub fn scored_by(&self) -> (Scoring, [f32; 3]) {
+        match (&self.rendering, &self.comparison) {
+            (Some(Rendering { run: RunIdentity { protocol, .. }, .. }), _) => {
+                (protocol.name.unwrap_or_default(), protocol.settings.background)
+            }
+            (None, protocol) => protocol.map(|protocol| (protocol.name, protocol.background)).unwrap_or_default(),
+        }
+    }
+
+    /// How the views were sampled: `fast`, `exact` or `mixed`. It is empty if none was rendered.
+    pub fn sampling(&self) -> String {
+        let samplings = self.views.iter().map(ViewReport::sampling);
+        samplings.reduce(|a, b| if a == b { a } else { "mixed".into() }).unwrap_or_default()
+    }
+}
+
+fn mean_scores<'a>(views: impl Iterator<Item = &'a ViewReport> + Clone) -> Option<Scores> {
+    let scores = views.filter_map(|view| view.scores);
+    let ssim = mean(scores.clone().filter_map(|scores| scores.ssim));
+    mean(scores.map(|scores| scores.psnr.0)).map(|psnr| Scores { psnr: Decibels(psnr), ssim })
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.fold((0.0, 0u32), |(sum, count), value| (sum + value, count + 1));
+    (count > 0).then(|| sum / f64::from(count))
+}
