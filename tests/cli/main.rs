@@ -1,9 +1,10 @@
-//! The command line, run as users run it.
+//! These tests run the `raybatch` command as users do.
 
 mod commands;
 mod conformance;
 mod faults;
 mod memory;
+mod normals;
 mod refusals;
 mod sharing;
 mod support;
