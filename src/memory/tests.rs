@@ -1,3 +1,5 @@
+//! The planner is tested on random demands, limits and budgets.
+
 use proptest::prelude::*;
 
 use super::*;
@@ -51,6 +53,11 @@ fn request() -> impl Strategy<Value = Request> {
     )
 }
 
+/// The pixels of the largest tile of this side, with its halo of 5 pixels all around.
+fn tile_pixels(request: &Request, side: u32) -> u64 {
+    request.frame.iter().map(|&extent| u64::from(side.min(extent) + 10)).product()
+}
+
 fn respects(demand: &Demand, n: u64, limits: &Limits) -> bool {
     let fits = |a: &Allocation| {
         a.bytes(n) <= limits.max_buffer_bytes && (a.purpose == Use::Staging || a.bytes(n) <= limits.max_binding_bytes)
@@ -64,10 +71,16 @@ proptest! {
     #[test]
     fn a_trainer_shares_the_budget_with_its_validation(request in request(), demand in demand(), max_packets in 1..1025u32) {
         let training = Some(Training { demand: demand.clone(), max_packets, requested_packets: None });
-        let least = Plan::new(&Request { budget_bytes: 1 << 40, training: training.clone(), ..request.clone() }).unwrap().least_bytes;
+        let bytes = |n_packets: u32, n_rays: u32, side: u32| {
+            let rays = request.rays.as_ref().unwrap();
+            demand.bytes(n_packets.into()) + rays.bytes(n_rays.into()) + request.tiles.bytes(tile_pixels(&request, side))
+        };
+        let least = bytes(1, 1, 1);
         match Plan::new(&Request { training, ..request.clone() }) {
             Ok(plan) => {
-                prop_assert!(plan.total_bytes() <= request.budget_bytes && plan.n_rays_per_batch() > 0);
+                let total = bytes(plan.n_packets(), plan.n_rays_per_batch(), plan.tile.size);
+                prop_assert_eq!((plan.total_bytes(), plan.least_bytes), (total, least));
+                prop_assert!(total <= request.budget_bytes && plan.n_rays_per_batch() > 0);
                 prop_assert!((1..=max_packets).contains(&plan.n_packets()) && respects(&demand, plan.n_packets().into(), &request.limits));
             }
             Err(_) => prop_assert!(request.budget_bytes < least),
@@ -87,6 +100,7 @@ proptest! {
             return Ok(());
         }
         let plan = Plan::new(&request).unwrap();
+        prop_assert_eq!(plan.tile_pixels, tile_pixels(&request, plan.tile.size));
         let allowed = |n: u64| {
             rays.bytes(n) + request.tiles.bytes(plan.tile_pixels) <= request.budget_bytes
                 && respects(rays, n, &request.limits)
@@ -96,9 +110,17 @@ proptest! {
         };
         let n_rays = u64::from(plan.n_rays_per_batch());
         prop_assert!(n_rays >= 1 && allowed(n_rays) && !allowed(n_rays + 1));
-        prop_assert!(plan.total_bytes() <= request.budget_bytes);
-        prop_assert!(respects(&request.tiles, plan.tile_pixels, &request.limits));
-        prop_assert!((1..=request.max_tile.unwrap_or(512)).contains(&plan.tile.size));
+        prop_assert_eq!(plan.total_bytes(), rays.bytes(n_rays) + request.tiles.bytes(plan.tile_pixels));
+
+        let tile_allowed = |side: u32| {
+            let n = tile_pixels(&request, side);
+            rays.bytes(n_rays) + request.tiles.bytes(n) <= request.budget_bytes
+                && respects(&request.tiles, n, &request.limits)
+                && (side == 1 || n * request.tiles.flops_per_item <= request.limits.max_flops_per_submission)
+                && side <= request.max_tile.unwrap_or(512)
+                && side <= request.frame[0].max(request.frame[1])
+        };
+        prop_assert!(plan.tile.size >= 1 && tile_allowed(plan.tile.size) && !tile_allowed(plan.tile.size + 1));
     }
 
     #[test]
@@ -112,6 +134,14 @@ proptest! {
             prop_assert_eq!(covered, pixels(window).collect::<Vec<_>>());
         }
     }
+}
+
+/// The tests above trust these sizes.
+#[test]
+fn a_buffer_grows_in_steps_and_is_rounded_up_to_256_bytes() {
+    let buffer = Allocation::per_item("buffer", Use::Scratch, 100).in_steps_of(8).plus(30);
+    assert_eq!([0, 1, 8, 9, 17].map(|n| buffer.bytes(n)), [256, 1024, 1024, 1792, 2560]);
+    assert_eq!(Allocation { max_steps: 2, ..buffer }.bytes(1000), 1792);
 }
 
 #[test]

@@ -1,3 +1,5 @@
+//! Scores are compared with those of mip-NeRF and scikit-image, and must not depend on the tile size.
+
 use glam::DMat4;
 
 use super::*;
@@ -14,7 +16,9 @@ on_both_back_ends!(scores_are_the_references, the_tile_size_changes_no_bit, edge
 
 fn tiler(device: &Device, side: u32) -> Tiler {
     let caps = SizeCaps { max_tile: Some(side), ..SizeCaps::default() };
-    Tiler::new(device, &Workspace::for_tiles(device, caps, [512, 512]).unwrap(), &Default::default()).unwrap()
+    let workspace = Workspace::for_tiles(device, caps, [512, 512]).unwrap();
+    assert_eq!(workspace.plan.tile.size, side);
+    Tiler::new(device, &workspace, &Default::default()).unwrap()
 }
 
 fn noise(width: u32, height: u32, channels: usize, seed: u64) -> Raster {
@@ -26,15 +30,16 @@ fn scores_are_the_references(device: &Device) {
     let (folder, mut tiler) = (test_file("tiny/metrics"), tiler(device, 32));
     let cases: Vec<serde_json::Value> =
         serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
+    assert_eq!(cases.len(), 6);
     for case in cases {
         let [a, b] =
             ["a", "b"].map(|key| (DecodedImage::open(&folder.join(case[key].as_str().unwrap())).unwrap(), [1.0; 3]));
         let (scores, _) = score(&mut tiler, [&a, &b], Scoring::Mipnerf, false, &|_| ()).unwrap();
-        assert!((scores.psnr.0 - case["psnr"].as_f64().unwrap()).abs() < 1e-3, "{case}: {scores:?}");
-        assert!((scores.ssim.unwrap() - case["ssim"].as_f64().unwrap()).abs() < 5e-5, "{case}: {scores:?}");
+        assert!((scores.psnr.0 - case["psnr"].as_f64().unwrap()).abs() < 2e-5, "{case}: {scores:?}");
+        assert!((scores.ssim.unwrap() - case["ssim"].as_f64().unwrap()).abs() < 2e-6, "{case}: {scores:?}");
         let [skimage, jnerf] = [Scoring::Skimage, Scoring::Jnerf]
             .map(|scoring| score(&mut tiler, [&a, &b], scoring, false, &|_| ()).unwrap().0);
-        assert!((skimage.ssim.unwrap() - case["ssim_skimage"].as_f64().unwrap()).abs() < 5e-5, "{case}: {skimage:?}");
+        assert!((skimage.ssim.unwrap() - case["ssim_skimage"].as_f64().unwrap()).abs() < 2e-6, "{case}: {skimage:?}");
         assert_eq!(jnerf, Scores { ssim: None, ..scores });
     }
 }

@@ -1,3 +1,5 @@
+//! The trainer is tested on a small synthetic scene: its gradients, its failures, and where it places the scene.
+
 use bytemuck::{cast_slice, pod_collect_to_vec};
 use glam::{DMat4, DVec2, DVec3};
 
@@ -15,7 +17,7 @@ on_both_back_ends!(gradients_agree_with_finite_differences, a_nan_stops_its_own_
 
 const SIDE: u32 = 24;
 
-/// A ball coloured by its normals, from all around.
+/// Photographs a ball from twelve sides. Its colour at each point is its normal.
 fn ball(centre: DVec3, scale: f64, backdrop: [u8; 4]) -> TrainingSet {
     let image = |view: u32| {
         let turn = DMat4::from_rotation_z(2.4 * f64::from(view)) * DMat4::from_rotation_x(0.3 + 0.2 * f64::from(view));
@@ -32,7 +34,7 @@ fn ball(centre: DVec3, scale: f64, backdrop: [u8; 4]) -> TrainingSet {
     TrainingSet::new((0..12).map(image).collect())
 }
 
-/// With two cascades, and both hashed and dense levels.
+/// Starts training a model that has two cascades, and both hashed and dense levels.
 fn session(device: &Device) -> Session {
     let images = ball(DVec3::ZERO, 1.0, [0; 4]);
     let stage =
@@ -49,7 +51,7 @@ fn read<T: bytemuck::Pod>(session: &Session, part: TrainerArray) -> Vec<T> {
 
 fn gradients_agree_with_finite_differences(device: &Device) {
     let mut session = session(device);
-    // Nothing is damped or dropped, and the distortion loss is large enough to show.
+    // These settings scale no gradient and skip no sample, and they make the distortion loss large enough to matter.
     let params = StepParams { step: 0.15, focus: 0.2, distortion: 2.0, ..StepParams::default() };
     let rays = session.images.draw(&session.state, params.step, 0..PACKET_RAYS as u32);
     let mut start: Vec<f32> = read(&session, TrainerArray::Parameters);
@@ -73,7 +75,7 @@ fn gradients_agree_with_finite_differences(device: &Device) {
             fixed[group.clone()].iter().map(|&units| f64::from(units) / f64::from(scale)).collect();
         let norm = gradient.iter().map(|g| g * g).sum::<f64>().sqrt();
         let along: Vec<f32> = gradient.iter().map(|g| (g / norm) as f32).collect();
-        // Along the gradient a wrong part of it shows, and along a random direction a missing one.
+        // A step along the gradient finds a wrong term. A step in a random direction finds a missing term.
         let spread = if group.start < N_WEIGHTS { 1e-3 } else { 5e-3 };
         for (direction, h) in [(along, 1e-2), (Random::new(2).signed(group.len()), spread)] {
             let mut at = |share: f32| {
@@ -82,12 +84,12 @@ fn gradients_agree_with_finite_differences(device: &Device) {
                 differentiate(&mut session, &moved)
             };
             let measured = (at(1.0).0 - at(-1.0).0) / f64::from(2.0 * h);
-            // The mean slope over the interval, because ReLUs switch within it.
+            // The prediction is the mean slope over the interval, because ReLUs switch within it.
             let slope = |share: f32| -> f64 {
                 at(share).1[group.clone()].iter().zip(&direction).map(|(&g, &d)| f64::from(g) * f64::from(d)).sum()
             };
             let predicted = [-0.75, -0.25, 0.25, 0.75].map(slope).iter().sum::<f64>() / f64::from(4.0 * scale);
-            assert!((measured - predicted).abs() < 0.02 * norm, "{group:?}: {measured} != {predicted}, of {norm}");
+            assert!((measured - predicted).abs() < 0.01 * norm, "{group:?}: {measured} != {predicted}, of {norm}");
         }
     }
 }
@@ -105,8 +107,8 @@ fn a_nan_stops_its_own_step_and_changes_no_parameter(device: &Device) {
     }
 }
 
-/// Rounding differences grow from step to step, so there are two tolerances: one for a single step
-/// from the same state, and one for the loss of two runs left to themselves.
+/// Rounding differences grow from step to step, so the adapter trains twice. The `led` run is given the native state
+/// before each step, and must agree closely. The `free` run keeps its own state, and only its loss is compared.
 #[test]
 #[ignore = "needs a wgpu adapter"]
 fn on_adapter_training_agrees_with_the_native_one_step_for_step() {
@@ -120,7 +122,7 @@ fn on_adapter_training_agrees_with_the_native_one_step_for_step() {
         let before: Vec<f32> = read(&native, TrainerArray::Parameters);
         let [want, got, unled] = [&mut native, &mut led, &mut free].map(|session| session.step().unwrap().loss());
         assert!(
-            (got / want - 1.0).abs() < 1e-3 && (unled / want - 1.0).abs() < 0.1,
+            (got / want - 1.0).abs() < 2e-5 && (unled / want - 1.0).abs() < 0.1,
             "step {step}: {want} {got} {unled}"
         );
 
@@ -132,11 +134,15 @@ fn on_adapter_training_agrees_with_the_native_one_step_for_step() {
             } else {
                 distance(&read::<f32>(&native, TrainerArray::Parameters), &before)
             };
-            assert!(distance(&want, &got) <= 0.02 * size, "step {step}, {part:?}: {} of {size}", distance(&want, &got));
+            assert!(
+                distance(&want, &got) <= 0.005 * size,
+                "step {step}, {part:?}: {} of {size}",
+                distance(&want, &got)
+            );
         }
         let [want, got]: [Vec<u32>; 2] = [&native, &led].map(|session| read(session, TrainerArray::Occupancy));
         let n_flipped: u32 = want.iter().zip(&got).map(|(a, b)| (a ^ b).count_ones()).sum();
-        assert!(n_flipped as usize * 200 < 32 * want.len(), "step {step}: {n_flipped} cells");
+        assert!(n_flipped as usize * 2000 < 32 * want.len(), "step {step}: {n_flipped} cells");
     }
 }
 
@@ -169,7 +175,7 @@ fn the_stage_follows_the_cameras_wherever_they_are() {
     assert_eq!((&moved.grid, moved.cascades.count), (&plain.grid, 1));
     assert_eq!(survey(&ball(centre, 25.0, [9, 9, 9, 255]), Volume::default()).cascades.count, 5);
 
-    // instant-ngp's cube is taken only where the cameras bear it out, unless the file places it itself.
+    // instant-ngp's default cube is used only if the cameras look at it, or if the file gives its scale or offset.
     let stated = Volume { aabb_scale: Some(4.0), ..Volume::default() };
     let Cascades { half_side, count, .. } = survey(&at_origin, stated).cascades;
     assert_eq!((half_side, count), ((0.5 / 0.33_f64) as f32, 3));

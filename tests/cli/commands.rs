@@ -1,4 +1,4 @@
-//! Each command's ordinary use.
+//! These tests use each command in its ordinary way.
 
 use serde_json::{Value, json};
 
@@ -60,11 +60,12 @@ fn flags_win_over_a_scene_file_whose_paths_are_its_own() {
 
 #[test]
 fn the_shipped_scene_files_parse() {
-    for scene in ["lego", "fern", "fox"] {
+    // Each file has its own `downscale`, which divides the tiny dataset's 28 x 20 pixels.
+    for (scene, frame) in [("lego", [14, 10]), ("fern", [3, 2]), ("fox", [7, 5])] {
         let line = format!(
             "plan @project/scenes/{scene}.toml --model @tiny/models/mip-flax --data @tiny/spheres --device cpu"
         );
-        assert!(number(&Sandbox::new().json(&line)["memory"]["n_rays_per_batch"]) > 0.0);
+        assert_eq!(Sandbox::new().json(&line)["frame"], json!(frame), "{scene}");
     }
 }
 
@@ -143,6 +144,7 @@ fn real_scenes_camera_files_give_their_expected_views() {
                 _ => is_near(&view[key], want),
             })
         };
+        assert!(!case["one_view"].as_object().unwrap().is_empty(), "{case}");
         assert!(case["n_views"] == views.len() && views.iter().any(is_expected), "{case}");
     }
 }
@@ -151,7 +153,7 @@ fn real_scenes_camera_files_give_their_expected_views() {
 fn every_command_has_an_example_and_a_completion() {
     let stdout = |line: &str| String::from_utf8(Sandbox::new().command(line).output().unwrap().stdout).unwrap();
     let completions = stdout("completions bash");
-    for command in "demo eval render compare train inspect convert plan devices bench completions".split(' ') {
+    for command in "demo eval render compare merge train inspect convert plan devices bench completions".split(' ') {
         assert!(stdout(&format!("{command} --help")).contains(&format!("Example:\n  raybatch {command}")), "{command}");
         assert!(completions.contains(&format!("raybatch,{command})")), "{command}");
     }

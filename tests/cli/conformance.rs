@@ -1,4 +1,4 @@
-//! Renders against those of the programs that trained the models.
+//! These tests compare our renders with those of the programs that trained the models.
 
 use std::path::Path;
 
@@ -6,19 +6,34 @@ use crate::support::*;
 
 on_both_back_ends!(every_tiny_case_holds, the_three_pictures_are_mip_nerfs);
 
-/// Agreement in dB, then the allowed drift of PSNR and of SSIM.
-type Tolerance = [f64; 3];
-const TINY: Tolerance = [95.0, 0.005, 1e-4];
-const REAL: Tolerance = [80.0, 0.005, 1e-4];
-const FAST: Tolerance = [48.0, 0.05, 5e-4];
+/// How far a render may be from the reference's. Each bound leaves room for another adapter's rounding.
+#[derive(Clone, Copy)]
+struct Tolerance {
+    /// The least PSNR of our colours against the reference's colours. Opacity may be 10 dB lower.
+    least_db: f64,
+    /// How far our scores against the photograph may be from the reference's scores.
+    psnr_drift: f64,
+    ssim_drift: f64,
+    /// The greatest mean error of depth, over the pixels that are more than half opaque.
+    depth_error: f32,
+}
 
+/// The worst case measures 119 dB, 4e-5, 8e-7 and 1e-6.
+const TINY: Tolerance = Tolerance { least_db: 105.0, psnr_drift: 5e-4, ssim_drift: 1e-5, depth_error: 3e-5 };
+/// The worst case measures 94 dB, 7e-4, 1e-6 and 3e-6.
+const REAL: Tolerance = Tolerance { least_db: 88.0, psnr_drift: 0.003, ssim_drift: 2e-5, depth_error: 5e-5 };
+/// The worst case measures 66 dB, 0.01, 2e-4 and 5e-4.
+const FAST: Tolerance = Tolerance { least_db: 60.0, psnr_drift: 0.025, ssim_drift: 4e-4, depth_error: 0.002 };
+
+/// The PSNR of `got` against `want`, without the `n_outliers` largest errors.
 fn agreement_db(want: &[f32], got: &[f32], n_outliers: usize) -> f64 {
     let mut errors: Vec<f64> = want.iter().zip(got).map(|(a, b)| f64::from(a - b).powi(2)).collect();
+    assert!(errors.iter().all(|error| error.is_finite()));
     errors.sort_by(f64::total_cmp);
     -10.0 * (errors.iter().rev().skip(n_outliers).sum::<f64>() / errors.len() as f64).log10()
 }
 
-fn assert_case(case: &Path, flags: &str, [least_db, psnr_drift, ssim_drift]: Tolerance) {
+fn assert_case(case: &Path, flags: &str, Tolerance { least_db, psnr_drift, ssim_drift, depth_error }: Tolerance) {
     let (spec, sandbox) = (read_json(case.join("case.json")), Sandbox::new());
     let text = |key: &str| spec[key].as_str().unwrap();
     let path = |key| format!("@real/{}", text(key)).replace("@real/golden/tiny", "@tiny");
@@ -39,12 +54,13 @@ fn assert_case(case: &Path, flags: &str, [least_db, psnr_drift, ssim_drift]: Tol
     for (score, drift) in [("psnr", psnr_drift), ("ssim", ssim_drift)] {
         assert!((number(&report["mean"][score]) - number(&spec[score])).abs() <= drift, "{case:?}: {}", report["mean"]);
     }
-    if case.join("depth.npy").exists() {
+    // The forward-facing cases have no depth, because the references give theirs in NDC.
+    if !["llff", "fern"].iter().any(|name| text("data").contains(name)) {
         let (want, got) = pair("depth");
         let errors: Vec<f32> =
             (0..want.len()).filter(|&i| opacity.0[i] > 0.5).map(|i| (want[i] - got[i]).abs()).collect();
-        let allowed = if least_db == FAST[0] { 0.01 } else { 0.001 };
-        assert!(errors.iter().sum::<f32>() <= allowed * errors.len() as f32, "{case:?}");
+        let mean = errors.iter().sum::<f32>() / errors.len() as f32;
+        assert!(errors.len() > 50 && mean <= depth_error, "{case:?}: {mean} over {} pixels", errors.len());
     }
 }
 
@@ -68,7 +84,7 @@ fn the_three_pictures_are_mip_nerfs(device: &str) {
         assert_eq!(want.dimensions(), got.dimensions());
         let is_off = |(a, b): &(&image::Rgb<u8>, &image::Rgb<u8>)| (0..3).any(|c| a[c].abs_diff(b[c]) > 2);
         let n_off = want.pixels().zip(got.pixels()).filter(is_off).count();
-        assert!(100 * n_off <= want.pixels().len(), "{name}: {n_off} pixels");
+        assert!(n_off <= 1, "{name}: {n_off} pixels");
     }
 }
 

@@ -1,4 +1,4 @@
-//! Runs that are killed, interrupted or cannot write, and lose nothing.
+//! A run that is killed, is interrupted or cannot write must lose no finished work.
 
 #![cfg(unix)]
 
@@ -28,7 +28,7 @@ fn with_views() -> Sandbox {
     sandbox
 }
 
-/// Sends the signal once so many views have been reported, and returns the exit code.
+/// Starts a run, sends it the signal when it has reported `n_views` views, and returns its exit code.
 fn stop_after(sandbox: &Sandbox, flags: &str, n_views: usize, signal: &str) -> Option<i32> {
     let mut child = sandbox.command(&format!("{EVAL} {flags}")).stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
@@ -50,12 +50,13 @@ fn scores(report: &Value) -> Value {
 fn a_run_that_is_killed_and_interrupted_resumes_to_the_same_files_and_scores() {
     let sandbox = with_views();
     let unbroken = sandbox.json(&format!("{EVAL} --out unbroken"));
+    assert_eq!(scores(&unbroken).as_array().unwrap().len(), N_VIEWS);
     assert_eq!(stop_after(&sandbox, "", 2, "KILL"), None);
     assert!(!sandbox.path("out/report.json").exists());
     let written = || fs::metadata(sandbox.path("out/rgb/v1.npy")).unwrap().modified().unwrap();
     let first_written = written();
 
-    // As if it had died inside a picture and inside a line.
+    // These files are what a run leaves if it dies while it writes a picture or a line of its progress.
     sandbox.write("out/rgb/.raybatch-x", "half");
     sandbox.write(
         "out/progress.jsonl",

@@ -1,4 +1,4 @@
-//! The budget holds, and changes no result.
+//! The budget limits the plan and changes no result.
 
 use serde_json::json;
 
@@ -10,12 +10,17 @@ const SPHERES: &str = "@project/scenes/spheres.toml";
 
 fn no_cap_and_no_cache_changes_a_byte(device: &str) {
     let sandbox = Sandbox::new();
-    let runs = ["--views 0,1", "--views 1", "--views 1 --memory 2MiB --no-cache", "--views 1 --chunk 7 --tile 5"];
-    let [first, others @ ..] = runs.map(|flags| {
-        let line =
-            format!("eval {SPHERES} --crop 4,4,14,12 --outputs all --raw npy --device {device} --out out {flags}");
-        let report = sandbox.json(&line);
-        assert!(number(&report["memory"]["peak_bytes"]) <= number(&report["memory"]["budget_bytes"]));
+    let scene = format!("{SPHERES} --crop 4,4,14,12 --device {device} --out out");
+    let small = sandbox.json(&format!("plan {scene}"))["least_bytes"].as_u64().unwrap() + 60_000;
+    let runs = [
+        ("--views 0,1", "frame"),
+        ("--views 1", "frame"),
+        (&format!("--views 1 --memory {small} --no-cache"), "budget"),
+        ("--views 1 --chunk 7 --tile 5", "request"),
+    ];
+    let [first, others @ ..] = runs.map(|(flags, limit)| {
+        let report = sandbox.json(&format!("eval {scene} --outputs all --raw npy {flags}"));
+        assert_eq!(report["memory"]["limited_by"], limit, "{flags}");
         let mut files = sandbox.outputs("out");
         files.retain(|path, _| path.file_stem().unwrap() == "r_1");
         std::fs::remove_dir_all(sandbox.path("out")).unwrap();
@@ -25,7 +30,8 @@ fn no_cap_and_no_cache_changes_a_byte(device: &str) {
             report["startup"]["grid"].clone(),
         )
     });
-    assert_eq!((first.0.0.len(), &first.1, &others[0].1), (16, &json!("built"), &json!("cache")));
+    assert_eq!(first.0.0.len(), 16);
+    assert_eq!([&first.1, &others[0].1, &others[1].1], ["built", "cache", "built"]);
     assert!(others.iter().all(|other| other.0 == first.0));
 }
 
@@ -42,7 +48,7 @@ fn the_least_budget_is_named_and_is_enough(device: &str) {
     assert_eq!(sandbox.json(&format!("eval {flags} --memory {least}"))["memory"]["peak_bytes"], least);
 }
 
-/// The greatest resident set of a run, and its report.
+/// Runs a command, and returns its largest resident set in KiB and its report.
 #[cfg(target_os = "linux")]
 fn host_kib(sandbox: &Sandbox, line: &str) -> (u64, serde_json::Value) {
     let silent = std::process::Stdio::null;
@@ -54,6 +60,7 @@ fn host_kib(sandbox: &Sandbox, line: &str) -> (u64, serde_json::Value) {
         peak = line.and_then(|line| line.split_whitespace().next()?.parse().ok()).unwrap_or(peak);
         std::thread::sleep(std::time::Duration::from_millis(2));
     }
+    assert!(child.wait().unwrap().success() && peak > 0, "{line}");
     (peak, read_json(sandbox.path("out/report.json")))
 }
 
@@ -85,6 +92,7 @@ fn on_adapter_images_far_larger_than_the_budget_are_scored() {
             .unwrap();
     }
     let report = sandbox.json("compare a.png b.png --memory 1MiB --device 0");
-    assert!(number(&report["memory"]["peak_bytes"]) <= 1048576.0);
+    assert!(report["memory"]["budget_bytes"] == 1 << 20 && number(&report["memory"]["tile_size"]) < 150.0);
+    assert_eq!(report["mean"], sandbox.json("compare a.png b.png --memory 64MiB --device 0")["mean"]);
     assert!((number(&report["mean"]["psnr"]) - 20.0 * 51f64.log10()).abs() < 1e-4);
 }

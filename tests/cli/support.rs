@@ -1,3 +1,5 @@
+//! Helpers that run the command in a temporary folder and read what it wrote.
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -5,7 +7,7 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 
-/// Makes each named `fn(&str)`, which takes a `--device`, a test of both back ends.
+/// Runs each named function as a test on both back ends. The function takes the value for `--device`.
 macro_rules! on_both_back_ends {
     ($($name:ident),* $(,)?) => {
         mod on_cpu {
@@ -22,7 +24,7 @@ pub fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-/// A temporary working folder, with a cache of its own.
+/// A temporary working folder that has its own cache of occupancy grids.
 pub struct Sandbox(tempfile::TempDir);
 
 impl Sandbox {
@@ -39,7 +41,7 @@ impl Sandbox {
         fs::write(self.path(name), content).unwrap();
     }
 
-    /// In `line`, a word may start with `@tiny`, `@project`, or `@real` for the real scenes' folder.
+    /// A word in `line` may start with `@project`, with `@tiny` for `tests/tiny`, or with `@real` for the real scenes.
     pub fn command(&self, line: &str) -> Command {
         let expand = |word: &str| match word.split_once('/') {
             Some(("@tiny", rest)) => project().join("tests/tiny").join(rest),
@@ -59,7 +61,7 @@ impl Sandbox {
         serde_json::from_slice(&output.stdout).unwrap()
     }
 
-    /// Asserts the exit code and phrases of the message, and returns the message.
+    /// Checks the exit code and that the message has every phrase, and returns the message.
     pub fn fails(&self, line: &str, code: i32, phrases: &[&str]) -> String {
         let output = self.command(line).output().unwrap();
         let message = stderr(&output);
@@ -68,12 +70,13 @@ impl Sandbox {
         message
     }
 
-    /// Every output in a run's folder, by its path there.
+    /// Reads every file in the subfolders of a run's folder, and gives each under its path there. There must be one.
     pub fn outputs(&self, folder: &str) -> BTreeMap<PathBuf, Vec<u8>> {
         let list = |folder: PathBuf| folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
         let root = self.path(folder);
-        let files = list(root.clone()).flat_map(list);
-        files.map(|file| (file.strip_prefix(&root).unwrap().to_owned(), fs::read(file).unwrap())).collect()
+        let files = Vec::from_iter(list(root.clone()).flat_map(list));
+        assert!(!files.is_empty(), "{folder} holds no output");
+        files.iter().map(|file| (file.strip_prefix(&root).unwrap().to_owned(), fs::read(file).unwrap())).collect()
     }
 }
 

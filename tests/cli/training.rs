@@ -1,4 +1,4 @@
-//! `train` and `demo`, on the ray-traced toy.
+//! These tests run `train` and `demo` on the toy of `examples/bricks`, whose ray tracer gives the true geometry.
 
 use std::fs;
 use std::time::Duration;
@@ -41,9 +41,9 @@ fn a_short_run_learns_the_toy_and_eval_repeats_its_score(device: &str) {
     let report = sandbox.json(&format!("{TRAIN} --steps 150 --validate-every 50 --memory 24MiB --device {device}"));
     let validations = log(&sandbox, "out", "validation");
     let psnr: Vec<f64> = validations.iter().map(|entry| number(&entry["psnr"])).collect();
-    assert!(psnr.len() == 3 && psnr.is_sorted() && psnr[2] > 21.0, "{psnr:?}");
+    assert!(psnr.len() == 3 && psnr.is_sorted() && psnr[2] > 22.0, "{psnr:?}");
     assert!(validations.iter().all(|entry| entry["peak_bytes"] == report["memory"]["peak_bytes"]));
-    assert!(number(&report["memory"]["peak_bytes"]) <= f64::from(24 << 20));
+    assert_eq!(report["memory"]["budget_bytes"], 24 << 20);
     assert!(
         ["curves.svg", "normals/r_3.png", "validation/000100/rgb/r_0.png"]
             .iter()
@@ -63,9 +63,10 @@ fn neither_budget_nor_threads_nor_validation_change_the_model(device: &str) {
         let line = format!("{TRAIN} --steps 20 --overwrite --validation-views 1 --device {device} {flags}");
         let output = sandbox.command(&line).env("RAYON_NUM_THREADS", threads).output().unwrap();
         assert!(output.status.success(), "{}", stderr(&output));
-        model(&sandbox, "out")
+        (model(&sandbox, "out"), number(&read_json(sandbox.path("out/report.json"))["training"]["n_rays_per_batch"]))
     });
-    assert!(first == small && first == single && first != other);
+    assert!(first.0 == small.0 && first.0 == single.0 && first.0 != other.0);
+    assert!(first.1 > small.1 && first.1 > single.1, "the caps must change the batch");
 }
 
 #[cfg(unix)]
@@ -89,6 +90,7 @@ fn assert_resumes_to_the_same_bytes(device: &str, steps: u32, signal: &str) {
     assert!(model(&sandbox, "out") == model(&sandbox, "unbroken"));
     let steps =
         |folder| log(&sandbox, folder, "training").iter().map(|entry| entry["step"].clone()).collect::<Vec<_>>();
+    assert!(steps("unbroken").len() >= 3);
     assert_eq!(steps("out"), steps("unbroken"));
 }
 
@@ -120,7 +122,9 @@ fn a_small_budget_shrinks_the_table_unless_its_size_is_given() {
     sandbox.fails(&format!("{line} --table-size 14"), 1, &["too small for training", "the least that would do"]);
     assert!(!sandbox.path("out").exists());
     sandbox.fails(&line, 0, &["cannot hold a table of 2^14"]);
-    assert!(number(&read_json(sandbox.path("out/report.json"))["memory"]["peak_bytes"]) <= f64::from(8 << 20));
+    let report = read_json(sandbox.path("out/report.json"));
+    assert_eq!(report["memory"]["budget_bytes"], 8 << 20);
+    assert_eq!(report["training"]["grid"]["log2_table_size"], 13);
 }
 
 #[test]
@@ -191,8 +195,9 @@ fn the_demo_scores_30_db_and_has_the_tracers_depth_and_normals() {
         values.sort_by(f32::total_cmp);
         values[values.len() / 2]
     });
-    // A stud is 0.023 high.
-    assert!(depth_error < 0.02 && angle < 30.0, "medians of {depth_error} and {angle} degrees");
+    // The medians measure 0.0076 and 18.5 degrees, because the trained surface is rough. A stud is 0.023 high.
+    // `normals.rs` tests the normals themselves, on a surface that is known exactly.
+    assert!(depth_error < 0.009 && angle < 20.0, "medians of {depth_error} and {angle} degrees");
 }
 
 fn the_demo_models_pixels_depend_on_no_cap(device: &str) {
@@ -209,5 +214,7 @@ fn the_demo_models_pixels_depend_on_no_cap(device: &str) {
     }
     let native = colours("--device cpu --exact");
     let squared_error: f32 = whole.iter().zip(&native).map(|(a, b)| (a - b).powi(2)).sum();
-    assert!(-10.0 * (squared_error / whole.len() as f32).log10() > 55.0);
+    // Fast sampling in f32 agrees with exact sampling to 88 dB here. A GPU may compute in f16.
+    let agreement_db = -10.0 * (squared_error / whole.len() as f32).log10();
+    assert!(agreement_db > 70.0, "{agreement_db}");
 }

@@ -1,4 +1,4 @@
-"""Runs the installed package and its command in a temporary folder."""
+"""These fixtures run the installed package and its command in a temporary folder."""
 
 import json
 import os
@@ -29,7 +29,7 @@ def program(name):
 
 
 class Tensor:
-    """Like PyTorch's, it converts only once it is off its graph and off its GPU."""
+    """Imitates a PyTorch tensor, which converts to an array only after `detach()` and `cpu()`."""
 
     def __init__(self, array, steps=()):
         self.array, self.shape, self.steps = array, array.shape, steps
@@ -61,7 +61,7 @@ def sandbox(tmp_path, monkeypatch):
 
 @pytest.fixture
 def run():
-    """Returns the report, or the messages if `code` is given."""
+    """Gives a function that runs a command and returns its report, or its messages if an exit `code` is expected."""
 
     def run(line, code=None):
         done = subprocess.run([*command(line), "--json"], capture_output=True, text=True, check=False)

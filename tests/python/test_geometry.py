@@ -1,4 +1,4 @@
-"""Depth, RGBA, point clouds, camera paths and videos."""
+"""Other programs read back the depth, RGBA pictures, point clouds and videos, and camera paths are followed."""
 
 import json
 import subprocess
@@ -42,13 +42,13 @@ def test_the_point_cloud_is_the_toy_in_the_datasets_world(run):
     run(f"{RENDER} --downscale 4 --outputs points,opacity --raw npy")
     points = PlyData.read("out/points.ply")["vertex"].data
     n_solid = sum((np.load(path) > 0.5).sum() for path in Path("out/opacity").glob("*.npy"))
-    assert 0.98 * n_solid < len(points) <= n_solid
+    assert 0.999 * n_solid < len(points) <= n_solid
     # The green base is 16 by 10 studs of 0.115, and its top is 2.6 studs below the middle.
     is_base = (
         (points["green"] > 110) & (points["green"] > 1.3 * points["red"]) & (points["green"] > 1.3 * points["blue"])
     )
     base = points[is_base & (points["z"] < -0.2)]
-    assert np.median(base["z"]) == pytest.approx(-0.299, abs=0.02) and np.median(base["nz"]) > 0.7
+    assert np.median(base["z"]) == pytest.approx(-0.299, abs=0.008) and np.median(base["nz"]) > 0.85
     assert [np.percentile(np.abs(base[axis]), 98) for axis in "xy"] == pytest.approx([0.92, 0.575], abs=0.03)
 
 
@@ -59,7 +59,7 @@ def first_view(run):
 
 def assert_first_frame_is(view, run, flags):
     run(f"{RENDER} --raw npy --video none {flags}")
-    assert np.abs(np.load("out/rgb/0000.npy") - view).mean() < 1e-3
+    assert np.abs(np.load("out/rgb/0000.npy") - view).mean() < 1e-5
 
 
 def test_a_nerfstudio_path_is_moved_back_into_the_datasets_world(run):
@@ -80,7 +80,7 @@ def test_a_nerfstudio_path_is_moved_back_into_the_datasets_world(run):
     Path("dataparser_transforms.json").write_text(json.dumps({"transform": transform[:3].tolist(), "scale": 0.25}))
     assert_first_frame_is(view, run, "--path camera_path.json")
 
-    # That transform starts from COLMAP's world, which the dataset has already left.
+    # nerfstudio's transform starts from COLMAP's world, but the dataset's poses already include `applied_transform`.
     applied = np.array([[1, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
     Path("transforms.json").write_text(
         json.dumps({**CAMERAS, "w": 400, "h": 400, "applied_transform": applied[:3].tolist()})

@@ -1,4 +1,4 @@
-"""The stand-ins for mip-NeRF's calls, against scikit-image, scipy and the reference's own pictures."""
+"""The functions that replace mip-NeRF's are compared with scikit-image, scipy and mip-NeRF's own pictures."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -31,16 +31,18 @@ def test_scores_are_those_of_scikit_image(shape, device):
     a, b = pair(*shape)
     mean, whole = gaussian_ssim(a, b)
     got = raybatch.ssim(a, b, device=device)
-    assert type(got) is float and got == pytest.approx(mean, abs=5e-5)
-    np.testing.assert_allclose(raybatch.ssim(a, b, True, device=device), whole, atol=5e-5)
-    assert raybatch.psnr(a, b) == pytest.approx(peak_signal_noise_ratio(a, b, data_range=1), abs=1e-4)
+    assert type(got) is float and got == pytest.approx(mean, abs=2e-6)
+    np.testing.assert_allclose(raybatch.ssim(a, b, True, device=device), whole, atol=1e-5)
+    assert raybatch.psnr(a, b) == pytest.approx(peak_signal_noise_ratio(a, b, data_range=1), abs=1e-5)
 
 
 def test_scores_of_bytes_are_mip_nerfs():
-    for case in json.loads((TINY / "metrics/expected.json").read_text()):
+    cases = json.loads((TINY / "metrics/expected.json").read_text())
+    assert len(cases) == 6
+    for case in cases:
         a, b = (Image.open(TINY / "metrics" / case[key]).convert("RGB") for key in "ab")
-        assert raybatch.psnr(a, b) == pytest.approx(case["psnr"], abs=1e-3)
-        assert raybatch.ssim(a, b) == pytest.approx(case["ssim"], abs=5e-5)
+        assert raybatch.psnr(a, b) == pytest.approx(case["psnr"], abs=2e-5)
+        assert raybatch.ssim(a, b) == pytest.approx(case["ssim"], abs=2e-6)
 
 
 def test_neither_budget_nor_thread_changes_a_bit(device):
@@ -84,7 +86,7 @@ def test_the_suite_gives_mip_nerfs_pictures(device):
     assert list(suite) == ["depth", "depth_mod", "depth_normals"]
     for name, picture in suite.items():
         error = np.abs(np.floor(255 * picture) - np.asarray(Image.open(case / f"{name}.png").convert("RGB")))
-        assert np.mean(error.max(-1) <= 2) >= 0.99, name
+        assert np.sum(error.max(-1) > 2) <= 1, name
 
 
 def test_depth_may_be_nan_where_nothing_was_seen(caplog):

@@ -1,4 +1,4 @@
-"""report.html, in a browser that has no network."""
+"""These tests open report.html in a browser that has no network."""
 
 import shutil
 import subprocess
@@ -21,7 +21,7 @@ def browser():
 
 @pytest.fixture
 def open_page(browser):
-    """Opens out/report.html from another place. The test fails if the page has an error or misses a file."""
+    """Moves the run's folder and opens its report.html. The test fails if the page has an error or misses a file."""
     page, faults = browser.new_page(offline=True), []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("requestfailed", lambda request: "ABORTED" in request.failure or faults.append(request.url))

@@ -1,4 +1,4 @@
-"""What the package is like to share a process with: the GIL, Ctrl-C, forks, and the command that it installs."""
+"""The package must release the GIL, stop at Ctrl-C, refuse to run after a fork, and install its command."""
 
 import signal
 import subprocess
@@ -8,7 +8,7 @@ from conftest import DEMO, TINY, command
 
 import raybatch
 
-# It would take hours, so a test that ends has interrupted it. The timer needs the GIL to fire at all.
+# The large render would take hours, so the script ends only if it is interrupted. The timer needs the GIL.
 INTERRUPTED = f"""
 import os, signal, sys, threading, numpy, raybatch
 renderer = raybatch.Renderer({str(TINY / "models/mip-flax")!r}, sys.argv[1], exact=True, samples=4096)
@@ -39,7 +39,7 @@ os.wait()
 
 
 def heed_ctrl_c():
-    """A shell's background job starts with it ignored."""
+    """Restores SIGINT, which a shell's background job ignores."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 

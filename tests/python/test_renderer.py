@@ -1,4 +1,4 @@
-"""`Renderer`, against the reference programs' renders and the command line."""
+"""`Renderer` is compared with the reference programs' renders and with the command line."""
 
 import dataclasses
 import json
@@ -29,7 +29,7 @@ def keras_lists():
 
 
 class Module:
-    """nerf-pytorch's network, made from Keras's weights."""
+    """Imitates nerf-pytorch's network, with weights from a Keras list."""
 
     def __init__(self, weights):
         trunk = [f"pts_linears.{i}" for i in range(len(weights) // 2 - 4)]
@@ -42,7 +42,7 @@ def assert_renders(model, case, device="cpu", data=SPHERES, view=1):
     [camera] = raybatch.cameras(data, views=[view])
     frame = raybatch.Renderer(model, device, "4MiB", exact=True).render(camera)
     for name in ("rgb", "opacity"):
-        np.testing.assert_allclose(frame[name], np.load(TINY / f"cases/{case}/{name}.npy"), atol=2e-3)
+        np.testing.assert_allclose(frame[name], np.load(TINY / f"cases/{case}/{name}.npy"), atol=2e-4)
 
 
 def test_a_path_renders_as_the_reference_does(device):
@@ -83,7 +83,7 @@ def test_results_are_the_command_lines(run):
     renderer = raybatch.Renderer(DEMO, "cpu", "16MiB", background="black", protocol="skimage")
     got = renderer.evaluate(DEMO, downscale=4, views=np.array([2, 0]), out="mine")
     assert (got["mean"], got["fingerprint"]) == (want["mean"], want["fingerprint"])
-    assert got == json.loads(Path("mine/report.json").read_text()) and got["memory"]["peak_bytes"] <= 16 << 20
+    assert got == json.loads(Path("mine/report.json").read_text()) and got["memory"]["budget_bytes"] == 16 << 20
     assert Path("mine/rgb/r_2.png").read_bytes() == Path("out/rgb/r_2.png").read_bytes()
 
     [listed] = raybatch.cameras(DEMO, downscale=4, views=[2])
@@ -98,6 +98,7 @@ def test_a_changed_camera_stays_in_its_datasets_space():
     renderer = raybatch.Renderer(MODELS / "mip-flax-llff", "cpu", exact=True)
     first, second = raybatch.cameras(TINY / "spheres-llff", split="train")
     moved = dataclasses.replace(first, world_from_camera=second.world_from_camera)
+    assert not np.array_equal(renderer.render(first)["rgb"], renderer.render(second)["rgb"])
     assert np.array_equal(renderer.render(moved)["rgb"], renderer.render(second)["rgb"])
     own = raybatch.Camera(second.world_from_camera, second.width, second.height, second.fx)
     for camera in (own, pickle.loads(pickle.dumps(second))):

@@ -1,4 +1,4 @@
-"""Protocols, tables, gates and the stand-in for mip-NeRF's eval.py."""
+"""These tests cover scoring protocols, tables, thresholds, and the options that replace mip-NeRF's eval.py."""
 
 import csv
 import json
@@ -43,6 +43,7 @@ def test_nerfbaselines_truncates_and_jnerf_scores_on_black(run):
 
 def test_a_multiscale_set_has_a_mean_for_each_scale(run):
     report = run("eval --model @tiny/models/mip-flax --data @tiny/spheres-multiscale --exact")
+    assert [view["width"] for view in report["views"]] == [32, 16]
     assert [(scale["width"], scale["psnr"]) for scale in report["mean_per_scale"]] == [
         (view["width"], view["psnr"]) for view in report["views"]
     ]
@@ -103,9 +104,9 @@ def test_the_mipnerf_layout_has_its_names_and_values(run):
     ]
     assert np.loadtxt("out/test_preds/psnrs_1500.txt") == report["mean"]["psnr"]
     opacity = np.load(TINY / "cases/mip-flax/opacity.npy")
-    assert np.allclose(tifffile.imread("out/test_preds/acc_001.tiff"), opacity, atol=1e-4)
+    assert np.allclose(tifffile.imread("out/test_preds/acc_001.tiff"), opacity, atol=3e-5)
     depth_error = tifffile.imread("out/test_preds/distance_001.tiff") - np.load(TINY / "cases/mip-flax/depth.npy")
-    assert np.abs(depth_error[opacity > 0.5]).max() < 1e-3
+    assert np.abs(depth_error[opacity > 0.5]).max() < 1e-4
 
 
 @pytest.mark.usefixtures("run")
@@ -113,7 +114,7 @@ def test_watch_scores_each_whole_checkpoint_into_tensorboard():
     whole = (TINY / "models/mip-flax/checkpoint_1500").read_bytes()
 
     def at_step(step):
-        """The step is in the file too, as a little-endian int32 or as msgpack's own integer."""
+        """Changes the step that the file holds, which is a little-endian int32 or a msgpack integer."""
         patched = whole.replace(b"\xdc\x05\x00\x00", step.to_bytes(4, "little"))
         return patched.replace(b"step\xcd\x05\xdc", b"step\xcd" + step.to_bytes(2, "big"))
 
