@@ -1,7 +1,5 @@
-// Hierarchical sampling: the next level's `t` by inverting the CDF of this level's weights.
+// Hierarchical sampling: draws this level's `t` by inverting the CDF of the earlier level's weights.
 // A thread owns a ray. `u` ascends, so one walk along the CDF replaces the search and the sort.
-
-{% include "common/layout.wgsl" %}
 
 @group(0) @binding(0) var<uniform> view: ViewParams;
 @group(0) @binding(1) var<storage, read_write> rays: array<DeviceRay>;
@@ -9,10 +7,15 @@
 @group(0) @binding(3) var<storage, read_write> sample_weights: array<f32>;
 @group(0) @binding(4) var<storage, read_write> next_t: array<f32>;
 
-const N = {{ recipe.samples }}u;
-// NeRF leaves out the first and the last weight.
-const FIRST_BIN = {{ 1 if is_nerf else 0 }}u;
-const LAST_BIN = N - 1u - FIRST_BIN;
+override N_WEIGHTS: u32;
+override N_DRAWN: u32;
+override N_KEPT: u32;
+override BLURS: bool;
+override PADDING: f32;
+override IS_POINT: bool;
+// Between points, a bin runs from one midpoint to the next, so the first and the last weight have none.
+override FIRST_BIN = u32(IS_POINT);
+override LAST_BIN = N_WEIGHTS - 1u - FIRST_BIN;
 
 struct Cdf {
     padding: f32,
@@ -28,7 +31,7 @@ fn at(index: u32) -> u32 {
     return index * view.n_rays + ray_index;
 }
 
-// Of the weights with `padding` added to each.
+// `padding` is added to each weight.
 fn new_cdf(padding: f32) -> Cdf {
     var total = 0.0;
     for (var i = FIRST_BIN; i <= LAST_BIN; i++) {
@@ -46,54 +49,38 @@ fn seek(cdf: ptr<function, Cdf>, u: f32) {
     }
 }
 
-{% if is_nerf %}
-// Importance samples between the coarse points' midpoints, merged with those points.
-fn resample() {
-    const N_FINE = {{ recipe.fine_samples }}u;
-    var cdf = new_cdf(1e-5);
-    var n_merged = 0u;
-    var previous = t[at(0u)];
-    for (var i = 0u; i < N_FINE; i++) {
-        let u = f32(i) / f32(max(N_FINE - 1u, 1u));
-        seek(&cdf, u);
-        let step = cdf.high - cdf.low;
-        let fraction = select((u - cdf.low) / select(step, 1.0, step < 1e-5), 1.0, cdf.high <= u);
-        let start = 0.5 * (t[at(cdf.bin - 1u)] + t[at(cdf.bin)]);
-        let end = 0.5 * (t[at(cdf.bin)] + t[at(cdf.bin + 1u)]);
-        previous = max(previous, start + fraction * (end - start));
-        while n_merged < N && t[at(n_merged)] <= previous {
-            next_t[at(i + n_merged)] = t[at(n_merged)];
-            n_merged++;
-        }
-        next_t[at(i + n_merged)] = previous;
-    }
-    for (; n_merged < N; n_merged++) {
-        next_t[at(N_FINE + n_merged)] = t[at(n_merged)];
-    }
+// Inverts the CDF as NeRF's `sample_pdf` does.
+fn draw_point(cdf: ptr<function, Cdf>, u: f32) -> f32 {
+    seek(cdf, u);
+    let step = cdf.high - cdf.low;
+    let fraction = select((u - cdf.low) / select(step, 1.0, step < 1e-5), 1.0, cdf.high <= u);
+    let start = 0.5 * (t[at(cdf.bin - 1u)] + t[at(cdf.bin)]);
+    let end = 0.5 * (t[at(cdf.bin)] + t[at(cdf.bin + 1u)]);
+    return start + fraction * (end - start);
 }
-{% else %}
-// New edges from the blurred and padded weights.
-fn resample() {
+
+// Inverts the CDF as mip-NeRF's `sorted_piecewise_constant_pdf` does.
+fn draw_edge(cdf: ptr<function, Cdf>, u: f32) -> f32 {
+    seek(cdf, u);
+    let high = select(min(cdf.high, 1.0), 1.0, cdf.bin == LAST_BIN);
+    let fraction = saturate((u - cdf.low) / max(high - cdf.low, 1e-30));
+    return t[at(cdf.bin)] + fraction * (t[at(cdf.bin + 1u)] - t[at(cdf.bin)]);
+}
+
+// Blurs and pads the weights in place, and returns their sum.
+fn prepare_weights() -> f32 {
     var before = sample_weights[at(0u)];
     var total = 0.0;
-    for (var i = 0u; i < N; i++) {
+    for (var i = FIRST_BIN; i <= LAST_BIN; i++) {
         let weight = sample_weights[at(i)];
-        let after = sample_weights[at(min(i + 1u, N - 1u))];
-        let blurred = 0.5 * (max(before, weight) + max(weight, after)) + {{ recipe.resample_padding }};
-        sample_weights[at(i)] = blurred;
-        total += blurred;
+        let after = sample_weights[at(min(i + 1u, N_WEIGHTS - 1u))];
+        let padded = select(weight, 0.5 * (max(before, weight) + max(weight, after)), BLURS) + PADDING;
+        sample_weights[at(i)] = padded;
+        total += padded;
         before = weight;
     }
-    var cdf = new_cdf(max(1e-5 - total, 0.0) / f32(N));
-    for (var i = 0u; i <= N; i++) {
-        let u = f32(i) / f32(N) * (1.0 - 0x1p-23);
-        seek(&cdf, u);
-        let high = select(min(cdf.high, 1.0), 1.0, cdf.bin == LAST_BIN);
-        let fraction = saturate((u - cdf.low) / max(high - cdf.low, 1e-30));
-        next_t[at(i)] = t[at(cdf.bin)] + fraction * (t[at(cdf.bin + 1u)] - t[at(cdf.bin)]);
-    }
+    return total;
 }
-{% endif %}
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
@@ -101,7 +88,24 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         return;
     }
     ray_index = id.x;
-    resample();
+    var cdf = new_cdf(max(1e-5 - prepare_weights(), 0.0) / f32(LAST_BIN + 1u - FIRST_BIN));
+    var n_merged = 0u;
+    var drawn = t[at(0u)];
+    for (var i = 0u; i < N_DRAWN; i++) {
+        if IS_POINT {
+            drawn = max(drawn, draw_point(&cdf, f32(i) / f32(max(N_DRAWN - 1u, 1u))));
+        } else {
+            drawn = draw_edge(&cdf, f32(i) / f32(max(N_DRAWN - 1u, 1u)) * (1.0 - 0x1p-23));
+        }
+        while n_merged < N_KEPT && t[at(n_merged)] <= drawn {
+            next_t[at(i + n_merged)] = t[at(n_merged)];
+            n_merged++;
+        }
+        next_t[at(i + n_merged)] = drawn;
+    }
+    for (; n_merged < N_KEPT; n_merged++) {
+        next_t[at(N_DRAWN + n_merged)] = t[at(n_merged)];
+    }
     rays[id.x].cursor = 0u;
     rays[id.x].transmittance = 1.0;
 }

@@ -4,6 +4,9 @@ use std::path::{Path, PathBuf};
 
 use crate::backend::device::Device;
 use crate::backend::gpu::Adapter;
+use crate::model::*;
+use crate::random::Random;
+use crate::render::{RenderedView, Target, ViewRenderer};
 
 pub(crate) fn test_file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
@@ -16,6 +19,82 @@ pub(crate) fn adapter() -> Adapter {
 
 pub(crate) fn gpu() -> Device {
     Device::on(&adapter()).unwrap()
+}
+
+impl field::synthetic::NetworkShape {
+    /// These shapes are small enough to compile quickly. All but the first are awkward for a kernel in some way.
+    pub const ODD: [Self; 4] = [
+        Self { depth: 4, width: 128, n_octaves: 4, skip: 2, view_layers: Some(1) },
+        Self { depth: 3, width: 37, n_octaves: 4, skip: 3, view_layers: Some(2) },
+        Self { depth: 2, width: 150, n_octaves: 4, skip: 2, view_layers: None },
+        Self { depth: 1, width: 8, n_octaves: 4, skip: 9, view_layers: Some(0) },
+    ];
+}
+
+/// A grey solid that fills the half-space behind the plane `normal . x = offset`. Light goes about 1e-4 into it.
+pub(crate) fn half_space(normal: [f32; 3], offset: f32) -> Network {
+    Network {
+        position: Encoding::Frequency(Frequencies { identity: true, min_octave: 0, n_octaves: 0 }),
+        direction: None,
+        trunk: vec![Dense::new([0, 3, 0], normal.map(|x| -x).into(), vec![offset])],
+        density: Dense::new([1, 0, 0], vec![1e8], vec![-30.0]),
+        bottleneck: None,
+        colour: vec![Dense::new([1, 0, 0], vec![0.0; 3], vec![0.0; 3])],
+    }
+}
+
+/// A model that no preset gives: it is placed, has unit rays and a contraction, and two grids with odd sizes. The
+/// networks have biases, and the direction enters the second colour layer.
+pub(crate) fn model_of_many_parts() -> Model {
+    let mut random = Random::new(7);
+    let mut grid = |features: u32, shift: f32| {
+        let levels = [(2.0, Some(3), 32), (3.7, Some(5), 128), (9.5, None, 64)];
+        let levels = levels.map(|(scale, side, n_entries)| GridLevel { scale, side, n_entries }).into();
+        let table = random.signed(224 * features as usize);
+        Encoding::Grid(
+            Grid { features, log2_table_size: 7, primes: [1, 19_349_663, 83_492_791], shift, levels, table }.into(),
+        )
+    };
+    let (first, second) = (grid(3, 0.0), grid(8, 0.5));
+    let mut dense = |inputs: [usize; 3], n_outputs: usize| {
+        let weights = random.signed(inputs.iter().sum::<usize>() * n_outputs);
+        Dense::new(inputs, weights, random.signed(n_outputs))
+    };
+    let proposal = Network {
+        position: first,
+        direction: None,
+        trunk: vec![],
+        density: dense([0, 9, 0], 1),
+        bottleneck: None,
+        colour: vec![],
+    };
+    let field = Network {
+        position: second,
+        direction: Some(Encoding::Harmonics),
+        trunk: vec![dense([0, 24, 0], 10)],
+        density: dense([10, 0, 0], 5),
+        bottleneck: None,
+        colour: vec![dense([5, 0, 0], 7), dense([7, 0, 16], 6), dense([6, 0, 0], 3)],
+    };
+    let nerf = Model::nerf(vec![proposal, field]);
+    Model {
+        family: "test".into(),
+        placement: Placement::Fixed {
+            scale: 0.5,
+            rigid: [[0.0, 1.0, 0.0, 0.1], [0.0, 0.0, 1.0, -0.2], [1.0, 0.0, 0.0, 0.3]],
+        },
+        rays: Rays { is_unit: true, pixel_offset: 0.5, near: 0.5, far: 5.0, ..nerf.rays },
+        warp: Warp::Contract,
+        activations: Activations { density: Activation::Softplus, density_bias: -1.0, rgb_padding: 0.0 },
+        ..nerf
+    }
+}
+
+impl ViewRenderer {
+    pub fn render(&mut self, target: &Target) -> crate::Result<RenderedView> {
+        let audit = self.audit(target)?;
+        self.render_audited(target, audit)
+    }
 }
 
 pub(crate) fn bits(values: &[f32]) -> Vec<u32> {

@@ -1,4 +1,4 @@
-// Pixels to camera-space directions. Twin of src/camera/lens.rs.
+// Turns pixels into camera-space directions, as src/camera/lens.rs does.
 
 const NEWTON_STEPS = 10u;
 
@@ -28,7 +28,7 @@ fn undistort_fisheye(distorted: vec2f, k: vec4f) -> vec2f {
     return select(distorted, distorted * tan(theta) / radius, radius > 1e-8);
 }
 
-// With z = -1.
+// The direction has z = -1.
 fn camera_direction(camera: CameraParams, pixel: vec2i) -> vec3f {
     var point = (vec2f(pixel) - camera.centre) / camera.focal;
     if camera.lens == 1u {

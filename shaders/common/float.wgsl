@@ -1,6 +1,6 @@
 // Arithmetic that WGSL's own functions do not do well enough.
 
-// By its bits, because a compiler may assume that floats are finite.
+// The bits are tested, because a compiler may assume that floats are finite.
 fn is_finite(x: f32) -> bool {
     return (bitcast<u32>(x) & 0x7f800000u) != 0x7f800000u;
 }

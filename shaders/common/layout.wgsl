@@ -1,4 +1,9 @@
-// Data in buffers. The Rust structs of the same names are the twins, and describe the fields.
+// The data in buffers. The Rust structs of the same names describe the fields, and a test compares the two.
+
+// A ray queues up to this many samples in a round. It sizes arrays, so it cannot be an override.
+const STRIDE = 4u;
+// A queued sample's row of activations holds this many vectors of four floats.
+override ROW_VECTORS: u32;
 
 struct CameraParams {
     rotation: mat3x3f,
@@ -24,7 +29,7 @@ struct ViewParams {
     ndc_scale: vec2f,
     near: f32,
     far: f32,
-    grid_extent: vec3f,
+    padding: vec3u,
     n_rays: u32,
 }
 
@@ -77,7 +82,7 @@ struct DeviceRay {
     first_entry: u32,
     n_entries: u32,
     found_weight: u32,
-    n_retreats: u32,
+    n_steps_back: u32,
     padding: vec2u,
 }
 
@@ -97,4 +102,17 @@ struct LayerPlace {
     bias: u32,
     input: u32,
     output: u32,
+}
+
+struct HashLevel {
+    multipliers: vec3u,
+    is_hashed: u32,
+    scale: f32,
+    shift: f32,
+    first_entry: u32,
+    n_entries: u32,
+}
+
+fn linear_index(at: vec3u, side: u32) -> u32 {
+    return (at.z * side + at.y) * side + at.x;
 }

@@ -1,14 +1,12 @@
 // What every filter binds. `input` is the tile with its halo and `output` the tile alone, each a
 // sequence of whole planes. A thread owns a pixel; a separable filter is two dispatches.
 
-{% include "common/layout.wgsl" %}
-
 @group(0) @binding(0) var<uniform> params: FilterParams;
 @group(0) @binding(1) var<storage> input: array<f32>;
 @group(0) @binding(2) var<storage, read_write> intermediate: array<f32>;
 @group(0) @binding(3) var<storage, read_write> output: array<f32>;
 
-const HALO = {{ halo }}u;
+override HALO: u32;
 
 fn padded_size() -> vec2u {
     return params.size + 2u * HALO;
@@ -26,21 +24,27 @@ fn padded_index(at: vec2u) -> u32 {
     return at.y * padded_size().x + at.x;
 }
 
-{% for array in ["input", "intermediate"] %}
-fn {{ array }}_triple(index: u32) -> vec3f {
-    return vec3f({{ array }}[3u * index], {{ array }}[3u * index + 1u], {{ array }}[3u * index + 2u]);
+fn input_triple(index: u32) -> vec3f {
+    return vec3f(input[3u * index], input[3u * index + 1u], input[3u * index + 2u]);
 }
-{% endfor %}
 
-{% for array in ["intermediate", "output"] %}
-fn set_{{ array }}(index: u32, value: vec3f) {
-    {% for i in range(3) %}
-    {{ array }}[3u * index + {{ i }}u] = value[{{ i }}];
-    {% endfor %}
+fn intermediate_triple(index: u32) -> vec3f {
+    return vec3f(intermediate[3u * index], intermediate[3u * index + 1u], intermediate[3u * index + 2u]);
 }
-{% endfor %}
 
-// For the filters whose input is a plane of depth and a plane of opacity.
+fn set_intermediate(index: u32, value: vec3f) {
+    intermediate[3u * index] = value.x;
+    intermediate[3u * index + 1u] = value.y;
+    intermediate[3u * index + 2u] = value.z;
+}
+
+fn set_output(index: u32, value: vec3f) {
+    output[3u * index] = value.x;
+    output[3u * index + 1u] = value.y;
+    output[3u * index + 2u] = value.z;
+}
+
+// `depth` and `whiten` are for the filters whose input is a plane of depth and a plane of opacity.
 fn depth(at: vec2u) -> f32 {
     return input[padded_index(at)];
 }

@@ -1,7 +1,5 @@
 // mip-NeRF's `depth` and `depth_mod` pictures. They need no neighbours, so there is one pass.
 
-{% include "filters/bindings.wgsl" %}
-
 @compute @workgroup_size(64)
 fn last_pass(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= n_pixels(params.size) {

@@ -1,9 +1,6 @@
 // World-space normals of the back-projected depth, and their picture. Differences are one-sided
 // beside a pixel without depth, so a plane keeps its normal up to its edge and the frame's.
 
-{% include "filters/bindings.wgsl" %}
-{% include "common/camera.wgsl" %}
-
 fn direction(at: vec2u) -> vec3f {
     return camera_direction(params.camera, vec2i(params.origin + at) - i32(HALO));
 }
@@ -27,5 +24,3 @@ fn shade(index: u32, at: vec2u, dx: vec3f, dy: vec3f) {
     set_output(index, normal);
     set_output(index + n_pixels(params.size), whiten(0.5 * normal + 0.5, at));
 }
-
-{% include "filters/slopes.wgsl" %}

@@ -1,5 +1,5 @@
 // A separable Sobel filter: `difference` along each axis, then [1, 2, 1] / 4 across it, then `shade`.
-// The file that includes this defines those two.
+// The filter that uses this file defines `difference` and `shade`.
 
 @compute @workgroup_size(64)
 fn first_pass(@builtin(global_invocation_id) id: vec3u) {

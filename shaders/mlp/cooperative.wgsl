@@ -13,10 +13,10 @@ const ROWS = {{ rows }}u;
 const THREADS = {{ threads }}u;
 // A row is the hidden units, then the encoded position.
 const ENCODED_AT = {{ max_width }}u;
-const STRIDE = ENCODED_AT + {{ n_encoded }}u;
+const PITCH = ENCODED_AT + {{ n_encoded }}u;
 const STRIP = 4u * SIDE;
 
-var<workgroup> inputs: array<f16, ROWS * STRIDE>;
+var<workgroup> inputs: array<f16, ROWS * PITCH>;
 var<workgroup> staged: array<f32, ROWS * STRIP>;
 
 fn put(at: u32, value: vec4f) {
@@ -29,7 +29,7 @@ fn put(at: u32, value: vec4f) {
 fn fetch(first_row: u32, index: u32, source: u32, destination: u32, n_vectors: u32) {
     for (var i = index; i < ROWS * n_vectors; i += THREADS) {
         let row = i / n_vectors;
-        put(row * STRIDE + destination + i % n_vectors * 4u, activations[row_start(first_row + row) + source + i % n_vectors]);
+        put(row * PITCH + destination + i % n_vectors * 4u, activations[row_start(first_row + row) + source + i % n_vectors]);
     }
 }
 
@@ -60,7 +60,7 @@ fn main(
         for (var k = 0u; k < n_hidden + N_ENCODED[depth]; k += SIDE) {
             let at = select(k, k + ENCODED_AT - n_hidden, k >= n_hidden);
             {% for r in range(rows // side) %}
-            let x{{ r }} = coopLoadT<{{ matrix }}<f16, A>>(&inputs[{{ r }}u * SIDE * STRIDE + at], STRIDE);
+            let x{{ r }} = coopLoadT<{{ matrix }}<f16, A>>(&inputs[{{ r }}u * SIDE * PITCH + at], PITCH);
             {% endfor %}
             {% for c in range(strips) %}
             let w{{ c }} = coopLoadT<{{ matrix }}<f16, B>>(
@@ -82,7 +82,7 @@ fn main(
             if column < {{ "WIDTH" if layer.relu else "4u" }} {
                 let sum = vec4f(staged[i], staged[i + 1u], staged[i + 2u], staged[i + 3u]);
                 let value = {{ "relu" if layer.relu }}(sum + {{ bias(layer, "first_row + row", "column / 4u") }});
-                put(row * STRIDE + column, value);
+                put(row * PITCH + column, value);
                 {% if run.has_kept %}
                 if IS_KEPT[depth] == 1u && first_row + row < counts.n_rows {
                     activations[row_start(first_row + row) + place.output + column / 4u] = value;

@@ -13,7 +13,7 @@ var<workgroup> hidden: array<array<vec4<Scalar>, {{ max_width // 4 }}>, ROWS>;
 // Adds `n_inputs` inputs, which `load` gives for row `{r}` and vector `k`, times the weights' rows from `first_row`.
 {% macro accumulate(columns, first_row, n_inputs, load) %}
     for (var chunk = 0u; chunk < {{ n_inputs }} / 4u; chunk += 4u) {
-        {% if half %}{% for r in range(8) %}{% for c in range(columns) %}
+        {% if precision == "f16" %}{% for r in range(8) %}{% for c in range(columns) %}
         var part{{ r }}_{{ c }} = vec4h();
         {% endfor %}{% endfor %}{% endif %}
         for (var k = chunk; k < chunk + 4u; k++) {
@@ -23,12 +23,12 @@ var<workgroup> hidden: array<array<vec4<Scalar>, {{ max_width // 4 }}>, ROWS>;
             {% for r in range(8) %}
             let x{{ r }} = {{ load | replace("{r}", r | string) }};
             {% for c in range(columns) %}{% for j in range(4) %}
-            {% set sum = ("part" if half else "sum") ~ r ~ "_" ~ c %}
+            {% set sum = ("part" if precision == "f16" else "sum") ~ r ~ "_" ~ c %}
             {{ sum }} = fma(vec4(x{{ r }}[{{ j }}]), w{{ j }}_{{ c }}, {{ sum }});
             {% endfor %}{% endfor %}
             {% endfor %}
         }
-        {% if half %}{% for r in range(8) %}{% for c in range(columns) %}
+        {% if precision == "f16" %}{% for r in range(8) %}{% for c in range(columns) %}
         sum{{ r }}_{{ c }} += vec4f(part{{ r }}_{{ c }});
         {% endfor %}{% endfor %}{% endif %}
     }

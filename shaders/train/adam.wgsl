@@ -1,6 +1,4 @@
-// Adam where a gradient is not zero, and the average of the parameters. A thread owns four parameters.
-
-{% include "train/layout.wgsl" %}
+// Applies Adam where a gradient is not zero, and updates the average of the parameters. A thread owns four parameters.
 
 @group(0) @binding(0) var<uniform> params: StepParams;
 @group(0) @binding(1) var<storage, read_write> parameters: array<vec4f>;
@@ -9,21 +7,24 @@
 @group(0) @binding(4) var<storage, read_write> second_moment: array<vec4f>;
 @group(0) @binding(5) var<storage, read_write> average: array<vec4f>;
 
-const BETAS = vec2f({{ constants.adam_betas | join(", ") }});
+override BETA_1: f32;
+override BETA_2: f32;
+override ADAM_EPSILON: f32;
+override N_PARAMETERS: u32;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) size: vec3u) {
     let i = id.y * size.x * 64u + id.x;
-    if i >= {{ n_parameters // 4 }}u {
+    if i >= N_PARAMETERS / 4u {
         return;
     }
     let has_gradient = gradients[i] != vec4i();
     if any(has_gradient) {
-        let rate = select(params.table_rate, params.weight_rate, i < {{ table_at }}u);
+        let rate = select(params.table_rate, params.weight_rate, i < TABLE_AT);
         let gradient = vec4f(gradients[i]) * params.per_ray;
-        let m = BETAS.x * first_moment[i] + (1.0 - BETAS.x) * gradient;
-        let v = BETAS.y * second_moment[i] + (1.0 - BETAS.y) * gradient * gradient;
-        parameters[i] -= select(vec4f(), rate * m / (sqrt(v) + {{ constants.adam_epsilon }}), has_gradient);
+        let m = BETA_1 * first_moment[i] + (1.0 - BETA_1) * gradient;
+        let v = BETA_2 * second_moment[i] + (1.0 - BETA_2) * gradient * gradient;
+        parameters[i] -= select(vec4f(), rate * m / (sqrt(v) + ADAM_EPSILON), has_gradient);
         first_moment[i] = select(first_moment[i], m, has_gradient);
         second_moment[i] = select(second_moment[i], v, has_gradient);
         gradients[i] = vec4i();

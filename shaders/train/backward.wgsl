@@ -1,8 +1,5 @@
-// From the gradients of a sample's raw density and colour back through both networks, and into the
-// table's. A thread owns a sample.
-
-{% include "train/bindings.wgsl" %}
-{% include "train/network.wgsl" %}
+// Propagates the gradients of a sample's raw density and colour back through both networks, and into
+// the table. A thread owns a sample.
 
 // The gradients of a layer's first `n_inputs` vectors of inputs, from those of its first `n_outputs`.
 fn run_back(layer: Layer, n_inputs: u32, n_outputs: u32, follows_relu: bool) {
@@ -11,7 +8,9 @@ fn run_back(layer: Layer, n_inputs: u32, n_outputs: u32, follows_relu: bool) {
         for (var column = 0u; column < n_outputs; column++) {
             let delta = load(GRADIENTS_AT + layer.output + column);
             let first = layer.weights + 4u * k * layer.n_outputs + column;
-            sum += vec4f({% for j in range(4) %}dot(delta, parameters[first + {{ j }}u * layer.n_outputs]), {% endfor %});
+            for (var i = 0u; i < 4u; i++) {
+                sum[i] += dot(delta, parameters[first + i * layer.n_outputs]);
+            }
         }
         let is_off = (load(layer.input + k) <= vec4f()) & vec4(follows_relu);
         store(GRADIENTS_AT + layer.input + k, select(sum, vec4f(), is_off));
@@ -32,14 +31,13 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     run_back(LAYER1, LAYER1.n_inputs, LAYER1.n_outputs, true);
     run_back(LAYER0, LAYER0.n_inputs, LAYER0.n_outputs, false);
 
-    const LIMIT = vec4f({{ constants.max_feature_gradient }});
     for (var index = 0u; index < LAYER0.n_inputs; index++) {
         let gradient = load(GRADIENTS_AT + LAYER0.input + index);
         if !is_finite(dot(gradient, vec4f(1.0))) {
             states[point.ray].result.overflowed = 1u;
         }
-        let scaled = clamp(gradient, -LIMIT, LIMIT) * {{ constants.table_scale }};
-        let level = hash_level(index);
+        let scaled = clamp(gradient, vec4f(-MAX_FEATURE_GRADIENT), vec4f(MAX_FEATURE_GRADIENT)) * TABLE_SCALE;
+        let level = levels[index];
         for (var i = 0u; i < 8u; i++) {
             let corner = corner_of(level, point.position, i);
             add_gradient(TABLE_AT + corner.entry, corner.weight * scaled);

@@ -1,9 +1,6 @@
 // What every stage of a training batch binds. A queued sample owns the row of `activations` at its
 // slot: each layer's input in turn and the last one's output, then their gradients in the same order.
 
-{% include "train/layout.wgsl" %}
-{% include "common/float.wgsl" %}
-
 @group(0) @binding(0) var<uniform> params: StepParams;
 @group(0) @binding(1) var<storage> rays: array<TrainRay>;
 @group(0) @binding(2) var<storage, read_write> states: array<RayState>;
@@ -13,13 +10,14 @@
 @group(0) @binding(6) var<storage> parameters: array<vec4f>;
 @group(0) @binding(7) var<storage, read_write> gradients: array<atomic<i32>>;
 @group(0) @binding(8) var<storage> occupancy: array<u32>;
+@group(0) @binding(9) var<uniform> levels: array<HashLevel, 32>;
 
-const GRADIENTS_AT = {{ row_vectors // 2 }}u;
+override GRADIENTS_AT = ROW_VECTORS / 2u;
 
 var<private> row_start: u32;
 
 fn select_row(slot: u32) {
-    row_start = slot * {{ row_vectors }}u;
+    row_start = slot * ROW_VECTORS;
 }
 
 fn load(at: u32) -> vec4f {
@@ -33,7 +31,7 @@ fn store(at: u32, value: vec4f) {
 // `index` counts vectors of parameters, and `scaled` is in units of fixed point.
 fn add_gradient(index: u32, scaled: vec4f) {
     let fixed = vec4i(round(scaled));
-    {% for i in range(4) %}
-    atomicAdd(&gradients[4u * index + {{ i }}u], fixed[{{ i }}]);
-    {% endfor %}
+    for (var i = 0u; i < 4u; i++) {
+        atomicAdd(&gradients[4u * index + i], fixed[i]);
+    }
 }

@@ -1,12 +1,9 @@
-// Adds each ray's new samples, front to back. A ray goes its way twice: the first pass gives its colour,
+// Adds each ray's new samples, front to back. A ray is marched twice: the first pass gives its colour,
 // and the second, knowing that, each sample's gradient. So nothing is kept for more than a round.
-// A thread owns a ray. Twin of src/cpu/train/loss.rs, which explains the formula.
+// A thread owns a ray. src/backend/cpu/train/loss.rs explains the formula.
 
-{% include "train/bindings.wgsl" %}
-{% include "train/network.wgsl" %}
-
-const RGB_PADDING = {{ constants.rgb_padding }};
-const GAIN = 1.0 + 2.0 * RGB_PADDING;
+override IS_SECOND_PASS: bool;
+override GAIN = 1.0 + 2.0 * RGB_PADDING;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
@@ -15,7 +12,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     var ray = states[id.x];
     let background = rays[id.x].background;
-    for (var i = 0u; i < ray.n_entries && 1.0 - ray.opacity >= {{ constants.min_transmittance }}; i++) {
+    for (var i = 0u; i < ray.n_entries && 1.0 - ray.opacity >= MIN_TRANSMITTANCE; i++) {
         let slot = ray.first_entry + i;
         let point = points[slot];
         select_row(slot);
@@ -27,24 +24,24 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         }
         let weight = (1.0 - ray.opacity) * (1.0 - survival_through(optical_depth));
         let sigmoid = 1.0 / (1.0 + exp(min(-raw.rgb, vec3f(80.0))));
-        let colour = GAIN * sigmoid - RGB_PADDING - background;
+        let rgb = GAIN * sigmoid - RGB_PADDING - background;
         let contracted = point.distance / (point.distance + params.focus);
 
-        {% if is_second_pass %}
-        let spread = contracted * (2.0 * ray.opacity - ray.total_opacity) - (2.0 * ray.depth - ray.total_depth);
-        let value = dot(ray.gradient, colour) + 2.0 * params.distortion * spread;
-        ray.remaining -= weight * value;
-        let nearness = min(point.distance / params.focus, 1.0);
-        let damping = nearness * nearness;
-        let by_optical_depth = (1.0 - (ray.opacity + weight)) * value - ray.remaining;
-        points[slot].density_gradient = damping * min(optical_depth, {{ constants.max_optical_depth }}) * by_optical_depth;
-        points[slot].is_kept = 1u;
-        store(GRADIENTS_AT + LAYER4.output, vec4f(damping * weight * GAIN * ray.gradient * sigmoid * (1.0 - sigmoid), 0.0));
-        {% else %}
-        ray.rgb += weight * colour;
-        ray.distortion += 2.0 * weight * (contracted * ray.opacity - ray.depth);
-        ray.result.n_samples++;
-        {% endif %}
+        if IS_SECOND_PASS {
+            let spread = contracted * (2.0 * ray.opacity - ray.total_opacity) - (2.0 * ray.depth - ray.total_depth);
+            let value = dot(ray.gradient, rgb) + 2.0 * params.distortion * spread;
+            ray.remaining -= weight * value;
+            let nearness = min(point.distance / params.focus, 1.0);
+            let damping = nearness * nearness;
+            let by_optical_depth = (1.0 - (ray.opacity + weight)) * value - ray.remaining;
+            points[slot].density_gradient = damping * min(optical_depth, MAX_OPTICAL_DEPTH) * by_optical_depth;
+            points[slot].is_kept = 1u;
+            store(GRADIENTS_AT + LAYER4.output, vec4f(damping * weight * GAIN * ray.gradient * sigmoid * (1.0 - sigmoid), 0.0));
+        } else {
+            ray.rgb += weight * rgb;
+            ray.distortion += 2.0 * weight * (contracted * ray.opacity - ray.depth);
+            ray.result.n_samples++;
+        }
         ray.opacity += weight;
         ray.depth += weight * contracted;
     }

@@ -1,8 +1,4 @@
-// The hash grid and both networks, keeping every activation. A thread owns a sample.
-
-{% include "train/bindings.wgsl" %}
-{% include "train/network.wgsl" %}
-{% include "hash/harmonics.wgsl" %}
+// Runs the hash grid and both networks, and keeps every activation. A thread owns a sample.
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
@@ -11,10 +7,10 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     select_row(id.x);
     run_density(points[id.x].position);
-    let basis = harmonics(rays[points[id.x].ray].span.direction);
-    {% for v in range(4) %}
-    store(LAYER1.output + LAYER1.n_outputs + {{ v }}u, basis[{{ v }}]);
-    {% endfor %}
+    var basis = harmonics(rays[points[id.x].ray].span.direction);
+    for (var v = 0u; v < 4u; v++) {
+        store(LAYER1.output + LAYER1.n_outputs + v, basis[v]);
+    }
     run_layer(LAYER2, true);
     run_layer(LAYER3, true);
     run_layer(LAYER4, false);

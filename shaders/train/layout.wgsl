@@ -1,6 +1,15 @@
-// Data in the trainer's buffers. The Rust structs of the same names are the twins, and describe the fields.
+// The data in the trainer's buffers. The Rust structs of the same names describe the fields, and `Constants` in
+// src/backend/training.rs describes the overrides.
 
-{% include "common/layout.wgsl" %}
+override MIN_TRANSMITTANCE: f32;
+override MAX_OPTICAL_DEPTH: f32;
+override MAX_SAMPLES: u32;
+override HUBER_DELTA: f32;
+override MAX_FEATURE_GRADIENT: f32;
+override TABLE_SCALE: f32;
+override WEIGHT_SCALE: f32;
+// The table starts at this vector of the parameters.
+override TABLE_AT: u32;
 
 struct TrainRay {
     span: Span,

@@ -1,6 +1,4 @@
-// Between the two passes: each ray's loss and its gradient, and a fresh start. A thread owns a ray.
-
-{% include "train/bindings.wgsl" %}
+// Between the two passes, computes each ray's loss and its gradient, and restarts the ray. A thread owns a ray.
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
@@ -9,7 +7,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     let first = states[id.x];
     let error = first.rgb + rays[id.x].background - rays[id.x].truth;
-    let clipped = clamp(error, vec3f(-{{ constants.huber_delta }}), vec3f({{ constants.huber_delta }}));
+    let clipped = clamp(error, vec3f(-HUBER_DELTA), vec3f(HUBER_DELTA));
     var second = RayState();
     second.result = first.result;
     second.result.loss = dot(clipped, 2.0 * error - clipped) + params.distortion * first.distortion;

@@ -1,10 +1,5 @@
-// Advances each live training ray by up to STRIDE samples, and appends them to one dense queue.
+// Advances each live training ray by up to TRAINING_STRIDE samples, and appends them to one dense queue.
 // A thread owns a ray. The queue's order varies, and no result depends on it.
-
-{% include "train/bindings.wgsl" %}
-{% include "hash/cascades.wgsl" %}
-
-const STRIDE = {{ stride }}u;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
@@ -12,11 +7,11 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         return;
     }
     let n_marched = states[id.x].n_marched;
-    let is_live = 1.0 - states[id.x].opacity >= {{ constants.min_transmittance }} && n_marched < {{ constants.max_samples }}u;
+    let is_live = 1.0 - states[id.x].opacity >= MIN_TRANSMITTANCE && n_marched < MAX_SAMPLES;
     var cursor = states[id.x].cursor;
-    var found: array<Point, STRIDE>;
+    var found: array<Point, TRAINING_STRIDE>;
     var n_found = 0u;
-    while is_live && n_found < STRIDE {
+    while is_live && n_found < TRAINING_STRIDE {
         let point = march(rays[id.x].span, params.step, &cursor);
         if point.delta == 0.0 {
             break;

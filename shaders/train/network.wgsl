@@ -1,9 +1,7 @@
-// The networks over one sample's row, through the includer's `load`, `store` and `parameters`.
+// Runs the networks over one sample's row. The stage that uses this file defines `load`, `store` and `parameters`.
 // A thread owns the sample, so there is no barrier, and all threads read the same weights.
 
-{% include "hash/grid.wgsl" %}
-
-// In vectors of four: where its input and output are in a row, their sizes, and where its weights start.
+// All fields count vectors of four. The host defines LAYER0 to LAYER4 from its own list of layers.
 struct Layer {
     input: u32,
     n_inputs: u32,
@@ -12,42 +10,34 @@ struct Layer {
     weights: u32,
 }
 
-{% for layer in layers %}
-const LAYER{{ loop.index0 }} = Layer({{ layer | join("u, ") }}u);
-{% endfor %}
-const TABLE_AT = {{ table_at }}u;
+alias Piece = vec4f;
 
-fn entry(index: u32) -> Entry {
+fn table_piece(index: u32) -> Piece {
     return parameters[TABLE_AT + index];
 }
 
 fn run_layer(layer: Layer, has_relu: bool) {
     for (var column = 0u; column < layer.n_outputs; column += 4u) {
-        {% for c in range(4) %}
-        var sum{{ c }} = vec4f();
-        {% endfor %}
+        var sums = mat4x4f();
         for (var k = 0u; k < layer.n_inputs; k++) {
             let x = load(layer.input + k);
             let first = layer.weights + 4u * k * layer.n_outputs + column;
-            {% for j in range(4) %}{% for c in range(4) %}
-            sum{{ c }} += x[{{ j }}] * parameters[first + {{ j }}u * layer.n_outputs + {{ c }}u];
-            {% endfor %}{% endfor %}
+            for (var i = 0u; i < 4u; i++) {
+                let row = first + i * layer.n_outputs;
+                sums += x[i] * mat4x4f(parameters[row], parameters[row + 1u], parameters[row + 2u], parameters[row + 3u]);
+            }
         }
-        // Not `max`, which would turn NaN into a number.
-        {% for c in range(4) %}
-        store(layer.output + column + {{ c }}u, select(sum{{ c }}, vec4f(), (sum{{ c }} < vec4f()) & vec4(has_relu)));
-        {% endfor %}
+        // ReLU is a select, because `max` would turn NaN into a number.
+        for (var i = 0u; i < 4u; i++) {
+            store(layer.output + column + i, select(sums[i], vec4f(), (sums[i] < vec4f()) & vec4(has_relu)));
+        }
     }
 }
 
 fn run_density(position: vec3f) {
     for (var level = 0u; level < LAYER0.n_inputs; level++) {
-        store(LAYER0.input + level, interpolate(level, position));
+        store(LAYER0.input + level, interpolate(levels[level], position, 0u));
     }
     run_layer(LAYER0, true);
     run_layer(LAYER1, false);
-}
-
-fn density(raw: f32) -> f32 {
-    return exp(min(raw + {{ constants.density_bias }}, {{ max_exponent }}));
 }

@@ -1,19 +1,20 @@
-// Keeps the cascades up with the field. In `probe` a thread owns a cell of one cascade, and in `sum`
-// and `mark` a word of cells. Twin of src/cpu/train/occupancy.rs.
-
-{% include "train/layout.wgsl" %}
-{% include "train/network.wgsl" %}
-{% include "hash/cascades.wgsl" %}
+// Updates the cascades as the field changes. In `probe` a thread owns a cell of one cascade, and in `sum`
+// and `mark` a word of cells. src/backend/cpu/train/occupancy.rs does the same.
 
 @group(0) @binding(0) var<uniform> params: StepParams;
 @group(0) @binding(1) var<storage> parameters: array<vec4f>;
 @group(0) @binding(2) var<storage, read_write> cells: array<f32>;
 @group(0) @binding(3) var<storage, read_write> occupancy: array<u32>;
-// The low and the high word.
+// The sum of the cells, as its low and its high word.
 @group(0) @binding(4) var<storage, read_write> total: array<atomic<u32>, 2>;
+@group(0) @binding(5) var<uniform> levels: array<HashLevel, 32>;
 
-const CELLS_PER_CASCADE = CELLS * CELLS * CELLS;
-const CELL_SCALE = {{ constants.cell_scale }};
+override CELLS_PER_CASCADE = CELLS * CELLS * CELLS;
+override CELL_SCALE: f32;
+override MAX_CELL_DEPTH: f32;
+override OCCUPIED_DEPTH: f32;
+override NEAR_PERIOD: u32;
+override FAR_PERIOD: u32;
 
 var<private> row: array<vec4f, LAYER1.output + LAYER1.n_outputs>;
 
@@ -42,8 +43,8 @@ fn jitter(bit: u32) -> vec3f {
 fn probe(@builtin(global_invocation_id) id: vec3u) {
     let bit = params.cascade * CELLS_PER_CASCADE + id.x;
     let word = occupancy[bit / 32u];
-    let is_near_due = ((word >> (bit % 32u)) & 1u) == 1u || (bit + params.grid_round) % {{ constants.probe_periods[0] }}u == 0u;
-    let is_far_due = (bit / 32u + params.grid_round) % {{ constants.probe_periods[1] }}u == 0u;
+    let is_near_due = ((word >> (bit % 32u)) & 1u) == 1u || (bit + params.grid_round) % NEAR_PERIOD == 0u;
+    let is_far_due = (bit / 32u + params.grid_round) % FAR_PERIOD == 0u;
     if cells[bit] < 0.0 || !select(is_near_due, is_far_due, word == 0u) {
         return;
     }
@@ -51,7 +52,7 @@ fn probe(@builtin(global_invocation_id) id: vec3u) {
     let size = f32(1u << params.cascade);
     run_density(to_unit_cube(((vec3f(cell) + jitter(bit)) * (2.0 / f32(CELLS)) - 1.0) * size));
     let found = density(load(LAYER1.output).x) * STEP * size;
-    cells[bit] = max(params.grid_decay * cells[bit], min(found, {{ constants.max_cell_depth }}));
+    cells[bit] = max(params.grid_decay * cells[bit], min(found, MAX_CELL_DEPTH));
 }
 
 @compute @workgroup_size(64)
@@ -68,7 +69,7 @@ fn sum(@builtin(global_invocation_id) id: vec3u) {
 @compute @workgroup_size(64)
 fn mark(@builtin(global_invocation_id) id: vec3u) {
     let fixed = f32(atomicLoad(&total[1])) * 0x1p32 + f32(atomicLoad(&total[0]));
-    let threshold = min({{ constants.occupied_depth }}, fixed / CELL_SCALE / f32(N_CASCADES * CELLS_PER_CASCADE));
+    let threshold = min(OCCUPIED_DEPTH, fixed / CELL_SCALE / f32(N_CASCADES * CELLS_PER_CASCADE));
     var word = 0u;
     for (var i = 0u; i < 32u; i++) {
         word |= u32(cells[32u * id.x + i] > threshold) << i;

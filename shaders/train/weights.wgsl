@@ -1,19 +1,15 @@
-// The weights' gradients. A thread owns 4 x 4 weights and one packet of rays, whose samples of this
+// Computes the weights' gradients. A thread owns 4 x 4 weights and one packet of rays, whose samples of this
 // round it sums in the rays' order, not the queue's.
 
-{% include "train/bindings.wgsl" %}
-{% include "train/network.wgsl" %}
-
-const PACKET_RAYS = {{ packet_rays }}u;
+override PACKET_RAYS: u32;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
+    var layers = array(LAYER0, LAYER1, LAYER2, LAYER3, LAYER4);
     var layer = LAYER0;
-    {% for i in range(1, layers | length) %}
-    if 4u * id.x >= LAYER{{ i }}.weights {
-        layer = LAYER{{ i }};
+    for (var i = 1u; i < 5u && 4u * id.x >= layers[i].weights; i++) {
+        layer = layers[i];
     }
-    {% endfor %}
     let block = id.x - layer.weights / 4u;
     let k = block / layer.n_outputs;
     let column = block % layer.n_outputs;
@@ -43,7 +39,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     if !is_finite(dot(sums * vec4f(1.0), vec4f(1.0))) {
         states[id.y * PACKET_RAYS].result.overflowed = 1u;
     }
-    {% for j in range(4) %}
-    add_gradient(layer.weights + (4u * k + {{ j }}u) * layer.n_outputs + column, sums[{{ j }}] * {{ constants.weight_scale }});
-    {% endfor %}
+    for (var i = 0u; i < 4u; i++) {
+        add_gradient(layer.weights + (4u * k + i) * layer.n_outputs + column, sums[i] * WEIGHT_SCALE);
+    }
 }

@@ -71,12 +71,12 @@ impl Camera {
         dataset::check_corners(&camera)?;
         if let Some(SourceView { view, dataset }) = source {
             let view = ScaledView { bounds: view.bounds.filter(|_| self.origin.is_some()), ..view.clone() };
-            return Ok(target_of(&view, dataset, &field.settings, flags)?.through(camera));
+            return Ok(target_of(&view, dataset, field, flags)?.through(camera));
         }
-        if field.settings.ndc {
+        if field.rays.ndc {
             log::warn!("the model is in NDC and has seen no dataset, so the camera's pose is used as it is");
         }
-        Ok(Target::new(camera, &field.settings, None))
+        Ok(Target::new(camera, field, None))
     }
 }
 

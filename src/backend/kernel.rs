@@ -52,10 +52,6 @@ impl Kernel {
     pub fn precision(self) -> Precision {
         if matches!(self, Self::Coop16 | Self::Coop8 | Self::FusedF16) { Precision::F16 } else { Precision::F32 }
     }
-
-    pub fn is_f16(self) -> bool {
-        self.precision() == Precision::F16
-    }
 }
 
 /// Runs the field's own networks on fixed inputs and compares with the naive formula. Returns the

@@ -1,5 +1,4 @@
-//! Plain data that crosses the seam. `shaders/common/layout.wgsl` holds the twins, and a test
-//! compares the two layouts.
+//! Plain data that is handed to a back end. `shaders/common/layout.wgsl` has the same structs, and a test compares them.
 
 use bytemuck::{Pod, Zeroable};
 use glam::{DMat3, DVec3, Mat3, Vec3, Vec4};
@@ -9,15 +8,15 @@ use crate::camera::{Camera, Lens};
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct CameraParams {
-    /// Columns of the rotation from camera space, each padded to four floats.
+    /// The columns of the rotation from camera space, each padded to four floats.
     pub rotation: [[f32; 4]; 3],
     pub origin: [f32; 3],
-    /// 0 for a pinhole, 1 for OpenCV's model, 2 for a fisheye.
+    /// This is 0 for a pinhole, 1 for OpenCV's model, 2 for a fisheye.
     pub lens: u32,
     pub radial: [f32; 4],
     pub tangential: [f32; 2],
     pub focal: [f32; 2],
-    /// The principal point less the method's offset within a pixel.
+    /// The principal point less the rays' offset within a pixel.
     pub centre: [f32; 2],
     pub size: [u32; 2],
 }
@@ -76,17 +75,17 @@ pub(crate) struct Skipping {
 }
 
 impl Skipping {
-    /// Samples that a ray queues in one round. More would mean fewer rounds, but more evaluated in vain.
+    /// A ray queues this many samples in one round. More would mean fewer rounds, but more samples evaluated in vain.
     pub const STRIDE: usize = 4;
-    /// At the last level a ray scouts: it merges this many spans, and looks only at their end. On finding
-    /// weight it retreats, and goes on with single spans until a whole round finds none. Those grow, up to
-    /// the same size, as the ray's light fades.
-    pub const SCOUT_SPANS: f32 = 4.0;
-    /// After this many retreats a ray stops scouting, which bounds the number of rounds.
-    pub const MAX_RETREATS: u32 = 4;
-    /// Fine samples closer than this many spans were crowded there by the coarse network. They are
-    /// evaluated even in an empty cell, where a fine network often has specks too small for the grid.
-    pub const CROWDED_SPANS: f32 = 2.0;
+    /// At the last level a ray starts with long steps: it merges this many spans, and samples only their end. When it
+    /// finds weight it steps back, and takes single spans until a whole round finds none. As the ray's transmittance
+    /// falls, the single spans grow, up to the size of a long step.
+    pub const LONG_STEP_SPANS: f32 = 4.0;
+    /// After stepping back this many times a ray takes no more long steps, which bounds the number of rounds.
+    pub const MAX_STEPS_BACK: u32 = 4;
+    /// Fine samples that are closer than this many spans were drawn to a surface by the coarse network. They are
+    /// evaluated even in an empty cell, because a fine network often has specks that are too small for the grid.
+    pub const DENSE_SPANS: f32 = 2.0;
 
     pub const NONE: Self = Self { use_grid: 0, min_transmittance: -1.0, min_weight: -1.0, merge_span: -1.0 };
 }
@@ -95,16 +94,15 @@ impl Skipping {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct ViewParams {
-    /// In the field's space, before NDC.
+    /// The camera is in the field's space, before NDC.
     pub camera: CameraParams,
     pub skipping: Skipping,
-    /// `2 f / W` and `2 f / H` of the dataset's camera.
+    /// These are `2 f / W` and `2 f / H` of the dataset's camera.
     pub ndc_scale: [f32; 2],
     pub near: f32,
     pub far: f32,
-    /// The grid covers the box of these half-sides about the origin.
-    pub grid_extent: [f32; 3],
-    /// Set by the back end.
+    pub padding: [u32; 3],
+    /// The back end sets this.
     pub n_rays: u32,
 }
 
@@ -120,33 +118,33 @@ pub(crate) struct SampleRange {
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct RaySum {
-    /// Without the background.
+    /// The background has not been added.
     pub rgb: [f32; 3],
     pub opacity: f32,
     /// The sum of weight times `t`.
     pub weighted_t: f32,
     pub n_density_evaluations: u32,
     pub n_colour_evaluations: u32,
-    /// Nonzero if a sample or its density was not finite, which later arithmetic could hide.
+    /// This is nonzero if a sample, its raw density or its raw colour was not finite. An activation could hide that.
     pub overflowed: u32,
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct FilterParams {
-    /// In the dataset's world.
+    /// The camera is in the dataset's world.
     pub camera: CameraParams,
     /// The tile's first pixel in the whole view.
     pub origin: [u32; 2],
-    /// Without the halo.
+    /// The tile's size without its halo.
     pub size: [u32; 2],
-    /// `-ln(depth)` of the farthest and of the nearest pixel.
+    /// The value of `-ln(depth)` at the farthest and of the nearest pixel.
     pub curve_range: [f32; 2],
-    /// Makes depth vary as much as pixel coordinates do.
+    /// This factor makes depth vary as much as pixel coordinates do.
     pub depth_scale: f32,
-    /// What SSIM adds to variances and covariance.
+    /// The constant that SSIM adds to variances and covariance.
     pub ssim_c2: f32,
-    /// SSIM's 11 weights and a spare.
+    /// SSIM's 11 weights and one of padding.
     pub window: [f32; 12],
     /// The colour map, as packed 8-bit RGB.
     pub turbo: [u32; 256],

@@ -1,4 +1,4 @@
-//! The seam between the two back ends and everything else: trace a batch, filter a tile, take a training step.
+//! The two back ends, and the traits through which everything else uses them: to trace rays, filter tiles and train.
 
 pub(crate) mod cpu;
 pub(crate) mod device;
@@ -22,13 +22,10 @@ use crate::model::field::Field;
 pub(crate) use crate::model::field::Sample;
 use crate::model::occupancy::OccupancyGrid;
 
-/// What a tracer holds for looking up space: a hash grid's table, and occupancy.
-pub(crate) fn lookups(field: &Field, with_grid: bool) -> [Allocation; 2] {
-    let (table, grid) = match field.hash_model() {
-        Some(model) => (size_of_val(&model.table[..]), size_of_val(&model.occupancy[..])),
-        None => (0, if with_grid { OccupancyGrid::bytes(field) } else { 0 }),
-    };
-    [Allocation::fixed("table", Use::Weights, table), Allocation::fixed("grid", Use::Grid, grid)]
+/// The size of a tracer's occupancy bits: those of the field's cascades, or else those of the occupancy grid.
+fn occupancy_allocation(field: &Field, with_grid: bool) -> Allocation {
+    let grid_bytes = if with_grid { OccupancyGrid::bytes(field) } else { 0 };
+    Allocation::fixed("grid", Use::Grid, field.sampler.cascades().map_or(grid_bytes, |(_, bits)| size_of_val(bits)))
 }
 
 /// Renders batches of rays through one field.
@@ -39,22 +36,22 @@ pub(crate) trait Tracer: Send {
     /// Waits for the oldest unfinished batch. Either call drops its batch if it is interrupted.
     fn finish(&mut self, interrupt: &Interrupt) -> Result<Vec<RaySum>>;
 
-    /// Raw density of one network at any number of samples.
+    /// Gives the raw density of one network at any number of samples.
     fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>>;
 
-    /// Must come before any batch whose [`Skipping`] uses the grid.
+    /// This must be called before any batch whose [`Skipping`] uses the grid.
     fn set_grid(&mut self, grid: &OccupancyGrid) -> Result<()>;
 
-    /// Takes another hash grid of the same shape and recipe, in the memory that it already has.
+    /// Takes another hash grid of the same shape and settings, in the memory that it already has.
     fn reload(&mut self, field: &Arc<Field>) -> Result<()>;
 
-    /// Raw density and colour of one network for up to 32 rows of encoded position.
+    /// Gives the raw density and colour of one network for up to 32 rows of encoded position.
     fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<[f32; 4]>>;
 
-    /// Starts timing the stages, at some cost in speed. False if the device cannot.
+    /// Starts timing the stages, at some cost in speed. Returns false if the device cannot.
     fn start_profile(&mut self) -> bool;
 
-    /// Seconds in each stage since [`start_profile`](Self::start_profile).
+    /// The seconds spent in each stage since [`start_profile`](Self::start_profile).
     fn profile(&self) -> StageSeconds;
 }
 
@@ -67,20 +64,20 @@ pub(crate) trait TileFilter: Send {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Filter {
-    /// Two RGB images to the SSIM map and the squared error, both RGB.
+    /// Takes two RGB images, and gives the SSIM map and the squared error, both RGB.
     Ssim,
-    /// Depth and opacity to world-space normals and their picture.
+    /// Takes depth and opacity, and gives world-space normals and their picture.
     Normals,
-    /// Depth and opacity to mip-NeRF's `depth` and `depth_mod` pictures.
+    /// Takes depth and opacity, and gives mip-NeRF's `depth` and `depth_mod` pictures.
     DepthColours,
-    /// Depth and opacity to mip-NeRF's `depth_normals` picture.
+    /// Takes depth and opacity, and gives mip-NeRF's `depth_normals` picture.
     DepthNormals,
 }
 
 impl Filter {
     /// The most floats per pixel that any filter takes or gives.
     pub const MAX_CHANNELS: usize = 6;
-    /// An upper bound, for the planner.
+    /// This is an upper bound, for the planner.
     pub const FLOPS_PER_PIXEL: u64 = 2000;
 
     pub fn halo(self) -> u32 {
@@ -97,7 +94,7 @@ impl Filter {
     }
 }
 
-/// The stages of the wavefront, in order.
+/// The stages that a batch of rays goes through, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Stage {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::memory::{Allocation, Use};
-use crate::model::{Cascades, HashGrid, Span};
+use crate::model::{Activation, Activations, Cascades, GridSpec, Span};
 
 pub(crate) const PACKET_RAYS: usize = 64;
 pub(crate) const N_LEVELS: usize = 8;
@@ -26,12 +26,7 @@ pub(crate) const fn first_weight(layer: usize) -> usize {
 }
 
 /// The values that stay the same for every run.
-#[derive(Serialize)]
 pub(crate) struct Constants {
-    /// This offset to the raw density makes the innermost cascade translucent at the start.
-    pub density_bias: f32,
-    /// The sigmoid's range is widened by this much, so that it can reach black and white.
-    pub rgb_padding: f32,
     pub min_transmittance: f32,
     /// A sample's optical depth is clipped to this when its gradient is computed.
     pub max_optical_depth: f32,
@@ -57,9 +52,11 @@ pub(crate) struct Constants {
     pub probe_periods: [u32; 2],
 }
 
+/// The bias makes the innermost cube translucent at the start, and the padding lets colours reach black and white.
+pub(crate) const ACTIVATIONS: Activations =
+    Activations { density: Activation::Exp, density_bias: -1.0, rgb_padding: 0.001 };
+
 pub(crate) const CONSTANTS: Constants = Constants {
-    density_bias: -1.0,
-    rgb_padding: 0.001,
     min_transmittance: 1e-3,
     max_optical_depth: 16.0,
     max_samples: 1024,
@@ -78,7 +75,7 @@ pub(crate) const CONSTANTS: Constants = Constants {
 /// The shape of the model that is trained. Its grid has [`N_LEVELS`] levels of [`N_FEATURES`] features.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TrainedShape {
-    pub grid: HashGrid,
+    pub grid: GridSpec,
     pub cascades: Cascades,
 }
 
@@ -87,13 +84,14 @@ impl TrainedShape {
         match part {
             TrainerArray::Cells => self.cascades.n_cells(),
             TrainerArray::Occupancy => self.cascades.n_cells() / 32,
-            _ => N_WEIGHTS + self.grid.n_entries() * N_FEATURES,
+            _ => N_WEIGHTS + self.grid.lay_out().n_entries() * N_FEATURES,
         }
     }
 }
 
 /// An array that a trainer holds. All start as zeros.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub(crate) enum TrainerArray {
     Parameters,
     /// The gradients are in fixed point, and are zero between steps.
@@ -108,18 +106,12 @@ pub(crate) enum TrainerArray {
 }
 
 impl TrainerArray {
-    pub const ALL: [Self; 7] = [
-        Self::Parameters,
-        Self::Gradients,
-        Self::FirstMoment,
-        Self::SecondMoment,
-        Self::Average,
-        Self::Cells,
-        Self::Occupancy,
-    ];
+    pub fn all() -> [Self; 7] {
+        std::array::from_fn(|index| <Self as strum::VariantArray>::VARIANTS[index])
+    }
 
     pub fn name(self) -> &'static str {
-        ["parameters", "gradients", "first_moment", "second_moment", "average", "cells", "occupancy"][self as usize]
+        self.into()
     }
 
     pub fn allocation(self, shape: &TrainedShape) -> Allocation {

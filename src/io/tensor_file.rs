@@ -1,6 +1,7 @@
 //! A `.safetensors` file with a versioned JSON header: what models and training checkpoints are stored in.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -8,6 +9,8 @@ use std::io::Write;
 use std::path::Path;
 
 use bytemuck::Pod;
+use half::f16;
+use half::slice::HalfFloatSliceExt;
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 use serde::Deserialize;
@@ -15,10 +18,11 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 use crate::io::atomic_file;
+use crate::model::Dense;
 
 const _: () = assert!(cfg!(target_endian = "little"), "tensors are stored as they lie in memory");
 
-/// The only metadata entry: `safetensors` would write several in a random order.
+/// There is only this one metadata entry, because `safetensors` would write several in a random order.
 const METADATA_KEY: &str = "raybatch";
 
 /// What every version's header begins with.
@@ -48,7 +52,7 @@ impl<'a> NamedTensor<'a> {
 
 /// Writes the file whole or not at all. Equal arguments give equal bytes.
 pub(crate) fn write(path: &Path, header: &serde_json::Value, tensors: &[NamedTensor<'_>]) -> Result<()> {
-    // Wider types first, so that each is aligned. `safetensors::serialize` would copy them all.
+    // Wider types come first, so that each is aligned. `safetensors::serialize` would copy them all.
     let mut tensors: Vec<&NamedTensor<'_>> = tensors.iter().collect();
     tensors.sort_by_key(|tensor| (Reverse(tensor.dtype), &tensor.name));
     let mut end = 0;
@@ -67,40 +71,69 @@ pub(crate) fn write(path: &Path, header: &serde_json::Value, tensors: &[NamedTen
     })
 }
 
-pub(crate) struct TensorFile<'a>(pub SafeTensors<'a>);
+pub(crate) struct TensorFile<'a> {
+    pub version: u64,
+    pub tensors: SafeTensors<'a>,
+    /// The number of tensors that have been read, which shows whether any is left over.
+    pub n_read: Cell<usize>,
+    json: String,
+}
 
 impl<'a> TensorFile<'a> {
-    /// `None` if another program wrote it.
-    pub fn open<H: DeserializeOwned>(bytes: &'a [u8], format: &str, version: u64) -> Result<Option<(H, Self)>> {
-        let (_, metadata) = SafeTensors::read_metadata(bytes).map_err(damaged)?;
-        let Some(json) = metadata.metadata().as_ref().and_then(|entries| entries.get(METADATA_KEY)) else {
+    /// Opens any version of `format` up to `latest`. Returns `None` if another program wrote the file.
+    pub fn open(bytes: &'a [u8], format: &str, latest: u64) -> Result<Option<Self>> {
+        let (_, metadata) = SafeTensors::read_metadata(bytes).map_err(unreadable)?;
+        let Some(json) = metadata.metadata().as_ref().and_then(|it| it.get(METADATA_KEY)).cloned() else {
             return Ok(None);
         };
-        let found: Signature = parse(json)?;
-        if (found.format.as_str(), found.version) != (format, version) {
+        let Signature { format: found, version } = parse(&json)?;
+        if found != format || !(1..=latest).contains(&version) {
+            let cause =
+                format!("it is `{found}` version {version}, and only `{format}` up to version {latest} is read here");
             return Err(Error::input(
-                format!(
-                    "it is `{}` version {}, where `{format}` version {version} is read",
-                    found.format, found.version
-                ),
-                if found.format == format { "update raybatch" } else { "give a file of that kind" },
+                cause,
+                if found == format { "update raybatch" } else { "give a file of that kind" },
             ));
         }
-        Ok(Some((parse(json)?, Self(SafeTensors::deserialize(bytes).map_err(damaged)?))))
+        Ok(Some(Self {
+            version,
+            tensors: SafeTensors::deserialize(bytes).map_err(unreadable)?,
+            n_read: 0.into(),
+            json,
+        }))
     }
 
-    /// A tensor's shape and values. A side of `shape` that is `None` may have any size.
+    pub fn header<H: DeserializeOwned>(&self) -> Result<H> {
+        parse(&self.json)
+    }
+
+    /// Reads `NAME.weight` and `NAME.bias`, given the layer's numbers of hidden, position and direction inputs.
+    pub fn layer(&self, name: &str, inputs: [usize; 3]) -> Result<Dense> {
+        let (_, bias) = self.get(&format!("{name}.bias"), Dtype::F32, [None])?;
+        let shape = [inputs.into_iter().fold(0, usize::saturating_add), bias.len()].map(Some);
+        Ok(Dense::new(inputs, self.get(&format!("{name}.weight"), Dtype::F32, shape)?.1, bias))
+    }
+
+    /// Reads a hash grid's table, in f32 or f16.
+    pub fn table(&self, name: &str, features: u32) -> Result<Vec<f32>> {
+        let shape = [None, Some(features as usize)];
+        let from_halves = |_| self.get::<f16, 2>(name, Dtype::F16, shape).map(|(_, halves)| halves.to_f32_vec());
+        self.get(name, Dtype::F32, shape).map(|(_, values)| values).or_else(from_halves)
+    }
+
+    /// Reads a tensor's shape and values. A side of `shape` that is `None` may have any size.
     pub fn get<T: Pod, const N: usize>(
         &self,
         name: &str,
         dtype: Dtype,
         shape: [Option<usize>; N],
     ) -> Result<([usize; N], Vec<T>)> {
-        let tensor = self.0.tensor(name).map_err(damaged)?;
+        let tensor = self.tensors.tensor(name).map_err(unreadable)?;
         let matches =
             |found: &[usize; N]| shape.iter().zip(found).all(|(side, found)| side.is_none_or(|side| side == *found));
         match <[usize; N]>::try_from(tensor.shape()) {
             Ok(found) if tensor.dtype() == dtype && matches(&found) && !found.contains(&0) => {
+                self.n_read.update(|count| count + 1);
                 Ok((found, bytemuck::pod_collect_to_vec(tensor.data())))
             }
             _ => {
@@ -119,6 +152,10 @@ fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
         )
         .caused_by(error)
     })
+}
+
+fn unreadable(error: safetensors::SafeTensorError) -> Error {
+    damaged(&error).caused_by(error)
 }
 
 pub(crate) fn damaged(cause: impl Display) -> Error {

@@ -23,6 +23,11 @@ pub(crate) fn batches(window: Window, n_done: usize, n_rays: u32) -> impl Iterat
     };
     let pixels = tiles(window, PATCH_SIDE).flat_map(move |patch| (0..patch.height).flat_map(move |y| row(patch, y)));
     let mut pixels = pixels.skip(n_done);
-    std::iter::repeat_with(move || Vec::from_iter(pixels.by_ref().take(n_rays as usize)))
-        .take_while(|it| !it.is_empty())
+    let next_batch = move || {
+        // `collect` would grow by doubling, past the size that the plan declares.
+        let mut batch = Vec::with_capacity(n_rays as usize);
+        batch.extend(pixels.by_ref().take(n_rays as usize));
+        batch
+    };
+    std::iter::repeat_with(next_batch).take_while(|it| !it.is_empty())
 }

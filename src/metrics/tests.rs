@@ -6,8 +6,8 @@ use super::*;
 use crate::backend::device::{Device, SizeCaps, Workspace};
 use crate::camera::Camera;
 use crate::io::images::{DecodedImage, Raster};
-use crate::model::field::ResolvedSettings;
-use crate::model::{Method, Settings};
+use crate::model::field::Field;
+use crate::model::{Model, Settings};
 use crate::random::Random;
 use crate::render::Target;
 use crate::testing::{bits, on_both_back_ends, test_file};
@@ -48,8 +48,9 @@ fn the_tile_size_changes_no_bit(device: &Device) {
     let [a, b, depth, mut opacity] =
         [(3, 1), (3, 2), (1, 3), (1, 4)].map(|(channels, seed)| noise(37, 19, channels, seed));
     opacity.values[100..160].fill(0.0);
-    let settings = ResolvedSettings::resolve(Method::Nerf, &Settings::default()).unwrap();
-    let target = Target::new(Camera::pinhole([37, 19], 30.0, DMat4::from_rotation_y(0.4)), &settings, None);
+    let field =
+        Field::new(&Model::nerf(vec![crate::testing::half_space([1.0; 3], 0.0)]), &Settings::default()).unwrap();
+    let target = Target::new(Camera::pinhole([37, 19], 30.0, DMat4::from_rotation_y(0.4)), &field, None);
     let [whole, others @ ..] = [512, 1, 7, 16].map(|side| {
         let tiler = &mut tiler(device, side);
         let (scores, map) = score(tiler, [&a, &b], Scoring::Mipnerf, true, &|_| ()).unwrap();

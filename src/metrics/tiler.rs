@@ -62,7 +62,9 @@ impl Tiler {
     pub fn new(device: &Device, workspace: &Workspace, interrupt: &Interrupt) -> Result<Self> {
         let backend = device.filter(workspace.plan.tile_pixels, &workspace.ledger)?;
         let (side, interrupt) = (workspace.plan.tile.size, interrupt.clone());
-        Ok(Self { backend, side, interrupt, input: Vec::new(), output: Vec::new() })
+        let n_values = Filter::MAX_CHANNELS * workspace.plan.tile_pixels as usize;
+        let [input, output] = [n_values; 2].map(Vec::with_capacity);
+        Ok(Self { backend, side, interrupt, input, output })
     }
 
     /// Compiles a filter now, so that compilation is not counted in a view's time.

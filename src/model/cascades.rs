@@ -1,4 +1,4 @@
-//! Occupancy cascades, and a ray's march through them. `shaders/hash/cascades.wgsl` is the twin.
+//! Occupancy cascades, and a ray's march through them. `shaders/common/cascades.wgsl` does the same.
 //!
 //! Lengths are in half-sides of the innermost cube, about its centre. Each cascade is twice as
 //! large as the one before, and so are its cells and steps. A cascade's bits are in blocks of 4^3
@@ -8,6 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use glam::{IVec3, UVec3, Vec3};
 use serde::{Deserialize, Serialize};
 
+use super::Warp;
 use crate::error::{Error, Result};
 
 const BLOCK_SIDE: u32 = 4;
@@ -15,13 +16,13 @@ const BLOCK_SIDE: u32 = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Cascades {
-    /// These two place the innermost cube in the dataset's world.
+    /// The centre and the half-side place the innermost cube in the model's world.
     pub centre: [f32; 3],
     pub half_side: f32,
     pub count: u32,
-    /// Along a side of each.
+    /// The number of cells along a side of each cascade.
     pub cells: u32,
-    /// Between samples in the innermost.
+    /// The distance between samples in the innermost cascade.
     pub step: f32,
 }
 
@@ -32,7 +33,7 @@ pub(crate) struct Span {
     pub origin: [f32; 3],
     /// The distance to the first sample.
     pub start: f32,
-    /// Of unit length.
+    /// The direction has unit length.
     pub direction: [f32; 3],
     pub end: f32,
 }
@@ -40,7 +41,7 @@ pub(crate) struct Span {
 /// A sample in an occupied cell.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Point {
-    /// In the hash grid's unit cube.
+    /// The position is in the hash grid's unit cube.
     pub position: [f32; 3],
     pub distance: f32,
     pub delta: f32,
@@ -50,7 +51,6 @@ impl Cascades {
     pub const MAX_COUNT: u32 = 8;
     pub const CELLS_PER_BLOCK: usize = BLOCK_SIDE.pow(3) as usize;
 
-    /// Of all cascades.
     pub fn n_cells(&self) -> usize {
         (self.count * self.cells.pow(3)) as usize
     }
@@ -58,6 +58,14 @@ impl Cascades {
     /// The half-side of the outermost cube.
     pub fn reach(&self) -> f32 {
         (1 << (self.count - 1)) as f32
+    }
+
+    /// The warp that makes the outermost cube the unit cube.
+    pub fn outer_box(&self) -> Warp {
+        Warp::Box {
+            centre: self.centre,
+            half_sides: [self.half_side * 2f32.powi(self.count.min(Self::MAX_COUNT) as i32 - 1); 3],
+        }
     }
 
     /// The cascade of the cell with this bit, and the point at `within` of that cell's side from its low corner.
@@ -78,9 +86,9 @@ impl Cascades {
     pub fn span(&self, origin: Vec3, direction: Vec3, [near, far]: [f32; 2], offset: f32) -> Span {
         let per_t = direction.length() / self.half_side;
         let (origin, direction) = ((origin - Vec3::from(self.centre)) / self.half_side, direction.normalize());
-        let (towards, slowness) = (-origin * direction.signum(), direction.abs().max(Vec3::splat(1e-9)).recip());
-        let start = ((towards - self.reach()) * slowness).max_element().max(near * per_t);
-        let end = ((towards + self.reach()) * slowness).min_element().min(far * per_t);
+        let (to_centre, per_unit) = (-origin * direction.signum(), direction.abs().max(Vec3::splat(1e-9)).recip());
+        let start = ((to_centre - self.reach()) * per_unit).max_element().max(near * per_t);
+        let end = ((to_centre + self.reach()) * per_unit).min_element().min(far * per_t);
         // Far from the cube, steps would vanish in rounding and the march would never end.
         let end = if start < 1e5 { end } else { 0.0 };
         Span { origin: origin.into(), start: start + offset, direction: direction.into(), end }
@@ -106,11 +114,8 @@ impl Cascades {
             let after = |cursor: u32| (cursor | (size - 1)) + 1;
             if (bits >> ravel(cell % BLOCK_SIDE, BLOCK_SIDE)) & 1 == 1 {
                 let before = std::mem::replace(cursor, after(*cursor));
-                return Some(Point {
-                    position: self.to_unit_cube(point),
-                    distance,
-                    delta: (*cursor - before) as f32 * step,
-                });
+                let delta = (*cursor - before) as f32 * step;
+                return Some(Point { position: self.to_unit_cube(point), distance, delta });
             }
             let side = if bits == 0 { BLOCK_SIDE } else { 1 };
             let inside = at - (cell & !(side - 1)).as_ivec3().as_vec3();
@@ -119,7 +124,7 @@ impl Cascades {
         }
     }
 
-    /// Must pass before any other method is called.
+    /// This must pass before any other method is called.
     pub fn validate(&self) -> Result<()> {
         let is_placed = Vec3::from(self.centre).is_finite() && (1e-9..=1e9).contains(&self.half_side);
         let is_sized = (1..=Self::MAX_COUNT).contains(&self.count) && [16, 32, 64, 128].contains(&self.cells);

@@ -1,68 +1,75 @@
-//! What a trained field is, whichever program trained it.
+//! A trained model, as a choice of parts. A program's family of models is one such choice, and no more than that.
 
 mod cascades;
 mod digest;
+mod encoding;
 pub(crate) mod field;
-mod hash_grid;
-mod hash_model;
+mod grid;
 mod network;
 pub(crate) mod occupancy;
+mod presets;
+mod provenance;
+mod rays;
+mod sampler;
 pub(crate) mod settings;
 mod validate;
+mod warp;
 
-use std::sync::Arc;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use cascades::{Cascades, Point, Span};
-pub(crate) use hash_grid::{HashGrid, HashLevel};
-pub(crate) use hash_model::{HashModel, N_HARMONICS, Provenance, TrainedView};
-pub(crate) use network::{Dense, Encoding, Network};
-pub(crate) use settings::{Activation, Method, RayShape, Settings};
+pub(crate) use encoding::{Encoding, Frequencies, N_HARMONICS};
+#[cfg(test)]
+pub(crate) use grid::GridLevel;
+pub(crate) use grid::{Grid, GridSpec, HashLevel};
+pub(crate) use network::{Activations, Dense, Network};
+pub(crate) use provenance::{Provenance, TrainedView};
+pub(crate) use rays::{Background, Placement, Rays, ViewDirection};
+pub(crate) use sampler::{Footprint, Hierarchy, Level, LevelPlan, Resampling, Sampler, Spacing};
+pub(crate) use settings::{Activation, RayShape, Settings};
 pub(crate) use validate::{MAX_DEPTH, MAX_WIDTH, check_finite};
+pub(crate) use warp::Warp;
 
-use crate::error::Result;
-
-/// A trained field and the conventions that it was trained under.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Model {
-    Mlp(Box<MlpModel>),
-    HashGrid(Arc<HashModel>),
-}
-
-/// NeRF or mip-NeRF.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct MlpModel {
-    pub method: Method,
-    /// Serves every level, unless there is a `fine` network for the last.
-    pub coarse: Network,
-    pub fine: Option<Network>,
-    /// What the checkpoint and the files beside it state.
-    pub settings: Settings,
-}
-
-impl From<MlpModel> for Model {
-    fn from(model: MlpModel) -> Self {
-        Self::Mlp(Box::new(model))
-    }
+/// The parts hold the published values of the model's program, which [`Settings`] override. This struct, without its
+/// arrays, is the header of our model file, so a change to any part's fields is a change to that format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Model {
+    /// The name that reports give as `method`. It is a label for people, and no code decides anything by it.
+    pub family: String,
+    pub placement: Placement,
+    pub rays: Rays,
+    pub warp: Warp,
+    /// The last network gives the picture. Those before it only place samples.
+    pub networks: Vec<Network>,
+    pub activations: Activations,
+    pub sampler: Sampler,
+    pub background: Background,
+    /// The settings that the checkpoint and the files beside it state.
+    pub stated: Settings,
+    /// Only a model that raybatch trained has this.
+    pub provenance: Option<Provenance>,
 }
 
 impl Model {
-    pub fn settings(&self) -> &Settings {
-        match self {
-            Self::Mlp(model) => &model.settings,
-            Self::HashGrid(model) => &model.settings,
-        }
+    /// Every layer, under its name in our model file.
+    pub fn named_layers(&self) -> impl Iterator<Item = (String, &Dense)> {
+        self.networks.iter().enumerate().flat_map(|(index, network)| {
+            network.named_layers().map(move |(name, layer)| (format!("networks.{index}.{name}"), layer))
+        })
     }
 
-    pub fn validate(&self) -> Result<()> {
-        match self {
-            Self::Mlp(model) => model.validate(),
-            Self::HashGrid(model) => model.validate(),
-        }
+    /// Every hash grid, under the name of its table in our model file.
+    pub fn named_grids(&self) -> impl Iterator<Item = (String, &Grid)> {
+        let networks = self.networks.iter().enumerate();
+        networks.filter_map(|(index, network)| Some((format!("networks.{index}.table"), network.position.grid()?)))
     }
 
-    #[cfg(test)]
-    pub fn into_mlp(self) -> MlpModel {
-        let Self::Mlp(model) = self else { panic!("it is a hash grid") };
-        *model
+    pub fn n_parameters(&self) -> usize {
+        // A program that has no biases is given zeros, which are not parameters.
+        let has_biases = self.named_layers().any(|(_, layer)| layer.bias.iter().any(|&bias| bias != 0.0));
+        let size = |layer: &Dense| layer.weights.len() + if has_biases { layer.bias.len() } else { 0 };
+        let in_tables: usize = self.named_grids().map(|(_, grid)| grid.table.len()).sum();
+        in_tables + self.named_layers().map(|(_, layer)| size(layer)).sum::<usize>()
     }
 }

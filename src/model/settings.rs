@@ -1,44 +1,32 @@
-//! Conventions that weights alone do not tell.
+//! The settings that a user or a checkpoint's files can state, because the weights alone do not tell them.
 
 use serde::{Deserialize, Serialize};
 
-/// Whose sampler, pixel convention and compositing a model was trained with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Method {
-    /// Points along rays through pixel corners (Mildenhall et al. 2020).
-    Nerf,
-    /// Frustums around rays through pixel centres (Barron et al. 2021).
-    MipNerf,
-    /// Even steps through occupancy cascades, along rays through pixel centres (Müller et al. 2022).
-    HashGrid,
-}
-
-/// What mip-NeRF casts through a pixel.
+/// The shape that mip-NeRF casts through a pixel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum RayShape {
-    /// The default.
+    /// A cone is the default.
     Cone,
-    /// The default in NDC.
+    /// A cylinder is the default in NDC.
     Cylinder,
 }
 
-/// From the network's raw output to density.
+/// The function that turns the network's raw output into density.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Activation {
-    /// NeRF's.
+    /// NeRF uses this.
     Relu,
-    /// mip-NeRF's.
+    /// mip-NeRF uses this.
     Softplus,
-    /// A hash grid's.
+    /// Hash grids use this.
     Exp,
 }
 
-/// What weights do not tell, as one source states it. What no source states takes the method's published value.
+/// Settings that a model's weights do not tell. Any that is left as `None` takes the model's own value.
 ///
 /// ```
 /// let mut settings = raybatch::Settings::default();
@@ -50,38 +38,38 @@ pub enum Activation {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
-    /// NeRF's coarse points; mip-NeRF's intervals at each level.
+    /// The number of NeRF's coarse points, or of mip-NeRF's intervals at each level.
     pub samples: Option<u32>,
-    /// NeRF's importance samples; 0 renders the coarse network alone.
+    /// The number of NeRF's importance samples; 0 renders the coarse network alone.
     pub fine_samples: Option<u32>,
-    /// mip-NeRF's levels.
+    /// The number of mip-NeRF's levels.
     pub levels: Option<u32>,
-    /// Where rays start.
+    /// The `t` at which rays start.
     pub near: Option<f32>,
-    /// Where rays end.
+    /// The `t` at which rays end.
     pub far: Option<f32>,
     /// Whether the field lives in normalised device coordinates.
     pub ndc: Option<bool>,
     /// Whether the first level is evenly spaced in disparity instead of depth.
     pub lindisp: Option<bool>,
-    /// Of mip-NeRF's rays.
+    /// The shape of mip-NeRF's rays.
     pub ray_shape: Option<RayShape>,
     /// Whether mip-NeRF integrates its encoding over each frustum.
     pub integrate: Option<bool>,
-    /// Added to mip-NeRF's weights before resampling.
+    /// The value that is added to mip-NeRF's weights before resampling.
     pub resample_padding: Option<f32>,
-    /// Applied after `density_bias`.
+    /// The function that gives density, after `density_bias` has been added.
     pub density_activation: Option<Activation>,
-    /// Added to raw density.
+    /// The value that is added to raw density.
     pub density_bias: Option<f32>,
-    /// Widens the colour's sigmoid at both ends.
+    /// The amount by which the colour's sigmoid is widened at both ends.
     pub rgb_padding: Option<f32>,
-    /// Behind render and photograph alike, from 0 to 1.
+    /// The colour behind both the render and the photograph, with channels from 0 to 1.
     pub background: Option<[f32; 3]>,
 }
 
 impl Settings {
-    /// These settings, with `fallback`'s wherever these state nothing.
+    /// Returns these settings, with each gap filled from `fallback`.
     pub(crate) fn or(&self, fallback: &Self) -> Self {
         Self {
             samples: self.samples.or(fallback.samples),

@@ -1,26 +1,31 @@
 //! What the renderer may assume of any model.
 
-use super::{Dense, Encoding, Method, MlpModel, Network};
+use std::fmt::Display;
+
+use glam::{DMat3, DVec3, Vec3};
+
+use super::{Dense, Encoding, Footprint, Hierarchy, Model, Network, Placement, Sampler, Warp};
 use crate::error::{Error, Result};
 
-/// Most outputs of one layer.
+/// The most outputs that a layer may have.
 pub(crate) const MAX_WIDTH: usize = 1024;
-/// Most layers in the trunk, and most after the bottleneck.
+/// The most layers in a trunk, and the most before the RGB layer among the colour layers.
 pub(crate) const MAX_DEPTH: usize = 32;
 /// Higher octaves would encode only the rounding of an f32 position.
 const MAX_OCTAVES: u32 = 24;
 
-impl MlpModel {
-    /// Checks that the layers fit together, lie within the limits and hold finite numbers.
+impl Model {
+    /// Checks that the parts fit together, lie within the limits and hold finite numbers.
     pub fn validate(&self) -> Result<()> {
-        if self.method == Method::HashGrid {
-            return Err(malformed("it is called a hash grid, but holds none"));
+        for (index, network) in self.networks.iter().enumerate() {
+            network.check_shapes().map_err(|error| error.at(format_args!("network {index}")))?;
         }
-        for (level, network) in self.named_networks() {
-            network.check_shapes().map_err(|error| error.at(format_args!("{level} network")))?;
-            if (network.position, network.direction) != (self.coarse.position, self.coarse.direction) {
-                return Err(malformed("the coarse and fine networks have different encodings"));
-            }
+        self.check_sampler()?;
+        self.check_space()?;
+        for (name, grid) in self.named_grids() {
+            let shape = [grid.n_entries(), grid.features as usize];
+            require(grid.table.len() == shape[0] * shape[1], format_args!("`{name}` is not {shape:?} in shape"))?;
+            check_finite(&name, &shape, &grid.table)?;
         }
         self.named_layers().try_for_each(|(name, layer)| {
             check_finite(&format!("{name}.weight"), &[layer.n_inputs(), layer.n_outputs()], &layer.weights)?;
@@ -28,88 +33,101 @@ impl MlpModel {
         })
     }
 
-    pub(crate) fn named_networks(&self) -> impl Iterator<Item = (&'static str, &Network)> {
-        [("coarse", &self.coarse)].into_iter().chain(self.fine.iter().map(|fine| ("fine", fine)))
+    fn check_sampler(&self) -> Result<()> {
+        let fits = match &self.sampler {
+            Sampler::Hierarchical(Hierarchy { footprint, resampling, levels, .. }) => {
+                levels.last().is_some_and(|level| Some(level.network) == self.networks.len().checked_sub(1))
+                    && levels.is_sorted_by_key(|level| level.network)
+                    && levels.iter().all(|level| (3..=Hierarchy::MAX_SAMPLES).contains(&level.n_samples))
+                    && (!resampling.keeps_earlier || (levels.len() <= 2 && (0.0..=1e3).contains(&resampling.padding)))
+                    // No kernel carries a frustum's variance through a warp.
+                    && (self.warp == Warp::None || !matches!(footprint, Footprint::Frustum { .. }))
+            }
+            Sampler::Cascades { cascades, occupancy } => {
+                cascades.validate()?;
+                self.networks.len() == 1
+                    && occupancy.len() == cascades.n_cells() / 32
+                    && self.warp == cascades.outer_box()
+            }
+        };
+        require(fits, "its sampler does not fit its networks or its warp")?;
+        require(!self.networks[self.networks.len() - 1].colour.is_empty(), "its last network gives no colour")
     }
 
-    /// Every layer, under its name in our own format.
-    pub(crate) fn named_layers(&self) -> impl Iterator<Item = (String, &Dense)> {
-        self.named_networks().flat_map(|(level, network)| {
-            let trunk = network.trunk.iter().enumerate().map(move |(i, layer)| (format!("{level}.trunk.{i}"), layer));
-            let view = network.view.iter().enumerate().map(move |(i, layer)| (format!("{level}.view.{i}"), layer));
-            trunk
-                .chain([(format!("{level}.density"), &network.density)])
-                .chain(network.bottleneck.iter().map(move |layer| (format!("{level}.bottleneck"), layer)))
-                .chain(view)
-                .chain([(format!("{level}.rgb"), &network.rgb)])
-        })
+    fn check_space(&self) -> Result<()> {
+        require(self.warp != Warp::None || self.named_grids().count() == 0, "its hash grid has no warp to bound it")?;
+        require((0.0..=1.0).contains(&self.rays.pixel_offset), "its rays miss their pixels")?;
+        if let Warp::Box { centre, half_sides } = self.warp {
+            let (centre, half_sides) = (Vec3::from(centre), Vec3::from(half_sides));
+            require((centre + half_sides).is_finite() && half_sides.min_element() > 0.0, "its box has no volume")?;
+        }
+        let Placement::Fixed { scale, rigid } = self.placement else { return Ok(()) };
+        let [x, y, z] = rigid.map(|row| DVec3::from_slice(&row));
+        let is_rigid =
+            (DMat3::from_cols(x, y, z).transpose() * DMat3::from_cols(x, y, z)).abs_diff_eq(DMat3::IDENTITY, 1e-3);
+        require(is_rigid && (1e-30..1e30).contains(&scale), "its placement is not a rigid transform and a scale")
     }
 }
 
 impl Network {
     fn check_shapes(&self) -> Result<()> {
-        let n_position = check_encoding(self.position).map_err(|error| error.at("position encoding"))?;
-        let n_direction = self.direction.map_or(Ok(0), check_encoding).map_err(|e| e.at("direction encoding"))?;
-        let depth = self.trunk.len().max(self.view.len());
+        let n_position = check_encoding(&self.position).map_err(|error| error.at("position encoding"))?;
+        let n_direction =
+            self.direction.as_ref().map_or(Ok(0), check_encoding).map_err(|e| e.at("direction encoding"))?;
+        let is_misplaced = self.position == Encoding::Harmonics || matches!(self.direction, Some(Encoding::Grid(_)));
+        require(!is_misplaced, "harmonics encode only directions, and grids only positions")?;
+        let depth = self.trunk.len().max(self.colour.len().saturating_sub(1));
         if depth > MAX_DEPTH {
             return Err(too_large(format!("it is {depth} layers deep and the limit is {MAX_DEPTH}")));
         }
-        let Some((first, rest)) = self.trunk.split_first() else {
-            return Err(malformed("it has no trunk"));
-        };
-        if self.bottleneck.is_some() != self.direction.is_some() || (self.direction.is_none() && !self.view.is_empty())
-        {
-            return Err(malformed("a bottleneck, view layers and a direction encoding must come together"));
-        }
+        require(!self.trunk.is_empty() || self.colour.is_empty(), "it has no trunk")?;
+        let n_entrances = self.colour.iter().filter(|layer| layer.n_direction > 0).count();
+        require(n_entrances == usize::from(self.direction.is_some()), "the direction must enter one colour layer")?;
 
-        // Whatever reads the trunk may take the position again.
-        let from_trunk = |width, layer: &Dense| [width, if layer.n_position == 0 { 0 } else { n_position }, 0];
-        let mut width = check_layer("trunk layer 0", first, [0, n_position, 0])?;
-        for (i, layer) in rest.iter().enumerate() {
-            width = check_layer(&format!("trunk layer {}", i + 1), layer, from_trunk(width, layer))?;
+        // The first layer takes the position, and any other that reads the trunk may take it again.
+        let position = |width: usize, layer: &Dense| if width == 0 || layer.n_position > 0 { n_position } else { 0 };
+        let mut width = 0;
+        for (index, layer) in self.trunk.iter().enumerate() {
+            width = check_layer(&format!("trunk layer {index}"), layer, [width, position(width, layer), 0])?;
         }
-        let n_density = check_layer("density layer", &self.density, from_trunk(width, &self.density))?;
-        let mut inputs = match &self.bottleneck {
-            Some(layer) => [check_layer("bottleneck", layer, from_trunk(width, layer))?, 0, n_direction],
-            None => from_trunk(width, &self.rgb),
-        };
-        for (i, layer) in self.view.iter().enumerate() {
-            inputs = [check_layer(&format!("view layer {i}"), layer, inputs)?, 0, 0];
+        for (name, layer) in [("density layer", Some(&self.density)), ("bottleneck", self.bottleneck.as_ref())] {
+            layer.map(|layer| check_layer(name, layer, [width, position(width, layer), 0])).transpose()?;
         }
-        match (n_density, check_layer("RGB layer", &self.rgb, inputs)?) {
-            (1, 3) => Ok(()),
-            (_, n_rgb) => Err(malformed(format!("it gives {n_density} densities and {n_rgb} colours, not 1 and 3"))),
+        width = self.before_colour().map_or(width, Dense::n_outputs);
+        for (index, layer) in self.colour.iter().enumerate() {
+            let n_position = if index == 0 && self.before_colour().is_none() { position(width, layer) } else { 0 };
+            let inputs = [width, n_position, if layer.n_direction > 0 { n_direction } else { 0 }];
+            width = check_layer(&format!("colour layer {index}"), layer, inputs)?;
         }
+        require(self.colour.is_empty() || width == 3, format_args!("it gives {width} colours, not 3"))
     }
 }
 
 /// Returns the number of features.
-fn check_encoding(encoding: Encoding) -> Result<usize> {
-    let end = encoding.min_octave.saturating_add(encoding.n_octaves);
+fn check_encoding(encoding: &Encoding) -> Result<usize> {
+    encoding.grid().map(|grid| grid.validate()).transpose()?;
+    let end = encoding.octaves().end;
     if end > MAX_OCTAVES {
         return Err(too_large(format!("it reaches {end} octaves and the limit is {MAX_OCTAVES}")));
     }
-    match encoding.n_features() {
-        0 => Err(malformed("it has no features")),
-        n => Ok(n),
-    }
+    require(encoding.n_features() > 0, "it has no features").map(|()| encoding.n_features())
 }
 
 /// Returns the number of outputs.
 fn check_layer(name: &str, layer: &Dense, expected: [usize; 3]) -> Result<usize> {
     let (inputs, width) = ([layer.n_hidden, layer.n_position, layer.n_direction], layer.n_outputs());
-    if inputs != expected {
-        Err(malformed(format!("{name} takes {inputs:?} hidden, position and direction inputs, not {expected:?}")))
-    } else if width > MAX_WIDTH {
-        Err(too_large(format!("{name} is {width} wide and the limit is {MAX_WIDTH}")))
-    } else if width == 0 || layer.weights.len() != layer.n_inputs() * width {
-        Err(malformed(format!("{name} has {} weights for {width} outputs", layer.weights.len())))
-    } else {
-        Ok(width)
+    require(
+        inputs == expected,
+        format_args!("{name} takes {inputs:?} hidden, position and direction inputs, not {expected:?}"),
+    )?;
+    if width > MAX_WIDTH {
+        return Err(too_large(format!("{name} is {width} wide and the limit is {MAX_WIDTH}")));
     }
+    let is_whole = width > 0 && layer.weights.len() == layer.n_inputs() * width;
+    require(is_whole, format_args!("{name} has {} weights for {width} outputs", layer.weights.len())).map(|()| width)
 }
 
-/// Refuses the first NaN or infinity in a C-order tensor, by its index.
+/// Refuses the first NaN or infinity in a C-order tensor, and gives its index.
 pub(crate) fn check_finite(name: &str, shape: &[usize], values: &[f32]) -> Result<()> {
     let Some(first) = values.iter().position(|value| !value.is_finite()) else { return Ok(()) };
     let index: Vec<_> =
@@ -120,8 +138,8 @@ pub(crate) fn check_finite(name: &str, shape: &[usize], values: &[f32]) -> Resul
     ))
 }
 
-fn malformed(cause: impl std::fmt::Display) -> Error {
-    Error::input(cause, "use a checkpoint of an unmodified NeRF or mip-NeRF network")
+fn require(holds: bool, otherwise: impl Display) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::input(otherwise, "use a checkpoint that an unmodified program wrote")) }
 }
 
 fn too_large(cause: String) -> Error {

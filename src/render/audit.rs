@@ -20,7 +20,7 @@ const MAX_RAYS: usize = 1024;
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Audit {
     pub n_rays: usize,
-    /// PSNR of the fast colours against the exact ones.
+    /// The PSNR of the fast colours against the exact ones.
     pub agreement_db: Decibels,
 }
 
@@ -35,24 +35,20 @@ pub(super) fn run(renderer: &mut ViewRenderer, target: &Target) -> Result<Audit>
     let n_pixels = width * target.camera.height as usize;
     let n_rays = (n_pixels / PIXELS_PER_RAY).clamp(MIN_RAYS, MAX_RAYS).min(n_pixels);
     let mut random = Random::new(0);
-    // One from each equal stretch of the pixels, so that no part of the view goes unseen.
-    let pixels: Vec<[u32; 2]> = (0..n_rays)
-        .map(|ray| {
-            let [start, end] = [ray, ray + 1].map(|ray| ray * n_pixels / n_rays);
-            let index = start + random.below(end - start);
-            [(index % width) as u32, (index / width) as u32]
-        })
-        .collect();
+    // One ray is drawn from each equal stretch of the pixels, so that no part of the view goes unseen.
+    let draw = |ray: usize| {
+        let [start, end] = [ray, ray + 1].map(|ray| ray * n_pixels / n_rays);
+        let index = start + random.below(end - start);
+        [(index % width) as u32, (index / width) as u32]
+    };
+    let pixels: Vec<[u32; 2]> = (0..n_rays).map(draw).collect();
 
-    let field = renderer.field.clone();
+    let background = renderer.field.settings.background;
     let mut colours = |sampling: Sampling| -> Result<Vec<f32>> {
         let mut values = Vec::new();
         let batches = pixels.chunks(renderer.workspace.plan.n_rays_per_batch() as usize).map(<[_]>::to_vec);
         renderer.trace(target, sampling, batches, &mut |pixels, sums| {
-            pixels
-                .iter()
-                .zip(sums)
-                .try_for_each(|(&pixel, sum)| colour(&field.settings, pixel, sum).map(|rgb| values.extend(rgb)))
+            pixels.iter().zip(sums).try_for_each(|(&at, sum)| colour(background, at, sum).map(|it| values.extend(it)))
         })?;
         Ok(values)
     };

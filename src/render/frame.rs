@@ -1,28 +1,27 @@
-//! A rendered window, on the host.
+//! The pixels of a rendered window, held on the host.
 
 use super::{Audit, Sampling, Target};
 use crate::backend::RaySum;
 use crate::error::{Error, Result};
 use crate::io::images::Raster;
-use crate::model::field::ResolvedSettings;
 
 #[derive(Clone, Debug)]
 pub(crate) struct RenderedView {
-    /// Over the background, unclipped.
+    /// The colour is composited over the background, and is not clipped.
     pub rgb: Raster,
     pub opacity: Raster,
-    /// Along the camera's axis, in the dataset's units; 0 where opacity is 0.
+    /// Depth is along the camera's axis, in the dataset's units. It is 0 where opacity is 0.
     pub depth: Raster,
     pub sampling: Sampling,
     pub audit: Option<Audit>,
-    /// Pixels so far, in the order of the batches.
+    /// The number of pixels that are finished, in the order of the batches.
     pub(super) n_done: usize,
     pub n_density_evaluations: u64,
     pub n_colour_evaluations: u64,
 }
 
 impl RenderedView {
-    /// An empty one, to be sampled fast if `audit` passed and else exactly.
+    /// Makes an empty view. It is to be sampled fast if `audit` passed, and exactly otherwise.
     pub fn new(target: &Target, audit: Option<Audit>) -> Self {
         let sampling = if audit.is_some_and(|audit| audit.passes()) { Sampling::Fast } else { Sampling::Exact };
         let [rgb, opacity, depth] =
@@ -30,19 +29,13 @@ impl RenderedView {
         Self { rgb, opacity, depth, sampling, audit, n_done: 0, n_density_evaluations: 0, n_colour_evaluations: 0 }
     }
 
-    pub(super) fn set(
-        &mut self,
-        target: &Target,
-        settings: &ResolvedSettings,
-        pixel: [u32; 2],
-        sum: &RaySum,
-    ) -> Result<()> {
+    pub(super) fn set(&mut self, target: &Target, background: [f32; 3], pixel: [u32; 2], sum: &RaySum) -> Result<()> {
         let (x, y) = (pixel[0] - target.window.x, pixel[1] - target.window.y);
-        self.rgb.set_row(x, y, &colour(settings, pixel, sum)?);
+        self.rgb.set_row(x, y, &colour(background, pixel, sum)?);
         self.opacity.set_row(x, y, &[sum.opacity]);
         if sum.opacity > 0.0 {
             let t = f64::from(sum.weighted_t) / f64::from(sum.opacity);
-            self.depth.set_row(x, y, &[target.depth(settings, pixel, t) as f32]);
+            self.depth.set_row(x, y, &[target.depth(pixel, t) as f32]);
         }
         self.n_done += 1;
         self.n_density_evaluations += u64::from(sum.n_density_evaluations);
@@ -50,7 +43,7 @@ impl RenderedView {
         Ok(())
     }
 
-    /// From the camera's centre to the point that `depth` gives.
+    /// The distance from the camera's centre to the point that `depth` gives.
     pub fn distance(&self, target: &Target) -> Raster {
         let window = target.window;
         let pixels = (0..window.height).flat_map(|y| (0..window.width).map(move |x| [window.x + x, window.y + y]));
@@ -62,8 +55,8 @@ impl RenderedView {
 }
 
 /// A ray's colour over the background.
-pub(super) fn colour(settings: &ResolvedSettings, [x, y]: [u32; 2], sum: &RaySum) -> Result<[f32; 3]> {
-    let rgb = [0, 1, 2].map(|channel| sum.rgb[channel] + (1.0 - sum.opacity) * settings.background[channel]);
+pub(super) fn colour(background: [f32; 3], [x, y]: [u32; 2], sum: &RaySum) -> Result<[f32; 3]> {
+    let rgb = [0, 1, 2].map(|channel| sum.rgb[channel] + (1.0 - sum.opacity) * background[channel]);
     if sum.overflowed != 0 || !rgb.iter().chain([&sum.weighted_t]).all(|value| value.is_finite()) {
         let cause = format!("the ray of pixel ({x}, {y}) met a NaN or an infinity");
         return Err(Error::input(cause, "check that the model, its settings and the camera belong together"));

@@ -1,8 +1,10 @@
-//! From a field and a camera to a frame, on either back end.
+//! Renders a view of a field, batch by batch, on either back end.
 
 mod audit;
 mod frame;
 mod occupancy;
+#[cfg(test)]
+mod parts_tests;
 mod setup;
 mod target;
 #[cfg(test)]
@@ -25,53 +27,38 @@ use crate::backend::{Kernel, RaySum, Skipping, Tracer};
 use crate::error::Result;
 use crate::interrupt::Interrupt;
 use crate::memory::batches;
-use crate::model::Method;
 use crate::model::field::Field;
 use crate::model::occupancy::OccupancyGrid;
 
 /// A ray ends once this little light gets through; the rest goes to its last sample.
 const MIN_TRANSMITTANCE: f32 = 1e-3;
-/// A tenth of an 8-bit step.
+/// Colour is not evaluated for less weight than this, which is a tenth of an 8-bit step.
 const MIN_WEIGHT: f32 = 4e-4;
 /// Fine samples closer than this share of a ray are merged.
 const MERGED_SHARE: f32 = 1.0 / 2048.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub(crate) enum Sampling {
+    #[default]
     Fast,
     Exact,
 }
 
 impl Sampling {
-    fn skipping(self, method: Method, [near, far]: [f32; 2]) -> Skipping {
-        match self {
-            Self::Exact => Skipping::NONE,
-            Self::Fast => Skipping {
-                use_grid: 1,
-                min_transmittance: MIN_TRANSMITTANCE,
-                min_weight: MIN_WEIGHT,
-                merge_span: if method == Method::HashGrid {
-                    Skipping::NONE.merge_span
-                } else {
-                    MERGED_SHARE * (far - near)
-                },
-            },
-        }
+    fn skipping(self, field: &Field, [near, far]: [f32; 2]) -> Skipping {
+        let merge_span = field.sampler.hierarchy().map_or(Skipping::NONE.merge_span, |_| MERGED_SHARE * (far - near));
+        let fast = Skipping { use_grid: 1, min_transmittance: MIN_TRANSMITTANCE, min_weight: MIN_WEIGHT, merge_span };
+        if self == Self::Fast { fast } else { Skipping::NONE }
     }
 }
 
-impl std::fmt::Display for Sampling {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(if *self == Self::Fast { "fast" } else { "exact" })
-    }
-}
-
-/// Time spent before the first view.
+/// The time that was spent before the first view.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Startup {
     pub load_seconds: f64,
-    /// Shaders, uploads and the known-answer check.
+    /// This covers compiling shaders, uploading weights and the known-answer check.
     pub compile_seconds: f64,
     pub grid_seconds: f64,
     pub grid: Option<GridSource>,
@@ -84,13 +71,13 @@ pub(crate) struct ViewRenderer {
     pub workspace: Workspace,
     pub startup: Startup,
     pub tracer: Box<dyn Tracer>,
-    /// For fast sampling of a model that has no cascades.
+    /// Fast sampling needs this for a model that has no cascades of its own.
     pub grid: Option<OccupancyGrid>,
     interrupt: Interrupt,
 }
 
 impl ViewRenderer {
-    /// `frame` is the greatest width and height to be rendered, and `stored_grid` a converted model's.
+    /// `frame` is the greatest width and height to be rendered, and `stored_grid` comes from a converted model.
     pub fn new(
         device: &Device,
         field: &Arc<Field>,
@@ -102,7 +89,7 @@ impl ViewRenderer {
         let (kernel, workspace, mut tracer) = setup::first_that_passes(device, field, options, frame)?;
         let mut startup = Startup { compile_seconds: started.elapsed().as_secs_f64(), ..Startup::default() };
         let mut grid = None;
-        if options.sampling == Sampling::Fast && field.hash_model().is_none() {
+        if options.sampling == Sampling::Fast && field.sampler.hierarchy().is_some() {
             let started = Instant::now();
             let (found, source) = occupancy::obtain(device, (kernel, &mut *tracer), field, stored_grid, options)?;
             tracer.set_grid(grid.insert(found))?;
@@ -112,23 +99,23 @@ impl ViewRenderer {
         Ok(Self { field: field.clone(), kernel, sampling, workspace, startup, tracer, grid, interrupt })
     }
 
-    /// Takes another hash grid of the same shape and recipe. Allocates nothing on the device.
+    /// Takes another hash grid of the same shape and settings. It allocates nothing on the device.
     pub fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
         self.field = field.clone();
         self.tracer.reload(field)
     }
 
-    /// `None` if sampling is exact anyway.
+    /// Returns `None` if sampling is exact anyway.
     pub fn audit(&mut self, target: &Target) -> Result<Option<Audit>> {
         (self.sampling == Sampling::Fast).then(|| audit::run(self, target)).transpose()
     }
 
     /// Renders the pixels that `frame` still lacks. Tells `progress` how many each batch finished.
     pub fn fill(&mut self, frame: &mut RenderedView, target: &Target, progress: &dyn Fn(usize)) -> Result<()> {
-        let field = self.field.clone();
+        let background = self.field.settings.background;
         let batches = batches(target.window, frame.n_done, self.workspace.plan.n_rays_per_batch());
         self.trace(target, frame.sampling, batches, &mut |pixels, sums| {
-            pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, &field.settings, pixel, sum))?;
+            pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, background, pixel, sum))?;
             progress(pixels.len());
             Ok(())
         })
@@ -139,17 +126,11 @@ impl ViewRenderer {
         self.fill(&mut frame, target, &|_| ()).map(|()| frame)
     }
 
-    /// Without an audit, for an estimate.
-    pub fn sketch(&mut self, target: &Target) -> Result<RenderedView> {
+    /// Renders without an audit, for when an estimate is enough.
+    pub fn render_unaudited(&mut self, target: &Target) -> Result<RenderedView> {
         let mut frame = RenderedView::new(target, None);
         frame.sampling = self.sampling;
         self.fill(&mut frame, target, &|_| ()).map(|()| frame)
-    }
-
-    #[cfg(test)]
-    pub fn render(&mut self, target: &Target) -> Result<RenderedView> {
-        let audit = self.audit(target)?;
-        self.render_audited(target, audit)
     }
 
     /// Keeps one batch running while the one before it is handed to `sink`.
@@ -160,10 +141,9 @@ impl ViewRenderer {
         mut batches: impl Iterator<Item = Vec<[u32; 2]>>,
         sink: &mut impl FnMut(&[[u32; 2]], &[RaySum]) -> Result<()>,
     ) -> Result<()> {
-        let view =
-            target.view_params(&self.field.settings, sampling.skipping(self.field.settings.method, target.bounds));
+        let view = target.view_params(sampling.skipping(&self.field, target.bounds));
         let mut running = VecDeque::new();
-        let mut pump = || -> Result<()> {
+        let mut run_all = || -> Result<()> {
             loop {
                 for pixels in batches.by_ref().take(2 - running.len()) {
                     self.tracer.start(&view, &pixels, &self.interrupt)?;
@@ -173,9 +153,9 @@ impl ViewRenderer {
                 sink(&pixels, &self.tracer.finish(&self.interrupt)?)?;
             }
         };
-        let result = pump();
+        let result = run_all();
         if result.as_ref().is_err_and(|error| !error.is_device_fault()) {
-            // Leave nothing behind for the next view to mistake for its own.
+            // The next view would take a batch that is left running for its own.
             running.iter().for_each(|_| _ = self.tracer.finish(&self.interrupt));
         }
         result

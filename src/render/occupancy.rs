@@ -1,5 +1,7 @@
 //! Where a field's occupancy grid comes from.
 
+use std::io::Write;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -8,23 +10,24 @@ use super::RenderOptions;
 use crate::backend::device::{Device, DeviceKind};
 use crate::backend::{Kernel, Tracer};
 use crate::error::Result;
+use crate::io::atomic_file;
 use crate::memory::Ledger;
 use crate::model::field::Field;
-use crate::model::occupancy::{self, Cache, Key, OccupancyGrid};
+use crate::model::occupancy::{self, Key, OccupancyGrid};
 
-/// Enough to give every core a worker.
+/// This many rays are enough to give every core a worker.
 const HOST_RAYS: u32 = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum GridSource {
-    /// Stored by `convert`.
+    /// `convert` stored it in the model's file.
     Model,
     Cache,
     Built,
 }
 
-/// The grid in the model's file, else the cached one, else a new one from `tracer`, which runs `kernel` on `device`.
+/// Takes the grid from the model's file or the cache, or else builds it with `tracer`, which runs `kernel` on `device`.
 pub(super) fn obtain(
     device: &Device,
     (kernel, tracer): (Kernel, &mut dyn Tracer),
@@ -39,8 +42,9 @@ pub(super) fn obtain(
     let is_software = device.info().kind == DeviceKind::Software;
     let (builder, kernel) = if is_software { (&Device::Cpu, Device::Cpu.kernels()[0]) } else { (device, kernel) };
     let info = builder.info();
-    let cache = Cache::entry(key, &format!("{} {} {kernel}", info.name, info.driver)).filter(|_| options.use_cache);
-    if let Some(grid) = cache.as_ref().and_then(Cache::load) {
+    let name = key.file_name(&format!("{} {} {kernel}", info.name, info.driver));
+    let cache = cache_folder().filter(|_| options.use_cache).map(|folder| folder.join(name));
+    if let Some(grid) = cache.as_ref().and_then(|path| OccupancyGrid::from_bytes(&std::fs::read(path).ok()?, key)) {
         return Ok((grid, GridSource::Cache));
     }
 
@@ -48,13 +52,20 @@ pub(super) fn obtain(
     // A software adapter is this same processor at a fraction of its speed, so the host does the work.
     let mut native =
         is_software.then(|| builder.tracer(field, kernel, false, HOST_RAYS, &Ledger::new(u64::MAX))).transpose()?;
-    let grid = occupancy::build(&field.settings, field.mlps.len(), |mlp, samples| {
+    let grid = occupancy::build(field, |mlp, samples| {
         options.interrupt.check()?;
         match &mut native {
             Some(native) => native.probe(mlp, samples),
             None => tracer.probe(mlp, samples),
         }
     })?;
-    cache.inspect(|cache| cache.save(&grid));
+    if let Some(Err(error)) = cache.map(|path| atomic_file::write(&path, |file| file.write_all(&grid.to_bytes(key)))) {
+        log::warn!("the occupancy grid was not cached: {error}, and name it in RAYBATCH_CACHE_DIR");
+    }
     Ok((grid, GridSource::Built))
+}
+
+fn cache_folder() -> Option<PathBuf> {
+    let chosen = std::env::var_os("RAYBATCH_CACHE_DIR").filter(|folder| !folder.is_empty());
+    chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("raybatch")))
 }

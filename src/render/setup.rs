@@ -10,15 +10,16 @@ use crate::interrupt::Interrupt;
 use crate::memory::{Demand, Training};
 use crate::model::field::Field;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumMessage, strum::VariantArray)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumMessage, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum PrecisionChoice {
+    #[default]
     Auto,
     F32,
     F16,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct RenderOptions {
     pub sampling: Sampling,
     pub precision: PrecisionChoice,
@@ -33,16 +34,7 @@ pub(crate) struct RenderOptions {
 
 impl RenderOptions {
     pub fn new(sampling: Sampling) -> Self {
-        Self {
-            sampling,
-            precision: PrecisionChoice::Auto,
-            kernel: None,
-            disabled: Vec::new(),
-            caps: SizeCaps::default(),
-            use_cache: false,
-            training: None,
-            interrupt: Interrupt::default(),
-        }
+        Self { sampling, ..Self::default() }
     }
 
     /// Plans for the kernel that is tried first, without allocating anything.

@@ -5,8 +5,7 @@ use crate::backend::device::SizeCaps;
 use crate::camera::{Camera, Lens, Window};
 use crate::io::dataset::{Dataset, Split};
 use crate::metrics::{self, Tiler};
-use crate::model::field::synthetic;
-use crate::model::{Method, MlpModel, Settings};
+use crate::model::{Model, Network, Settings};
 use crate::testing::{bits, gpu, max_difference, on_both_back_ends, test_file};
 
 on_both_back_ends!(
@@ -16,15 +15,15 @@ on_both_back_ends!(
     neither_batch_nor_crop_changes_a_bit,
     a_view_that_fails_its_audit_is_rendered_exactly,
     an_overflow_is_an_error_and_not_a_picture,
+    a_colour_that_is_not_finite_is_an_error,
 );
 
-fn renderer(device: &Device, model: &MlpModel, options: &RenderOptions) -> ViewRenderer {
-    ViewRenderer::new(device, &Arc::new(Field::of_mlp(model, &model.settings).unwrap()), None, options, [64, 64])
-        .unwrap()
+fn renderer(device: &Device, model: &Model, options: &RenderOptions) -> ViewRenderer {
+    ViewRenderer::new(device, &Arc::new(Field::new(model, &model.stated).unwrap()), None, options, [64, 64]).unwrap()
 }
 
 fn render(renderer: &mut ViewRenderer, camera: Camera) -> (RenderedView, Target) {
-    let target = Target::new(camera, &renderer.field.settings, None);
+    let target = Target::new(camera, &renderer.field, None);
     (renderer.render(&target).unwrap(), target)
 }
 
@@ -37,32 +36,33 @@ fn above_origin() -> DMat4 {
 }
 
 /// Sampled so finely that depth is good to a thousandth.
-fn plane(method: Method, normal: Vec3) -> MlpModel {
-    let settings = Settings { samples: Some(512), fine_samples: Some(128), ..Settings::default() };
-    MlpModel { settings, ..synthetic::half_space(method, normal.into(), 0.25) }
+fn plane(preset: fn(Vec<Network>) -> Model, normal: Vec3) -> Model {
+    let stated = Settings { samples: Some(512), fine_samples: Some(128), ..Settings::default() };
+    Model { stated, ..preset(vec![crate::testing::half_space(normal.into(), 0.25)]) }
 }
 
-fn tiny(model: &str) -> (MlpModel, Camera) {
+fn tiny(model: &str) -> (Model, Camera) {
     let dataset = Dataset::open(&test_file("tiny/spheres")).unwrap();
     let camera = dataset.split(Split::Test).unwrap()[1].scaled(1).unwrap().camera;
-    (crate::io::import::load(&test_file("tiny/models").join(model)).unwrap().model.into_mlp(), camera)
+    (crate::io::import::load(&test_file("tiny/models").join(model)).unwrap().model, camera)
 }
 
 fn a_facing_plane_has_constant_depth(device: &Device) {
-    for method in [Method::Nerf, Method::MipNerf] {
+    for (preset, corner) in
+        [(Model::nerf as fn(_) -> _, Vec3::new(0.6, 0.4, 1.0)), (Model::mip_nerf, Vec3::new(0.55, 0.35, 1.0))]
+    {
         let camera = Camera::pinhole([12, 8], 10.0, above_origin());
-        let (frame, target) = render(&mut renderer(device, &plane(method, Vec3::Z), &exact()), camera);
+        let (frame, target) = render(&mut renderer(device, &plane(preset, Vec3::Z), &exact()), camera);
         assert!(max_difference(&frame.depth.values, &[3.75; 96]) < 2e-3, "{:?}", frame.depth);
         assert!(max_difference(&frame.opacity.values, &[1.0; 96]) < 1e-5);
         assert!(max_difference(&frame.rgb.values, &[0.5; 288]) < 1e-5);
-        let corner = if method == Method::Nerf { Vec3::new(0.6, 0.4, 1.0) } else { Vec3::new(0.55, 0.35, 1.0) };
         assert!((frame.distance(&target).values[0] - 3.75 * corner.length()).abs() < 3e-3);
     }
 }
 
 fn a_tilted_plane_has_its_own_normal(device: &Device) {
     let normal = Vec3::new(0.3, -0.2, 1.0).normalize();
-    let mut renderer = renderer(device, &plane(Method::MipNerf, normal), &exact());
+    let mut renderer = renderer(device, &plane(Model::mip_nerf, normal), &exact());
     let pose = DMat4::from_rotation_z(1.0) * DMat4::from_rotation_x(0.2) * above_origin();
     let (frame, target) = render(&mut renderer, Camera::pinhole([9, 7], 16.0, pose));
     let mut tiler = Tiler::new(device, &renderer.workspace, &Default::default()).unwrap();
@@ -79,7 +79,7 @@ fn the_foxs_lens_bends_rays_as_opencv_does(device: &Device) {
         ..Camera::pinhole([1080, 1920], 1.0, above_origin())
     };
     let normal = Vec3::new(0.4, 0.2, 1.0);
-    let mut renderer = renderer(device, &plane(Method::MipNerf, normal), &exact());
+    let mut renderer = renderer(device, &plane(Model::mip_nerf, normal), &exact());
     let rays: Vec<serde_json::Value> =
         serde_json::from_slice(&std::fs::read(test_file("fox-lens.json")).unwrap()).unwrap();
     for ray in rays {
@@ -87,7 +87,7 @@ fn the_foxs_lens_bends_rays_as_opencv_does(device: &Device) {
         let want: [f32; 3] = serde_json::from_value(ray["camera_direction"].clone()).unwrap();
         assert!(max_difference(&camera.direction(pixel.into()).as_vec3().to_array(), &want) < 1e-6);
         // The device's ray shows in where it meets the plane.
-        let mut target = Target::new(camera, &renderer.field.settings, None);
+        let mut target = Target::new(camera, &renderer.field, None);
         target.window = Window { x: pixel[0] as u32, y: pixel[1] as u32, width: 1, height: 1 };
         let depth = renderer.render(&target).unwrap().depth.values[0];
         assert!((depth + 3.75 / normal.dot(want.into())).abs() < 1e-3, "{pixel:?}: {depth}");
@@ -97,8 +97,8 @@ fn the_foxs_lens_bends_rays_as_opencv_does(device: &Device) {
 fn neither_batch_nor_crop_changes_a_bit(device: &Device) {
     for (name, sampling) in [("nerf-tf", Sampling::Fast), ("mip-flax", Sampling::Fast), ("mip-flax", Sampling::Exact)] {
         let (model, camera) = tiny(name);
-        let field = Arc::new(Field::of_mlp(&model, &model.settings).unwrap());
-        let mut target = Target::new(camera, &field.settings, None);
+        let field = Arc::new(Field::new(&model, &model.stated).unwrap());
+        let mut target = Target::new(camera, &field, None);
         // Forced to pass, so that it is fast sampling that is compared.
         let audit = (sampling == Sampling::Fast).then_some(Audit { n_rays: 0, agreement_db: metrics::Decibels(99.0) });
         let mut first = ViewRenderer::new(device, &field, None, &RenderOptions::new(sampling), [64, 64]).unwrap();
@@ -120,13 +120,14 @@ fn neither_batch_nor_crop_changes_a_bit(device: &Device) {
 }
 
 fn a_view_that_fails_its_audit_is_rendered_exactly(device: &Device) {
-    let (model, camera) =
-        (synthetic::half_space(Method::Nerf, [0.0, 0.0, 1.0], 0.25), Camera::pinhole([8, 8], 9.0, above_origin()));
+    let (model, camera) = (
+        Model::nerf(vec![crate::testing::half_space([0.0, 0.0, 1.0], 0.25)]),
+        Camera::pinhole([8, 8], 9.0, above_origin()),
+    );
     let mut fast = renderer(device, &model, &RenderOptions::new(Sampling::Fast));
     assert_eq!(render(&mut fast, camera).0.sampling, Sampling::Fast);
 
-    let empty =
-        crate::model::occupancy::build(&fast.field.settings, 1, |_, samples| Ok(vec![0.0; samples.len()])).unwrap();
+    let empty = crate::model::occupancy::build(&fast.field, |_, samples| Ok(vec![0.0; samples.len()])).unwrap();
     fast.tracer.set_grid(&empty).unwrap();
     let (frame, _) = render(&mut fast, camera);
     assert!(frame.sampling == Sampling::Exact && frame.audit.unwrap().agreement_db.0 < 10.0);
@@ -134,13 +135,24 @@ fn a_view_that_fails_its_audit_is_rendered_exactly(device: &Device) {
 }
 
 fn an_overflow_is_an_error_and_not_a_picture(device: &Device) {
-    let mut model = synthetic::half_space(Method::Nerf, [0.0, 0.0, 1.0], 0.25);
-    model.coarse.density.weights[0] = 1e36;
+    let mut model = Model::nerf(vec![crate::testing::half_space([0.0, 0.0, 1.0], 0.25)]);
+    model.networks[0].density.weights[0] = 1e36;
     let mut renderer = renderer(device, &model, &exact());
     let [near, far] = [4.0, -1e4].map(|z| Camera::pinhole([3, 2], 4.0, DMat4::from_translation(z * DVec3::Z)));
-    let error = renderer.render(&Target::new(far, &renderer.field.settings, None)).unwrap_err();
+    let error = renderer.render(&Target::new(far, &renderer.field, None)).unwrap_err();
     assert!(error.to_string().contains("pixel (0, 0) met a NaN or an infinity"), "{error}");
     assert!(render(&mut renderer, near).0.opacity.values[0] > 0.99);
+}
+
+fn a_colour_that_is_not_finite_is_an_error(device: &Device) {
+    for sign in [1.0, -1.0] {
+        let mut model = Model::nerf(vec![crate::testing::half_space([0.0, 0.0, 1.0], 0.25)]);
+        model.networks[0].colour[0].weights[1] = sign * 1e36;
+        let mut renderer = renderer(device, &model, &exact());
+        let camera = Camera::pinhole([3, 2], 4.0, DMat4::from_translation(-1e4 * DVec3::Z));
+        let error = renderer.render(&Target::new(camera, &renderer.field, None)).unwrap_err();
+        assert!(error.to_string().contains("met a NaN or an infinity"), "{error}");
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `bench` and `devices --check`.
+//! Times one view for `bench`, and checks kernels for `devices`.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -9,7 +9,7 @@ use crate::backend::device::{Device, DeviceInfo, DeviceKind};
 use crate::backend::{Kernel, Stage, StageSeconds, check_known_answers};
 use crate::error::Result;
 use crate::memory::Ledger;
-use crate::model::Method;
+use crate::model::Model;
 use crate::model::field::synthetic::{self, NetworkShape};
 use crate::model::field::{Field, Layer};
 use crate::render::{RenderOptions, Sampling, Startup, Target, ViewRenderer};
@@ -22,23 +22,23 @@ pub(crate) struct Benchmark {
     pub n_rays: usize,
     pub n_rays_per_batch: u32,
     pub startup: Startup,
-    /// With the audit, if sampling is fast.
+    /// This rate includes the audit, if sampling is fast.
     pub rays_per_second: f64,
-    /// The rest is of the view alone.
+    /// This and the fields after it leave out the audit.
     pub samples_per_second: f64,
     pub evaluations_per_ray: f64,
     pub colour_evaluations_per_ray: f64,
-    /// Of the folded layers as dense products, over the time in the MLP's stages.
+    /// The folded layers' operations, counted as dense products, over the time in the MLP's stages.
     pub gflops: f64,
-    /// `None` if the adapter has no timestamp queries; `gflops` is then over the whole time.
+    /// This is `None` if the adapter has no timestamp queries, and `gflops` is then over the whole time.
     pub stage_seconds: Option<StageSeconds>,
 }
 
 impl Benchmark {
     /// The paper's network with random weights, for when there is no checkpoint.
     pub fn random_field() -> Result<Arc<Field>> {
-        let model = synthetic::model(Method::Nerf, NetworkShape::PAPER);
-        Ok(Arc::new(Field::of_mlp(&model, &model.settings)?))
+        let model = Model::nerf([1, 2].map(|seed| synthetic::network(NetworkShape::PAPER, seed)).into());
+        Ok(Arc::new(Field::new(&model, &model.stated)?))
     }
 
     /// The overview at a size that takes the device a few seconds.
@@ -99,7 +99,7 @@ pub(crate) fn bench(
 
 /// One kernel's relative error on the known answers of the paper's network.
 pub(crate) fn check_kernel(device: &Device, kernel: Kernel) -> Result<f64> {
-    let model = synthetic::model(Method::MipNerf, NetworkShape::PAPER);
-    let field = Arc::new(Field::of_mlp(&model, &model.settings)?);
+    let model = Model::mip_nerf(vec![synthetic::network(NetworkShape::PAPER, 1)]);
+    let field = Arc::new(Field::new(&model, &model.stated)?);
     check_known_answers(&mut *device.tracer(&field, kernel, false, 1, &Ledger::new(u64::MAX))?, kernel, &field)
 }

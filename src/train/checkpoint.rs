@@ -27,7 +27,7 @@ struct StateHeader {
 
 /// Lists the arrays that are saved. The gradients are not, because they are zero between steps.
 fn stored_parts() -> impl Iterator<Item = (TrainerArray, Dtype)> {
-    let parts = TrainerArray::ALL.into_iter().filter(|&part| part != TrainerArray::Gradients);
+    let parts = TrainerArray::all().into_iter().filter(|&part| part != TrainerArray::Gradients);
     parts.map(|part| (part, if part == TrainerArray::Occupancy { Dtype::U32 } else { Dtype::F32 }))
 }
 
@@ -67,11 +67,12 @@ impl TrainingCheckpoint {
 }
 
 fn open(bytes: &[u8]) -> Result<(StateHeader, TensorFile<'_>)> {
-    TensorFile::open(bytes, FORMAT, VERSION)?.ok_or_else(|| damaged("it has no raybatch header"))
+    let file = TensorFile::open(bytes, FORMAT, VERSION)?.ok_or_else(|| damaged("it has no raybatch header"))?;
+    Ok((file.header()?, file))
 }
 
 fn validate(State { shape, focus, hyperparameters, step, n_rays, .. }: &State) -> Result<()> {
-    shape.grid.validate()?;
+    shape.grid.lay_out().validate()?;
     shape.cascades.validate()?;
     let is_trainable = (shape.grid.scales.len(), shape.grid.features as usize) == (N_LEVELS, N_FEATURES);
     let has_packets = (1..=hyperparameters.max_rays()).contains(n_rays) && n_rays.is_multiple_of(PACKET_RAYS as u32);

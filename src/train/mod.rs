@@ -20,7 +20,7 @@ pub(crate) use shape::{SceneExtent, shrink};
 
 use crate::backend::training::{PACKET_RAYS, TrainedShape, Trainer, TrainerArray};
 use crate::error::{Error, Result, Setting};
-use crate::model::{HashModel, Provenance};
+use crate::model::{Model, Provenance};
 
 /// If this many rays find no sample, the model is empty. A step without samples doubles the next step's rays.
 const MIN_RAYS_TO_PROVE_EMPTY: u32 = 1024;
@@ -139,13 +139,13 @@ impl Session {
     }
 
     /// Returns the model with the moving average of the parameters, rounded as it will be in its file.
-    pub fn model(&self) -> Result<HashModel> {
+    pub fn model(&self) -> Result<Model> {
         let (State { step, hyperparameters, .. }, trainer) = (&self.state, &self.trainer);
         let (average, occupancy) =
             (trainer.read(TrainerArray::Average)?, trainer.read(TrainerArray::Occupancy)?.into_owned());
         let provenance = Provenance { steps: *step, seed: hyperparameters.seed, views: self.images.views() };
         let model = parameters::model(&self.state, bytemuck::cast_slice(&average), occupancy);
-        let model = HashModel { provenance, ..model };
+        let model = Model { provenance: Some(provenance), ..model };
         model.validate().map_err(|_| diverged("a parameter has overflowed").at(format_args!("step {step}")))?;
         Ok(model)
     }

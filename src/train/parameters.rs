@@ -1,4 +1,4 @@
-//! The trainer's arrays at step 0, and as a model.
+//! Fills the trainer's arrays for step 0, and makes a model of them.
 
 use bytemuck::cast_slice;
 use glam::{DVec2, Mat4, Vec2, Vec3, Vec3Swizzles};
@@ -9,19 +9,19 @@ use rayon::prelude::*;
 
 use super::shape::NEAR;
 use super::{State, TrainingSet};
-use crate::backend::training::{CONSTANTS, LAYERS, N_DENSITY_LAYERS, N_WEIGHTS, Trainer, TrainerArray, first_weight};
+use crate::backend::training::{ACTIVATIONS, LAYERS, N_DENSITY_LAYERS, N_WEIGHTS, Trainer, TrainerArray, first_weight};
 use crate::camera::Camera;
 use crate::error::Result;
-use crate::model::{Activation, Cascades, HashModel, Provenance, Settings};
+use crate::model::{Cascades, Grid, Model, Network, Settings};
 use crate::random::Random;
 
-/// Large enough that the first gradients of the weights do not vanish in fixed point.
+/// The features start large enough that the first gradients of the weights do not vanish in fixed point.
 const INITIAL_FEATURE: f32 = 0.01;
 
 pub(super) fn initialise(trainer: &mut dyn Trainer, state: &State, images: &TrainingSet) -> Result<()> {
     let mut parameters = Random::new(state.hyperparameters.seed).signed(state.shape.n_words(TrainerArray::Parameters));
     for (layer, [n_inputs, n_outputs]) in LAYERS.into_iter().enumerate() {
-        // Glorot's.
+        // This is Glorot's initialisation.
         let gain = (6.0 / (n_inputs + n_outputs) as f32).sqrt();
         parameters[first_weight(layer)..first_weight(layer + 1)].iter_mut().for_each(|weight| *weight *= gain);
     }
@@ -37,7 +37,7 @@ pub(super) fn initialise(trainer: &mut dyn Trainer, state: &State, images: &Trai
     trainer.write(TrainerArray::Occupancy, &words)
 }
 
-/// Not those that a smaller cascade covers, nor those that no camera sees: nothing would ever clear them.
+/// Leaves out the blocks that a smaller cascade covers or no camera sees, because nothing would ever clear them.
 fn blocks_in_use(cascades: &Cascades, images: &TrainingSet) -> Vec<bool> {
     let frusta: Vec<Frustum> = images.cameras().map(Frustum::of).collect();
     let is_in_use = |block: usize| {
@@ -53,7 +53,7 @@ fn blocks_in_use(cascades: &Cascades, images: &TrainingSet) -> Vec<bool> {
 
 struct Frustum {
     camera_from_world: Mat4,
-    /// Of the rays' directions at z = -1.
+    /// The bounds of the rays' directions at z = -1.
     low: Vec2,
     high: Vec2,
 }
@@ -61,7 +61,7 @@ struct Frustum {
 impl Frustum {
     fn of(camera: &Camera) -> Self {
         let size = DVec2::new(camera.width.into(), camera.height.into());
-        // Corners and the middles of edges, as a lens may bend either outwards.
+        // A lens may bend the corners or the middles of the edges outwards, so both are taken.
         let rim =
             (0..9).map(|i| camera.direction(0.5 * size * DVec2::new((i % 3).into(), (i / 3).into())).xy().as_vec2());
         let (low, high) = rim.fold((Vec2::MAX, Vec2::MIN), |(low, high), point| (low.min(point), high.max(point)));
@@ -76,29 +76,30 @@ impl Frustum {
     }
 }
 
-pub(super) fn model(state: &State, parameters: &[f32], occupancy: Vec<u32>) -> HashModel {
+pub(super) fn model(state: &State, parameters: &[f32], occupancy: Vec<u32>) -> Model {
     let matrices = LAYERS.into_iter().enumerate().map(|(layer, [n_inputs, padded])| {
         let n_outputs = if layer + 1 == LAYERS.len() { 3 } else { padded };
         let rows = parameters[first_weight(layer)..first_weight(layer + 1)].chunks(padded);
         ([n_inputs, n_outputs], rows.flat_map(|row| &row[..n_outputs]).copied().collect())
     });
-    let [density, colour] = HashModel::networks(matrices, N_DENSITY_LAYERS);
-    let (grid, cascades) = (state.shape.grid.clone(), state.shape.cascades);
-    let settings = Settings {
+    let (mut density, cascades): (Vec<_>, _) = (matrices.collect(), state.shape.cascades);
+    let colour = density.split_off(N_DENSITY_LAYERS);
+    let table = Vec::<f16>::from_f32_slice(&parameters[N_WEIGHTS..]).to_f32_vec();
+    let network = Network::on_grid(Grid { table, ..state.shape.grid.lay_out() }, density, colour);
+    let stated = Settings {
         near: Some(NEAR * state.focus * cascades.half_side),
-        density_activation: Some(Activation::Exp),
-        density_bias: Some(CONSTANTS.density_bias),
-        rgb_padding: Some(CONSTANTS.rgb_padding),
+        density_activation: Some(ACTIVATIONS.density),
+        density_bias: Some(ACTIVATIONS.density_bias),
+        rgb_padding: Some(ACTIVATIONS.rgb_padding),
         background: Some(state.background),
         ..Settings::default()
     };
-    let table = Vec::<f16>::from_f32_slice(&parameters[N_WEIGHTS..]).to_f32_vec();
-    HashModel { grid, table, density, colour, cascades, occupancy, settings, provenance: Provenance::default() }
+    Model { stated, ..Model::hash_grid(network, cascades, occupancy.into()) }
 }
 
-/// An empty model of the run's shape, to plan and compile its validation for. Its weights are not
+/// Makes an empty model of the run's shape, to plan and compile its validation for. Its weights are not
 /// zero, so that the known-answer check means something.
-pub(crate) fn untrained_model(state: &State) -> HashModel {
+pub(crate) fn untrained_model(state: &State) -> Model {
     let mut parameters: Vec<f32> = Random::new(0).signed(N_WEIGHTS).iter().map(|weight| 0.25 * weight).collect();
     parameters.resize(state.shape.n_words(TrainerArray::Parameters), 0.0);
     model(state, &parameters, vec![0; state.shape.n_words(TrainerArray::Occupancy)])

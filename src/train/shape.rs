@@ -8,7 +8,7 @@ use crate::camera::Camera;
 use crate::camera::rig::{self, median, position};
 use crate::error::{Error, Result};
 use crate::io::dataset::Volume;
-use crate::model::{Cascades, HashGrid};
+use crate::model::{Cascades, GridSpec};
 
 /// Rays start at this fraction of the cameras' median distance from the scene.
 pub(super) const NEAR: f32 = 0.1;
@@ -65,11 +65,11 @@ impl SceneExtent {
         let scale =
             |level: usize| COARSEST_SCALE * (finest / COARSEST_SCALE).powf(level as f64 / (N_LEVELS - 1) as f64);
         let by_pixels = (images.n_pixels() / 8).max(1).ilog2().clamp(MIN_LOG2_TABLE_SIZE, MAX_DEFAULT_LOG2_TABLE_SIZE);
-        let grid = HashGrid {
+        let grid = GridSpec {
             scales: (0..N_LEVELS).map(|level| scale(level).round() as f32).collect(),
             features: N_FEATURES as u32,
             log2_table_size: log2_table_size.unwrap_or(by_pixels),
-            primes: HashGrid::PAPER_PRIMES,
+            primes: GridSpec::PAPER_PRIMES,
         };
         Ok(Self { shape: TrainedShape { grid, cascades }, focus: median(images.cameras().map(distance)) as f32 })
     }

@@ -65,7 +65,7 @@ fn gradients_agree_with_finite_differences(device: &Device) {
     let (_, fixed) = differentiate(&mut session, &start);
 
     let layers = (0..LAYERS.len()).map(|layer| (first_weight(layer)..first_weight(layer + 1), CONSTANTS.weight_scale));
-    let levels = session.state.shape.grid.levels().map(|level| {
+    let levels = session.state.shape.grid.lay_out().hash_levels().into_iter().map(|level| {
         let [first, end] =
             [0, level.n_entries].map(|entry| N_WEIGHTS + N_FEATURES * (level.first_entry + entry) as usize);
         (first..end, CONSTANTS.table_scale)
@@ -115,7 +115,7 @@ fn on_adapter_training_agrees_with_the_native_one_step_for_step() {
     let device = gpu();
     let [mut native, mut led, mut free] = [&Device::Cpu, &device, &device].map(session);
     for step in 1..=40 {
-        for part in TrainerArray::ALL {
+        for part in TrainerArray::all() {
             led.trainer.write(part, &native.trainer.read(part).unwrap()).unwrap();
         }
         led.state = native.state.clone();

@@ -1,40 +1,36 @@
-//! From samples to the first layer's inputs, by whichever encoding a field has.
+//! Turns samples into the first layer's inputs, by whichever encoding a network has.
 
 use std::sync::Arc;
 
+use bytemuck::Zeroable;
 use pulp::{Simd, WithSimd};
 
+use super::frequency::FrequencyEncoder;
 use super::hash::{self, GROUP, harmonics};
-use super::mlp::{Activations, LANES};
-use super::octaves::Octaves;
+use super::mlp::{Activations, LANES, Line};
 use super::simd::dispatch;
 use crate::backend::{Kernel, Sample};
-use crate::model::field::Features;
-use crate::model::{HashLevel, HashModel, N_HARMONICS};
+use crate::model::{Encoding, Grid, HashLevel, N_HARMONICS};
 
-/// Writes each sample's features.
 pub(super) enum Encoder {
-    Octaves(Octaves),
-    HashGrid(Kernel, Vec<HashLevel>, Arc<HashModel>),
+    Frequency(FrequencyEncoder),
+    Grid(Kernel, Vec<HashLevel>, Arc<Grid>),
     Harmonics,
 }
 
 impl Encoder {
-    pub fn new(features: &Features, kernel: Kernel) -> Self {
-        match features {
-            Features::Octaves(encoding) => Self::Octaves(Octaves::new(*encoding, kernel)),
-            Features::HashGrid(model) => Self::HashGrid(kernel, model.grid.levels().collect(), model.clone()),
-            Features::Harmonics => Self::Harmonics,
+    pub fn new(encoding: &Encoding, kernel: Kernel) -> Self {
+        match encoding {
+            Encoding::Frequency(frequencies) => Self::Frequency(FrequencyEncoder::new(*frequencies, kernel)),
+            Encoding::Grid(grid) => Self::Grid(kernel, grid.hash_levels(), grid.clone()),
+            Encoding::Harmonics => Self::Harmonics,
         }
     }
 
     pub fn encode(&self, samples: &[Sample], output: &mut Activations) {
         match self {
-            Self::Octaves(octaves) => octaves.encode(samples, output),
-            Self::HashGrid(kernel, levels, model) => {
-                output.set_width(model.grid.n_features());
-                dispatch(*kernel, Lookup(levels, model, samples, output));
-            }
+            Self::Frequency(encoder) => encoder.encode(samples, output),
+            Self::Grid(kernel, levels, grid) => dispatch(*kernel, Lookup(levels, grid, samples, output)),
             Self::Harmonics => {
                 output.set_width(N_HARMONICS);
                 samples.iter().enumerate().for_each(|(row, sample)| output.line_mut(row, 0).0 = harmonics(sample.mean));
@@ -43,30 +39,44 @@ impl Encoder {
     }
 }
 
-struct Lookup<'a>(&'a [HashLevel], &'a HashModel, &'a [Sample], &'a mut Activations);
+struct Lookup<'a>(&'a [HashLevel], &'a Grid, &'a [Sample], &'a mut Activations);
 
 impl WithSimd for Lookup<'_> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
-        if self.1.grid.features == 2 { self.run::<2>() } else { self.run::<4>() }
+        match self.1.features as usize {
+            4 => self.run::<4>(1),
+            2 => self.run::<2>(1),
+            n if n % 4 == 0 => self.run::<4>(n / 4),
+            n => self.run::<1>(n),
+        }
     }
 }
 
 impl Lookup<'_> {
+    /// An entry is read in `n_pieces` pieces of `F` features.
     #[inline(always)]
-    fn run<const F: usize>(self) {
-        let Self(levels, model, samples, output) = self;
-        let table = model.table.as_chunks::<F>().0;
+    fn run<const F: usize>(self, n_pieces: usize) {
+        let Self(levels, grid, samples, output) = self;
+        let (table, n_features) = (grid.table.as_chunks::<F>().0, levels.len() * n_pieces * F);
+        output.set_width(n_features.next_multiple_of(LANES));
+        if n_features % LANES != 0 {
+            (0..samples.len()).for_each(|row| *output.line_mut(row, n_features / LANES) = Line::zeroed());
+        }
         for (group, samples) in samples.chunks(GROUP).enumerate() {
             let positions = hash::transpose(samples.iter().map(|sample| sample.mean));
             for (index, level) in levels.iter().enumerate() {
                 let corners = hash::Corners::new(level, &positions);
-                for lane in 0..samples.len() {
-                    let line = output.line_mut(group * GROUP + lane, index * F / LANES);
-                    line.0[index * F % LANES..][..F]
-                        .copy_from_slice(&corners.interpolate(hash::entries(level, table), lane));
+                for piece in 0..n_pieces {
+                    let (pieces, at) =
+                        (&table[level.first_entry as usize * n_pieces + piece..], (index * n_pieces + piece) * F);
+                    for lane in 0..samples.len() {
+                        let features = corners.blend(|entry| pieces[entry * n_pieces], lane);
+                        output.line_mut(group * GROUP + lane, at / LANES).0[at % LANES..][..F]
+                            .copy_from_slice(&features);
+                    }
                 }
             }
         }

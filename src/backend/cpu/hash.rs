@@ -1,4 +1,4 @@
-//! The hash encoding and the harmonics. `shaders/hash/` has the twins.
+//! The hash encoding and the harmonics. `shaders/encodings/` does the same.
 //!
 //! The loops over a group's lanes are branch-free, so that the compiler vectorises them.
 
@@ -9,10 +9,10 @@ use glam::Vec4;
 use super::simd::{ROUNDER, prefetch, round};
 use crate::model::{HashLevel, N_HARMONICS};
 
-/// Points whose corners are found together.
+/// The corners of this many points are found together.
 pub(super) const GROUP: usize = 8;
 
-/// `[axis][lane]`, in the unit cube.
+/// Points in the unit cube, as `[axis][lane]`.
 pub(super) type Positions = [[f32; GROUP]; 3];
 
 #[inline(always)]
@@ -43,7 +43,7 @@ impl Corners {
         let (mut products, mut shares) = ([[[0u32; GROUP]; 2]; 3], [[[0.0; GROUP]; 2]; 3]);
         for axis in 0..3 {
             for lane in 0..GROUP {
-                let at = positions[axis][lane] * level.scale + 0.5;
+                let at = positions[axis][lane] * level.scale + level.shift;
                 let cell = at.floor();
                 products[axis][0][lane] = round(cell).wrapping_mul(level.multipliers[axis]);
                 products[axis][1][lane] = products[axis][0][lane].wrapping_add(level.multipliers[axis]);
@@ -55,18 +55,19 @@ impl Corners {
             let picked = [corner & 1, (corner >> 1) & 1, corner >> 2];
             let (x, y, z) = (products[0][picked[0]], products[1][picked[1]], products[2][picked[2]]);
             let (u, v, w) = (shares[0][picked[0]], shares[1][picked[1]], shares[2][picked[2]]);
-            // Only a position that is not finite can be past the last entry.
-            corners.indices[corner] = if level.is_hashed {
+            corners.indices[corner] = if level.is_hashed == 1 {
                 from_fn(|lane| (x[lane] ^ y[lane] ^ z[lane]) & (level.n_entries - 1))
             } else {
-                from_fn(|lane| x[lane].wrapping_add(y[lane]).wrapping_add(z[lane]).min(level.n_entries - 1))
+                // A corner on the far face may wrap around once. Only a position that is not finite goes further.
+                let wrap = |index: u32| index.min(index.wrapping_sub(level.n_entries)).min(level.n_entries - 1);
+                from_fn(|lane| wrap(x[lane].wrapping_add(y[lane]).wrapping_add(z[lane])))
             };
             corners.weights[corner] = from_fn(|lane| u[lane] * (v[lane] * w[lane]));
         }
         corners
     }
 
-    /// Neighbours in x mostly share a cache line, so only one of each pair is asked for.
+    /// Neighbours in x mostly share a cache line, so only one of each pair is prefetched.
     #[inline(always)]
     pub fn prefetch<T>(&self, entries: &[T], n_lanes: usize) {
         for lane in 0..n_lanes.min(GROUP) {
@@ -75,16 +76,16 @@ impl Corners {
     }
 
     #[inline(always)]
-    pub fn interpolate<const F: usize>(&self, entries: &[[f32; F]], lane: usize) -> [f32; F] {
+    pub fn blend<const F: usize>(&self, entry: impl Fn(usize) -> [f32; F], lane: usize) -> [f32; F] {
         let mut sum = [0.0; F];
         for corner in 0..8 {
-            let (entry, weight) = (entries[self.indices[corner][lane] as usize], self.weights[corner][lane]);
+            let (entry, weight) = (entry(self.indices[corner][lane] as usize), self.weights[corner][lane]);
             (0..F).for_each(|feature| sum[feature] += weight * entry[feature]);
         }
         sum
     }
 
-    /// The transpose of [`interpolate`](Self::interpolate), in fixed point.
+    /// The transpose of [`blend`](Self::blend), in fixed point.
     #[inline(always)]
     pub fn scatter(&self, entries: &mut [[u32; 4]], lane: usize, gradient: Vec4) {
         for corner in 0..8 {

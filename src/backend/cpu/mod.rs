@@ -2,9 +2,9 @@
 
 mod encode;
 mod filters;
+mod frequency;
 mod hash;
 mod mlp;
-mod octaves;
 mod ray;
 mod resample;
 mod share;
@@ -21,7 +21,7 @@ pub(crate) use train::CpuTrainer;
 
 use crate::memory::Limits;
 
-/// There is no watchdog; this keeps a batch to a second or two, so that progress can be shown.
+/// The processor has no time limit as a GPU has. This keeps a batch to a second or two, so that progress can be shown.
 const FLOPS_PER_THREAD: u64 = 16_000_000_000;
 
 pub(crate) fn limits() -> Limits {

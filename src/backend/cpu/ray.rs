@@ -1,15 +1,15 @@
-//! One ray's way through a level. Twin of the `rays`, `march`, `weigh` and `composite` shaders.
+//! One ray's progress through a level. The `rays`, `march`, `weigh` and `composite` shaders do the same.
 
 use glam::{Vec2, Vec3, Vec3Swizzles};
 
 use crate::backend::{RaySum, Sample, SampleRange, Skipping, ViewParams};
-use crate::model::field::{Field, Level, ResolvedSettings};
+use crate::model::field::Field;
 use crate::model::occupancy::OccupancyGrid;
-use crate::model::{HashModel, Method, RayShape, Span};
+use crate::model::{Activations, Footprint, LevelPlan, RayShape, Sampler, Span, ViewDirection};
 
-/// Makes a disc of this radius as wide, by variance, as a square pixel of side 1.
+/// A disc of this radius has the same variance as a square pixel of side 1.
 const RADIUS_PER_PIXEL: f32 = 0.577_350_26;
-/// NeRF's last sample stands for everything behind it.
+/// The last of a level's points stands for everything behind it.
 const LAST_GAP: f32 = 1e10;
 
 #[derive(Clone, Copy, Default)]
@@ -17,64 +17,77 @@ pub(super) struct Ray {
     origin: Vec3,
     direction: Vec3,
     radius: f32,
-    /// Through a hash grid's cascades.
+    /// The part of the ray that lies in the cascades, if the field has any.
     span: Span,
     pub view_direction: Vec3,
     pub has_view_term: bool,
-    /// The next sample of this level.
+    /// The index of this level's next sample.
     cursor: u32,
     transmittance: f32,
-    /// Weight that no colour has been evaluated for yet.
+    /// The weight that no colour has been evaluated for yet.
     carried: f32,
-    n_retreats: u32,
-    /// These three are of the current round.
-    is_scouting: bool,
+    n_steps_back: u32,
+    /// The three flags describe the current round. [`Skipping::LONG_STEP_SPANS`] explains them.
+    takes_long_steps: bool,
     found_weight: bool,
-    has_retreated: bool,
+    has_stepped_back: bool,
     pub sum: RaySum,
 }
 
+/// A range of samples that is worth evaluating, and the one sample that stands for it.
+type Found = Option<(SampleRange, Sample)>;
+
 /// What every ray of a level shares.
 pub(super) struct LevelContext<'a> {
-    pub settings: &'a ResolvedSettings,
-    pub level: Level,
+    pub field: &'a Field,
+    pub level: LevelPlan,
     pub skipping: Skipping,
-    pub grid: Option<&'a OccupancyGrid>,
-    pub grid_scale: Vec3,
-    pub hash_model: Option<&'a HashModel>,
+    /// The occupancy grid, with the centre of its region and the reciprocal of the half-sides.
+    pub grid: Option<(&'a OccupancyGrid, Vec3, Vec3)>,
 }
 
 impl LevelContext<'_> {
     pub fn merges(&self) -> bool {
         self.level.is_last && self.skipping.merge_span > 0.0
     }
+
+    #[inline(always)]
+    fn may_have_density(&self, point: Vec3) -> bool {
+        let Some((grid, centre, scale)) = self.grid else { return true };
+        self.field.warp.apply(point).is_some_and(|point| grid.occupied(self.level.network, (point - centre) * scale))
+    }
 }
 
 impl Ray {
-    pub fn new(view: &ViewParams, field: &Field, pixel: [u32; 2]) -> Self {
-        let (camera, settings) = (&view.camera, &field.settings);
-        let rotation = camera.rotation();
+    pub fn new(view: &ViewParams, Field { rays, sampler, .. }: &Field, pixel: [u32; 2]) -> Self {
+        let (camera, rotation) = (&view.camera, view.camera.rotation());
         let through = |x: i32, y: i32| rotation * camera.direction([x, y]);
         let [x, y] = pixel.map(|at| at as i32);
-        let (origin, direction) = (Vec3::from(camera.origin), through(x, y));
-        let mut ray = Self { origin, direction, view_direction: direction.normalize(), ..Self::default() };
-        if settings.ndc {
-            (ray.origin, ray.direction) = to_ndc(view, direction);
-        }
-        if let Some(HashModel { cascades, .. }) = field.hash_model() {
-            ray.span = cascades.span(origin, direction, [view.near, view.far], 0.5 * cascades.step);
-        }
-        if settings.method == Method::MipNerf {
-            // The last row and column take the spacing from two before them, as the reference does.
-            let [left, top] = [0, 1].map(|i| pixel[i] as i32 - if pixel[i] + 1 == camera.size[i] { 2 } else { 0 });
-            let spacing = if settings.ndc {
-                ray.view_direction = direction;
-                let at = |x: i32, y: i32| to_ndc(view, through(x, y)).0;
-                0.5 * (at(x, top).distance(at(x, top + 1)) + at(left, y).distance(at(left + 1, y)))
-            } else {
-                (rotation * (camera.direction([x, top]) - camera.direction([x, top + 1]))).length()
-            };
-            ray.radius = spacing * RADIUS_PER_PIXEL;
+        let (unscaled, scale) = (through(x, y), if rays.is_unit { through(x, y).length_recip() } else { 1.0 });
+        let (origin, direction) =
+            if rays.ndc { to_ndc(view, unscaled) } else { (camera.origin.into(), scale * unscaled) };
+        let view_direction = match rays.view_direction() {
+            ViewDirection::Unit => unscaled.normalize(),
+            ViewDirection::BeforeNdc => scale * unscaled,
+            ViewDirection::InNdc => direction,
+        };
+        let mut ray = Self { origin, direction, view_direction, ..Self::default() };
+        match sampler {
+            Sampler::Cascades { cascades, .. } => {
+                ray.span = cascades.span(origin, direction, [view.near, view.far], 0.5 * cascades.step);
+            }
+            Sampler::Hierarchical(hierarchy) if hierarchy.footprint == Footprint::Point => {}
+            Sampler::Hierarchical(_) => {
+                // The last row and column take the spacing from two before them, as mip-NeRF does.
+                let [left, top] = [0, 1].map(|i| pixel[i] as i32 - if pixel[i] + 1 == camera.size[i] { 2 } else { 0 });
+                let spacing = if rays.ndc {
+                    let at = |x: i32, y: i32| to_ndc(view, through(x, y)).0;
+                    0.5 * (at(x, top).distance(at(x, top + 1)) + at(left, y).distance(at(left + 1, y)))
+                } else {
+                    scale * (rotation * (camera.direction([x, top]) - camera.direction([x, top + 1]))).length()
+                };
+                ray.radius = spacing * RADIUS_PER_PIXEL;
+            }
         }
         ray
     }
@@ -83,10 +96,10 @@ impl Ray {
         (self.cursor, self.transmittance) = (0, 1.0);
     }
 
-    /// Whether it has more samples at this level; if so, decides how the next round treats them.
+    /// Returns whether the ray has more samples at this level, and decides how the next round treats them.
     pub fn begin_round(&mut self, context: &LevelContext<'_>) -> bool {
-        self.is_scouting = context.merges() && !self.found_weight && self.n_retreats < Skipping::MAX_RETREATS;
-        (self.found_weight, self.has_retreated) = (false, false);
+        self.takes_long_steps = context.merges() && !self.found_weight && self.n_steps_back < Skipping::MAX_STEPS_BACK;
+        (self.found_weight, self.has_stepped_back) = (false, false);
         self.cursor < context.level.n_samples && !self.is_opaque(&context.skipping)
     }
 
@@ -94,49 +107,38 @@ impl Ray {
         self.transmittance < skipping.min_transmittance
     }
 
-    /// The next run of samples worth evaluating, and the one sample that stands for it.
-    pub fn march(&mut self, context: &LevelContext<'_>, t: &[f32]) -> Option<(SampleRange, Sample)> {
-        match context.hash_model {
-            Some(model) => self.march_cascades(model),
-            None => self.march_edges(context, t),
-        }
-    }
-
-    fn march_cascades(&mut self, HashModel { cascades, occupancy, .. }: &HashModel) -> Option<(SampleRange, Sample)> {
+    pub fn march(&mut self, context: &LevelContext<'_>, t: &[f32]) -> Found {
+        let (cascades, occupancy) = match &context.field.sampler {
+            Sampler::Hierarchical(hierarchy) => return self.march_level(context, hierarchy.footprint, t),
+            Sampler::Cascades { cascades, occupancy } => (cascades, occupancy),
+        };
         let Some(point) = cascades.march(occupancy, &self.span, cascades.step, &mut self.cursor) else {
             self.cursor = u32::MAX;
             return None;
         };
-        let t = point.distance * cascades.half_side / self.direction.length();
-        Some((
-            SampleRange { first: 0, end: 1 },
-            Sample { mean: point.position, t, variance: [0.0; 3], delta: point.delta },
-        ))
+        let (t, delta) = (point.distance * cascades.half_side / self.direction.length(), point.delta);
+        Some((SampleRange { first: 0, end: 1 }, Sample { mean: point.position, t, variance: [0.0; 3], delta }))
     }
 
-    fn march_edges(&mut self, context: &LevelContext<'_>, t: &[f32]) -> Option<(SampleRange, Sample)> {
-        let is_nerf = context.settings.method == Method::Nerf;
-        let n_samples = context.level.n_samples as usize;
-        let n_intervals = n_samples - usize::from(is_nerf);
-        let is_crowded = |i: usize| {
+    fn march_level(&mut self, context: &LevelContext<'_>, footprint: Footprint, t: &[f32]) -> Found {
+        let (n_samples, n_intervals) = (context.level.n_samples as usize, context.level.n_edges as usize - 1);
+        let is_dense = |i: usize| {
             (1..n_intervals).contains(&i)
-                && (t[i + 1] - t[i]).min(t[i] - t[i - 1]) < Skipping::CROWDED_SPANS * context.skipping.merge_span
+                && (t[i + 1] - t[i]).min(t[i] - t[i - 1]) < Skipping::DENSE_SPANS * context.skipping.merge_span
         };
         let found = (self.cursor as usize..n_samples).find(|&i| {
-            let at = if is_nerf { t[i] } else { 0.5 * (t[i] + t[i + 1]) };
-            let point = (self.origin + at * self.direction) * context.grid_scale;
-            context.grid.is_none_or(|grid| grid.occupied(context.level.mlp, point))
-                || (context.level.follows_other && is_crowded(i))
+            let at = if footprint == Footprint::Point { t[i] } else { 0.5 * (t[i] + t[i + 1]) };
+            context.may_have_density(self.origin + at * self.direction) || (context.level.follows_other && is_dense(i))
         });
         let Some(first) = found else {
             self.cursor = n_samples as u32;
             return None;
         };
 
-        let n_spans = if self.is_scouting {
-            Skipping::SCOUT_SPANS
+        let n_spans = if self.takes_long_steps {
+            Skipping::LONG_STEP_SPANS
         } else {
-            self.transmittance.sqrt().recip().min(Skipping::SCOUT_SPANS)
+            self.transmittance.sqrt().recip().min(Skipping::LONG_STEP_SPANS)
         };
         let mut end = first + 1;
         while context.merges() && end < n_intervals && t[end + 1] - t[first] < n_spans * context.skipping.merge_span {
@@ -144,24 +146,30 @@ impl Ray {
         }
         self.cursor = end as u32;
 
-        // A run's sample is of average width: in its middle, or at its end when scouting.
+        // The range's sample has the range's mean width. It is in the middle, or at the end of a long step.
         let span = if end > n_intervals { LAST_GAP } else { t[end] - t[first] };
         let slack = span - span / (end - first) as f32;
-        let before = if self.is_scouting { slack } else { 0.5 * slack };
-        let (t0, delta) = (t[first] + before, span * self.direction.length());
-        let sample = if is_nerf {
-            Sample { mean: (self.origin + t0 * self.direction).into(), t: t0, variance: [0.0; 3], delta }
-        } else {
-            Sample { delta, ..self.gaussian(context.settings, t0, t[end] - (slack - before)) }
+        let before = if self.takes_long_steps { slack } else { 0.5 * slack };
+        let t0 = t[first] + before;
+        let (t_mean, t, variance) = match footprint {
+            Footprint::Point => (t0, t0, Vec3::ZERO),
+            Footprint::Frustum { shape, integrate } => {
+                let t1 = t[end] - (slack - before);
+                let (t_mean, variance) = self.gaussian(shape, t0, t1);
+                (t_mean, 0.5 * (t0 + t1), if integrate { variance } else { Vec3::ZERO })
+            }
         };
+        let mean = context.field.warp.apply(self.origin + t_mean * self.direction);
+        let delta = mean.map_or(0.0, |_| span * self.direction.length());
+        let sample = Sample { mean: mean.unwrap_or_default().into(), t, variance: variance.into(), delta };
         Some((SampleRange { first: first as u32, end: end as u32 }, sample))
     }
 
-    /// mip-NeRF's approximation of the frustum from `t0` to `t1`.
-    fn gaussian(&self, settings: &ResolvedSettings, t0: f32, t1: f32) -> Sample {
+    /// The mean `t` and the variance of mip-NeRF's Gaussian for the frustum from `t0` to `t1`.
+    fn gaussian(&self, shape: RayShape, t0: f32, t1: f32) -> (f32, Vec3) {
         let (middle, half_width) = (0.5 * (t0 + t1), 0.5 * (t1 - t0));
         let (m, h, r) = (middle * middle, half_width * half_width, self.radius * self.radius);
-        let (t_mean, along, across) = match settings.ray_shape {
+        let (t_mean, along, across) = match shape {
             RayShape::Cylinder => (middle, h / 3.0, r / 4.0),
             RayShape::Cone => {
                 let ratio = h / (3.0 * m + h).max(1e-30);
@@ -170,30 +178,28 @@ impl Ray {
             }
         };
         let squares = self.direction * self.direction;
-        let variance = along * squares + across * (1.0 - squares / squares.element_sum().max(1e-10));
-        let variance = if settings.integrate { variance.into() } else { [0.0; 3] };
-        Sample { mean: (self.origin + t_mean * self.direction).into(), t: middle, variance, delta: 0.0 }
+        (t_mean, along * squares + across * (1.0 - squares / squares.element_sum().max(1e-10)))
     }
 
     /// Takes the next sample's density. Returns its weight, or at the last level the weight that its
     /// colour is to get; `None` if it needs neither.
-    pub fn weigh(&mut self, context: &LevelContext<'_>, run: SampleRange, sample: &Sample, raw: f32) -> Option<f32> {
+    pub fn weigh(&mut self, context: &LevelContext<'_>, range: SampleRange, sample: &Sample, raw: f32) -> Option<f32> {
         self.sum.n_density_evaluations += 1;
-        if self.has_retreated || self.is_opaque(&context.skipping) {
+        if self.has_stepped_back || self.is_opaque(&context.skipping) {
             return None;
         }
         self.sum.overflowed |= u32::from(!(raw + Vec3::from(sample.mean).element_sum()).is_finite());
         let before = self.transmittance;
-        let survival = (-(context.settings.density(raw) * sample.delta).min(80.0)).exp();
+        let survival = (-(context.field.activations.density(raw) * sample.delta).min(80.0)).exp();
         if context.merges() && before * (1.0 - survival) > context.skipping.min_weight {
             self.found_weight = true;
-            if self.is_scouting && run.end - run.first > 1 {
-                (self.cursor, self.n_retreats, self.has_retreated) = (run.first, self.n_retreats + 1, true);
+            if self.takes_long_steps && range.end - range.first > 1 {
+                (self.cursor, self.n_steps_back, self.has_stepped_back) = (range.first, self.n_steps_back + 1, true);
                 return None;
             }
         }
         self.transmittance *= survival;
-        // What is left of a ray that ends here would most likely be absorbed just behind.
+        // The remaining light of a ray that ends here would most likely be absorbed just behind.
         let ends = self.is_opaque(&context.skipping);
         let weight = if ends { before } else { before * (1.0 - survival) };
         if !context.level.is_last {
@@ -205,10 +211,11 @@ impl Ray {
         (self.carried > context.skipping.min_weight).then(|| std::mem::take(&mut self.carried))
     }
 
-    pub fn composite(&mut self, settings: &ResolvedSettings, weight: f32, raw: &[f32]) {
+    pub fn composite(&mut self, activations: &Activations, weight: f32, raw: &[f32]) {
         self.sum.n_colour_evaluations += 1;
-        for (sum, raw) in self.sum.rgb.iter_mut().zip(raw) {
-            *sum += weight * ((1.0 + 2.0 * settings.rgb_padding) / (1.0 + (-raw).exp()) - settings.rgb_padding);
+        for (sum, &raw) in self.sum.rgb.iter_mut().zip(raw) {
+            self.sum.overflowed |= u32::from(!raw.is_finite());
+            *sum += weight * activations.colour(raw);
         }
     }
 }

@@ -1,29 +1,48 @@
-//! Where a level's samples go. Twin of `shaders/resample.wgsl` and the end of `shaders/rays.wgsl`.
+//! Places a level's samples. `shaders/resample.wgsl` and the end of `shaders/rays.wgsl` do the same.
 
-use crate::model::Method;
-use crate::model::field::ResolvedSettings;
+use crate::model::{Footprint, Hierarchy, Spacing};
 
-/// The first level's `t`: NeRF's points, or the edges of mip-NeRF's intervals.
-pub(super) fn stratify(settings: &ResolvedSettings, near: f32, far: f32, t: &mut [f32]) {
-    let last = settings.samples as usize - usize::from(settings.method == Method::Nerf);
-    for (index, t) in t[..=last].iter_mut().enumerate() {
+/// Fills `t` with the first level's points, or with the edges of its intervals.
+pub(super) fn stratify(spacing: Spacing, near: f32, far: f32, t: &mut [f32]) {
+    let last = t.len() - 1;
+    for (index, t) in t.iter_mut().enumerate() {
         let u = index as f32 / last as f32;
-        *t = if settings.lindisp { 1.0 / ((1.0 - u) / near + u / far) } else { near * (1.0 - u) + far * u };
+        *t = match spacing {
+            Spacing::Linear => near * (1.0 - u) + far * u,
+            Spacing::Disparity => 1.0 / ((1.0 - u) / near + u / far),
+        };
     }
 }
 
-/// The next level's `t`, from this level's. Overwrites `weights`.
-pub(super) fn resample(settings: &ResolvedSettings, t: &[f32], weights: &mut [f32], next: &mut [f32]) {
-    match settings.method {
-        Method::Nerf => {
-            add_points(&t[..weights.len()], weights, &mut next[..weights.len() + settings.fine_samples as usize])
+/// Fills `next` with the next level's `t`, from this level's `t` and `weights`. It overwrites `weights`.
+pub(super) fn resample(hierarchy: &Hierarchy, t: &[f32], weights: &mut [f32], next: &mut [f32]) {
+    let (resampling, mut before) = (hierarchy.resampling, weights[0]);
+    for index in 0..weights.len() {
+        let (weight, after) = (weights[index], weights[(index + 1).min(weights.len() - 1)]);
+        let blurred = if resampling.blur { 0.5 * (before.max(weight) + weight.max(after)) } else { weight };
+        (weights[index], before) = (blurred + resampling.padding, weight);
+    }
+    // Between points, a bin runs from one midpoint to the next, so the first and the last weight have none.
+    let (is_point, n_weights) = (hierarchy.footprint == Footprint::Point, weights.len());
+    let weights = if is_point { &mut weights[1..n_weights - 1] } else { weights };
+    let shortfall = (1e-5 - weights.iter().sum::<f32>()).max(0.0) / weights.len() as f32;
+    weights.iter_mut().for_each(|weight| *weight += shortfall);
+
+    let kept = if resampling.keeps_earlier { t } else { &[] };
+    let (mut cdf, n_drawn, mut n_merged, mut drawn) = (Cdf::new(weights), next.len() - kept.len(), 0, t[0]);
+    for index in 0..n_drawn {
+        let u = index as f32 / (n_drawn - 1).max(1) as f32;
+        drawn = if is_point { drawn.max(cdf.draw_point(t, u)) } else { cdf.draw_edge(t, u * (1.0 - f32::EPSILON)) };
+        while n_merged < kept.len() && kept[n_merged] <= drawn {
+            next[index + n_merged] = kept[n_merged];
+            n_merged += 1;
         }
-        Method::HashGrid => {}
-        Method::MipNerf => replace_edges(t, weights, settings.resample_padding, &mut next[..=weights.len()]),
+        next[index + n_merged] = drawn;
     }
+    next[n_drawn + n_merged..].copy_from_slice(&kept[n_merged..]);
 }
 
-/// A walk along a piecewise linear CDF, for ascending `u`.
+/// A piecewise linear CDF. It is inverted at ascending `u`, so one walk along it replaces a search for each.
 struct Cdf<'a> {
     weights: &'a [f32],
     total: f32,
@@ -45,49 +64,21 @@ impl<'a> Cdf<'a> {
             (self.low, self.high) = (self.high, self.high + self.weights[self.bin] / self.total);
         }
     }
-}
 
-/// NeRF: importance samples between the coarse points' midpoints, merged with those points.
-fn add_points(t: &[f32], weights: &mut [f32], next: &mut [f32]) {
-    let inner = &mut weights[1..t.len() - 1];
-    inner.iter_mut().for_each(|weight| *weight += 1e-5);
-    let mut cdf = Cdf::new(inner);
-    let n_fine = next.len() - t.len();
-    let (mut n_merged, mut previous) = (0, t[0]);
-    for index in 0..n_fine {
-        let u = index as f32 / (n_fine - 1).max(1) as f32;
-        cdf.seek(u);
-        let step = cdf.high - cdf.low;
-        let fraction = if cdf.high <= u { 1.0 } else { (u - cdf.low) / if step < 1e-5 { 1.0 } else { step } };
-        let [start, end] = [cdf.bin, cdf.bin + 1].map(|bin| 0.5 * (t[bin] + t[bin + 1]));
-        previous = previous.max(start + fraction * (end - start));
-        while n_merged < t.len() && t[n_merged] <= previous {
-            next[index + n_merged] = t[n_merged];
-            n_merged += 1;
-        }
-        next[index + n_merged] = previous;
+    /// Inverts the CDF as NeRF's `sample_pdf` does.
+    fn draw_point(&mut self, t: &[f32], u: f32) -> f32 {
+        self.seek(u);
+        let step = self.high - self.low;
+        let fraction = if self.high <= u { 1.0 } else { (u - self.low) / if step < 1e-5 { 1.0 } else { step } };
+        let [start, end] = [self.bin, self.bin + 1].map(|bin| 0.5 * (t[bin] + t[bin + 1]));
+        start + fraction * (end - start)
     }
-    next[n_fine + n_merged..].copy_from_slice(&t[n_merged..]);
-}
 
-/// mip-NeRF: new edges from the blurred and padded weights.
-fn replace_edges(t: &[f32], weights: &mut [f32], padding: f32, next: &mut [f32]) {
-    let n = weights.len();
-    let mut before = weights[0];
-    for index in 0..n {
-        let (weight, after) = (weights[index], weights[(index + 1).min(n - 1)]);
-        weights[index] = 0.5 * (before.max(weight) + weight.max(after)) + padding;
-        before = weight;
-    }
-    let shortfall = (1e-5 - weights.iter().sum::<f32>()).max(0.0);
-    weights.iter_mut().for_each(|weight| *weight += shortfall / n as f32);
-
-    let mut cdf = Cdf::new(weights);
-    for (index, next) in next.iter_mut().enumerate() {
-        let u = index as f32 / n as f32 * (1.0 - f32::EPSILON);
-        cdf.seek(u);
-        let high = if cdf.bin + 1 == n { 1.0 } else { cdf.high.min(1.0) };
-        let fraction = ((u - cdf.low) / (high - cdf.low).max(1e-30)).clamp(0.0, 1.0);
-        *next = t[cdf.bin] + fraction * (t[cdf.bin + 1] - t[cdf.bin]);
+    /// Inverts the CDF as mip-NeRF's `sorted_piecewise_constant_pdf` does.
+    fn draw_edge(&mut self, t: &[f32], u: f32) -> f32 {
+        self.seek(u);
+        let high = if self.bin + 1 == self.weights.len() { 1.0 } else { self.high.min(1.0) };
+        let fraction = ((u - self.low) / (high - self.low).max(1e-30)).clamp(0.0, 1.0);
+        t[self.bin] + fraction * (t[self.bin + 1] - t[self.bin])
     }
 }

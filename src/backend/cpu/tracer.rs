@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::share;
 use super::worker::{BLOCK_ROWS, PATCH_RAYS, PackedField, PackedMlp, Worker};
-use crate::backend::{Kernel, RaySum, Sample, StageSeconds, Tracer, ViewParams, lookups};
+use crate::backend::{Kernel, RaySum, Sample, StageSeconds, Tracer, ViewParams, occupancy_allocation};
 use crate::error::Result;
 use crate::interrupt::Interrupt;
 use crate::memory::{Allocation, Demand, Ledger, Reservation, Use};
@@ -30,20 +30,18 @@ pub(crate) struct CpuTracer {
 impl CpuTracer {
     pub fn demand(field: &Field, with_grid: bool) -> Demand {
         let n_threads = rayon::current_num_threads() as u64;
-        let mut allocations = vec![
+        let tables = field.mlps.iter().filter_map(|mlp| mlp.position.grid());
+        let rays = Allocation::per_item("rays", Use::Scratch, Worker::bytes_per_ray(field));
+        let block = Allocation::per_item("activations", Use::Scratch, Worker::block_bytes(field));
+        let allocations = vec![
             Allocation::fixed("weights", Use::Weights, field.mlps.iter().map(PackedMlp::bytes).sum()),
-            Allocation {
-                max_steps: n_threads * PATCH_RAYS as u64,
-                ..Allocation::per_item("rays", Use::Scratch, Worker::bytes_per_ray(field))
-            },
-            Allocation {
-                items_per_step: MIN_RAYS_PER_WORKER as u64,
-                max_steps: n_threads,
-                ..Allocation::per_item("activations", Use::Scratch, Worker::block_bytes(field))
-            },
-            Allocation::per_item("batch in and out", Use::Staging, 2 * size_of::<[u32; 2]>() + size_of::<RaySum>()),
+            Allocation { max_steps: n_threads * PATCH_RAYS as u64, ..rays },
+            Allocation { items_per_step: MIN_RAYS_PER_WORKER as u64, max_steps: n_threads, ..block },
+            // Two batches are in flight, and both the caller and this tracer hold the pixels of each.
+            Allocation::per_item("batch in and out", Use::Staging, 4 * size_of::<[u32; 2]>() + size_of::<RaySum>()),
+            Allocation::fixed("table", Use::Weights, tables.map(|grid| size_of_val(&grid.table[..])).sum()),
+            occupancy_allocation(field, with_grid),
         ];
-        allocations.extend(lookups(field, with_grid));
         Demand { allocations, items_per_workgroup: 1, flops_per_item: 4 * field.flops_per_sample() as u64 }
     }
 

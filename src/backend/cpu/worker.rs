@@ -1,9 +1,8 @@
-//! One thread's wavefront: a patch of rays, advanced a block of samples at a time.
+//! One thread's work: it advances a patch of rays together, a block of samples at a time.
 
 use std::time::Instant;
 
 use bytemuck::Zeroable;
-use glam::Vec3;
 
 use super::encode::Encoder;
 use super::mlp::{Activations, LANES, Line, PackedLayer, Product, RowBias, lines};
@@ -13,9 +12,9 @@ use crate::backend::{Kernel, RaySum, Sample, SampleRange, Skipping, Stage, Stage
 use crate::model::field::{Field, Layer, Mlp};
 use crate::model::occupancy::OccupancyGrid;
 
-/// Samples that go through all layers together. Their activations stay in the L2 cache.
+/// This many samples go through all layers together. Their activations stay in the L2 cache.
 pub(super) const BLOCK_ROWS: usize = 264;
-/// Rays that a worker takes at once; a block has room for a sample of each.
+/// A worker takes this many rays at once. A block has room for a sample of each.
 pub(super) const PATCH_RAYS: usize = 256;
 
 /// An [`Mlp`] laid out for one kernel.
@@ -24,11 +23,13 @@ pub(super) struct PackedMlp {
     density: Vec<PackedLayer>,
     colour: Vec<PackedLayer>,
     view_term: Option<(Encoder, PackedLayer)>,
+    /// The index of the colour layer that starts from the view term.
+    view_term_enters: Option<usize>,
 }
 
 impl PackedMlp {
     pub fn bytes(mlp: &Mlp) -> usize {
-        let view_term = mlp.view_term.iter().map(|(_, layer)| layer);
+        let view_term = mlp.view_term.iter().map(|term| &term.layer);
         mlp.density.iter().chain(&mlp.colour).chain(view_term).map(PackedLayer::bytes).sum()
     }
 
@@ -38,7 +39,8 @@ impl PackedMlp {
             position: Encoder::new(&mlp.position, kernel),
             density: mlp.density.iter().map(pack).collect(),
             colour: mlp.colour.iter().map(pack).collect(),
-            view_term: mlp.view_term.as_ref().map(|(encoding, layer)| (Encoder::new(encoding, kernel), pack(layer))),
+            view_term: mlp.view_term.as_ref().map(|term| (Encoder::new(&term.encoding, kernel), pack(&term.layer))),
+            view_term_enters: mlp.view_term.as_ref().map(|term| term.enters),
         }
     }
 }
@@ -50,11 +52,11 @@ pub(super) struct PackedField<'a> {
     pub grid: Option<&'a OccupancyGrid>,
 }
 
-/// A queued sample's place.
+/// The ray and the row of the block that a queued sample belongs to.
 #[derive(Clone, Copy)]
 struct QueuedSample {
     ray: u32,
-    run: SampleRange,
+    range: SampleRange,
     row: u32,
     weight: f32,
 }
@@ -62,7 +64,7 @@ struct QueuedSample {
 pub(super) struct Worker {
     rays: Vec<Ray>,
     live: Vec<u32>,
-    /// This level's and the next one's `t`, and this one's weights: `n_edges` for each ray.
+    /// These hold this level's `t`, the next level's `t` and this level's weights, with `n_edges` values for each ray.
     t: Vec<f32>,
     next_t: Vec<f32>,
     weights: Vec<f32>,
@@ -75,7 +77,7 @@ pub(super) struct Worker {
     bias_offsets: Vec<u32>,
     encoded: Activations,
     directions: Activations,
-    /// The last layer's input, and its output.
+    /// These hold the last layer's input and its output.
     hidden: Activations,
     output: Activations,
 
@@ -94,7 +96,7 @@ impl Worker {
     }
 
     fn widths(field: &Field) -> [usize; 4] {
-        let n_directions = field.last_mlp().view_term.as_ref().map_or(0, |(_, layer)| layer.n_encoded);
+        let n_directions = field.last_mlp().view_term.as_ref().map_or(0, |term| term.layer.n_encoded);
         [field.max_of(Mlp::n_encoded), n_directions, field.max_of(Mlp::max_width), field.max_of(Mlp::max_width)]
     }
 
@@ -124,38 +126,31 @@ impl Worker {
     }
 
     pub fn trace(&mut self, packed: &PackedField<'_>, view: &ViewParams, pixels: &[[u32; 2]], sums: &mut [RaySum]) {
-        let settings = &packed.field.settings;
         if let Some((_, lap)) = &mut self.profile {
             *lap = Instant::now();
         }
         self.rays.clear();
         self.rays.extend(pixels.iter().map(|&pixel| Ray::new(view, packed.field, pixel)));
-        let hash_model = packed.field.hash_model();
-        if hash_model.is_none() {
-            stratify(settings, view.near, view.far, &mut self.t);
+        let (field, hierarchy) = (packed.field, packed.field.sampler.hierarchy());
+        if let Some(hierarchy) = hierarchy {
+            stratify(hierarchy.spacing, view.near, view.far, &mut self.t[..field.levels[0].n_edges as usize]);
             (1..pixels.len()).for_each(|ray| self.t.copy_within(..self.n_edges, ray * self.n_edges));
         }
         self.lap(Stage::Rays);
 
-        let grid = packed.grid.filter(|_| view.skipping.use_grid != 0);
-        for level in packed.field.levels() {
-            let context = LevelContext {
-                settings,
-                level,
-                skipping: view.skipping,
-                grid,
-                hash_model,
-                grid_scale: Vec3::from(view.grid_extent).recip(),
-            };
-            let mlp = &packed.mlps[level.mlp];
+        let (centre, extent) = OccupancyGrid::region(field);
+        let grid = packed.grid.filter(|_| view.skipping.use_grid != 0).map(|grid| (grid, centre, extent.recip()));
+        for (index, &level) in field.levels.iter().enumerate() {
+            let context = LevelContext { field, level, skipping: view.skipping, grid };
             self.weights.fill(0.0);
             self.rays.iter_mut().for_each(Ray::begin_level);
             self.live.extend(0..pixels.len() as u32);
-            while self.round(&context, mlp) {}
-            if !level.is_last {
+            while self.round(&context, &packed.mlps[level.network]) {}
+            if let Some((hierarchy, next)) = hierarchy.zip(field.levels.get(index + 1)) {
                 for start in (0..pixels.len()).map(|ray| ray * self.n_edges) {
+                    let t = &self.t[start..][..level.n_edges as usize];
                     let weights = &mut self.weights[start..][..level.n_samples as usize];
-                    resample(settings, &self.t[start..], weights, &mut self.next_t[start..]);
+                    resample(hierarchy, t, weights, &mut self.next_t[start..][..next.n_edges as usize]);
                 }
                 std::mem::swap(&mut self.t, &mut self.next_t);
                 self.lap(Stage::Resample);
@@ -164,7 +159,7 @@ impl Worker {
         sums.iter_mut().zip(&self.rays).for_each(|(sum, ray)| *sum = ray.sum);
     }
 
-    /// At most [`BLOCK_ROWS`] samples.
+    /// Takes at most [`BLOCK_ROWS`] samples.
     pub fn probe(&mut self, mlp: &PackedMlp, samples: &[Sample], raw: &mut [f32]) {
         self.samples.clear();
         self.samples.extend(samples);
@@ -181,20 +176,17 @@ impl Worker {
         self.bias_offsets.clear();
         self.bias_offsets.resize(encoded.len(), 0);
 
-        self.run_chain(&mlp.density, encoded.len(), false);
+        self.run_chain(&mlp.density, encoded.len(), None);
         let mut results: Vec<_> =
             (0..encoded.len()).map(|row| [self.output.line(row, 0).0[0], 0.0, 0.0, 0.0]).collect();
         if !mlp.colour.is_empty() {
-            self.run_chain(&mlp.colour, encoded.len(), mlp.view_term.is_some());
-            results
-                .iter_mut()
-                .enumerate()
-                .for_each(|(row, to)| to[1..].copy_from_slice(&self.output.line(row, 0).0[..3]));
+            self.run_chain(&mlp.colour, encoded.len(), mlp.view_term_enters);
+            (0..encoded.len()).for_each(|row| results[row][1..].copy_from_slice(&self.output.line(row, 0).0[..3]));
         }
         results
     }
 
-    /// False once no ray is live.
+    /// Returns false once no ray is live.
     fn round(&mut self, context: &LevelContext<'_>, mlp: &PackedMlp) -> bool {
         self.live.retain(|&ray| self.rays[ray as usize].begin_round(context));
         // Merging is decided round by round, so there the stride must not depend on the other rays.
@@ -222,8 +214,8 @@ impl Worker {
         while next < self.live.len() && self.samples.len() + stride <= BLOCK_ROWS {
             let index = self.live[next];
             let (ray, t) = (&mut self.rays[index as usize], &self.t[index as usize * self.n_edges..]);
-            for (run, sample) in std::iter::from_fn(|| ray.march(context, t)).take(stride) {
-                self.entries.push(QueuedSample { ray: index, run, row: self.samples.len() as u32, weight: 0.0 });
+            for (range, sample) in std::iter::from_fn(|| ray.march(context, t)).take(stride) {
+                self.entries.push(QueuedSample { ray: index, range, row: self.samples.len() as u32, weight: 0.0 });
                 self.samples.push(sample);
             }
             next += 1;
@@ -235,17 +227,17 @@ impl Worker {
     fn run_density(&mut self, mlp: &PackedMlp) {
         mlp.position.encode(&self.samples, &mut self.encoded);
         self.lap(Stage::Encode);
-        self.run_chain(&mlp.density, self.samples.len(), false);
+        self.run_chain(&mlp.density, self.samples.len(), None);
         self.lap(Stage::DensityMlp);
     }
 
-    /// Leaves the entries that need a colour.
+    /// Keeps only the entries that need a colour.
     fn weigh(&mut self, context: &LevelContext<'_>) {
         self.entries.retain_mut(|entry| {
             let (ray, row) = (entry.ray as usize, entry.row as usize);
-            let weight = self.rays[ray].weigh(context, entry.run, &self.samples[row], self.output.line(row, 0).0[0]);
+            let weight = self.rays[ray].weigh(context, entry.range, &self.samples[row], self.output.line(row, 0).0[0]);
             entry.weight = weight.unwrap_or(0.0);
-            self.weights[ray * self.n_edges + entry.run.first as usize] = entry.weight;
+            self.weights[ray * self.n_edges + entry.range.first as usize] = entry.weight;
             weight.is_some()
         });
         self.lap(Stage::Weigh);
@@ -258,10 +250,11 @@ impl Worker {
         if let Some((encoder, layer)) = &mlp.view_term {
             self.add_view_terms(encoder, layer);
         }
-        self.run_chain(&mlp.colour, self.entries.len(), mlp.view_term.is_some());
+        self.run_chain(&mlp.colour, self.entries.len(), mlp.view_term_enters);
         self.lap(Stage::ColourMlp);
         for (row, entry) in self.entries.iter().enumerate() {
-            self.rays[entry.ray as usize].composite(context.settings, entry.weight, &self.output.line(row, 0).0);
+            let raw = &self.output.line(row, 0).0;
+            self.rays[entry.ray as usize].composite(&context.field.activations, entry.weight, raw);
         }
         self.lap(Stage::Composite);
     }
@@ -289,11 +282,11 @@ impl Worker {
         self.bias_offsets.extend(self.entries.iter().map(offset));
     }
 
-    fn run_chain(&mut self, chain: &[PackedLayer], n_rows: usize, from_view_terms: bool) {
+    fn run_chain(&mut self, chain: &[PackedLayer], n_rows: usize, view_term_enters: Option<usize>) {
         let Self { hidden, encoded, output, view_terms, bias_offsets, .. } = self;
         for (index, layer) in chain.iter().enumerate() {
             let row_bias =
-                (index == 0 && from_view_terms).then_some(RowBias { lines: view_terms, offsets: bias_offsets });
+                (view_term_enters == Some(index)).then_some(RowBias { lines: view_terms, offsets: bias_offsets });
             let relu = index + 1 < chain.len();
             layer.apply(Product { n_rows, hidden, encoded, row_bias, relu, output });
             if relu {

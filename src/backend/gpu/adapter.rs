@@ -1,11 +1,11 @@
-//! Finding adapters, and what each can run.
+//! Finds the adapters, and the kernels that each can run.
 
 use wgpu::{CooperativeScalarType, DeviceType, Features};
 
 use crate::backend::Kernel;
 use crate::memory::Limits;
 
-/// An eighth of the two seconds after which Windows resets a GPU.
+/// This is an eighth of the two seconds after which Windows resets a GPU.
 const SECONDS_PER_SUBMISSION: f64 = 0.25;
 
 #[derive(Clone, Debug)]
@@ -47,12 +47,12 @@ impl Adapter {
         }
     }
 
-    /// What a modest device of this class sustains on the MLP.
+    /// The operations a second that a modest device of this class sustains on the MLP.
     fn assumed_flops(&self) -> f64 {
         match self.info.device_type {
             DeviceType::DiscreteGpu => 1e12,
             DeviceType::IntegratedGpu | DeviceType::VirtualGpu | DeviceType::Other => 1e11,
-            // No watchdog here; the limit only keeps progress moving.
+            // A software adapter is never reset, so the limit only keeps the progress bar moving.
             DeviceType::Cpu => 4e10,
         }
     }
@@ -67,7 +67,7 @@ impl Adapter {
         }
     }
 
-    /// What it offers with `features`, fastest first. Those after its baseline run only on request.
+    /// The kernels that it offers with `features`, fastest first. Those after its baseline run only on request.
     pub(super) fn kernels(&self, features: Features) -> Vec<Kernel> {
         let has_f16 = features.contains(Features::SHADER_F16);
         let has_subgroups = features.contains(Features::SUBGROUP) && self.info.subgroup_min_size >= 8;

@@ -1,138 +1,96 @@
-//! Device buffers, made from the planner's own list and entered in the ledger, and the staging
-//! buffers through which everything reaches them. wgpu's `write_buffer` would allocate unseen.
+//! Device buffers, made from the planner's own list and entered in the ledger. Copies go through our own staging
+//! buffers, because wgpu's `write_buffer` allocates memory that the ledger would not see.
 
-use std::collections::HashMap;
-use std::ops::Index;
+use std::marker::PhantomData;
+use std::ops::{Index, Range};
 use std::sync::mpsc;
 
 use bytemuck::Pod;
-use wgpu::{Buffer, BufferUsages, CommandEncoder, MapMode, PollType, SubmissionIndex};
+use wgpu::{Buffer, CommandEncoder as Work, MapMode, PollType, SubmissionIndex};
 
 use super::Gpu;
-use crate::error::{Error, ErrorKind, Result};
-use crate::memory::{Bytes, Demand, Ledger, Reservation, Use};
+use super::handle::{BufferList, Handle, Staging, Upload};
+use crate::error::{Error, ErrorKind, Result, Setting};
+use crate::memory::{Bytes, Ledger, Reservation};
 
 pub(super) struct Buffers {
-    by_name: HashMap<&'static str, Buffer>,
+    pub gpu: Gpu,
+    pub all: Vec<Buffer>,
     _reservation: Reservation,
 }
 
+/// Elements that have been asked for, and are not yet on the host.
+pub(super) struct Pending<T> {
+    staging: Staging,
+    submission: SubmissionIndex,
+    bytes: u64,
+    element: PhantomData<T>,
+}
+
 impl Buffers {
-    /// A staging buffer is for writing if its name ends in "upload", else for reading.
-    pub fn new(gpu: &Gpu, demand: &Demand, n_items: u64, ledger: &Ledger) -> Result<Self> {
-        let reservation = ledger.reserve("the plan", demand.bytes(n_items))?;
-        let copied = BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let mut buffers = Self { by_name: HashMap::new(), _reservation: reservation };
-        for allocation in &demand.allocations {
-            let usage = match (allocation.purpose, allocation.name) {
-                (Use::Staging, name) if name.ends_with("upload") => BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
-                (Use::Staging, _) => BufferUsages::MAP_READ | BufferUsages::COPY_DST,
-                (_, "dispatches") => BufferUsages::STORAGE | BufferUsages::INDIRECT,
-                (_, "timestamps") => BufferUsages::QUERY_RESOLVE | copied,
-                _ => BufferUsages::STORAGE | BufferUsages::UNIFORM | copied,
-            };
-            let size = allocation.bytes(n_items);
+    pub fn new(gpu: &Gpu, list: &BufferList, n_items: u64, ledger: &Ledger) -> Result<Self> {
+        let reservation = ledger.reserve("the plan", list.allocations.iter().map(|it| it.bytes(n_items)).sum())?;
+        let mut buffers = Self { gpu: gpu.clone(), all: Vec::new(), _reservation: reservation };
+        for (allocation, &usage) in list.allocations.iter().zip(&list.usages) {
+            let (label, size) = (Some(allocation.name), allocation.bytes(n_items));
             let scope = gpu.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
-            let buffer = gpu.device.create_buffer(&wgpu::BufferDescriptor {
-                label: Some(allocation.name),
-                size,
-                usage,
-                mapped_at_creation: false,
-            });
+            let buffer =
+                gpu.device.create_buffer(&wgpu::BufferDescriptor { label, size, usage, mapped_at_creation: false });
             if pollster::block_on(scope.pop()).is_some() {
                 let cause = format!("{} has no {} free for {}", gpu.adapter.info.name, Bytes(size), allocation.name);
-                return Err(Error::new(
-                    ErrorKind::OutOfMemory,
-                    cause,
-                    "stop what else uses it, or choose another --device",
-                ));
+                let error =
+                    Error::new(ErrorKind::OutOfMemory, cause, "stop what else uses it, or choose another `device`");
+                return Err(error.about([Setting::Device]));
             }
-            buffers.by_name.insert(allocation.name, buffer);
+            buffers.all.push(buffer);
         }
         Ok(buffers)
     }
-}
 
-impl Drop for Buffers {
-    /// Frees the memory when the ledger says so, not when the last bind group goes.
-    fn drop(&mut self) {
-        self.by_name.values().for_each(Buffer::destroy);
-    }
-}
-
-impl Index<&str> for Buffers {
-    type Output = Buffer;
-
-    fn index(&self, name: &str) -> &Buffer {
-        &self.by_name[name]
-    }
-}
-
-/// One way to the device and back.
-pub(super) struct Staging {
-    gpu: Gpu,
-    upload: Buffer,
-    download: Buffer,
-}
-
-impl Staging {
-    pub fn new(gpu: &Gpu, upload: &Buffer, download: &Buffer) -> Self {
-        Self { gpu: gpu.clone(), upload: upload.clone(), download: download.clone() }
-    }
-
-    /// An encoder that starts by copying each part to its buffer at its offset. The parts must fit together.
-    pub fn send(&self, parts: &[(&[u8], &Buffer, u64)]) -> Result<CommandEncoder> {
-        let total = parts.iter().map(|(bytes, ..)| bytes.len() as u64).sum();
-        self.map(&self.upload, MapMode::Write, total, PollType::Poll)?;
-        let mut encoder = self.gpu.encoder();
-        let mut mapped =
-            self.upload.get_mapped_range_mut(..total).map_err(|error| self.gpu.failure(&error.to_string()))?;
-        let mut start = 0;
-        for &(bytes, target, offset) in parts {
+    /// Returns an encoder that starts by copying `uploads`, which must fit in the staging buffer together.
+    pub fn send(&self, staging: Staging, uploads: &[Upload<'_>]) -> Result<Work> {
+        let (source, total) = (&self[staging.upload], uploads.iter().map(|it| it.bytes.len() as u64).sum());
+        self.map(source, MapMode::Write, total, PollType::Poll)?;
+        let mut mapped = source.get_mapped_range_mut(..total).map_err(|error| self.gpu.failure(&error.to_string()))?;
+        let (mut encoder, mut start) = (self.gpu.encoder(), 0);
+        for &Upload { index, offset, bytes } in uploads {
             mapped.slice(start..start + bytes.len()).copy_from_slice(bytes);
-            encoder.copy_buffer_to_buffer(&self.upload, start as u64, target, offset, bytes.len() as u64);
+            encoder.copy_buffer_to_buffer(source, start as u64, &self.all[index], offset, bytes.len() as u64);
             start += bytes.len();
         }
         drop(mapped);
-        self.upload.unmap();
+        source.unmap();
         Ok(encoder)
     }
 
-    /// Any amount, in pieces.
-    pub fn fill(&self, target: &Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
-        let piece = self.upload.size();
-        for (bytes, index) in bytes.chunks(piece as usize).zip(0..) {
-            self.gpu.submit(self.send(&[(bytes, target, offset + index * piece)])?)?;
+    /// Uploads any amount, in pieces.
+    pub fn fill(&self, staging: Staging, upload: Upload<'_>) -> Result<()> {
+        let piece = self[staging.upload].size();
+        for (bytes, number) in upload.bytes.chunks(piece as usize).zip(0..) {
+            self.gpu
+                .submit(self.send(staging, &[Upload { bytes, offset: upload.offset + number * piece, ..upload }])?)?;
         }
         Ok(())
     }
 
-    /// Submits `encoder`, and after it a copy of `count` values for [`receive`](Self::receive).
-    pub fn request<T>(
-        &self,
-        mut encoder: CommandEncoder,
-        source: &Buffer,
-        offset: u64,
-        count: usize,
-    ) -> Result<PendingRead> {
-        let bytes = (count * size_of::<T>()) as u64;
-        encoder.copy_buffer_to_buffer(source, offset, &self.download, 0, bytes);
-        Ok(PendingRead { submission: self.gpu.submit(encoder)?, bytes })
+    /// Submits `work`, and after it a copy of a range of a buffer's elements for [`receive`](Self::receive).
+    pub fn request<T>(&self, via: Staging, mut work: Work, from: Handle<T>, range: Range<usize>) -> Result<Pending<T>> {
+        let [offset, bytes] = [range.start, range.len()].map(|count| (count * size_of::<T>()) as u64);
+        work.copy_buffer_to_buffer(&self[from], offset, &self[via.download], 0, bytes);
+        Ok(Pending { staging: via, submission: self.gpu.submit(work)?, bytes, element: PhantomData })
     }
 
-    pub fn receive<T: Pod>(&self, receipt: PendingRead) -> Result<Vec<T>> {
-        let wait = PollType::Wait { submission_index: Some(receipt.submission), timeout: None };
-        self.map(&self.download, MapMode::Read, receipt.bytes, wait)?;
-        let mapped =
-            self.download.get_mapped_range(..receipt.bytes).map_err(|error| self.gpu.failure(&error.to_string()))?;
-        let values = bytemuck::pod_collect_to_vec(&mapped);
-        drop(mapped);
-        self.download.unmap();
-        Ok(values)
+    pub fn receive<T: Pod>(&self, Pending { staging, submission, bytes, .. }: Pending<T>) -> Result<Vec<T>> {
+        let source = &self[staging.download];
+        self.map(source, MapMode::Read, bytes, PollType::Wait { submission_index: Some(submission), timeout: None })?;
+        let values = source.get_mapped_range(..bytes).map(|mapped| bytemuck::pod_collect_to_vec(&mapped));
+        source.unmap();
+        values.map_err(|error| self.gpu.failure(&error.to_string()))
     }
 
-    pub fn fetch<T: Pod>(&self, encoder: CommandEncoder, source: &Buffer, offset: u64, count: usize) -> Result<Vec<T>> {
-        self.receive(self.request::<T>(encoder, source, offset, count)?)
+    /// Submits `work`, and waits for the first `count` elements of a buffer.
+    pub fn fetch<T: Pod>(&self, via: Staging, work: Work, from: Handle<T>, count: usize) -> Result<Vec<T>> {
+        self.receive(self.request(via, work, from, 0..count)?)
     }
 
     /// Waits for all work only if `first_try` is not enough, so that a later batch keeps running.
@@ -148,7 +106,17 @@ impl Staging {
     }
 }
 
-pub(super) struct PendingRead {
-    submission: SubmissionIndex,
-    bytes: u64,
+impl Drop for Buffers {
+    /// Frees the memory when the ledger says so, and not only when the last bind group is dropped.
+    fn drop(&mut self) {
+        self.all.iter().for_each(Buffer::destroy);
+    }
+}
+
+impl<T> Index<Handle<T>> for Buffers {
+    type Output = Buffer;
+
+    fn index(&self, handle: Handle<T>) -> &Buffer {
+        &self.all[handle.index]
+    }
 }

@@ -1,15 +1,14 @@
-//! An open device: the one place that makes pipelines, submits work and catches wgpu's errors.
+//! An open device: the one place that submits work and catches wgpu's errors.
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
-use minijinja::Value;
 use wgpu::Features;
 
-use super::{Adapter, shader};
+use super::Adapter;
 use crate::backend::Kernel;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::memory::Limits;
 use crate::sync::lock;
 
@@ -23,37 +22,12 @@ pub(crate) struct Gpu {
     pub(super) queue: wgpu::Queue,
     /// The first error that nothing else caught.
     fault: Arc<Mutex<Option<String>>>,
-    pipelines: Arc<Mutex<HashMap<(String, &'static str), wgpu::ComputePipeline>>>,
-}
-
-/// A buffer as a shader sees it. A binding's number is its place in the list.
-#[derive(Clone, Copy)]
-pub(super) enum BufferBinding<'a> {
-    Uniform(&'a wgpu::Buffer),
-    /// From a byte offset, for a number of bytes.
-    UniformAt(&'a wgpu::Buffer, u64, u64),
-    Read(&'a wgpu::Buffer),
-    Write(&'a wgpu::Buffer),
-}
-
-/// A pipeline with its buffers.
-#[derive(Clone)]
-pub(super) struct Program {
-    name: &'static str,
-    pipeline: wgpu::ComputePipeline,
-    bindings: wgpu::BindGroup,
-}
-
-impl Program {
-    pub fn bind(&self, pass: &mut wgpu::ComputePass<'_>) {
-        pass.insert_debug_marker(self.name);
-        pass.set_pipeline(&self.pipeline);
-        pass.set_bind_group(0, &self.bindings, &[]);
-    }
+    /// Compiled pipelines, by their entry point, constants and source.
+    pub(super) pipelines: Arc<Mutex<HashMap<String, wgpu::ComputePipeline>>>,
 }
 
 impl Gpu {
-    /// With every feature and limit that some kernel can use.
+    /// Opens the adapter with every feature and limit that some kernel can use.
     pub fn open(adapter: &Adapter) -> Result<Self> {
         let wanted = Features::SHADER_F16
             | Features::SUBGROUP
@@ -75,7 +49,8 @@ impl Gpu {
             ..Default::default()
         };
         let (device, queue) = pollster::block_on(adapter.raw.request_device(&descriptor)).map_err(|error| {
-            Error::device(format!("cannot open {}: {error}", adapter.info.name), "choose another --device")
+            Error::device(format!("cannot open {}: {error}", adapter.info.name), "choose another `device`")
+                .about([Setting::Device])
         })?;
         let fault = Arc::new(Mutex::new(None));
         let (on_error, on_loss) = (fault.clone(), fault.clone());
@@ -94,82 +69,9 @@ impl Gpu {
         self.adapter.planner_limits(&self.device.limits())
     }
 
-    /// Fastest first. Those after the adapter's baseline run only on request.
+    /// The fastest comes first. Those after the adapter's baseline run only on request.
     pub fn kernels(&self) -> Vec<Kernel> {
         self.adapter.kernels(self.device.features())
-    }
-
-    pub(super) fn program(
-        &self,
-        name: &'static str,
-        entry: &'static str,
-        context: Value,
-        bindings: &[BufferBinding<'_>],
-    ) -> Result<Program> {
-        let key = (shader::render(name, context)?, entry);
-        let scopes = [wgpu::ErrorFilter::Validation, wgpu::ErrorFilter::Internal]
-            .map(|filter| self.device.push_error_scope(filter));
-        let pipeline =
-            lock(&self.pipelines).entry(key).or_insert_with_key(|key| self.pipeline(name, key, bindings)).clone();
-        let entries = bindings.iter().zip(0..).map(|(&binding, number)| {
-            let (buffer, offset, size) = match binding {
-                BufferBinding::UniformAt(buffer, offset, size) => (buffer, offset, wgpu::BufferSize::new(size)),
-                BufferBinding::Uniform(buffer) | BufferBinding::Read(buffer) | BufferBinding::Write(buffer) => {
-                    (buffer, 0, None)
-                }
-            };
-            wgpu::BindGroupEntry {
-                binding: number,
-                resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset, size }),
-            }
-        });
-        let bindings = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
-            label: Some(name),
-            layout: &pipeline.get_bind_group_layout(0),
-            entries: &entries.collect::<Vec<_>>(),
-        });
-        let errors: Vec<wgpu::Error> =
-            scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
-        match errors.first() {
-            Some(error) => Err(self.failure(&format!("it cannot compile {name}: {error}"))),
-            None => Ok(Program { name, pipeline, bindings }),
-        }
-    }
-
-    fn pipeline(
-        &self,
-        name: &str,
-        (source, entry): &(String, &str),
-        bindings: &[BufferBinding<'_>],
-    ) -> wgpu::ComputePipeline {
-        let label = Some(name);
-        let entries = bindings.iter().zip(0..).map(|(binding, number)| {
-            let ty = match binding {
-                BufferBinding::Uniform(_) | BufferBinding::UniformAt(..) => wgpu::BufferBindingType::Uniform,
-                BufferBinding::Read(_) => wgpu::BufferBindingType::Storage { read_only: true },
-                BufferBinding::Write(_) => wgpu::BufferBindingType::Storage { read_only: false },
-            };
-            let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
-            wgpu::BindGroupLayoutEntry { binding: number, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
-        });
-        let group = self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
-            label,
-            entries: &entries.collect::<Vec<_>>(),
-        });
-        let layout = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&group)], immediate_size: 0 };
-        let module = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
-        self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label,
-            layout: Some(&self.device.create_pipeline_layout(&layout)),
-            module: &self.device.create_shader_module(module),
-            entry_point: Some(entry),
-            // Every kernel writes its workgroup memory before reading it.
-            compilation_options: wgpu::PipelineCompilationOptions {
-                zero_initialize_workgroup_memory: false,
-                constants: &[],
-            },
-            cache: None,
-        })
     }
 
     pub(super) fn encoder(&self) -> wgpu::CommandEncoder {
@@ -198,9 +100,7 @@ impl Gpu {
     }
 
     pub(super) fn failure(&self, cause: &str) -> Error {
-        Error::device(
-            format!("{} failed: {cause}", self.adapter.info.name),
-            "try a smaller --memory, or another --device",
-        )
+        let cause = format!("{} failed: {cause}", self.adapter.info.name);
+        Error::device(cause, "try a smaller `memory`, or another `device`").about([Setting::Memory, Setting::Device])
     }
 }

@@ -2,64 +2,71 @@
 
 use std::collections::HashMap;
 
-use bytemuck::{bytes_of, cast_slice};
-use minijinja::context;
-
 use super::Gpu;
-use super::buffers::{Buffers, Staging};
-use super::context::{BufferBinding, Program};
+use super::buffers::Buffers;
+use super::handle::{BufferList, Handle, Staging};
+use super::program::{Program, WORKGROUP, pass};
+use super::shader::{Shader, overrides, stage, wgsl};
 use crate::backend::{Filter, FilterParams, TileFilter};
 use crate::error::Result;
 use crate::memory::{Allocation, Demand, Ledger, Use};
 
-const WORKGROUP: u32 = 64;
 /// The most floats per pixel that any filter keeps between its two passes: SSIM's four RGB moments.
 const MAX_INTERMEDIATES: usize = 12;
 
 pub(crate) struct GpuFilter {
-    gpu: Gpu,
-    staging: Staging,
-    /// Compiled on first use.
+    /// A filter is compiled when it is first used.
     passes: HashMap<Filter, Vec<Program>>,
+    handles: TileHandles,
     buffers: Buffers,
+}
+
+#[derive(Clone, Copy)]
+struct TileHandles {
+    params: Handle<FilterParams>,
+    input: Handle<f32>,
+    intermediate: Handle<f32>,
+    output: Handle<f32>,
+    staging: Staging,
+}
+
+impl TileHandles {
+    fn declare() -> (Self, BufferList) {
+        let (mut list, planes) =
+            (BufferList::default(), |name| Allocation::per_item(name, Use::Tiles, 4 * Filter::MAX_CHANNELS));
+        let handles = Self {
+            params: list.add(Allocation::fixed("filter", Use::Tiles, size_of::<FilterParams>())),
+            input: list.add(planes("tile in")),
+            intermediate: list.add(Allocation::per_item("tile between passes", Use::Tiles, 4 * MAX_INTERMEDIATES)),
+            output: list.add(planes("tile out")),
+            staging: list.staging(planes("tile upload").plus(size_of::<FilterParams>()), planes("tile download")),
+        };
+        (handles, list)
+    }
 }
 
 impl GpuFilter {
     pub fn demand() -> Demand {
-        let plane = |name, purpose| Allocation::per_item(name, purpose, 4 * Filter::MAX_CHANNELS);
-        let allocations = vec![
-            Allocation::fixed("filter", Use::Tiles, size_of::<FilterParams>()),
-            plane("tile in", Use::Tiles),
-            Allocation::per_item("tile between passes", Use::Tiles, 4 * MAX_INTERMEDIATES),
-            plane("tile out", Use::Tiles),
-            plane("tile upload", Use::Staging).plus(size_of::<FilterParams>()),
-            plane("tile download", Use::Staging),
-        ];
-        Demand { allocations, items_per_workgroup: WORKGROUP.into(), flops_per_item: Filter::FLOPS_PER_PIXEL }
+        let allocations = TileHandles::declare().1.allocations;
+        Demand { allocations, items_per_workgroup: WORKGROUP as u64, flops_per_item: Filter::FLOPS_PER_PIXEL }
     }
 
     pub fn new(gpu: &Gpu, n_pixels: u64, ledger: &Ledger) -> Result<Self> {
-        let buffers = Buffers::new(gpu, &Self::demand(), n_pixels, ledger)?;
-        let staging = Staging::new(gpu, &buffers["tile upload"], &buffers["tile download"]);
-        Ok(Self { gpu: gpu.clone(), staging, passes: HashMap::new(), buffers })
+        let (handles, list) = TileHandles::declare();
+        Ok(Self { passes: HashMap::new(), handles, buffers: Buffers::new(gpu, &list, n_pixels, ledger)? })
     }
 
     fn compile(&self, filter: Filter) -> Result<Vec<Program>> {
         let shader = match filter {
-            Filter::Ssim => "filters/ssim.wgsl",
-            Filter::Normals => "filters/normals.wgsl",
-            Filter::DepthColours => "filters/depth_colours.wgsl",
-            Filter::DepthNormals => "filters/depth_normals.wgsl",
+            Filter::Ssim => stage!("filters/ssim", "filters/bindings"),
+            Filter::Normals => stage!("filters/normals", "filters/bindings", "filters/slopes", "common/camera"),
+            Filter::DepthColours => stage!("filters/depth_colours", "filters/bindings"),
+            Filter::DepthNormals => stage!("filters/depth_normals", "filters/bindings", "filters/slopes"),
         };
-        let b = &self.buffers;
-        let bindings = [
-            BufferBinding::Uniform(&b["filter"]),
-            BufferBinding::Read(&b["tile in"]),
-            BufferBinding::Write(&b["tile between passes"]),
-            BufferBinding::Write(&b["tile out"]),
-        ];
+        let (h, halo) = (self.handles, overrides! { HALO = filter.halo() });
+        let shader = shader.bind(&[h.params.uniform(), h.input.read(), h.intermediate.write(), h.output.write()]);
         let entries = ["first_pass", "last_pass"].into_iter().skip(usize::from(filter.halo() == 0));
-        entries.map(|entry| self.gpu.program(shader, entry, context! { halo => filter.halo() }, &bindings)).collect()
+        entries.map(|entry| Program::new(&self.buffers, Shader { entry, ..shader.clone() }, &halo)).collect()
     }
 }
 
@@ -68,18 +75,11 @@ impl TileFilter for GpuFilter {
         if !self.passes.contains_key(&filter) {
             self.passes.insert(filter, self.compile(filter)?);
         }
-        let b = &self.buffers;
-        let mut encoder =
-            self.staging.send(&[(bytes_of(params), &b["filter"], 0), (cast_slice(input), &b["tile in"], 0)])?;
+        let h = self.handles;
+        let mut encoder = self.buffers.send(h.staging, &[h.params.put(&[*params]), h.input.put(input)])?;
         let n_pixels: u32 = params.size.iter().map(|extent| extent + 2 * filter.halo()).product();
-        let mut pass =
-            encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: Some("filter"), timestamp_writes: None });
-        for program in &self.passes[&filter] {
-            program.bind(&mut pass);
-            pass.dispatch_workgroups(n_pixels.div_ceil(WORKGROUP), 1, 1);
-        }
-        drop(pass);
-        output.copy_from_slice(&self.staging.fetch(encoder, &b["tile out"], 0, output.len())?);
+        self.buffers.run(&mut pass(&mut encoder), &self.passes[&filter], n_pixels as usize);
+        output.copy_from_slice(&self.buffers.fetch(h.staging, encoder, h.output, output.len())?);
         Ok(())
     }
 }

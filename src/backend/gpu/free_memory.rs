@@ -14,7 +14,7 @@ pub(super) fn query(adapter: &wgpu::Adapter) -> Option<u64> {
     }
 }
 
-/// Of the largest device-local heap: `VK_EXT_memory_budget`'s figure, else the heap's size.
+/// Asks `VK_EXT_memory_budget` about the largest device-local heap. Without that extension it gives the heap's size.
 #[cfg(not(target_vendor = "apple"))]
 pub(super) fn vulkan(adapter: &wgpu::Adapter) -> Option<u64> {
     use ash::vk;

@@ -1,4 +1,4 @@
-//! Twins of the structs in the shaders' `layout.wgsl` files that stay on the device.
+//! The structs that stay on the device. The shaders' `layout.wgsl` files have the same ones, and a test compares them.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -10,17 +10,17 @@ pub(super) struct DeviceRay {
     pub origin: [f32; 3],
     pub radius: f32,
     pub direction: [f32; 3],
-    /// The next sample of this level.
+    /// The index of this level's next sample.
     pub cursor: u32,
     pub transmittance: f32,
-    /// Weight that no colour has been evaluated for yet.
+    /// The weight that no colour has been evaluated for yet.
     pub carried: f32,
-    /// This ray's run in the queue that was filled last.
+    /// Where this ray's samples are in the queue that was filled last.
     pub first_entry: u32,
     pub n_entries: u32,
-    /// Whether the last round did; if not, this one scouts.
+    /// Whether the last round found weight. If it did not, this round takes long steps.
     pub found_weight: u32,
-    pub n_retreats: u32,
+    pub n_steps_back: u32,
     pub padding: [u32; 2],
 }
 
@@ -36,9 +36,9 @@ pub(super) struct ColourSample {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Counts {
-    /// Of the queue that is being filled.
+    /// The length of the queue that is being filled.
     pub n_pushed: u32,
-    /// Of the queue that is being read.
+    /// The length of the queue that is being read.
     pub n_rows: u32,
 }
 
@@ -48,26 +48,26 @@ pub(super) struct Counts {
 pub(super) struct LayerPlace {
     pub weights: u32,
     pub bias: u32,
-    /// Within a sample's row of activations.
+    /// The input and the output are within a sample's row of activations.
     pub input: u32,
     pub output: u32,
 }
 
-/// A training ray on its way. Both passes start the sums from zero.
+/// A training ray's state while it is marched. Both passes start the sums from zero.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct RayState {
     pub result: RayLoss,
     pub rgb: [f32; 3],
     pub opacity: f32,
-    /// Of the loss, by the ray's colour.
+    /// The gradient of the loss with respect to the ray's colour.
     pub gradient: [f32; 3],
     /// The sum of weight times the loss's derivative by weight, over the samples ahead.
     pub remaining: f32,
     /// The sum of weight times contracted distance.
     pub depth: f32,
     pub distortion: f32,
-    /// These two are the first pass's sums.
+    /// The totals are the first pass's sums.
     pub total_opacity: f32,
     pub total_depth: f32,
     pub cursor: u32,

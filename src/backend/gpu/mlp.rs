@@ -6,16 +6,17 @@ use serde::Serialize;
 
 use super::Gpu;
 use super::layout::LayerPlace;
-use super::weights::{Offsets, Weights};
-use crate::backend::Kernel;
-use crate::error::{Error, Result};
+use super::program::WORKGROUP;
+use super::weights::{Offsets, Weights, padded_levels};
+use crate::backend::{Kernel, Precision};
+use crate::error::{Error, Result, Setting};
 use crate::model::field::{Field, Layer, Mlp};
 
 /// Beyond this, a fused kernel's sums no longer fit in registers.
 const MAX_FUSED_WIDTH: usize = 512;
 
 /// How many queued samples a workgroup takes, and how many workgroups share them.
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct DispatchShape {
     pub rows: usize,
     pub columns: usize,
@@ -26,7 +27,7 @@ pub(super) struct Launch {
     pub shader: &'static str,
     pub context: Value,
     pub shape: DispatchShape,
-    /// Offset and size of its [`LayerPlace`]s in the weights' buffer.
+    /// The offset and the size of its [`LayerPlace`]s in the weights' buffer.
     pub places: (u64, u64),
 }
 
@@ -36,10 +37,10 @@ pub(super) struct Chain {
     pub result_at: usize,
 }
 
-pub(super) struct Networks {
-    /// Vectors of four floats in a sample's row of activations.
+pub(super) struct MlpLaunches {
+    /// The number of vectors of four floats in a sample's row of activations.
     pub row_vectors: usize,
-    /// One for each of the field's networks.
+    /// Each of the field's networks has a density chain.
     pub density: Vec<Chain>,
     pub colour: Chain,
     pub view_term: Option<Offsets>,
@@ -57,35 +58,57 @@ struct LayerShape {
     is_kept: bool,
 }
 
-impl Networks {
+/// A field's networks, laid out for a kernel.
+pub(super) struct Specialised {
+    /// The chosen kernel comes first. If it is f16 and samples are skipped, an f32 one follows for the exact rays.
+    pub kernels: Vec<MlpLaunches>,
+    pub weights: Weights,
+    /// For each network, the offset and the size of its grid's levels in `weights`.
+    pub grid_levels: Vec<(u64, u64)>,
+    /// Each distinct shape of dispatch. The first is for the stages in which a thread owns a sample.
+    pub shapes: Vec<DispatchShape>,
+}
+
+impl Specialised {
+    pub fn new(gpu: &Gpu, field: &Field, kernel: Kernel, with_grid: bool) -> Result<Self> {
+        let (mut weights, mut shapes) = (Weights::default(), vec![DispatchShape { rows: WORKGROUP, columns: 1 }]);
+        let exact = (kernel.precision() == Precision::F16 && with_grid).then(|| gpu.adapter.baseline());
+        let kernels = [kernel].into_iter().chain(exact).map(|it| MlpLaunches::new(gpu, field, it, &mut weights));
+        let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
+        for launch in kernels.iter().flat_map(|it| it.density.iter().chain([&it.colour])).flat_map(|it| &it.launches) {
+            shapes.extend((!shapes.contains(&launch.shape)).then_some(launch.shape));
+        }
+        let levels = |mlp: &Mlp| mlp.position.grid().map_or((0, 0), |grid| weights.add_table(&padded_levels(grid)));
+        Ok(Self { kernels, grid_levels: field.mlps.iter().map(levels).collect(), weights, shapes })
+    }
+}
+
+impl MlpLaunches {
     /// Adds the parameters to `weights`.
-    pub fn new(gpu: &Gpu, field: &Field, kernel: Kernel, weights: &mut Weights) -> Result<Self> {
+    fn new(gpu: &Gpu, field: &Field, kernel: Kernel, weights: &mut Weights) -> Result<Self> {
         let (n_encoded, max_width) = (field.max_of(Mlp::n_encoded), field.max_of(Mlp::max_width));
         let fused_rows = fused_rows(gpu, kernel, n_encoded, max_width)?;
-        // After the encoding come two places that layers alternate between. Fused, one holds the trunk's
+        // After the encoding come two places that layers alternate between. In a fused kernel, one holds the trunk's
         // output and the other a chain's result.
         let regions = [n_encoded / 4, (n_encoded + max_width) / 4];
         let row_vectors = regions[1] + if fused_rows.is_some() { 1 } else { max_width / 4 };
         let shared = context! {
             row_vectors, n_encoded, max_width,
             n_view_terms => field.last_mlp().n_view_terms(),
-            half => kernel.is_f16(),
+            precision => Serde(kernel.precision()),
             matrix_side => matrix_side(kernel),
         };
-        let mut builder = Builder { gpu, kernel, fused_rows, regions, shared, weights };
+        let mut builder = LaunchBuilder { gpu, kernel, fused_rows, regions, shared, weights };
 
         let density = field.mlps.iter().map(|mlp| builder.chain(mlp, false)).collect();
         let colour = builder.chain(field.last_mlp(), true);
-        let view_term = field.last_mlp().view_term.as_ref().map(|(_, layer)| builder.weights.add_layer(layer, false));
+        let view_term =
+            field.last_mlp().view_term.as_ref().map(|term| builder.weights.add_layer(&term.layer, Precision::F32));
         Ok(Self { row_vectors, density, colour, view_term })
-    }
-
-    pub fn launches(&self) -> impl Iterator<Item = &Launch> {
-        self.density.iter().chain([&self.colour]).flat_map(|chain| &chain.launches)
     }
 }
 
-struct Builder<'a> {
+struct LaunchBuilder<'a> {
     gpu: &'a Gpu,
     kernel: Kernel,
     fused_rows: Option<usize>,
@@ -94,7 +117,7 @@ struct Builder<'a> {
     weights: &'a mut Weights,
 }
 
-impl Builder<'_> {
+impl LaunchBuilder<'_> {
     fn chain(&mut self, mlp: &Mlp, is_colour: bool) -> Chain {
         // The colour layers carry on from the trunk, in the place of the density layer.
         let (layers, depth): (&[Layer], usize) =
@@ -107,14 +130,14 @@ impl Builder<'_> {
                 None => [depth + index + 1, depth + index].map(|turn| turn % 2),
             }
             .map(|region| self.regions[region] as u32);
-            let Offsets { weights, bias, n_outputs } = self.weights.add_layer(layer, self.kernel.is_f16());
+            let Offsets { weights, bias, n_outputs } = self.weights.add_layer(layer, self.kernel.precision());
             places.push(LayerPlace { weights, bias, input, output });
             shapes.push(LayerShape {
                 n_hidden: layer.n_hidden,
                 n_encoded: layer.n_encoded,
                 n_outputs,
                 relu,
-                from_view_term: is_colour && index == 0 && mlp.view_term.is_some(),
+                from_view_term: is_colour && mlp.takes_view_term(index),
                 is_kept: !relu || (!is_colour && !mlp.colour.is_empty() && index + 2 == layers.len()),
             });
         }
@@ -138,11 +161,8 @@ impl Builder<'_> {
             }
             (None, Kernel::Tiled) => {
                 let columns = if width > 16 { 2 } else { 1 };
-                (
-                    "mlp/tiled.wgsl",
-                    DispatchShape { rows: 64, columns: width.div_ceil(16 * columns) },
-                    context! { columns },
-                )
+                let shape = DispatchShape { rows: 64, columns: width.div_ceil(16 * columns) };
+                ("mlp/tiled.wgsl", shape, context! { columns })
             }
             (None, Kernel::Shuffle) => {
                 // Inputs are loaded once for each block. A narrow layer does not repay the longer compilation.
@@ -155,17 +175,13 @@ impl Builder<'_> {
                 ("mlp/direct.wgsl", DispatchShape { rows: 64, columns: width / software_columns }, block)
             }
         };
-        let table: &[u8] = bytemuck::cast_slice(places);
-        Launch {
-            shader,
-            context: context! { layers => Serde(layers), runs => runs(layers), is_colour, ..context! { ..block, ..self.shared.clone() } },
-            shape,
-            places: (self.weights.add_table(table), table.len() as u64),
-        }
+        let context = context! { layers => Serde(layers), runs => runs(layers), is_colour, ..block };
+        let context = context! { ..context, ..self.shared.clone() };
+        Launch { shader, context, shape, places: self.weights.add_table(places) }
     }
 }
 
-/// Consecutive layers that one loop can serve. Some drivers' compile time is quadratic in a kernel's length.
+/// Groups the consecutive layers that one loop can serve. Some drivers' compile time is quadratic in a kernel's length.
 fn runs(layers: &[LayerShape]) -> Vec<Value> {
     let form = |layer: &LayerShape| (layer.n_outputs, layer.relu, layer.from_view_term);
     let mut end = 0;
@@ -189,7 +205,7 @@ fn matrix_side(kernel: Kernel) -> Option<usize> {
     }
 }
 
-/// The samples whose activations fit in a workgroup's memory; `None` for a kernel that is not fused.
+/// The number of samples whose activations fit in a workgroup's memory, or `None` for a kernel that is not fused.
 fn fused_rows(gpu: &Gpu, kernel: Kernel, n_encoded: usize, max_width: usize) -> Result<Option<usize>> {
     // Each kernel's granularity, the most that its registers allow, and the bytes of one sample.
     let (step, most, bytes) = match (kernel, matrix_side(kernel)) {
@@ -200,10 +216,8 @@ fn fused_rows(gpu: &Gpu, kernel: Kernel, n_encoded: usize, max_width: usize) -> 
     };
     let rows = (gpu.device.limits().max_compute_workgroup_storage_size as usize / bytes).min(most) / step * step;
     if rows == 0 || max_width > MAX_FUSED_WIDTH {
-        return Err(Error::device(
-            format!("layers of {max_width} units do not fit in a workgroup"),
-            "choose --kernel tiled",
-        ));
+        let cause = format!("layers of {max_width} units do not fit in a workgroup");
+        return Err(Error::device(cause, "choose another `kernel`").about([Setting::Kernel]));
     }
     Ok(Some(rows))
 }

@@ -5,8 +5,12 @@ mod buffers;
 mod context;
 mod filters;
 mod free_memory;
+mod handle;
 mod layout;
 mod mlp;
+mod parts;
+mod program;
+mod ray_buffers;
 mod shader;
 #[cfg(test)]
 mod tests;

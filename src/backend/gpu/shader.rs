@@ -1,78 +1,95 @@
-//! The WGSL sources, which are templates over a model's shape.
+//! The shaders' sources. A stage is plain WGSL: its own file after the shared files that it uses, with `override`
+//! constants for the model's parts. Only the MLP's kernels are templates.
 
 use std::sync::LazyLock;
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::Serde;
-use minijinja::{Environment, UndefinedBehavior, Value, context};
+use minijinja::{Environment, UndefinedBehavior, Value};
 
+use super::handle::{BufferBinding, Handle};
 use crate::error::{Error, Result};
-use crate::model::{Cascades, HashGrid};
 
-macro_rules! sources {
-    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../../shaders/", $name)))),*] };
+/// The values of `override` constants, by name. A shader is given only those that it declares.
+pub(super) type Overrides = Vec<(&'static str, f64)>;
+
+macro_rules! overrides {
+    ($($name:ident = $value:expr),* $(,)?) => { Vec::from([$((stringify!($name), f64::from($value))),*]) };
 }
 
-const SOURCES: &[(&str, &str)] = sources![
-    "common/camera.wgsl",
-    "common/encoding.wgsl",
-    "common/float.wgsl",
-    "common/grid.wgsl",
-    "common/layout.wgsl",
-    "common/scouting.wgsl",
-    "rays.wgsl",
-    "march.wgsl",
-    "schedule.wgsl",
-    "encode.wgsl",
-    "weigh.wgsl",
-    "composite.wgsl",
-    "resample.wgsl",
-    "probe.wgsl",
-    "hash/cascades.wgsl",
-    "hash/encode.wgsl",
-    "hash/grid.wgsl",
-    "hash/harmonics.wgsl",
-    "hash/march.wgsl",
-    "train/layout.wgsl",
-    "train/bindings.wgsl",
-    "train/network.wgsl",
-    "train/march.wgsl",
-    "train/forward.wgsl",
-    "train/composite.wgsl",
-    "train/loss.wgsl",
-    "train/backward.wgsl",
-    "train/weights.wgsl",
-    "train/adam.wgsl",
-    "train/occupancy.wgsl",
-    "mlp/bindings.wgsl",
-    "mlp/direct.wgsl",
-    "mlp/shuffle.wgsl",
-    "mlp/tiled.wgsl",
-    "mlp/fused.wgsl",
-    "mlp/cooperative.wgsl",
-    "filters/bindings.wgsl",
-    "filters/slopes.wgsl",
-    "filters/ssim.wgsl",
-    "filters/normals.wgsl",
-    "filters/depth_normals.wgsl",
-    "filters/depth_colours.wgsl",
-];
+macro_rules! wgsl {
+    ($name:literal) => {
+        include_str!(concat!("../../../shaders/", $name, ".wgsl"))
+    };
+}
+
+/// Makes the [`Shader`] of one stage from its file, and from the files that it uses besides `common/layout`.
+macro_rules! stage {
+    ($name:literal $(, $shared:literal)*) => {
+        Shader::new($name, concat!(wgsl!("common/layout"), $(wgsl!($shared),)* wgsl!($name)).into())
+    };
+}
+pub(super) use {overrides, stage, wgsl};
+
+#[derive(Clone)]
+pub(super) enum Size {
+    Fixed(usize, usize),
+    /// The dispatch has a thread for each item.
+    Items,
+    /// The dispatch has a row of this many workgroups for each 64 items.
+    Rows(usize),
+    /// The size is read from this entry of the buffer that `schedule.wgsl` fills.
+    Queue(Handle<[u32; 4]>, usize),
+}
+
+/// Everything that a [`Program`](super::program::Program) is compiled from.
+#[derive(Clone)]
+pub(super) struct Shader {
+    pub name: &'static str,
+    pub source: String,
+    pub entry: &'static str,
+    pub bindings: Vec<BufferBinding>,
+    pub size: Size,
+}
+
+impl Shader {
+    pub fn new(name: &'static str, source: String) -> Self {
+        Self { name, source, entry: "main", bindings: Vec::new(), size: Size::Items }
+    }
+
+    /// Fills in the template of an MLP kernel.
+    pub fn from_template(name: &'static str, context: Value) -> Result<Self> {
+        let source = TEMPLATES.get_template(name).and_then(|template| template.render(context));
+        let faulty = |error| Error::device(format!("shader {name} is faulty: {error:#}"), "report this as a bug");
+        Ok(Self::new(name, source.map_err(faulty)?))
+    }
+
+    /// Adds what an override cannot hold, such as a type or the length of an array.
+    pub fn with(self, declarations: &str) -> Self {
+        Self { source: self.source + declarations, ..self }
+    }
+
+    pub fn bind(self, more: &[BufferBinding]) -> Self {
+        Self { bindings: [&self.bindings, more].concat(), ..self }
+    }
+
+    pub fn over(self, size: Size) -> Self {
+        Self { size, ..self }
+    }
+}
 
 static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().unwrap_or_default());
-    environment
-        .set_loader(|name| Ok(SOURCES.iter().find(|(known, _)| *known == name).map(|(_, text)| text.to_string())));
+    let sources = [
+        ("common/layout.wgsl", wgsl!("common/layout")),
+        ("mlp/bindings.wgsl", wgsl!("mlp/bindings")),
+        ("mlp/direct.wgsl", wgsl!("mlp/direct")),
+        ("mlp/shuffle.wgsl", wgsl!("mlp/shuffle")),
+        ("mlp/tiled.wgsl", wgsl!("mlp/tiled")),
+        ("mlp/fused.wgsl", wgsl!("mlp/fused")),
+        ("mlp/cooperative.wgsl", wgsl!("mlp/cooperative")),
+    ];
+    environment.set_loader(move |name| Ok(sources.iter().find(|it| it.0 == name).map(|it| it.1.to_owned())));
     environment
 });
-
-/// What the templates in `hash/` know of a model.
-pub(super) fn describe_hash(grid: &HashGrid, cascades: &Cascades) -> Value {
-    context! { features => grid.features, levels => Serde(grid.levels().collect::<Vec<_>>()), cascades => Serde(cascades) }
-}
-
-pub(super) fn render(name: &str, context: Value) -> Result<String> {
-    let source = TEMPLATES.get_template(name).and_then(|template| template.render(context));
-    source.map_err(|error| Error::device(format!("shader {name} is faulty: {error:#}"), "report this as a bug"))
-}

@@ -1,9 +1,8 @@
 use std::mem::offset_of;
 use std::sync::Arc;
 
-use minijinja::context;
-
 use super::layout::{ColourSample, Counts, DeviceRay, LayerPlace, RayState, TrainPoint};
+use super::shader::{Shader, stage, wgsl};
 use super::*;
 use crate::backend::device::Device;
 use crate::backend::training::{RayLoss, StepParams, TrainRay};
@@ -11,10 +10,10 @@ use crate::backend::*;
 use crate::memory::Ledger;
 use crate::model::field::Field;
 use crate::model::field::synthetic::{self, NetworkShape};
-use crate::model::{Method, Span};
+use crate::model::{HashLevel, Model, Span};
 
 #[test]
-fn shader_structs_are_laid_out_like_their_rust_twins() {
+fn shader_structs_are_laid_out_like_their_rust_counterparts() {
     macro_rules! twins {
         ($($name:ident { $($field:ident)* })*) => {
             vec![$((
@@ -27,42 +26,48 @@ fn shader_structs_are_laid_out_like_their_rust_twins() {
     let rust = twins! {
         CameraParams { rotation origin lens radial tangential focal centre size }
         Skipping { use_grid min_transmittance min_weight merge_span }
-        ViewParams { camera skipping ndc_scale near far grid_extent n_rays }
+        ViewParams { camera skipping ndc_scale near far padding n_rays }
         Sample { mean t variance delta }
         SampleRange { first end }
         RaySum { rgb opacity weighted_t n_density_evaluations n_colour_evaluations overflowed }
         Span { origin start direction end }
         FilterParams { camera origin size curve_range depth_scale ssim_c2 window turbo }
-        DeviceRay { origin radius direction cursor transmittance carried first_entry n_entries found_weight n_retreats padding }
+        DeviceRay { origin radius direction cursor transmittance carried first_entry n_entries found_weight n_steps_back padding }
         ColourSample { slot ray weight }
         Counts { n_pushed n_rows }
         LayerPlace { weights bias input output }
+        HashLevel { multipliers is_hashed scale shift first_entry n_entries }
         TrainRay { span truth padding background spare }
         StepParams { step min_optical_depth focus distortion weight_rate table_rate per_ray average_rate grid_round grid_decay cascade n_rays }
         RayLoss { loss squared_error n_samples overflowed }
         RayState { result rgb opacity gradient remaining depth distortion total_opacity total_depth cursor n_marched first_entry n_entries }
         TrainPoint { position distance delta ray is_kept density_gradient }
     };
-    let module = naga::front::wgsl::parse_str(&shader::render("train/layout.wgsl", context! {}).unwrap()).unwrap();
+    let module = naga::front::wgsl::parse_str(&stage!("train/layout").source).unwrap();
     let wgsl = module.types.iter().filter_map(|(_, ty)| {
         let naga::TypeInner::Struct { members, span } = &ty.inner else { return None };
         let fields = members.iter().map(|member| (member.name.clone().unwrap(), member.offset as usize));
         Some((ty.name.clone().unwrap(), *span as usize, fields.collect::<Vec<_>>()))
     });
     assert_eq!(wgsl.collect::<Vec<_>>(), rust);
+    assert!(wgsl!("common/layout").contains(&format!("const STRIDE = {}u;", Skipping::STRIDE)));
+}
+
+fn nerf(shape: NetworkShape) -> Model {
+    Model::nerf([1, 2].map(|seed| synthetic::network(shape, seed)).into())
 }
 
 fn field(shape: NetworkShape) -> Arc<Field> {
-    let model = synthetic::model(Method::Nerf, shape);
-    Arc::new(Field::of_mlp(&model, &model.settings).unwrap())
+    let model = nerf(shape);
+    Arc::new(Field::new(&model, &model.stated).unwrap())
 }
 
 fn assert_known_answers(device: &Device, kernel: Kernel) {
-    for shape in NetworkShape::ODD {
-        let field = field(shape);
+    let many_parts = Arc::new(Field::new(&crate::testing::model_of_many_parts(), &Default::default()).unwrap());
+    for (index, field) in NetworkShape::ODD.map(field).into_iter().chain([many_parts]).enumerate() {
         let mut tracer = device.tracer(&field, kernel, false, 1, &Ledger::new(u64::MAX)).unwrap();
         let result = check_known_answers(&mut *tracer, kernel, &field);
-        assert!(result.is_ok(), "{kernel} on {shape:?}: {result:?}");
+        assert!(result.is_ok(), "{kernel} on field {index}: {result:?}");
     }
 }
 
@@ -73,9 +78,9 @@ fn every_native_kernel_gives_the_known_answers() {
 
 #[test]
 fn a_kernel_that_computes_another_function_fails_its_check() {
-    let mut model = synthetic::model(Method::Nerf, NetworkShape::ODD[0]);
-    model.coarse.trunk[1].bias[0] += 0.5;
-    let other = Field::of_mlp(&model, &model.settings).unwrap();
+    let mut model = nerf(NetworkShape::ODD[0]);
+    model.networks[0].trunk[1].bias[0] += 0.5;
+    let other = Field::new(&model, &model.stated).unwrap();
     let mut tracer =
         Device::Cpu.tracer(&field(NetworkShape::ODD[0]), Kernel::Scalar, false, 1, &Ledger::new(1 << 30)).unwrap();
     let message = check_known_answers(&mut *tracer, Kernel::Scalar, &other).unwrap_err().to_string();
@@ -147,7 +152,7 @@ mod on_adapter {
             ViewRenderer::new(&device, &field(NetworkShape::ODD[0]), None, &options, [200, 200]).unwrap();
         let mut tiler = Tiler::new(&device, &renderer.workspace, &Default::default()).unwrap();
         let camera = crate::camera::Camera::pinhole([4, 4], 4.0, glam::DMat4::IDENTITY);
-        renderer.render(&crate::render::Target::new(camera, &renderer.field.settings, None)).unwrap();
+        renderer.render(&crate::render::Target::new(camera, &renderer.field, None)).unwrap();
         tiler.warm_up(Filter::Ssim).unwrap();
 
         let peak = renderer.workspace.ledger.peak_bytes();

@@ -1,9 +1,10 @@
-//! All of a field's parameters as one buffer with a table of offsets.
+//! All of a field's parameters in one buffer, with a table of offsets.
 
 use half::f16;
-use serde::Serialize;
 
+use crate::backend::Precision;
 use crate::model::field::Layer;
+use crate::model::{Grid, HashLevel};
 
 /// Uniform bindings must start on a multiple of this.
 const TABLE_ALIGNMENT: usize = 256;
@@ -14,7 +15,7 @@ pub(super) struct Weights {
 }
 
 /// A layer's place in the buffer, in vectors of four of the type that each part is stored as.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Offsets {
     pub weights: u32,
     pub bias: u32,
@@ -22,9 +23,9 @@ pub(super) struct Offsets {
 }
 
 impl Weights {
-    pub fn add_layer(&mut self, layer: &Layer, is_f16: bool) -> Offsets {
+    pub fn add_layer(&mut self, layer: &Layer, precision: Precision) -> Offsets {
         let bias = self.add(bytemuck::cast_slice(&layer.bias), 16) / 16;
-        let weights = if is_f16 {
+        let weights = if precision == Precision::F16 {
             let halves: Vec<f16> = layer.weights.iter().map(|&weight| f16::from_f32(weight)).collect();
             // Cooperative loads want their start aligned to a tile's row.
             self.add(bytemuck::cast_slice(&halves), 32) / 8
@@ -34,9 +35,9 @@ impl Weights {
         Offsets { weights: weights as u32, bias: bias as u32, n_outputs: layer.n_outputs() }
     }
 
-    /// Returns the byte offset to bind.
-    pub fn add_table(&mut self, bytes: &[u8]) -> u64 {
-        self.add(bytes, TABLE_ALIGNMENT) as u64
+    /// Returns the offset and the size to bind, in bytes.
+    pub fn add_table(&mut self, entries: &[impl bytemuck::Pod]) -> (u64, u64) {
+        (self.add(bytemuck::cast_slice(entries), TABLE_ALIGNMENT) as u64, size_of_val(entries) as u64)
     }
 
     fn add(&mut self, bytes: &[u8], alignment: usize) -> usize {
@@ -45,4 +46,9 @@ impl Weights {
         self.bytes.extend(bytes);
         start
     }
+}
+
+/// A uniform array has a fixed length, so the levels are padded to the most that a grid may have.
+pub(super) fn padded_levels(grid: &Grid) -> Vec<HashLevel> {
+    grid.hash_levels().into_iter().cycle().take(Grid::MAX_LEVELS).collect()
 }

@@ -1,14 +1,13 @@
-//! Which file of a training folder to read.
+//! Decides which file of a training folder to read.
 
 use std::borrow::Cow;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::container::Container;
-use super::nerf_tf;
+use super::containers::Container;
 use crate::error::{Error, Result};
 
-/// The first file of each checkpoint.
+/// Lists the first file of each checkpoint.
 fn candidates(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = files_in(folder)?;
     files.retain(|path| !is_by_product(&name(path)));
@@ -18,19 +17,19 @@ fn candidates(folder: &Path) -> Result<Vec<PathBuf>> {
         candidates = others.into_iter().filter(|path| Container::of(path).is_ok()).collect();
     }
     let is_second_of_pair = |path: &Path| {
-        let (coarse, _) = nerf_tf::pair(path);
+        let (coarse, _) = coarse_and_fine(path);
         coarse != path && coarse.is_file() && matches!(Container::of(path), Ok(Container::Npy) | Err(_))
     };
     candidates.retain(|path| !is_second_of_pair(path));
     Ok(candidates)
 }
 
-/// The weight files of each checkpoint, by step. None if the folder cannot be read.
+/// Lists the weight files of each checkpoint, in order of step. A folder that cannot be read has none.
 pub(crate) fn checkpoints_in(folder: &Path) -> Vec<Vec<PathBuf>> {
     let mut firsts = candidates(folder).unwrap_or_default();
     firsts.sort_by_key(|path| step(path));
     let files = |first: PathBuf| {
-        let second = Some(nerf_tf::pair(&first).1).filter(|second| *second != first && second.is_file());
+        let second = Some(coarse_and_fine(&first).1).filter(|second| *second != first && second.is_file());
         [first].into_iter().chain(second).collect()
     };
     firsts.into_iter().map(files).collect()
@@ -60,6 +59,17 @@ pub(super) fn latest(folder: &Path) -> Result<PathBuf> {
     .map_err(|error| error.in_file(folder))
 }
 
+/// NeRF saves its two networks as `model_STEP.npy` and `model_fine_STEP.npy`. Given either, this names both.
+pub(super) fn coarse_and_fine(path: &Path) -> (PathBuf, PathBuf) {
+    let name = name(path);
+    let stem = name.rsplit_once('.').map_or(&*name, |(stem, _)| stem);
+    let (base, ending) = name.split_at(stem.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_').len());
+    match base.strip_suffix("_fine") {
+        Some(base) => (path.with_file_name(format!("{base}{ending}")), path.to_owned()),
+        None => (path.to_owned(), path.with_file_name(format!("{base}_fine{ending}"))),
+    }
+}
+
 /// The number that ends a file's name, before any extension.
 pub(super) fn step(path: &Path) -> Option<u64> {
     path.file_stem()?.to_string_lossy().rsplit(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
@@ -70,7 +80,7 @@ pub(super) fn folder(file: &Path) -> &Path {
     file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// All but folders and hidden files, sorted. A dangling link stays, to be reported when read.
+/// Lists all but folders and hidden files, sorted. A dangling link stays, to be reported when read.
 pub(super) fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files: Vec<_> = fs::read_dir(folder)
         .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
@@ -84,7 +94,7 @@ pub(super) fn name(path: &Path) -> Cow<'_, str> {
     path.file_name().unwrap_or_default().to_string_lossy()
 }
 
-/// An optimiser's state, or a file that is still being written.
+/// Whether the name is that of an optimiser's state, or of a file that is still being written.
 fn is_by_product(name: &str) -> bool {
     name.split(['_', '-', '.']).any(|word| matches!(word, "optim" | "optimizer" | "tmp"))
         || [".part", ".partial", ".crdownload"].iter().any(|end| name.ends_with(end))

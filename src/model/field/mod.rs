@@ -1,91 +1,63 @@
-//! A model made ready to render: its settings resolved and its networks folded.
+//! A model made ready to render: the settings are applied to its parts, and its networks are folded.
 
-mod mlp;
-mod recipe;
+mod fold;
+mod resolve;
 pub(crate) mod synthetic;
 
-use std::sync::Arc;
+pub(crate) use fold::{ALIGNMENT, Layer, Mlp};
+pub(crate) use resolve::ResolvedSettings;
 
-pub(crate) use mlp::{ALIGNMENT, Features, Layer, Mlp};
-pub(crate) use recipe::ResolvedSettings;
-
+use super::{Activations, LevelPlan, Model, Placement, Rays, Sampler, Settings, Warp};
 use crate::error::Result;
-use crate::model::{HashModel, Method, MlpModel, Model, Settings};
 
-/// What both back ends render.
+/// The radiance field that both back ends render.
 #[derive(Debug)]
 pub(crate) struct Field {
-    pub settings: ResolvedSettings,
-    /// The last one serves the last level, and alone has colour layers.
+    pub placement: Placement,
+    pub rays: Rays,
+    pub warp: Warp,
+    /// The last one serves the last level, and only that one has colour layers.
     pub mlps: Vec<Mlp>,
-    /// Of the model's weights.
+    pub activations: Activations,
+    pub sampler: Sampler,
+    pub levels: Vec<LevelPlan>,
+    /// The settings are kept for reports, and for the background. Kernels read the parts.
+    pub settings: ResolvedSettings,
+    /// The model's [digest](Model::digest).
     pub digest: blake3::Hash,
 }
 
-/// A Gaussian along a ray. NeRF's points have no variance.
+/// A Gaussian along a ray. A point is one with no variance.
 #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(crate) struct Sample {
+    /// The mean has been warped, so it is what the encoding takes.
     pub mean: [f32; 3],
-    /// Where it counts towards depth.
+    /// The sample counts towards depth at this `t`.
     pub t: f32,
     pub variance: [f32; 3],
     /// The length over which its density holds.
     pub delta: f32,
 }
 
-/// One pass along the rays. Each level but the last only places the next one's samples.
-#[derive(Clone, Copy, Debug, serde::Serialize)]
-pub(crate) struct Level {
-    /// `u32::MAX` for a hash grid, whose rays go on until they leave it.
-    pub n_samples: u32,
-    /// Index into [`Field::mlps`].
-    pub mlp: usize,
-    pub is_last: bool,
-    /// Whether another network placed these samples.
-    pub follows_other: bool,
-}
-
 impl Field {
-    /// `settings` replace the model's own.
+    /// `settings` take the place of those that the model states.
     pub fn new(model: &Model, settings: &Settings) -> Result<Self> {
-        match model {
-            Model::Mlp(model) => Self::of_mlp(model, settings),
-            Model::HashGrid(model) => Self::of_hash_grid(model, settings),
-        }
-    }
-
-    pub fn of_hash_grid(model: &Arc<HashModel>, settings: &Settings) -> Result<Self> {
-        let recipe = ResolvedSettings::resolve(Method::HashGrid, settings)?;
-        Ok(Self { settings: recipe, mlps: vec![Mlp::fold_hash_grid(model)?], digest: model.digest() })
-    }
-
-    pub fn of_mlp(model: &MlpModel, settings: &Settings) -> Result<Self> {
-        // A NeRF without a fine network was trained without importance samples.
-        let implied = Settings { fine_samples: model.fine.is_none().then_some(0), ..Settings::default() };
-        let recipe = ResolvedSettings::resolve(model.method, &settings.or(&implied))?;
-        let mlps = match &model.fine {
-            Some(fine) if recipe.levels > 1 => vec![Mlp::fold(&model.coarse, false)?, Mlp::fold(fine, true)?],
-            _ => vec![Mlp::fold(&model.coarse, true)?],
-        };
-        Ok(Self { settings: recipe, mlps, digest: model.digest() })
-    }
-
-    pub fn hash_model(&self) -> Option<&HashModel> {
-        match &self.mlps[0].position {
-            Features::HashGrid(model) => Some(model),
-            _ => None,
-        }
-    }
-
-    pub fn levels(&self) -> impl Iterator<Item = Level> {
-        let recipe = &self.settings;
-        (0..recipe.levels).map(move |index| {
-            let is_last = index + 1 == recipe.levels;
-            let added = if recipe.method == Method::Nerf && index > 0 { recipe.fine_samples } else { 0 };
-            let mlp = if is_last { self.mlps.len() - 1 } else { 0 };
-            let n_samples = if recipe.method == Method::HashGrid { u32::MAX } else { recipe.samples + added };
-            Level { n_samples, mlp, is_last, follows_other: mlp > 0 }
+        let settings = ResolvedSettings::new(model, settings)?;
+        let ResolvedSettings { near, far, ndc, density_activation: density, density_bias, rgb_padding, .. } = settings;
+        let sampler = settings.sampler(model)?;
+        let levels = sampler.schedule();
+        let last = levels[levels.len() - 1].network;
+        Ok(Self {
+            placement: model.placement,
+            rays: Rays { near, far, ndc, ..model.rays },
+            warp: model.warp,
+            mlps: (0..=last).map(|index| Mlp::fold(&model.networks[index], index == last)).collect::<Result<_>>()?,
+            activations: Activations { density, density_bias, rgb_padding },
+            sampler,
+            levels,
+            settings,
+            digest: model.digest(),
         })
     }
 
@@ -96,15 +68,20 @@ impl Field {
 
     /// The most values of `t` that a ray holds at one level.
     pub fn max_edges(&self) -> usize {
-        (self.settings.samples + self.settings.fine_samples) as usize + 1
+        self.levels.iter().fold(1, |most, level| most.max(level.n_edges as usize))
     }
 
-    /// The greatest of a size over the networks.
+    /// The most weights that a ray keeps for resampling.
+    pub fn max_weights(&self) -> usize {
+        self.levels.iter().filter(|level| !level.is_last).fold(0, |most, level| most.max(level.n_samples as usize))
+    }
+
+    /// The greatest value of `size` over the networks.
     pub fn max_of(&self, size: impl Fn(&Mlp) -> usize) -> usize {
         self.mlps.iter().map(size).max().unwrap_or(0)
     }
 
-    /// Floating-point operations of the dearest single sample.
+    /// The floating-point operations of one sample through the largest network.
     pub fn flops_per_sample(&self) -> usize {
         self.max_of(|mlp| Layer::flops(&mlp.density) + Layer::flops(&mlp.colour))
     }

@@ -1,55 +1,54 @@
-//! Finding a field's matter with few evaluations, coarse to fine.
+//! Finds where a field has density with few evaluations, from coarse to fine.
 //!
-//! A survey looks at a few cells of every 4^3 brick. Bricks with matter are then probed cell by
-//! cell, and so is every brick that their matter comes near, which follows thin parts that the
-//! survey missed from wherever they are attached. Around thin matter, cells are probed at eight
-//! points each. Whatever the allowance of probes does not reach counts as occupied.
+//! The grid is divided into blocks of 4^3 cells, and a coarse pass tests a few cells of each. Where it finds density,
+//! every cell of the block is tested, and so is every block that this density comes near. That follows thin parts,
+//! which the coarse pass misses, from wherever they are attached. The cells around thin parts are tested at eight
+//! points each. The number of tests is limited, and whatever they do not reach counts as occupied.
 
 use std::collections::BTreeSet;
 
 use glam::{IVec3, UVec3, Vec3};
 
-use super::{CELLS, OccupancyGrid, cube, index, remoteness};
+use super::{CELLS, OccupancyGrid, cube, distance_from_centre, index};
 use crate::error::Result;
-use crate::model::field::{ResolvedSettings, Sample};
+use crate::model::field::{Field, Sample};
 use crate::random::Random;
 
-const BRICK_SIDE: u32 = 4;
-const BRICKS: u32 = CELLS / BRICK_SIDE;
+const BLOCK_SIDE: u32 = 4;
+const BLOCKS: u32 = CELLS / BLOCK_SIDE;
 /// Space is empty where its density, held from near to far, would absorb less than this.
 const NEGLIGIBLE_OPTICAL_DEPTH: f32 = 0.01;
-/// How many cells of apparent gap a thin part may have and still be followed.
+/// A thin part is followed across a gap of this many cells that seem empty.
 const REACH: i32 = 2;
-/// Matter is thin where no more of the 27 cells around it than this are solid.
+/// A part is thin where at most this many of the 27 cells around it have density.
 const THIN: usize = 5;
-/// A brick is taken as full, unprobed, if the survey found matter in this many of the 27 around it.
-const BURIED: usize = 24;
-/// Allowances, spent from the centre outwards. They bound the time on noisy or unbounded fields.
-const MAX_REFINED_BRICKS: usize = 10_000;
-const MAX_MAGNIFIED_CELLS: usize = 30_000;
-const BRICKS_PER_WAVE: usize = 1024;
-/// Bounds the host memory of one call to the device.
+/// A block counts as full without further tests if the coarse pass found density in this many of the 27 around it.
+const SURROUNDED: usize = 24;
+/// These limits bound the time on noisy or unbounded fields. The search goes from the centre outwards.
+const MAX_REFINED_BLOCKS: usize = 10_000;
+const MAX_RETESTED_CELLS: usize = 30_000;
+const BLOCKS_PER_GROUP: usize = 1024;
+/// This bounds the host memory of one call to the device.
 const PROBES_PER_CALL: usize = 1 << 16;
 
 /// Builds the grid from `probe`, which gives one network's raw density at each sample.
 pub(crate) fn build(
-    settings: &ResolvedSettings,
-    n_mlps: usize,
+    field: &Field,
     mut probe: impl FnMut(usize, &[Sample]) -> Result<Vec<f32>>,
 ) -> Result<OccupancyGrid> {
-    let mut words = Vec::new();
+    let (mut words, n_mlps) = (Vec::new(), field.mlps.len());
     for mlp in 0..n_mlps {
         let mut search = Search {
-            settings,
+            field,
             probe: &mut |samples| probe(mlp, samples),
             solid: vec![false; CELLS.pow(3) as usize],
-            magnified: BTreeSet::new(),
-            bricks: vec![Brick::Unseen; BRICKS.pow(3) as usize],
-            frontier: BTreeSet::new(),
+            retested: BTreeSet::new(),
+            blocks: vec![Block::Unseen; BLOCKS.pow(3) as usize],
+            queued: BTreeSet::new(),
         };
         // A coarse network is blurred by its training, and only places samples.
         let is_coarse = mlp + 1 < n_mlps;
-        search.survey(!is_coarse)?;
+        search.coarse_pass(!is_coarse)?;
         search.grow()?;
         words.extend(OccupancyGrid::pack(&search.occupancy()));
     }
@@ -57,7 +56,7 @@ pub(crate) fn build(
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Brick {
+enum Block {
     Unseen,
     Queued,
     Refined,
@@ -67,120 +66,118 @@ enum Brick {
 type Probe<'a> = &'a mut dyn FnMut(&[Sample]) -> Result<Vec<f32>>;
 
 struct Search<'a> {
-    settings: &'a ResolvedSettings,
+    field: &'a Field,
     probe: Probe<'a>,
     solid: Vec<bool>,
-    /// Cells that have been probed at eight points.
-    magnified: BTreeSet<usize>,
-    bricks: Vec<Brick>,
-    /// Queued bricks, nearest to the centre first.
-    frontier: BTreeSet<(i32, [u32; 3])>,
+    /// The cells that have been tested at eight points.
+    retested: BTreeSet<usize>,
+    blocks: Vec<Block>,
+    /// The queued blocks, nearest to the centre first.
+    queued: BTreeSet<(i32, [u32; 3])>,
 }
 
 impl Search<'_> {
-    fn survey(&mut self, seeks_small_parts: bool) -> Result<()> {
+    fn coarse_pass(&mut self, seeks_small_parts: bool) -> Result<()> {
         let mut random = Random::new(0);
-        // Jittered, so that no plane or rod lies between all the probes.
+        // The points are jittered, so that no plane or rod lies between all of them.
         let mut jitter = |side: u32| UVec3::from_array([0; 3].map(|_| random.below(side as usize) as u32));
         let mut cells = Vec::new();
-        for brick in cube(BRICKS) {
+        for block in cube(BLOCKS) {
             // Scenes sit in the middle of the box, so small loose parts are sought harder there.
-            let is_central = brick.min_element() >= BRICKS / 4 && brick.max_element() < 3 * BRICKS / 4;
+            let is_central = block.min_element() >= BLOCKS / 4 && block.max_element() < 3 * BLOCKS / 4;
             let parts = if is_central && seeks_small_parts { 2 } else { 1 };
-            let side = BRICK_SIDE / parts;
-            cells.extend(cube(parts).map(|part| brick * BRICK_SIDE + part * side + jitter(side)));
+            let side = BLOCK_SIDE / parts;
+            cells.extend(cube(parts).map(|part| block * BLOCK_SIDE + part * side + jitter(side)));
         }
-        let found = self.find_matter(&cells, 1)?;
+        let found = self.find_density(&cells, 1)?;
 
-        let mut has_matter = vec![false; self.bricks.len()];
-        found.iter().for_each(|&cell| has_matter[index(cell / BRICK_SIDE, BRICKS)] = true);
-        for brick in cube(BRICKS).filter(|&brick| has_matter[index(brick, BRICKS)]) {
-            if around(brick, 1, BRICKS).filter(|&other| has_matter[index(other, BRICKS)]).count() >= BURIED {
-                self.bricks[index(brick, BRICKS)] = Brick::Full;
+        let mut has_density = vec![false; self.blocks.len()];
+        found.iter().for_each(|&cell| has_density[index(cell / BLOCK_SIDE, BLOCKS)] = true);
+        for block in cube(BLOCKS).filter(|&block| has_density[index(block, BLOCKS)]) {
+            if around(block, 1, BLOCKS).filter(|&other| has_density[index(other, BLOCKS)]).count() >= SURROUNDED {
+                self.blocks[index(block, BLOCKS)] = Block::Full;
             }
         }
-        for brick in cube(BRICKS).filter(|&brick| has_matter[index(brick, BRICKS)]) {
-            // Nobody will look inside a full brick to see where its matter leads.
-            let radius = i32::from(self.bricks[index(brick, BRICKS)] == Brick::Full);
-            around(brick, radius, BRICKS).for_each(|other| self.queue(other));
+        for block in cube(BLOCKS).filter(|&block| has_density[index(block, BLOCKS)]) {
+            // A full block is not tested, so its neighbours must be queued now.
+            let radius = i32::from(self.blocks[index(block, BLOCKS)] == Block::Full);
+            around(block, radius, BLOCKS).for_each(|other| self.queue(other));
         }
         Ok(())
     }
 
     fn grow(&mut self) -> Result<()> {
-        let mut allowance = MAX_REFINED_BRICKS;
-        // Solid cells whose thinness can be judged once the bricks around them are refined.
+        let mut n_left = MAX_REFINED_BLOCKS;
+        // These cells have density. Whether they are thin is known once the blocks around them have been tested.
         let mut unjudged: Vec<UVec3> = Vec::new();
         loop {
-            let wave = std::iter::from_fn(|| self.frontier.pop_first()).take(BRICKS_PER_WAVE.min(allowance));
-            let wave: Vec<UVec3> = wave.map(|(_, brick)| brick.into()).collect();
-            allowance -= wave.len();
-            wave.iter().for_each(|&brick| self.bricks[index(brick, BRICKS)] = Brick::Refined);
+            let group = std::iter::from_fn(|| self.queued.pop_first()).take(BLOCKS_PER_GROUP.min(n_left));
+            let group: Vec<UVec3> = group.map(|(_, block)| block.into()).collect();
+            n_left -= group.len();
+            group.iter().for_each(|&block| self.blocks[index(block, BLOCKS)] = Block::Refined);
             let cells: Vec<UVec3> =
-                wave.iter().flat_map(|&brick| cube(BRICK_SIDE).map(move |cell| brick * BRICK_SIDE + cell)).collect();
-            let mut found = self.find_matter(&cells, 1)?;
+                group.iter().flat_map(|&block| cube(BLOCK_SIDE).map(move |cell| block * BLOCK_SIDE + cell)).collect();
+            let mut found = self.find_density(&cells, 1)?;
 
             let is_settled = |cell: &UVec3| {
-                around(*cell, 1, CELLS).all(|other| self.bricks[index(other / BRICK_SIDE, BRICKS)] != Brick::Queued)
+                around(*cell, 1, CELLS).all(|other| self.blocks[index(other / BLOCK_SIDE, BLOCKS)] != Block::Queued)
             };
             let (settled, waiting) = unjudged.into_iter().partition(is_settled);
             unjudged = waiting;
-            found.extend(self.magnify(settled)?);
-            if wave.is_empty() && found.is_empty() {
+            found.extend(self.retest(settled)?);
+            if group.is_empty() && found.is_empty() {
                 return Ok(());
             }
             for &cell in &found {
-                // The corners of the reach touch every brick that it overlaps.
+                // The corners of the reach touch every block that it overlaps.
                 for corner in cube(2) {
                     let other = cell.as_ivec3() + (2 * corner.as_ivec3() - 1) * REACH;
-                    self.queue(other.clamp(IVec3::ZERO, IVec3::splat(CELLS as i32 - 1)).as_uvec3() / BRICK_SIDE);
+                    self.queue(other.clamp(IVec3::ZERO, IVec3::splat(CELLS as i32 - 1)).as_uvec3() / BLOCK_SIDE);
                 }
             }
             unjudged.extend(found);
         }
     }
 
-    /// Looks harder at the empty cells around those of `cells` that are thin.
-    fn magnify(&mut self, mut cells: Vec<UVec3>) -> Result<Vec<UVec3>> {
+    /// Tests the empty cells around the thin ones of `cells` again, at eight points each.
+    fn retest(&mut self, mut cells: Vec<UVec3>) -> Result<Vec<UVec3>> {
         let is_solid = |cell: &UVec3| self.solid[index(*cell, CELLS)];
         cells.retain(|&cell| around(cell, 1, CELLS).filter(is_solid).count() <= THIN);
-        cells.sort_by_key(|&cell| remoteness(cell, CELLS));
-        let allowance = MAX_MAGNIFIED_CELLS - self.magnified.len();
-        let suspects = cells.iter().flat_map(|&cell| around(cell, REACH, CELLS)).filter(|cell| !is_solid(cell));
-        let suspects: Vec<UVec3> =
-            suspects.filter(|&cell| self.magnified.insert(index(cell, CELLS))).take(allowance).collect();
-        self.find_matter(&suspects, 2)
+        cells.sort_by_key(|&cell| distance_from_centre(cell, CELLS));
+        let n_left = MAX_RETESTED_CELLS - self.retested.len();
+        let nearby = cells.iter().flat_map(|&cell| around(cell, REACH, CELLS)).filter(|cell| !is_solid(cell));
+        let nearby: Vec<UVec3> = nearby.filter(|&cell| self.retested.insert(index(cell, CELLS))).take(n_left).collect();
+        self.find_density(&nearby, 2)
     }
 
-    fn queue(&mut self, brick: UVec3) {
-        let state = &mut self.bricks[index(brick, BRICKS)];
-        if *state == Brick::Unseen {
-            *state = Brick::Queued;
-            self.frontier.insert((remoteness(brick, BRICKS), brick.into()));
+    fn queue(&mut self, block: UVec3) {
+        let state = &mut self.blocks[index(block, BLOCKS)];
+        if *state == Block::Unseen {
+            *state = Block::Queued;
+            self.queued.insert((distance_from_centre(block, BLOCKS), block.into()));
         }
     }
 
-    /// Probes each cell at `parts`^3 points, and marks and returns those with matter.
-    fn find_matter(&mut self, cells: &[UVec3], parts: u32) -> Result<Vec<UVec3>> {
-        let extent = OccupancyGrid::extent(self.settings);
+    /// Probes each cell at `parts`^3 points, and marks and returns those with density.
+    fn find_density(&mut self, cells: &[UVec3], parts: u32) -> Result<Vec<UVec3>> {
+        let (field, (centre, extent)) = (self.field, OccupancyGrid::region(self.field));
         let step = 2.0 * extent / (CELLS * parts) as f32;
         // An integrated encoding then sees the whole of the little box.
-        let variance = if self.settings.integrate { step * step / 12.0 } else { Vec3::ZERO };
-        let threshold =
-            NEGLIGIBLE_OPTICAL_DEPTH / if self.settings.ndc { 2.0 } else { self.settings.far - self.settings.near };
+        let variance = if field.settings.integrate { step * step / 12.0 } else { Vec3::ZERO };
+        let threshold = NEGLIGIBLE_OPTICAL_DEPTH / if field.rays.ndc { 2.0 } else { field.rays.far - field.rays.near };
         let per_cell = parts.pow(3) as usize;
         let mut found = Vec::new();
         for cells in cells.chunks(PROBES_PER_CALL / per_cell) {
             let points = cells.iter().flat_map(|&cell| cube(parts).map(move |part| cell * parts + part));
             let sample = |point: UVec3| Sample {
-                mean: ((point.as_vec3() + 0.5) * step - extent).into(),
+                mean: ((point.as_vec3() + 0.5) * step - extent + centre).into(),
                 variance: variance.into(),
                 ..Sample::default()
             };
             let raw = (self.probe)(&points.map(sample).collect::<Vec<_>>())?;
             for (&cell, raw) in cells.iter().zip(raw.chunks(per_cell)) {
-                // A value that is not finite counts as matter, so that the ray that meets it reports it.
-                if raw.iter().any(|&raw| !raw.is_finite() || self.settings.density(raw) > threshold) {
+                // A value that is not finite counts as density, so that the ray that meets it reports it.
+                if raw.iter().any(|&raw| !raw.is_finite() || field.activations.density(raw) > threshold) {
                     self.solid[index(cell, CELLS)] = true;
                     found.push(cell);
                 }
@@ -189,18 +186,18 @@ impl Search<'_> {
         Ok(found)
     }
 
-    /// Solid cells and unexamined bricks, grown by a cell for what lies between the probes.
+    /// Marks the cells with density and the untested blocks, and one more cell around them for what lies between tests.
     fn occupancy(mut self) -> Vec<bool> {
-        for (_, brick) in std::mem::take(&mut self.frontier) {
-            for other in around(brick.into(), 1, BRICKS) {
-                let state = &mut self.bricks[index(other, BRICKS)];
-                *state = if *state == Brick::Refined { Brick::Refined } else { Brick::Full };
+        for (_, block) in std::mem::take(&mut self.queued) {
+            for other in around(block.into(), 1, BLOCKS) {
+                let state = &mut self.blocks[index(other, BLOCKS)];
+                *state = if *state == Block::Refined { Block::Refined } else { Block::Full };
             }
         }
-        for brick in cube(BRICKS).filter(|&brick| self.bricks[index(brick, BRICKS)] == Brick::Full) {
-            cube(BRICK_SIDE).for_each(|cell| self.solid[index(brick * BRICK_SIDE + cell, CELLS)] = true);
+        for block in cube(BLOCKS).filter(|&block| self.blocks[index(block, BLOCKS)] == Block::Full) {
+            cube(BLOCK_SIDE).for_each(|cell| self.solid[index(block * BLOCK_SIDE + cell, CELLS)] = true);
         }
-        // Along each axis in turn. Spilling over the end of a row only marks more.
+        // Each axis is dilated in turn. Running over the end of a row only marks more cells.
         let mut cells = self.solid;
         for stride in [1, CELLS, CELLS * CELLS].map(|stride| stride as usize) {
             let before = cells.clone();
@@ -220,18 +217,19 @@ fn around(at: UVec3, radius: i32, side: u32) -> impl Iterator<Item = UVec3> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Method, Settings};
+    use crate::model::Model;
 
     /// The grid of an analytic density, as a test of points, and how many probes it took.
     fn grid_of(density: impl Fn(Vec3) -> f32) -> (impl Fn(Vec3) -> bool, usize) {
-        let settings = ResolvedSettings::resolve(Method::Nerf, &Settings::default()).unwrap();
+        let field =
+            Field::new(&Model::nerf(vec![crate::testing::half_space([1.0; 3], 0.0)]), &Default::default()).unwrap();
         let mut n_probes = 0;
-        let grid = build(&settings, 1, |_, samples| {
+        let grid = build(&field, |_, samples| {
             n_probes += samples.len();
             Ok(samples.iter().map(|sample| density(sample.mean.into())).collect())
         });
         let grid = grid.unwrap();
-        (move |point: Vec3| grid.occupied(0, point / OccupancyGrid::extent(&settings)), n_probes)
+        (move |point: Vec3| grid.occupied(0, point / OccupancyGrid::region(&field).1), n_probes)
     }
 
     #[test]
@@ -260,7 +258,7 @@ mod tests {
     }
 
     #[test]
-    fn a_field_of_noise_stays_within_the_allowance_and_loses_nothing() {
+    fn a_field_of_noise_stays_within_the_limits_and_loses_nothing() {
         let density = |p: Vec3| (p.x * 9.0).sin() * (p.y * 11.0).sin() * (p.z * 7.0).sin() - 0.1;
         let (occupied, n_probes) = grid_of(density);
         let points = Random::new(1).signed(60_000);

@@ -1,8 +1,8 @@
-//! The occupancy grid: where a field may have density, as a function of the model alone.
+//! The occupancy grid of fast sampling: it says where a field may have density, and depends on the model alone.
 //!
-//! It has 256 cells a side but stores only the 8^3 blocks that are neither empty nor full, so the
-//! scene's bounds need not be known, and its size is fixed before it is built. Each network has
-//! a part of its own, because a coarse network has matter where the fine one has none.
+//! It has 256 cells a side, but stores only the blocks of 8^3 cells that are neither empty nor full. So the scene's
+//! bounds need not be known, and its size is fixed before it is built. Each network has a grid of its own, because a
+//! coarse network has density where the fine one has none.
 
 mod build;
 mod store;
@@ -10,9 +10,10 @@ mod store;
 use glam::{UVec3, Vec3};
 
 pub(crate) use build::build;
-pub(crate) use store::{Cache, EXTRA_NAME, Key};
+pub(crate) use store::{EXTRA_NAME, Key};
 
-use crate::model::field::{Field, ResolvedSettings};
+use super::Warp;
+use super::field::Field;
 
 pub(crate) const CELLS: u32 = 256;
 pub(crate) const BLOCK_SIDE: u32 = 8;
@@ -23,7 +24,7 @@ pub(crate) const TABLE_WORDS: usize = BLOCKS.pow(3) as usize / 2;
 const N_SLOTS: usize = 4096;
 const EMPTY_SLOT: u32 = 0;
 const FULL_SLOT: u32 = 1;
-/// Of one network's part.
+/// The size of one network's grid.
 pub(crate) const N_WORDS: usize = TABLE_WORDS + N_SLOTS * BLOCK_WORDS;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,17 +37,21 @@ impl OccupancyGrid {
         4 * N_WORDS * field.mlps.len()
     }
 
-    /// Half-sides of the box about the origin that the grid covers. Cameras that look at the origin
-    /// from halfway between near and far never leave it; whatever is outside counts as occupied.
-    pub fn extent(settings: &ResolvedSettings) -> Vec3 {
-        if settings.ndc { Vec3::new(2.0, 2.0, 1.0 + 1.0 / 64.0) } else { Vec3::splat(settings.far - settings.near) }
+    /// The centre and half-sides of the box that the grid covers, in the encoding's domain. Whatever is outside counts
+    /// as occupied. Without a warp, cameras that look at the origin from halfway between near and far never leave it.
+    pub fn region(Field { warp, rays, .. }: &Field) -> (Vec3, Vec3) {
+        match warp {
+            Warp::None if rays.ndc => (Vec3::ZERO, Vec3::new(2.0, 2.0, 1.0 + 1.0 / 64.0)),
+            Warp::None => (Vec3::ZERO, Vec3::splat(rays.far - rays.near)),
+            Warp::Box { .. } | Warp::Contract => (Vec3::splat(0.5), Vec3::splat(0.5)),
+        }
     }
 
     pub fn words(&self) -> &[u32] {
         &self.words
     }
 
-    /// Twin of `occupied` in `shaders/common/grid.wgsl`. `point` is in units of the extent.
+    /// `point` runs from -1 to 1 across the region. `shaders/common/occupancy.wgsl` does the same.
     #[inline(always)]
     pub fn occupied(&self, mlp: usize, point: Vec3) -> bool {
         if !point.abs().cmplt(Vec3::ONE).all() {
@@ -64,7 +69,7 @@ impl OccupancyGrid {
         let mut words = vec![0; N_WORDS];
         words[TABLE_WORDS + BLOCK_WORDS..][..BLOCK_WORDS].fill(u32::MAX);
         let mut blocks: Vec<UVec3> = cube(BLOCKS).collect();
-        blocks.sort_by_key(|&block| remoteness(block, BLOCKS));
+        blocks.sort_by_key(|&block| distance_from_centre(block, BLOCKS));
         let mut free_slots = FULL_SLOT + 1..N_SLOTS as u32;
         for block in blocks {
             let mut bits = [0u32; BLOCK_WORDS];
@@ -87,7 +92,7 @@ impl OccupancyGrid {
         words
     }
 
-    /// `None` unless `words` can be looked up safely.
+    /// Returns `None` unless `words` can be looked up safely.
     fn from_words(words: Vec<u32>, n_mlps: usize) -> Option<Self> {
         let in_range = |pair: &u32| (pair & 0xffff).max(pair >> 16) < N_SLOTS as u32;
         (words.len() == n_mlps * N_WORDS && words.chunks(N_WORDS).all(|part| part[..TABLE_WORDS].iter().all(in_range)))
@@ -105,7 +110,7 @@ fn cube(side: u32) -> impl Iterator<Item = UVec3> {
     (0..side.pow(3)).map(move |i| UVec3::new(i % side, i / side % side, i / (side * side)))
 }
 
-/// Grows with distance from a cube's centre.
-fn remoteness(at: UVec3, side: u32) -> i32 {
+/// The result is in squared half-cells, which is enough for sorting.
+fn distance_from_centre(at: UVec3, side: u32) -> i32 {
     (2 * at.as_ivec3() + 1 - side as i32).length_squared()
 }

@@ -1,13 +1,9 @@
-//! Grids at rest: in the cache folder, and inside a converted model.
+//! The bytes of a grid, as the cache folder and a converted model hold them.
 //!
 //! The bytes are `RBGRID`, a little-endian u16 version, the 32-byte key, the BLAKE3 hash of the
 //! words, then the words. A grid is derived data: one that does not match is rebuilt.
 
-use std::io::Write;
-use std::path::PathBuf;
-
 use super::OccupancyGrid;
-use crate::io::atomic_file;
 use crate::model::field::Field;
 
 /// The grid's name among a converted model's extras.
@@ -15,7 +11,7 @@ pub(crate) const EXTRA_NAME: &str = "occupancy";
 /// The version changes with the layout and with how a grid is built.
 const HEADER: &[u8; 8] = b"RBGRID\x01\x00";
 
-/// Everything about a field that its grid depends on.
+/// A hash of everything about a field that its grid depends on.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Key {
     hash: blake3::Hash,
@@ -24,19 +20,21 @@ pub(crate) struct Key {
 
 impl Key {
     pub fn of(field: &Field) -> Self {
-        let settings = &field.settings;
+        let (settings, (_, extent)) = (&field.settings, OccupancyGrid::region(field));
         let mut hasher = blake3::Hasher::new();
         hasher.update(field.digest.as_bytes());
-        hasher.update(&[
-            field.mlps.len() as u8,
-            settings.ndc.into(),
-            settings.integrate.into(),
-            settings.density_activation as u8,
-        ]);
-        for value in OccupancyGrid::extent(settings).extend(settings.density_bias).to_array() {
+        let (n_mlps, activation) = (field.mlps.len(), settings.density_activation);
+        hasher.update(&[n_mlps as u8, settings.ndc.into(), settings.integrate.into(), activation as u8]);
+        for value in extent.extend(settings.density_bias).to_array() {
             hasher.update(&value.to_le_bytes());
         }
-        Self { hash: hasher.finalize(), n_mlps: field.mlps.len() }
+        Self { hash: hasher.finalize(), n_mlps }
+    }
+
+    /// `builder` names the device and the kernel, whose rounding can change a borderline cell.
+    pub fn file_name(self, builder: &str) -> String {
+        let hash = blake3::hash(&[&HEADER[..], self.hash.as_bytes(), builder.as_bytes()].concat());
+        format!("{}.grid", &hash.to_hex()[..32])
     }
 }
 
@@ -51,32 +49,6 @@ impl OccupancyGrid {
         let is_whole = blake3::hash(words).as_bytes() == hash;
         Self::from_words(words.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect(), key.n_mlps)
             .filter(|_| is_whole)
-    }
-}
-
-/// One grid's file in the cache folder.
-pub(crate) struct Cache {
-    path: PathBuf,
-    key: Key,
-}
-
-impl Cache {
-    /// `builder` names the device and kernel, whose rounding can tip a borderline cell.
-    pub fn entry(key: Key, builder: &str) -> Option<Self> {
-        let folder = std::env::var_os("RAYBATCH_CACHE_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-        let folder = folder.or_else(|| Some(dirs::cache_dir()?.join("raybatch")))?;
-        let name = blake3::hash(&[&HEADER[..], key.hash.as_bytes(), builder.as_bytes()].concat()).to_hex();
-        Some(Self { path: folder.join(format!("{}.grid", &name[..32])), key })
-    }
-
-    pub fn load(&self) -> Option<OccupancyGrid> {
-        OccupancyGrid::from_bytes(&std::fs::read(&self.path).ok()?, self.key)
-    }
-
-    pub fn save(&self, grid: &OccupancyGrid) {
-        if let Err(error) = atomic_file::write(&self.path, |file| file.write_all(&grid.to_bytes(self.key))) {
-            log::warn!("the occupancy grid was not cached: {error}, and name it in RAYBATCH_CACHE_DIR");
-        }
     }
 }
 

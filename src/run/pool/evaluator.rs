@@ -108,7 +108,7 @@ impl Evaluator {
         for SceneView { target, .. } in views.iter().step_by(views.len().div_ceil(MAX_THUMBNAILS)) {
             let (mut small, [width, height]) = (target.clone(), [target.camera.width, target.camera.height]);
             small.resize([width, height].map(|side| (side * THUMBNAIL_SIDE / width.max(height)).max(1)));
-            let frame = self.device.attempt(|(renderer, _)| renderer.sketch(&small))?;
+            let frame = self.device.attempt(|(renderer, _)| renderer.render_unaudited(&small))?;
             let pixels = frame.depth.values.iter().zip(&frame.opacity.values);
             depths.extend(pixels.filter(|(_, opacity)| **opacity > SOLID_OPACITY).map(|(&depth, _)| f64::from(depth)));
         }

@@ -1,4 +1,4 @@
-//! A checkpoint made ready to render: whose settings win.
+//! A checkpoint made ready to render, with the user's, the dataset's and its own settings merged.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,13 +8,14 @@ use crate::io::dataset::Dataset;
 use crate::io::import::{self, Checkpoint};
 use crate::model::field::Field;
 use crate::model::occupancy;
-use crate::model::{Model, Settings};
+use crate::model::{Model, Placement, Settings};
 
 #[derive(Clone)]
 pub(crate) struct LoadedModel {
     pub checkpoint: Checkpoint,
+    /// The settings that the user stated.
     pub flags: Settings,
-    /// What flags, dataset and checkpoint state between them.
+    /// The merged settings. Any that is still `None` takes its value from the model's parts.
     pub settings: Settings,
     pub field: Arc<Field>,
 }
@@ -25,14 +26,14 @@ impl LoadedModel {
     }
 
     pub fn new(checkpoint: Checkpoint, flags: &Settings, dataset: Option<&Dataset>) -> Result<Self> {
-        let settings = settle(&checkpoint.model, flags, dataset);
+        let settings = merge_settings(&checkpoint.model, flags, dataset);
         let field = Arc::new(Field::new(&checkpoint.model, &settings)?);
         Ok(Self { checkpoint, flags: flags.clone(), settings, field })
     }
 
     /// Takes the settings that go with another dataset.
     pub fn move_to(&mut self, dataset: &Dataset) -> Result<()> {
-        let settings = settle(&self.checkpoint.model, &self.flags, Some(dataset));
+        let settings = merge_settings(&self.checkpoint.model, &self.flags, Some(dataset));
         if settings != self.settings {
             (self.field, self.settings) = (Arc::new(Field::new(&self.checkpoint.model, &settings)?), settings);
         }
@@ -44,11 +45,10 @@ impl LoadedModel {
     }
 }
 
-/// Flags win. Then come the dataset's near and far, the checkpoint's settings, and what the kind of dataset implies.
-fn settle(model: &Model, flags: &Settings, dataset: Option<&Dataset>) -> Settings {
-    let own = model.settings();
-    // A hash grid lives in the dataset's own world, and knows its bounds.
-    let dataset = dataset.filter(|_| matches!(model, Model::Mlp(_)));
+/// The user's settings win. Then come the dataset's near and far, the checkpoint's settings, and what the kind of dataset implies.
+fn merge_settings(model: &Model, flags: &Settings, dataset: Option<&Dataset>) -> Settings {
+    let own = &model.stated;
+    let dataset = dataset.filter(|_| model.placement == Placement::ByDataset);
     let forward_facing = dataset.and_then(|dataset| dataset.forward_facing);
     let ndc = flags.ndc.or(own.ndc).or(dataset.map(|_| forward_facing.is_some()));
     if ndc == Some(true) && dataset.is_some() && forward_facing.is_none() {

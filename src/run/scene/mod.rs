@@ -14,39 +14,33 @@ pub(crate) use self::selection::{Selection, ViewList};
 use crate::error::Result;
 use crate::io::dataset::{Dataset, Photo, ScaledView, View};
 use crate::metrics::Scoring;
-use crate::model::field::ResolvedSettings;
-use crate::model::{Method, Model, Settings, TrainedView};
+use crate::model::field::Field;
+use crate::model::{Placement, Settings, TrainedView};
 use crate::render::Target;
 
 pub(crate) struct SceneView {
     pub name: String,
-    /// Within its split or path.
+    /// The view's index within its split or path.
     pub index: usize,
     pub target: Target,
-    /// Else why there is none.
+    /// The photograph, or the reason why there is none.
     pub photo: Result<Photo>,
     pub trained_on: bool,
 }
 
 /// Places a dataset's camera in the field's space.
-pub(crate) fn target_of(
-    shot: &ScaledView,
-    dataset: &Dataset,
-    settings: &ResolvedSettings,
-    flags: &Settings,
-) -> Result<Target> {
-    let is_mlp = settings.method != Method::HashGrid;
-    let mut target = Target::new(shot.camera, settings, dataset.forward_facing.as_ref().filter(|_| is_mlp));
-    if let Some([near, far]) = shot.bounds.filter(|_| is_mlp && !settings.ndc) {
+pub(crate) fn target_of(shot: &ScaledView, dataset: &Dataset, field: &Field, flags: &Settings) -> Result<Target> {
+    let mut target = Target::new(shot.camera, field, dataset.forward_facing.as_ref());
+    if let Some([near, far]) = shot.bounds.filter(|_| field.placement == Placement::ByDataset && !field.rays.ndc) {
         target.bounds = [flags.near.unwrap_or(near as f32), flags.far.unwrap_or(far as f32)];
     }
-    settings.check_bounds(target.bounds).map(|()| target)
+    field.settings.check_bounds(target.bounds).map(|()| target)
 }
 
 pub(crate) fn scene_views(
     dataset: &Dataset,
     views: Vec<&View>,
-    settings: &ResolvedSettings,
+    field: &Field,
     flags: &Settings,
     selection: &Selection,
 ) -> Result<Vec<SceneView>> {
@@ -54,7 +48,7 @@ pub(crate) fn scene_views(
     let indices: HashMap<&String, usize> = all.iter().enumerate().map(|(index, view)| (&view.name, index)).collect();
     let prepare = |view: &View| {
         let shot = view.scaled(selection.downscale)?;
-        let target = target_of(&shot, dataset, settings, flags).and_then(|target| selection.frame(target));
+        let target = target_of(&shot, dataset, field, flags).and_then(|target| selection.frame(target));
         let target = target.map_err(|error| error.at(format_args!("view {}", shot.name)))?;
         let photo = shot.photo.ok_or_else(|| view.why_no_photo());
         Ok(SceneView { name: shot.name, index: indices[&view.name], target, photo, trained_on: false })
@@ -66,10 +60,10 @@ pub(crate) struct Scene {
     pub trained: LoadedModel,
     pub selection: Selection,
     pub views: Vec<SceneView>,
-    /// Views that `keep_scorable` took out.
+    /// The views that `keep_scorable` took out.
     pub skipped: Vec<String>,
     pub warnings: Vec<String>,
-    /// If the views are the frames of a path.
+    /// There is a frame rate if the views are the frames of a path.
     pub fps: Option<f64>,
     pub load_seconds: f64,
 }
@@ -84,9 +78,8 @@ impl Scene {
     }
 
     pub fn new(trained: LoadedModel, dataset: &Dataset, selection: Selection) -> Result<Self> {
-        let (settings, flags) = (&trained.field.settings, &trained.flags);
-        let mut views = scene_views(dataset, selection.views(dataset)?, settings, flags, &selection)?;
-        let trained_views = trained.field.hash_model().into_iter().flat_map(|model| &model.provenance.views);
+        let mut views = scene_views(dataset, selection.views(dataset)?, &trained.field, &trained.flags, &selection)?;
+        let trained_views = trained.checkpoint.model.provenance.iter().flat_map(|provenance| &provenance.views);
         let poses: HashSet<&String> = trained_views.map(|view| &view.pose).collect();
         for view in &mut views {
             view.trained_on = poses.contains(&TrainedView::pose_of(&view.target.camera.world_from_camera));
@@ -104,31 +97,25 @@ impl Scene {
             }
         }
         if !self.skipped.is_empty() {
-            log::warn!("not scored, for want of an image: {}", self.skipped.join(", "));
+            log::warn!("not scored, because their images are missing: {}", self.skipped.join(", "));
         }
         let settings = &self.trained.field.settings;
         if scoring.background().is_some_and(|own| own != settings.background) {
             self.warnings.push(format!("the background is not that of the {scoring} protocol"));
         }
-        // A hash grid is trained over random backgrounds, and so suits any.
-        if let Model::Mlp(model) = &self.trained.checkpoint.model {
-            let usual = [if settings.ndc { 0.0 } else { 1.0 }; 3];
-            let stated = model.settings.background;
-            if stated.unwrap_or(usual) != settings.background
-                && (stated.is_some() || self.trained.flags.background.is_some())
-            {
-                let how = if stated.is_some() { "was" } else { "was most likely" };
-                self.warnings.push(format!(
-                    "the model {how} trained on the background {:?}, and is scored on {:?}",
-                    stated.unwrap_or(usual),
-                    settings.background
-                ));
-            }
+        let (model, flags) = (&self.trained.checkpoint.model, &self.trained.flags);
+        let (stated, scored_on) = (model.stated.background, settings.background);
+        let trained_on = stated.or(model.defaults(settings.ndc).background).unwrap_or(scored_on);
+        if !model.background.suits_any && trained_on != scored_on && stated.or(flags.background).is_some() {
+            let how = if stated.is_some() { "was" } else { "was most likely" };
+            self.warnings.push(format!(
+                "the model {how} trained on the background {trained_on:?}, and is scored on {scored_on:?}"
+            ));
         }
         self.warnings.iter().for_each(|warning| log::warn!("{warning}"));
         let seen: Vec<&str> = self.views.iter().filter(|view| view.trained_on).map(|view| view.name.as_str()).collect();
         if !seen.is_empty() {
-            log::warn!("the model was trained on these views, so their scores flatter it: {}", seen.join(", "));
+            log::warn!("the model was trained on these views, so their scores are too high: {}", seen.join(", "));
         }
         Ok(())
     }

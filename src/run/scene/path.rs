@@ -58,16 +58,16 @@ impl Scene {
         let started = Instant::now();
         let dataset = data.map(Dataset::open).transpose()?;
         let trained = LoadedModel::open(model, flags, dataset.as_ref())?;
-        let (settings, uncut) = (&trained.field.settings, Selection { size: None, crop: None, ..selection.clone() });
+        let (field, uncut) = (&*trained.field, Selection { size: None, crop: None, ..selection.clone() });
         let (selected, poses): (Vec<Target>, Vec<DMat4>) = match (&dataset, &request.route) {
             (Some(dataset), _) => {
-                let views = scene_views(dataset, uncut.views(dataset)?, settings, flags, &uncut)?;
+                let views = scene_views(dataset, uncut.views(dataset)?, field, flags, &uncut)?;
                 let poses = dataset.views.iter().map(|view| view.world_from_camera).collect();
                 (views.into_iter().map(|view| view.target).collect(), poses)
             }
-            (None, PathKind::Orbit | PathKind::File(_)) if !settings.ndc => {
+            (None, PathKind::Orbit | PathKind::File(_)) if !field.rays.ndc => {
                 let side = (DEFAULT_SIDE / selection.downscale).max(1);
-                let around = [0.0, 1.0, 2.0].map(|third| Target::overview(&trained.field, side, third * TAU / 3.0));
+                let around = [0.0, 1.0, 2.0].map(|third| Target::overview(field, side, third * TAU / 3.0));
                 (around.to_vec(), around.map(|target| target.camera.world_from_camera).to_vec())
             }
             (None, _) => return Err(Error::usage("this path needs a dataset", "give `data`").about([Setting::Data])),

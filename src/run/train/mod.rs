@@ -14,7 +14,7 @@ use crate::io::dataset::Dataset;
 use crate::io::model_file::{self, Extras};
 use crate::metrics::Scoring;
 use crate::model::field::Field;
-use crate::model::{HashModel, Model, Settings};
+use crate::model::{Model, Settings};
 use crate::render::RenderOptions;
 use crate::report::{Destination, EventFile, History, RunReport, TrainingReport};
 use crate::run::pool::{DevicePool, EvaluatorSpec, Observer, Task, retry_with_less_memory};
@@ -67,7 +67,7 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
     let frame = cameras.iter().fold([1, 1], |[w, h], camera| [w.max(camera.width), h.max(camera.height)]);
     let may_shrink = checkpoint.is_none() && options.log2_table_size.is_none();
     let (field, render) = start::plan(options, device, &mut state, frame, may_shrink)?;
-    let views = scene_views(&dataset, validation, &field.settings, &Settings::default(), &selection)?;
+    let views = scene_views(&dataset, validation, &field, &Settings::default(), &selection)?;
     // A photograph that cannot be read is found now, and not after the work.
     for view in &views {
         view.photo.clone()?.load_rgba8()?;
@@ -124,7 +124,7 @@ impl TrainingRun<'_> {
         let (options, observer) = (self.options, self.observer);
         observer.begin_training(self.session.state.progress());
         if self.saved_step.is_none() {
-            self.save(self.model()?)?;
+            self.save(self.session.model()?)?;
         }
         let (started, seconds_before) = (Instant::now(), self.session.state.seconds);
         let (mut recent, mut n_recent, mut last_save) = (LossSums::default(), 0.0, started);
@@ -147,21 +147,17 @@ impl TrainingRun<'_> {
                 self.validate(&Destination { folder, shown: Vec::new(), ..options.destination.clone() })?;
                 last_save = Instant::now();
             } else if last_save.elapsed() > SAVE_INTERVAL {
-                self.save(self.model()?)?;
+                self.save(self.session.model()?)?;
                 last_save = Instant::now();
             }
         }
         self.validate(&options.destination)
     }
 
-    fn model(&self) -> Result<Arc<HashModel>> {
-        self.session.model().map(Arc::new)
-    }
-
     /// A model that fails to render is not saved.
     fn validate(&mut self, destination: &Destination) -> Result<RunReport> {
-        let (model, step) = (self.model()?, self.session.state.step);
-        let rendered = Field::of_hash_grid(&model, &model.settings).and_then(|field| {
+        let (model, step) = (self.session.model()?, self.session.state.step);
+        let rendered = Field::new(&model, &model.stated).and_then(|field| {
             self.pool.reload(&Arc::new(field))?;
             self.pool.run(&self.views, &self.selection, &Task::new(destination, Some(Scoring::default())), None, &())
         });
@@ -177,11 +173,11 @@ impl TrainingRun<'_> {
         self.save(model).map(|()| report)
     }
 
-    fn save(&mut self, model: Arc<HashModel>) -> Result<()> {
+    fn save(&mut self, model: Model) -> Result<()> {
         let folder = &self.options.destination.folder;
         // The state is written first, so that a model is never on disk without a state to resume from.
         TrainingCheckpoint::write(&folder.join(CHECKPOINT), &self.session, &self.images_hash, &self.history.entries)?;
-        model_file::save(&folder.join(MODEL), &Model::HashGrid(model), &Extras::new())?;
+        model_file::save(&folder.join(MODEL), &model, &Extras::new())?;
         self.saved_step = Some(self.session.state.step);
         self.history.plot()
     }
@@ -198,11 +194,11 @@ impl TrainingRun<'_> {
     /// Saves the model if the error is not the model's fault, and tells the user which step is on disk.
     fn save_after_error(&mut self, mut error: Error) -> Error {
         if error.kind() == ErrorKind::Interrupted {
-            error = self.model().and_then(|model| self.save(model)).err().unwrap_or(error);
+            error = self.session.model().and_then(|model| self.save(model)).err().unwrap_or(error);
         }
         // The failed write may have been only a picture, so saving the model may still work.
         if error.kind() == ErrorKind::Io {
-            _ = self.model().and_then(|model| self.save(model));
+            _ = self.session.model().and_then(|model| self.save(model));
         }
         if let Some(step) = self.saved_step {
             log::info!("{} holds the model of step {step}", self.options.destination.folder.join(MODEL).display());

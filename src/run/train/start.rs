@@ -81,8 +81,8 @@ pub(super) fn plan(
 ) -> Result<(Arc<Field>, RenderOptions)> {
     let wanted = state.shape.clone();
     loop {
-        let model = Arc::new(untrained_model(state));
-        let field = Arc::new(Field::of_hash_grid(&model, &model.settings)?);
+        let model = untrained_model(state);
+        let field = Arc::new(Field::new(&model, &model.stated)?);
         let training = Training {
             demand: device.training_demand(&state.shape),
             max_packets: state.hyperparameters.max_rays() / PACKET_RAYS as u32,

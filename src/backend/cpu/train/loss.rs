@@ -6,7 +6,7 @@
 
 use glam::Vec3;
 
-use crate::backend::training::{CONSTANTS, RayLoss, StepParams, TrainRay};
+use crate::backend::training::{ACTIVATIONS, CONSTANTS, RayLoss, StepParams, TrainRay};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct WeightedSample {
@@ -24,7 +24,7 @@ pub(super) fn differentiate(
     outputs: &mut [[f32; 16]],
     density_gradients: &mut [f32],
 ) -> RayLoss {
-    let gain = 1.0 + 2.0 * CONSTANTS.rgb_padding;
+    let gain = 1.0 + 2.0 * ACTIVATIONS.rgb_padding;
     let contracted = |sample: &WeightedSample| sample.distance / (sample.distance + params.focus);
     let background = Vec3::from(ray.background);
     let (mut rgb, mut total_opacity, mut total_depth, mut distortion) = (Vec3::ZERO, 0.0, 0.0, 0.0);
@@ -33,7 +33,7 @@ pub(super) fn differentiate(
         is_finite &= Vec3::from_slice(output).is_finite();
         let sigmoid = (1.0 + (-Vec3::from_slice(output)).exp()).recip();
         sigmoid.write_to_slice(output);
-        rgb += sample.weight * (gain * sigmoid - CONSTANTS.rgb_padding - background);
+        rgb += sample.weight * (gain * sigmoid - ACTIVATIONS.rgb_padding - background);
         distortion += 2.0 * sample.weight * (contracted(sample) * total_opacity - total_depth);
         total_opacity += sample.weight;
         total_depth += sample.weight * contracted(sample);
@@ -48,7 +48,7 @@ pub(super) fn differentiate(
         let sigmoid = Vec3::from_slice(output);
         let spread = contracted(sample) * (2.0 * opacity - total_opacity) - (2.0 * depth - total_depth);
         let value =
-            gradient.dot(gain * sigmoid - CONSTANTS.rgb_padding - background) + 2.0 * params.distortion * spread;
+            gradient.dot(gain * sigmoid - ACTIVATIONS.rgb_padding - background) + 2.0 * params.distortion * spread;
         opacity += sample.weight;
         depth += sample.weight * contracted(sample);
         remaining -= sample.weight * value;

@@ -35,7 +35,7 @@ pub(crate) struct CpuTrainer {
     shape: TrainedShape,
     kernel: Kernel,
     levels: [HashLevel; N_LEVELS],
-    /// The arrays are in the order of [`TrainerArray::ALL`].
+    /// The arrays are in the order of [`TrainerArray::all`].
     arrays: [MmapMut; 7],
     /// A copy of the networks' weights, and its transpose.
     weights: Box<[WeightArray; 2]>,
@@ -48,7 +48,7 @@ impl CpuTrainer {
     pub fn demand(shape: &TrainedShape) -> Demand {
         let max_steps = rayon::current_num_threads() as u64;
         let bytes_per_ray = size_of::<TrainRay>() + size_of::<RayLoss>();
-        let mut allocations = TrainerArray::ALL.map(|part| part.allocation(shape)).to_vec();
+        let mut allocations = TrainerArray::all().map(|part| part.allocation(shape)).to_vec();
         allocations.extend([
             Allocation::fixed("packed weights", Use::Weights, 2 * size_of::<WeightArray>()),
             Allocation { max_steps, ..Allocation::per_item("tapes", Use::Scratch, TrainingWorker::BYTES) },
@@ -59,8 +59,8 @@ impl CpuTrainer {
 
     pub fn new(shape: &TrainedShape, kernel: Kernel, n_packets: u32, ledger: &Ledger) -> Result<Self> {
         let reservation = ledger.reserve("training", Self::demand(shape).bytes(n_packets.into()))?;
-        let [a, b, c, d, e, f, g] = TrainerArray::ALL.map(|part| pages(4 * shape.n_words(part)));
-        let levels: Vec<HashLevel> = shape.grid.levels().collect();
+        let [a, b, c, d, e, f, g] = TrainerArray::all().map(|part| pages(4 * shape.n_words(part)));
+        let levels: Vec<HashLevel> = shape.grid.lay_out().hash_levels();
         Ok(Self {
             shape: shape.clone(),
             kernel,

@@ -95,7 +95,7 @@ impl Tape {
         for (index, (corners, level)) in corners.iter().zip(network.levels).enumerate() {
             let entries = hash::entries(level, network.table);
             for (lane, features) in features.iter_mut().enumerate().take(points.len()) {
-                features.as_chunks_mut().0[index] = corners.interpolate(entries, lane);
+                features.as_chunks_mut().0[index] = corners.blend(|entry| entries[entry], lane);
             }
         }
         self.positions[rows.clone()].iter_mut().zip(points).for_each(|(to, point)| *to = point.position);

@@ -5,9 +5,8 @@ use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
 use super::network::{Parameters, Tape};
-use super::worker::density;
 use crate::backend::cpu::hash::GROUP;
-use crate::backend::training::{CONSTANTS, StepParams};
+use crate::backend::training::{ACTIVATIONS, CONSTANTS, StepParams};
 use crate::model::{Cascades, Point};
 
 /// A job that evaluates the density in those of `cells` that are due in this update.
@@ -51,8 +50,10 @@ impl WithSimd for Probes<'_> {
             }
             tape.run_density(simd, network, 0, &points[..n_points]);
             for row in 0..n_points {
-                let (cell, found) =
-                    (&mut cells[places[row]], density(tape.geometry_and_harmonics[row][0]) * points[row].delta);
+                let (cell, found) = (
+                    &mut cells[places[row]],
+                    ACTIVATIONS.density(tape.geometry_and_harmonics[row][0]) * points[row].delta,
+                );
                 *cell = (params.grid_decay * *cell).max(found.min(CONSTANTS.max_cell_depth));
             }
         }

@@ -7,8 +7,7 @@ use pulp::{Simd, WithSimd};
 use super::loss::{WeightedSample, differentiate};
 use super::network::{FULL_ROWS, LevelGradients, Parameters, Tape, WeightArray};
 use crate::backend::cpu::hash::{GROUP, harmonics};
-use crate::backend::training::{CONSTANTS, PACKET_RAYS, RayLoss, StepParams, TrainRay};
-use crate::model::field::ResolvedSettings;
+use crate::backend::training::{ACTIVATIONS, CONSTANTS, PACKET_RAYS, RayLoss, StepParams, TrainRay};
 use crate::model::{Cascades, Point};
 use crate::sync::lock;
 
@@ -60,7 +59,7 @@ impl TrainingWorker {
                 if !raw.is_finite() {
                     return false;
                 }
-                let optical_depth = density(raw) * point.delta;
+                let optical_depth = ACTIVATIONS.density(raw) * point.delta;
                 if optical_depth < params.min_optical_depth {
                     continue;
                 }
@@ -75,11 +74,6 @@ impl TrainingWorker {
         }
         true
     }
-}
-
-#[inline(always)]
-pub(super) fn density(raw: f32) -> f32 {
-    (raw + CONSTANTS.density_bias).min(ResolvedSettings::MAX_EXPONENT).exp()
 }
 
 pub(super) struct Packet<'a, 'b> {

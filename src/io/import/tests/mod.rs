@@ -8,15 +8,10 @@ mod variants;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::{Checkpoint, load};
 use crate::error::Result;
 use crate::io::model_file::{self, Extras};
-use crate::model::{Activation, MlpModel, Model, RayShape, Settings};
-
-type Checkpoint = super::Checkpoint<MlpModel>;
-
-fn load(path: &Path) -> Result<Checkpoint> {
-    Ok(super::load(path)?.map(Model::into_mlp))
-}
+use crate::model::{Activation, RayShape, Settings};
 
 fn tiny(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/tiny/models").join(name)
@@ -52,7 +47,7 @@ fn the_three_nerf_files_hold_one_model() {
     let tf = load(&tiny("nerf-tf")).unwrap();
     assert_eq!((tf.format, tf.step, tf.files.len()), ("nerf-tf", Some(1500), 2));
     assert_eq!(load(&tiny("nerf-tf/model_fine_001500.npy")).unwrap().files, tf.files);
-    assert_ne!(tf.model.fine.as_ref(), Some(&tf.model.coarse));
+    assert_ne!(tf.model.networks[1], tf.model.networks[0]);
     for name in ["nerf-pytorch", "nerf-pytorch-legacy"] {
         let torch = load(&tiny(name)).unwrap();
         assert_eq!((torch.format, torch.step), ("nerf-pytorch", Some(1500)));
@@ -62,7 +57,7 @@ fn the_three_nerf_files_hold_one_model() {
 
 #[test]
 fn settings_are_only_what_the_files_state() {
-    let settings = |name| load(&tiny(name)).unwrap().model.settings;
+    let settings = |name| load(&tiny(name)).unwrap().model.stated;
     assert_eq!(settings("nerf-tf"), Settings::default());
     assert_eq!(settings("mip-flax"), Settings::default());
     assert_eq!(settings("mip-pytorch"), Settings { samples: Some(128), ..Settings::default() });
@@ -92,7 +87,7 @@ fn every_format_survives_conversion() {
     let extras = Extras::from([("occupancy".into(), vec![1, 2, 3])]);
     for name in ["nerf-tf", "mip-flax-llff", "mip-flax-relu", "mip-pytorch"] {
         let model = load(&tiny(name)).unwrap().model;
-        model_file::save(&folder.path().join("model.safetensors"), &model.clone().into(), &extras).unwrap();
+        model_file::save(&folder.path().join("model.safetensors"), &model, &extras).unwrap();
         let converted = load(folder.path()).unwrap();
         assert_eq!((converted.format, &converted.extras), ("raybatch", &extras));
         assert!(converted.model == model, "{name}");

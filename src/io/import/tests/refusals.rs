@@ -58,7 +58,7 @@ fn a_nan_is_located_as_the_file_has_it() {
     assert_refused(load(&fixture("torch-nan.tar")), &phrases);
 
     let (coarse, mut fine) = (bytes(tiny("nerf-tf/model_001500.npy")), bytes(tiny("nerf-tf/model_fine_001500.npy")));
-    let weight = load(&tiny("nerf-tf")).unwrap().model.fine.unwrap().trunk[1].weights[32 + 5];
+    let weight = load(&tiny("nerf-tf")).unwrap().model.networks[1].trunk[1].weights[32 + 5];
     let at = fine.windows(4).position(|window| window == weight.to_le_bytes()).unwrap();
     fine[at..at + 4].copy_from_slice(&f32::INFINITY.to_le_bytes());
     let result = load_folder(&[("model_1.npy", &coarse), ("model_fine_1.npy", &fine)]);

@@ -6,9 +6,10 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::io::import::pickle::Pickle;
-use crate::io::import::tensor::{Element, Tensor};
-use crate::io::import::{flax, gin, torch};
+use crate::io::import::config::gin;
+use crate::io::import::containers::pickle::Pickle;
+use crate::io::import::containers::tensor::{Element, Tensor};
+use crate::io::import::containers::{flax, torch};
 
 const OPCODES: &[u8] = b"( ) ] } N K\x01 0 1 t \x85 \x86 a e s u b R Q q\x00 h\x00 \x94 \x93 U\x01k \
     c_codecs\nencode\n ctorch._utils\n_rebuild_tensor_v2\n";

@@ -11,7 +11,7 @@ fn with_gin(files: &[(&str, &str)]) -> Result<Checkpoint> {
 
 /// Beside nets of 3 x 5 and 4 x 7, with 2 and 1 octaves.
 fn with_args(name: &str, text: &[u8]) -> Result<Settings> {
-    Ok(load_folder(&[("1.tar", &bytes(fixture("torch-bf16-compiled.tar"))), (name, text)])?.model.settings)
+    Ok(load_folder(&[("1.tar", &bytes(fixture("torch-bf16-compiled.tar"))), (name, text)])?.model.stated)
 }
 
 #[test]
@@ -39,8 +39,8 @@ fn gin_syntax_is_understood() {
         ray_shape: Some(RayShape::Cone),
         ..Settings::default()
     };
-    assert_eq!(model.settings, expected);
-    assert_eq!((model.coarse.position.min_octave, model.coarse.position.n_octaves), (2, 3));
+    assert_eq!(model.stated, expected);
+    assert_eq!(model.networks[0].position.octaves(), 2..5);
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn gin_files_may_override_by_inclusion_or_agree() {
     let base = ("base.gin", "Config.near = 1\nConfig.far = 2");
     let run = ("run.gin", "include 'configs/base.gin'\nConfig.far = 3");
     let checkpoint = with_gin(&[base, run, ("same.gin", "Config.far = 3.0")]).unwrap();
-    let Settings { near, far, .. } = checkpoint.model.settings;
+    let Settings { near, far, .. } = checkpoint.model.stated;
     assert_eq!((near, far, checkpoint.files.len()), (Some(1.0), Some(3.0), 4));
     assert_refused(with_gin(&[base, ("other.gin", "Config.far = 3")]), &["other.gin: line 1", "base.gin says `2`"]);
 }

@@ -6,14 +6,15 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
 use super::*;
-use crate::io::import::torch;
+use crate::io::import::containers::torch;
 use crate::model::{Dense, Encoding, Network};
 
 /// As in `make.py`.
 const POSITION: [f64; 3] = [0.31, -0.72, 0.55];
 const DIRECTION: [f64; 3] = [0.48, 0.6, -0.64];
 
-fn encode(encoding: Encoding, vector: [f64; 3]) -> Vec<f64> {
+fn encode(encoding: &Encoding, vector: [f64; 3]) -> Vec<f64> {
+    let Encoding::Frequency(encoding) = encoding else { panic!() };
     let mut features = if encoding.identity { vector.to_vec() } else { Vec::new() };
     for k in encoding.min_octave..encoding.min_octave + encoding.n_octaves {
         let scaled = vector.map(|x| x * f64::from(1 << k));
@@ -25,8 +26,8 @@ fn encode(encoding: Encoding, vector: [f64; 3]) -> Vec<f64> {
 
 /// Raw RGB and density, straight from the description of [`Network`].
 fn evaluate(network: &Network) -> Vec<f64> {
-    let position = encode(network.position, POSITION);
-    let direction = network.direction.map_or(Vec::new(), |encoding| encode(encoding, DIRECTION));
+    let position = encode(&network.position, POSITION);
+    let direction = network.direction.as_ref().map_or(Vec::new(), |encoding| encode(encoding, DIRECTION));
     let linear = |hidden: &[f64], layer: &Dense| -> Vec<f64> {
         let inputs = [hidden, &position[..layer.n_position], &direction[..layer.n_direction]].concat();
         let weight = |i, j| f64::from(layer.weights[i * layer.n_outputs() + j]);
@@ -36,7 +37,8 @@ fn evaluate(network: &Network) -> Vec<f64> {
     let relu = |hidden: Vec<f64>, layer| linear(&hidden, layer).iter().map(|x| x.max(0.0)).collect();
     let trunk = network.trunk.iter().fold(Vec::new(), relu);
     let bottleneck = network.bottleneck.as_ref().map_or(trunk.clone(), |layer| linear(&trunk, layer));
-    [linear(&network.view.iter().fold(bottleneck, relu), &network.rgb), linear(&trunk, &network.density)].concat()
+    let (rgb, view) = network.colour.split_last().unwrap();
+    [linear(&view.iter().fold(bottleneck, relu), rgb), linear(&trunk, &network.density)].concat()
 }
 
 #[test]
@@ -45,7 +47,7 @@ fn canonical_networks_compute_what_the_foreign_ones_do() {
     assert_eq!(cases.len(), 14);
     for (name, expected) in cases {
         let model = load(&fixture(&name)).unwrap().model;
-        let actual: Vec<_> = [&model.coarse].into_iter().chain(&model.fine).flat_map(evaluate).collect();
+        let actual: Vec<_> = model.networks.iter().flat_map(evaluate).collect();
         assert_eq!(actual.len(), 4 * expected.len(), "{name}");
         for (actual, expected) in actual.iter().zip(expected.as_flattened()) {
             assert!((actual - expected).abs() < 1e-12, "{name}: {actual} is not {expected}");

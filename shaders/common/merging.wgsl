@@ -1,0 +1,14 @@
+// How the last level merges samples. `Skipping` in src/backend/layout.rs explains the constants.
+
+override IS_LAST_LEVEL: bool;
+override LONG_STEP_SPANS: f32;
+override DENSE_SPANS: f32;
+override MAX_STEPS_BACK: u32;
+
+fn merges() -> bool {
+    return IS_LAST_LEVEL && view.skipping.merge_span > 0.0;
+}
+
+fn takes_long_steps(ray: DeviceRay) -> bool {
+    return merges() && ray.found_weight == 0u && ray.n_steps_back < MAX_STEPS_BACK;
+}

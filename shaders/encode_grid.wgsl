@@ -1,0 +1,30 @@
+// Looks up each queued sample's features, into the start of its row of activations. A thread owns a sample.
+
+@group(0) @binding(0) var<storage, read_write> counts: Counts;
+@group(0) @binding(1) var<storage> samples: array<Sample>;
+@group(0) @binding(2) var<storage, read_write> activations: array<Piece>;
+@group(0) @binding(3) var<storage> table: array<Piece>;
+@group(0) @binding(4) var<uniform> levels: array<HashLevel, 32>;
+
+override N_LEVELS: u32;
+override N_ENCODED: u32;
+override PIECE_FEATURES: u32;
+
+fn table_piece(index: u32) -> Piece {
+    return table[index];
+}
+
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    if id.x >= counts.n_rows {
+        return;
+    }
+    let position = samples[id.x].mean;
+    let start = id.x * (4u * ROW_VECTORS / PIECE_FEATURES);
+    for (var i = 0u; i < N_LEVELS * N_PIECES; i++) {
+        activations[start + i] = interpolate(levels[i / N_PIECES], position, i % N_PIECES);
+    }
+    for (var i = N_LEVELS * N_PIECES; i < N_ENCODED / PIECE_FEATURES; i++) {
+        activations[start + i] = Piece();
+    }
+}

@@ -1,0 +1,99 @@
+// Advances each live ray by up to STRIDE samples that are worth evaluating, and appends them to
+// one dense queue. A thread owns a ray. The queue's order varies, and no result depends on it.
+
+@group(0) @binding(0) var<uniform> view: ViewParams;
+@group(0) @binding(1) var<storage, read_write> rays: array<DeviceRay>;
+@group(0) @binding(2) var<storage> t: array<f32>;
+@group(0) @binding(3) var<storage> grid: array<u32>;
+@group(0) @binding(4) var<storage, read_write> counts: Counts;
+@group(0) @binding(5) var<storage, read_write> samples: array<Sample>;
+@group(0) @binding(6) var<storage, read_write> sample_ranges: array<SampleRange>;
+
+override N_SAMPLES: u32;
+override N_INTERVALS: u32;
+override FOLLOWS_OTHER: bool;
+override IS_POINT: bool;
+override IS_CYLINDER: bool;
+override INTEGRATES: bool;
+// The last of a level's points stands for everything behind it.
+const LAST_GAP = 1e10;
+
+var<private> ray_index: u32;
+
+fn edge(index: u32) -> f32 {
+    return t[min(index, N_INTERVALS) * view.n_rays + ray_index];
+}
+
+fn is_skipped(ray: DeviceRay, index: u32) -> bool {
+    let warped = warp(ray.origin + select(0.5 * (edge(index) + edge(index + 1u)), edge(index), IS_POINT) * ray.direction);
+    if view.skipping.use_grid == 0u || (warped.w == 1.0 && occupied(warped.xyz)) {
+        return false;
+    }
+    let gap = min(edge(index + 1u) - edge(index), edge(index) - edge(index - 1u));
+    return !FOLLOWS_OTHER || index == 0u || index >= N_INTERVALS || gap >= DENSE_SPANS * view.skipping.merge_span;
+}
+
+// mip-NeRF's approximation of the frustum from `t0` to `t1`.
+fn gaussian(ray: DeviceRay, t0: f32, t1: f32, delta: f32) -> Sample {
+    let middle = 0.5 * (t0 + t1);
+    let h = 0.25 * (t1 - t0) * (t1 - t0);
+    let r = ray.radius * ray.radius;
+    let m = middle * middle;
+    let ratio = select(h / max(3.0 * m + h, 1e-30), 0.0, IS_CYLINDER);
+    let t_mean = middle + 2.0 * middle * ratio;
+    let along = h / 3.0 - 4.0 / 15.0 * ratio * ratio * (12.0 * m - h);
+    let across = select(r * (m / 4.0 + 5.0 / 12.0 * h - 4.0 / 15.0 * h * ratio), r / 4.0, IS_CYLINDER);
+    let squares = ray.direction * ray.direction;
+    let variance = along * squares + across * (1.0 - squares / max(dot(ray.direction, ray.direction), 1e-10));
+    return Sample(ray.origin + t_mean * ray.direction, middle, select(vec3f(), variance, INTEGRATES), delta);
+}
+
+// The range's sample has the range's mean width. It is in the middle, or at the end of a long step.
+fn merged(ray: DeviceRay, range: SampleRange) -> Sample {
+    let span = select(edge(range.end) - edge(range.first), LAST_GAP, range.end > N_INTERVALS);
+    let slack = select(span - span / f32(range.end - range.first), 0.0, range.end == range.first + 1u);
+    let before = select(0.5 * slack, slack, takes_long_steps(ray));
+    let t0 = edge(range.first) + before;
+    let delta = span * length(ray.direction);
+    if !IS_POINT {
+        return gaussian(ray, t0, edge(range.end) - (slack - before), delta);
+    }
+    let warped = warp(ray.origin + t0 * ray.direction);
+    return Sample(warped.xyz, t0, vec3f(), delta * warped.w);
+}
+
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    if id.x >= view.n_rays {
+        return;
+    }
+    ray_index = id.x;
+    let ray = rays[id.x];
+    var cursor = select(ray.cursor, N_SAMPLES, ray.transmittance < view.skipping.min_transmittance);
+    let n_spans = select(min(inverseSqrt(max(ray.transmittance, 1e-9)), LONG_STEP_SPANS), LONG_STEP_SPANS, takes_long_steps(ray));
+    var ranges: array<SampleRange, STRIDE>;
+    var n_ranges = 0u;
+    while n_ranges < STRIDE && cursor < N_SAMPLES {
+        let first = cursor;
+        cursor++;
+        if is_skipped(ray, first) {
+            continue;
+        }
+        while merges() && cursor < N_INTERVALS && edge(cursor + 1u) - edge(first) < n_spans * view.skipping.merge_span {
+            cursor++;
+        }
+        ranges[n_ranges] = SampleRange(first, cursor);
+        n_ranges++;
+    }
+
+    rays[id.x].cursor = cursor;
+    rays[id.x].n_entries = n_ranges;
+    if n_ranges > 0u {
+        let first_slot = atomicAdd(&counts.n_pushed, n_ranges);
+        rays[id.x].first_entry = first_slot;
+        for (var i = 0u; i < n_ranges; i++) {
+            samples[first_slot + i] = merged(ray, ranges[i]);
+            sample_ranges[first_slot + i] = ranges[i];
+        }
+    }
+}

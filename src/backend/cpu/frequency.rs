@@ -1,0 +1,138 @@
+//! Positional and integrated encoding. `shaders/encodings/frequency.wgsl` does the same, and explains the phases.
+//!
+//! The loops over a line's lanes are branch-free, so that the compiler vectorises them.
+
+use std::f32::consts::{LOG2_E, TAU};
+
+use pulp::{Simd, WithSimd};
+
+use super::mlp::{Activations, LANES, Line};
+use super::simd::{ROUNDER, dispatch};
+use crate::backend::{Kernel, Sample};
+use crate::model::Frequencies;
+
+const QUARTER_TURN: u32 = 1 << 30;
+
+/// What each of a line's features is made from.
+#[derive(Clone, Default)]
+struct LineFeatures {
+    axis: [u32; LANES],
+    octave: [u32; LANES],
+    /// The offset is a quarter turn for a cosine.
+    offset: [u32; LANES],
+    /// This is `-4^octave / 2`, in the base that `exp2` takes.
+    falloff: [f32; LANES],
+    /// The gain is 1 for a wave, and 0 for a raw component or padding.
+    gain: [f32; LANES],
+}
+
+pub(super) struct FrequencyEncoder {
+    kernel: Kernel,
+    identity: bool,
+    lines: Vec<LineFeatures>,
+}
+
+impl FrequencyEncoder {
+    pub fn new(encoding: Frequencies, kernel: Kernel) -> Self {
+        let mut lines = vec![LineFeatures::default(); encoding.n_features().div_ceil(LANES)];
+        for (wave, feature) in (3 * usize::from(encoding.identity)..encoding.n_features()).enumerate() {
+            let (line, lane) = (&mut lines[feature / LANES], feature % LANES);
+            let octave = encoding.min_octave + wave as u32 / 6;
+            line.axis[lane] = wave as u32 % 3;
+            line.octave[lane] = octave;
+            line.offset[lane] = if wave % 6 < 3 { 0 } else { QUARTER_TURN };
+            line.falloff[lane] = -0.5 * LOG2_E * 4f32.powi(octave as i32);
+            line.gain[lane] = 1.0;
+        }
+        Self { kernel, identity: encoding.identity, lines }
+    }
+
+    pub fn encode(&self, samples: &[Sample], output: &mut Activations) {
+        output.set_width(self.lines.len() * LANES);
+        dispatch(self.kernel, FrequencyJob(self, samples, output));
+    }
+}
+
+struct FrequencyJob<'a>(&'a FrequencyEncoder, &'a [Sample], &'a mut Activations);
+
+impl WithSimd for FrequencyJob<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        let Self(encoder, samples, output) = self;
+        for (row, sample) in samples.iter().enumerate() {
+            let [x, y, z] = sample.mean;
+            let phases = [phase(x), phase(y), phase(z)];
+            for (index, features) in encoder.lines.iter().enumerate() {
+                let mut line = [0.0; LANES];
+                for (lane, value) in line.iter_mut().enumerate() {
+                    let axis = features.axis[lane];
+                    let phase =
+                        pick(phases, axis).wrapping_shl(features.octave[lane]).wrapping_add(features.offset[lane]);
+                    *value =
+                        features.gain[lane] * sine(phase) * exp2(features.falloff[lane] * pick(sample.variance, axis));
+                }
+                *output.line_mut(row, index) = Line(line);
+            }
+            if encoder.identity {
+                output.line_mut(row, 0).0[..3].copy_from_slice(&sample.mean);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn pick<T: Copy>([x, y, z]: [T; 3], axis: u32) -> T {
+    let rest = if axis == 1 { y } else { z };
+    if axis == 0 { x } else { rest }
+}
+
+/// Gives the angle in units of 2^-32 of a turn.
+#[inline(always)]
+fn phase(radians: f32) -> u32 {
+    (f64::from(radians) * (4_294_967_296.0 / std::f64::consts::TAU)) as i64 as u32
+}
+
+#[inline(always)]
+fn sine(phase: u32) -> f32 {
+    let folded =
+        if phase.wrapping_add(QUARTER_TURN) >> 31 == 1 { (2 * QUARTER_TURN).wrapping_sub(phase) } else { phase };
+    let x = folded as i32 as f32 * (TAU / 4_294_967_296.0);
+    let s = x * x;
+    x + x * s * (-1.0 / 6.0 + s * (1.0 / 120.0 + s * (-1.0 / 5040.0 + s * (1.0 / 362_880.0 - s / 39_916_800.0))))
+}
+
+/// `x` must not be positive. The result is zero below 2^-30, which keeps subnormals out and lets the MLP skip the feature.
+#[inline(always)]
+fn exp2(x: f32) -> f32 {
+    let rounded = x + ROUNDER;
+    let f = (x - (rounded - ROUNDER)) * std::f32::consts::LN_2;
+    let series =
+        1.0 + f * (1.0 + f * (0.5 + f * (1.0 / 6.0 + f * (1.0 / 24.0 + f * (1.0 / 120.0 + f * (1.0 / 720.0))))));
+    let value = f32::from_bits(series.to_bits().wrapping_add(rounded.to_bits() << 23));
+    if x < -30.0 { 0.0 } else { value }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn matches_the_papers_formula_at_every_octave() {
+        let encoder =
+            FrequencyEncoder::new(Frequencies { identity: true, min_octave: 1, n_octaves: 15 }, Kernel::Scalar);
+        let sample = Sample { mean: [5.987, -0.0123, -3.3], variance: [0.0, 1e-9, 3e-3], ..Sample::default() };
+        let mut output = Activations::new(1, 96);
+        encoder.encode(&[sample], &mut output);
+        let got: Vec<f32> = (0..6).flat_map(|line| output.line(0, line).0).collect();
+        assert_eq!((&got[..3], &got[93..]), (&sample.mean[..], &[0.0; 3][..]));
+        for (wave, &got) in got[3..93].iter().enumerate() {
+            let scale = f64::from(2 << (wave / 6));
+            let angle = scale * f64::from(sample.mean[wave % 3]);
+            let falloff = (-0.5 * scale * scale * f64::from(sample.variance[wave % 3])).exp();
+            let want = falloff * if wave % 6 < 3 { angle.sin() } else { angle.cos() };
+            assert!((f64::from(got) - want).abs() < 3e-7 + 1.5e-9 * scale, "wave {wave}: {got} != {want}");
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Compiles shaders, binds their buffers, and records their dispatches.
+
+use wgpu::BindingResource::Buffer;
+use wgpu::{ComputePass, ErrorFilter};
+
+use super::buffers::Buffers;
+use super::shader::{Shader, Size};
+use crate::error::Result;
+use crate::sync::lock;
+
+/// The threads in a workgroup of every stage but the MLP.
+pub(super) const WORKGROUP: usize = 64;
+
+#[derive(Clone)]
+pub(super) struct Program {
+    name: &'static str,
+    pipeline: wgpu::ComputePipeline,
+    bindings: wgpu::BindGroup,
+    size: Size,
+}
+
+impl Program {
+    pub fn new(Buffers { gpu, all, .. }: &Buffers, shader: Shader, overrides: &[(&str, f64)]) -> Result<Self> {
+        let Shader { name, entry, ref source, .. } = shader;
+        let is_declared = |name: &str| [":", " ="].iter().any(|end| source.contains(&format!("override {name}{end}")));
+        let constants: Vec<_> = overrides.iter().copied().filter(|(name, _)| is_declared(name)).collect();
+        let scopes = [ErrorFilter::Validation, ErrorFilter::Internal].map(|it| gpu.device.push_error_scope(it));
+        let (key, compile) = (format!("{entry} {constants:?} {source}"), || compile(&gpu.device, &shader, &constants));
+        let pipeline = lock(&gpu.pipelines).entry(key).or_insert_with(compile).clone();
+        let entries = shader.bindings.iter().zip(0..).map(|(it, binding)| {
+            let (buffer, offset, size) = (&all[it.index], it.range.0, wgpu::BufferSize::new(it.range.1));
+            wgpu::BindGroupEntry { binding, resource: Buffer(wgpu::BufferBinding { buffer, offset, size }) }
+        });
+        let (layout, entries) = (&pipeline.get_bind_group_layout(0), &entries.collect::<Vec<_>>());
+        let bindings = gpu.device.create_bind_group(&wgpu::BindGroupDescriptor { label: Some(name), layout, entries });
+        let errors: Vec<_> = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
+        match errors.first() {
+            Some(error) => Err(gpu.failure(&format!("it cannot compile {name}: {error}"))),
+            None => Ok(Self { name, pipeline, bindings, size: shader.size }),
+        }
+    }
+}
+
+impl Buffers {
+    /// Records `programs` in order, over a batch of `n_items` rays or pixels.
+    pub fn run<'a>(&self, pass: &mut ComputePass, programs: impl IntoIterator<Item = &'a Program>, n_items: usize) {
+        for Program { name, pipeline, bindings, size } in programs {
+            pass.insert_debug_marker(name);
+            pass.set_pipeline(pipeline);
+            pass.set_bind_group(0, bindings, &[]);
+            match *size {
+                Size::Fixed(x, y) => pass.dispatch_workgroups(x as u32, y as u32, 1),
+                Size::Items => pass.dispatch_workgroups(n_items.div_ceil(WORKGROUP) as u32, 1, 1),
+                Size::Rows(x) => pass.dispatch_workgroups(x as u32, n_items.div_ceil(WORKGROUP) as u32, 1),
+                Size::Queue(sizes, entry) => pass.dispatch_workgroups_indirect(&self[sizes], 16 * entry as u64),
+            }
+        }
+    }
+}
+
+pub(super) fn pass(encoder: &mut wgpu::CommandEncoder) -> ComputePass<'_> {
+    encoder.begin_compute_pass(&Default::default())
+}
+
+fn compile(device: &wgpu::Device, shader: &Shader, constants: &[(&str, f64)]) -> wgpu::ComputePipeline {
+    let entries = shader.bindings.iter().zip(0..).map(|(it, binding)| {
+        let ty = wgpu::BindingType::Buffer { ty: it.kind, has_dynamic_offset: false, min_binding_size: None };
+        wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
+    });
+    let (label, entries) = (Some(shader.name), &entries.collect::<Vec<_>>());
+    let group = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries });
+    let layout = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&group)], immediate_size: 0 };
+    let module = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl((&shader.source).into()) };
+    device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label,
+        layout: Some(&device.create_pipeline_layout(&layout)),
+        module: &device.create_shader_module(module),
+        entry_point: Some(shader.entry),
+        // Every kernel writes its workgroup memory before reading it.
+        compilation_options: wgpu::PipelineCompilationOptions { zero_initialize_workgroup_memory: false, constants },
+        cache: None,
+    })
+}

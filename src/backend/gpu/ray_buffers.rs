@@ -1,0 +1,82 @@
+//! The buffers that a batch of rays needs.
+
+use wgpu::BufferUsages;
+
+use super::handle::{BufferList, Handle, Staging};
+use super::layout::{ColourSample, Counts, DeviceRay};
+use super::mlp::Specialised;
+use crate::backend::{RaySum, Sample, SampleRange, Skipping, ViewParams, occupancy_allocation};
+use crate::memory::{Allocation, Use};
+use crate::model::field::Field;
+
+/// The queue has room for a multiple of this many samples, and so always for the known-answer check.
+const QUEUE_STEP: usize = 32;
+/// Weights and the grid are uploaded in pieces of at least this size.
+const UPLOAD_PIECE: usize = 32 << 10;
+pub(super) const MAX_TIMESTAMPS: u32 = 32;
+
+pub(super) struct RayHandles {
+    pub weights: Handle<u8>,
+    /// Each network with a hash grid has a table.
+    pub tables: Vec<Option<Handle<f32>>>,
+    pub occupancy: Handle<u32>,
+    pub view: Handle<ViewParams>,
+    pub counts: Handle<Counts>,
+    pub dispatches: Handle<[u32; 4]>,
+    pub timestamps: Handle<[u64; 2]>,
+    pub pixels: Handle<[u32; 2]>,
+    pub rays: Handle<DeviceRay>,
+    pub sums: Handle<RaySum>,
+    pub view_terms: Handle<f32>,
+    /// The levels use the two buffers in turn.
+    pub t: [Handle<f32>; 2],
+    pub sample_weights: Handle<f32>,
+    pub samples: Handle<Sample>,
+    pub sample_ranges: Handle<SampleRange>,
+    pub colour_samples: Handle<ColourSample>,
+    pub activations: Handle<f32>,
+    /// Batches use the two in turn. The first also carries the weights, the grid's probes and the known answers.
+    pub staging: [Staging; 2],
+}
+
+impl RayHandles {
+    pub fn declare(field: &Field, specialised: &Specialised, with_grid: bool) -> (Self, BufferList) {
+        let per_ray = |name, bytes| Allocation::per_item(name, Use::Scratch, bytes);
+        let per_sample =
+            |name, bytes| per_ray(name, Skipping::STRIDE * bytes).in_steps_of(QUEUE_STEP / Skipping::STRIDE);
+        let row_vectors = specialised.kernels.iter().map(|launches| launches.row_vectors).max().unwrap_or(0);
+        let table = |values: &[f32]| Allocation::fixed("table", Use::Weights, size_of_val(values));
+        let timestamps = Allocation::fixed("timestamps", Use::Scratch, 8 * MAX_TIMESTAMPS as usize);
+        let mut list = BufferList::default();
+        let handles = Self {
+            weights: list.add(Allocation::fixed("weights", Use::Weights, specialised.weights.bytes.len())),
+            tables: field.mlps.iter().map(|mlp| Some(list.add(table(&mlp.position.grid()?.table)))).collect(),
+            occupancy: list.add(occupancy_allocation(field, with_grid)),
+            view: list.fixed("view", 1),
+            counts: list.fixed("counts", 1),
+            dispatches: list.dispatches(specialised.shapes.len()),
+            timestamps: list.add_for(timestamps, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC),
+            pixels: list.per_item("pixels", 1),
+            rays: list.per_item("rays", 1),
+            sums: list.per_item("sums", 1),
+            view_terms: list.per_item("view terms", field.last_mlp().n_view_terms()),
+            t: ["t", "next t"].map(|name| list.per_item(name, field.max_edges())),
+            sample_weights: list.per_item("sample weights", field.max_weights()),
+            samples: list.add(per_sample("samples", size_of::<Sample>())),
+            sample_ranges: list.add(per_sample("sample ranges", size_of::<SampleRange>())),
+            colour_samples: list.add(per_sample("colour samples", size_of::<ColourSample>())),
+            activations: list.add(per_sample("activations", 16 * row_vectors)),
+            staging: [
+                list.staging(
+                    per_sample("first upload", size_of::<Sample>()).plus(UPLOAD_PIECE),
+                    per_ray("first download", size_of::<RaySum>()).plus(16 * QUEUE_STEP),
+                ),
+                list.staging(
+                    per_ray("second upload", size_of::<[u32; 2]>()).plus(size_of::<ViewParams>()),
+                    per_ray("second download", size_of::<RaySum>()),
+                ),
+            ],
+        };
+        (handles, list)
+    }
+}

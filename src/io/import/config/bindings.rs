@@ -1,0 +1,135 @@
+//! Keys and values from settings files, read by type, with errors that give the file and line.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::rc::Rc;
+
+use crate::error::{Error, Result};
+use crate::io::import::containers;
+use crate::io::text;
+
+const MAX_TEXT_BYTES: u64 = 1 << 16;
+
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    Ok(text::decode(&containers::read_bytes(path, MAX_TEXT_BYTES)?).into_owned())
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Binding {
+    pub key: String,
+    pub value: Rc<str>,
+    pub file: Rc<Path>,
+    pub line: usize,
+}
+
+impl Binding {
+    pub fn error(&self, cause: impl Display, remedy: impl Display) -> Error {
+        let place = format!("line {}: `{:.80} = {:.80}`", self.line, self.key, self.value);
+        Error::input(cause, remedy).at(place).in_file(&self.file)
+    }
+}
+
+/// A key may be bound once by each of several files, which must then agree.
+#[derive(Debug, Default)]
+pub(crate) struct Bindings(pub Vec<Binding>);
+
+impl Bindings {
+    pub fn iter(&self) -> impl Iterator<Item = &Binding> {
+        self.0.iter()
+    }
+
+    pub fn flag(&self, key: &str) -> Result<Option<bool>> {
+        self.get(key, "True or False", parse_flag)
+    }
+
+    pub fn count(&self, key: &str) -> Result<Option<u32>> {
+        self.get(key, "a whole number from 0", |text| text.replace('_', "").parse().ok())
+    }
+
+    pub fn number(&self, key: &str) -> Result<Option<f32>> {
+        self.get(key, "a finite number", |text| {
+            text.replace(['_', ' '], "").parse().ok().filter(|x| f32::is_finite(*x))
+        })
+    }
+
+    pub fn word(&self, key: &str) -> Result<Option<String>> {
+        self.get(key, "a name", |text| Some(parse_word(text).to_owned()))
+    }
+
+    pub fn choice<T: Copy + PartialEq>(&self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+        self.get(key, &names.join(" or "), |text| Some(choices.iter().find(|(name, _)| *name == parse_word(text))?.1))
+    }
+
+    /// Reads a `white_bkgd` switch.
+    pub fn background(&self, key: &str) -> Result<Option<[f32; 3]>> {
+        Ok(self.flag(key)?.map(|white| [f32::from(white); 3]))
+    }
+
+    /// Looks at the options that NeRF's and mip-NeRF's LLFF loaders share.
+    pub fn check_llff(&self, prefix: &str) -> Result<()> {
+        if let Some(binding) = self.all(&format!("{prefix}spherify")).find(|b| parse_flag(&b.value) != Some(false)) {
+            let cause = "the model lives in LLFF's spherified coordinates, which raybatch does not reproduce";
+            return Err(binding.error(cause, "use a model that was trained without `spherify`"));
+        }
+        if let Some(binding) = self.all(&format!("{prefix}llffhold")).find(|binding| &*binding.value != "8") {
+            let cause = "raybatch tests on every 8th view, and this model held out others";
+            log::warn!("{}", binding.error(cause, "its scores may include views that it was trained on"));
+        }
+        Ok(())
+    }
+
+    pub fn expect_count(&self, key: &str, actual: usize) -> Result<()> {
+        self.expect(key, actual, |text| text.replace('_', "").parse() == Ok(actual))
+    }
+
+    pub fn expect_flag(&self, key: &str, actual: bool) -> Result<()> {
+        self.expect(key, actual, |text| parse_flag(text) == Some(actual))
+    }
+
+    /// A file that is wrong about the tensors cannot be trusted with what they do not show.
+    pub fn expect(&self, key: &str, actual: impl Display, agrees: impl Fn(&str) -> bool) -> Result<()> {
+        match self.all(key).find(|binding| !agrees(&binding.value)) {
+            Some(binding) => Err(binding.error(
+                format!("this contradicts the checkpoint, whose tensors give {actual}"),
+                "correct the file, or move it away if it belongs to another run",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn all(&self, key: &str) -> impl Iterator<Item = &Binding> {
+        self.iter().filter(move |binding| binding.key == key)
+    }
+
+    fn get<T: PartialEq>(&self, key: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+        let mut found: Option<(&Binding, T)> = None;
+        for binding in self.all(key) {
+            let value = parse(&binding.value).ok_or_else(|| {
+                binding.error("raybatch cannot honour this value", format!("use a model for which it is {expected}"))
+            })?;
+            if let Some((other, _)) = found.filter(|(_, other)| *other != value) {
+                let cause = format!("{} says `{:.80}`", other.file.display(), other.value);
+                return Err(binding.error(cause, "keep beside the checkpoint only the files that it was trained with"));
+            }
+            found = Some((binding, value));
+        }
+        Ok(found.map(|(_, value)| value))
+    }
+}
+
+fn parse_flag(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+/// Strips the quotes from a string, or the modules from a gin reference.
+fn parse_word(text: &str) -> &str {
+    match text.strip_prefix('@') {
+        Some(reference) => reference.rsplit(['.', '/']).next().unwrap_or(reference),
+        None => text.trim_matches(['\'', '"']),
+    }
+}

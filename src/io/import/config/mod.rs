@@ -1,0 +1,5 @@
+//! The settings files that programs leave beside their checkpoints.
+
+pub(super) mod args;
+pub(super) mod bindings;
+pub(super) mod gin;

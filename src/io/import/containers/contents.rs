@@ -1,0 +1,96 @@
+//! A checkpoint's tensors and plain values, each named by the keys that lead to it. A recogniser takes the tensors out.
+
+use std::collections::BTreeMap;
+
+use super::tensor::Tensor;
+use crate::error::{Error, Result};
+use crate::io::import::errors::{past_limit, unsupported};
+use crate::model::check_finite;
+
+/// The limit on a checkpoint, both packed and unpacked. Two of the largest trunks fit, with Adam's state.
+pub(crate) const MAX_BYTES: u64 = 1 << 30;
+const MAX_TENSORS: usize = 4096;
+/// An error lists this many tensors.
+const N_LISTED: usize = 12;
+
+#[derive(Default)]
+pub(crate) struct Contents {
+    tensors: BTreeMap<String, Tensor>,
+    /// The numbers, texts and switches that are stored beside the tensors.
+    pub values: BTreeMap<String, serde_json::Value>,
+}
+
+impl Contents {
+    pub fn insert(&mut self, name: String, tensor: Tensor) -> Result<()> {
+        if self.tensors.len() == MAX_TENSORS {
+            return Err(past_limit("tensors", MAX_TENSORS));
+        }
+        self.tensors.insert(name, tensor);
+        Ok(())
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.tensors.contains_key(name)
+    }
+
+    /// Finds what precedes `name` wherever it occurs: wrappers such as `state_dict.module.`.
+    pub fn prefixes(&self, name: &str) -> Vec<String> {
+        let prefixes = self.tensors.keys().filter_map(|key| key.strip_suffix(name));
+        prefixes.filter(|prefix| prefix.is_empty() || prefix.ends_with(['.', '/'])).map(str::to_owned).collect()
+    }
+
+    pub fn take(&mut self, name: &str) -> Result<Tensor> {
+        self.tensors.remove(name).ok_or_else(|| unsupported(format!("tensor `{name}` is missing")))
+    }
+
+    /// Takes a tensor of finite floats, and returns its shape and its values in C order.
+    pub fn take_floats(&mut self, name: &str) -> Result<(Vec<usize>, Vec<f32>)> {
+        let tensor = self.take(name)?;
+        if !tensor.element.is_float() {
+            return Err(Error::input(
+                format!("tensor `{name}` is not f16, bf16, f32 or f64"),
+                "save unquantised weights",
+            ));
+        }
+        let values = tensor.values().map_err(|error| error.at(format_args!("tensor `{name}`")))?;
+        let values: Vec<_> = values.into_iter().map(|value| value as f32).collect();
+        check_finite(name, &tensor.shape, &values).map(|()| (tensor.shape, values))
+    }
+
+    /// The training step, if the file holds it.
+    pub fn step(&self) -> Option<u64> {
+        let is_step = |name: &str| name == "global_step" || name.rsplit('/').next() == Some("step");
+        self.values.iter().find(|(name, _)| is_step(name))?.1.as_f64().map(|step| step as u64)
+    }
+
+    /// Drops tensors that the program saves but never uses.
+    pub fn discard(&mut self, prefix: &str) {
+        self.tensors.retain(|name, _| !name.starts_with(prefix));
+    }
+
+    /// Tensors left in a network belong to a variant that we would render wrongly.
+    pub fn expect_all_taken(&self, prefix: &str) -> Result<()> {
+        match self.list(prefix) {
+            Some(list) => Err(unsupported(format!("its network has tensors of an unknown variant: {list}"))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn unknown_layout(&self) -> Error {
+        match self.list("") {
+            Some(list) => unsupported(format!("its layout is unknown: it holds {list}")),
+            None => Error::input("it holds no named tensors", "save the model's weights or `state_dict()`"),
+        }
+    }
+
+    fn list(&self, prefix: &str) -> Option<String> {
+        let mut found = self.tensors.iter().filter(|(name, _)| name.starts_with(prefix));
+        let listed: Vec<_> =
+            found.by_ref().take(N_LISTED).map(|(name, tensor)| format!("`{name}` {:?}", tensor.shape)).collect();
+        match (listed.len(), found.count()) {
+            (0, _) => None,
+            (_, 0) => Some(listed.join(", ")),
+            (_, more) => Some(format!("{} and {more} more", listed.join(", "))),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The kinds of file that hold named tensors and plain values. A file's kind is judged by its first bytes.
+
+mod contents;
+pub(super) mod flax;
+pub(super) mod numpy;
+pub(super) mod pickle;
+pub(super) mod tensor;
+pub(super) mod torch;
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+
+pub(super) use self::contents::{Contents, MAX_BYTES};
+use self::tensor::{Element, MAX_AXES, Tensor};
+use crate::error::{Error, Result};
+use crate::io::import::errors::{damaged, past_limit, unsupported};
+use crate::io::text;
+
+/// The number that `torch.save` pickled first before PyTorch 1.6.
+const TORCH_MAGIC: &[u8] = b"\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Container {
+    /// A pickled array of objects.
+    Npy,
+    TorchZip,
+    TorchLegacy,
+    Msgpack,
+    Safetensors,
+}
+
+impl Container {
+    /// An error says what the file is instead.
+    pub fn of(path: &Path) -> Result<Self> {
+        Self::sniff(&read_prefix(path, 512)?).map_err(|error| error.in_file(path))
+    }
+
+    pub fn read(self, bytes: &[u8]) -> Result<Contents> {
+        match self {
+            Self::Npy => numpy::read(bytes),
+            Self::TorchZip => torch::read_zip(bytes),
+            Self::TorchLegacy => torch::read_legacy(bytes),
+            Self::Msgpack => flax::read(bytes),
+            Self::Safetensors => torch::read_safetensors(bytes),
+        }
+    }
+
+    fn sniff(head: &[u8]) -> Result<Self> {
+        text::refuse_lfs_pointer(head)?;
+        let holds = |needle: &[u8]| head.windows(needle.len()).any(|window| window.eq_ignore_ascii_case(needle));
+        let archive = || Error::input("it is a compressed or tar archive", "unpack it and give the checkpoint inside");
+        match head {
+            [] => Err(damaged("it is empty")),
+            // This comes first, because its length field can spell any of the magic numbers below.
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Ok(Self::Safetensors),
+            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] if holds(b"'|O") => Ok(Self::Npy),
+            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] if holds(b"}") => {
+                Err(unsupported("it is one NumPy array of numbers, not a list of layers"))
+            }
+            [0x93, b'N', ..] => Err(damaged("it ends inside its header")),
+            [b'P', b'K', 3, 4, ..] => Ok(Self::TorchZip),
+            [0x80, 2..=5, ..] if holds(TORCH_MAGIC) => Ok(Self::TorchLegacy),
+            [0x80, 2..=5, ..] => Err(unsupported("it is a Python pickle that `torch.save` did not write")),
+            // This is a map whose first key is a short string.
+            [0x81..=0x8f, 0xa1..=0xbf, ..] | [0xde, _, _, 0xa1..=0xbf, ..] => Ok(Self::Msgpack),
+            [0x1f, 0x8b, ..] => Err(archive()),
+            _ if head.get(257..262) == Some(b"ustar") => Err(archive()),
+            _ if holds(b"<!doctype html") || holds(b"<html") || holds(b"<?xml") => Err(Error::input(
+                "it is an HTML or XML page, as a failed download leaves",
+                "download the checkpoint again from its direct link",
+            )),
+            _ => Err(unsupported("it is not a checkpoint in any known format")),
+        }
+    }
+}
+
+pub(crate) fn of_arrays(arrays: impl IntoIterator<Item = (String, Vec<usize>, Vec<f32>)>) -> Result<Contents> {
+    let mut contents = Contents::default();
+    for (name, shape, values) in arrays {
+        let count = shape.iter().try_fold(1_usize, |count, &length| count.checked_mul(length));
+        if count != Some(values.len()) || shape.len() > MAX_AXES {
+            let cause = format!("tensor `{name}` has {} values and the shape {shape:?}", values.len());
+            return Err(Error::input(cause, "give its own shape"));
+        }
+        contents.insert(name, Tensor::contiguous(bytemuck::cast_slice(&values).into(), Element::F32, shape))?;
+    }
+    Ok(contents)
+}
+
+/// Reads the whole file, if it has at most `limit` bytes.
+pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    if fs::metadata(path).map_err(|error| Error::read(path, &error))?.len() > limit {
+        return Err(past_limit("bytes", limit).in_file(path));
+    }
+    read_prefix(path, limit)
+}
+
+fn read_prefix(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let failed = |error| Error::read(path, &error);
+    let metadata = fs::metadata(path).map_err(failed)?;
+    // Opening a pipe could wait for ever.
+    if !metadata.is_file() {
+        return Err(Error::input("it is not a regular file", "save it to disk first").in_file(path));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len().min(limit) as usize);
+    File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)).map_err(failed)?;
+    Ok(bytes)
+}

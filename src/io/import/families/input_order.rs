@@ -1,0 +1,165 @@
+//! Permutes a program's weights from its own order of inputs to that of [`Network`].
+
+use std::ops::Range;
+
+use crate::error::{Error, Result};
+use crate::io::import::errors::unsupported;
+use crate::model::{Dense, Encoding, Frequencies, Network};
+
+/// An affine layer whose inputs are still in its program's order.
+pub(crate) struct ForeignLayer {
+    /// The name of the weights in the file.
+    pub name: String,
+    /// The matrix is `[n_inputs, n_outputs]`, in row-major order, and is never empty.
+    pub weights: Vec<f32>,
+    pub bias: Vec<f32>,
+}
+
+impl ForeignLayer {
+    pub fn n_inputs(&self) -> usize {
+        self.weights.len() / self.n_outputs()
+    }
+
+    pub fn n_outputs(&self) -> usize {
+        self.bias.len()
+    }
+
+    fn outputs(&self, range: Range<usize>) -> Self {
+        let weights = self.weights.chunks(self.n_outputs()).flat_map(|row| &row[range.clone()]).copied().collect();
+        Self { name: self.name.clone(), weights, bias: self.bias[range].to_vec() }
+    }
+
+    /// `rows` gives each canonical input's place among this layer's.
+    fn permuted(&self, inputs: [usize; 3], rows: impl Iterator<Item = usize>) -> Dense {
+        let width = self.n_outputs();
+        let weights = rows.flat_map(|row| &self.weights[row * width..][..width]).copied().collect();
+        Dense::new(inputs, weights, self.bias.clone())
+    }
+}
+
+/// The layers of one network, by role.
+pub(crate) struct ForeignNetwork {
+    pub trunk: Vec<ForeignLayer>,
+    pub density: ForeignLayer,
+    pub bottleneck: Option<ForeignLayer>,
+    pub view: Vec<ForeignLayer>,
+    pub rgb: ForeignLayer,
+}
+
+impl ForeignNetwork {
+    /// In a NeRF without view directions, one layer gives RGB, density and perhaps an unused fifth output.
+    pub fn with_joint_output(trunk: Vec<ForeignLayer>, output: &ForeignLayer) -> Result<Self> {
+        if !matches!(output.n_outputs(), 4 | 5) {
+            return Err(unsupported(format!("`{}` has {} outputs, not 4 or 5", output.name, output.n_outputs())));
+        }
+        Ok(Self { trunk, density: output.outputs(3..4), bottleneck: None, view: Vec::new(), rgb: output.outputs(0..3) })
+    }
+}
+
+/// How a program orders an encoding's features.
+#[derive(Clone, Copy)]
+pub(crate) enum FeatureOrder {
+    /// The raw vector, then sines and cosines octave by octave: the canonical order.
+    Interleaved,
+    /// All the sines, then all the cosines.
+    SinCos,
+    RawSinCos,
+    SinCosRaw,
+}
+
+impl FeatureOrder {
+    /// The encoding with `n` features, and each canonical feature's place among them.
+    fn features(self, n: usize, min_octave: u32) -> Option<(Encoding, Vec<usize>)> {
+        let identity = !matches!(self, Self::SinCos);
+        let n_waves = n.checked_sub(3 * usize::from(identity)).filter(|n| n.is_multiple_of(6))?;
+        let waves = (0..n_waves).map(|i| i / 6 * 3 + i % 3 + if i % 6 < 3 { 0 } else { n_waves / 2 });
+        let places = match self {
+            Self::Interleaved => (0..n).collect(),
+            Self::SinCos => waves.collect(),
+            Self::RawSinCos => (0..3).chain(waves.map(|place| 3 + place)).collect(),
+            Self::SinCosRaw => (n_waves..n).chain(waves).collect(),
+        };
+        Some((
+            Encoding::Frequency(Frequencies { identity, min_octave, n_octaves: (n_waves / 6).try_into().ok()? }),
+            places,
+        ))
+    }
+}
+
+/// What the shapes of a program's tensors do not tell.
+#[derive(Clone, Copy)]
+pub(crate) struct InputOrder {
+    pub position: FeatureOrder,
+    pub direction: FeatureOrder,
+    pub min_position_octave: u32,
+    pub min_direction_octave: u32,
+    /// Whether a skip layer takes `[position, hidden]` rather than `[hidden, position]`.
+    pub position_first: bool,
+}
+
+impl InputOrder {
+    pub const NERF: Self = Self {
+        position: FeatureOrder::Interleaved,
+        direction: FeatureOrder::Interleaved,
+        min_position_octave: 0,
+        min_direction_octave: 0,
+        position_first: true,
+    };
+
+    pub const MIP_NERF: Self = Self {
+        position: FeatureOrder::SinCos,
+        direction: FeatureOrder::RawSinCos,
+        position_first: false,
+        ..Self::NERF
+    };
+
+    /// Finds the encodings and skips from how many inputs each layer has.
+    pub fn network(self, layers: &ForeignNetwork) -> Result<Network> {
+        let first = layers.trunk.first().ok_or_else(|| unsupported("its network has no trunk"))?;
+        let (position, position_rows) = (self.position.features(first.n_inputs(), self.min_position_octave))
+            .ok_or_else(|| misfit(first, "an encoded position"))?;
+        let from_trunk = |layer: &ForeignLayer, n_hidden: usize| {
+            let n_position = position_rows.len();
+            if layer.n_inputs() != n_hidden + n_position {
+                return from_hidden(layer, n_hidden);
+            }
+            let (hidden_start, position_start) = if self.position_first { (n_position, 0) } else { (0, n_hidden) };
+            let position = position_rows.iter().map(|row| position_start + row);
+            Ok(layer.permuted([n_hidden, n_position, 0], (hidden_start..hidden_start + n_hidden).chain(position)))
+        };
+
+        let (mut trunk, mut width) = (Vec::new(), 0);
+        for layer in &layers.trunk {
+            trunk.push(from_trunk(layer, width)?);
+            width = layer.n_outputs();
+        }
+        let density = from_trunk(&layers.density, width)?;
+        let Some(bottleneck) = &layers.bottleneck else {
+            let colour = vec![from_trunk(&layers.rgb, width)?];
+            return Ok(Network { position, direction: None, trunk, density, bottleneck: None, colour });
+        };
+        let bottleneck = from_trunk(bottleneck, width)?;
+
+        let (entry, n_hidden) = (layers.view.first().unwrap_or(&layers.rgb), bottleneck.n_outputs());
+        let (direction, direction_rows) = (entry.n_inputs().checked_sub(n_hidden))
+            .and_then(|n| self.direction.features(n, self.min_direction_octave))
+            .ok_or_else(|| misfit(entry, &format!("{n_hidden} hidden units and an encoded direction")))?;
+        let rows = (0..n_hidden).chain(direction_rows.iter().map(|row| n_hidden + row));
+        let mut colour = vec![entry.permuted([n_hidden, 0, direction_rows.len()], rows)];
+        for layer in layers.view.iter().chain([&layers.rgb]).skip(1) {
+            colour.push(from_hidden(layer, colour[colour.len() - 1].n_outputs())?);
+        }
+        Ok(Network { position, direction: Some(direction), trunk, density, bottleneck: Some(bottleneck), colour })
+    }
+}
+
+fn from_hidden(layer: &ForeignLayer, n_hidden: usize) -> Result<Dense> {
+    if layer.n_inputs() != n_hidden {
+        return Err(misfit(layer, &format!("the {n_hidden} outputs of the layer before it")));
+    }
+    Ok(layer.permuted([n_hidden, 0, 0], 0..n_hidden))
+}
+
+fn misfit(layer: &ForeignLayer, expected: &str) -> Error {
+    unsupported(format!("`{}` takes {} inputs, which cannot be {expected}", layer.name, layer.n_inputs()))
+}

@@ -1,0 +1,32 @@
+//! One recogniser for each program. To add a program, add its file and its row in [`RECOGNISERS`].
+
+mod input_order;
+mod layers;
+mod mipnerf_jax;
+mod mipnerf_pytorch;
+mod nerf_pytorch;
+mod nerf_tf;
+mod source;
+
+pub(super) use self::source::Source;
+use crate::error::Result;
+use crate::model::Model;
+
+/// A format's name, the tensors that tell it apart, and its reader. One of the tensors is enough, under any prefix.
+type Recogniser = (&'static str, &'static [&'static str], fn(&mut Source) -> Result<Model>);
+
+/// The first row that matches is used.
+const RECOGNISERS: &[Recogniser] = &[
+    ("mipnerf-jax", &[mipnerf_jax::FIRST_TENSOR], mipnerf_jax::read),
+    ("mipnerf-pytorch", &[mipnerf_pytorch::FIRST_TENSOR], mipnerf_pytorch::read),
+    ("nerf-pytorch", &[nerf_pytorch::FIRST_TENSOR], nerf_pytorch::read),
+    ("nerf-tf", &["array 0", "0"], nerf_tf::read),
+];
+
+/// Returns the name of the format, and a model that is yet to be validated.
+pub(super) fn recognise(source: &mut Source) -> Result<(&'static str, Model)> {
+    let is_there = |name: &&str| !source.contents.prefixes(name).is_empty();
+    let found = RECOGNISERS.iter().find(|(_, tensors, _)| tensors.iter().any(is_there));
+    let (format, _, read) = found.ok_or_else(|| source.contents.unknown_layout())?;
+    Ok((format, read(source)?))
+}

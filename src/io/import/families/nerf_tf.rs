@@ -1,0 +1,55 @@
+//! bmild/nerf: Keras weights in `model_STEP.npy` and `model_fine_STEP.npy`.
+
+use std::path::Path;
+
+use super::input_order::{ForeignNetwork, InputOrder};
+use super::source::Source;
+use crate::error::{Error, Result};
+use crate::io::import::config::args;
+use crate::io::import::containers::{self, Container, Contents};
+use crate::io::import::locate;
+use crate::model::{Model, Network};
+
+pub(super) fn read(source: &mut Source) -> Result<Model> {
+    // A list in memory is named by its places. Two lists are under `coarse/` and `fine/`.
+    let Some(path) = source.files.pop() else { return source.contents.coarse_and_fine("0", network).map(Model::nerf) };
+    let (coarse_path, fine_path) = locate::coarse_and_fine(&path);
+    if !coarse_path.exists() {
+        let remedy = format!("put {} beside it", locate::name(&coarse_path));
+        return Err(Error::input("it is a fine network without its coarse one", remedy));
+    }
+    let fine_name = locate::name(&fine_path).into_owned();
+    source.files = [coarse_path].into_iter().chain(fine_path.symlink_metadata().is_ok().then_some(fine_path)).collect();
+    let read = |file: &Path| {
+        network(&mut Container::of(file)?.read(&containers::read_bytes(file, containers::MAX_BYTES)?)?, "array ")
+    };
+    let networks =
+        source.files.iter().map(|file| read(file).map_err(|error| error.in_file(file))).collect::<Result<Vec<_>>>()?;
+    let (stated, file) = args::read(source.folder(), &networks)?;
+    source.files.extend(file);
+    match (networks.len(), stated.fine_samples) {
+        (1, Some(n @ 1..)) => {
+            let cause = format!("it was trained with N_importance = {n}, but its fine network is missing");
+            return Err(Error::input(cause, format!("put {fine_name} beside it")));
+        }
+        (1, None) => log::warn!("{}: there is no {fine_name} beside it, so it has no fine network", path.display()),
+        _ => {}
+    }
+    Ok(Model { stated, ..Model::nerf(networks) })
+}
+
+/// Keras lists the trunk, and then the joint output, or else the bottleneck, the view layers, RGB and density.
+fn network(tensors: &mut Contents, prefix: &str) -> Result<Network> {
+    let unknown_layout = tensors.unknown_layout();
+    let mut layers = tensors.denses(|layer| [2 * layer, 2 * layer + 1].map(|index| format!("{prefix}{index}")))?;
+    tensors.expect_all_taken(prefix)?;
+    let Some(last) = layers.pop() else { return Err(unknown_layout) };
+    if last.n_outputs() != 1 {
+        return InputOrder::NERF.network(&ForeignNetwork::with_joint_output(layers, &last)?);
+    }
+    // The direction enters at the last layer that takes more than its predecessor gives.
+    let bottleneck = layers.windows(2).rposition(|pair| pair[1].n_inputs() > pair[0].n_outputs());
+    let (Some(bottleneck), Some(rgb)) = (bottleneck, layers.pop()) else { return Err(unknown_layout) };
+    let view = layers.split_off(bottleneck + 1);
+    InputOrder::NERF.network(&ForeignNetwork { bottleneck: layers.pop(), trunk: layers, density: last, view, rgb })
+}

@@ -1,0 +1,61 @@
+//! Where a model stands in the dataset's world, how a pixel becomes a ray, and what lies behind the ray.
+
+use serde::{Deserialize, Serialize};
+
+/// The transform from the dataset's world to the model's. Depth is converted back through it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub(crate) enum Placement {
+    /// The dataset decides, as in NeRF's loaders: an LLFF capture is recentred, and near and far are the dataset's.
+    ByDataset,
+    /// Positions are multiplied by `scale`, and then moved by the rigid transform whose three rows are `rigid`.
+    Fixed { scale: f64, rigid: [[f64; 4]; 3] },
+}
+
+impl Placement {
+    pub const IDENTITY: Self =
+        Self::Fixed { scale: 1.0, rigid: [[1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0]] };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Rays {
+    /// Where a ray crosses its pixel: 0 is the top left corner, and 0.5 the centre.
+    pub pixel_offset: f64,
+    /// Whether directions have unit length, so that `t` is a distance. Otherwise `t` is depth along the camera's axis.
+    pub is_unit: bool,
+    /// Whether lens distortion is undone. Otherwise every camera is taken for a pinhole.
+    pub follows_lens: bool,
+    /// Whether rays are mapped to normalised device coordinates (NDC).
+    pub ndc: bool,
+    /// The direction that the network is given in NDC. Elsewhere it is always the unit direction.
+    pub ndc_view_direction: ViewDirection,
+    pub near: f32,
+    pub far: f32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum ViewDirection {
+    Unit,
+    /// The ray's direction before NDC, not normalised.
+    BeforeNdc,
+    /// The ray's direction in NDC, not normalised.
+    InNdc,
+}
+
+impl Rays {
+    pub const MAX_FAR: f32 = 1e9;
+
+    pub fn view_direction(&self) -> ViewDirection {
+        if self.ndc { self.ndc_view_direction } else { ViewDirection::Unit }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Background {
+    pub colour: [f32; 3],
+    /// Whether the model was trained over random colours, so that its opacity is right for any background.
+    pub suits_any: bool,
+}
