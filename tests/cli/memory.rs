@@ -1,4 +1,4 @@
-//! The budget limits the plan and changes no result.
+//! The budget limits the plan and changes no result. `tests/heap.rs` measures what a run really holds.
 
 use serde_json::json;
 
