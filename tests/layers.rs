@@ -1,10 +1,32 @@
-//! Checks the structure of the source: only the command line uses clap.
+//! Checks the structure of the source: its top-level modules import one way, and only the command line uses clap.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
+
+/// A module may use only the modules before it.
+const ORDER: [&str; 18] = [
+    "error",
+    "random",
+    "sync",
+    "interrupt",
+    "logging",
+    "camera",
+    "model",
+    "memory",
+    "io",
+    "backend",
+    "metrics",
+    "render",
+    "train",
+    "report",
+    "run",
+    "api",
+    "cli",
+    "python",
+];
 
 /// What one file's code refers to, without its comments, its strings and its `#[cfg(test)]` items.
 #[derive(Debug, Default)]
@@ -92,6 +114,22 @@ fn the_scan_finds_every_form_of_import_and_skips_tests() {
     let references = References::of(code, 2);
     assert_eq!(Vec::from_iter(references.from_root), ["a", "b", "c", "d", "e"]);
     assert!(!references.uses_clap && References::of("#[derive(clap::Args)] struct A;", 1).uses_clap);
+}
+
+#[test]
+fn each_module_uses_only_earlier_ones() {
+    let sources = sources();
+    let modules = BTreeSet::from_iter(sources.iter().map(|(_, module, _)| module.as_str()));
+    assert_eq!(modules, ORDER.into(), "ORDER must list every top-level module");
+    let rank = |name: &str| ORDER.iter().position(|&module| module == name);
+    let mut faults = Vec::new();
+    for (path, module, references) in &sources {
+        // A name at the root that is not a module is one of the public API's re-exports.
+        let is_later = |name: &&String| rank(name).or(rank("api")) > rank(module);
+        let later = references.from_root.iter().filter(is_later);
+        faults.extend(later.map(|name| format!("{} uses crate::{name}", path.display())));
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
 }
 
 #[test]
