@@ -4,6 +4,7 @@ mod input_order;
 mod layers;
 mod mipnerf_jax;
 mod mipnerf_pytorch;
+mod nerf_pl;
 mod nerf_pytorch;
 mod nerf_tf;
 mod source;
@@ -19,6 +20,7 @@ type Recogniser = (&'static str, &'static [&'static str], fn(&mut Source) -> Res
 const RECOGNISERS: &[Recogniser] = &[
     ("mipnerf-jax", &[mipnerf_jax::FIRST_TENSOR], mipnerf_jax::read),
     ("mipnerf-pytorch", &[mipnerf_pytorch::FIRST_TENSOR], mipnerf_pytorch::read),
+    ("nerf-pl", &[nerf_pl::FIRST_TENSOR], nerf_pl::read),
     ("nerf-pytorch", &[nerf_pytorch::FIRST_TENSOR], nerf_pytorch::read),
     ("nerf-tf", &["array 0", "0"], nerf_tf::read),
 ];

@@ -56,6 +56,16 @@ fn the_three_nerf_files_hold_one_model() {
 }
 
 #[test]
+fn nerf_pl_is_the_same_nerf_on_unit_rays() {
+    let (lightning, tf) = (load(&fixture("nerf-pl.ckpt")).unwrap(), load(&tiny("nerf-tf")).unwrap().model);
+    assert_eq!(lightning.format, "nerf-pl");
+    assert_eq!((lightning.model.n_parameters(), &lightning.model.sampler), (tf.n_parameters(), &tf.sampler));
+    let skips = lightning.model.networks[1].trunk.iter().map(|layer| layer.n_position > 0);
+    assert_eq!(Vec::from_iter(skips), [true, false, false, false, true, false, false, false]);
+    assert!(lightning.model.rays.is_unit && !tf.rays.is_unit);
+}
+
+#[test]
 fn settings_are_only_what_the_files_state() {
     let settings = |name| load(&tiny(name)).unwrap().model.stated;
     assert_eq!(settings("nerf-tf"), Settings::default());
