@@ -3,8 +3,6 @@
 mod audit;
 mod frame;
 mod occupancy;
-#[cfg(test)]
-mod parts_tests;
 mod setup;
 mod target;
 #[cfg(test)]

@@ -60,7 +60,10 @@ pub(super) fn obtain(
         }
     })?;
     if let Some(Err(error)) = cache.map(|path| atomic_file::write(&path, |file| file.write_all(&grid.to_bytes(key)))) {
-        log::warn!("the occupancy grid was not cached: {error}, and name it in RAYBATCH_CACHE_DIR");
+        log::warn!(
+            "the occupancy grid was not cached: {}; RAYBATCH_CACHE_DIR names another folder",
+            error.without_remedy()
+        );
     }
     Ok((grid, GridSource::Built))
 }

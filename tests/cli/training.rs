@@ -151,7 +151,10 @@ fn a_model_and_a_checkpoint_of_version_1_open_and_newer_ones_are_refused() {
     let resume = format!("train {data} --samples-per-step 1024 --resume");
     sandbox.write("out/training.state", fs::read(fixture.join("training.state")).unwrap());
     sandbox.json(&resume);
-    assert!(model(&sandbox, "out") == fs::read(fixture.join("model.safetensors")).unwrap());
+    // The model is written again in the present version, which gives the same parts and weights the same hash.
+    let rewritten = sandbox.json(&format!("eval --model out {data} --out rescored"));
+    assert!(scored["model_hash"].is_string());
+    assert_eq!(rewritten["model_hash"], scored["model_hash"]);
     assert_eq!(sandbox.json(&format!("{resume} --steps 110"))["training"]["steps"], 110);
 
     for (name, line, format) in
@@ -159,9 +162,9 @@ fn a_model_and_a_checkpoint_of_version_1_open_and_newer_ones_are_refused() {
     {
         let mut bytes = fs::read(fixture.join(name)).unwrap();
         let at = bytes.windows(11).position(|window| window == br#"version\":1"#).unwrap();
-        bytes[at + 10] = b'2';
+        bytes[at + 10] = b'9';
         sandbox.write(&format!("out/{name}"), bytes);
-        sandbox.fails(line, 1, &[name, &format!("`raybatch-{format}` version 2"), "update raybatch"]);
+        sandbox.fails(line, 1, &[name, &format!("`raybatch-{format}` version 9"), "update raybatch"]);
     }
 }
 

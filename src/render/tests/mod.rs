@@ -1,3 +1,5 @@
+mod parts;
+
 use glam::{DMat4, DVec3, Vec3};
 
 use super::*;

@@ -2,9 +2,9 @@
 
 use glam::{DMat4, DVec2, DVec3, DVec4};
 
-use super::*;
 use crate::camera::{Camera, Lens};
 use crate::model::*;
+use crate::render::*;
 use crate::testing::{max_difference, model_of_many_parts, on_both_back_ends};
 
 on_both_back_ends!(every_warp_renders_as_the_naive_formulas_do, fast_sampling_follows_a_warp);
