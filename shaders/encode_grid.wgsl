@@ -3,16 +3,15 @@
 @group(0) @binding(0) var<storage, read_write> counts: Counts;
 @group(0) @binding(1) var<storage> samples: array<Sample>;
 @group(0) @binding(2) var<storage, read_write> activations: array<Piece>;
-@group(0) @binding(3) var<storage> table: array<Piece>;
-@group(0) @binding(4) var<uniform> levels: array<HashLevel, 32>;
+@group(0) @binding(3) var<uniform> levels: array<HashLevel, 32>;
 
 override N_LEVELS: u32;
 override N_ENCODED: u32;
 override PIECE_FEATURES: u32;
-
-fn table_piece(index: u32) -> Piece {
-    return table[index];
-}
+// The bound part of the table holds these levels, and starts at this entry.
+override FIRST_LEVEL: u32;
+override END_LEVEL: u32;
+override FIRST_ENTRY: u32;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
@@ -21,8 +20,10 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     let position = samples[id.x].mean;
     let start = id.x * (4u * ROW_VECTORS / PIECE_FEATURES);
-    for (var i = 0u; i < N_LEVELS * N_PIECES; i++) {
-        activations[start + i] = interpolate(levels[i / N_PIECES], position, i % N_PIECES);
+    for (var i = FIRST_LEVEL * N_PIECES; i < END_LEVEL * N_PIECES; i++) {
+        var level = levels[i / N_PIECES];
+        level.first_entry -= FIRST_ENTRY;
+        activations[start + i] = interpolate(level, position, i % N_PIECES);
     }
     for (var i = N_LEVELS * N_PIECES; i < N_ENCODED / PIECE_FEATURES; i++) {
         activations[start + i] = Piece();

@@ -13,6 +13,8 @@ override N_SAMPLES: u32;
 override N_INTERVALS: u32;
 override FOLLOWS_OTHER: bool;
 override IS_POINT: bool;
+override IS_FRUSTUM: bool;
+override FILLS_WITH_LAST: bool;
 override IS_CYLINDER: bool;
 override INTEGRATES: bool;
 // The last of a level's points stands for everything behind it.
@@ -26,7 +28,8 @@ fn edge(index: u32) -> f32 {
 
 fn is_skipped(ray: DeviceRay, index: u32) -> bool {
     let warped = warp(ray.origin + select(0.5 * (edge(index) + edge(index + 1u)), edge(index), IS_POINT) * ray.direction);
-    if view.skipping.use_grid == 0u || (warped.w == 1.0 && occupied(warped.xyz)) {
+    let is_background = FILLS_WITH_LAST && index + 1u == N_SAMPLES;
+    if view.skipping.is_fast == 0u || is_background || (warped.w == 1.0 && occupied(warped.xyz)) {
         return false;
     }
     let gap = min(edge(index + 1u) - edge(index), edge(index) - edge(index - 1u));
@@ -55,11 +58,13 @@ fn merged(ray: DeviceRay, range: SampleRange) -> Sample {
     let before = select(0.5 * slack, slack, takes_long_steps(ray));
     let t0 = edge(range.first) + before;
     let delta = span * length(ray.direction);
-    if !IS_POINT {
-        return gaussian(ray, t0, edge(range.end) - (slack - before), delta);
+    let t1 = edge(range.end) - (slack - before);
+    if IS_FRUSTUM {
+        return gaussian(ray, t0, t1, delta);
     }
-    let warped = warp(ray.origin + t0 * ray.direction);
-    return Sample(warped.xyz, t0, vec3f(), delta * warped.w);
+    let at = select(0.5 * (t0 + t1), t0, IS_POINT);
+    let warped = warp(ray.origin + at * ray.direction);
+    return Sample(warped.xyz, at, vec3f(), delta * warped.w);
 }
 
 @compute @workgroup_size(64)

@@ -13,7 +13,8 @@ override IS_UNIT: bool;
 override IS_NDC: bool;
 override VIEW_IS_UNIT: bool;
 override VIEW_IS_IN_NDC: bool;
-override IS_POINT = true;
+override IS_FRUSTUM = false;
+override RADIUS_BY_AREA: bool;
 override IS_DISPARITY = false;
 override N_EDGES: u32;
 override VIEW_IS_HARMONICS: bool;
@@ -79,13 +80,16 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     let pixel = vec2i(pixels[id.x]);
     let direction = select(through(pixel), normalize(through(pixel)), IS_UNIT);
-    var ray = DeviceRay(view.camera.origin, 0.0, direction, 0u, 1.0, 0.0, 0u, 0u, 0u, 0u, vec2u());
+    var ray = DeviceRay(view.camera.origin, 0.0, direction, 0u, 1.0, 0.0, 0u, 0u, 0u, 0u, 0u, 0u);
     if IS_NDC {
         let mapped = to_ndc(direction);
         ray.origin = mapped[0];
         ray.direction = mapped[1];
     }
-    if !IS_POINT {
+    if IS_FRUSTUM && RADIUS_BY_AREA {
+        let across = distance(normalize(direction), normalize(through(pixel + vec2i(1, 0))));
+        ray.radius = sqrt(across * distance(normalize(direction), normalize(through(pixel + vec2i(0, 1)))) / 3.14159265);
+    } else if IS_FRUSTUM {
         ray.radius = pixel_spacing(pixel) * RADIUS_PER_PIXEL;
     }
     rays[id.x] = ray;
@@ -94,7 +98,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     for (var i = 0u; i < N_EDGES; i++) {
         let u = f32(i) / f32(max(N_EDGES, 2u) - 1u);
         let in_disparity = 1.0 / ((1.0 - u) / view.near + u / view.far);
-        t[i * view.n_rays + id.x] = select(view.near * (1.0 - u) + view.far * u, in_disparity, IS_DISPARITY);
+        let even = select(view.near * (1.0 - u) + view.far * u, in_disparity, IS_DISPARITY);
+        t[i * view.n_rays + id.x] = select(even, between_piecewise(view.near, view.far, u), IS_PIECEWISE);
     }
     write_view_term(id.x, select(select(direction, ray.direction, VIEW_IS_IN_NDC), normalize(direction), VIEW_IS_UNIT));
 }

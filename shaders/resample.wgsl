@@ -11,6 +11,7 @@ override N_WEIGHTS: u32;
 override N_DRAWN: u32;
 override N_KEPT: u32;
 override BLURS: bool;
+override DRAWS_CENTRES: bool;
 override PADDING: f32;
 override IS_POINT: bool;
 // Between points, a bin runs from one midpoint to the next, so the first and the last weight have none.
@@ -64,7 +65,9 @@ fn draw_edge(cdf: ptr<function, Cdf>, u: f32) -> f32 {
     seek(cdf, u);
     let high = select(min(cdf.high, 1.0), 1.0, cdf.bin == LAST_BIN);
     let fraction = saturate((u - cdf.low) / max(high - cdf.low, 1e-30));
-    return t[at(cdf.bin)] + fraction * (t[at(cdf.bin + 1u)] - t[at(cdf.bin)]);
+    let start = t[at(cdf.bin)];
+    let end = t[at(cdf.bin + 1u)];
+    return select(start + fraction * (end - start), between_piecewise(start, end, fraction), IS_PIECEWISE);
 }
 
 // Blurs and pads the weights in place, and returns their sum.
@@ -92,10 +95,12 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     var n_merged = 0u;
     var drawn = t[at(0u)];
     for (var i = 0u; i < N_DRAWN; i++) {
+        let u = select(f32(i) / f32(max(N_DRAWN - 1u, 1u)), (f32(i) + 0.5) / f32(N_DRAWN), DRAWS_CENTRES);
         if IS_POINT {
-            drawn = max(drawn, draw_point(&cdf, f32(i) / f32(max(N_DRAWN - 1u, 1u))));
+            drawn = max(drawn, draw_point(&cdf, u));
         } else {
-            drawn = draw_edge(&cdf, f32(i) / f32(max(N_DRAWN - 1u, 1u)) * (1.0 - 0x1p-23));
+            let edge = draw_edge(&cdf, u * select(1.0 - 0x1p-23, 1.0, DRAWS_CENTRES));
+            drawn = select(edge, max(drawn, edge), IS_PIECEWISE);
         }
         while n_merged < N_KEPT && t[at(n_merged)] <= drawn {
             next_t[at(i + n_merged)] = t[at(n_merged)];

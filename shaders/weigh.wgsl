@@ -12,6 +12,8 @@
 @group(0) @binding(8) var<storage, read_write> sample_weights: array<f32>;
 
 override DENSITY_AT: u32;
+override N_SAMPLES: u32;
+override FILLS_WITH_LAST: bool;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
@@ -43,14 +45,19 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         }
         ray.transmittance *= survival;
         // The remaining light of a ray that ends here would most likely be absorbed just behind.
-        let weight = select(before * (1.0 - survival), before, ray.transmittance < view.skipping.min_transmittance);
+        let takes_rest = view.skipping.is_fast != 0u && ray.transmittance < view.skipping.min_transmittance;
+        let weight = select(before * (1.0 - survival), before, takes_rest);
         if !IS_LAST_LEVEL {
             sample_weights[sample_ranges[slot].first * view.n_rays + id.x] = weight;
             continue;
         }
+        sum.median_t = select(sum.median_t, sample.t, sum.opacity < 0.5);
         sum.opacity += weight;
         sum.weighted_t += weight * sample.t;
         ray.carried += weight;
+        if FILLS_WITH_LAST && !takes_rest && sample_ranges[slot].end == N_SAMPLES {
+            ray.carried += ray.transmittance;
+        }
         if ray.carried > view.skipping.min_weight {
             queued[n_queued] = ColourSample(slot, id.x, ray.carried);
             n_queued++;

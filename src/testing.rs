@@ -34,7 +34,7 @@ impl field::synthetic::NetworkShape {
 /// A grey solid that fills the half-space behind the plane `normal . x = offset`. Light goes about 1e-4 into it.
 pub(crate) fn half_space(normal: [f32; 3], offset: f32) -> Network {
     Network {
-        position: Encoding::Frequency(Frequencies { identity: true, min_octave: 0, n_octaves: 0 }),
+        position: Encoding::Frequency(Frequencies { identity: true, min_octave: 0, n_octaves: 0, top_octave: None }),
         direction: None,
         trunk: vec![Dense::new([0, 3, 0], normal.map(|x| -x).into(), vec![offset])],
         density: Dense::new([1, 0, 0], vec![1e8], vec![-30.0]),
@@ -52,7 +52,15 @@ pub(crate) fn model_of_many_parts() -> Model {
         let levels = levels.map(|(scale, side, n_entries)| GridLevel { scale, side, n_entries }).into();
         let table = random.signed(224 * features as usize);
         Encoding::Grid(
-            Grid { features, log2_table_size: 7, primes: [1, 19_349_663, 83_492_791], shift, levels, table }.into(),
+            Grid {
+                features,
+                log2_table_size: 7,
+                primes: [1, 19_349_663, 83_492_791],
+                shift,
+                levels,
+                table: Table::F32(table),
+            }
+            .into(),
         )
     };
     let (first, second) = (grid(3, 0.0), grid(8, 0.5));

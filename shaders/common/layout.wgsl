@@ -17,7 +17,7 @@ struct CameraParams {
 }
 
 struct Skipping {
-    use_grid: u32,
+    is_fast: u32,
     min_transmittance: f32,
     min_weight: f32,
     merge_span: f32,
@@ -52,6 +52,8 @@ struct RaySum {
     n_density_evaluations: u32,
     n_colour_evaluations: u32,
     overflowed: u32,
+    median_t: f32,
+    padding: array<u32, 3>,
 }
 
 struct Span {
@@ -83,7 +85,8 @@ struct DeviceRay {
     n_entries: u32,
     found_weight: u32,
     n_steps_back: u32,
-    padding: vec2u,
+    n_marched: u32,
+    padding: u32,
 }
 
 struct ColourSample {

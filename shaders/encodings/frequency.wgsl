@@ -7,6 +7,9 @@
 override N_RAW_FEATURES: u32;
 override N_WAVES: u32;
 override MIN_OCTAVE: u32;
+// Frequencies that count turns need not be whole octaves apart.
+override COUNTS_TURNS: bool;
+override OCTAVES_PER_WAVE: f32;
 const QUARTER_TURN = 0x40000000u;
 
 fn phase_of(radians: vec3f) -> vec3u {
@@ -34,8 +37,14 @@ fn frequency_features(vector: u32, mean: vec3f, variance: vec3f) -> vec4f {
     let waves = features - N_RAW_FEATURES;
     let axes = features % 3u;
     let octaves = (MIN_OCTAVE + waves / 6u) % 32u;
-    let phase = (pick(phase_of(mean), axes) << octaves) + waves / 3u % 2u * QUARTER_TURN;
-    let frequency = vec4f(vec4u(1u) << octaves);
+    var phase = pick(phase_of(mean), axes) << octaves;
+    var frequency = vec4f(vec4u(1u) << octaves);
+    if COUNTS_TURNS {
+        frequency = exp2(vec4f(octaves) * OCTAVES_PER_WAVE);
+        let turns = frequency * bitcast<vec4f>(pick(bitcast<vec3u>(mean), axes));
+        phase = bitcast<vec4u>(vec4i((turns - round(turns)) * 0x1p31)) * 2u;
+    }
+    phase += waves / 3u % 2u * QUARTER_TURN;
     let exponent = -0.5 * 1.4426950408889634 * frequency * frequency * bitcast<vec4f>(pick(bitcast<vec3u>(variance), axes));
     let values = sine(phase) * select(exp2(exponent), vec4f(), exponent < vec4f(-30.0));
     return select(select(vec4f(), values, waves < vec4u(N_WAVES)), vec4f(mean, 0.0), features < vec4u(N_RAW_FEATURES));

@@ -64,8 +64,8 @@ impl CameraParams {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Skipping {
-    /// Whether samples in the grid's empty cells are skipped.
-    pub use_grid: u32,
+    /// Whether samples in the grid's empty cells are skipped, and a ray that ends early gives its last sample the rest.
+    pub is_fast: u32,
     /// A ray ends once its transmittance is below this.
     pub min_transmittance: f32,
     /// Weight is carried along the ray, and colour evaluated only once it exceeds this.
@@ -87,7 +87,7 @@ impl Skipping {
     /// evaluated even in an empty cell, because a fine network often has specks that are too small for the grid.
     pub const DENSE_SPANS: f32 = 2.0;
 
-    pub const NONE: Self = Self { use_grid: 0, min_transmittance: -1.0, min_weight: -1.0, merge_span: -1.0 };
+    pub const NONE: Self = Self { is_fast: 0, min_transmittance: -1.0, min_weight: -1.0, merge_span: -1.0 };
 }
 
 /// All that differs from one view to the next.
@@ -127,6 +127,9 @@ pub(crate) struct RaySum {
     pub n_colour_evaluations: u32,
     /// This is nonzero if a sample, its raw density or its raw colour was not finite. An activation could hide that.
     pub overflowed: u32,
+    /// The `t` of the sample at which opacity reached a half, or else of the last sample.
+    pub median_t: f32,
+    pub padding: [u32; 3],
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

@@ -25,7 +25,7 @@ use crate::model::occupancy::OccupancyGrid;
 /// The size of a tracer's occupancy bits: those of the field's cascades, or else those of the occupancy grid.
 fn occupancy_allocation(field: &Field, with_grid: bool) -> Allocation {
     let grid_bytes = if with_grid { OccupancyGrid::bytes(field) } else { 0 };
-    Allocation::fixed("grid", Use::Grid, field.sampler.cascades().map_or(grid_bytes, |(_, bits)| size_of_val(bits)))
+    Allocation::fixed("grid", Use::Grid, field.sampler.occupancy().map_or(grid_bytes, size_of_val))
 }
 
 /// Renders batches of rays through one field.

@@ -107,7 +107,7 @@ impl ModelInfo {
             step: checkpoint.step,
             n_parameters: model.n_parameters(),
             digest: trained.field.digest.to_string(),
-            has_grid: trained.stored_grid().is_some() || model.sampler.cascades().is_some(),
+            has_grid: trained.stored_grid().is_some() || model.sampler.occupancy().is_some(),
             hash_grid,
             networks: networks.map(|(name, network)| NetworkInfo::of(name, network)).collect(),
             applicable: model.defaults(false),

@@ -10,7 +10,6 @@ use std::path::Path;
 
 use bytemuck::Pod;
 use half::f16;
-use half::slice::HalfFloatSliceExt;
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 use serde::Deserialize;
@@ -18,7 +17,7 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 use crate::io::atomic_file;
-use crate::model::Dense;
+use crate::model::{Dense, Table};
 
 const _: () = assert!(cfg!(target_endian = "little"), "tensors are stored as they lie in memory");
 
@@ -115,10 +114,10 @@ impl<'a> TensorFile<'a> {
     }
 
     /// Reads a hash grid's table, in f32 or f16.
-    pub fn table(&self, name: &str, features: u32) -> Result<Vec<f32>> {
+    pub fn table(&self, name: &str, features: u32) -> Result<Table> {
         let shape = [None, Some(features as usize)];
-        let from_halves = |_| self.get::<f16, 2>(name, Dtype::F16, shape).map(|(_, halves)| halves.to_f32_vec());
-        self.get(name, Dtype::F32, shape).map(|(_, values)| values).or_else(from_halves)
+        let from_halves = |_| self.get::<f16, 2>(name, Dtype::F16, shape).map(|(_, halves)| Table::F16(halves));
+        self.get(name, Dtype::F32, shape).map(|(_, values)| Table::F32(values)).or_else(from_halves)
     }
 
     /// Reads a tensor's shape and values. A side of `shape` that is `None` may have any size.

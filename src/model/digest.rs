@@ -4,7 +4,7 @@ use blake3::Hasher;
 use bytemuck::cast_slice;
 use serde_json::json;
 
-use super::{Encoding, Model, Network};
+use super::{Encoding, Frequencies, Model, Network};
 
 impl Model {
     /// Covers the parts and the weights, but not the stated settings, so it is the same whichever format the model was
@@ -19,8 +19,9 @@ impl Model {
         let mut hasher = Hasher::new();
         hasher.update(json!(self).to_string().as_bytes());
         let arrays = self.named_layers().flat_map(|(_, layer)| [&layer.weights, &layer.bias]);
-        arrays.chain(self.named_grids().map(|(_, grid)| &grid.table)).for_each(|it| _ = hasher.update(cast_slice(it)));
-        hasher.update(cast_slice(self.sampler.cascades().map_or(&[], |(_, occupancy)| occupancy)));
+        arrays.for_each(|it| _ = hasher.update(cast_slice(it)));
+        self.named_grids().flat_map(|(_, grid)| grid.table.pieces()).for_each(|it| _ = hasher.update(cast_slice(&it)));
+        hasher.update(cast_slice(self.sampler.occupancy().unwrap_or_default()));
         hasher
     }
 
@@ -29,7 +30,7 @@ impl Model {
         let mut hasher = (is_preset && self.networks.len() <= 2).then(Hasher::new)?;
         hasher.update(self.family.as_bytes());
         for encoding in self.networks.iter().flat_map(|it| [&it.position].into_iter().chain(&it.direction)) {
-            let Encoding::Frequency(it) = encoding else { return None };
+            let Encoding::Frequency(it @ Frequencies { top_octave: None, .. }) = encoding else { return None };
             hasher.update(cast_slice(&[it.identity.into(), it.min_octave, it.n_octaves]));
         }
         for (level, network) in ["coarse", "fine"].iter().zip(&self.networks) {
@@ -58,7 +59,8 @@ impl Model {
                 hasher.update(format!("{name}.{index}.weight").as_bytes()).update(cast_slice(&layer.weights));
             }
         }
-        hasher.update(cast_slice(&grid.table)).update(cast_slice(occupancy));
+        grid.table.pieces().for_each(|piece| _ = hasher.update(cast_slice(&piece)));
+        hasher.update(cast_slice(occupancy));
         Some(hasher)
     }
 }

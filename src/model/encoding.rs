@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Grid;
+use super::{Grid, is_default};
 
 pub(crate) const N_HARMONICS: usize = 16;
 
@@ -20,15 +20,24 @@ pub(crate) enum Encoding {
 
 /// NeRF's positional encoding, which is integrated over a sample's variance if it has one. The features are the raw
 /// vector if `identity`, then for each octave `k` three of `sin(2^k v)` and three of `cos(2^k v)`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Frequencies {
     pub identity: bool,
     pub min_octave: u32,
     pub n_octaves: u32,
+    /// If this is set, the waves are `sin(2 pi f v)` and `cos(2 pi f v)`. The `n_octaves` frequencies `f` then run from 1 to
+    /// 2 to this power in equal ratios, and variance damps each as if it had no `2 pi`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub top_octave: Option<f32>,
 }
 
 impl Frequencies {
+    /// The logarithm to base 2 of the ratio of neighbouring frequencies, if they count turns and not radians.
+    pub fn octaves_per_wave(&self) -> Option<f32> {
+        self.top_octave.map(|top| top / (self.n_octaves.max(2) - 1) as f32)
+    }
+
     pub fn n_features(&self) -> usize {
         3 * usize::from(self.identity) + 6 * self.n_octaves as usize
     }

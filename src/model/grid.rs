@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
+use super::Table;
 use crate::error::{Error, Result};
 
 /// Programs round their levels' sizes in different ways, so every level is listed.
@@ -18,9 +19,8 @@ pub(crate) struct Grid {
     /// A point `x` of the unit cube lies at `scale * x + shift` in a level.
     pub shift: f32,
     pub levels: Vec<GridLevel>,
-    /// The entries of all levels in order, as `[entries, features]`.
     #[serde(skip)]
-    pub table: Vec<f32>,
+    pub table: Table,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,8 +76,10 @@ impl Grid {
             None => n_entries.is_power_of_two(),
             Some(side) => side >= 2 && scale < side as f32 && side.checked_pow(3).is_some_and(|n| n <= n_entries),
         };
-        let fits =
-            |level: &GridLevel| (1.0..=1e6).contains(&level.scale) && level.n_entries <= 1 << self.log2_table_size;
+        // An even number of f16 fills whole words, which are what a device copies.
+        let fits = |&GridLevel { scale, n_entries, .. }| {
+            (1.0..=1e6).contains(&scale) && n_entries <= 1 << self.log2_table_size && n_entries % 2 == 0
+        };
         let cause = if !(1..=Self::MAX_LEVELS).contains(&self.levels.len()) || !(1..=32).contains(&self.features) {
             "it must have 1 to 32 levels of 1 to 32 features"
         } else if self.log2_table_size > 24 {
@@ -114,6 +116,6 @@ impl GridSpec {
             GridLevel { scale, side: (side.saturating_pow(3) <= table_size).then_some(side), n_entries }
         };
         let levels = self.scales.iter().map(level).collect();
-        Grid { features, log2_table_size, primes, shift: 0.5, levels, table: Vec::new() }
+        Grid { features, log2_table_size, primes, shift: 0.5, levels, table: Table::default() }
     }
 }

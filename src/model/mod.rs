@@ -12,6 +12,8 @@ mod provenance;
 mod rays;
 mod sampler;
 pub(crate) mod settings;
+mod steps;
+mod table;
 mod validate;
 mod warp;
 
@@ -19,19 +21,20 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use cascades::{Cascades, Point, Span};
 pub(crate) use encoding::{Encoding, Frequencies, N_HARMONICS};
-#[cfg(test)]
-pub(crate) use grid::GridLevel;
-pub(crate) use grid::{Grid, GridSpec, HashLevel};
+pub(crate) use grid::{Grid, GridLevel, GridSpec, HashLevel};
 pub(crate) use network::{Activations, Dense, Network};
 pub(crate) use provenance::{Provenance, TrainedView};
-pub(crate) use rays::{Background, Placement, Rays, ViewDirection};
+pub(crate) use rays::{Background, Fill, Placement, Radius, Rays, ViewDirection};
 pub(crate) use sampler::{Footprint, Hierarchy, Level, LevelPlan, Resampling, Sampler, Spacing};
 pub(crate) use settings::{Activation, RayShape, Settings};
+pub(crate) use steps::{Crop, Lattice, Progress, Stepping, Steps};
+pub(crate) use table::Table;
 pub(crate) use validate::{MAX_DEPTH, MAX_WIDTH, check_finite};
 pub(crate) use warp::Warp;
 
 /// The parts hold the published values of the model's program, which [`Settings`] override. This struct, without its
-/// arrays, is the header of our model file, so a change to any part's fields is a change to that format.
+/// arrays, is the header of our model file, so a change to any part's fields is a change to that format. A new
+/// field must have a default that is not written, so that old files open and keep their hash.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
@@ -69,7 +72,11 @@ impl Model {
         // A program that has no biases is given zeros, which are not parameters.
         let has_biases = self.named_layers().any(|(_, layer)| layer.bias.iter().any(|&bias| bias != 0.0));
         let size = |layer: &Dense| layer.weights.len() + if has_biases { layer.bias.len() } else { 0 };
-        let in_tables: usize = self.named_grids().map(|(_, grid)| grid.table.len()).sum();
+        let in_tables: usize = self.named_grids().map(|(_, grid)| grid.table.n_values()).sum();
         in_tables + self.named_layers().map(|(_, layer)| size(layer)).sum::<usize>()
     }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

@@ -17,11 +17,11 @@ impl Model {
             sampler: Sampler::Hierarchical(Hierarchy {
                 spacing: Spacing::Linear,
                 footprint: Footprint::Point,
-                resampling: Resampling { blur: false, padding: 1e-5, keeps_earlier: true },
+                resampling: Resampling { blur: false, padding: 1e-5, keeps_earlier: true, centres: false },
                 levels: levels.into_iter().take(networks.len()).collect(),
             }),
             networks,
-            background: Background { colour: [1.0; 3], suits_any: false },
+            background: Background { colour: [1.0; 3], suits_any: false, fill: Fill::Colour },
             stated: Settings::default(),
             provenance: None,
         }
@@ -36,7 +36,7 @@ impl Model {
             sampler: Sampler::Hierarchical(Hierarchy {
                 spacing: Spacing::Linear,
                 footprint: Footprint::Frustum { shape: RayShape::Cone, integrate: true },
-                resampling: Resampling { blur: true, padding: 0.01, keeps_earlier: false },
+                resampling: Resampling { blur: true, padding: 0.01, keeps_earlier: false, centres: false },
                 levels: [0, networks.len().saturating_sub(1)].map(|network| Level { network, n_samples: 128 }).into(),
             }),
             ..Self::nerf(networks)
@@ -52,7 +52,7 @@ impl Model {
             warp: cascades.outer_box(),
             activations: Activations { density: Activation::Exp, density_bias: 0.0, rgb_padding: 0.0 },
             sampler: Sampler::Cascades { cascades, occupancy },
-            background: Background { colour: [1.0; 3], suits_any: true },
+            background: Background { colour: [1.0; 3], suits_any: true, fill: Fill::Colour },
             ..Self::nerf(vec![network])
         }
     }
@@ -66,6 +66,9 @@ const RAYS: Rays = Rays {
     ndc_view_direction: ViewDirection::Unit,
     near: 2.0,
     far: 6.0,
+    flips_axes: [false; 3],
+    negates_p1: false,
+    radius: Radius::SameVariance,
 };
 
 /// A layer's `[inputs, outputs]`, and its weights in row-major order.

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::is_default;
+
 /// The transform from the dataset's world to the model's. Depth is converted back through it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -32,6 +34,25 @@ pub(crate) struct Rays {
     pub ndc_view_direction: ViewDirection,
     pub near: f32,
     pub far: f32,
+    /// Which of the camera's x, y and z axes point the other way than in NeRF's convention.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flips_axes: [bool; 3],
+    /// Whether the lens is undone with y pointing up, which negates OpenCV's `p1`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub negates_p1: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub radius: Radius,
+}
+
+/// The radius of a pixel's cone or cylinder.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Radius {
+    /// The disc has the pixel's variance.
+    #[default]
+    SameVariance,
+    /// The disc has the pixel's area on the unit sphere.
+    SameArea,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,4 +79,17 @@ pub(crate) struct Background {
     pub colour: [f32; 3],
     /// Whether the model was trained over random colours, so that its opacity is right for any background.
     pub suits_any: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fill: Fill,
+}
+
+/// What the light that passes a whole ray adds to the render. A photograph always goes on the background's colour.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Fill {
+    #[default]
+    Colour,
+    Nothing,
+    /// The colour of the ray's last sample.
+    LastSample,
 }

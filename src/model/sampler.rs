@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cascades, RayShape};
+use super::{Cascades, RayShape, Steps, is_default};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -13,6 +13,12 @@ pub(crate) enum Sampler {
     /// The ray takes short steps, and samples those that fall in occupied cells. `occupancy` has a bit for each cell.
     Cascades {
         cascades: Cascades,
+        #[serde(skip)]
+        occupancy: Arc<[u32]>,
+    },
+    /// The same, with steps that depend on the distance from the camera and not on the cascade.
+    Steps {
+        steps: Steps,
         #[serde(skip)]
         occupancy: Arc<[u32]>,
     },
@@ -40,6 +46,8 @@ impl Hierarchy {
 pub(crate) enum Spacing {
     Linear,
     Disparity,
+    /// Linear up to `t` = 1, and disparity beyond. Later levels are drawn in this quantity too.
+    Piecewise,
 }
 
 /// The part of the ray that one sample stands for.
@@ -48,6 +56,8 @@ pub(crate) enum Spacing {
 pub(crate) enum Footprint {
     /// Each `t` is a sample, whose density holds until the next. The last one's holds for ever.
     Point,
+    /// Each two neighbouring `t` bound an interval, which is sampled at its middle.
+    Midpoint,
     /// Each two neighbouring `t` bound a frustum, which mip-NeRF's Gaussian approximates.
     Frustum { shape: RayShape, integrate: bool },
 }
@@ -61,6 +71,9 @@ pub(crate) struct Resampling {
     pub padding: f32,
     /// Whether the new samples are sorted in with the earlier ones. Otherwise they replace them.
     pub keeps_earlier: bool,
+    /// Whether the CDF is inverted at the centres of equal bins. Otherwise the first and last draws are at its ends.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub centres: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -94,6 +107,18 @@ impl Sampler {
 
     pub fn cascades(&self) -> Option<(&Cascades, &[u32])> {
         if let Self::Cascades { cascades, occupancy } = self { Some((cascades, occupancy)) } else { None }
+    }
+
+    /// The bits of the cells in which a ray's steps are sampled. A hierarchy has none.
+    pub fn occupancy(&self) -> Option<&[u32]> {
+        match self {
+            Self::Hierarchical(_) => None,
+            Self::Cascades { occupancy, .. } | Self::Steps { occupancy, .. } => Some(occupancy),
+        }
+    }
+
+    pub fn steps(&self) -> Option<&Steps> {
+        if let Self::Steps { steps, .. } = self { Some(steps) } else { None }
     }
 
     pub fn schedule(&self) -> Vec<LevelPlan> {

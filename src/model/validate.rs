@@ -1,10 +1,13 @@
 //! What the renderer may assume of any model.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
 use glam::{DMat3, DVec3, Vec3};
 
-use super::{Dense, Encoding, Footprint, Hierarchy, Model, Network, Placement, Sampler, Warp};
+use super::{
+    Dense, Encoding, Fill, Footprint, Frequencies, Hierarchy, Model, Network, Placement, Sampler, Steps, Warp,
+};
 use crate::error::{Error, Result};
 
 /// The most outputs that a layer may have.
@@ -24,8 +27,8 @@ impl Model {
         self.check_space()?;
         for (name, grid) in self.named_grids() {
             let shape = [grid.n_entries(), grid.features as usize];
-            require(grid.table.len() == shape[0] * shape[1], format_args!("`{name}` is not {shape:?} in shape"))?;
-            check_finite(&name, &shape, &grid.table)?;
+            require(grid.table.n_values() == shape[0] * shape[1], format_args!("`{name}` is not {shape:?} in shape"))?;
+            check_pieces(&name, &shape, grid.table.pieces())?;
         }
         self.named_layers().try_for_each(|(name, layer)| {
             check_finite(&format!("{name}.weight"), &[layer.n_inputs(), layer.n_outputs()], &layer.weights)?;
@@ -49,7 +52,16 @@ impl Model {
                     && occupancy.len() == cascades.n_cells() / 32
                     && self.warp == cascades.outer_box()
             }
+            Sampler::Steps { steps, occupancy } => {
+                steps.validate()?;
+                self.networks.len() == 1
+                    && occupancy.len() == steps.n_cascades as usize * Steps::WORDS_PER_CASCADE
+                    && self.rays.is_unit
+                    && self.placement != Placement::ByDataset
+            }
         };
+        let has_last_sample = self.background.fill != Fill::LastSample || self.sampler.hierarchy().is_some();
+        require(has_last_sample, "its background is a last sample, which its sampler does not have")?;
         require(fits, "its sampler does not fit its networks or its warp")?;
         require(!self.networks[self.networks.len() - 1].colour.is_empty(), "its last network gives no colour")
     }
@@ -107,6 +119,9 @@ impl Network {
 fn check_encoding(encoding: &Encoding) -> Result<usize> {
     encoding.grid().map(|grid| grid.validate()).transpose()?;
     let end = encoding.octaves().end;
+    if let Encoding::Frequency(Frequencies { top_octave: Some(top), min_octave, .. }) = *encoding {
+        require((0.0..=MAX_OCTAVES as f32).contains(&top) && min_octave == 0, "its frequencies are out of range")?;
+    }
     if end > MAX_OCTAVES {
         return Err(too_large(format!("it reaches {end} octaves and the limit is {MAX_OCTAVES}")));
     }
@@ -129,11 +144,21 @@ fn check_layer(name: &str, layer: &Dense, expected: [usize; 3]) -> Result<usize>
 
 /// Refuses the first NaN or infinity in a C-order tensor, and gives its index.
 pub(crate) fn check_finite(name: &str, shape: &[usize], values: &[f32]) -> Result<()> {
-    let Some(first) = values.iter().position(|value| !value.is_finite()) else { return Ok(()) };
+    check_pieces(name, shape, [Cow::from(values)].into_iter())
+}
+
+fn check_pieces<'a>(name: &str, shape: &[usize], mut pieces: impl Iterator<Item = Cow<'a, [f32]>>) -> Result<()> {
+    let mut first = 0;
+    let find = |piece: Cow<'_, [f32]>| {
+        let at = piece.iter().position(|value| !value.is_finite());
+        first += at.unwrap_or(piece.len());
+        at.map(|at| piece[at])
+    };
+    let Some(value) = pieces.find_map(find) else { return Ok(()) };
     let index: Vec<_> =
         (0..shape.len()).map(|axis| first / shape[axis + 1..].iter().product::<usize>() % shape[axis]).collect();
     Err(Error::input(
-        format!("tensor `{name}` holds {} at index {index:?}", values[first]),
+        format!("tensor `{name}` holds {value} at index {index:?}"),
         "training diverged or the file is damaged, so use an earlier checkpoint",
     ))
 }

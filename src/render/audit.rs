@@ -43,12 +43,12 @@ pub(super) fn run(renderer: &mut ViewRenderer, target: &Target) -> Result<Audit>
     };
     let pixels: Vec<[u32; 2]> = (0..n_rays).map(draw).collect();
 
-    let background = renderer.field.settings.background;
+    let field = renderer.field.clone();
     let mut colours = |sampling: Sampling| -> Result<Vec<f32>> {
         let mut values = Vec::new();
         let batches = pixels.chunks(renderer.workspace.plan.n_rays_per_batch() as usize).map(<[_]>::to_vec);
         renderer.trace(target, sampling, batches, &mut |pixels, sums| {
-            pixels.iter().zip(sums).try_for_each(|(&at, sum)| colour(background, at, sum).map(|it| values.extend(it)))
+            pixels.iter().zip(sums).try_for_each(|(&at, sum)| colour(&field, at, sum).map(|it| values.extend(it)))
         })?;
         Ok(values)
     };

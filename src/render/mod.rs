@@ -25,6 +25,7 @@ use crate::backend::{Kernel, RaySum, Skipping, Tracer};
 use crate::error::Result;
 use crate::interrupt::Interrupt;
 use crate::memory::batches;
+use crate::model::Spacing;
 use crate::model::field::Field;
 use crate::model::occupancy::OccupancyGrid;
 
@@ -46,9 +47,14 @@ pub(crate) enum Sampling {
 
 impl Sampling {
     fn skipping(self, field: &Field, [near, far]: [f32; 2]) -> Skipping {
-        let merge_span = field.sampler.hierarchy().map_or(Skipping::NONE.merge_span, |_| MERGED_SHARE * (far - near));
-        let fast = Skipping { use_grid: 1, min_transmittance: MIN_TRANSMITTANCE, min_weight: MIN_WEIGHT, merge_span };
-        if self == Self::Fast { fast } else { Skipping::NONE }
+        if self == Self::Exact {
+            return Skipping { min_transmittance: field.min_transmittance(), ..Skipping::NONE };
+        }
+        // A share of the ray means nothing where samples are spaced out to infinity.
+        let merges = field.sampler.hierarchy().is_some_and(|hierarchy| hierarchy.spacing != Spacing::Piecewise);
+        let merge_span = if merges { MERGED_SHARE * (far - near) } else { Skipping::NONE.merge_span };
+        let min_transmittance = MIN_TRANSMITTANCE.max(field.min_transmittance());
+        Skipping { is_fast: 1, min_transmittance, min_weight: MIN_WEIGHT, merge_span }
     }
 }
 
@@ -110,10 +116,10 @@ impl ViewRenderer {
 
     /// Renders the pixels that `frame` still lacks. Tells `progress` how many each batch finished.
     pub fn fill(&mut self, frame: &mut RenderedView, target: &Target, progress: &dyn Fn(usize)) -> Result<()> {
-        let background = self.field.settings.background;
+        let field = self.field.clone();
         let batches = batches(target.window, frame.n_done, self.workspace.plan.n_rays_per_batch());
         self.trace(target, frame.sampling, batches, &mut |pixels, sums| {
-            pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, background, pixel, sum))?;
+            pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, &field, pixel, sum))?;
             progress(pixels.len());
             Ok(())
         })

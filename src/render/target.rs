@@ -5,7 +5,7 @@ use glam::{DMat3, DMat4, DVec2, DVec3, DVec4};
 use crate::backend::{CameraParams, Skipping, ViewParams};
 use crate::camera::{Camera, ForwardFacing, Lens, Window};
 use crate::model::field::Field;
-use crate::model::{Placement, Rays};
+use crate::model::{Placement, Rays, Sampler, Warp};
 
 /// NDC's far plane is infinitely far. Depth stops at this many times the near plane's.
 const MAX_NDC_DEPTH: f64 = 1e4;
@@ -29,6 +29,11 @@ fn scaled(pose: DMat4, scale: f64) -> DMat4 {
     DMat4::from_cols(pose.x_axis, pose.y_axis, pose.z_axis, (scale * pose.w_axis.truncate()).extend(1.0))
 }
 
+/// Turns a pose from the model's convention for a camera's axes to NeRF's, and back.
+fn flips(rays: &Rays) -> DMat4 {
+    DMat4::from_scale(rays.flips_axes.map(|flips| if flips { -1.0 } else { 1.0 }).into())
+}
+
 impl Target {
     /// Targets the whole view. `space` is the dataset's, and counts only if the field is placed by its dataset. NDC
     /// stays tied to this camera's size if the view is resized later.
@@ -47,19 +52,31 @@ impl Target {
 
     /// A square view of the field's middle from above and aside, with z up, for when there is no dataset.
     pub fn overview(field: &Field, side: u32, azimuth: f64) -> Self {
-        let (centre, distance) = match field.sampler.cascades() {
-            Some((cascades, _)) => (cascades.centre.map(f64::from).into(), 2.7 * cascades.half_side),
-            None => (DVec3::ZERO, 0.5 * (field.rays.near + field.rays.far)),
+        let (centre, distance) = match (&field.sampler, field.warp) {
+            (Sampler::Cascades { cascades, .. }, _) => {
+                (cascades.centre.map(f64::from).into(), 2.7 * cascades.half_side)
+            }
+            (Sampler::Steps { .. }, _) => (DVec3::splat(0.5), 1.35),
+            (_, Warp::Contract) => (DVec3::ZERO, 1.0),
+            (_, Warp::Box { centre, half_sides }) => (centre.map(f64::from).into(), 2.7 * half_sides[0]),
+            (_, Warp::None) => (DVec3::ZERO, 0.5 * (field.rays.near + field.rays.far)),
         };
+        let placed = Self::new(Camera::pinhole([side; 2], 1.0, DMat4::IDENTITY), field, None);
+        let centre = placed.field_from_scaled.inverse().transform_point3(centre) / placed.scale;
         let tilt = DMat4::from_rotation_z(azimuth) * DMat4::from_rotation_x(1.0);
-        let back = DMat4::from_translation(DVec3::Z * f64::from(distance));
+        let back = DMat4::from_translation(DVec3::Z * f64::from(distance) / placed.scale);
         let pose = if field.rays.ndc { DMat4::IDENTITY } else { DMat4::from_translation(centre) * tilt * back };
-        Self::new(Camera::pinhole([side; 2], 1.4 * f64::from(side), pose), field, None)
+        Self::new(Camera::pinhole([side; 2], 1.4 * f64::from(side), pose * flips(&field.rays)), field, None)
     }
 
     /// Targets the whole view of another camera in the same space.
     pub fn through(&self, camera: Camera) -> Self {
-        let camera = Camera { lens: if self.rays.follows_lens { camera.lens } else { Lens::Pinhole }, ..camera };
+        let lens = match camera.lens {
+            _ if !self.rays.follows_lens => Lens::Pinhole,
+            Lens::OpenCv { k, p: [p1, p2] } if self.rays.negates_p1 => Lens::OpenCv { k, p: [-p1, p2] },
+            lens => lens,
+        };
+        let camera = Camera { lens, world_from_camera: camera.world_from_camera * flips(&self.rays), ..camera };
         let field_from_camera = self.field_from_scaled * scaled(camera.world_from_camera, self.scale);
         Self { camera, window: Window::whole(camera.width, camera.height), field_from_camera, ..*self }
     }

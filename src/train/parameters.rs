@@ -12,7 +12,7 @@ use super::{State, TrainingSet};
 use crate::backend::training::{ACTIVATIONS, LAYERS, N_DENSITY_LAYERS, N_WEIGHTS, Trainer, TrainerArray, first_weight};
 use crate::camera::Camera;
 use crate::error::Result;
-use crate::model::{Cascades, Grid, Model, Network, Settings};
+use crate::model::{Cascades, Grid, Model, Network, Settings, Table};
 use crate::random::Random;
 
 /// The features start large enough that the first gradients of the weights do not vanish in fixed point.
@@ -85,7 +85,7 @@ pub(super) fn model(state: &State, parameters: &[f32], occupancy: Vec<u32>) -> M
     let (mut density, cascades): (Vec<_>, _) = (matrices.collect(), state.shape.cascades);
     let colour = density.split_off(N_DENSITY_LAYERS);
     let table = Vec::<f16>::from_f32_slice(&parameters[N_WEIGHTS..]).to_f32_vec();
-    let network = Network::on_grid(Grid { table, ..state.shape.grid.lay_out() }, density, colour);
+    let network = Network::on_grid(Grid { table: Table::F32(table), ..state.shape.grid.lay_out() }, density, colour);
     let stated = Settings {
         near: Some(NEAR * state.focus * cascades.half_side),
         density_activation: Some(ACTIVATIONS.density),

@@ -7,7 +7,7 @@ use std::f32::consts::{LOG2_E, TAU};
 use pulp::{Simd, WithSimd};
 
 use super::mlp::{Activations, LANES, Line};
-use super::simd::{ROUNDER, dispatch};
+use super::simd::{ROUNDER, dispatch, round};
 use crate::backend::{Kernel, Sample};
 use crate::model::Frequencies;
 
@@ -18,9 +18,10 @@ const QUARTER_TURN: u32 = 1 << 30;
 struct LineFeatures {
     axis: [u32; LANES],
     octave: [u32; LANES],
+    frequency: [f32; LANES],
     /// The offset is a quarter turn for a cosine.
     offset: [u32; LANES],
-    /// This is `-4^octave / 2`, in the base that `exp2` takes.
+    /// This is `-frequency^2 / 2`, in the base that `exp2` takes.
     falloff: [f32; LANES],
     /// The gain is 1 for a wave, and 0 for a raw component or padding.
     gain: [f32; LANES],
@@ -29,6 +30,7 @@ struct LineFeatures {
 pub(super) struct FrequencyEncoder {
     kernel: Kernel,
     identity: bool,
+    counts_turns: bool,
     lines: Vec<LineFeatures>,
 }
 
@@ -41,10 +43,11 @@ impl FrequencyEncoder {
             line.axis[lane] = wave as u32 % 3;
             line.octave[lane] = octave;
             line.offset[lane] = if wave % 6 < 3 { 0 } else { QUARTER_TURN };
-            line.falloff[lane] = -0.5 * LOG2_E * 4f32.powi(octave as i32);
+            let frequency = (octave as f32 * encoding.octaves_per_wave().unwrap_or(1.0)).exp2();
+            (line.frequency[lane], line.falloff[lane]) = (frequency, -0.5 * LOG2_E * frequency * frequency);
             line.gain[lane] = 1.0;
         }
-        Self { kernel, identity: encoding.identity, lines }
+        Self { kernel, identity: encoding.identity, counts_turns: encoding.top_octave.is_some(), lines }
     }
 
     pub fn encode(&self, samples: &[Sample], output: &mut Activations) {
@@ -60,6 +63,13 @@ impl WithSimd for FrequencyJob<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
+        if self.0.counts_turns { self.run::<true>() } else { self.run::<false>() }
+    }
+}
+
+impl FrequencyJob<'_> {
+    #[inline(always)]
+    fn run<const COUNTS_TURNS: bool>(self) {
         let Self(encoder, samples, output) = self;
         for (row, sample) in samples.iter().enumerate() {
             let [x, y, z] = sample.mean;
@@ -68,8 +78,11 @@ impl WithSimd for FrequencyJob<'_> {
                 let mut line = [0.0; LANES];
                 for (lane, value) in line.iter_mut().enumerate() {
                     let axis = features.axis[lane];
-                    let phase =
-                        pick(phases, axis).wrapping_shl(features.octave[lane]).wrapping_add(features.offset[lane]);
+                    let phase = match COUNTS_TURNS {
+                        true => phase_of_turns(features.frequency[lane] * pick(sample.mean, axis)),
+                        false => pick(phases, axis).wrapping_shl(features.octave[lane]),
+                    };
+                    let phase = phase.wrapping_add(features.offset[lane]);
                     *value =
                         features.gain[lane] * sine(phase) * exp2(features.falloff[lane] * pick(sample.variance, axis));
                 }
@@ -92,6 +105,12 @@ fn pick<T: Copy>([x, y, z]: [T; 3], axis: u32) -> T {
 #[inline(always)]
 fn phase(radians: f32) -> u32 {
     (f64::from(radians) * (4_294_967_296.0 / std::f64::consts::TAU)) as i64 as u32
+}
+
+/// Gives the same to 2^-22 of a turn, without a conversion that would keep the loop from being vectorised.
+#[inline(always)]
+fn phase_of_turns(turns: f32) -> u32 {
+    round((turns - turns.floor()) * 4_194_304.0) << 10
 }
 
 #[inline(always)]
@@ -120,8 +139,10 @@ mod tests {
 
     #[test]
     fn matches_the_papers_formula_at_every_octave() {
-        let encoder =
-            FrequencyEncoder::new(Frequencies { identity: true, min_octave: 1, n_octaves: 15 }, Kernel::Scalar);
+        let encoder = FrequencyEncoder::new(
+            Frequencies { identity: true, min_octave: 1, n_octaves: 15, top_octave: None },
+            Kernel::Scalar,
+        );
         let sample = Sample { mean: [5.987, -0.0123, -3.3], variance: [0.0, 1e-9, 3e-3], ..Sample::default() };
         let mut output = Activations::new(1, 96);
         encoder.encode(&[sample], &mut output);

@@ -5,7 +5,9 @@ use glam::{Vec2, Vec3, Vec3Swizzles};
 use crate::backend::{RaySum, Sample, SampleRange, Skipping, ViewParams};
 use crate::model::field::Field;
 use crate::model::occupancy::OccupancyGrid;
-use crate::model::{Activations, Footprint, LevelPlan, RayShape, Sampler, Span, ViewDirection};
+use crate::model::{
+    Activations, Fill, Footprint, Lattice, LevelPlan, Progress, Radius, RayShape, Sampler, Span, ViewDirection,
+};
 
 /// A disc of this radius has the same variance as a square pixel of side 1.
 const RADIUS_PER_PIXEL: f32 = 0.577_350_26;
@@ -23,6 +25,8 @@ pub(super) struct Ray {
     pub has_view_term: bool,
     /// The index of this level's next sample.
     cursor: u32,
+    /// Only a ray that takes [steps](Sampler::Steps) uses this.
+    progress: Progress,
     transmittance: f32,
     /// The weight that no colour has been evaluated for yet.
     carried: f32,
@@ -42,6 +46,7 @@ pub(super) struct LevelContext<'a> {
     pub field: &'a Field,
     pub level: LevelPlan,
     pub skipping: Skipping,
+    pub lattice: Lattice,
     /// The occupancy grid, with the centre of its region and the reciprocal of the half-sides.
     pub grid: Option<(&'a OccupancyGrid, Vec3, Vec3)>,
 }
@@ -49,6 +54,12 @@ pub(super) struct LevelContext<'a> {
 impl LevelContext<'_> {
     pub fn merges(&self) -> bool {
         self.level.is_last && self.skipping.merge_span > 0.0
+    }
+
+    /// Whether the sample that ends at this index also gives the background its colour.
+    #[inline(always)]
+    fn is_background(&self, end: u32) -> bool {
+        end == self.level.n_samples && self.level.is_last && self.field.fill == Fill::LastSample
     }
 
     #[inline(always)]
@@ -76,7 +87,13 @@ impl Ray {
             Sampler::Cascades { cascades, .. } => {
                 ray.span = cascades.span(origin, direction, [view.near, view.far], 0.5 * cascades.step);
             }
-            Sampler::Hierarchical(hierarchy) if hierarchy.footprint == Footprint::Point => {}
+            Sampler::Steps { steps, .. } => ray.span = steps.span(origin, direction, [view.near, view.far]),
+            Sampler::Hierarchical(hierarchy) if !matches!(hierarchy.footprint, Footprint::Frustum { .. }) => {}
+            Sampler::Hierarchical(_) if rays.radius == Radius::SameArea => {
+                let [across, down] =
+                    [through(x + 1, y), through(x, y + 1)].map(|it| it.normalize().distance(unscaled.normalize()));
+                ray.radius = (across * down / std::f32::consts::PI).sqrt();
+            }
             Sampler::Hierarchical(_) => {
                 // The last row and column take the spacing from two before them, as mip-NeRF does.
                 let [left, top] = [0, 1].map(|i| pixel[i] as i32 - if pixel[i] + 1 == camera.size[i] { 2 } else { 0 });
@@ -108,16 +125,25 @@ impl Ray {
     }
 
     pub fn march(&mut self, context: &LevelContext<'_>, t: &[f32]) -> Found {
-        let (cascades, occupancy) = match &context.field.sampler {
+        let found = match &context.field.sampler {
             Sampler::Hierarchical(hierarchy) => return self.march_level(context, hierarchy.footprint, t),
-            Sampler::Cascades { cascades, occupancy } => (cascades, occupancy),
+            Sampler::Cascades { cascades, occupancy } => {
+                cascades.march(occupancy, &self.span, cascades.step, &mut self.cursor).map(|point| {
+                    (point.position, point.distance * cascades.half_side / self.direction.length(), point.delta)
+                })
+            }
+            Sampler::Steps { steps, occupancy } => {
+                steps.march(&context.lattice, occupancy, &self.span, &mut self.progress).map(|point| {
+                    let warped = context.field.warp.apply(point.position.into());
+                    (warped.unwrap_or_default().into(), point.distance, warped.map_or(0.0, |_| point.delta))
+                })
+            }
         };
-        let Some(point) = cascades.march(occupancy, &self.span, cascades.step, &mut self.cursor) else {
+        let Some((mean, t, delta)) = found else {
             self.cursor = u32::MAX;
             return None;
         };
-        let (t, delta) = (point.distance * cascades.half_side / self.direction.length(), point.delta);
-        Some((SampleRange { first: 0, end: 1 }, Sample { mean: point.position, t, variance: [0.0; 3], delta }))
+        Some((SampleRange { first: 0, end: 1 }, Sample { mean, t, variance: [0.0; 3], delta }))
     }
 
     fn march_level(&mut self, context: &LevelContext<'_>, footprint: Footprint, t: &[f32]) -> Found {
@@ -128,7 +154,9 @@ impl Ray {
         };
         let found = (self.cursor as usize..n_samples).find(|&i| {
             let at = if footprint == Footprint::Point { t[i] } else { 0.5 * (t[i] + t[i + 1]) };
-            context.may_have_density(self.origin + at * self.direction) || (context.level.follows_other && is_dense(i))
+            context.may_have_density(self.origin + at * self.direction)
+                || (context.level.follows_other && is_dense(i))
+                || context.is_background(i as u32 + 1)
         });
         let Some(first) = found else {
             self.cursor = n_samples as u32;
@@ -150,13 +178,13 @@ impl Ray {
         let span = if end > n_intervals { LAST_GAP } else { t[end] - t[first] };
         let slack = span - span / (end - first) as f32;
         let before = if self.takes_long_steps { slack } else { 0.5 * slack };
-        let t0 = t[first] + before;
+        let (t0, t1) = (t[first] + before, || t[end] - (slack - before));
         let (t_mean, t, variance) = match footprint {
             Footprint::Point => (t0, t0, Vec3::ZERO),
+            Footprint::Midpoint => (0.5 * (t0 + t1()), 0.5 * (t0 + t1()), Vec3::ZERO),
             Footprint::Frustum { shape, integrate } => {
-                let t1 = t[end] - (slack - before);
-                let (t_mean, variance) = self.gaussian(shape, t0, t1);
-                (t_mean, 0.5 * (t0 + t1), if integrate { variance } else { Vec3::ZERO })
+                let (t_mean, variance) = self.gaussian(shape, t0, t1());
+                (t_mean, 0.5 * (t0 + t1()), if integrate { variance } else { Vec3::ZERO })
             }
         };
         let mean = context.field.warp.apply(self.origin + t_mean * self.direction);
@@ -200,14 +228,20 @@ impl Ray {
         }
         self.transmittance *= survival;
         // The remaining light of a ray that ends here would most likely be absorbed just behind.
-        let ends = self.is_opaque(&context.skipping);
-        let weight = if ends { before } else { before * (1.0 - survival) };
+        let takes_rest = context.skipping.is_fast != 0 && self.is_opaque(&context.skipping);
+        let weight = if takes_rest { before } else { before * (1.0 - survival) };
         if !context.level.is_last {
             return Some(weight);
+        }
+        if self.sum.opacity < 0.5 {
+            self.sum.median_t = sample.t;
         }
         self.sum.opacity += weight;
         self.sum.weighted_t += weight * sample.t;
         self.carried += weight;
+        if context.is_background(range.end) && !takes_rest {
+            self.carried += self.transmittance;
+        }
         (self.carried > context.skipping.min_weight).then(|| std::mem::take(&mut self.carried))
     }
 

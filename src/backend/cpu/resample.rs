@@ -10,8 +10,16 @@ pub(super) fn stratify(spacing: Spacing, near: f32, far: f32, t: &mut [f32]) {
         *t = match spacing {
             Spacing::Linear => near * (1.0 - u) + far * u,
             Spacing::Disparity => 1.0 / ((1.0 - u) / near + u / far),
+            Spacing::Piecewise => between_piecewise(near, far, u),
         };
     }
+}
+
+/// Interpolates in a quantity that is `t - 2` up to `t` = 1, and `-1 / t` beyond.
+fn between_piecewise(start: f32, end: f32, fraction: f32) -> f32 {
+    let [start, end] = [start, end].map(|t| if t < 1.0 { t - 2.0 } else { -1.0 / t });
+    let at = start * (1.0 - fraction) + end * fraction;
+    if at < -1.0 { at + 2.0 } else { -1.0 / at }
 }
 
 /// Fills `next` with the next level's `t`, from this level's `t` and `weights`. It overwrites `weights`.
@@ -31,8 +39,16 @@ pub(super) fn resample(hierarchy: &Hierarchy, t: &[f32], weights: &mut [f32], ne
     let kept = if resampling.keeps_earlier { t } else { &[] };
     let (mut cdf, n_drawn, mut n_merged, mut drawn) = (Cdf::new(weights), next.len() - kept.len(), 0, t[0]);
     for index in 0..n_drawn {
-        let u = index as f32 / (n_drawn - 1).max(1) as f32;
-        drawn = if is_point { drawn.max(cdf.draw_point(t, u)) } else { cdf.draw_edge(t, u * (1.0 - f32::EPSILON)) };
+        let (u, below_one) = match resampling.centres {
+            true => ((index as f32 + 0.5) / n_drawn as f32, 1.0),
+            false => (index as f32 / (n_drawn - 1).max(1) as f32, 1.0 - f32::EPSILON),
+        };
+        // Rounding must not put a draw before the one before it.
+        drawn = match hierarchy.spacing {
+            _ if is_point => drawn.max(cdf.draw_point(t, u)),
+            Spacing::Piecewise => drawn.max(cdf.draw_edge(t, u * below_one, between_piecewise)),
+            _ => cdf.draw_edge(t, u * below_one, |start, end, fraction| start + fraction * (end - start)),
+        };
         while n_merged < kept.len() && kept[n_merged] <= drawn {
             next[index + n_merged] = kept[n_merged];
             n_merged += 1;
@@ -75,10 +91,10 @@ impl<'a> Cdf<'a> {
     }
 
     /// Inverts the CDF as mip-NeRF's `sorted_piecewise_constant_pdf` does.
-    fn draw_edge(&mut self, t: &[f32], u: f32) -> f32 {
+    fn draw_edge(&mut self, t: &[f32], u: f32, between: impl Fn(f32, f32, f32) -> f32) -> f32 {
         self.seek(u);
         let high = if self.bin + 1 == self.weights.len() { 1.0 } else { self.high.min(1.0) };
         let fraction = ((u - self.low) / (high - self.low).max(1e-30)).clamp(0.0, 1.0);
-        t[self.bin] + fraction * (t[self.bin + 1] - t[self.bin])
+        between(t[self.bin], t[self.bin + 1], fraction)
     }
 }

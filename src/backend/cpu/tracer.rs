@@ -39,7 +39,7 @@ impl CpuTracer {
             Allocation { items_per_step: MIN_RAYS_PER_WORKER as u64, max_steps: n_threads, ..block },
             // Two batches are in flight, and both the caller and this tracer hold the pixels of each.
             Allocation::per_item("batch in and out", Use::Staging, 4 * size_of::<[u32; 2]>() + size_of::<RaySum>()),
-            Allocation::fixed("table", Use::Weights, tables.map(|grid| size_of_val(&grid.table[..])).sum()),
+            Allocation::fixed("table", Use::Weights, tables.map(|grid| grid.table.bytes().len()).sum()),
             occupancy_allocation(field, with_grid),
         ];
         Demand { allocations, items_per_workgroup: 1, flops_per_item: 4 * field.flops_per_sample() as u64 }

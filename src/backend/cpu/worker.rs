@@ -9,6 +9,7 @@ use super::mlp::{Activations, LANES, Line, PackedLayer, Product, RowBias, lines}
 use super::ray::{LevelContext, Ray};
 use super::resample::{resample, stratify};
 use crate::backend::{Kernel, RaySum, Sample, SampleRange, Skipping, Stage, StageSeconds, ViewParams};
+use crate::model::Lattice;
 use crate::model::field::{Field, Layer, Mlp};
 use crate::model::occupancy::OccupancyGrid;
 
@@ -139,9 +140,10 @@ impl Worker {
         self.lap(Stage::Rays);
 
         let (centre, extent) = OccupancyGrid::region(field);
-        let grid = packed.grid.filter(|_| view.skipping.use_grid != 0).map(|grid| (grid, centre, extent.recip()));
+        let grid = packed.grid.filter(|_| view.skipping.is_fast != 0).map(|grid| (grid, centre, extent.recip()));
+        let lattice = field.sampler.steps().map(Lattice::of).unwrap_or_default();
         for (index, &level) in field.levels.iter().enumerate() {
-            let context = LevelContext { field, level, skipping: view.skipping, grid };
+            let context = LevelContext { field, level, skipping: view.skipping, lattice, grid };
             self.weights.fill(0.0);
             self.rays.iter_mut().for_each(Ray::begin_level);
             self.live.extend(0..pixels.len() as u32);
@@ -192,7 +194,8 @@ impl Worker {
         // Merging is decided round by round, so there the stride must not depend on the other rays.
         let stride = match BLOCK_ROWS / self.live.len().max(1) {
             _ if context.merges() => Skipping::STRIDE,
-            room if context.skipping.use_grid != 0 => room.min(Skipping::STRIDE),
+            // Where a ray may end early, a long stride would evaluate samples in vain.
+            room if context.skipping.min_transmittance > 0.0 => room.min(Skipping::STRIDE),
             room => room,
         };
         let mut next = 0;

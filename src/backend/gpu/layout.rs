@@ -21,7 +21,9 @@ pub(super) struct DeviceRay {
     /// Whether the last round found weight. If it did not, this round takes long steps.
     pub found_weight: u32,
     pub n_steps_back: u32,
-    pub padding: [u32; 2],
+    /// The number of samples so far, for a sampler that limits it.
+    pub n_marched: u32,
+    pub padding: u32,
 }
 
 /// A sample that needs a colour.

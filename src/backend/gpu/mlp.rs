@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::Gpu;
 use super::layout::LayerPlace;
 use super::program::WORKGROUP;
+use super::tables::{self, TablePart};
 use super::weights::{Offsets, Weights, padded_levels};
 use crate::backend::{Kernel, Precision};
 use crate::error::{Error, Result, Setting};
@@ -65,6 +66,8 @@ pub(super) struct Specialised {
     pub weights: Weights,
     /// For each network, the offset and the size of its grid's levels in `weights`.
     pub grid_levels: Vec<(u64, u64)>,
+    /// For each network, the parts of its grid's table.
+    pub table_parts: Vec<Vec<TablePart>>,
     /// Each distinct shape of dispatch. The first is for the stages in which a thread owns a sample.
     pub shapes: Vec<DispatchShape>,
 }
@@ -79,7 +82,11 @@ impl Specialised {
             shapes.extend((!shapes.contains(&launch.shape)).then_some(launch.shape));
         }
         let levels = |mlp: &Mlp| mlp.position.grid().map_or((0, 0), |grid| weights.add_table(&padded_levels(grid)));
-        Ok(Self { kernels, grid_levels: field.mlps.iter().map(levels).collect(), weights, shapes })
+        let grid_levels = field.mlps.iter().map(levels).collect();
+        let limits = gpu.device.limits();
+        let max_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
+        let parts = |mlp: &Mlp| mlp.position.grid().map_or(Vec::new(), |grid| tables::split(grid, max_bytes));
+        Ok(Self { kernels, grid_levels, table_parts: field.mlps.iter().map(parts).collect(), weights, shapes })
     }
 }
 

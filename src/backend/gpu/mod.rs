@@ -12,6 +12,7 @@ mod parts;
 mod program;
 mod ray_buffers;
 mod shader;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod tracer;

@@ -1,6 +1,7 @@
 //! Describes each of a model's parts to the shaders, as the `override` constants that they declare.
 
 use super::shader::{Overrides, overrides};
+use super::tables::TablePart;
 use crate::backend::Skipping;
 use crate::model::field::Field;
 use crate::model::occupancy::{self, OccupancyGrid};
@@ -14,6 +15,7 @@ pub(super) fn level(field: &Field, index: usize) -> Overrides {
         IS_UNIT = rays.is_unit, IS_NDC = rays.ndc,
         VIEW_IS_UNIT = rays.view_direction() == ViewDirection::Unit,
         VIEW_IS_IN_NDC = rays.view_direction() == ViewDirection::InNdc,
+        RADIUS_BY_AREA = rays.radius == Radius::SameArea, FILLS_WITH_LAST = level.is_last && field.fill == Fill::LastSample,
         N_SAMPLES = level.n_samples, N_EDGES = level.n_edges, N_INTERVALS = level.n_edges.saturating_sub(1),
         N_WEIGHTS = before.n_samples, N_DRAWN = level.n_drawn, N_KEPT = level.n_edges - level.n_drawn,
         IS_LAST_LEVEL = level.is_last, FOLLOWS_OTHER = level.follows_other,
@@ -25,22 +27,40 @@ pub(super) fn level(field: &Field, index: usize) -> Overrides {
     };
     all.extend(field.sampler.hierarchy().map(hierarchy).unwrap_or_default());
     all.extend(field.sampler.cascades().map(|(it, _)| cascades(it)).unwrap_or_default());
+    all.extend(field.sampler.steps().map(steps).unwrap_or_default());
     [all, warp(&field.warp), activations(&field.activations)].concat()
 }
 
 fn hierarchy(Hierarchy { spacing, footprint, resampling, .. }: &Hierarchy) -> Overrides {
     overrides! {
-        IS_DISPARITY = *spacing == Spacing::Disparity,
-        IS_POINT = *footprint == Footprint::Point,
+        IS_DISPARITY = *spacing == Spacing::Disparity, IS_PIECEWISE = *spacing == Spacing::Piecewise,
+        IS_POINT = *footprint == Footprint::Point, IS_FRUSTUM = matches!(footprint, Footprint::Frustum { .. }),
         IS_CYLINDER = matches!(footprint, Footprint::Frustum { shape: RayShape::Cylinder, .. }),
         INTEGRATES = matches!(footprint, Footprint::Frustum { integrate: true, .. }),
-        BLURS = resampling.blur, PADDING = resampling.padding,
+        BLURS = resampling.blur, PADDING = resampling.padding, DRAWS_CENTRES = resampling.centres,
     }
 }
 
 pub(super) fn cascades(&Cascades { centre: [x, y, z], half_side, count, cells, step }: &Cascades) -> Overrides {
     let place = overrides! { CENTRE_X = x, CENTRE_Y = y, CENTRE_Z = z, HALF_SIDE = half_side };
     [place, overrides! { N_CASCADES = count, CELLS = cells, STEP = step }].concat()
+}
+
+fn steps(steps: &Steps) -> Overrides {
+    let Lattice { min_step, max_step, rate, first, last } = Lattice::of(steps);
+    overrides! {
+        N_CASCADES = steps.n_cascades, IS_SUMMED = steps.stepping == Stepping::Summed,
+        MIN_STEP = min_step, MAX_STEP = max_step, GROWTH = steps.growth,
+        LATTICE_RATE = rate, LATTICE_FIRST = first, LATTICE_LAST = last,
+        MAX_SAMPLES = steps.max_samples.unwrap_or(u32::MAX),
+    }
+}
+
+/// Declares the box as constants, because an override cannot be a vector.
+pub(super) fn crop(Crop { rows, min, max }: &Crop) -> String {
+    let [x, y, z, min, max] =
+        [rows[0], rows[1], rows[2], *min, *max].map(|[x, y, z]| format!("vec3f({x:e}, {y:e}, {z:e})"));
+    format!("const CROP_ROWS = mat3x3f({x}, {y}, {z}); const CROP_MIN = {min}; const CROP_MAX = {max};")
 }
 
 fn warp(warp: &Warp) -> Overrides {
@@ -66,10 +86,24 @@ pub(super) fn encoding(encoding: &Encoding) -> Overrides {
         return overrides! { N_LEVELS = n_levels, PIECE_FEATURES = size, N_PIECES = grid.features / size };
     }
     let (octaves, n_features) = (encoding.octaves(), encoding.n_features() as u32);
-    overrides! { N_RAW_FEATURES = n_features % 6, N_WAVES = 6 * octaves.len() as u32, MIN_OCTAVE = octaves.start }
+    let per_wave = if let Encoding::Frequency(it) = encoding { it.octaves_per_wave() } else { None };
+    overrides! {
+        N_RAW_FEATURES = n_features % 6, N_WAVES = 6 * octaves.len() as u32, MIN_OCTAVE = octaves.start,
+        COUNTS_TURNS = per_wave.is_some(), OCTAVES_PER_WAVE = per_wave.unwrap_or(1.0),
+    }
+}
+
+pub(super) fn table(TablePart { levels, first_entry, .. }: &TablePart) -> Overrides {
+    overrides! { FIRST_LEVEL = levels.start, END_LEVEL = levels.end, FIRST_ENTRY = *first_entry }
+}
+
+/// Declares the type in which a shader reads a grid's features.
+pub(super) fn piece(grid: &Grid) -> String {
+    let (name, components) = [("f32", "x"), ("vec2f", "xy"), ("vec4f", "xyzw")][piece_size(grid) as usize / 2];
+    format!("alias Piece = {name}; fn to_piece(all: vec4f) -> Piece {{ return all.{components}; }}")
 }
 
 /// A shader reads a grid's entry in pieces of this many features.
-pub(super) fn piece_size(grid: &Grid) -> u32 {
+fn piece_size(grid: &Grid) -> u32 {
     1 << grid.features.trailing_zeros().min(2)
 }

@@ -5,6 +5,7 @@ use wgpu::BufferUsages;
 use super::handle::{BufferList, Handle, Staging};
 use super::layout::{ColourSample, Counts, DeviceRay};
 use super::mlp::Specialised;
+use super::tables::TablePart;
 use crate::backend::{RaySum, Sample, SampleRange, Skipping, ViewParams, occupancy_allocation};
 use crate::memory::{Allocation, Use};
 use crate::model::field::Field;
@@ -17,8 +18,8 @@ pub(super) const MAX_TIMESTAMPS: u32 = 32;
 
 pub(super) struct RayHandles {
     pub weights: Handle<u8>,
-    /// Each network with a hash grid has a table.
-    pub tables: Vec<Option<Handle<f32>>>,
+    /// Each network has a buffer for each part of its hash grid's table.
+    pub tables: Vec<Vec<Handle<u8>>>,
     pub occupancy: Handle<u32>,
     pub view: Handle<ViewParams>,
     pub counts: Handle<Counts>,
@@ -45,12 +46,14 @@ impl RayHandles {
         let per_sample =
             |name, bytes| per_ray(name, Skipping::STRIDE * bytes).in_steps_of(QUEUE_STEP / Skipping::STRIDE);
         let row_vectors = specialised.kernels.iter().map(|launches| launches.row_vectors).max().unwrap_or(0);
-        let table = |values: &[f32]| Allocation::fixed("table", Use::Weights, size_of_val(values));
+        let table = |part: &TablePart| Allocation::fixed("table", Use::Weights, part.bytes.len());
         let timestamps = Allocation::fixed("timestamps", Use::Scratch, 8 * MAX_TIMESTAMPS as usize);
         let mut list = BufferList::default();
         let handles = Self {
             weights: list.add(Allocation::fixed("weights", Use::Weights, specialised.weights.bytes.len())),
-            tables: field.mlps.iter().map(|mlp| Some(list.add(table(&mlp.position.grid()?.table)))).collect(),
+            tables: (specialised.table_parts.iter())
+                .map(|parts| parts.iter().map(|part| list.add(table(part))).collect())
+                .collect(),
             occupancy: list.add(occupancy_allocation(field, with_grid)),
             view: list.fixed("view", 1),
             counts: list.fixed("counts", 1),

@@ -25,7 +25,7 @@ fn shader_structs_are_laid_out_like_their_rust_counterparts() {
     }
     let rust = twins! {
         CameraParams { rotation origin lens radial tangential focal centre size }
-        Skipping { use_grid min_transmittance min_weight merge_span }
+        Skipping { is_fast min_transmittance min_weight merge_span }
         ViewParams { camera skipping ndc_scale near far padding n_rays }
         Sample { mean t variance delta }
         SampleRange { first end }

@@ -69,12 +69,14 @@ impl GpuTracer {
         tracer.upload(specialised).map(|()| tracer)
     }
 
-    fn upload(&self, Specialised { weights, shapes, .. }: &Specialised) -> Result<()> {
+    fn upload(&self, Specialised { weights, shapes, table_parts, .. }: &Specialised) -> Result<()> {
         let (h, dispatches) =
             (&self.handles, Vec::from_iter(shapes.iter().map(|it| [0, it.columns as u32, 1, it.rows as u32])));
-        let tables =
-            h.tables.iter().zip(&self.field.mlps).filter_map(|(&it, mlp)| Some(it?.put(&mlp.position.grid()?.table)));
-        let occupancy = self.field.sampler.cascades().map(|(_, bits)| h.occupancy.put(bits));
+        let tables = self.field.mlps.iter().zip(&h.tables).zip(table_parts).flat_map(|((mlp, handles), parts)| {
+            let table = mlp.position.grid().map_or(&[][..], |grid| grid.table.bytes());
+            handles.iter().zip(parts).map(|(handle, part)| handle.put(&table[part.bytes.clone()]))
+        });
+        let occupancy = self.field.sampler.occupancy().map(|bits| h.occupancy.put(bits));
         let mut uploads = tables.chain(occupancy).chain([h.weights.put(&weights.bytes), h.dispatches.put(&dispatches)]);
         uploads.try_for_each(|upload| self.buffers.fill(h.staging[0], upload))
     }
@@ -133,11 +135,11 @@ impl Tracer for GpuTracer {
             gpu.limits().max_flops_per_submission / (flops_per_round(&self.field) * n_rays as u64);
         let (mut n_unsubmitted, mut times, mut in_flight) = (0, Vec::new(), VecDeque::new());
         let weight_bytes = (4 * n_rays * self.field.max_weights()) as u64;
-        let wavefront = if view.skipping.use_grid == 0 { self.exact() } else { &self.wavefronts[0] };
+        let wavefront = if view.skipping.is_fast == 0 { self.exact() } else { &self.wavefronts[0] };
         for level in &wavefront.levels {
             for round in 0..=level.n_rounds {
                 let mut steps = if round == 0 { std::slice::from_ref(&level.prepare) } else { &level.round };
-                if self.field.sampler.cascades().is_some() && round > 0 && round % ROUNDS_PER_POLL == 0 {
+                if self.field.sampler.occupancy().is_some() && round > 0 && round % ROUNDS_PER_POLL == 0 {
                     // The batch is finished once a march queues no sample.
                     self.record(&mut encoder, &steps[..1], n_rays);
                     if buffers.fetch(h.staging[turn], take(&mut encoder), h.counts, 1)?[0].n_pushed == 0 {

@@ -61,16 +61,21 @@ impl StepBuilder<'_> {
         let (t, earlier_t) = (h.t[index % 2], h.t[1 - index % 2]);
 
         let prepare = if index == 0 {
-            let shader = stage!("rays", "common/camera", "encodings/frequency", "encodings/harmonics");
+            let shader =
+                stage!("rays", "common/camera", "common/spacing", "encodings/frequency", "encodings/harmonics");
             let shader = shader.bind(&[view, h.pixels.read(), rays, sums, t.write()]);
             step(Stage::Rays, shader.bind(&[h.weights.read(), h.view_terms.write()]))?
         } else {
             let bindings = [view, rays, earlier_t.read(), h.sample_weights.write(), t.write()];
-            step(Stage::Resample, stage!("resample").bind(&bindings))?
+            step(Stage::Resample, stage!("resample", "common/spacing").bind(&bindings))?
         };
         let queue = [h.occupancy.read(), counts, h.samples.write()];
         let march = match self.field.sampler {
             Sampler::Cascades { .. } => stage!("march_cascades", "common/cascades").bind(&[view, rays]).bind(&queue),
+            Sampler::Steps { steps, .. } => {
+                let shader = stage!("march_steps", "common/warp", "common/steps").with(&parts::crop(&steps.crop));
+                shader.bind(&[view, rays]).bind(&queue)
+            }
             Sampler::Hierarchical(_) => {
                 let shader = stage!("march_level", "common/warp", "common/occupancy", "common/merging");
                 shader.bind(&[view, rays, t.read()]).bind(&queue).bind(&[h.sample_ranges.write()])
@@ -115,19 +120,26 @@ impl StepBuilder<'_> {
     fn densities(&self, network: usize) -> Result<Vec<Step>> {
         let (h, mlp) = (self.handles, &self.field.mlps[network]);
         let queue = [h.counts.write(), h.samples.read(), h.activations.write()];
-        let shader = match mlp.position.grid().zip(h.tables[network]) {
-            None => stage!("encode_frequency", "encodings/frequency").bind(&queue),
-            Some((grid, table)) => {
+        let constants = [parts::encoding(&mlp.position), overrides! { N_ENCODED = mlp.n_encoded() as u32 }].concat();
+        let encode = |shader: Shader, more: Overrides| {
+            self.step(Stage::Encode, shader.over(self.queue(0)), &[&constants[..], &more].concat())
+        };
+        let encodes = match mlp.position.grid() {
+            None => vec![encode(stage!("encode_frequency", "encodings/frequency").bind(&queue), Vec::new())?],
+            Some(grid) => {
                 let levels = BufferBinding { range: self.specialised.grid_levels[network], ..h.weights.uniform() };
-                let piece =
-                    format!("alias Piece = {};", ["f32", "vec2f", "vec4f"][parts::piece_size(grid) as usize / 2]);
-                stage!("encode_grid", "encodings/grid").with(&piece).bind(&queue).bind(&[table.read(), levels])
+                let table =
+                    if grid.table.is_f16() { wgsl!("encodings/table_f16") } else { wgsl!("encodings/table_f32") };
+                let shader = stage!("encode_grid", "encodings/grid").with(table).with(&parts::piece(grid)).bind(&queue);
+                let parts = h.tables[network].iter().zip(&self.specialised.table_parts[network]);
+                let bound =
+                    parts.map(|(table, part)| (shader.clone().bind(&[levels, table.read()]), parts::table(part)));
+                bound.map(|(shader, constants)| encode(shader, constants)).collect::<Result<_>>()?
             }
         };
-        let constants = [parts::encoding(&mlp.position), overrides! { N_ENCODED = mlp.n_encoded() as u32 }].concat();
         let mut steps = self.chain(&self.launches.density[network], Stage::DensityMlp)?;
         steps[0].0 = Stage::Encode;
-        steps.insert(1, self.step(Stage::Encode, shader.over(self.queue(0)), &constants)?);
+        steps.splice(1..1, encodes);
         Ok(steps)
     }
 

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::io::tensor_file::{self, NamedTensor, TensorFile, damaged};
-use crate::model::{Encoding, Model, Sampler};
+use crate::model::{Encoding, Model, Sampler, Table};
 
 /// Named bytes that travel with a model, and mean nothing to this module.
 pub(crate) type Extras = BTreeMap<String, Vec<u8>>;
@@ -42,14 +42,18 @@ pub(crate) fn save(path: &Path, model: &Model, extras: &Extras) -> Result<()> {
         tensors.push(NamedTensor::new(format!("{name}.bias"), Dtype::F32, &shape[1..], &layer.bias));
     }
     for (name, grid) in model.named_grids() {
-        let mut table = NamedTensor::new(name, Dtype::F32, &[grid.n_entries(), grid.features as usize], &grid.table);
-        let halves = Vec::<f16>::from_f32_slice(&grid.table);
-        if halves.iter().zip(&grid.table).all(|(half, &value)| half.to_f32() == value) {
+        let shape = [grid.n_entries(), grid.features as usize];
+        let dtype = if grid.table.is_f16() { Dtype::F16 } else { Dtype::F32 };
+        let mut table = NamedTensor::new(name, dtype, &shape, grid.table.bytes());
+        if let Table::F32(values) = &grid.table
+            && values.iter().all(|&value| f16::from_f32(value).to_f32() == value)
+        {
+            let halves = Vec::<f16>::from_f32_slice(values);
             (table.dtype, table.bytes) = (Dtype::F16, bytemuck::cast_slice(&halves).to_vec().into());
         }
         tensors.push(table);
     }
-    tensors.extend(model.sampler.cascades().map(|(_, it)| NamedTensor::new("occupancy", Dtype::U32, &[it.len()], it)));
+    tensors.extend(model.sampler.occupancy().map(|it| NamedTensor::new("occupancy", Dtype::U32, &[it.len()], it)));
     for (name, bytes) in extras {
         tensors.push(NamedTensor::new(format!("{EXTRA_PREFIX}{name}"), Dtype::U8, &[bytes.len()], bytes));
     }
@@ -83,7 +87,7 @@ fn fill(mut model: Model, file: &TensorFile<'_>) -> Result<Model> {
             Arc::make_mut(grid).table = file.table(&format!("networks.{index}.table"), grid.features)?;
         }
     }
-    if let Sampler::Cascades { occupancy, .. } = &mut model.sampler {
+    if let Sampler::Cascades { occupancy, .. } | Sampler::Steps { occupancy, .. } = &mut model.sampler {
         *occupancy = file.get::<u32, 1>("occupancy", Dtype::U32, [None])?.1.into();
     }
     Ok(model)

@@ -153,7 +153,7 @@ proptest! {
         if let Ok(Some((model, _))) = decode(&bytes) {
             let (grid, (cascades, occupancy)) = (model.networks[0].position.grid().unwrap(), model.sampler.cascades().unwrap());
             let last = grid.hash_levels().pop().unwrap();
-            prop_assert_eq!(grid.table.len() as u32, (last.first_entry + last.n_entries) * grid.features);
+            prop_assert_eq!(grid.table.n_values() as u32, (last.first_entry + last.n_entries) * grid.features);
             prop_assert_eq!(32 * occupancy.len(), cascades.n_cells());
         }
     }

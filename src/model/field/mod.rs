@@ -7,7 +7,7 @@ pub(crate) mod synthetic;
 pub(crate) use fold::{ALIGNMENT, Layer, Mlp};
 pub(crate) use resolve::ResolvedSettings;
 
-use super::{Activations, LevelPlan, Model, Placement, Rays, Sampler, Settings, Warp};
+use super::{Activations, Fill, LevelPlan, Model, Placement, Rays, Sampler, Settings, Warp};
 use crate::error::Result;
 
 /// The radiance field that both back ends render.
@@ -21,6 +21,7 @@ pub(crate) struct Field {
     pub activations: Activations,
     pub sampler: Sampler,
     pub levels: Vec<LevelPlan>,
+    pub fill: Fill,
     /// The settings are kept for reports, and for the background. Kernels read the parts.
     pub settings: ResolvedSettings,
     /// The model's [digest](Model::digest).
@@ -56,9 +57,20 @@ impl Field {
             activations: Activations { density, density_bias, rgb_padding },
             sampler,
             levels,
+            fill: model.background.fill,
             settings,
             digest: model.digest(),
         })
+    }
+
+    /// The colour that is added to a ray's own, in proportion to the light that passes it.
+    pub fn background(&self) -> [f32; 3] {
+        if self.fill == Fill::Colour { self.settings.background } else { [0.0; 3] }
+    }
+
+    /// The transmittance at which the model itself ends a ray. It is 0 if the model never does.
+    pub fn min_transmittance(&self) -> f32 {
+        self.sampler.steps().map_or(0.0, |steps| steps.min_transmittance)
     }
 
     /// The network whose density and colour make the picture.

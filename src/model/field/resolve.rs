@@ -120,7 +120,9 @@ impl ResolvedSettings {
     pub(super) fn sampler(&self, model: &Model) -> Result<Sampler> {
         let Some(mut hierarchy) = model.sampler.hierarchy().cloned() else { return Ok(model.sampler.clone()) };
         let Hierarchy { spacing, footprint, resampling, levels } = &mut hierarchy;
-        *spacing = if self.lindisp { Spacing::Disparity } else { Spacing::Linear };
+        if self.lindisp != (*spacing == Spacing::Disparity) {
+            *spacing = if self.lindisp { Spacing::Disparity } else { Spacing::Linear };
+        }
         if let Footprint::Frustum { shape, integrate } = footprint {
             (*shape, *integrate) = (self.ray_shape, self.integrate);
         }

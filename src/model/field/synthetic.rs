@@ -21,7 +21,8 @@ impl NetworkShape {
 
 pub(crate) fn network(shape: NetworkShape, seed: u64) -> Network {
     let NetworkShape { depth, width, n_octaves, view_layers, .. } = shape;
-    let frequencies = |n_octaves| Encoding::Frequency(Frequencies { identity: true, min_octave: 0, n_octaves });
+    let frequencies =
+        |n_octaves| Encoding::Frequency(Frequencies { identity: true, min_octave: 0, n_octaves, top_octave: None });
     let (position, direction) = (frequencies(n_octaves), view_layers.map(|_| frequencies(2)));
     let mut random = Random::new(seed);
     let mut dense = |inputs: [usize; 3], n_outputs: usize| {

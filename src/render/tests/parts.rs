@@ -23,7 +23,7 @@ fn render(device: &Device, model: &Model, sampling: Sampling) -> RenderedView {
 }
 
 fn grid_features(grid: &Grid, point: DVec3) -> Vec<f64> {
-    let (mut features, mut first) = (Vec::new(), 0);
+    let (table, mut features, mut first) = (Vec::from_iter(grid.table.pieces()).concat(), Vec::new(), 0);
     for level in &grid.levels {
         let at = point * f64::from(level.scale) + f64::from(grid.shift);
         let mut sums = vec![0.0; grid.features as usize];
@@ -33,7 +33,7 @@ fn grid_features(grid: &Grid, point: DVec3) -> Vec<f64> {
             let hashed =
                 x.wrapping_mul(grid.primes[0]) ^ y.wrapping_mul(grid.primes[1]) ^ z.wrapping_mul(grid.primes[2]);
             let entry = first + level.side.map_or(hashed, |side| x + side * (y + side * z)) % level.n_entries;
-            for (sum, &value) in sums.iter_mut().zip(&grid.table[(entry * grid.features) as usize..]) {
+            for (sum, &value) in sums.iter_mut().zip(&table[(entry * grid.features) as usize..]) {
                 *sum += (1.0 - (at - vertex).abs()).element_product() * f64::from(value);
             }
         }

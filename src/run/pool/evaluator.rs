@@ -125,10 +125,11 @@ impl Evaluator {
         observer: &dyn Observer,
     ) -> Result<(ViewReport, Vec<OutputImage>)> {
         let (started, window) = (Instant::now(), view.target.window);
-        let background = self.renderer().field.settings.background;
+        let (behind_photo, background) =
+            (self.renderer().field.settings.background, self.renderer().field.background());
         let (scoring, wanted) = (task.scoring, task.destination.wanted());
         let photo = scoring.map(|_| view.photo.clone()).transpose()?;
-        let load = |photo: Photo| Ok((photo.load(background)?.crop(window), photo.file_hash()?));
+        let load = |photo: Photo| Ok((photo.load(behind_photo)?.crop(window), photo.file_hash()?));
         let (frame, truth) = thread::scope(|scope| {
             let truth = photo.map(|photo| scope.spawn(move || -> Result<_> { load(photo) }));
             (self.render(&view.name, &view.target, observer), truth.map(joined).transpose())

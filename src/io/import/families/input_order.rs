@@ -80,7 +80,12 @@ impl FeatureOrder {
             Self::SinCosRaw => (n_waves..n).chain(waves).collect(),
         };
         Some((
-            Encoding::Frequency(Frequencies { identity, min_octave, n_octaves: (n_waves / 6).try_into().ok()? }),
+            Encoding::Frequency(Frequencies {
+                identity,
+                min_octave,
+                n_octaves: (n_waves / 6).try_into().ok()?,
+                top_octave: None,
+            }),
             places,
         ))
     }

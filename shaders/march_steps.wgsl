@@ -1,0 +1,42 @@
+// Advances each live ray by up to STRIDE samples in occupied cells, and appends them to one dense
+// queue. A thread owns a ray. The queue's order varies, and no result depends on it.
+
+@group(0) @binding(0) var<uniform> view: ViewParams;
+@group(0) @binding(1) var<storage, read_write> rays: array<DeviceRay>;
+@group(0) @binding(2) var<storage> occupancy: array<u32>;
+@group(0) @binding(3) var<storage, read_write> counts: Counts;
+@group(0) @binding(4) var<storage, read_write> samples: array<Sample>;
+
+const FINISHED = 0xffffffffu;
+
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    if id.x >= view.n_rays || rays[id.x].cursor == FINISHED {
+        return;
+    }
+    let ray = rays[id.x];
+    let span = span_of(ray.origin, ray.direction);
+    var cursor = select(ray.cursor, FINISHED, ray.transmittance < view.skipping.min_transmittance);
+    var found: array<Sample, STRIDE>;
+    var n_found = 0u;
+    while n_found < STRIDE && cursor != FINISHED {
+        let sample = next_sample(span, &cursor, ray.n_marched + n_found);
+        if sample.t < 0.0 {
+            break;
+        }
+        found[n_found] = sample;
+        n_found++;
+    }
+
+    // Only a ray that queues nothing is finished, so that later stages find nothing stale in it.
+    rays[id.x].cursor = select(cursor, FINISHED, n_found == 0u);
+    rays[id.x].n_entries = n_found;
+    if n_found > 0u {
+        let first_slot = atomicAdd(&counts.n_pushed, n_found);
+        rays[id.x].first_entry = first_slot;
+        rays[id.x].n_marched += n_found;
+        for (var i = 0u; i < n_found; i++) {
+            samples[first_slot + i] = found[i];
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! A ray's steps through occupancy cascades as Müller et al.'s code takes them. `shaders/common/steps.wgsl` does the same.
+//!
+//! Lengths are in the model's units. Cascade `c` is a cube of side `2^c` about (0.5, 0.5, 0.5), with 128 cells along a
+//! side. Its bits are in Morton order with x lowest, so two words hold a block of 4^3 cells, which one test can skip.
+
+use glam::{IVec3, Mat3, UVec3, Vec3};
+use serde::{Deserialize, Serialize};
+
+use super::{Point, Span};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Steps {
+    pub n_cascades: u32,
+    pub crop: Crop,
+    pub stepping: Stepping,
+    /// A step is about `growth` times `t` long, within these bounds. Equal bounds give a constant step.
+    pub min_step: f32,
+    pub max_step: f32,
+    pub growth: f32,
+    /// A ray ends after this many samples.
+    pub max_samples: Option<u32>,
+    /// A ray ends once less light than this gets through, and its colour is then divided by its opacity.
+    pub min_transmittance: f32,
+}
+
+/// Rays are sampled where `rows` times the point lies between `min` and `max`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Crop {
+    pub rows: [[f32; 3]; 3],
+    pub min: [f32; 3],
+    pub max: [f32; 3],
+}
+
+/// In both, the first sample lies half a step past the ray's start, and a sample sits at the start of its step.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Stepping {
+    /// `t` is a smooth function of the step's number. Between the bounds it grows by the factor `1 + growth` a step.
+    Lattice,
+    /// Each step is added to `t` in f32, and the rounding shows. A long step looks up a coarser cascade than its point's.
+    Summed,
+}
+
+/// How far a ray has come.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Progress {
+    /// This is the next step's number on a lattice. Otherwise it is the bits of the next `t`, or 0 before the first step.
+    pub cursor: u32,
+    pub n_samples: u32,
+}
+
+impl Steps {
+    pub const CELLS: u32 = 128;
+    pub const WORDS_PER_CASCADE: usize = Self::CELLS.pow(3) as usize / 32;
+    /// This keeps a shader's loops under the 65,535 turns after which Mesa 22 silently ends them.
+    const MAX_SUMMED_STEPS: f32 = 40_000.0;
+
+    /// Clips the ray `origin + t * direction`, whose direction has unit length.
+    pub fn span(&self, origin: Vec3, direction: Vec3, [near, far]: [f32; 2]) -> Span {
+        let to_crop = Mat3::from_cols_array_2d(&self.crop.rows).transpose();
+        let (from, along) = (to_crop * origin, to_crop * direction);
+        let along = along.abs().max(Vec3::splat(1e-9)).copysign(along);
+        let [low, high] = [self.crop.min, self.crop.max].map(|corner| (Vec3::from(corner) - from) / along);
+        let (entry, end) = (low.min(high).max_element().max(near), low.max(high).min_element().min(far));
+        let start = match self.stepping {
+            Stepping::Lattice => Lattice::of(self).number_at(entry + 1e-6) + 0.5,
+            Stepping::Summed => entry + 0.5 * self.step_at(entry),
+        };
+        // Far from the box, steps would vanish in rounding and the march would never end.
+        let end = if end < 4e6 * self.step_at(entry) { end } else { 0.0 };
+        Span { origin: origin.into(), start, direction: direction.into(), end }
+    }
+
+    #[inline(always)]
+    fn step_at(&self, t: f32) -> f32 {
+        (t * self.growth).max(self.min_step).min(self.max_step)
+    }
+
+    /// The next sample in an occupied cell. Its position is in the model's world.
+    #[inline(always)]
+    pub fn march(&self, lattice: &Lattice, occupancy: &[u32], span: &Span, progress: &mut Progress) -> Option<Point> {
+        let (origin, direction) = (Vec3::from(span.origin), Vec3::from(span.direction));
+        let (per_unit, is_summed) = (direction.abs().max(Vec3::splat(1e-9)).recip(), self.stepping == Stepping::Summed);
+        let cascade_of_step = |t: f32| if is_summed { cascade_of(256.0 * self.step_at(t)) } else { 0 };
+        while self.max_samples.is_none_or(|most| progress.n_samples < most) {
+            let number = span.start + progress.cursor as f32;
+            let t = if is_summed { f32::from_bits(progress.cursor).max(span.start) } else { lattice.t_at(number) };
+            let point = (t < span.end).then(|| origin + t * direction)?;
+            let by_point = cascade_of(2.0 * (point - 0.5).abs().max_element());
+            let cascade = by_point.max(cascade_of_step(t)).min(self.n_cascades - 1);
+            let cell_side = (1 << cascade) as f32 / Self::CELLS as f32;
+            let at = (point - 0.5) / cell_side + (Self::CELLS / 2) as f32;
+            let cell = at.as_ivec3().clamp(IVec3::ZERO, IVec3::splat(Self::CELLS as i32 - 1)).as_uvec3();
+            let bit = (cascade * Self::CELLS.pow(3) + morton(cell)) as usize;
+            let bits = u64::from(occupancy[bit / 64 * 2]) | u64::from(occupancy[bit / 64 * 2 + 1]) << 32;
+            if (bits >> (bit % 64)) & 1 == 1 {
+                let delta = if is_summed { self.step_at(t) } else { lattice.t_at(number + 1.0) - t };
+                progress.cursor = if is_summed { (t + delta).to_bits() } else { progress.cursor + 1 };
+                progress.n_samples += 1;
+                return Some(Point { position: point.into(), distance: t, delta });
+            }
+            // A whole block is passed only if the steps within it cannot grow into another cascade.
+            let side = if bits == 0 && cascade_of_step(t + 7.0 * cell_side) <= cascade { 4 } else { 1 };
+            let inside = at - (cell & !(side - 1)).as_vec3();
+            let to_wall = Vec3::select(direction.cmpgt(Vec3::ZERO), side as f32 - inside, inside);
+            let exit = (t + (to_wall * per_unit).min_element() * cell_side).min(span.end);
+            progress.cursor = if is_summed {
+                let mut t = t + self.step_at(t);
+                while t < exit {
+                    t += self.step_at(t);
+                }
+                t.to_bits()
+            } else {
+                ((lattice.number_at(exit) - span.start).ceil() as u32).max(progress.cursor + 1)
+            };
+        }
+        None
+    }
+
+    /// This must pass before any other method is called.
+    pub fn validate(&self) -> Result<()> {
+        let [min, max] = [self.crop.min, self.crop.max].map(Vec3::from);
+        let rows = Mat3::from_cols_array_2d(&self.crop.rows);
+        let is_box = min.cmple(max).all() && (max - min).length() < 1e3 && min.length() < 1e3;
+        let is_sized = (1..=8).contains(&self.n_cascades)
+            && (1e-4..=self.max_step).contains(&self.min_step)
+            && self.max_step <= 1e3
+            && (self.growth == 0.0 || (1e-4..=1.0).contains(&self.growth))
+            && (0.0..1.0).contains(&self.min_transmittance);
+        if !(is_box && is_sized && (rows * rows.transpose()).abs_diff_eq(Mat3::IDENTITY, 1e-2)) {
+            let cause = format!("its crop box or its steps are out of range: {self:?}");
+            return Err(Error::input(cause, "use a checkpoint that an unmodified program wrote"));
+        }
+        let n_steps = Lattice::of(self).number_at((max - min).length());
+        if self.stepping == Stepping::Summed && n_steps > Self::MAX_SUMMED_STEPS {
+            let cause = format!("a ray would take {n_steps:.0} steps, and the limit is {}", Self::MAX_SUMMED_STEPS);
+            return Err(Error::input(cause, "train with a smaller box, or with steps that grow"));
+        }
+        Ok(())
+    }
+}
+
+/// The function from a step's number to its `t`: a line, an exponential, and a line again.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Lattice {
+    pub min_step: f32,
+    pub max_step: f32,
+    /// The logarithm of the factor by which `t` grows in a step.
+    pub rate: f32,
+    /// The numbers of the steps at which growth begins and ends.
+    pub first: f32,
+    pub last: f32,
+}
+
+impl Lattice {
+    pub fn of(&Steps { min_step, max_step, growth, .. }: &Steps) -> Self {
+        // Without growth, the first line goes on further than any ray.
+        let rate = growth.ln_1p().max(1e-12);
+        Self { min_step, max_step, rate, first: 1.0 / rate, last: (1.0 + (max_step / min_step).ln()) / rate }
+    }
+
+    #[inline(always)]
+    fn t_at(&self, number: f32) -> f32 {
+        match number {
+            n if n <= self.first => n * self.min_step,
+            n if n <= self.last => self.first * self.min_step * ((n - self.first) * self.rate).exp(),
+            n => (self.first + n - self.last) * self.max_step,
+        }
+    }
+
+    #[inline(always)]
+    fn number_at(&self, t: f32) -> f32 {
+        match t / self.min_step {
+            n if n <= self.first => n,
+            n if t <= self.first * self.max_step => self.first * (1.0 + (n * self.rate).ln()),
+            _ => t / self.max_step - self.first + self.last,
+        }
+    }
+}
+
+/// The index of the smallest cascade whose side is greater than `size`.
+#[inline(always)]
+fn cascade_of(size: f32) -> u32 {
+    (size.to_bits() >> 23).saturating_sub(126)
+}
+
+#[inline(always)]
+fn morton(cell: UVec3) -> u32 {
+    let spread: UVec3 = (cell | cell << 8_u32) & 0x0000_f00f_u32;
+    let spread = (spread | spread << 4_u32) & 0x000c_30c3_u32;
+    let spread = (spread | spread << 2_u32) & 0x0024_9249_u32;
+    spread.x | spread.y << 1 | spread.z << 2
+}
