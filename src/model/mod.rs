@@ -23,6 +23,7 @@ pub(crate) use cascades::{Cascades, Point, Span};
 pub(crate) use encoding::{Encoding, Frequencies, N_HARMONICS};
 pub(crate) use grid::{Grid, GridLevel, GridSpec, HashLevel};
 pub(crate) use network::{Activations, Dense, Network};
+pub(crate) use presets::Matrix;
 pub(crate) use provenance::{Provenance, TrainedView};
 pub(crate) use rays::{Background, Fill, Placement, Radius, Rays, ViewDirection};
 pub(crate) use sampler::{Footprint, Hierarchy, Level, LevelPlan, Resampling, Sampler, Spacing};

@@ -56,6 +56,22 @@ impl Model {
             ..Self::nerf(vec![network])
         }
     }
+
+    /// Müller et al. 2022, as their own code has it. A point `p` of the world is scaled and offset, and then its axes are
+    /// cycled. The grid spans a cube of side `aabb_scale` about (0.5, 0.5, 0.5).
+    pub fn instant_ngp(network: Network, (scale, offset): (f64, [f64; 3]), aabb_scale: f32, sampler: Sampler) -> Self {
+        let rigid = [[0.0, 1.0, 0.0, offset[1]], [0.0, 0.0, 1.0, offset[2]], [1.0, 0.0, 0.0, offset[0]]];
+        Self {
+            family: "instant-ngp".into(),
+            placement: Placement::Fixed { scale, rigid },
+            rays: Rays { is_unit: true, near: 0.0, far: Rays::MAX_FAR, ..RAYS },
+            warp: Warp::Box { centre: [0.5; 3], half_sides: [0.5 * aabb_scale; 3] },
+            activations: Activations { density: Activation::Exp, density_bias: 0.0, rgb_padding: 0.0 },
+            sampler,
+            background: Background { colour: [0.0; 3], suits_any: true, fill: Fill::Colour },
+            ..Self::nerf(vec![network])
+        }
+    }
 }
 
 const RAYS: Rays = Rays {
@@ -72,7 +88,7 @@ const RAYS: Rays = Rays {
 };
 
 /// A layer's `[inputs, outputs]`, and its weights in row-major order.
-type Matrix = ([usize; 2], Vec<f32>);
+pub(crate) type Matrix = ([usize; 2], Vec<f32>);
 
 impl Network {
     /// Müller et al.'s two networks, without biases. `colour` takes all of `density`'s outputs, and then the harmonics.

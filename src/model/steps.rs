@@ -34,6 +34,13 @@ pub(crate) struct Crop {
     pub max: [f32; 3],
 }
 
+impl Crop {
+    /// The cube of this side about (0.5, 0.5, 0.5).
+    pub fn cube(side: f32) -> Self {
+        Self { rows: Mat3::IDENTITY.to_cols_array_2d(), min: [0.5 - 0.5 * side; 3], max: [0.5 + 0.5 * side; 3] }
+    }
+}
+
 /// In both, the first sample lies half a step past the ray's start, and a sample sits at the start of its step.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -54,6 +61,8 @@ pub(crate) struct Progress {
 
 impl Steps {
     pub const CELLS: u32 = 128;
+    /// This is a 1,024th of the unit cube's diagonal.
+    pub const PAPER_STEP: f32 = 1.732_050_8 / 1024.0;
     pub const WORDS_PER_CASCADE: usize = Self::CELLS.pow(3) as usize / 32;
     /// This keeps a shader's loops under the 65,535 turns after which Mesa 22 silently ends them.
     const MAX_SUMMED_STEPS: f32 = 40_000.0;

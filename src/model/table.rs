@@ -32,6 +32,10 @@ impl Table {
         self.bytes().len() / self.bytes_per_value()
     }
 
+    pub fn to_f32(&self) -> Vec<f32> {
+        Vec::from_iter(self.pieces()).concat()
+    }
+
     /// Gives the values as f32, a piece at a time, so that a large table is never copied whole.
     pub fn pieces(&self) -> impl Iterator<Item = Cow<'_, [f32]>> {
         const PIECE: usize = 1 << 16;

@@ -23,7 +23,7 @@ fn render(device: &Device, model: &Model, sampling: Sampling) -> RenderedView {
 }
 
 fn grid_features(grid: &Grid, point: DVec3) -> Vec<f64> {
-    let (table, mut features, mut first) = (Vec::from_iter(grid.table.pieces()).concat(), Vec::new(), 0);
+    let (table, mut features, mut first) = (grid.table.to_f32(), Vec::new(), 0);
     for level in &grid.levels {
         let at = point * f64::from(level.scale) + f64::from(grid.shift);
         let mut sums = vec![0.0; grid.features as usize];

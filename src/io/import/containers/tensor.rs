@@ -1,11 +1,13 @@
 //! A strided view of stored numbers, decoded only when it is used.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use half::{bf16, f16};
 
 use crate::error::Result;
 use crate::io::import::errors::{damaged, past_limit, unsupported};
+use crate::model::Table;
 
 pub(crate) const MAX_AXES: usize = 32;
 /// This is more than the largest valid layer has. A stride of zero lets a tiny file claim any number.
@@ -80,7 +82,7 @@ impl Tensor {
 
     /// Decodes the values in C order.
     pub fn values(&self) -> Result<Vec<f64>> {
-        let count = self.shape.iter().fold(1_usize, |count, &length| count.saturating_mul(length));
+        let count = self.n_values();
         if count > MAX_ELEMENTS {
             return Err(past_limit("values in a tensor", MAX_ELEMENTS));
         }
@@ -90,6 +92,26 @@ impl Tensor {
                 self.element.decode(bits).ok_or_else(|| unsupported("its element type is unknown"))
             })
             .collect()
+    }
+
+    pub fn n_values(&self) -> usize {
+        self.shape.iter().fold(1, |count, &length| count.saturating_mul(length))
+    }
+
+    /// Copies a range of a tensor of any size, which must lie in C order. Values in f16 stay in f16.
+    pub fn flat(&self, range: Range<usize>) -> Result<Table> {
+        let in_c_order = Self::contiguous(self.storage.clone(), self.element, self.shape.clone()).strides;
+        if self.big_endian || self.strides != in_c_order {
+            return Err(unsupported("its table is not contiguous and little-endian"));
+        }
+        let [start, end] =
+            [range.start, range.end].map(|at| at.saturating_add(self.offset).saturating_mul(self.element.size()));
+        let bytes = self.storage.get(start..end).ok_or_else(|| damaged("its values lie outside its storage"))?;
+        match self.element {
+            Element::F16 => Ok(Table::F16(bytemuck::pod_collect_to_vec(bytes))),
+            Element::F32 => Ok(Table::F32(bytemuck::pod_collect_to_vec(bytes))),
+            _ => Err(unsupported("its table is not f16 or f32")),
+        }
     }
 
     fn bits(&self, mut index: usize) -> Option<u64> {

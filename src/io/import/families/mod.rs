@@ -8,6 +8,7 @@ mod nerf_pl;
 mod nerf_pytorch;
 mod nerf_tf;
 mod source;
+mod tiny_cuda_nn;
 
 pub(super) use self::source::Source;
 use crate::error::Result;
