@@ -23,8 +23,8 @@ const VIEW: [u32; 2] = [397, 320];
 const VIEW_PIXELS: i64 = (VIEW[0] * VIEW[1]) as i64;
 /// A block whose size is a multiple of this holds rows of a view. The width is prime, so other blocks seldom do.
 const BAND: usize = 32 * VIEW[0] as usize;
-/// A view has colour, opacity, depth, distance, normals and a picture of the normals, all in float32.
-const FRAME_BYTES: i64 = 4 * (3 + 1 + 1 + 1 + 3 + 3) * VIEW_PIXELS;
+/// A view has colour, opacity, depth, median depth, distance, normals and a picture of the normals, all in float32.
+const FRAME_BYTES: i64 = 4 * (3 + 1 + 1 + 1 + 1 + 3 + 3) * VIEW_PIXELS;
 /// Building an occupancy grid takes two flags for each of its 256^3 cells, and 1 MiB of smaller lists, on the host.
 const GRID_BUILD_BYTES: i64 = 2 * 256 * 256 * 256 + MIB;
 

@@ -14,7 +14,7 @@ from ._camera import Camera, as_camera, open_dataset, placement
 from ._parameters import flatten
 
 _COLOURS = {"white": (1, 1, 1), "black": (0, 0, 0)}
-_OUTPUTS = ("rgb", "opacity", "depth", "distance", "normals")
+_OUTPUTS = ("rgb", "opacity", "depth", "distance", "normals", "median_depth")
 
 
 class Renderer:
@@ -62,7 +62,10 @@ class Renderer:
         )
 
     def render(self, camera: Camera | Mapping[str, Any]) -> dict[str, Array]:
-        """Returns ``rgb`` and ``normals`` as (H, W, 3), and ``opacity``, ``depth`` and ``distance`` as (H, W)."""
+        """Returns one view's arrays by name.
+
+        ``rgb`` and ``normals`` are (H, W, 3). ``opacity``, ``depth``, ``distance`` and ``median_depth`` are (H, W).
+        """
         camera = as_camera(camera)
         with self._lock:
             images = self._open().render(

@@ -52,6 +52,8 @@ pub struct Frame {
     pub depth: Image<'static>,
     /// The distance from the camera's centre to the point at that depth.
     pub distance: Image<'static>,
+    /// The depth at which the ray's weights reach one half, or else that of its last sample.
+    pub median_depth: Image<'static>,
     /// Unit normals in world coordinates, facing the camera. They are 0 where there is no depth.
     pub normals: Image<'static>,
     /// Whether every sample was evaluated: on request, or because fast sampling was found inaccurate on this view.
@@ -80,9 +82,9 @@ impl Renderer {
             })
         })?;
         let (distance, is_exact) = (frame.distance(&target), frame.sampling == Sampling::Exact);
-        let [rgb, opacity, depth, distance, normals] =
-            [frame.rgb, frame.opacity, frame.depth, distance, normals].map(Image::of);
-        Ok(Frame { rgb, opacity, depth, distance, normals, is_exact })
+        let [rgb, opacity, depth, distance, median_depth, normals] =
+            [frame.rgb, frame.opacity, frame.depth, distance, frame.median_depth, normals].map(Image::of);
+        Ok(Frame { rgb, opacity, depth, distance, median_depth, normals, is_exact })
     }
 
     /// Renders the dataset's views and scores them, as `raybatch eval` does. It writes nothing.

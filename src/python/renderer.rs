@@ -96,9 +96,9 @@ impl PyRenderer {
     ) -> PyResult<Vec<OutputArray<'py>>> {
         let mut camera = origin.map_or_else(|| Camera::pinhole(placement.0, 1.0, placement.3), |it| it.0.clone());
         (camera.name, (camera.size, camera.focal, camera.centre, camera.world_from_camera)) = (name, placement);
-        let Frame { rgb, opacity, depth, distance, normals, .. } =
+        let Frame { rgb, opacity, depth, distance, normals, median_depth, .. } =
             self.0.call(py, |renderer| renderer.render(&camera))?;
-        [rgb, opacity, depth, distance, normals].into_iter().map(|image| array(py, image)).collect()
+        [rgb, opacity, depth, distance, normals, median_depth].into_iter().map(|image| array(py, image)).collect()
     }
 
     /// Returns the report as JSON.

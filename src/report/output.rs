@@ -20,6 +20,7 @@ pub(crate) enum Output {
     Points,
     /// The photograph as it was scored.
     Truth,
+    MedianDepth,
 }
 
 impl Output {
@@ -36,6 +37,11 @@ impl Output {
     ];
     /// What `report.html` shows.
     pub const SHOWN: [Self; 6] = [Self::Rgb, Self::Truth, Self::SsimMap, Self::Depth, Self::Normals, Self::Opacity];
+
+    /// Whether the picture shows depth in colours, whose range the frames of a path share.
+    pub fn has_depth_range(self) -> bool {
+        matches!(self, Self::Depth | Self::Distance | Self::MedianDepth)
+    }
 
     pub fn needs_photo(self) -> bool {
         matches!(self, Self::SsimMap | Self::Truth)

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::backend::device::Device;
 use crate::error::Result;
 use crate::render::RenderOptions;
-use crate::report::{FinishedViews, Journal, Output, REPORT, RunReport, ViewReport};
+use crate::report::{FinishedViews, Journal, REPORT, RunReport, ViewReport};
 use crate::run::pool::{DevicePool, EvaluatorSpec, Observer, Task};
 use crate::run::scene::{Scene, SceneView};
 
@@ -31,7 +31,7 @@ pub(crate) fn evaluate_with(
     observer: &dyn Observer,
 ) -> Result<RunReport> {
     let (destination, folder) = (task.destination, &task.destination.folder);
-    let shows_depth = [Output::Depth, Output::Distance].iter().any(|output| destination.outputs.contains(output));
+    let shows_depth = destination.outputs.iter().any(|output| output.has_depth_range());
     if scene.fps.is_some() && shows_depth {
         pool.fix_depth_range(&scene.views)?;
     }

@@ -90,7 +90,7 @@ def test_results_are_the_command_lines(run):
     own = raybatch.Camera(listed.world_from_camera[:3], 100, 100, listed.fx)
     for camera in (listed, own, {key: value for key, value in vars(listed).items() if key != "_origin"}):
         frame = renderer.render(camera)
-        assert set(frame) == {"rgb", "opacity", "depth", "distance", "normals"}
+        assert set(frame) == {"rgb", "opacity", "depth", "distance", "normals", "median_depth"}
         assert all(np.array_equal(values, np.load(f"out/{name}/r_2.npy")) for name, values in frame.items())
 
 

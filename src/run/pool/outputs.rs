@@ -16,7 +16,7 @@ pub(super) const SOLID_OPACITY: f32 = 0.5;
 
 pub(super) fn filter_for(output: Output) -> Option<Filter> {
     match output {
-        Output::Depth | Output::Distance | Output::DepthMod => Some(Filter::DepthColours),
+        Output::Depth | Output::Distance | Output::MedianDepth | Output::DepthMod => Some(Filter::DepthColours),
         Output::Normals | Output::Points => Some(Filter::Normals),
         Output::DepthNormals => Some(Filter::DepthNormals),
         Output::Rgb | Output::Opacity | Output::SsimMap | Output::Rgba | Output::Depth16 | Output::Truth => None,
@@ -42,8 +42,12 @@ impl OutputSources<'_> {
                 Output::Opacity => (opacity.clone(), None),
                 Output::Depth16 => (depth.clone(), None),
                 Output::Rgba => (self.rgba(), None),
-                Output::Depth | Output::Distance => {
-                    let values = if output == Output::Depth { depth.clone() } else { self.frame.distance(self.target) };
+                Output::Depth | Output::Distance | Output::MedianDepth => {
+                    let values = match output {
+                        Output::Distance => self.frame.distance(self.target),
+                        Output::MedianDepth => self.frame.median_depth.clone(),
+                        _ => depth.clone(),
+                    };
                     let [picture, _] = metrics::depth_colours(tiler, &values, opacity, self.depth_range)?;
                     (values, Some(picture))
                 }
