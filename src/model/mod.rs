@@ -24,7 +24,7 @@ pub(crate) use encoding::{Encoding, Frequencies, N_HARMONICS};
 pub(crate) use grid::{Grid, GridLevel, GridSpec, HashLevel};
 pub(crate) use network::{Activations, Dense, Network};
 pub(crate) use presets::Matrix;
-pub(crate) use provenance::{Provenance, TrainedView};
+pub(crate) use provenance::{Provenance, TrainedView, TrainingCamera};
 pub(crate) use rays::{Background, Fill, Placement, Radius, Rays, ViewDirection};
 pub(crate) use sampler::{Footprint, Hierarchy, Level, LevelPlan, Resampling, Sampler, Spacing};
 pub(crate) use settings::{Activation, RayShape, Settings};
@@ -53,6 +53,8 @@ pub(crate) struct Model {
     pub stated: Settings,
     /// Only a model that raybatch trained has this.
     pub provenance: Option<Provenance>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cameras: Vec<TrainingCamera>,
 }
 
 impl Model {

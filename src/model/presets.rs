@@ -24,6 +24,7 @@ impl Model {
             background: Background { colour: [1.0; 3], suits_any: false, fill: Fill::Colour },
             stated: Settings::default(),
             provenance: None,
+            cameras: Vec::new(),
         }
     }
 

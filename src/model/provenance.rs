@@ -1,8 +1,9 @@
-//! How raybatch trained a model.
+//! What a model was trained on.
 
 use glam::DMat4;
 use serde::{Deserialize, Serialize};
 
+/// How raybatch trained a model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Provenance {
     pub steps: u32,
@@ -20,5 +21,33 @@ pub(crate) struct TrainedView {
 impl TrainedView {
     pub fn pose_of(world_from_camera: &DMat4) -> String {
         blake3::hash(bytemuck::cast_slice(&world_from_camera.as_mat4().to_cols_array())).to_hex()[..16].to_owned()
+    }
+}
+
+/// A training camera that another program's checkpoint holds. It is in the dataset's world, in NeRF's convention.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TrainingCamera {
+    pub size: [u32; 2],
+    pub focal: f64,
+    /// These are the three rows of the camera-to-world matrix.
+    pub pose: [[f64; 4]; 3],
+}
+
+impl TrainingCamera {
+    pub fn world_from_camera(&self) -> DMat4 {
+        let [x, y, z] = self.pose;
+        DMat4::from_cols_array_2d(&[x, y, z, [0.0, 0.0, 0.0, 1.0]]).transpose()
+    }
+
+    pub fn is_valid(&self) -> bool {
+        let pose = self.world_from_camera();
+        let is_sized = !self.size.contains(&0) && (1e-3..1e9).contains(&self.focal);
+        is_sized && pose.as_mat4().is_finite() && pose.determinant().abs() > 1e-12
+    }
+
+    /// Whether a dataset's view has this pose, to within the rounding of the checkpoint's f32.
+    pub fn is_at(&self, world_from_camera: &DMat4) -> bool {
+        self.world_from_camera().abs_diff_eq(*world_from_camera, 1e-5 * world_from_camera.w_axis.length())
     }
 }

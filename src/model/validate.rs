@@ -69,6 +69,7 @@ impl Model {
     fn check_space(&self) -> Result<()> {
         require(self.warp != Warp::None || self.named_grids().count() == 0, "its hash grid has no warp to bound it")?;
         require((0.0..=1.0).contains(&self.rays.pixel_offset), "its rays miss their pixels")?;
+        require(self.cameras.iter().all(|camera| camera.is_valid()), "a training camera is out of range")?;
         if let Warp::Box { centre, half_sides } = self.warp {
             let (centre, half_sides) = (Vec3::from(centre), Vec3::from(half_sides));
             require((centre + half_sides).is_finite() && half_sides.min_element() > 0.0, "its box has no volume")?;

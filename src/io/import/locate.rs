@@ -103,7 +103,7 @@ fn is_by_product(name: &str) -> bool {
 fn is_usual_name(name: &str) -> bool {
     match name.rsplit_once('.') {
         Some((stem, "npy")) => stem.starts_with("model"),
-        Some((_, extension)) => matches!(extension, "tar" | "pt" | "pth" | "ckpt" | "safetensors"),
+        Some((_, extension)) => matches!(extension, "tar" | "pt" | "pth" | "ckpt" | "safetensors" | "ingp" | "msgpack"),
         None => name.starts_with("checkpoint_"),
     }
 }

@@ -82,7 +82,9 @@ impl Scene {
         let trained_views = trained.checkpoint.model.provenance.iter().flat_map(|provenance| &provenance.views);
         let poses: HashSet<&String> = trained_views.map(|view| &view.pose).collect();
         for view in &mut views {
-            view.trained_on = poses.contains(&TrainedView::pose_of(&view.target.camera.world_from_camera));
+            let pose = &view.target.camera.world_from_camera;
+            let is_stored = trained.checkpoint.model.cameras.iter().any(|camera| camera.is_at(pose));
+            view.trained_on = is_stored || poses.contains(&TrainedView::pose_of(pose));
         }
         Ok(Self { trained, selection, views, skipped: Vec::new(), warnings: Vec::new(), fps: None, load_seconds: 0.0 })
     }

@@ -4,6 +4,7 @@ mod contents;
 pub(super) mod flax;
 pub(super) mod numpy;
 pub(super) mod pickle;
+pub(super) mod snapshot;
 pub(super) mod tensor;
 pub(super) mod torch;
 
@@ -28,6 +29,8 @@ pub(crate) enum Container {
     TorchLegacy,
     Msgpack,
     Safetensors,
+    /// The msgpack that instant-ngp writes.
+    Snapshot,
 }
 
 impl Container {
@@ -42,6 +45,7 @@ impl Container {
             Self::TorchZip => torch::read_zip(bytes),
             Self::TorchLegacy => torch::read_legacy(bytes),
             Self::Msgpack => flax::read(bytes),
+            Self::Snapshot => snapshot::read(bytes),
             Self::Safetensors => torch::read_safetensors(bytes),
         }
     }
@@ -62,6 +66,7 @@ impl Container {
             [b'P', b'K', 3, 4, ..] => Ok(Self::TorchZip),
             [0x80, 2..=5, ..] if holds(TORCH_MAGIC) => Ok(Self::TorchLegacy),
             [0x80, 2..=5, ..] => Err(unsupported("it is a Python pickle that `torch.save` did not write")),
+            _ if snapshot::starts(head) => Ok(Self::Snapshot),
             // This is a map whose first key is a short string.
             [0x81..=0x8f, 0xa1..=0xbf, ..] | [0xde, _, _, 0xa1..=0xbf, ..] => Ok(Self::Msgpack),
             [0x1f, 0x8b, ..] => Err(archive()),

@@ -1,6 +1,7 @@
 //! One recogniser for each program. To add a program, add its file and its row in [`RECOGNISERS`].
 
 mod input_order;
+mod instant_ngp;
 mod layers;
 mod mipnerf_jax;
 mod mipnerf_pytorch;
@@ -19,6 +20,7 @@ type Recogniser = (&'static str, &'static [&'static str], fn(&mut Source) -> Res
 
 /// The first row that matches is used.
 const RECOGNISERS: &[Recogniser] = &[
+    ("instant-ngp", &[instant_ngp::FIRST_TENSOR], instant_ngp::read),
     ("mipnerf-jax", &[mipnerf_jax::FIRST_TENSOR], mipnerf_jax::read),
     ("mipnerf-pytorch", &[mipnerf_pytorch::FIRST_TENSOR], mipnerf_pytorch::read),
     ("nerf-pl", &[nerf_pl::FIRST_TENSOR], nerf_pl::read),

@@ -4,9 +4,15 @@ use crate::error::{Error, Result};
 use crate::io::import::errors::{past_limit, unsupported};
 use crate::model::{Grid, GridLevel, GridSpec, MAX_DEPTH, MAX_WIDTH, Matrix, Table};
 
+/// Applies a function and rounds it correctly to f32, so that no platform's last bit changes a level's resolution.
+pub(super) fn rounded(function: fn(f64) -> f64, x: f32) -> f32 {
+    function(x.into()) as f32
+}
+
 /// Each level's scale, in the f32 arithmetic that decides its resolution.
 pub(super) fn scales(n_levels: usize, base_resolution: f32, per_level_scale: f32) -> Vec<f32> {
-    let scale = |level: usize| (level as f32 * per_level_scale.log2()).exp2() * base_resolution - 1.0;
+    let scale =
+        |level: usize| rounded(f64::exp2, level as f32 * rounded(f64::log2, per_level_scale)) * base_resolution - 1.0;
     (0..n_levels.min(Grid::MAX_LEVELS + 1)).map(scale).collect()
 }
 
