@@ -89,7 +89,7 @@ impl Renderer {
     pub fn evaluate(&mut self, dataset: &Dataset) -> Result<Report> {
         let (scene, nowhere) = (self.scene(dataset)?, Destination::new(Path::new(""), Vec::new()));
         let task = Task::new(&nowhere, Some(self.scoring));
-        self.with_pool(|pool| pool.run_scene(&scene, &task, None, &())).map(Report)
+        self.with_pool(|pool| pool.run_scene(&scene, &task)).map(Report)
     }
 
     /// Like [`evaluate`](Self::evaluate), but also writes pictures, reports and `report.html` into `folder`.
@@ -99,7 +99,7 @@ impl Renderer {
             Destination { shown: Output::SHOWN.into(), ..Destination::new(folder.as_ref(), vec![Output::Rgb]) };
         let task = Task::new(&destination, Some(self.scoring));
         task.prepare(&scene)?;
-        self.with_pool(|pool| run::evaluate_with(pool, &scene, &task, &())).map(Report)
+        self.with_pool(|pool| run::evaluate_with(pool, &scene, &task)).map(Report)
     }
 
     fn scene(&mut self, Dataset { files, selection }: &Dataset) -> Result<Scene> {

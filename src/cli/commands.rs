@@ -25,7 +25,7 @@ pub(super) fn demo(args: &DemoArgs, json: bool) -> Result<u8> {
     let interrupt = signals::interrupt("run it again");
     let options = RenderOptions { caps: args.device.caps(), interrupt, ..RenderOptions::new(Sampling::Fast) };
     let task = Task::new(&destination, Some(Scoring::default()));
-    let report = run::evaluate(&scene, &args.device.device.open_all()?, &options, &task, &Progress::new())?;
+    let report = run::evaluate(&scene, &args.device.device.open_all()?, &options, &task.observed_by(&Progress::new()))?;
     print(&report, json, summary::scores)?;
     if !destination.shown.is_empty() {
         log::info!("open {} in a browser", destination.folder.join(PAGE).display());
@@ -50,7 +50,7 @@ pub(super) fn render(args: &RenderArgs, json: bool) -> Result<u8> {
     let videos = scene.fps.filter(|_| shard.is_none()).map(|_| Video::choose(&args.path.video.formats)).transpose()?;
     let devices = args.scene.device.device.open_all()?;
     let task = Task { resume: args.part.resume, shard, ..Task::new(&destination, None) };
-    let report = run::evaluate(&scene, &devices, &args.scene.options(), &task, &Progress::new())?;
+    let report = run::evaluate(&scene, &devices, &args.scene.options(), &task.observed_by(&Progress::new()))?;
     write_videos(&videos.unwrap_or_default(), &report, &destination, signals::RESUME)?;
     print(&report, json, summary::scores).map(|()| DONE)
 }

@@ -86,16 +86,16 @@ impl Scorer<'_> {
     /// A `watched_step` gets its own folder, except in mip-NeRF's layout, which keeps only the latest pictures.
     fn score(&mut self, scene: &Scene, watched_step: Option<u64>) -> Result<u8> {
         let args = self.args;
-        let has_own_folder = watched_step.filter(|_| args.layout == FileLayout::Raybatch);
-        let destination = has_own_folder.map_or(self.destination.clone(), |step| self.destination.for_step(step));
+        let folder_step = watched_step.filter(|_| args.layout == FileLayout::Raybatch);
+        let destination = folder_step.map_or(self.destination.clone(), |step| self.destination.for_step(step));
         // Devices are opened for each checkpoint, so that no GPU memory is held while the trainer needs it.
         let devices = args.scene.device.device.open_all()?;
         if self.events.is_none() {
             self.events = args.tensorboard.folder(&self.destination).as_deref().map(EventFile::create).transpose()?;
         }
-        let resume = args.part.resume && watched_step == has_own_folder;
-        let task = Task { destination: &destination, scoring: Some(args.protocol), resume, shard: self.shard };
-        let report = run::evaluate(scene, &devices, &args.scene.options(), &task, &Progress::new())?;
+        let resume = args.part.resume && watched_step == folder_step;
+        let task = Task { resume, shard: self.shard, ..Task::new(&destination, Some(args.protocol)) };
+        let report = run::evaluate(scene, &devices, &args.scene.options(), &task.observed_by(&Progress::new()))?;
         if let Some(events) = &self.events {
             events.report(watched_step.or(scene.trained.checkpoint.step).unwrap_or(0), &report, &destination)?;
         }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
@@ -87,7 +88,7 @@ pub(crate) struct TrainingReport {
     pub views: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ViewReport {
     pub name: String,
     /// The view's index within its split, camera path or folder.
@@ -143,7 +144,7 @@ pub(crate) struct MemoryReport {
     pub bytes_by_use: BTreeMap<Use, u64>,
 }
 
-/// What only `eval` and `render` report.
+/// The part of a report that describes rendering. `compare` has none.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Rendering {
     pub devices: Vec<DeviceReport>,
@@ -159,6 +160,11 @@ pub(crate) struct Rendering {
 }
 
 impl ViewReport {
+    /// Describes a view that has just been finished, without its scores.
+    pub fn new(name: &str, index: usize, [width, height]: [u32; 2], started: Instant) -> Self {
+        Self { name: name.into(), index, width, height, seconds: started.elapsed().as_secs_f64(), ..Self::default() }
+    }
+
     pub fn sampling(&self) -> String {
         self.sampled.as_ref().map(|sampled| sampled.sampling.to_string()).unwrap_or_default()
     }

@@ -140,17 +140,8 @@ pub(crate) fn compare(
         });
         let (scores, map) = scored.map_err(|error| error.in_file(&paths[0]))?;
         scores.warn_if_too_small(name, scoring);
-        let view = ViewReport {
-            name: name.clone(),
-            index: views.len(),
-            scores: Some(scores),
-            seconds: started.elapsed().as_secs_f64(),
-            width: *width,
-            height: *height,
-            photo_hash: Some(images::file_hash(&paths[1])?),
-            sampled: None,
-            device: None,
-        };
+        let view = ViewReport::new(name, views.len(), [*width, *height], started);
+        let view = ViewReport { scores: Some(scores), photo_hash: Some(images::file_hash(&paths[1])?), ..view };
         if let Some(destination) = destination {
             let images = [(Output::Rgb, &predicted), (Output::Truth, &truth)].into_iter();
             let images = images.filter(|(output, _)| destination.wanted().contains(output)).map(|(output, image)| {

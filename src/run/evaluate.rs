@@ -6,41 +6,31 @@ use crate::backend::device::Device;
 use crate::error::Result;
 use crate::render::RenderOptions;
 use crate::report::{FinishedViews, Journal, Output, REPORT, RunReport, ViewReport};
-use crate::run::pool::{DevicePool, EvaluatorSpec, Observer, Task};
+use crate::run::pool::{DevicePool, EvaluatorSpec, Task};
 use crate::run::scene::{Scene, SceneView};
 
-pub(crate) fn evaluate(
-    scene: &Scene,
-    devices: &[Device],
-    options: &RenderOptions,
-    task: &Task<'_>,
-    observer: &dyn Observer,
-) -> Result<RunReport> {
+pub(crate) fn evaluate(scene: &Scene, devices: &[Device], options: &RenderOptions, task: &Task) -> Result<RunReport> {
     let spec = EvaluatorSpec::new(&scene.trained.field, scene.trained.stored_grid(), options.clone(), scene.frame());
     // A budget that is too small and a folder that cannot be written are both reported before any work.
     spec.fits_any(devices)?;
     task.prepare(scene)?;
-    evaluate_with(&mut DevicePool::new(devices, &spec.warm_for(task))?, scene, task, observer)
+    evaluate_with(&mut DevicePool::new(devices, &spec.warm_for(task))?, scene, task)
 }
 
 /// [`Task::prepare`] must have been called.
-pub(crate) fn evaluate_with(
-    pool: &mut DevicePool,
-    scene: &Scene,
-    task: &Task<'_>,
-    observer: &dyn Observer,
-) -> Result<RunReport> {
+pub(crate) fn evaluate_with(pool: &mut DevicePool, scene: &Scene, task: &Task<'_>) -> Result<RunReport> {
     let (destination, folder) = (task.destination, &task.destination.folder);
     let shows_depth = [Output::Depth, Output::Distance].iter().any(|output| destination.outputs.contains(output));
+    let mut task = *task;
     if scene.fps.is_some() && shows_depth {
-        pool.fix_depth_range(&scene.views)?;
+        task.depth_range = pool.on_any(|evaluator| evaluator.depth_range(&scene.views))?;
     }
 
-    let (run, mut kept) = (pool.describe(&scene.views, &scene.selection, task), FinishedViews::default());
+    let (run, mut kept) = (pool.describe(&scene.views, &scene.selection, &task), FinishedViews::default());
     let mut finished = None;
     if task.resume {
         kept = Journal::earlier(folder, &run)?;
-        kept.views = still_valid(kept.views, &scene.views, task).map_err(|error| error.in_file(folder))?;
+        kept.views = still_valid(kept.views, &scene.views, &task).map_err(|error| error.in_file(folder))?;
         destination.remove_partial_files();
         let n_own = task.own_views(&scene.views).count();
         log::info!("{} of {n_own} views were finished before", kept.views.len());
@@ -48,7 +38,7 @@ pub(crate) fn evaluate_with(
     }
     kept.devices = pool.devices(&kept.devices);
     let journal = Journal::start(folder, &run, kept)?;
-    let mut report = pool.run_scene(scene, task, Some(&journal), observer)?;
+    let mut report = pool.run_scene(scene, &Task { journal: Some(&journal), ..task })?;
     if let Some(((earlier, then), now)) = finished.zip(report.rendering.as_mut()) {
         // Nothing was rendered this time, so the report keeps the earlier run's devices and timings.
         now.run.protocol.kernel = then.run.protocol.kernel;

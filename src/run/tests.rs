@@ -51,7 +51,7 @@ fn run_on(devices: &[Device], max_rays: Option<u32>) -> Result<(RunReport, Resul
     let options =
         RenderOptions { caps: SizeCaps { max_rays, ..SizeCaps::default() }, ..RenderOptions::new(Sampling::Exact) };
     let (task, counter) = (Task::new(&destination, Some(Scoring::Mipnerf)), Counter(0.into()));
-    let report = evaluate(&scene, devices, &options, &task, &counter)?;
+    let report = evaluate(&scene, devices, &options, &task.observed_by(&counter))?;
     assert_eq!(
         counter.0.into_inner(),
         report.views.iter().map(|view| (view.width * view.height) as usize).sum::<usize>()
@@ -113,11 +113,11 @@ fn on_adapter_a_device_that_fails_hands_its_views_to_the_others() {
     let task = Task::new(&destination, Some(Scoring::Mipnerf));
     let spec = EvaluatorSpec::new(&scene.trained.field, None, options, scene.frame()).warm_for(&task);
     let mut pool = DevicePool::new(&[gpu(), gpu()], &spec).unwrap();
-    let whole = pool.run_scene(&scene, &task, None, &()).unwrap();
+    let whole = pool.run_scene(&scene, &task).unwrap();
 
     N_SUBMISSIONS.set(0);
     LOSSES.set((0..4).collect());
-    let report = pool.run_scene(&scene, &task, None, &()).unwrap();
+    let report = pool.run_scene(&scene, &task).unwrap();
     let [lost, left] = report.devices() else { panic!() };
     assert!(lost.failure.as_ref().unwrap().contains("after 3 fresh starts") && left.failure.is_none());
     assert_eq!((lost.n_views, left.n_views, report.mean), (0, 2, whole.mean));

@@ -3,7 +3,7 @@
 use super::{DevicePool, PoolMember, Task};
 use crate::model::field::Field;
 use crate::render::{AUDIT_FLOOR_DB, Sampling, ViewRenderer};
-use crate::report::{DeviceReport, MemoryReport, Output, Protocol, Rendering, RunIdentity, RunReport, ViewReport};
+use crate::report::{DeviceReport, MemoryReport, Output, Protocol, RunIdentity};
 use crate::run::scene::{SceneView, Selection};
 
 impl DevicePool {
@@ -14,7 +14,7 @@ impl DevicePool {
         let protocol = Protocol {
             name: task.scoring,
             depth_scale: destination.outputs.contains(&Output::Depth16).then_some(destination.depth_scale),
-            depth_range: self.depth_range,
+            depth_range: task.depth_range,
             sampling,
             audit_floor_db: (sampling == Sampling::Fast).then_some(AUDIT_FLOOR_DB),
             precision: if is_mixed { "mixed".into() } else { precision.to_string() },
@@ -47,23 +47,6 @@ impl DevicePool {
         });
         let is_gone = |device: &&DeviceReport| self.members.iter().all(|member| member.label != device.label);
         own.chain(earlier.iter().filter(is_gone).cloned()).collect()
-    }
-
-    pub(super) fn report(
-        &self,
-        run: RunIdentity,
-        views: Vec<ViewReport>,
-        earlier: &[DeviceReport],
-        rays_per_second: f64,
-    ) -> RunReport {
-        let mut devices = self.devices(earlier);
-        for device in &mut devices {
-            device.n_views = views.iter().filter(|view| view.device.as_ref() == Some(&device.label)).count();
-        }
-        let report = RunReport::new(views, devices[0].memory.clone(), devices[0].info.clone());
-        let startup = self.members[0].evaluator.renderer().startup.clone();
-        let rendering = Rendering { devices, rays_per_second, startup, step: None, fps: None, run };
-        RunReport { rendering: Some(rendering), ..report }
     }
 }
 

@@ -40,7 +40,7 @@ impl EvaluatorSpec {
         Self { field: field.clone(), stored_grid: stored_grid.map(Arc::from), options, frame, filters: Vec::new() }
     }
 
-    /// Has the task's filters compiled at the start, so that compilation is not counted in a view's time.
+    /// Lists the task's filters for compiling at start-up, so that compilation is not counted in a view's time.
     pub fn warm_for(self, task: &Task<'_>) -> Self {
         let of_outputs = task.destination.wanted().into_iter().filter_map(filter_for);
         Self { filters: of_outputs.chain(task.scoring.map(|_| Filter::Ssim)).collect(), ..self }
@@ -103,7 +103,7 @@ impl Evaluator {
     }
 
     /// Estimates one range of depth for the pictures of all `views`, from thumbnails of a few.
-    pub(super) fn depth_range(&mut self, views: &[SceneView]) -> Result<Option<[f32; 2]>> {
+    pub fn depth_range(&mut self, views: &[SceneView]) -> Result<Option<[f32; 2]>> {
         let mut depths = Vec::new();
         for SceneView { target, .. } in views.iter().step_by(views.len().div_ceil(MAX_THUMBNAILS)) {
             let (mut small, [width, height]) = (target.clone(), [target.camera.width, target.camera.height]);
@@ -117,16 +117,10 @@ impl Evaluator {
         Ok((!depths.is_empty()).then(|| [(0.005, 0.97), (0.995, 1.03)].map(end)))
     }
 
-    pub(super) fn view(
-        &mut self,
-        view: &SceneView,
-        task: &Task<'_>,
-        depth_range: Option<[f32; 2]>,
-        observer: &dyn Observer,
-    ) -> Result<(ViewReport, Vec<OutputImage>)> {
+    pub(super) fn view(&mut self, view: &SceneView, task: &Task<'_>) -> Result<(ViewReport, Vec<OutputImage>)> {
         let (started, window) = (Instant::now(), view.target.window);
         let background = self.renderer().field.settings.background;
-        let (scoring, wanted) = (task.scoring, task.destination.wanted());
+        let (Task { scoring, depth_range, observer, .. }, wanted) = (*task, task.destination.wanted());
         let photo = scoring.map(|_| view.photo.clone()).transpose()?;
         let load = |photo: Photo| Ok((photo.load(background)?.crop(window), photo.file_hash()?));
         let (frame, truth) = thread::scope(|scope| {
@@ -150,18 +144,8 @@ impl Evaluator {
         let evaluations_per_ray = frame.n_density_evaluations as f64 / window.n_pixels() as f64;
         let sampled =
             Sampled { sampling: frame.sampling, audit: frame.audit, evaluations_per_ray, trained_on: view.trained_on };
-        let report = ViewReport {
-            name: view.name.clone(),
-            index: view.index,
-            scores,
-            seconds: started.elapsed().as_secs_f64(),
-            width: window.width,
-            height: window.height,
-            photo_hash,
-            sampled: Some(sampled),
-            device: None,
-        };
-        Ok((report, images))
+        let report = ViewReport::new(&view.name, view.index, [window.width, window.height], started);
+        Ok((ViewReport { scores, photo_hash, sampled: Some(sampled), ..report }, images))
     }
 
     pub fn normals(&mut self, frame: &RenderedView, target: &Target) -> Result<Raster> {

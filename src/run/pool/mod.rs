@@ -20,15 +20,13 @@ pub(crate) use self::tiles::TileDevice;
 use crate::backend::device::{Device, DeviceInfo, skip_failed_devices};
 use crate::error::{Error, Result};
 use crate::model::field::Field;
-use crate::report::{FinishedViews, Journal, OutputImage, RunReport, ViewReport};
+use crate::report::{FinishedViews, OutputImage, Rendering, RunReport, ViewReport};
 use crate::run::scene::{Scene, SceneView, Selection};
 use crate::sync::lock;
 
 pub(crate) struct DevicePool {
     /// At least one of these has not failed.
     members: Vec<PoolMember>,
-    /// The range that all depth pictures span. With `None`, each view uses its own.
-    depth_range: Option<[f32; 2]>,
 }
 
 struct PoolMember {
@@ -43,9 +41,6 @@ struct ViewQueue<'a> {
     waiting: Mutex<VecDeque<&'a SceneView>>,
     done: Mutex<HashMap<String, ViewReport>>,
     task: &'a Task<'a>,
-    depth_range: Option<[f32; 2]>,
-    journal: Option<&'a Journal>,
-    observer: &'a dyn Observer,
 }
 
 impl DevicePool {
@@ -65,7 +60,7 @@ impl DevicePool {
         // The first device starts alone, so that similar ones find its occupancy grid in the cache.
         let mut members = vec![start(0)];
         members.extend(in_parallel(1..devices.len(), start));
-        Ok(Self { members: skip_failed_devices(members)?, depth_range: None })
+        Ok(Self { members: skip_failed_devices(members)? })
     }
 
     /// The first device that has not failed.
@@ -98,50 +93,39 @@ impl DevicePool {
         Ok(())
     }
 
-    /// Gives the depth pictures of all `views` one range.
-    pub fn fix_depth_range(&mut self, views: &[SceneView]) -> Result<()> {
-        self.depth_range = self.on_any(|evaluator| evaluator.depth_range(views))?;
-        Ok(())
-    }
-
     /// Loads new weights for a hash grid of the same shape and settings.
     pub fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
         self.members.iter_mut().try_for_each(|member| member.evaluator.reload(field))
     }
 
-    /// Renders the task's views, except those that `journal` has already, and adds each to the journal.
-    pub fn run(
-        &mut self,
-        views: &[SceneView],
-        selection: &Selection,
-        task: &Task<'_>,
-        journal: Option<&Journal>,
-        observer: &dyn Observer,
-    ) -> Result<RunReport> {
+    /// Renders the task's share of `views`.
+    pub fn run(&mut self, views: &[SceneView], selection: &Selection, task: &Task<'_>) -> Result<RunReport> {
         let nothing = FinishedViews::default();
-        let kept = journal.map_or(&nothing, |journal| &journal.kept);
+        let kept = task.journal.map_or(&nothing, |journal| &journal.kept);
         let done: HashMap<_, _> = kept.views.iter().map(|view| (view.name.clone(), view.clone())).collect();
         let waiting: VecDeque<_> = task.own_views(views).filter(|view| !done.contains_key(&view.name)).collect();
         let n_pixels: usize = waiting.iter().map(|view| view.target.window.n_pixels()).sum();
-        observer.begin(waiting.len(), n_pixels as u64, "rays");
-        let (started, depth_range) = (Instant::now(), self.depth_range);
-        let queue = ViewQueue { waiting: waiting.into(), done: done.into(), task, depth_range, journal, observer };
+        task.observer.begin(waiting.len(), n_pixels as u64, "rays");
+        let started = Instant::now();
+        let queue = ViewQueue { waiting: waiting.into(), done: done.into(), task };
         self.work(&queue)?;
         let rays_per_second = n_pixels as f64 / started.elapsed().as_secs_f64().max(1e-9);
 
-        let reports = views.iter().filter_map(|view| lock(&queue.done).remove(&view.name)).collect();
-        Ok(self.report(self.describe(views, selection, task), reports, &kept.devices, rays_per_second))
+        let run = self.describe(views, selection, task);
+        let views: Vec<_> = views.iter().filter_map(|view| lock(&queue.done).remove(&view.name)).collect();
+        let mut devices = self.devices(&kept.devices);
+        for device in &mut devices {
+            device.n_views = views.iter().filter(|view| view.device.as_ref() == Some(&device.label)).count();
+        }
+        let report = RunReport::new(views, devices[0].memory.clone(), devices[0].info.clone());
+        let startup = self.members[0].evaluator.renderer().startup.clone();
+        let rendering = Rendering { devices, rays_per_second, startup, step: None, fps: None, run };
+        Ok(RunReport { rendering: Some(rendering), ..report })
     }
 
     /// Calls [`run`](Self::run), and adds the scene's step, frame rate, load time and warnings to the report.
-    pub fn run_scene(
-        &mut self,
-        scene: &Scene,
-        task: &Task<'_>,
-        journal: Option<&Journal>,
-        observer: &dyn Observer,
-    ) -> Result<RunReport> {
-        let mut report = self.run(&scene.views, &scene.selection, task, journal, observer)?;
+    pub fn run_scene(&mut self, scene: &Scene, task: &Task<'_>) -> Result<RunReport> {
+        let mut report = self.run(&scene.views, &scene.selection, task)?;
         if let Some(rendering) = &mut report.rendering {
             (rendering.step, rendering.fps) = (scene.trained.checkpoint.step, scene.fps);
             rendering.startup.load_seconds = scene.load_seconds;
@@ -169,8 +153,8 @@ impl<'a> ViewQueue<'a> {
 
     fn write(&self, (report, images): (ViewReport, Vec<OutputImage>)) -> Result<()> {
         images.iter().try_for_each(|image| self.task.destination.write(&report, image))?;
-        self.journal.map(|journal| journal.add(&report)).transpose()?;
-        self.observer.view_done(&report);
+        self.task.journal.map(|journal| journal.add(&report)).transpose()?;
+        self.task.observer.view_done(&report);
         lock(&self.done).insert(report.name.clone(), report);
         Ok(())
     }
@@ -185,7 +169,7 @@ impl PoolMember {
             let writer = scope.spawn(|| finished.into_iter().try_for_each(|view| queue.write(view)));
             let mut rendered = Ok(());
             for view in [first].into_iter().chain(std::iter::from_fn(|| queue.next())) {
-                match self.evaluator.view(view, queue.task, queue.depth_range, queue.observer) {
+                match self.evaluator.view(view, queue.task) {
                     Ok((report, images)) => {
                         if sender.send((ViewReport { device: Some(self.label.clone()), ..report }, images)).is_err() {
                             break;

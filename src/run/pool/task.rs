@@ -2,10 +2,11 @@
 
 use crate::error::Result;
 use crate::metrics::Scoring;
-use crate::report::{Destination, Shard, ViewReport};
+use crate::report::{Destination, Journal, Shard, ViewReport};
 use crate::run::scene::{Scene, SceneView};
 use crate::train::LossSums;
 
+/// What to do with each view, besides rendering it.
 #[derive(Clone, Copy)]
 pub(crate) struct Task<'a> {
     pub destination: &'a Destination,
@@ -14,18 +15,27 @@ pub(crate) struct Task<'a> {
     /// Whether to keep the views that an earlier run finished.
     pub resume: bool,
     pub shard: Option<Shard>,
+    /// The range that all depth pictures span. With `None`, each view uses its own.
+    pub depth_range: Option<[f32; 2]>,
+    /// The views that the journal already has are skipped, and each finished view is added to it.
+    pub journal: Option<&'a Journal>,
+    pub observer: &'a dyn Observer,
 }
 
 impl<'a> Task<'a> {
     pub fn new(destination: &'a Destination, scoring: Option<Scoring>) -> Self {
-        Self { destination, scoring, resume: false, shard: None }
+        Self { destination, scoring, resume: false, shard: None, depth_range: None, journal: None, observer: &() }
+    }
+
+    pub fn observed_by(self, observer: &'a dyn Observer) -> Self {
+        Self { observer, ..self }
     }
 
     pub fn own_views<'v>(&self, views: &'v [SceneView]) -> impl Iterator<Item = &'v SceneView> + use<'v> {
         self.shard.unwrap_or(Shard::WHOLE).positions(views.len()).map(|position| &views[position])
     }
 
-    /// Makes the folders, unless they hold the scene's photographs or cannot be written.
+    /// Makes the output folders. It fails if they hold the scene's photographs or cannot be written.
     pub fn prepare(&self, scene: &Scene) -> Result<()> {
         let photos = scene.views.iter().filter_map(|view| Some(view.photo.as_ref().ok()?.path.as_path()));
         self.destination.refuse_overwriting(photos)?;

@@ -159,7 +159,7 @@ impl TrainingRun<'_> {
         let (model, step) = (self.session.model()?, self.session.state.step);
         let rendered = Field::new(&model, &model.stated).and_then(|field| {
             self.pool.reload(&Arc::new(field))?;
-            self.pool.run(&self.views, &self.selection, &Task::new(destination, Some(Scoring::default())), None, &())
+            self.pool.run(&self.views, &self.selection, &Task::new(destination, Some(Scoring::default())))
         });
         let report = rendered.map_err(|error| error.at(format_args!("validation at step {step}")))?;
         if let Some(mean) = report.mean {
