@@ -84,6 +84,11 @@ impl Error {
         Self::new(ErrorKind::Budget, cause, remedy)
     }
 
+    /// Refuses an output that would harm `path`, which is one of the run's inputs or an earlier result.
+    pub(crate) fn would_overwrite(path: &Path, cause: &str) -> Self {
+        Self::usage(cause, "give another `out`").about([Setting::Out]).in_file(path)
+    }
+
     pub(crate) fn read(path: &Path, error: &io::Error) -> Self {
         let is_missing = error.kind() == io::ErrorKind::NotFound;
         Self::io("read", error, if is_missing { "check the path" } else { "check that it can be read" }).in_file(path)

@@ -52,8 +52,7 @@ pub struct DepthPictures {
 impl Metrics {
     /// Opens one device: the first, if `options` name several.
     pub fn new(options: &Options) -> Result<Self> {
-        let (device, options) = (options.devices()?.open_first()?, options.for_rendering()?);
-        TileDevice::new(&device, options.caps, [DEFAULT_MAX_TILE; 2], &options.interrupt).map(Self)
+        TileDevice::new(&options.devices()?.open_first()?, &options.for_rendering()?, [DEFAULT_MAX_TILE; 2]).map(Self)
     }
 
     /// The mean SSIM of images with values from 0 to 1, with an 11 x 11 Gaussian window of sigma 1.5 and no padding.

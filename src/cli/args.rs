@@ -114,7 +114,7 @@ pub(super) struct EvalArgs {
     #[command(flatten)]
     pub tensorboard: TensorboardArg,
     #[command(flatten)]
-    pub part: ShardArgs,
+    pub sharding: ShardArgs,
     #[command(flatten)]
     pub gates: GateArgs,
     /// Score the latest checkpoint in the --model folder and then each new one, writing to DIR/step_N
@@ -137,7 +137,7 @@ pub(super) struct RenderArgs {
     #[command(flatten)]
     pub output: OutputArgs,
     #[command(flatten)]
-    pub part: ShardArgs,
+    pub sharding: ShardArgs,
     #[command(flatten)]
     pub path: PathArgs,
 }

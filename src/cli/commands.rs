@@ -11,19 +11,18 @@ use crate::error::{Error, Result};
 use crate::io::dataset::{Dataset, Split};
 use crate::metrics::Scoring;
 use crate::model::Settings;
-use crate::render::{RenderOptions, Sampling};
+use crate::render::Sampling;
 use crate::report::{ComparisonProtocol, Destination, EventFile, Output, PAGE, RunReport, Video};
 use crate::run::pool::Task;
 use crate::run::scene::{LoadedModel, Scene, Selection};
 use crate::run::{self, Benchmark, Comparison, Shards};
 
 pub(super) fn demo(args: &DemoArgs, json: bool) -> Result<u8> {
-    let destination = args.output.destination("demo", &Output::ALL, |_| true)?;
+    let destination = args.output.destination("demo", Output::ALL, |_| true)?;
     let folder = destination.folder.join("scene");
     let model = run::unpack_demo(&folder)?;
     let scene = Scene::open(&model, &folder, &Settings::default(), Selection::whole(Split::Test, args.downscale))?;
-    let interrupt = signals::interrupt("run it again");
-    let options = RenderOptions { caps: args.device.caps(), interrupt, ..RenderOptions::new(Sampling::Fast) };
+    let options = args.device.options(None, signals::RERUN);
     let task = Task::new(&destination, Some(Scoring::default()));
     let report = run::evaluate(&scene, &args.device.device.open_all()?, &options, &task.observed_by(&Progress::new()))?;
     print(&report, json, summary::scores)?;
@@ -44,12 +43,12 @@ pub(super) fn train(args: &TrainArgs, json: bool) -> Result<u8> {
 
 pub(super) fn render(args: &RenderArgs, json: bool) -> Result<u8> {
     let destination = args.output.destination("render", &[Output::Rgb], |output| !output.needs_photo())?;
-    let (shard, folder) = args.part.shard(&destination.folder)?;
+    let (shard, folder) = args.sharding.shard(&destination.folder)?;
     let (destination, scene) = (Destination { folder, ..destination }, open_frames(args)?);
     // A shard has only some of the frames, so the video is left to `merge`.
     let videos = scene.fps.filter(|_| shard.is_none()).map(|_| Video::choose(&args.path.video.formats)).transpose()?;
     let devices = args.scene.device.device.open_all()?;
-    let task = Task { resume: args.part.resume, shard, ..Task::new(&destination, None) };
+    let task = Task { resume: args.sharding.resume, shard, ..Task::new(&destination, None) };
     let report = run::evaluate(&scene, &devices, &args.scene.options(), &task.observed_by(&Progress::new()))?;
     write_videos(&videos.unwrap_or_default(), &report, &destination, signals::RESUME)?;
     print(&report, json, summary::scores).map(|()| DONE)
@@ -61,7 +60,7 @@ pub(super) fn merge(args: &MergeArgs, json: bool) -> Result<u8> {
     let videos = Video::choose(&args.video.formats)?;
     let gates = args.gates.open(Some(&destination), shards.is_subset())?;
     let report = shards.merge(&destination)?;
-    write_videos(&videos, &report, &destination, "run it again")?;
+    write_videos(&videos, &report, &destination, signals::RERUN)?;
     if let Some(folder) = args.tensorboard.folder(&destination) {
         let step = report.rendering.as_ref().and_then(|rendering| rendering.step).unwrap_or(0);
         EventFile::create(&folder)?.report(step, &report, &destination)?;
@@ -100,8 +99,8 @@ pub(super) fn compare(args: &CompareArgs, json: bool) -> Result<u8> {
     let gates = args.gates.open(destination, false)?;
     let background = args.background.or(args.protocol.background()).unwrap_or([1.0; 3]);
     let (device, protocol) = (args.device.device.open_first()?, ComparisonProtocol { name: args.protocol, background });
-    let (caps, interrupt) = (args.device.caps(), signals::interrupt("run it again"));
-    let report = run::compare(&comparison, &device, caps, protocol, destination, &Progress::new(), &interrupt)?;
+    let options = args.device.options(None, signals::RERUN);
+    let report = run::compare(&comparison, &device, &options, protocol, destination, &Progress::new())?;
     print(&report, json, summary::scores)?;
     gates.exit_code(&report)
 }
@@ -116,8 +115,7 @@ pub(super) fn convert(args: &ConvertArgs, json: bool) -> Result<u8> {
     let dataset = args.data.as_deref().map(Dataset::open).transpose()?;
     let trained = LoadedModel::open(&args.checkpoint, &args.settings.settings(), dataset.as_ref())?;
     let device = (!args.no_grid).then(|| args.device.device.open_first()).transpose()?;
-    let options = RenderOptions { caps: args.device.caps(), use_cache: true, ..RenderOptions::new(Sampling::Fast) };
-    run::convert(&trained, &args.out, device.as_ref().map(|device| (device, &options)))?;
+    run::convert(&trained, &args.out, device.as_ref(), args.device.options(None, signals::RERUN).caps)?;
     inspect::run(&args.out, json)
 }
 

@@ -28,7 +28,7 @@ struct Scorer<'a> {
 pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
     let default: &[Output] = if args.layout == FileLayout::Raybatch { &[Output::Rgb] } else { &[] };
     let destination = args.output.destination("eval", default, |_| true)?;
-    let (shard, folder) = args.part.shard(&destination.folder)?;
+    let (shard, folder) = args.sharding.shard(&destination.folder)?;
     let destination = Destination { folder, layout: args.layout, ..destination };
     let (model, data) = (required(&args.scene.model, "model")?, required(&args.scene.data, "data")?);
     let selection = args.scene.selection(None);
@@ -93,7 +93,7 @@ impl Scorer<'_> {
         if self.events.is_none() {
             self.events = args.tensorboard.folder(&self.destination).as_deref().map(EventFile::create).transpose()?;
         }
-        let resume = args.part.resume && watched_step == folder_step;
+        let resume = args.sharding.resume && watched_step == folder_step;
         let task = Task { resume, shard: self.shard, ..Task::new(&destination, Some(args.protocol)) };
         let report = run::evaluate(scene, &devices, &args.scene.options(), &task.observed_by(&Progress::new()))?;
         if let Some(events) = &self.events {

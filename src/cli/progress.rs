@@ -1,7 +1,7 @@
 //! Progress on stderr, as a bar on a terminal and as lines in a log.
 
 use std::io::{self, IsTerminal};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, HumanDuration, ProgressDrawTarget, ProgressState, ProgressStyle};
@@ -35,12 +35,8 @@ impl Progress {
         Self(Mutex::new(ProgressCounts { unit: None, first: 0, n_views: 0, n_done: 0, last_line: Instant::now() }))
     }
 
-    fn counts(&self) -> MutexGuard<'_, ProgressCounts> {
-        lock(&self.0)
-    }
-
     fn show(&self, first: u64, length: u64, unit: Option<&'static str>, n_views: usize) {
-        *self.counts() = ProgressCounts { unit, first, n_views, n_done: 0, last_line: Instant::now() };
+        *lock(&self.0) = ProgressCounts { unit, first, n_views, n_done: 0, last_line: Instant::now() };
         let template = "{msg} {wide_bar} {percent:>3}% {estimate}";
         let style = ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar());
         BAR.set_style(style.with_key("estimate", move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
@@ -55,7 +51,7 @@ impl Progress {
     }
 
     fn log_now_and_then(&self) {
-        let mut counts = self.counts();
+        let mut counts = lock(&self.0);
         if BAR.is_hidden() && counts.last_line.elapsed() > LOG_INTERVAL {
             let (done, total) = (BAR.position(), BAR.length().unwrap_or(1));
             let estimate = estimate(done - counts.first, total - counts.first, BAR.elapsed(), counts.unit);
@@ -65,7 +61,7 @@ impl Progress {
     }
 }
 
-/// Words the mean rate and the time left at that rate. Batches vary too much for a recent rate to be steady.
+/// Describes the mean rate and the time left at that rate. Batches vary too much for a recent rate to be steady.
 fn estimate(done: u64, total: u64, elapsed: Duration, unit: Option<&str>) -> String {
     if done == 0 {
         return String::new();
@@ -98,7 +94,7 @@ impl Observer for Progress {
     }
 
     fn view_done(&self, view: &ViewReport) {
-        let mut counts = self.counts();
+        let mut counts = lock(&self.0);
         counts.n_done += 1;
         let ProgressCounts { n_done, n_views, .. } = *counts;
         BAR.set_message(format!("{n_done}/{n_views} views"));

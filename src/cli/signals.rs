@@ -7,6 +7,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::interrupt::Interrupt;
 
+pub(super) const RERUN: &str = "run it again";
 pub(super) const RESUME: &str = "pass --resume to keep what it finished";
 
 static FLAG: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Destination, FORMAT, RunReport};
-use crate::error::{Error, Result, Setting};
+use crate::error::{Error, Result};
 use crate::metrics::Decibels;
 
 /// Scores are not comparable if any of these fields of the protocol has changed.
@@ -37,8 +37,7 @@ impl Baseline {
         let refuse = |cause: String| Error::input(cause, "give the report.json of `eval` or `compare`").in_file(&path);
         let replaced = destination.and_then(|destination| destination.folder.join(super::REPORT).canonicalize().ok());
         if replaced.is_some() && replaced == path.canonicalize().ok() {
-            let error = Error::usage("this run would replace its own baseline", "give another `out`");
-            return Err(error.about([Setting::Out]).in_file(&path));
+            return Err(Error::would_overwrite(&path, "this run would replace its own baseline"));
         }
         let json = crate::io::dataset::read_json(&path)?;
         let baseline = Self::deserialize(json)

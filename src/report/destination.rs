@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use strum::{EnumMessage, VariantArray};
 
 use super::{Output, OutputImage, ViewReport, points};
-use crate::error::{Error, Result, Setting};
+use crate::error::{Error, Result};
 use crate::io::atomic_file;
 use crate::io::images::{self, RawFormat};
 
@@ -190,8 +190,7 @@ impl Destination {
             input.canonicalize().is_ok_and(|input| folders.iter().any(|folder| input.parent() == Some(folder)))
         };
         let Some(input) = inputs.take_while(|_| !folders.is_empty()).find(is_within) else { return Ok(()) };
-        let error = Error::usage("an output would be written over it, or beside it", "give another `out`");
-        Err(error.about([Setting::Out]).in_file(input))
+        Err(Error::would_overwrite(input, "an output would be written over it, or beside it"))
     }
 
     /// Makes the folders and writes a trial file in each, so that a bad folder or a full disk is found before the work.

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::{Destination, FileLayout, Output, REPORT, RunReport, page, points, tables};
+use super::{Destination, FileLayout, Output, REPORT, RunReport, curves, points, tables};
 use crate::error::Result;
 use crate::io::atomic_file;
 use crate::train::LogEntry;
@@ -32,11 +32,23 @@ impl RunReport {
             points::join(&destination.folder.join("points.ply"), &parts)?;
         }
         if !destination.shown.is_empty() {
-            write(PAGE, &page::html(self, destination, history))?;
+            write(PAGE, &html(self, destination, history))?;
         }
         atomic_file::write(&destination.folder.join(REPORT), |file| {
             serde_json::to_writer_pretty(&mut *file, self)?;
             writeln!(file)
         })
     }
+}
+
+/// Returns the page in `assets/report`, with its style, script and data inside it.
+fn html(report: &RunReport, destination: &Destination, history: &[LogEntry]) -> String {
+    let data = serde_json::json!({"report": report, "pictures": destination.pictures()});
+    let curves = if history.is_empty() { String::new() } else { curves::svg(history) };
+    // The data goes in last and with `<` escaped, so that no view's name can close the script or match a placeholder.
+    include_str!("../../assets/report/page.html")
+        .replace("/* style */", include_str!("../../assets/report/page.css"))
+        .replace("/* script */", include_str!("../../assets/report/page.js"))
+        .replace("<!-- curves -->", &curves)
+        .replace("/* data */", &data.to_string().replace('<', "\\u003c"))
 }

@@ -7,7 +7,6 @@ mod files;
 mod identity;
 mod journal;
 mod output;
-mod page;
 mod points;
 mod schema;
 mod tables;

@@ -23,17 +23,8 @@ pub(crate) enum Output {
 }
 
 impl Output {
-    /// What `all` stands for.
-    pub const ALL: [Self; 8] = [
-        Self::Rgb,
-        Self::Depth,
-        Self::Distance,
-        Self::Opacity,
-        Self::Normals,
-        Self::DepthMod,
-        Self::DepthNormals,
-        Self::SsimMap,
-    ];
+    /// What `all` stands for: the variants up to and including `SsimMap`.
+    pub const ALL: &[Self] = Self::VARIANTS.split_at(Self::SsimMap as usize + 1).0;
     /// What `report.html` shows.
     pub const SHOWN: [Self; 6] = [Self::Rgb, Self::Truth, Self::SsimMap, Self::Depth, Self::Normals, Self::Opacity];
 

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use crate::backend::device::{Device, SizeCaps};
+use crate::backend::device::Device;
 use crate::error::{Error, Result, Setting};
-use crate::interrupt::Interrupt;
 use crate::io::images::{self, DecodedImage, Raster};
 use crate::metrics::{self, Rows};
+use crate::render::RenderOptions;
 use crate::report::{
     ComparisonProtocol, Destination, Journal, MemoryReport, Output, OutputImage, PREVIEW_SIDE, RunReport, ViewReport,
 };
@@ -106,20 +106,19 @@ fn images_in(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
 pub(crate) fn compare(
     comparison: &Comparison,
     device: &Device,
-    caps: SizeCaps,
+    options: &RenderOptions,
     protocol: ComparisonProtocol,
     destination: Option<&Destination>,
     observer: &dyn Observer,
-    interrupt: &Interrupt,
 ) -> Result<RunReport> {
     let (Comparison { pairs, unpaired }, ComparisonProtocol { name: scoring, background }) = (comparison, protocol);
     let frame = [0, 1].map(|axis| pairs.iter().map(|pair| pair.size[axis]).max().unwrap_or(1));
-    let mut tiles = TileDevice::new(device, caps, frame, interrupt)?;
+    let mut tiles = TileDevice::new(device, options, frame)?;
     if let Some(destination) = destination {
         destination.refuse_overwriting(pairs.iter().flat_map(|pair| &pair.paths).map(PathBuf::as_path))?;
         if Journal::holds_rendering(&destination.folder) {
-            let error = Error::usage("it holds a rendering's report, which this would replace", "give another `out`");
-            return Err(error.about([Setting::Out]).in_file(&destination.folder));
+            let cause = "it holds a rendering's report, which this would replace";
+            return Err(Error::would_overwrite(&destination.folder, cause));
         }
         destination.prepare()?;
     }

@@ -63,9 +63,7 @@ impl Shards {
     pub fn destination(&self, folder: &Path) -> Result<Destination> {
         let is_source = |part: &FinishedShard| part.source.folder.canonicalize().ok() == folder.canonicalize().ok();
         if self.0.iter().any(is_source) {
-            return Err(Error::usage("it is one of the shards", "give another `out`")
-                .about([Setting::Out])
-                .in_file(folder));
+            return Err(Error::would_overwrite(folder, "it is one of the shards"));
         }
         Ok(Destination { folder: folder.to_owned(), ..self.0[0].source.clone() })
     }

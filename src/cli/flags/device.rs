@@ -3,7 +3,9 @@
 use clap::{Args, value_parser};
 
 use crate::backend::device::{DeviceChoice, SizeCaps};
+use crate::cli::signals;
 use crate::memory::Memory;
+use crate::render::{RenderOptions, Sampling};
 
 #[derive(Args)]
 #[command(next_help_heading = "Device")]
@@ -21,8 +23,10 @@ pub(in crate::cli) struct DeviceArgs {
 }
 
 impl DeviceArgs {
-    pub fn caps(&self) -> SizeCaps {
-        SizeCaps { memory: self.memory, max_rays: None, max_tile: self.tile }
+    /// Returns the options for fast sampling. `remedy` is the advice to give if the run is interrupted.
+    pub fn options(&self, max_rays: Option<u32>, remedy: &'static str) -> RenderOptions {
+        let caps = SizeCaps { memory: self.memory, max_rays, max_tile: self.tile };
+        RenderOptions { caps, interrupt: signals::interrupt(remedy), ..RenderOptions::new(Sampling::Fast) }
     }
 }
 

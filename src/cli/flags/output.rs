@@ -7,7 +7,7 @@ use clap::{ArgAction, Args};
 use super::values::{self, Outputs};
 use crate::error::{Error, Result};
 use crate::io::images::RawFormat;
-use crate::report::{Destination, FileLayout, Output};
+use crate::report::{Destination, Output};
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
@@ -31,7 +31,7 @@ pub(in crate::cli) struct OutputArgs {
 }
 
 impl OutputArgs {
-    /// `report.html` shows the ground truth, so a command that has none does not write it.
+    /// `report.html` shows the ground truth, so a command that cannot make that output does not write the page.
     pub fn destination(
         &self,
         command: &str,
@@ -45,19 +45,14 @@ impl OutputArgs {
                 return Err(Error::usage(cause, "use `eval`, or leave it out of --outputs"));
             }
             outputs = listed.clone();
-            outputs.extend(Output::ALL.into_iter().filter(|&output| *all && can_make(output)));
+            outputs.extend(Output::ALL.iter().copied().filter(|&output| *all && can_make(output)));
             outputs.sort();
             outputs.dedup();
         }
         let has_page = !self.no_html && can_make(Output::Truth);
-        Ok(Destination {
-            folder: self.out.clone().unwrap_or("out".into()),
-            outputs,
-            raw: self.raw.clone(),
-            layout: FileLayout::Raybatch,
-            shown: Output::SHOWN.into_iter().filter(|&output| has_page && can_make(output)).collect(),
-            depth_scale: self.depth_scale as f32,
-        })
+        let shown = Output::SHOWN.into_iter().filter(|&output| has_page && can_make(output)).collect();
+        let plain = Destination::new(self.out.as_deref().unwrap_or("out".as_ref()), outputs);
+        Ok(Destination { raw: self.raw.clone(), shown, depth_scale: self.depth_scale as f32, ..plain })
     }
 }
 

@@ -7,7 +7,6 @@ use clap::{ArgAction, Args, value_parser};
 use super::device::BatchArg;
 use super::{DeviceArgs, SettingsArgs, values};
 use crate::backend::Kernel;
-use crate::backend::device::SizeCaps;
 use crate::camera::Window;
 use crate::cli::signals;
 use crate::error::{Error, Result};
@@ -57,10 +56,8 @@ impl SceneArgs {
             precision: self.speed.precision,
             kernel: self.speed.kernel,
             disabled: self.speed.disable.clone(),
-            caps: SizeCaps { max_rays: self.batch.rays_per_batch, ..self.device.caps() },
             use_cache: !self.speed.no_cache,
-            training: None,
-            interrupt: signals::interrupt(signals::RESUME),
+            ..self.device.options(self.batch.rays_per_batch, signals::RESUME)
         }
     }
 }

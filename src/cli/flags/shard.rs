@@ -68,8 +68,8 @@ fn from_scheduler(stated_count: Option<usize>, variable: impl Fn(&str) -> Option
         let (index, count) = match stated_count {
             Some(_) => (id, None),
             None => {
-                let ends = [number("SLURM_ARRAY_TASK_MIN")?, number("SLURM_ARRAY_TASK_MAX")?];
-                place_in_array(id, ends, number("SLURM_ARRAY_TASK_STEP")?, number("SLURM_ARRAY_TASK_COUNT")?)
+                let of_array = |name: &str| number(&format!("SLURM_ARRAY_TASK_{name}"));
+                place_in_array(id, [of_array("MIN")?, of_array("MAX")?, of_array("STEP")?, of_array("COUNT")?])
                     .ok_or_else(|| refuse("the ids of Slurm's array are not evenly spaced".into()))?
             }
         };
@@ -95,12 +95,7 @@ fn from_scheduler(stated_count: Option<usize>, variable: impl Fn(&str) -> Option
 }
 
 /// Returns the task's index and the number of tasks, or `None` if the array's ids are not evenly spaced.
-fn place_in_array(
-    id: usize,
-    [first, last]: [Option<usize>; 2],
-    step: Option<usize>,
-    count: Option<usize>,
-) -> Option<(usize, Option<usize>)> {
+fn place_in_array(id: usize, [first, last, step, count]: [Option<usize>; 4]) -> Option<(usize, Option<usize>)> {
     let (first, step) = (first.unwrap_or(0), step.unwrap_or(1).max(1));
     let place = |id: usize| id.checked_sub(first).filter(|offset| offset % step == 0).map(|offset| offset / step);
     let spanned = last.and_then(place).map(|last| last + 1);

@@ -6,9 +6,6 @@ use clap::{Args, value_parser};
 
 use super::device::BatchArg;
 use super::{DeviceArgs, GateArgs, OutputArgs, TensorboardArg, values};
-use crate::backend::device::SizeCaps;
-use crate::cli::signals;
-use crate::render::{RenderOptions, Sampling};
 use crate::report::Destination;
 use crate::run::TrainOptions;
 use crate::train::{Goal, Hyperparameters};
@@ -91,8 +88,6 @@ impl TrainArgs {
     pub fn options(&self, data: &Path, destination: Destination) -> TrainOptions {
         let Self { steps, seconds, seed, ref optimiser, ref validation, .. } = *self;
         let OptimiserArgs { samples_per_step, learning_rate, .. } = *optimiser;
-        let interrupt = signals::interrupt("pass --resume to continue");
-        let caps = SizeCaps { max_rays: self.batch.rays_per_batch, ..self.device.caps() };
         TrainOptions {
             data: data.to_owned(),
             downscale: self.downscale,
@@ -106,7 +101,7 @@ impl TrainArgs {
             resume: self.resume,
             overwrite: self.overwrite,
             strict: self.gates.strict,
-            render: RenderOptions { caps, interrupt, ..RenderOptions::new(Sampling::Fast) },
+            render: self.device.options(self.batch.rays_per_batch, "pass --resume to continue"),
             tensorboard: self.tensorboard.folder(&destination),
             destination,
         }

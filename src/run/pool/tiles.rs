@@ -5,6 +5,7 @@ use crate::backend::device::{Device, SizeCaps, Workspace};
 use crate::error::Result;
 use crate::interrupt::Interrupt;
 use crate::metrics::Tiler;
+use crate::render::RenderOptions;
 
 pub(crate) struct TileDevice(Recoverable<TilerSpec>);
 
@@ -28,8 +29,8 @@ impl ResourceSpec for TilerSpec {
 
 impl TileDevice {
     /// `frame` is the greatest width and height of the images.
-    pub fn new(device: &Device, caps: SizeCaps, frame: [u32; 2], interrupt: &Interrupt) -> Result<Self> {
-        Recoverable::new(device, caps, TilerSpec { frame, interrupt: interrupt.clone() }).map(Self)
+    pub fn new(device: &Device, options: &RenderOptions, frame: [u32; 2]) -> Result<Self> {
+        Recoverable::new(device, options.caps, TilerSpec { frame, interrupt: options.interrupt.clone() }).map(Self)
     }
 
     pub fn workspace(&self) -> &Workspace {

@@ -53,8 +53,7 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
     let checkpoint = start::earlier_run(options)?;
     let dataset = Dataset::open(&options.data)?;
     dataset.warn_of_notes();
-    let views::TrainingViews { images, skipped, validation_split, validation } =
-        views::divide(&dataset, options.downscale, options.n_validation_views, options.strict)?;
+    let views::TrainingViews { images, skipped, validation_split, validation } = views::divide(&dataset, options)?;
     let (mut state, images_hash) = (start::state(options, &dataset, &images)?, images.digest());
     if let Some(checkpoint) = &checkpoint {
         state = start::resumed(options, checkpoint, &state, &images_hash)?;

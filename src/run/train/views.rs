@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 
+use super::TrainOptions;
 use crate::error::{Error, Result};
 use crate::io::dataset::{Dataset, ScaledView, Split, View};
 use crate::model::TrainedView;
@@ -17,13 +18,8 @@ pub(super) struct TrainingViews<'a> {
     pub validation: Vec<&'a View>,
 }
 
-/// Loads the training photographs. A missing one is an error if `strict`.
-pub(super) fn divide(
-    dataset: &Dataset,
-    downscale: u32,
-    n_validation: usize,
-    strict: bool,
-) -> Result<TrainingViews<'_>> {
+/// Loads the training photographs. A missing one is an error if the options are `strict`.
+pub(super) fn divide<'a>(dataset: &'a Dataset, options: &TrainOptions) -> Result<TrainingViews<'a>> {
     let pose = |view: &&View| TrainedView::pose_of(&view.world_from_camera);
     let of_split = |split| dataset.split(split).unwrap_or_default();
     let held_out: HashSet<String> =
@@ -42,13 +38,13 @@ pub(super) fn divide(
 
     let (mut found, mut missing) = (Vec::new(), Vec::new());
     for view in &training {
-        let ScaledView { name, camera, photo, .. } = view.scaled(downscale)?;
+        let ScaledView { name, camera, photo, .. } = view.scaled(options.downscale)?;
         match photo {
             Some(photo) => found.push((name, camera, photo)),
             None => missing.push(view),
         }
     }
-    if let Some(view) = missing.first().filter(|_| strict || found.is_empty()) {
+    if let Some(view) = missing.first().filter(|_| options.strict || found.is_empty()) {
         return Err(view.why_no_photo());
     }
     let images = found
@@ -67,7 +63,7 @@ pub(super) fn divide(
     if views.is_empty() {
         log::warn!("no val or test view has an image, so nothing is validated");
     }
-    let count = n_validation.min(views.len());
+    let count = options.n_validation_views.min(views.len());
     let validation = (0..count).map(|index| views[index * views.len() / count]).collect();
     let skipped = missing.iter().map(|view| view.name.clone()).collect();
     Ok(TrainingViews { images, skipped, validation_split, validation })
