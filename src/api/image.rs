@@ -37,7 +37,7 @@ impl<'a> Image<'a> {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let image = images::DecodedImage::open(path.as_ref())?;
         let read = |y: u32, row: &mut [f32]| image.rgb_row(0, y, [1.0; 3], row);
-        Ok(Self::of(Raster::from_rows([image.width(), image.height()], 3, u32::MAX, read)))
+        Ok(Self::of(Raster::from_rows(image.size, 3, u32::MAX, read)))
     }
 
     /// Writes an 8-bit PNG. Values are clipped to [0, 1] and rounded down, as the command line does.

@@ -93,8 +93,8 @@ impl Metrics {
             log::warn!("the depth of pixel ({x}, {y}) is {z}; such pixels are shown white");
         }
         self.0.run(|tiler| {
-            let [colours, depth_mod] = metrics::depth_colours(tiler, &depth, &opacity, None)?.map(Image::of);
-            let depth_normals = Image::of(metrics::depth_normals(tiler, &depth, &opacity)?);
+            let [colours, depth_mod] = metrics::depth_colours(tiler, [&depth, &opacity], None)?.map(Image::of);
+            let depth_normals = Image::of(metrics::depth_normals(tiler, [&depth, &opacity])?);
             Ok(DepthPictures { depth: colours, depth_mod, depth_normals })
         })
     }
@@ -134,10 +134,6 @@ struct AsRgb<'a> {
 impl Rows for AsRgb<'_> {
     fn size(&self) -> [u32; 2] {
         self.image.size()
-    }
-
-    fn channels(&self) -> usize {
-        3
     }
 
     fn read(&self, x: u32, y: u32, out: &mut [f32]) {

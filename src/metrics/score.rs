@@ -108,10 +108,6 @@ impl Rows for Truncated<'_> {
         self.0.size()
     }
 
-    fn channels(&self) -> usize {
-        self.0.channels()
-    }
-
     fn read(&self, x: u32, y: u32, out: &mut [f32]) {
         self.0.read(x, y, out);
         out.iter_mut().for_each(|value| *value = f32::from((*value * 255.0) as u8) / 255.0);

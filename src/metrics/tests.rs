@@ -54,9 +54,9 @@ fn the_tile_size_changes_no_bit(device: &Device) {
     let [whole, others @ ..] = [512, 1, 7, 16].map(|side| {
         let tiler = &mut tiler(device, side);
         let (scores, map) = score(tiler, [&a, &b], Scoring::Mipnerf, true, &|_| ()).unwrap();
-        let mut planes = vec![map.unwrap(), depth_normals(tiler, &depth, &opacity).unwrap()];
-        planes.extend(depth_colours(tiler, &depth, &opacity, None).unwrap());
-        planes.extend(normals(tiler, &depth, &opacity, target.world_camera(), target.window).unwrap());
+        let mut planes = vec![map.unwrap(), depth_normals(tiler, [&depth, &opacity]).unwrap()];
+        planes.extend(depth_colours(tiler, [&depth, &opacity], None).unwrap());
+        planes.extend(normals(tiler, [&depth, &opacity], target.world_camera(), target.window).unwrap());
         (scores, planes.iter().map(|plane| bits(&plane.values)).collect::<Vec<_>>())
     });
     assert!(others.iter().all(|other| *other == whole));

@@ -1,4 +1,4 @@
-//! Feeds a frame of any size through a filter, one tile with its halo at a time.
+//! Feeds a frame of any size through a filter, a tile at a time. A tile's halo is the border that the filter reads.
 
 use bytemuck::Zeroable;
 use rayon::prelude::*;
@@ -16,7 +16,6 @@ pub(super) const ROWS_PER_TASK: usize = 64;
 /// Pixels that can be read a row at a time.
 pub(crate) trait Rows: Sync {
     fn size(&self) -> [u32; 2];
-    fn channels(&self) -> usize;
     /// Fills `out` with the pixels from (`x`, `y`) rightwards.
     fn read(&self, x: u32, y: u32, out: &mut [f32]);
 }
@@ -24,10 +23,6 @@ pub(crate) trait Rows: Sync {
 impl Rows for Raster {
     fn size(&self) -> [u32; 2] {
         [self.width, self.height]
-    }
-
-    fn channels(&self) -> usize {
-        self.channels
     }
 
     fn read(&self, x: u32, y: u32, out: &mut [f32]) {
@@ -38,11 +33,7 @@ impl Rows for Raster {
 /// An image composited over a background colour.
 impl Rows for (DecodedImage, [f32; 3]) {
     fn size(&self) -> [u32; 2] {
-        [self.0.width(), self.0.height()]
-    }
-
-    fn channels(&self) -> usize {
-        3
+        self.0.size
     }
 
     fn read(&self, x: u32, y: u32, out: &mut [f32]) {
@@ -69,7 +60,7 @@ impl Tiler {
 
     /// Compiles a filter now, so that compilation is not counted in a view's time.
     pub fn warm_up(&mut self, filter: Filter) -> Result<()> {
-        let pixel = Raster::zeros(1, 1, if filter == Filter::Ssim { 3 } else { 1 });
+        let pixel = Raster::zeros(1, 1, n_channels(filter));
         self.run(filter, FilterParams::zeroed(), [&pixel; 2], &mut |_, _| ())
     }
 
@@ -85,7 +76,7 @@ impl Tiler {
         for tile in tiles(Window::whole(width, height), self.side) {
             self.interrupt.check()?;
             let (left, right) = (tile.x.saturating_sub(halo), (tile.x + tile.width + halo).min(width));
-            let floats = |n_pixels: u32| n_pixels as usize * inputs[0].channels();
+            let floats = |n_pixels: u32| n_pixels as usize * n_channels(filter);
             let (row_length, n_rows) = (floats(tile.width + 2 * halo), tile.height + 2 * halo);
             let input = at_least(&mut self.input, 2 * row_length * n_rows as usize);
             input.par_chunks_mut(row_length).enumerate().with_min_len(ROWS_PER_TASK).for_each(|(index, row)| {
@@ -104,6 +95,11 @@ impl Tiler {
         }
         Ok(())
     }
+}
+
+/// SSIM reads two RGB images. The other filters read a depth and an opacity.
+fn n_channels(filter: Filter) -> usize {
+    if filter == Filter::Ssim { 3 } else { 1 }
 }
 
 /// Returns the first `length` values of a buffer that only grows, so that it is not cleared for each tile.

@@ -1,6 +1,6 @@
 //! A view's photograph, downscaled to its camera's size.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rayon::prelude::*;
 
@@ -10,16 +10,12 @@ use crate::io::images::{self, DecodedImage, Raster, composite};
 #[derive(Clone, Debug)]
 pub(crate) struct Photo {
     pub path: PathBuf,
-    stored_size: [u32; 2],
+    pub(super) stored_size: [u32; 2],
     /// Each square of this many stored pixels a side is averaged into one pixel.
-    step: u32,
+    pub(super) step: u32,
 }
 
 impl Photo {
-    pub(super) fn new(path: &Path, stored_size: [u32; 2], step: u32) -> Self {
-        Self { path: path.to_owned(), stored_size, step }
-    }
-
     /// Box-averages straight RGBA and only then composites, as NeRF's and mip-NeRF's own loaders do.
     pub fn load(&self, background: [f32; 3]) -> Result<Raster> {
         let [width, height] = self.stored_size.map(|side| side / self.step);
@@ -38,7 +34,7 @@ impl Photo {
 
     fn read<T: Default + Clone + Send>(&self, convert: impl Fn([f32; 4]) -> T + Sync) -> Result<Vec<T>> {
         let image = DecodedImage::open(&self.path)?;
-        if [image.width(), image.height()] != self.stored_size {
+        if image.size != self.stored_size {
             return Err(Error::input("its size changed during the run", "run again").in_file(&self.path));
         }
         let [width, height] = self.stored_size.map(|side| (side / self.step) as usize);

@@ -146,7 +146,7 @@ impl View {
             world_from_camera: self.world_from_camera,
         };
         check_corners(&camera)?;
-        let photo = source.map(|(_, path)| Photo::new(path, size, step));
+        let photo = source.map(|(_, path)| Photo { path: path.to_owned(), stored_size: size, step });
         Ok(ScaledView { name: self.name.clone(), camera, bounds: self.bounds, photo })
     }
 

@@ -25,39 +25,30 @@ macro_rules! with_samples {
     };
 }
 
-trait ChannelValue: Copy {
+trait ChannelValue: Copy + Into<f32> {
+    const WHITE: f32 = 1.0;
+
     /// Converts to a float, scaled so that white is 1.
-    fn to_float(self) -> f32;
+    fn to_float(self) -> f32 {
+        self.into() / Self::WHITE
+    }
 }
 
 impl ChannelValue for u8 {
-    fn to_float(self) -> f32 {
-        f32::from(self) / 255.0
-    }
+    const WHITE: f32 = 255.0;
 }
 
 impl ChannelValue for u16 {
-    fn to_float(self) -> f32 {
-        f32::from(self) / 65_535.0
-    }
+    const WHITE: f32 = 65_535.0;
 }
 
-impl ChannelValue for f16 {
-    fn to_float(self) -> f32 {
-        self.to_f32()
-    }
-}
-
-impl ChannelValue for f32 {
-    fn to_float(self) -> f32 {
-        self
-    }
-}
+impl ChannelValue for f16 {}
+impl ChannelValue for f32 {}
 
 /// Interleaved grey, grey-alpha, RGB or RGBA samples. All are finite, and colour is not premultiplied by alpha.
 #[derive(Clone, Debug)]
 pub(crate) struct DecodedImage {
-    size: [u32; 2],
+    pub size: [u32; 2],
     channels: usize,
     samples: ChannelValues,
 }
@@ -91,14 +82,6 @@ impl DecodedImage {
         Self::new(self.size, self.channels, ChannelValues::F32(values))
     }
 
-    pub fn width(&self) -> u32 {
-        self.size[0]
-    }
-
-    pub fn height(&self) -> u32 {
-        self.size[1]
-    }
-
     /// Fills `out` with interleaved RGB over `background`, from pixel `(x, y)` rightwards.
     pub fn rgb_row(&self, x: u32, y: u32, background: [f32; 3], out: &mut [f32]) {
         let start = self.offset(x, y);
@@ -125,7 +108,7 @@ impl DecodedImage {
     }
 
     fn offset(&self, x: u32, y: u32) -> usize {
-        (y as usize * self.width() as usize + x as usize) * self.channels
+        (y as usize * self.size[0] as usize + x as usize) * self.channels
     }
 }
 

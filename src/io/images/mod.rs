@@ -14,6 +14,7 @@ mod write;
 
 pub(crate) use self::image::{DecodedImage, check_finite, composite};
 pub(crate) use self::limits::check_size;
+pub(crate) use self::png_jpeg::{write_png, write_png16};
 pub(crate) use self::raster::Raster;
 pub(crate) use self::read::{IMAGE_EXTENSIONS, file_hash, image_size, is_image_path};
-pub(crate) use self::write::{RawFormat, write_png, write_png16, write_raw};
+pub(crate) use self::write::{RawFormat, write_raw};

@@ -1,6 +1,7 @@
 //! PNG and JPEG. Colour profiles and EXIF orientation are ignored, as the training programs ignore them.
 
-use std::io::{self, BufRead, Read, Seek, Write};
+use std::io::{self, BufRead, Read, Seek};
+use std::path::Path;
 
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{ExtendedColorType, ImageDecoder, ImageEncoder, ImageReader};
@@ -9,6 +10,7 @@ use super::image::{ChannelValues, DecodedImage};
 use super::limits::{ImageSource, check_decoded_bytes, check_size, damaged};
 use super::raster::Raster;
 use crate::error::Result;
+use crate::io::atomic_file;
 
 const START_OF_SCAN: u8 = 0xda;
 const END_OF_IMAGE: u8 = 0xd9;
@@ -35,26 +37,28 @@ pub(super) fn decode(mut source: ImageSource) -> Result<DecodedImage> {
     DecodedImage::new(size, channels, samples)
 }
 
-pub(super) fn write_png(sink: impl Write, raster: &Raster) -> io::Result<()> {
-    // The cast clips and truncates, as mip-NeRF's writer does.
+/// Writes one, three or four channels, clipped to [0, 1] and truncated to 8 bits, as mip-NeRF's writer does.
+pub(crate) fn write_png(path: &Path, raster: &Raster) -> Result<()> {
     let bytes: Vec<u8> = raster.values.iter().map(|value| (value * 255.0) as u8).collect();
     let colour = match raster.channels {
         1 => ExtendedColorType::L8,
         3 => ExtendedColorType::Rgb8,
         _ => ExtendedColorType::Rgba8,
     };
-    encode(sink, raster, &bytes, colour)
+    encode(path, raster, &bytes, colour)
 }
 
-pub(super) fn write_png16(sink: impl Write, raster: &Raster, scale: f32) -> io::Result<()> {
+/// Writes one channel times `scale`, rounded and clipped to 16 bits.
+pub(crate) fn write_png16(path: &Path, raster: &Raster, scale: f32) -> Result<()> {
     let counts: Vec<u16> = raster.values.iter().map(|value| (value * scale).round() as u16).collect();
-    encode(sink, raster, bytemuck::cast_slice(&counts), ExtendedColorType::L16)
+    encode(path, raster, bytemuck::cast_slice(&counts), ExtendedColorType::L16)
 }
 
-fn encode(sink: impl Write, raster: &Raster, bytes: &[u8], colour: ExtendedColorType) -> io::Result<()> {
-    PngEncoder::new_with_quality(sink, CompressionType::Fast, FilterType::Adaptive)
-        .write_image(bytes, raster.width, raster.height, colour)
-        .map_err(io::Error::other)
+fn encode(path: &Path, raster: &Raster, bytes: &[u8], colour: ExtendedColorType) -> Result<()> {
+    atomic_file::write(path, |sink| {
+        let encoder = PngEncoder::new_with_quality(sink, CompressionType::Fast, FilterType::Adaptive);
+        encoder.write_image(bytes, raster.width, raster.height, colour).map_err(io::Error::other)
+    })
 }
 
 fn open_decoder(source: ImageSource) -> Result<(impl ImageDecoder, [u32; 2])> {

@@ -10,9 +10,9 @@ use super::*;
 
 fn rgb(path: &Path, background: [f32; 3]) -> Vec<f32> {
     let image = DecodedImage::open(path).unwrap();
-    assert_eq!(image_size(path).unwrap(), [image.width(), image.height()]);
-    let mut raster = Raster::zeros(image.width(), image.height(), 3);
-    for (y, row) in (0..).zip(raster.values.chunks_mut(3 * image.width() as usize)) {
+    assert_eq!(image_size(path).unwrap(), image.size);
+    let mut raster = Raster::zeros(image.size[0], image.size[1], 3);
+    for (y, row) in (0..).zip(raster.values.chunks_mut(3 * image.size[0] as usize)) {
         image.rgb_row(0, y, background, row);
     }
     raster.values
@@ -187,7 +187,7 @@ proptest! {
         match DecodedImage::open(&path) {
             Ok(image) => {
                 let mut last = [f32::NAN; 3];
-                image.rgb_row(image.width() - 1, image.height() - 1, [0.0; 3], &mut last);
+                image.rgb_row(image.size[0] - 1, image.size[1] - 1, [0.0; 3], &mut last);
                 prop_assert!(last.iter().all(|value| value.is_finite()));
             }
             Err(error) => prop_assert!(error.to_string().starts_with(path.to_str().unwrap())),

@@ -69,7 +69,7 @@ fn a_tilted_plane_has_its_own_normal(device: &Device) {
     let (frame, target) = render(&mut renderer, Camera::pinhole([9, 7], 16.0, pose));
     let mut tiler = Tiler::new(device, &renderer.workspace, &Default::default()).unwrap();
     let [normals, _] =
-        metrics::normals(&mut tiler, &frame.depth, &frame.opacity, target.world_camera(), target.window).unwrap();
+        metrics::normals(&mut tiler, [&frame.depth, &frame.opacity], target.world_camera(), target.window).unwrap();
     assert!(max_difference(&normals.values, &normal.to_array().repeat(63)) < 5e-3, "{normals:?}");
 }
 

@@ -150,7 +150,7 @@ impl Evaluator {
 
     pub fn normals(&mut self, frame: &RenderedView, target: &Target) -> Result<Raster> {
         let normals = self.device.attempt(|(_, tiler)| {
-            metrics::normals(tiler, &frame.depth, &frame.opacity, target.world_camera(), target.window)
+            metrics::normals(tiler, [&frame.depth, &frame.opacity], target.world_camera(), target.window)
         });
         normals.map(|[normals, _]| normals)
     }

@@ -44,16 +44,16 @@ impl OutputSources<'_> {
                 Output::Rgba => (self.rgba(), None),
                 Output::Depth | Output::Distance => {
                     let values = if output == Output::Depth { depth.clone() } else { self.frame.distance(self.target) };
-                    let [picture, _] = metrics::depth_colours(tiler, &values, opacity, self.depth_range)?;
+                    let [picture, _] = metrics::depth_colours(tiler, [&values, opacity], self.depth_range)?;
                     (values, Some(picture))
                 }
                 Output::DepthMod => {
-                    metrics::depth_colours(tiler, depth, opacity, None).map(|[_, picture]| (picture, None))?
+                    metrics::depth_colours(tiler, [depth, opacity], None).map(|[_, picture]| (picture, None))?
                 }
-                Output::DepthNormals => (metrics::depth_normals(tiler, depth, opacity)?, None),
+                Output::DepthNormals => (metrics::depth_normals(tiler, [depth, opacity])?, None),
                 Output::Normals | Output::Points => {
                     let [normals, picture] =
-                        metrics::normals(tiler, depth, opacity, self.target.world_camera(), self.target.window)?;
+                        metrics::normals(tiler, [depth, opacity], self.target.world_camera(), self.target.window)?;
                     if output == Output::Normals { (normals, Some(picture)) } else { (self.points(&normals), None) }
                 }
                 Output::SsimMap if let Some(map) = self.ssim_map => (map.clone(), None),
