@@ -8,7 +8,7 @@ use super::DONE;
 use super::table::table;
 use super::terminal::print;
 use crate::error::Result;
-use crate::io::dataset::{Dataset, View, ViewInfo};
+use crate::io::dataset::{Dataset, View, ViewInfo, seems_dataset};
 use crate::model::field::ResolvedSettings;
 use crate::model::{Cascades, Encoding, GridSpec, Network, Settings};
 use crate::run::scene::LoadedModel;
@@ -61,7 +61,7 @@ struct NetworkInfo {
 }
 
 pub(super) fn run(path: &Path, json: bool) -> Result<u8> {
-    let inspection = if Dataset::seems_at(path) {
+    let inspection = if seems_dataset(path) {
         let Dataset { format, notes, views, .. } = Dataset::open(path)?;
         Inspection::Dataset { format, notes, views: views.iter().map(View::describe).collect() }
     } else {

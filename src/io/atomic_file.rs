@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 const PREFIX: &str = ".raybatch-";
 
 /// Removes the temporary files that a killed run left. No other run may be writing to the folder.
-pub(crate) fn sweep(folder: &Path) {
+pub(crate) fn remove_temporary_files(folder: &Path) {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let temporary = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX));
     temporary.for_each(|entry| _ = fs::remove_file(entry.path()));

@@ -172,7 +172,7 @@ impl Destination {
 
     /// Removes what a killed run was in the middle of writing.
     pub fn remove_partial_files(&self) {
-        self.folders().iter().for_each(|folder| atomic_file::sweep(folder));
+        self.folders().iter().for_each(|folder| atomic_file::remove_temporary_files(folder));
     }
 
     fn folders(&self) -> BTreeSet<PathBuf> {

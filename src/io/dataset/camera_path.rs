@@ -6,7 +6,8 @@ use glam::{DMat3, DMat4, DQuat, DVec3, DVec4};
 use serde_json::Value;
 
 use super::intrinsics::size_from;
-use super::{Dataset, Volume, check_view_count, json, locate, pose};
+use super::listing::check_view_count;
+use super::{Dataset, Volume, json, locate, pose};
 use crate::camera::path::Keyframe;
 use crate::error::{Error, Result};
 

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::listing::Listing;
 use super::locate::{entries, file_name, folder_of};
-use super::{Listing, Split, colmap, json, llff, multiscale, transforms};
+use super::{Split, colmap, json, llff, multiscale, transforms};
 use crate::error::{Error, Result};
 
 pub(super) fn read(path: &Path) -> Result<Listing> {
@@ -21,7 +22,8 @@ pub(super) fn read(path: &Path) -> Result<Listing> {
     Ok(listing)
 }
 
-pub(super) fn seems_dataset(path: &Path) -> bool {
+/// Whether `path` looks like a dataset, judging only by file names.
+pub(crate) fn seems_dataset(path: &Path) -> bool {
     let name = |path: &Path| file_name(path).to_lowercase();
     if !path.is_dir() {
         return name(path).ends_with(".json") || name(path).starts_with("poses") || colmap::is_model_file(path);

@@ -8,20 +8,15 @@ use std::path::{Path, PathBuf};
 use glam::{DMat3, DMat4, DVec3};
 
 use super::intrinsics::{Focal, Intrinsics, size_from};
+use super::listing::{Listing, check_view_count, hold_out_in_order};
 use super::locate::{self, Images};
-use super::{Listing, View, check_view_count, pose, split};
+use super::{View, pose};
 use crate::camera::{ForwardFacing, Lens};
 use crate::error::{Error, Result};
 use crate::io::images::{is_image_path, npy};
 
 /// LLFF's `bd_factor`. The scene is scaled so that the smallest near bound times this factor is 1.
 const BOUND_FACTOR: f64 = 0.75;
-
-struct Row {
-    world_from_camera: DMat4,
-    intrinsics: Intrinsics,
-    bounds: [f64; 2],
-}
 
 pub(super) fn read(path: &Path) -> Result<Listing> {
     let array = npy::Array::new(BufReader::new(File::open(path).map_err(|error| Error::read(path, &error))?))?;
@@ -33,24 +28,21 @@ pub(super) fn read(path: &Path) -> Result<Listing> {
     let values = array.into_f64()?;
     let rows = values.as_chunks().0.iter().enumerate();
     let rows = rows.map(|(index, row)| parse_row(row).map_err(|error| error.at(format_args!("frame {index}"))));
-    let rows = rows.collect::<Result<Vec<_>>>()?;
+    let (mut views, bounds): (Vec<_>, Vec<_>) = rows.collect::<Result<_>>()?;
 
     let mut notes = Vec::new();
-    let files = list_images(locate::folder_of(path), rows.len(), &mut notes)?;
-    let view = |(index, row): (usize, &Row)| {
-        let images = Images::listed(files.iter().map(|(&factor, files)| (factor, files[index].clone())).collect());
-        let mut view = View::new(images, row.intrinsics, row.world_from_camera);
+    let files = list_images(locate::folder_of(path), views.len(), &mut notes)?;
+    for (index, view) in views.iter_mut().enumerate() {
+        view.images = Images::listed(files.iter().map(|(&factor, files)| (factor, files[index].clone())).collect());
         view.always_centred = true;
-        view
-    };
-    let mut views: Vec<_> = rows.iter().enumerate().map(view).collect();
-    split::hold_out_in_order(&mut views);
-    let forward_facing = Some(forward_facing(&rows)?);
+    }
+    hold_out_in_order(&mut views);
+    let forward_facing = Some(forward_facing(&views, &bounds)?);
     Ok(Listing { format: "llff", views, has_splits: true, forward_facing, notes, ..Listing::default() })
 }
 
 /// A row holds a 3 x 5 matrix, whose columns are down, right, back, position and height/width/focal, then near and far.
-fn parse_row(row: &[f64; 17]) -> Result<Row> {
+fn parse_row(row: &[f64; 17]) -> Result<(View, [f64; 2])> {
     for (index, &value) in row.iter().enumerate() {
         let field = match index {
             15.. => "bounds",
@@ -65,11 +57,9 @@ fn parse_row(row: &[f64; 17]) -> Result<Row> {
     if row[15] < 1e-12 {
         return Err(Error::input(format!("near is {}", row[15]), "make it positive, as it sets the scene's scale"));
     }
-    Ok(Row {
-        world_from_camera: pose::checked(DMat4::from_mat3_translation(DMat3::from_cols(right, -down, back), position))?,
-        intrinsics: Intrinsics { size, focal: [focal; 2], centre: [None; 2], lens: Lens::Pinhole },
-        bounds: pose::bounds(row[15], row[16])?,
-    })
+    let pose = pose::checked(DMat4::from_mat3_translation(DMat3::from_cols(right, -down, back), position))?;
+    let intrinsics = Intrinsics { size, focal: [focal; 2], centre: [None; 2], lens: Lens::Pinhole };
+    Ok((View::new(Images::default(), intrinsics, pose), pose::bounds(row[15], row[16])?))
 }
 
 /// Lists the folders that have exactly one image per pose. With any other count, the pairing would be a guess.
@@ -92,15 +82,15 @@ fn list_images(folder: &Path, count: usize, notes: &mut Vec<String>) -> Result<B
     Ok(complete)
 }
 
-fn forward_facing(rows: &[Row]) -> Result<ForwardFacing> {
-    let near = rows.iter().map(|row| row.bounds[0]).fold(f64::INFINITY, f64::min);
-    let far = rows.iter().map(|row| row.bounds[1]).fold(0.0, f64::max);
+fn forward_facing(views: &[View], bounds: &[[f64; 2]]) -> Result<ForwardFacing> {
+    let near = bounds.iter().map(|&[near, _]| near).fold(f64::INFINITY, f64::min);
+    let far = bounds.iter().map(|&[_, far]| far).fold(0.0, f64::max);
     let scale = 1.0 / (BOUND_FACTOR * near);
-    let sum = |column| rows.iter().map(|row| row.world_from_camera.col(column).truncate()).sum::<DVec3>();
+    let sum = |column| views.iter().map(|view| view.world_from_camera.col(column).truncate()).sum::<DVec3>();
     let z = sum(2).normalize_or_zero();
     let x = sum(1).cross(z).try_normalize().ok_or_else(|| {
         Error::input("its cameras have no mean direction", "LLFF is for forward-facing captures: use the COLMAP model")
     })?;
-    let mean = DMat4::from_mat3_translation(DMat3::from_cols(x, z.cross(x), z), sum(3) * scale / rows.len() as f64);
+    let mean = DMat4::from_mat3_translation(DMat3::from_cols(x, z.cross(x), z), sum(3) * scale / views.len() as f64);
     Ok(ForwardFacing { scene_from_scaled: mean.inverse(), scale, bounds: [near * scale, far * scale] })
 }

@@ -7,13 +7,13 @@ mod colmap;
 mod detect;
 mod intrinsics;
 mod json;
+mod listing;
 mod llff;
 mod locate;
 mod multiscale;
 mod names;
 mod photo;
 mod pose;
-mod split;
 #[cfg(test)]
 mod tests;
 mod transforms;
@@ -25,17 +25,16 @@ use std::path::{Path, PathBuf};
 use glam::DMat4;
 
 pub(crate) use self::camera_path::CameraPath;
+pub(crate) use self::detect::seems_dataset;
 pub(crate) use self::json::read as read_json;
+use self::listing::Listing;
 pub(crate) use self::names::is_safe_name;
 pub(crate) use self::photo::Photo;
 pub(crate) use self::pose::from_rows as pose_from_rows;
-pub(crate) use self::split::Split;
-pub(crate) use self::view::{ScaledView, View, ViewInfo, check_corners};
+pub(crate) use self::view::{ScaledView, Split, View, ViewInfo, check_corners};
 pub(crate) use self::volume::Volume;
 use crate::camera::ForwardFacing;
 use crate::error::{Error, Result, Setting};
-
-const MAX_VIEWS: u64 = 100_000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Dataset {
@@ -52,19 +51,6 @@ pub(crate) struct Dataset {
     pub notes: Vec<String>,
 }
 
-/// What a reader found. Its views have no names yet.
-#[derive(Default)]
-struct Listing {
-    format: &'static str,
-    views: Vec<View>,
-    /// Whether the reader has put the views in their splits.
-    has_splits: bool,
-    forward_facing: Option<ForwardFacing>,
-    volume: Volume,
-    applied_transform: Option<DMat4>,
-    notes: Vec<String>,
-}
-
 impl Dataset {
     /// Reads a dataset's folder or camera file. Images are looked for, but not decoded.
     pub fn open(path: &Path) -> Result<Self> {
@@ -76,7 +62,7 @@ impl Dataset {
         // Names are assigned before views are held out, so that a name does not depend on which images are present.
         names::assign(&mut views);
         if !has_splits {
-            split::hold_out(&mut views);
+            listing::hold_out(&mut views);
         }
         notes.extend(image_notes(&views));
         notes.extend(view::settle_sizes(&mut views));
@@ -85,11 +71,6 @@ impl Dataset {
 
     pub fn warn_of_notes(&self) {
         self.notes.iter().for_each(|note| log::warn!("{}: {note}", self.path.display()));
-    }
-
-    /// Whether `path` looks like a dataset, judging only by file names.
-    pub fn seems_at(path: &Path) -> bool {
-        detect::seems_dataset(path)
     }
 
     /// The least near and the greatest far that any view states.
@@ -111,13 +92,6 @@ impl Dataset {
         let error = Error::usage(format!("it has no {split} views"), format!("use {}", others.join(" or ")));
         Err(error.about([Setting::Split]).in_file(&self.path))
     }
-}
-
-fn check_view_count(count: u64) -> Result<()> {
-    if count <= MAX_VIEWS {
-        return Ok(());
-    }
-    Err(Error::input(format!("it lists more than {MAX_VIEWS} views"), "divide it into smaller datasets"))
 }
 
 fn image_notes(views: &[View]) -> Vec<String> {

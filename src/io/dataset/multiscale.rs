@@ -5,20 +5,21 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::intrinsics::{Focal, Intrinsics, size_from};
+use super::listing::{Listing, check_view_count};
 use super::locate::{self, Locator};
-use super::{Listing, Split, View, check_view_count, json, pose};
+use super::{Split, View, json, pose};
 use crate::camera::Lens;
 use crate::error::{Error, Result};
 
 pub(super) fn recognises(top: &Value) -> bool {
-    Split::ALL.iter().any(|split| top[split.name()].get("cam2world").is_some())
+    Split::ALL.iter().any(|split| top[split.to_string()].get("cam2world").is_some())
 }
 
 pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
     let mut locator = Locator::new(locate::folder_of(path));
     let mut views = Vec::new();
     for split in Split::ALL {
-        json::optional(top, split.name(), |lists| {
+        json::optional(top, &split.to_string(), |lists| {
             let count = json::required(lists, "file_path", json::list)?.len();
             check_view_count((views.len() + count) as u64)?;
             for index in 0..count {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::intrinsics::{Focal, Intrinsics, fisheye_lens, perspective_lens, size_from, unsupported_lens};
+use super::listing::{Listing, check_view_count};
 use super::locate::{self, Locator};
-use super::{Listing, Split, View, Volume, check_view_count, json, pose};
+use super::{Split, View, Volume, json, pose};
 use crate::camera::Lens;
 use crate::error::{Error, Result};
 
@@ -68,7 +69,7 @@ pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
 /// The split that a name such as `transforms_test_video.json` mentions.
 fn split_in_name(path: &Path) -> Option<Split> {
     let name = locate::file_name(path).to_lowercase();
-    name.split(['_', '-', '.']).find_map(|word| Split::ALL.into_iter().find(|split| split.name() == word))
+    name.split(['_', '-', '.']).find_map(|word| Split::ALL.into_iter().find(|split| split.to_string() == word))
 }
 
 /// Follows nerfstudio's `train_filenames`, `val_filenames` and `test_filenames`. Returns false if there are none.

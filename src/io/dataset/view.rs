@@ -3,16 +3,31 @@
 use std::path::Path;
 
 use glam::{DMat4, DVec2};
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumMessage, VariantArray};
 
 use super::intrinsics::{Focal, Intrinsics, size_from, unsupported_lens};
 use super::locate::Images;
-use super::{Photo, Split};
+use super::photo::Photo;
 use crate::camera::{Camera, Lens};
 use crate::error::{Error, Result, Setting};
 use crate::io::images::image_size;
 
 /// The size of NeRF's synthetic scenes, whose camera files do not state it.
 const BLENDER_SIZE: [u32; 2] = [800, 800];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumMessage, VariantArray)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Split {
+    Train,
+    Val,
+    Test,
+}
+
+impl Split {
+    pub(super) const ALL: [Self; 3] = [Self::Train, Self::Val, Self::Test];
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct View {
@@ -43,7 +58,7 @@ pub(crate) struct ScaledView {
 }
 
 /// A view as `inspect` lists it. A value is `None` if it could only have come from an image that is missing.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct ViewInfo {
     pub name: String,
     pub split: Split,

@@ -4,8 +4,8 @@ use std::io::{self, BufRead, Read};
 
 use super::records::{CameraModel, Cameras, RegisteredImage, damaged};
 use crate::error::{Error, Result};
-use crate::io::dataset::check_view_count;
 use crate::io::dataset::intrinsics::Intrinsics;
+use crate::io::dataset::listing::check_view_count;
 
 const MAX_NAME_BYTES: u64 = 4096;
 /// A 2D point is two coordinates and the id of a 3D point.

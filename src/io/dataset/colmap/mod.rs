@@ -13,8 +13,9 @@ use std::path::{Path, PathBuf};
 use glam::{DMat3, DMat4, DQuat, DVec3};
 
 use self::records::{Cameras, RegisteredImage};
+use super::listing::Listing;
 use super::locate::{self, Locator};
-use super::{Listing, View, pose};
+use super::{View, pose};
 use crate::error::{Error, Result};
 use crate::io::text::refuse_lfs_pointer;
 

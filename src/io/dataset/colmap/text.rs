@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::records::{CameraModel, Cameras, RegisteredImage, damaged};
 use crate::error::Result;
-use crate::io::dataset::check_view_count;
+use crate::io::dataset::listing::check_view_count;
 use crate::io::text::decode;
 
 const MAX_PARAMETERS: usize = 64;

@@ -1,27 +1,32 @@
-//! Which views are for training, and which are held out.
+//! What every format's reader returns, and which of its views are held out from training.
 
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumMessage, VariantArray};
+use glam::DMat4;
 
-use super::View;
+use super::{Split, View, Volume};
+use crate::camera::ForwardFacing;
+use crate::error::{Error, Result};
 
+const MAX_VIEWS: u64 = 100_000;
 const HOLD_OUT_EVERY: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumMessage, VariantArray)]
-#[strum(serialize_all = "lowercase")]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Split {
-    Train,
-    Val,
-    Test,
+/// What a reader found. Its views have no names yet.
+#[derive(Default)]
+pub(super) struct Listing {
+    pub format: &'static str,
+    pub views: Vec<View>,
+    /// Whether the reader has put the views in their splits.
+    pub has_splits: bool,
+    pub forward_facing: Option<ForwardFacing>,
+    pub volume: Volume,
+    pub applied_transform: Option<DMat4>,
+    pub notes: Vec<String>,
 }
 
-impl Split {
-    pub(super) const ALL: [Self; 3] = [Self::Train, Self::Val, Self::Test];
-
-    pub(super) fn name(self) -> &'static str {
-        self.get_serializations()[0]
+pub(super) fn check_view_count(count: u64) -> Result<()> {
+    if count <= MAX_VIEWS {
+        return Ok(());
     }
+    Err(Error::input(format!("it lists more than {MAX_VIEWS} views"), "divide it into smaller datasets"))
 }
 
 /// Makes every 8th image by name a test view, which also serves as val, and leaves the rest in train.
