@@ -168,10 +168,6 @@ impl ViewReport {
     pub fn sampling(&self) -> String {
         self.sampled.as_ref().map(|sampled| sampled.sampling.to_string()).unwrap_or_default()
     }
-
-    pub fn n_pixels(&self) -> f64 {
-        f64::from(self.width) * f64::from(self.height)
-    }
 }
 
 impl MemoryReport {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use crate::backend::device::Device;
 use crate::error::Result;
+use crate::io::images::file_hash;
 use crate::render::RenderOptions;
 use crate::report::{FinishedViews, Journal, Output, REPORT, RunReport, ViewReport};
 use crate::run::pool::{DevicePool, EvaluatorSpec, Task};
@@ -55,7 +56,7 @@ fn still_valid(earlier: Vec<ViewReport>, views: &[SceneView], task: &Task<'_>) -
     let (mut kept, with_scores) = (Vec::new(), task.scoring.is_some());
     for SceneView { name, photo, .. } in task.own_views(views) {
         let Some(view) = earlier.remove(name).filter(|view| view.scores.is_some() == with_scores) else { continue };
-        if with_scores && view.photo_hash != Some(photo.clone()?.file_hash()?) {
+        if with_scores && view.photo_hash != Some(file_hash(&photo.clone()?.path)?) {
             return Err(Journal::cannot_resume(&format!("view {name} was scored against another photograph")));
         }
         kept.extend(task.destination.missing_file_of(&view).is_none().then_some(view));

@@ -106,7 +106,7 @@ impl Shards {
     fn rays_per_second(&self) -> f64 {
         let timed = self.0.iter().filter(|part| part.rendering.rays_per_second > 0.0);
         let (n_pixels, seconds) = timed.fold((0.0, 0.0), |(n_pixels, seconds), part| {
-            let own: f64 = part.report.views.iter().map(ViewReport::n_pixels).sum();
+            let own: f64 = part.report.views.iter().map(|view| f64::from(view.width) * f64::from(view.height)).sum();
             (n_pixels + own, seconds + own / part.rendering.rays_per_second)
         });
         n_pixels / f64::max(seconds, 1e-9)

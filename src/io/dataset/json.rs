@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::io::text::{decode, refuse_lfs_pointer};
 
 const MAX_BYTES: u64 = 64 << 20;
+const COPY_AGAIN: &str = "copy or export it again";
 
 pub(crate) fn read(path: &Path) -> Result<Value> {
     let mut bytes = Vec::new();
@@ -29,11 +30,9 @@ fn parse(bytes: &[u8]) -> Result<Value> {
     refuse_lfs_pointer(bytes)?;
     let text = decode(bytes);
     serde_json::from_str(&quote_non_finite(&text)).map_err(|error| match text.trim_start() {
-        "" => Error::input("it is empty", "copy or export it again"),
+        "" => Error::input("it is empty", COPY_AGAIN),
         text if text.starts_with('<') => Error::input("it is an HTML or XML page", "download the raw file"),
-        _ if error.is_eof() => {
-            Error::input(format!("it is cut short: {error}"), "copy or export it again").caused_by(error)
-        }
+        _ if error.is_eof() => Error::input(format!("it is cut short: {error}"), COPY_AGAIN).caused_by(error),
         _ => Error::input(format!("it is not valid JSON: {error}"), "correct it, or name the dataset's camera file")
             .caused_by(error),
     })

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 
 use crate::error::{Error, Result};
-use crate::io::images::{self, DecodedImage, Raster, composite};
+use crate::io::images::{DecodedImage, Raster, composite};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Photo {
@@ -21,10 +21,6 @@ impl Photo {
         let [width, height] = self.stored_size.map(|side| side / self.step);
         let values = self.read(|rgba| composite(rgba, background))?.into_flattened();
         Ok(Raster { width, height, channels: 3, values })
-    }
-
-    pub fn file_hash(&self) -> Result<String> {
-        images::file_hash(&self.path)
     }
 
     /// Loads the pixels without compositing. Colour is not premultiplied by alpha.

@@ -12,7 +12,7 @@ use crate::backend::device::{Device, SizeCaps, Workspace};
 use crate::camera::rig::quantile;
 use crate::error::Result;
 use crate::io::dataset::Photo;
-use crate::io::images::Raster;
+use crate::io::images::{Raster, file_hash};
 use crate::metrics::{self, Scoring, Tiler};
 use crate::model::field::Field;
 use crate::model::occupancy::Key;
@@ -122,7 +122,7 @@ impl Evaluator {
         let background = self.renderer().field.settings.background;
         let (Task { scoring, depth_range, observer, .. }, wanted) = (*task, task.destination.wanted());
         let photo = scoring.map(|_| view.photo.clone()).transpose()?;
-        let load = |photo: Photo| Ok((photo.load(background)?.crop(window), photo.file_hash()?));
+        let load = |photo: Photo| Ok((photo.load(background)?.crop(window), file_hash(&photo.path)?));
         let (frame, truth) = thread::scope(|scope| {
             let truth = photo.map(|photo| scope.spawn(move || -> Result<_> { load(photo) }));
             (self.render(&view.name, &view.target, observer), truth.map(joined).transpose())
