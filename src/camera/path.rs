@@ -114,7 +114,9 @@ mod tests {
     #[test]
     fn an_orbit_of_a_ring_of_cameras_is_that_ring() {
         let (centre, up) = (DVec3::new(1.0, -2.0, 0.5), DVec3::new(0.6, 0.0, 0.8));
-        for frame in orbit(&ring(centre, up), None, 12) {
+        let frames = orbit(&ring(centre, up), None, 12);
+        assert_eq!(frames.len(), 12);
+        for frame in frames {
             let seen = frame.world_from_camera.inverse().transform_point3(centre);
             assert!(seen.distance(-5.0 * DVec3::Z) < 0.05, "{seen}");
             assert!(((position(&frame.world_from_camera) - centre).dot(up) - 4.0).abs() < 0.05);
@@ -125,6 +127,7 @@ mod tests {
     fn interpolation_passes_through_every_view() {
         let keys: Vec<Keyframe> = ring(DVec3::ZERO, DVec3::Y).into_iter().map(Keyframe::from).collect();
         let frames = Spline::CatmullRom.frames(&keys, false, 25);
+        assert_eq!((keys.len(), frames.len()), (7, 25));
         assert!(
             frames
                 .iter()
@@ -142,7 +145,9 @@ mod tests {
     fn a_spiral_stays_among_the_cameras_and_looks_at_its_focus() {
         let poses: Vec<DMat4> =
             (0..9).map(|i| DMat4::from_translation(DVec3::new((i % 3 - 1).into(), (i / 3 - 1).into(), 0.0))).collect();
-        for Keyframe { world_from_camera: pose, .. } in spiral(&poses, Some(6.0), 10) {
+        let frames = spiral(&poses, Some(6.0), 10);
+        assert_eq!(frames.len(), 10);
+        for Keyframe { world_from_camera: pose, .. } in frames {
             assert!((position(&pose).length() - 1.0).abs() < 1e-9);
             assert!(pose.inverse().transform_point3(-6.0 * DVec3::Z).truncate().length() < 1e-9);
         }

@@ -14,7 +14,7 @@ use crate::model::{HashLevel, Model, Span};
 
 #[test]
 fn shader_structs_are_laid_out_like_their_rust_counterparts() {
-    macro_rules! twins {
+    macro_rules! layouts {
         ($($name:ident { $($field:ident)* })*) => {
             vec![$((
                 stringify!($name).to_owned(),
@@ -23,7 +23,7 @@ fn shader_structs_are_laid_out_like_their_rust_counterparts() {
             )),*]
         };
     }
-    let rust = twins! {
+    let rust = layouts! {
         CameraParams { rotation origin lens radial tangential focal centre size }
         Skipping { use_grid min_transmittance min_weight merge_span }
         ViewParams { camera skipping ndc_scale near far padding n_rays }
@@ -122,7 +122,9 @@ mod on_adapter {
     fn the_optional_kernels_give_the_known_answers() {
         let device = gpu();
         let optional = |kernel: &Kernel| matches!(kernel, Kernel::Fused | Kernel::FusedF16 | Kernel::Shuffle);
-        device.kernels().into_iter().filter(optional).for_each(|kernel| assert_known_answers(&device, kernel));
+        let kernels: Vec<Kernel> = device.kernels().into_iter().filter(optional).collect();
+        assert!(kernels.contains(&Kernel::Fused), "every adapter offers `fused`, but this has {kernels:?}");
+        kernels.into_iter().for_each(|kernel| assert_known_answers(&device, kernel));
     }
 
     #[test]

@@ -137,26 +137,37 @@ fn an_invalid_model_is_not_saved() {
     }
 }
 
+#[test]
+fn a_hash_grid_with_any_digits_in_its_header_is_refused_or_valid() {
+    let original = fs::read(test_file("fixtures/run-version-1/model.safetensors")).unwrap();
+    let header_end = 8 + u64::from_le_bytes(original[..8].try_into().unwrap()) as usize;
+    let digits: Vec<usize> = (8..header_end).filter(|&at| original[at].is_ascii_digit()).collect();
+    let (mut random, mut n_valid, mut n_refused) = (crate::random::Random::new(1), 0, 0);
+    for case in 0..256 {
+        let mut bytes = original.clone();
+        for _ in 0..=case % 3 {
+            bytes[digits[random.below(digits.len())]] = b'0' + random.below(10) as u8;
+        }
+        let Ok(Some((model, _))) = decode(&bytes) else {
+            n_refused += 1;
+            continue;
+        };
+        let grid = model.networks[0].position.grid().unwrap();
+        let (cascades, occupancy) = model.sampler.cascades().unwrap();
+        let last = grid.hash_levels().pop().unwrap();
+        assert_eq!(grid.table.len() as u32, (last.first_entry + last.n_entries) * grid.features, "case {case}");
+        assert_eq!(32 * occupancy.len(), cascades.n_cells(), "case {case}");
+        n_valid += usize::from(bytes != original);
+    }
+    assert!(n_valid > 0 && n_refused > 0, "{n_valid} changed files were accepted, and {n_refused} refused");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
     })]
-
-    #[test]
-    fn a_hash_grid_with_any_digits_in_its_header_is_refused_or_valid(changes in vec((any::<prop::sample::Index>(), b'0'..=b'9'), 1..4)) {
-        let mut bytes = fs::read(test_file("fixtures/run-version-1/model.safetensors")).unwrap();
-        let header_end = 8 + u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize;
-        let digits: Vec<usize> = (8..header_end).filter(|&at| bytes[at].is_ascii_digit()).collect();
-        changes.iter().for_each(|(index, digit)| bytes[*index.get(&digits)] = *digit);
-        if let Ok(Some((model, _))) = decode(&bytes) {
-            let (grid, (cascades, occupancy)) = (model.networks[0].position.grid().unwrap(), model.sampler.cascades().unwrap());
-            let last = grid.hash_levels().pop().unwrap();
-            prop_assert_eq!(grid.table.len() as u32, (last.first_entry + last.n_entries) * grid.features);
-            prop_assert_eq!(32 * occupancy.len(), cascades.n_cells());
-        }
-    }
 
     #[test]
     fn models_round_trip_to_the_same_bytes(

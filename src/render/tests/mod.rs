@@ -84,6 +84,7 @@ fn the_foxs_lens_bends_rays_as_opencv_does(device: &Device) {
     let mut renderer = renderer(device, &plane(Model::mip_nerf, normal), &exact());
     let rays: Vec<serde_json::Value> =
         serde_json::from_slice(&std::fs::read(test_file("fox-lens.json")).unwrap()).unwrap();
+    assert!(!rays.is_empty());
     for ray in rays {
         let pixel: [f64; 2] = serde_json::from_value(ray["pixel"].clone()).unwrap();
         let want: [f32; 3] = serde_json::from_value(ray["camera_direction"].clone()).unwrap();
