@@ -40,7 +40,8 @@ pub(crate) enum Setting {
     AabbScale, LearningRate, SamplesPerStep, Seed, TableSize,
 }
 
-/// Spells a setting, and its value if there is one, for one front. It gives `None` if the front lacks the setting.
+/// Spells a setting, and its value if there is one, for one interface: the command line, Python or Rust.
+/// It gives `None` if that interface lacks the setting.
 pub(crate) type Spelling<'a> = &'a dyn Fn(Setting, Option<&str>) -> Option<String>;
 
 /// A failure, with its cause and its remedy. `source` gives the error of the operating system or decoder, if any.
@@ -134,7 +135,7 @@ impl Error {
         source.and_then(|source| source.downcast_ref()).map_or(io::ErrorKind::Other, io::Error::kind)
     }
 
-    /// The whole message in one front's terms, without the remedies that need a setting which the front lacks.
+    /// The whole message in one interface's terms, without the remedies that need a setting which it lacks.
     pub(crate) fn message(&self, spell: Spelling<'_>) -> String {
         let plain = |setting, value: Option<&str>| spell(setting, value).or_else(|| in_plain_words(setting, value));
         let file = self.path.as_ref().map(|path| format!("{}: ", path.display())).unwrap_or_default();
@@ -143,7 +144,7 @@ impl Error {
         if remedies.concat().is_empty() { problem } else { format!("{problem}; {}", remedies.join(", or ")) }
     }
 
-    /// The file and the cause, for a warning or a report, which cannot know which front its reader uses.
+    /// The file and the cause, for a warning or a report, which cannot know which interface its reader uses.
     pub(crate) fn without_remedy(&self) -> String {
         Self { remedy: "".into(), ..self.clone() }.message(&in_plain_words)
     }

@@ -1,4 +1,4 @@
-//! Renders and scores NeRF, mip-NeRF and hash-grid scenes on any adapter, inside a memory budget.
+//! Renders and scores NeRF, mip-NeRF and hash-grid scenes on a GPU or CPU, within a memory budget.
 //!
 //! ```
 //! use raybatch::{Dataset, Model, Options, Renderer};

@@ -1,4 +1,4 @@
-//! Passes this crate's log messages, and none of its dependencies', to the front that shows them.
+//! Passes this crate's log messages, and none of its dependencies', to the interface that shows them.
 
 pub(crate) struct LogSink(pub fn(log::Level, &str));
 

@@ -1,4 +1,4 @@
-"""Renders and scores NeRF, mip-NeRF and hash-grid scenes on any adapter, inside a memory budget.
+"""Renders and scores NeRF, mip-NeRF and hash-grid scenes on a GPU or CPU, within a memory budget.
 
 Every function takes anything that converts to a numpy array, releases the GIL and responds to Ctrl-C.
 Warnings go to the logger ``raybatch``.

@@ -138,7 +138,7 @@ pub(crate) struct FilterParams {
     pub origin: [u32; 2],
     /// The tile's size without its halo.
     pub size: [u32; 2],
-    /// The value of `-ln(depth)` at the farthest and of the nearest pixel.
+    /// The value of `-ln(depth)` at the farthest pixel and at the nearest.
     pub curve_range: [f32; 2],
     /// This factor makes depth vary as much as pixel coordinates do.
     pub depth_scale: f32,

@@ -11,7 +11,7 @@ use super::flags::{
 use crate::metrics::Scoring;
 use crate::report::FileLayout;
 
-/// Renders, scores and trains NeRF, mip-NeRF and hash-grid scenes on any adapter, inside a memory budget
+/// Renders, scores and trains NeRF, mip-NeRF and hash-grid scenes on a GPU or CPU, within a memory budget
 #[derive(Parser)]
 #[command(name = "raybatch", version, args_override_self = true, max_term_width = 110)]
 pub(super) struct Cli {
@@ -48,13 +48,13 @@ pub(super) enum Command {
         /// A checkpoint, a camera file, or the folder that holds one
         path: PathBuf,
     },
-    /// Rewrite a checkpoint as one self-describing .safetensors
+    /// Rewrite a checkpoint as one .safetensors file that holds its weights and settings
     #[command(after_help = "Example:\n  raybatch convert logs/lego --samples 64 --out lego.safetensors")]
     Convert(ConvertArgs),
     /// Print the memory plan and its reasons, without rendering
     #[command(after_help = "Example:\n  raybatch plan scenes/lego.toml --memory 16MiB")]
     Plan(RenderArgs),
-    /// List adapters with their limits, memory and kernels
+    /// List the devices, with their limits, free memory and MLP kernels
     #[command(after_help = "Example:\n  raybatch devices --check")]
     Devices {
         /// Check every kernel's output against a reference implementation
@@ -64,7 +64,7 @@ pub(super) enum Command {
     /// Time one view, stage by stage; without --model, this uses the NeRF paper's network with random weights
     #[command(after_help = "Example:\n  raybatch bench scenes/lego.toml --device gpu --json")]
     Bench(BenchArgs),
-    /// Join the shards of one evaluation or rendering
+    /// Join the folders that `eval --shard` or `render --shard` wrote
     #[command(after_help = "Example:\n  raybatch merge shards/* --out out --min-psnr 30")]
     Merge(MergeArgs),
     /// Print a shell's completion script

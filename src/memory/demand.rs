@@ -76,7 +76,7 @@ impl Demand {
     }
 }
 
-/// What a device allows, whatever its memory.
+/// A device's limits, other than the amount of its memory.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(crate) struct Limits {
     pub max_binding_bytes: u64,

@@ -1,4 +1,4 @@
-//! Fast sampling checks itself: a few rays of each view are rendered both ways.
+//! The audit checks fast sampling, by rendering a few rays of each view with both fast and exact sampling.
 //!
 //! They are drawn from the whole view with a fixed seed, so the verdict is the same for any crop.
 

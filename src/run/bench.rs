@@ -41,7 +41,7 @@ impl Benchmark {
         Ok(Arc::new(Field::new(&model, &model.stated)?))
     }
 
-    /// The overview at a size that takes the device a few seconds.
+    /// Returns a view of the field's middle, at a size that takes the device a few seconds.
     pub fn default_target(device: &Device, field: &Field) -> Target {
         let side = match device.info().kind {
             DeviceKind::Software => 16,
@@ -97,7 +97,7 @@ pub(crate) fn bench(
     })
 }
 
-/// One kernel's relative error on the known answers of the paper's network.
+/// Returns a kernel's relative error against the reference implementation, on a network of the paper's shape.
 pub(crate) fn check_kernel(device: &Device, kernel: Kernel) -> Result<f64> {
     let model = Model::mip_nerf(vec![synthetic::network(NetworkShape::PAPER, 1)]);
     let field = Arc::new(Field::new(&model, &model.stated)?);

@@ -84,6 +84,7 @@ impl LossSums {
     }
 }
 
+/// A training run in progress: its state, its photographs, and the back end that holds its arrays.
 pub(crate) struct Session {
     pub state: State,
     pub images: TrainingSet,

@@ -9,7 +9,7 @@ use crate::backend::training::{CONSTANTS, PACKET_RAYS, StepParams};
 
 const MAX_RAYS_PER_STEP: u32 = 1 << 16;
 pub(super) const STEPS_PER_GRID_ROUND: u32 = 16;
-/// A field that is still blurred learns best from many cheap steps, with few and widely spaced samples. So the count
+/// A model that is still blurred learns best from many cheap steps, with few and widely spaced samples. So the count
 /// and the spacing of the samples ramp to their final values over this many steps, or this fraction of the run if less.
 const RAMP: (f64, f64) = (12_000.0, 0.8);
 const FIRST_SPACING_FACTOR: f64 = 4.0;

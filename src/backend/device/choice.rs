@@ -1,4 +1,4 @@
-//! From the user's choice of device to the adapters that it means.
+//! Finds the adapters that the user's choice of device stands for.
 
 use std::str::FromStr;
 

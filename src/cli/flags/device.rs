@@ -10,8 +10,8 @@ use crate::render::{RenderOptions, Sampling};
 #[derive(Args)]
 #[command(next_help_heading = "Device")]
 pub(in crate::cli) struct DeviceArgs {
-    /// auto (gpu, else cpu), gpu, software, cpu, or an adapter's index or part of its name. With a list (0,1) or all,
-    /// the views are divided among the devices
+    /// auto (gpu, else cpu), gpu, software, cpu, or an index or part of a name from `raybatch devices`. With a list
+    /// (0,1) or all, the views are divided among the devices
     #[arg(long, default_value = "auto")]
     pub device: DeviceChoice,
     /// The memory limit for each device: 64MiB, 2G, 500MB, or a share of the free memory [default: 50%]

@@ -26,7 +26,7 @@ pub(in crate::cli) struct SettingsArgs {
     /// Where rays end
     #[arg(long, value_name = "T")]
     far: Option<f32>,
-    /// Whether the field is in normalised device coordinates
+    /// Whether the model is in normalised device coordinates
     #[arg(long, value_name = "BOOL")]
     ndc: Option<bool>,
     /// Whether the first samples are evenly spaced in disparity

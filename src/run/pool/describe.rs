@@ -7,6 +7,7 @@ use crate::report::{DeviceReport, MemoryReport, Output, Protocol, RunIdentity};
 use crate::run::scene::{SceneView, Selection};
 
 impl DevicePool {
+    /// Returns what identifies this run, for resuming it and for merging its shards.
     pub fn describe(&self, views: &[SceneView], selection: &Selection, task: &Task<'_>) -> RunIdentity {
         let ViewRenderer { kernel, sampling, ref field, .. } = *self.members[0].evaluator.renderer();
         let (destination, precision) = (task.destination, kernel.precision());

@@ -1,4 +1,4 @@
-//! From a rendered frame to each output's values and picture.
+//! Computes each output's values and picture from a rendered view.
 
 use std::collections::BTreeSet;
 
