@@ -1,7 +1,7 @@
 // One layer, without barriers or workgroup memory, for software adapters. A thread owns ROWS
 // samples by COLUMNS vectors of outputs; a workgroup is one SIMD register's worth of threads.
 //
-// There every load is a scalar loop over the lanes and costs about as much as twenty
+// On such adapters every load is a scalar loop over the lanes and costs about as much as twenty
 // multiply-adds, so the block is as large as compile time allows.
 
 {% include "mlp/bindings.wgsl" %}

@@ -1,7 +1,7 @@
 // One layer for software adapters with subgroups, without barriers. A workgroup is one SIMD register's worth of threads,
 // and a thread owns ROWS samples, whose outputs it makes COLUMNS vectors at a time.
 //
-// There every load is a scalar loop over the lanes, so loads are saved in two ways. Eight threads each
+// On such adapters every load is a scalar loop over the lanes, so loads are saved in two ways. Eight threads each
 // load another row of weights and hand them round, which is one instruction. And only the inputs that are
 // nonzero in some sample of the subgroup are visited, which in a trained network saves about a third. They are added
 // one by one in their order, and adding zero changes no sum, so a sample does not depend on its neighbours.

@@ -1,4 +1,4 @@
-//! Choosing an instruction set at run time.
+//! Chooses an instruction set at run time.
 
 use pulp::{Simd, WithSimd};
 

@@ -29,7 +29,7 @@ pub(crate) struct GpuTracer {
     field: Arc<Field>,
     kernel: Kernel,
     with_grid: bool,
-    /// Each of the [kernels](Specialised::kernels) has one. Exact rays go through the last.
+    /// There is one of these for each of the [kernels](Specialised::kernels). Exact rays go through the last.
     wavefronts: Vec<Wavefront>,
     /// The unfinished batches, each with the index of its staging buffers. One is read while the next runs.
     pending: VecDeque<(usize, Pending<RaySum>)>,

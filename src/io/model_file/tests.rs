@@ -9,7 +9,7 @@ use super::*;
 use crate::model::{Activation, GridSpec, Network, Placement, RayShape, Settings, Warp};
 use crate::testing::{model_of_many_parts, test_file};
 
-/// Written once and never again: files of version 1 must open for good.
+/// This fixture is never regenerated, because files of version 1 must always open.
 fn version_1() -> Vec<u8> {
     fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/version-1.safetensors")).unwrap()
 }

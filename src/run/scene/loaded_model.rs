@@ -45,7 +45,7 @@ impl LoadedModel {
     }
 }
 
-/// The user's settings win. Then come the dataset's near and far, the checkpoint's settings, and what the kind of dataset implies.
+/// The user's settings win, then the dataset's near and far, the checkpoint's, and those that the dataset's kind implies.
 fn merge_settings(model: &Model, flags: &Settings, dataset: Option<&Dataset>) -> Settings {
     let own = &model.stated;
     let dataset = dataset.filter(|_| model.placement == Placement::ByDataset);

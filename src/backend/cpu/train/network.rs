@@ -32,7 +32,7 @@ impl WeightArray {
         self.0[STARTS[layer]..STARTS[layer + 1]].as_chunks_mut().0
     }
 
-    /// Fills itself with each layer of `weights` transposed, less the inputs and outputs that need no gradient.
+    /// Fills `self` with each layer of `weights` transposed, less the inputs and outputs that need no gradient.
     pub fn transpose(&mut self, weights: &Self) {
         for (layer, [_, n_outputs]) in LAYERS.into_iter().enumerate() {
             let (start, n_inputs) = (STARTS[layer], if layer == 2 { N_GEOMETRY } else { LAYERS[layer][0] });
