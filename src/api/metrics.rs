@@ -52,8 +52,7 @@ pub struct DepthPictures {
 impl Metrics {
     /// Opens one device: the first, if `options` name several.
     pub fn new(options: &Options) -> Result<Self> {
-        let (device, options) = (options.devices()?.open_first()?, options.for_rendering()?);
-        TileDevice::new(&device, options.caps, [DEFAULT_MAX_TILE; 2], &options.interrupt).map(Self)
+        TileDevice::new(&options.devices()?.open_first()?, &options.for_rendering()?, [DEFAULT_MAX_TILE; 2]).map(Self)
     }
 
     /// The mean SSIM of images with values from 0 to 1, with an 11 x 11 Gaussian window of sigma 1.5 and no padding.
@@ -94,8 +93,8 @@ impl Metrics {
             log::warn!("the depth of pixel ({x}, {y}) is {z}; such pixels are shown white");
         }
         self.0.run(|tiler| {
-            let [colours, depth_mod] = metrics::depth_colours(tiler, &depth, &opacity, None)?.map(Image::of);
-            let depth_normals = Image::of(metrics::depth_normals(tiler, &depth, &opacity)?);
+            let [colours, depth_mod] = metrics::depth_colours(tiler, [&depth, &opacity], None)?.map(Image::of);
+            let depth_normals = Image::of(metrics::depth_normals(tiler, [&depth, &opacity])?);
             Ok(DepthPictures { depth: colours, depth_mod, depth_normals })
         })
     }
@@ -135,10 +134,6 @@ struct AsRgb<'a> {
 impl Rows for AsRgb<'_> {
     fn size(&self) -> [u32; 2] {
         self.image.size()
-    }
-
-    fn channels(&self) -> usize {
-        3
     }
 
     fn read(&self, x: u32, y: u32, out: &mut [f32]) {

@@ -14,7 +14,7 @@ use crate::model::{HashLevel, Model, Span};
 
 #[test]
 fn shader_structs_are_laid_out_like_their_rust_counterparts() {
-    macro_rules! twins {
+    macro_rules! layouts {
         ($($name:ident { $($field:ident)* })*) => {
             vec![$((
                 stringify!($name).to_owned(),
@@ -23,16 +23,16 @@ fn shader_structs_are_laid_out_like_their_rust_counterparts() {
             )),*]
         };
     }
-    let rust = twins! {
+    let rust = layouts! {
         CameraParams { rotation origin lens radial tangential focal centre size }
         Skipping { is_fast min_transmittance min_weight merge_span }
         ViewParams { camera skipping ndc_scale near far padding n_rays }
         Sample { mean t variance delta }
         SampleRange { first end }
-        RaySum { rgb opacity weighted_t n_density_evaluations n_colour_evaluations overflowed }
+        RaySum { rgb opacity weighted_t n_density_evaluations n_colour_evaluations overflowed median_t padding }
         Span { origin start direction end }
         FilterParams { camera origin size curve_range depth_scale ssim_c2 window turbo }
-        DeviceRay { origin radius direction cursor transmittance carried first_entry n_entries found_weight n_steps_back padding }
+        DeviceRay { origin radius direction cursor transmittance carried first_entry n_entries found_weight n_steps_back n_marched padding }
         ColourSample { slot ray weight }
         Counts { n_pushed n_rows }
         LayerPlace { weights bias input output }
@@ -122,7 +122,9 @@ mod on_adapter {
     fn the_optional_kernels_give_the_known_answers() {
         let device = gpu();
         let optional = |kernel: &Kernel| matches!(kernel, Kernel::Fused | Kernel::FusedF16 | Kernel::Shuffle);
-        device.kernels().into_iter().filter(optional).for_each(|kernel| assert_known_answers(&device, kernel));
+        let kernels: Vec<Kernel> = device.kernels().into_iter().filter(optional).collect();
+        assert!(kernels.contains(&Kernel::Fused), "every adapter offers `fused`, but this has {kernels:?}");
+        kernels.into_iter().for_each(|kernel| assert_known_answers(&device, kernel));
     }
 
     #[test]

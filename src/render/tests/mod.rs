@@ -69,7 +69,7 @@ fn a_tilted_plane_has_its_own_normal(device: &Device) {
     let (frame, target) = render(&mut renderer, Camera::pinhole([9, 7], 16.0, pose));
     let mut tiler = Tiler::new(device, &renderer.workspace, &Default::default()).unwrap();
     let [normals, _] =
-        metrics::normals(&mut tiler, &frame.depth, &frame.opacity, target.world_camera(), target.window).unwrap();
+        metrics::normals(&mut tiler, [&frame.depth, &frame.opacity], target.world_camera(), target.window).unwrap();
     assert!(max_difference(&normals.values, &normal.to_array().repeat(63)) < 5e-3, "{normals:?}");
 }
 
@@ -84,6 +84,7 @@ fn the_foxs_lens_bends_rays_as_opencv_does(device: &Device) {
     let mut renderer = renderer(device, &plane(Model::mip_nerf, normal), &exact());
     let rays: Vec<serde_json::Value> =
         serde_json::from_slice(&std::fs::read(test_file("fox-lens.json")).unwrap()).unwrap();
+    assert!(!rays.is_empty());
     for ray in rays {
         let pixel: [f64; 2] = serde_json::from_value(ray["pixel"].clone()).unwrap();
         let want: [f32; 3] = serde_json::from_value(ray["camera_direction"].clone()).unwrap();

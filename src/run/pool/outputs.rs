@@ -1,4 +1,4 @@
-//! From a rendered frame to each output's values and picture.
+//! Computes each output's values and picture from a rendered view.
 
 use std::collections::BTreeSet;
 
@@ -48,16 +48,16 @@ impl OutputSources<'_> {
                         Output::MedianDepth => self.frame.median_depth.clone(),
                         _ => depth.clone(),
                     };
-                    let [picture, _] = metrics::depth_colours(tiler, &values, opacity, self.depth_range)?;
+                    let [picture, _] = metrics::depth_colours(tiler, [&values, opacity], self.depth_range)?;
                     (values, Some(picture))
                 }
                 Output::DepthMod => {
-                    metrics::depth_colours(tiler, depth, opacity, None).map(|[_, picture]| (picture, None))?
+                    metrics::depth_colours(tiler, [depth, opacity], None).map(|[_, picture]| (picture, None))?
                 }
-                Output::DepthNormals => (metrics::depth_normals(tiler, depth, opacity)?, None),
+                Output::DepthNormals => (metrics::depth_normals(tiler, [depth, opacity])?, None),
                 Output::Normals | Output::Points => {
                     let [normals, picture] =
-                        metrics::normals(tiler, depth, opacity, self.target.world_camera(), self.target.window)?;
+                        metrics::normals(tiler, [depth, opacity], self.target.world_camera(), self.target.window)?;
                     if output == Output::Normals { (normals, Some(picture)) } else { (self.points(&normals), None) }
                 }
                 Output::SsimMap if let Some(map) = self.ssim_map => (map.clone(), None),

@@ -53,8 +53,7 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
     let checkpoint = start::earlier_run(options)?;
     let dataset = Dataset::open(&options.data)?;
     dataset.warn_of_notes();
-    let views::TrainingViews { images, skipped, validation_split, validation } =
-        views::divide(&dataset, options.downscale, options.n_validation_views, options.strict)?;
+    let views::TrainingViews { images, skipped, validation_split, validation } = views::divide(&dataset, options)?;
     let (mut state, images_hash) = (start::state(options, &dataset, &images)?, images.digest());
     if let Some(checkpoint) = &checkpoint {
         state = start::resumed(options, checkpoint, &state, &images_hash)?;
@@ -159,7 +158,7 @@ impl TrainingRun<'_> {
         let (model, step) = (self.session.model()?, self.session.state.step);
         let rendered = Field::new(&model, &model.stated).and_then(|field| {
             self.pool.reload(&Arc::new(field))?;
-            self.pool.run(&self.views, &self.selection, &Task::new(destination, Some(Scoring::default())), None, &())
+            self.pool.run(&self.views, &self.selection, &Task::new(destination, Some(Scoring::default())))
         });
         let report = rendered.map_err(|error| error.at(format_args!("validation at step {step}")))?;
         if let Some(mean) = report.mean {
