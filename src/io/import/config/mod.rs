@@ -3,3 +3,4 @@
 pub(super) mod args;
 pub(super) mod bindings;
 pub(super) mod gin;
+pub(super) mod yaml;
