@@ -10,7 +10,7 @@ use super::terminal::print;
 use crate::error::Result;
 use crate::io::dataset::{Dataset, View, ViewInfo, seems_dataset};
 use crate::model::field::ResolvedSettings;
-use crate::model::{Cascades, Encoding, GridSpec, Network, Settings};
+use crate::model::{Cascades, Encoding, GridSpec, Network, Settings, Steps};
 use crate::run::scene::LoadedModel;
 
 #[derive(Serialize)]
@@ -32,6 +32,13 @@ struct ModelInfo {
     networks: Vec<NetworkInfo>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hash_grid: Option<HashInfo>,
+    /// The hash grid of each network that has one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    grids: Vec<GridSpec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    steps: Option<Steps>,
+    /// The number of training cameras that the checkpoint holds.
+    n_cameras: usize,
     /// The settings that its files state.
     stated: Settings,
     /// The settings that apply unless a dataset or a flag says otherwise.
@@ -109,6 +116,9 @@ impl ModelInfo {
             digest: trained.field.digest.to_string(),
             has_grid: trained.stored_grid().is_some() || model.sampler.occupancy().is_some(),
             hash_grid,
+            grids: model.named_grids().map(|(_, grid)| grid.spec()).collect(),
+            steps: model.sampler.steps().copied(),
+            n_cameras: model.cameras.len(),
             networks: networks.map(|(name, network)| NetworkInfo::of(name, network)).collect(),
             applicable: model.defaults(false),
             stated: model.stated.clone(),
@@ -128,10 +138,15 @@ impl ModelInfo {
             let direction = direction_octaves.map(|[low, high]| format!("{low}..{high} of direction"));
             facts.push((name, format!("{shape}, {}", direction.as_deref().unwrap_or("no view directions"))));
         }
-        if let Some(HashInfo { grid, cascades, trained_on }) = &self.hash_grid {
-            let GridSpec { scales, features, log2_table_size: size, .. } = grid;
+        for GridSpec { scales, features, log2_table_size: size, .. } in &self.grids {
+            facts.push(("levels", format!("{scales:.1?} cells a side, up to 2^{size} entries of {features} features")));
+        }
+        if let Some(Steps { n_cascades, crop, .. }) = &self.steps {
+            facts.push(("cascades", format!("{n_cascades}, cropped from {:.3?} to {:.3?}", crop.min, crop.max)));
+        }
+        facts.extend((self.n_cameras > 0).then(|| ("cameras", self.n_cameras.to_string())));
+        if let Some(HashInfo { cascades, trained_on, .. }) = &self.hash_grid {
             let Cascades { centre, half_side, count, cells, .. } = cascades;
-            facts.push(("levels", format!("{scales:?} cells a side, up to 2^{size} entries of {features} features")));
             let first = format!("the first within {half_side:.3} of {centre:.3?}");
             facts.push(("cascades", format!("{count} of {cells}^3 cells, {first}")));
             facts.push(("trained on", format!("{} views", trained_on.len())));

@@ -203,3 +203,64 @@ fn morton(cell: UVec3) -> u32 {
     let spread = (spread | spread << 2_u32) & 0x0024_9249_u32;
     spread.x | spread.y << 1 | spread.z << 2
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random::Random;
+
+    /// Takes every step in f64, and tests each. Gives the `t` of the samples.
+    fn naive(steps: &Steps, occupancy: &[u32], origin: Vec3, direction: Vec3) -> Vec<f64> {
+        let [min_step, max_step, growth] = [steps.min_step, steps.max_step, steps.growth].map(f64::from);
+        let to_crop = Mat3::from_cols_array_2d(&steps.crop.rows).transpose().as_dmat3();
+        let (mut t, mut found) = (0.5 * min_step + 1e-6, Vec::new());
+        loop {
+            let point = origin.as_dvec3() + t * direction.as_dvec3();
+            let local = (to_crop * point).as_vec3();
+            if local.cmplt(steps.crop.min.into()).any() || local.cmpgt(steps.crop.max.into()).any() {
+                return found;
+            }
+            let holds = |cascade: &u32| (point - 0.5).abs().max_element() < 0.5 * f64::from(1 << cascade);
+            let cascade = (0..steps.n_cascades).find(holds).unwrap_or(steps.n_cascades - 1);
+            let cell = (((point - 0.5) / f64::from(1 << cascade) + 0.5) * 128.0).as_uvec3().min(UVec3::splat(127));
+            let bit = (0..21).fold(cascade << 21, |bit, at| bit | (cell[at as usize % 3] >> (at / 3) & 1) << at);
+            found.extend((occupancy[bit as usize / 32] >> (bit % 32) & 1 == 1).then_some(t));
+            // The lattice solves dt/dn = clamp(t ln(1 + growth)), which small parts of a step approach.
+            (0..64).for_each(|_| {
+                let slope = |t: f64| (t * growth.ln_1p()).clamp(min_step, max_step);
+                t += slope(t + slope(t) / 128.0) / 64.0;
+            });
+        }
+    }
+
+    #[test]
+    fn jumps_over_empty_cells_miss_no_step_of_the_lattice_in_a_turned_box() {
+        let mut random = Random::new(5);
+        let block = |_| if random.below(3) == 0 { [0; 2].map(|_| random.below(1 << 31) as u32) } else { [0; 2] };
+        let occupancy = Vec::from_iter((0..4 * Steps::WORDS_PER_CASCADE).flat_map(block));
+        let rows = Mat3::from_rotation_y(0.3).to_cols_array_2d();
+        let steps = Steps {
+            n_cascades: 8,
+            crop: Crop { rows, min: [-40.0, -30.0, -35.0], max: [35.0, 45.0, 30.0] },
+            stepping: Stepping::Lattice,
+            min_step: Steps::PAPER_STEP,
+            max_step: 32.0 * Steps::PAPER_STEP,
+            growth: 1.0 / 256.0,
+            max_samples: None,
+            min_transmittance: 0.0,
+        };
+        steps.validate().unwrap();
+        let (mut n_samples, mut n_unmatched) = (0, 0);
+        for _ in 0..40 {
+            let [origin, direction] = [0; 2].map(|_| Vec3::from_slice(&random.signed(3)));
+            let (span, mut progress) = (steps.span(origin, direction.normalize(), [0.0, 1e9]), Progress::default());
+            let march = || steps.march(&Lattice::of(&steps), &occupancy, &span, &mut progress);
+            let got = Vec::from_iter(std::iter::from_fn(march).map(|point| f64::from(point.distance)));
+            let want = naive(&steps, &occupancy, origin, direction.normalize());
+            let n_matched = want.iter().filter(|&t| got.iter().any(|other| (other / t - 1.0).abs() < 1e-4)).count();
+            (n_samples, n_unmatched) = (n_samples + want.len(), n_unmatched + got.len() + want.len() - 2 * n_matched);
+        }
+        // Rounding may put a sample on the other side of a cell's wall.
+        assert!(n_samples > 5000 && n_unmatched <= n_samples / 1000, "{n_unmatched} of {n_samples}");
+    }
+}

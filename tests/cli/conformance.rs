@@ -22,6 +22,8 @@ struct Tolerance {
 const TINY: Tolerance = Tolerance { least_db: 105.0, psnr_drift: 5e-4, ssim_drift: 1e-5, depth_error: 3e-5 };
 /// The worst case measures 94 dB, 7e-4, 1e-6 and 3e-6.
 const REAL: Tolerance = Tolerance { least_db: 88.0, psnr_drift: 0.003, ssim_drift: 2e-5, depth_error: 5e-5 };
+/// These are the bounds that the cases of instant-ngp and JNeRF state.
+const GRIDS: Tolerance = Tolerance { least_db: 80.0, psnr_drift: 0.005, ssim_drift: 1e-4, depth_error: 0.001 };
 /// The worst case measures 66 dB, 0.01, 2e-4 and 5e-4.
 const FAST: Tolerance = Tolerance { least_db: 60.0, psnr_drift: 0.025, ssim_drift: 4e-4, depth_error: 0.002 };
 
@@ -38,7 +40,8 @@ fn assert_case(case: &Path, flags: &str, Tolerance { least_db, psnr_drift, ssim_
     let text = |key: &str| spec[key].as_str().unwrap();
     let path = |key| format!("@real/{}", text(key)).replace("@real/golden/tiny", "@tiny");
     let (model, data, args) = (path("model"), path("data"), text("args"));
-    let report = sandbox.json(&format!("eval --model {model} --data {data} {args} {flags} --outputs all --raw npy"));
+    let report = sandbox
+        .json(&format!("eval --model {model} --data {data} {args} {flags} --outputs all,median_depth --raw npy"));
     assert_eq!(report["views"][0]["sampling"], if flags.contains("--exact") { "exact" } else { "fast" });
     let pair = |output: &str| {
         let want = read_npy(case.join(format!("{output}.npy")));
@@ -61,6 +64,13 @@ fn assert_case(case: &Path, flags: &str, Tolerance { least_db, psnr_drift, ssim_
             (0..want.len()).filter(|&i| opacity.0[i] > 0.5).map(|i| (want[i] - got[i]).abs()).collect();
         let mean = errors.iter().sum::<f32>() / errors.len() as f32;
         assert!(errors.len() > 50 && mean <= depth_error, "{case:?}: {mean} over {} pixels", errors.len());
+    }
+    if case.join("depth_median.npy").exists() {
+        let want = read_npy(case.join("depth_median.npy")).1;
+        let got = read_npy(sandbox.path(&format!("out/median_depth/{}.npy", text("view")))).1;
+        // Rounding moves a rare ray's median by a whole sample.
+        let n_off = (0..want.len()).filter(|&i| opacity.0[i] > 0.0 && (got[i] / want[i] - 1.0).abs() > 1e-3).count();
+        assert!(n_off <= want.len() / 500, "{case:?}: {n_off} medians");
     }
 }
 
@@ -105,6 +115,25 @@ mod real_scenes {
         for case in ["lego-mip-crop", "fern-nerf-crop"] {
             assert_case(&real().join("golden").join(case), "--exact --device 0 --memory 16MiB", REAL);
         }
+    }
+
+    fn assert_gpu_programs_cases(device: &str) {
+        let list = |program: &str| real().join("golden").join(program).join("cases").read_dir().unwrap();
+        let cases = Vec::from_iter(["ngp", "nerfstudio"].into_iter().flat_map(list).map(|case| case.unwrap().path()));
+        assert!(cases.len() >= 12);
+        cases.iter().for_each(|case| assert_case(case, &format!("--exact --device {device}"), GRIDS));
+    }
+
+    #[test]
+    #[ignore = "needs RAYBATCH_TEST_DATA"]
+    fn instant_ngp_jnerf_and_nerfstudio_hold_natively() {
+        assert_gpu_programs_cases("cpu");
+    }
+
+    #[test]
+    #[ignore = "needs RAYBATCH_TEST_DATA and a wgpu adapter"]
+    fn instant_ngp_jnerf_and_nerfstudio_hold_on_adapter() {
+        assert_gpu_programs_cases("0");
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod commands;
 mod conformance;
+mod families;
 mod faults;
 mod memory;
 mod normals;

@@ -141,3 +141,13 @@ pub(super) fn harmonics([x, y, z]: [f32; 3]) -> [f32; N_HARMONICS] {
         0.590_043_6 * x * (3.0 * yy - xx),
     ]
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_finite_f16_is_widened_exactly() {
+        for half in (0..=u16::MAX).map(half::f16::from_bits).filter(|half| half.is_finite()) {
+            assert_eq!(super::widen(half.to_bits()).to_bits(), half.to_f32().to_bits());
+        }
+    }
+}

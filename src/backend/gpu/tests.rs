@@ -129,6 +129,26 @@ mod on_adapter {
 
     #[test]
     #[ignore = "needs a wgpu adapter"]
+    fn a_table_that_exceeds_a_binding_gives_the_same_densities() {
+        let mut model = crate::testing::model_of_many_parts();
+        let crate::model::Encoding::Grid(grid) = &mut model.networks[1].position else { panic!() };
+        let grid = Arc::make_mut(grid);
+        grid.levels.iter_mut().for_each(|level| (level.side, level.n_entries) = (None, 1 << 12));
+        (grid.log2_table_size, grid.table) =
+            (12, crate::model::Table::F32(crate::random::Random::new(1).signed(24 << 12)));
+        let field = Arc::new(Field::new(&model, &model.stated).unwrap());
+        let samples = Vec::from_iter((1..9).map(|n| Sample { mean: [0.1 * n as f32, 0.3, 0.7], ..Sample::default() }));
+        // The table has 384 KiB.
+        let [whole, split] = [1 << 20, 300 << 10].map(|max_storage_buffer_binding_size| {
+            let limits = wgpu::Limits { max_storage_buffer_binding_size, ..wgpu::Limits::defaults() };
+            let device = Device::Gpu(Box::new(Gpu::open_with(&adapter(), wgpu::Features::empty(), limits).unwrap()));
+            device.tracer(&field, Kernel::Direct, false, 8, &Ledger::new(u64::MAX)).unwrap().probe(1, &samples).unwrap()
+        });
+        assert!(whole == split && whole[0] != whole[1], "{whole:?} {split:?}");
+    }
+
+    #[test]
+    #[ignore = "needs a wgpu adapter"]
     fn probes_for_the_grid_agree_with_the_native_ones() {
         let field = field(NetworkShape::ODD[0]);
         let points = crate::random::Random::new(3).signed(3 * 500);

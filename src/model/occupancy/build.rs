@@ -11,6 +11,7 @@ use glam::{IVec3, UVec3, Vec3};
 
 use super::{CELLS, OccupancyGrid, cube, distance_from_centre, index};
 use crate::error::Result;
+use crate::model::Warp;
 use crate::model::field::{Field, Sample};
 use crate::random::Random;
 
@@ -164,7 +165,8 @@ impl Search<'_> {
         let step = 2.0 * extent / (CELLS * parts) as f32;
         // An integrated encoding then sees the whole of the little box.
         let variance = if field.settings.integrate { step * step / 12.0 } else { Vec3::ZERO };
-        let threshold = NEGLIGIBLE_OPTICAL_DEPTH / if field.rays.ndc { 2.0 } else { field.rays.far - field.rays.near };
+        let threshold =
+            |cell: UVec3| NEGLIGIBLE_OPTICAL_DEPTH / ray_length(field, (cell.as_vec3() + 0.5) / CELLS as f32);
         let per_cell = parts.pow(3) as usize;
         let mut found = Vec::new();
         for cells in cells.chunks(PROBES_PER_CALL / per_cell) {
@@ -177,7 +179,7 @@ impl Search<'_> {
             let raw = (self.probe)(&points.map(sample).collect::<Vec<_>>())?;
             for (&cell, raw) in cells.iter().zip(raw.chunks(per_cell)) {
                 // A value that is not finite counts as density, so that the ray that meets it reports it.
-                if raw.iter().any(|&raw| !raw.is_finite() || field.activations.density(raw) > threshold) {
+                if raw.iter().any(|&raw| !raw.is_finite() || field.activations.density(raw) > threshold(cell)) {
                     self.solid[index(cell, CELLS)] = true;
                     found.push(cell);
                 }
@@ -205,6 +207,20 @@ impl Search<'_> {
             cells.iter_mut().zip(&before[stride..]).for_each(|(cell, other)| *cell |= other);
         }
         cells
+    }
+}
+
+/// The length of a whole ray, if all of it were stretched as space is at this point of the grid's unit cube.
+fn ray_length(Field { rays, warp, .. }: &Field, point: Vec3) -> f32 {
+    let whole = if rays.ndc { 2.0 } else { rays.far - rays.near };
+    match *warp {
+        Warp::None => whole,
+        Warp::Box { half_sides, .. } => whole.min(2.0 * Vec3::from(half_sides).length()),
+        // The contracted cube has a side of 4, and a length within it stands for `radius^2` times as much.
+        Warp::Contract => {
+            let radius = (2.0 - 4.0 * (point - 0.5).abs().max_element()).min(1.0).recip();
+            4.0 * radius * radius
+        }
     }
 }
 

@@ -7,7 +7,11 @@ use crate::model::*;
 use crate::render::*;
 use crate::testing::{max_difference, model_of_many_parts, on_both_back_ends};
 
-on_both_back_ends!(every_warp_renders_as_the_naive_formulas_do, fast_sampling_follows_a_warp);
+on_both_back_ends!(
+    every_warp_renders_as_the_naive_formulas_do,
+    fast_sampling_follows_a_warp,
+    a_table_in_f16_gives_the_pixels_of_its_values_in_f32
+);
 
 fn camera() -> Camera {
     let pose = DMat4::from_rotation_y(0.4) * DMat4::from_translation(DVec3::new(0.3, -0.2, 4.0));
@@ -132,4 +136,17 @@ fn fast_sampling_follows_a_warp(device: &Device) {
     assert_eq!(fast.sampling, Sampling::Fast, "{:?}", fast.audit);
     assert!(fast.n_density_evaluations < exact.n_density_evaluations * 3 / 4, "{}", fast.n_density_evaluations);
     assert!(max_difference(&fast.rgb.values, &exact.rgb.values) < 5e-3);
+}
+
+fn a_table_in_f16_gives_the_pixels_of_its_values_in_f32(device: &Device) {
+    let with_tables = |convert: fn(Vec<half::f16>) -> Table| {
+        let mut model = model_of_many_parts();
+        for network in &mut model.networks {
+            let Encoding::Grid(grid) = &mut network.position else { panic!() };
+            Arc::make_mut(grid).table = convert(grid.table.to_f32().into_iter().map(half::f16::from_f32).collect());
+        }
+        render(device, &model, Sampling::Exact).rgb.values
+    };
+    let widened = with_tables(|halves| Table::F32(halves.into_iter().map(f32::from).collect()));
+    assert_eq!(with_tables(Table::F16), widened);
 }

@@ -10,8 +10,8 @@ use super::{LoadedModel, Scene, SceneView, Selection, scene_views};
 use crate::camera::Camera;
 use crate::camera::path::{self, Keyframe, Spline};
 use crate::error::{Error, Result, Setting};
-use crate::io::dataset::{CameraPath, Dataset};
-use crate::model::Settings;
+use crate::io::dataset::{CameraPath, Dataset, Split};
+use crate::model::{Settings, TrainingCamera};
 use crate::render::Target;
 
 const DEFAULT_FRAMES: u32 = 60;
@@ -59,11 +59,27 @@ impl Scene {
         let dataset = data.map(Dataset::open).transpose()?;
         let trained = LoadedModel::open(model, flags, dataset.as_ref())?;
         let (field, uncut) = (&*trained.field, Selection { size: None, crop: None, ..selection.clone() });
+        let cameras = &trained.checkpoint.model.cameras;
         let (selected, poses): (Vec<Target>, Vec<DMat4>) = match (&dataset, &request.route) {
             (Some(dataset), _) => {
                 let views = scene_views(dataset, uncut.views(dataset)?, field, flags, &uncut)?;
                 let poses = dataset.views.iter().map(|view| view.world_from_camera).collect();
                 (views.into_iter().map(|view| view.target).collect(), poses)
+            }
+            (None, _) if !cameras.is_empty() => {
+                let selected = Selection { split: Split::Train, ..uncut }.choose(cameras.iter().collect())?;
+                let target = |stored: &TrainingCamera| {
+                    let size = stored.size.map(|side| (side / selection.downscale).max(1));
+                    Target::new(
+                        Camera::pinhole(stored.size, stored.focal, stored.world_from_camera()).resized(size),
+                        field,
+                        None,
+                    )
+                };
+                (
+                    selected.into_iter().map(target).collect(),
+                    cameras.iter().map(TrainingCamera::world_from_camera).collect(),
+                )
             }
             (None, PathKind::Orbit | PathKind::File(_)) if !field.rays.ndc => {
                 let side = (DEFAULT_SIDE / selection.downscale).max(1);

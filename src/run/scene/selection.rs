@@ -50,7 +50,11 @@ impl Selection {
     }
 
     pub fn views<'a>(&self, dataset: &'a Dataset) -> Result<Vec<&'a View>> {
-        let all = dataset.split(self.split)?;
+        self.choose(dataset.split(self.split)?).map_err(|error| error.in_file(&dataset.path))
+    }
+
+    /// Applies `views` and `every` to the whole split.
+    pub fn choose<T: Copy>(&self, all: Vec<T>) -> Result<Vec<T>> {
         let Some(ViewList(ranges)) = &self.views else {
             return Ok(all.into_iter().step_by(self.every.unwrap_or(1) as usize).collect());
         };
@@ -60,7 +64,7 @@ impl Selection {
         if let Some(range) = ranges.iter().find(|range| range.end > all.len()) {
             let cause = format!("there is no view {} in its {} split", range.end - 1, self.split);
             let remedy = format!("give `views` within 0..{}, where the end is excluded", all.len());
-            return Err(Error::usage(cause, remedy).about([Setting::Views]).in_file(&dataset.path));
+            return Err(Error::usage(cause, remedy).about([Setting::Views]));
         }
         let mut is_taken = vec![false; all.len()];
         let indices = ranges.iter().cloned().flatten().filter(|&index| !std::mem::replace(&mut is_taken[index], true));

@@ -1,5 +1,6 @@
 //! Whole checkpoints through [`load`].
 
+mod instant_ngp;
 mod refusals;
 mod robustness;
 mod settings;

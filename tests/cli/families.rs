@@ -1,0 +1,61 @@
+//! Every command on one model of each family that another program trains on a GPU.
+
+use crate::support::*;
+
+on_both_back_ends!(a_snapshot_gives_the_same_pixels_in_any_budget_and_after_conversion);
+
+fn assert_same_pixels(model: &str, data: &str, device: &str, small_budget: &str) {
+    let sandbox = Sandbox::new();
+    let eval = |model: &str, flags: &str, out: &str| {
+        let outputs = "--outputs rgb,opacity,depth,median_depth --raw npy --no-html";
+        let report = sandbox
+            .json(&format!("eval --model {model} --data {data} --device {device} {flags} {outputs} --out {out}"));
+        (sandbox.outputs(out), report)
+    };
+    let (pixels, report) = eval(model, "", "whole");
+    assert_eq!(report["views"][0]["sampling"], "fast", "{model}: {}", report["views"][0]["audit"]);
+    let (in_batches, small) = eval(model, &format!("--memory {small_budget} --rays-per-batch 190"), "small");
+    assert!(
+        in_batches == pixels && small["memory"]["n_rays_per_batch"] != report["memory"]["n_rays_per_batch"],
+        "{model}"
+    );
+    sandbox.json(&format!("convert {model} --out ours.safetensors --device {device}"));
+    let (converted, again) = eval("ours.safetensors", "", "converted");
+    assert!(converted == pixels && again["model_hash"] == report["model_hash"], "{model}");
+}
+
+fn a_snapshot_gives_the_same_pixels_in_any_budget_and_after_conversion(device: &str) {
+    assert_same_pixels("@tiny/ngp/base.ingp", "@tiny/ngp/blobs", device, "3MiB");
+}
+
+#[test]
+fn a_snapshot_renders_a_path_from_its_own_cameras() {
+    let sandbox = Sandbox::new();
+    let render =
+        |flags: &str| sandbox.json(&format!("render --model @tiny/ngp/base.ingp --device cpu --raw npy {flags}"));
+    render("--data @tiny/ngp/blobs --views 1 --out view");
+    render("--path interpolate --views 1,0 --frames 2 --video none --out path");
+    let [(shape, view), (path_shape, frame)] =
+        ["view/rgb/r_1.npy", "path/rgb/0000.npy"].map(|it| read_npy(sandbox.path(it)));
+    let n_different = view.iter().zip(&frame).filter(|(a, b)| (*a - *b).abs() > 1e-3).count();
+    assert!(shape == path_shape && n_different < 10 && view.iter().any(|&value| value > 0.5), "{n_different}");
+
+    let facts = sandbox.json("inspect @tiny/ngp/base.ingp");
+    assert_eq!((&facts["n_cameras"], &facts["grids"][0]["features"]), (&2.into(), &4.into()));
+    let scored = sandbox.json("eval --model @tiny/ngp/base.ingp --data @tiny/ngp/blobs --device cpu --out scored");
+    assert_eq!(scored["views"][0]["trained_on"], true);
+}
+
+mod real_scenes {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs RAYBATCH_TEST_DATA"]
+    fn every_family_gives_the_same_pixels_in_any_budget_and_after_conversion() {
+        for case in ["ngp/cases/jnerf-fused", "nerfstudio/cases/nerfacto-tcnn", "nerfstudio/cases/nerfacto-torch"] {
+            let spec = read_json(real().join("golden").join(case).join("case.json"));
+            let [model, data] = ["model", "data"].map(|key| format!("@real/{}", spec[key].as_str().unwrap()));
+            assert_same_pixels(&model, &data, "cpu", "5MiB");
+        }
+    }
+}
