@@ -117,6 +117,19 @@ mod real_scenes {
         }
     }
 
+    #[test]
+    #[ignore = "needs RAYBATCH_TEST_DATA"]
+    fn the_ports_give_their_own_programs_scores() {
+        for port in ["nerf-pl", "mipnerf-pl", "jaxnerf", "krrish94-lego"] {
+            let case = read_json(real().join(format!("inputs/checkpoint-{port}/case.json")));
+            let line = case["command"].as_str().unwrap().replace("{shared}", "@real").replace("--json --out {out}", "");
+            let report =
+                Sandbox::new().json(&line.replace("--model ", &format!("--model @real/inputs/checkpoint-{port}/")));
+            let [want, tolerance] = [0, 1].map(|index| number(&case["expect"]["json"]["mean.psnr"][index]));
+            assert!((number(&report["mean"]["psnr"]) - want).abs() <= tolerance, "{port}: {}", report["mean"]);
+        }
+    }
+
     fn assert_gpu_programs_cases(device: &str) {
         let list = |program: &str| real().join("golden").join(program).join("cases").read_dir().unwrap();
         let cases = Vec::from_iter(["ngp", "nerfstudio"].into_iter().flat_map(list).map(|case| case.unwrap().path()));

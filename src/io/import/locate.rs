@@ -5,14 +5,18 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::containers::Container;
+use super::orbax;
 use crate::error::{Error, Result};
 
 /// Lists the first file of each checkpoint.
 fn candidates(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = files_in(folder)?;
+    let mut files = entries_in(folder)?;
+    // An Orbax folder counts, so that it is refused and not passed over for an older file.
+    files.retain(|path| !path.is_dir() || orbax::is_checkpoint(path));
     files.retain(|path| !is_by_product(&name(path)));
     // Names come first so that a broken latest checkpoint is reported, not passed over.
-    let (mut candidates, others): (Vec<_>, Vec<_>) = files.into_iter().partition(|path| is_usual_name(&name(path)));
+    let (mut candidates, others): (Vec<_>, Vec<_>) =
+        files.into_iter().partition(|path| path.is_dir() || is_usual_name(&name(path)));
     if candidates.is_empty() {
         candidates = others.into_iter().filter(|path| Container::of(path).is_ok()).collect();
     }
@@ -82,10 +86,14 @@ pub(super) fn folder(file: &Path) -> &Path {
 
 /// Lists all but folders and hidden files, sorted. A dangling link stays, to be reported when read.
 pub(super) fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    Ok(entries_in(folder)?.into_iter().filter(|path| !path.is_dir()).collect())
+}
+
+fn entries_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files: Vec<_> = fs::read_dir(folder)
         .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
         .map_err(|error| Error::read(folder, &error))?;
-    files.retain(|path: &PathBuf| !path.is_dir() && !name(path).starts_with('.'));
+    files.retain(|path: &PathBuf| !name(path).starts_with('.'));
     files.sort();
     Ok(files)
 }

@@ -6,6 +6,7 @@ mod containers;
 mod errors;
 mod families;
 mod locate;
+mod orbax;
 #[cfg(test)]
 mod tests;
 
@@ -33,7 +34,9 @@ pub(crate) struct Checkpoint {
 
 /// Reads a checkpoint file, or the latest one in a folder.
 pub(crate) fn load(path: &Path) -> Result<Checkpoint> {
+    orbax::refuse(path)?;
     let file = if path.is_dir() { locate::latest(path)? } else { path.to_owned() };
+    orbax::refuse(&file)?;
     read(&file).map_err(|error| error.in_file(&file))
 }
 

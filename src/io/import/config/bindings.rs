@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::path::Path;
 use std::rc::Rc;
 
+use serde_json::Value;
+
 use crate::error::{Error, Result};
 use crate::io::import::containers;
 use crate::io::text;
@@ -19,12 +21,14 @@ pub(crate) struct Binding {
     pub key: String,
     pub value: Rc<str>,
     pub file: Rc<Path>,
+    /// The first line is 1. This is 0 if the reader does not count lines.
     pub line: usize,
 }
 
 impl Binding {
     pub fn error(&self, cause: impl Display, remedy: impl Display) -> Error {
-        let place = format!("line {}: `{:.80} = {:.80}`", self.line, self.key, self.value);
+        let line = if self.line == 0 { String::new() } else { format!("line {}: ", self.line) };
+        let place = format!("{line}`{:.80} = {:.80}`", self.key, self.value);
         Error::input(cause, remedy).at(place).in_file(&self.file)
     }
 }
@@ -34,6 +38,22 @@ impl Binding {
 pub(crate) struct Bindings(pub Vec<Binding>);
 
 impl Bindings {
+    /// Takes plain values under their names. The entries of a map are named by their keys, joined with dots.
+    pub fn of_values<'a>(values: impl IntoIterator<Item = (&'a str, &'a Value)>, file: &Path) -> Self {
+        let (mut all, file) = (Vec::new(), Rc::<Path>::from(file));
+        let mut pending = Vec::from_iter(values.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        while let Some((key, value)) = pending.pop() {
+            let start = if key.is_empty() { "" } else { "." };
+            match value {
+                Value::Object(entries) => {
+                    pending.extend(entries.iter().map(|(name, it)| (format!("{key}{start}{name}"), it)))
+                }
+                _ => all.push(Binding { key, value: value.to_string().into(), file: file.clone(), line: 0 }),
+            }
+        }
+        Self(all)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Binding> {
         self.0.iter()
     }

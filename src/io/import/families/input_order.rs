@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::error::{Error, Result};
 use crate::io::import::errors::unsupported;
+use crate::model::field::Layer;
 use crate::model::{Dense, Encoding, Frequencies, Network};
 
 /// An affine layer whose inputs are still in its program's order.
@@ -22,6 +23,13 @@ impl ForeignLayer {
 
     pub fn n_outputs(&self) -> usize {
         self.bias.len()
+    }
+
+    /// The one layer that equals this one followed by `next`, with no activation between them.
+    pub fn then(&self, next: &Self) -> Result<Self> {
+        let [first, second] = [from_hidden(self, self.n_inputs())?, from_hidden(next, self.n_outputs())?];
+        let Layer { weights, bias, .. } = Layer::from(&first).then(&Layer::from(&second));
+        Ok(Self { name: self.name.clone(), weights, bias })
     }
 
     fn outputs(&self, range: Range<usize>) -> Self {

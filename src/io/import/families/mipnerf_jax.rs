@@ -31,7 +31,12 @@ const PARAMETERS: [(&str, &str); 3] = [
 ];
 
 pub(super) fn read(source: &mut Source) -> Result<Model> {
-    let layers = layers(&mut source.contents)?;
+    let prefix = only_prefix(&source.contents, FIRST_TENSOR)?;
+    let layers = layers(&mut source.contents, &prefix)?;
+    // Parameters beside the MLP would be used by the model too.
+    source
+        .contents
+        .expect_all_taken(prefix.strip_suffix("MLP_0/").filter(|tree| !tree.is_empty()).unwrap_or(&prefix))?;
     let (gin, files) = source.folder().map(gin::read).transpose()?.unwrap_or_default();
     source.files.extend(files);
     check_names(&gin)?;
@@ -41,17 +46,18 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
     Ok(Model { stated: settings(&gin)?, ..Model::mip_nerf(vec![network]) })
 }
 
-/// Flax numbers the layers as they are made: trunk, density, bottleneck, view layers, RGB.
-fn layers(tensors: &mut Contents) -> Result<ForeignNetwork> {
-    let unknown_layout = tensors.unknown_layout();
-    let mut prefixes = tensors.prefixes(FIRST_TENSOR);
+/// Finds the one tree of parameters that has this tensor.
+pub(super) fn only_prefix(tensors: &Contents, name: &str) -> Result<String> {
+    let mut prefixes = tensors.prefixes(name);
     // Optax keeps its moments in trees of the same shape.
     prefixes.retain(|prefix| !prefix.contains("opt_state"));
-    let [prefix] = prefixes.as_slice() else { return Err(unknown_layout) };
-    let mut trunk = tensors.denses(|index| ["kernel", "bias"].map(|end| format!("{prefix}Dense_{index}/{end}")))?;
-    // Parameters beside the MLP would be used by the model too.
-    tensors.expect_all_taken(prefix.strip_suffix("MLP_0/").filter(|tree| !tree.is_empty()).unwrap_or(prefix))?;
+    prefixes.pop().filter(|_| prefixes.is_empty()).ok_or_else(|| tensors.unknown_layout())
+}
 
+/// Flax numbers the layers as they are made: trunk, density, bottleneck, view layers, RGB.
+pub(super) fn layers(tensors: &mut Contents, prefix: &str) -> Result<ForeignNetwork> {
+    let unknown_layout = tensors.unknown_layout();
+    let mut trunk = tensors.denses(|index| ["kernel", "bias"].map(|end| format!("{prefix}Dense_{index}/{end}")))?;
     let depth = trunk.iter().position(|layer| layer.n_outputs() == 1).unwrap_or(trunk.len());
     let mut heads = trunk.split_off(depth).into_iter();
     let (Some(density), Some(rgb)) = (heads.next(), heads.next_back()) else { return Err(unknown_layout) };

@@ -2,9 +2,12 @@
 
 mod input_order;
 mod instant_ngp;
+mod jaxnerf;
 mod layers;
 mod mipnerf_jax;
+mod mipnerf_pl;
 mod mipnerf_pytorch;
+mod nerf_krrish94;
 mod nerf_pl;
 mod nerf_pytorch;
 mod nerf_tf;
@@ -21,8 +24,11 @@ type Recogniser = (&'static str, &'static [&'static str], fn(&mut Source) -> Res
 /// The first row that matches is used.
 const RECOGNISERS: &[Recogniser] = &[
     ("instant-ngp", &[instant_ngp::FIRST_TENSOR], instant_ngp::read),
+    ("jaxnerf", &[jaxnerf::FIRST_TENSOR], jaxnerf::read),
     ("mipnerf-jax", &[mipnerf_jax::FIRST_TENSOR], mipnerf_jax::read),
+    ("mipnerf-pl", &[mipnerf_pl::FIRST_TENSOR], mipnerf_pl::read),
     ("mipnerf-pytorch", &[mipnerf_pytorch::FIRST_TENSOR], mipnerf_pytorch::read),
+    ("nerf-krrish94", &[nerf_krrish94::FIRST_TENSOR], nerf_krrish94::read),
     ("nerf-pl", &[nerf_pl::FIRST_TENSOR], nerf_pl::read),
     ("nerf-pytorch", &[nerf_pytorch::FIRST_TENSOR], nerf_pytorch::read),
     ("nerf-tf", &["array 0", "0"], nerf_tf::read),

@@ -1,6 +1,7 @@
 //! Whole checkpoints through [`load`].
 
 mod instant_ngp;
+mod ports;
 mod refusals;
 mod robustness;
 mod settings;

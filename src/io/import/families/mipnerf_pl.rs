@@ -1,0 +1,53 @@
+//! hjxwhy/mipnerf_pl: mip-NeRF in a Lightning checkpoint, with its settings in `hyper_parameters`.
+
+use super::input_order::{ForeignNetwork, InputOrder};
+use super::source::Source;
+use crate::error::Result;
+use crate::io::import::config::bindings::Bindings;
+use crate::model::{Activation, Model, RayShape, Settings};
+
+pub(super) const FIRST_TENSOR: &str = "mlp.extra_layer.weight";
+
+pub(super) fn read(Source { contents, files }: &mut Source) -> Result<Model> {
+    let values =
+        contents.values.iter().filter_map(|(key, value)| Some((key.strip_prefix("hyper_parameters.")?, value)));
+    let saved = Bindings::of_values(values, files.first().map_or("the parameters".as_ref(), |file| file));
+    let [owner] = &contents.prefixes(FIRST_TENSOR)[..] else { return Err(contents.unknown_layout()) };
+    let name = |layer: &str| format!("{owner}mlp.{layer}");
+    let mut layers = ForeignNetwork {
+        trunk: contents.linears(|index| name(&format!("layers.{index}.0")))?,
+        density: contents.linear(&name("density_layer"))?,
+        bottleneck: Some(contents.linear(&name("extra_layer"))?),
+        view: contents.linears(|index| name(&format!("view_layers.{index}.0")))?,
+        rgb: contents.linear(&name("color_layer"))?,
+    };
+    contents.expect_all_taken(owner)?;
+    if saved.flag("nerf.use_viewdirs")? == Some(false) {
+        // The program makes these layers whether or not view directions are used.
+        (layers.bottleneck, layers.view) = (None, Vec::new());
+    }
+    let min_position_octave = saved.count("nerf.min_deg_point")?.unwrap_or(0);
+    let network = InputOrder { min_position_octave, ..InputOrder::MIP_NERF }.network(&layers)?;
+    saved.expect_count("nerf.max_deg_point", network.position.octaves().end as usize)?;
+    Ok(Model { stated: settings(&saved)?, ..Model::mip_nerf(vec![network]) })
+}
+
+fn settings(saved: &Bindings) -> Result<Settings> {
+    // The loader of real scenes moves the cameras, in a way that the checkpoint does not record.
+    saved.choice("dataset_name", &[("blender", ()), ("multi_blender", ())])?;
+    saved.choice("nerf.mlp.net_activation", &[("relu", ())])?;
+    saved.choice("nerf.rgb_activation", &[("sigmoid", ())])?;
+    Ok(Settings {
+        samples: saved.count("nerf.num_samples")?,
+        levels: saved.count("nerf.num_levels")?,
+        lindisp: saved.flag("nerf.disparity")?,
+        ray_shape: saved.choice("nerf.ray_shape", &[("cone", RayShape::Cone), ("cylinder", RayShape::Cylinder)])?,
+        integrate: saved.flag("nerf.disable_integration")?.map(|disabled| !disabled),
+        resample_padding: saved.number("nerf.resample_padding")?,
+        density_activation: saved.choice("nerf.density_activation", &[("softplus", Activation::Softplus)])?,
+        density_bias: saved.number("nerf.density_bias")?,
+        rgb_padding: saved.number("nerf.rgb_padding")?,
+        background: saved.background("train.white_bkgd")?,
+        ..Settings::default()
+    })
+}

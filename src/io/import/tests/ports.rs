@@ -1,0 +1,52 @@
+//! The ports of NeRF and mip-NeRF. `tests/cli/conformance.rs` scores their real files.
+
+use super::*;
+use crate::io::import::from_arrays;
+use crate::model::field::Mlp;
+use crate::random::Random;
+
+#[test]
+fn krrish94s_network_has_no_relu_after_its_first_layer_and_one_after_its_bottleneck() {
+    let mut random = Random::new(2);
+    let shapes = [
+        ("layer1", 5, 3),
+        ("layers_xyz.0", 4, 5),
+        ("fc_alpha", 1, 4),
+        ("fc_feat", 6, 4),
+        ("layers_dir.0", 7, 9),
+        ("fc_rgb", 3, 7),
+    ];
+    let layers = shapes.map(|(_, n_outputs, n_inputs)| (random.signed(n_outputs * n_inputs), random.signed(n_outputs)));
+    let arrays = shapes.iter().zip(layers.clone()).flat_map(|(&(name, n_outputs, n_inputs), (weights, bias))| {
+        [
+            (format!("{name}.weight"), vec![n_outputs, n_inputs], weights),
+            (format!("{name}.bias"), vec![n_outputs], bias),
+        ]
+    });
+    let mlp = Mlp::fold(&from_arrays(arrays).unwrap().model.networks[0], true).unwrap();
+    let linear = |index: usize, inputs: &[f32]| -> Vec<f32> {
+        let dot = |row: &[f32]| row.iter().zip(inputs).map(|(weight, input)| weight * input).sum::<f32>();
+        layers[index].0.chunks(shapes[index].2).zip(&layers[index].1).map(|(row, bias)| dot(row) + bias).collect()
+    };
+    let relu = |values: Vec<f32>| Vec::from_iter(values.into_iter().map(|value| value.max(0.0)));
+    for point in random.signed(60).chunks(3) {
+        // The direction is zero, so the view term is its layer's bias.
+        let hidden = relu(linear(1, &linear(0, point)));
+        let want = [linear(2, &hidden), linear(5, &relu(linear(4, &relu(linear(3, &hidden)))))].concat();
+        let got = mlp.reference(point, &mlp.view_term.as_ref().unwrap().layer.bias);
+        assert!(want.iter().zip(got).all(|(&want, got)| (f64::from(want) - got).abs() < 1e-5), "{want:?} {got:?}");
+    }
+}
+
+#[test]
+fn an_orbax_folder_is_refused_unless_a_later_file_lies_beside_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let [orbax, earlier, later] = [20, 10, 30].map(|step| folder.path().join(format!("checkpoint_{step}")));
+    fs::create_dir(&orbax).and_then(|()| fs::write(orbax.join("_METADATA"), "{}")).unwrap();
+    fs::copy(fixture("flax-no-directions"), earlier).unwrap();
+    [folder.path(), &orbax]
+        .into_iter()
+        .for_each(|path| assert_refused(load(path), &["checkpoint_20", "Orbax", "to_bytes"]));
+    fs::copy(fixture("flax-no-directions"), &later).unwrap();
+    assert_eq!(load(folder.path()).unwrap().files, [later]);
+}
