@@ -70,6 +70,10 @@ pub(crate) fn write(path: &Path, header: &serde_json::Value, tensors: &[NamedTen
     })
 }
 
+pub(crate) fn is_ours(header: &Metadata) -> bool {
+    header.metadata().as_ref().is_some_and(|entries| entries.contains_key(METADATA_KEY))
+}
+
 pub(crate) struct TensorFile<'a> {
     pub version: u64,
     pub tensors: SafeTensors<'a>,

@@ -12,11 +12,12 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-use self::containers::Container;
+use self::containers::{Container, Storage, torch};
 use self::families::Source;
 pub(crate) use self::locate::checkpoints_in;
 use crate::error::Result;
 use crate::io::model_file::{self, Extras};
+use crate::io::tensor_file;
 use crate::model::Model;
 
 /// A valid model, and where it came from.
@@ -47,14 +48,15 @@ pub(crate) fn from_arrays(arrays: impl IntoIterator<Item = (String, Vec<usize>, 
 
 fn read(path: &Path) -> Result<Checkpoint> {
     let (container, files) = (Container::of(path)?, vec![path.to_owned()]);
-    let bytes = containers::read_bytes(path, containers::MAX_BYTES)?;
+    let file = Storage::open(path)?;
     if container == Container::Safetensors
-        && let Some((model, extras)) = model_file::decode(&bytes)?
+        && tensor_file::is_ours(&torch::safetensors_header(&file)?.0)
+        && let Some((model, extras)) = model_file::decode(&file.to_vec()?)?
     {
         let step = model.provenance.as_ref().map(|provenance| provenance.steps.into());
         return Ok(Checkpoint { model, format: "raybatch", files, step, extras });
     }
-    recognise(Source { contents: container.read(&bytes)?, files })
+    recognise(Source { contents: container.read(&file)?, files })
 }
 
 fn recognise(mut source: Source) -> Result<Checkpoint> {

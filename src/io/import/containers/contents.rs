@@ -7,8 +7,6 @@ use crate::error::{Error, Result};
 use crate::io::import::errors::{past_limit, unsupported};
 use crate::model::check_finite;
 
-/// The limit on a checkpoint, both packed and unpacked. Two of the largest trunks fit, with Adam's state.
-pub(crate) const MAX_BYTES: u64 = 1 << 30;
 const MAX_TENSORS: usize = 4096;
 /// An error lists this many tensors.
 const N_LISTED: usize = 12;
@@ -16,7 +14,7 @@ const N_LISTED: usize = 12;
 #[derive(Default)]
 pub(crate) struct Contents {
     tensors: BTreeMap<String, Tensor>,
-    /// The numbers, texts and switches that are stored beside the tensors.
+    /// The numbers, texts, switches and lists that are stored beside the tensors.
     pub values: BTreeMap<String, serde_json::Value>,
 }
 
@@ -59,7 +57,7 @@ impl Contents {
 
     /// The training step, if the file holds it.
     pub fn step(&self) -> Option<u64> {
-        let is_step = |name: &str| name == "global_step" || name.rsplit('/').next() == Some("step");
+        let is_step = |name: &str| matches!(name, "global_step" | "iter") || name.rsplit('/').next() == Some("step");
         self.values.iter().find(|(name, _)| is_step(name))?.1.as_f64().map(|step| step as u64)
     }
 

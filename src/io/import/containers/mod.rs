@@ -1,18 +1,21 @@
 //! The kinds of file that hold named tensors and plain values. A file's kind is judged by its first bytes.
 
 mod contents;
+pub(super) mod dictionaries;
 pub(super) mod flax;
 pub(super) mod numpy;
 pub(super) mod pickle;
 pub(super) mod snapshot;
+pub(super) mod storage;
 pub(super) mod tensor;
 pub(super) mod torch;
+mod zip;
 
-use std::fs::{self, File};
-use std::io::Read;
+use std::io::BufReader;
 use std::path::Path;
 
-pub(super) use self::contents::{Contents, MAX_BYTES};
+pub(super) use self::contents::Contents;
+pub(super) use self::storage::{MAX_BYTES, Storage};
 use self::tensor::{Element, MAX_AXES, Tensor};
 use crate::error::{Error, Result};
 use crate::io::import::errors::{damaged, past_limit, unsupported};
@@ -27,6 +30,8 @@ pub(crate) enum Container {
     Npy,
     TorchZip,
     TorchLegacy,
+    /// A file that is one pickle.
+    Pickle,
     Msgpack,
     Safetensors,
     /// The msgpack that instant-ngp writes.
@@ -36,17 +41,20 @@ pub(crate) enum Container {
 impl Container {
     /// An error says what the file is instead.
     pub fn of(path: &Path) -> Result<Self> {
-        Self::sniff(&read_prefix(path, 512)?).map_err(|error| error.in_file(path))
+        let file = Storage::open(path)?;
+        let head = file.slice(0, 512).unwrap_or(file).to_vec();
+        head.and_then(|head| Self::sniff(&head)).map_err(|error| error.in_file(path))
     }
 
-    pub fn read(self, bytes: &[u8]) -> Result<Contents> {
+    pub fn read(self, file: &Storage) -> Result<Contents> {
         match self {
-            Self::Npy => numpy::read(bytes),
-            Self::TorchZip => torch::read_zip(bytes),
-            Self::TorchLegacy => torch::read_legacy(bytes),
-            Self::Msgpack => flax::read(bytes),
-            Self::Snapshot => snapshot::read(bytes),
-            Self::Safetensors => torch::read_safetensors(bytes),
+            Self::Npy => numpy::read(file),
+            Self::TorchZip => torch::read_zip(file),
+            Self::TorchLegacy => torch::read_legacy(file),
+            Self::Pickle => dictionaries::read_pickle(file),
+            Self::Msgpack => flax::read(file),
+            Self::Safetensors => torch::read_safetensors(file),
+            Self::Snapshot => snapshot::read(BufReader::with_capacity(1 << 16, file.reader())),
         }
     }
 
@@ -65,7 +73,7 @@ impl Container {
             [0x93, b'N', ..] => Err(damaged("it ends inside its header")),
             [b'P', b'K', 3, 4, ..] => Ok(Self::TorchZip),
             [0x80, 2..=5, ..] if holds(TORCH_MAGIC) => Ok(Self::TorchLegacy),
-            [0x80, 2..=5, ..] => Err(unsupported("it is a Python pickle that `torch.save` did not write")),
+            [0x80, 2..=5, ..] => Ok(Self::Pickle),
             _ if snapshot::starts(head) => Ok(Self::Snapshot),
             // This is a map whose first key is a short string.
             [0x81..=0x8f, 0xa1..=0xbf, ..] | [0xde, _, _, 0xa1..=0xbf, ..] => Ok(Self::Msgpack),
@@ -95,20 +103,7 @@ pub(crate) fn of_arrays(arrays: impl IntoIterator<Item = (String, Vec<usize>, Ve
 
 /// Reads the whole file, if it has at most `limit` bytes.
 pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    if fs::metadata(path).map_err(|error| Error::read(path, &error))?.len() > limit {
-        return Err(past_limit("bytes", limit).in_file(path));
-    }
-    read_prefix(path, limit)
-}
-
-fn read_prefix(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let failed = |error| Error::read(path, &error);
-    let metadata = fs::metadata(path).map_err(failed)?;
-    // Opening a pipe could wait for ever.
-    if !metadata.is_file() {
-        return Err(Error::input("it is not a regular file", "save it to disk first").in_file(path));
-    }
-    let mut bytes = Vec::with_capacity(metadata.len().min(limit) as usize);
-    File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)).map_err(failed)?;
-    Ok(bytes)
+    let file = Storage::open(path)?;
+    if file.len() > limit.min(MAX_BYTES) { Err(past_limit("bytes", limit)) } else { file.to_vec() }
+        .map_err(|error| error.in_file(path))
 }

@@ -4,8 +4,10 @@
 //! nesting cost neither memory nor stack.
 
 use std::collections::HashMap;
+use std::io::Read;
 use std::rc::Rc;
 
+use super::storage::{MAX_BYTES, Storage, Stream};
 use crate::error::{Error, Result};
 use crate::io::import::errors::{damaged, past_limit, unsupported};
 
@@ -17,13 +19,16 @@ const MAX_NAME_BYTES: usize = 256;
 type Id = usize;
 
 enum Node {
-    /// `None`, or an integer too large to mean anything here.
+    None,
+    /// An integer too large to mean anything here.
     Opaque,
     Float(f64),
-    /// A boolean is an integer too.
+    Bool(bool),
     Int(i64),
     /// Text is bytes too, because Python 2 did not tell them apart.
     Bytes(Rc<[u8]>),
+    /// Bytes that are too many for a name, and are left in the file.
+    Data(Storage),
     /// A tuple, list or set.
     Sequence(Vec<Id>),
     /// A module and a name in it.
@@ -45,14 +50,13 @@ pub(crate) struct Pickle {
 
 impl Pickle {
     /// Reads one pickle from the front of `input`.
-    pub fn read(input: &mut &[u8]) -> Result<Self> {
-        let mut machine = Unpickler { input, decode_budget: input.len(), ..Unpickler::default() };
+    pub fn read(input: &mut Stream) -> Result<Self> {
+        let decode_budget = input.n_left().min(MAX_BYTES);
+        let (nodes, stack, marks, memo) = Default::default();
+        let mut machine = Unpickler { input, nodes, stack, marks, memo, decode_budget };
         for _ in 0..MAX_OPCODES {
             match machine.array()? {
-                [b'.'] => {
-                    *input = machine.input;
-                    return Ok(Self { root: machine.pop()?, nodes: machine.nodes });
-                }
+                [b'.'] => return Ok(Self { root: machine.pop()?, nodes: machine.nodes }),
                 [opcode] => machine.step(opcode)?,
             }
         }
@@ -86,13 +90,21 @@ impl<'a> Value<'a> {
     }
 
     pub fn size(self) -> Option<usize> {
-        if let Node::Int(value) = *self.node() { value.try_into().ok() } else { None }
+        match *self.node() {
+            Node::Int(value) => value.try_into().ok(),
+            Node::Bool(value) => Some(value.into()),
+            _ => None,
+        }
     }
 
-    /// Gives a number or a short text as a plain value.
+    /// Gives `None`, a switch, a number or a short text as a plain value.
     pub fn plain(self) -> Option<serde_json::Value> {
         match *self.node() {
             Node::Int(value) => Some(value.into()),
+            Node::None => Some(serde_json::Value::Null),
+            Node::Bool(value) => Some(value.into()),
+            // JSON would turn these into its null.
+            Node::Float(value) if !value.is_finite() => Some(value.to_string().into()),
             Node::Float(value) => Some(value.into()),
             _ => self.name().map(Into::into),
         }
@@ -103,12 +115,21 @@ impl<'a> Value<'a> {
         self.items().filter(|items| items.len() <= super::tensor::MAX_AXES)?.map(Self::size).collect()
     }
 
-    pub fn bytes(self) -> Option<&'a Rc<[u8]>> {
-        if let Node::Bytes(bytes) = self.node() { Some(bytes) } else { None }
+    pub fn storage(self) -> Option<Storage> {
+        match self.node() {
+            Node::Bytes(bytes) => Some(bytes.clone().into()),
+            Node::Data(storage) => Some(storage.clone()),
+            _ => None,
+        }
     }
 
     pub fn name(self) -> Option<&'a str> {
-        str::from_utf8(self.bytes().filter(|bytes| bytes.len() <= MAX_NAME_BYTES)?).ok()
+        if let Node::Bytes(bytes) = self.node() { str::from_utf8(bytes).ok() } else { None }
+    }
+
+    /// Whether this is a dictionary, or an object that a call would make.
+    pub fn is_object(self) -> bool {
+        matches!(self.node(), Node::Object { .. })
     }
 
     pub fn items(self) -> Option<impl ExactSizeIterator<Item = Self>> {
@@ -130,6 +151,12 @@ impl<'a> Value<'a> {
         self.at(module).name().zip(self.at(name).name())
     }
 
+    /// The same, or else those of the callable that would make this object.
+    pub fn class(self) -> Option<(&'a str, &'a str)> {
+        let Node::Object { call: Some((callable, _)), .. } = *self.node() else { return self.global() };
+        self.at(callable).global()
+    }
+
     /// The name and arguments of the call into `package` that would make this object.
     pub fn call(self, package: &str) -> Option<(&'a str, Self)> {
         let Node::Object { call: Some((callable, arguments)), .. } = *self.node() else { return None };
@@ -147,25 +174,24 @@ impl<'a> Value<'a> {
     }
 }
 
-#[derive(Default)]
 struct Unpickler<'a> {
-    input: &'a [u8],
+    input: &'a mut Stream,
     nodes: Vec<Node>,
     stack: Vec<Id>,
     marks: Vec<usize>,
     memo: HashMap<usize, Id>,
     /// The number of bytes of text that may still be decoded, so that decoding one string often cannot fill memory.
-    decode_budget: usize,
+    decode_budget: u64,
 }
 
-impl<'a> Unpickler<'a> {
+impl Unpickler<'_> {
     /// Comments give the opcodes' names in Python's `pickletools`.
     fn step(&mut self, opcode: u8) -> Result<()> {
         let node = match opcode {
-            0x80 => return self.take(1).map(drop),    // PROTO
-            0x95 => return self.take(8).map(drop),    // FRAME
-            b'0' => return self.pop().map(drop),      // POP
-            b'1' => return self.pop_mark().map(drop), // POP_MARK
+            0x80 => return self.uint(1).map(drop),      // PROTO
+            0x95 => return self.array::<8>().map(drop), // FRAME
+            b'0' => return self.pop().map(drop),        // POP
+            b'1' => return self.pop_mark().map(drop),   // POP_MARK
             b'(' => {
                 self.marks.push(self.stack.len()); // MARK
                 return Ok(());
@@ -181,26 +207,26 @@ impl<'a> Unpickler<'a> {
             b'u' => return self.pop_mark().and_then(|ids| self.set_items(&ids)), // SETITEMS
             b'b' => return self.build(),                               // BUILD
 
-            b'N' => Node::Opaque,                                                       // NONE
+            b'N' => Node::None,                                                         // NONE
             b'G' => Node::Float(f64::from_be_bytes(self.array()?)),                     // BINFLOAT
-            0x88 | 0x89 => Node::Int((opcode == 0x88).into()),                          // NEWTRUE, NEWFALSE
+            0x88 | 0x89 => Node::Bool(opcode == 0x88),                                  // NEWTRUE, NEWFALSE
             b'K' => Node::Int(self.uint(1)? as i64),                                    // BININT1
             b'M' => Node::Int(self.uint(2)? as i64),                                    // BININT2
-            b'J' => integer(self.take(4)?),                                             // BININT
-            0x8a => integer(self.counted(1)?),                                          // LONG1
-            0x8b => integer(self.counted(4)?),                                          // LONG4
-            b'U' | b'C' | 0x8c => Node::Bytes(self.counted(1)?.into()), // SHORT_BIN{STRING,BYTES,UNICODE}
-            b'T' | b'B' | b'X' => Node::Bytes(self.counted(4)?.into()), // BIN{STRING,BYTES,UNICODE}
-            0x8d | 0x8e | 0x96 => Node::Bytes(self.counted(8)?.into()), // BINUNICODE8, BINBYTES8, BYTEARRAY8
-            b')' | b']' | 0x8f => Node::Sequence(Vec::new()),           // EMPTY_{TUPLE,LIST,SET}
+            b'J' => Node::Int(i32::from_le_bytes(self.array()?).into()),                // BININT
+            0x8a => integer(&self.counted(1)?),                                         // LONG1
+            0x8b => integer(&self.counted(4)?),                                         // LONG4
+            b'U' | b'C' | 0x8c => self.counted(1)?, // SHORT_BIN{STRING,BYTES,UNICODE}
+            b'T' | b'B' | b'X' => self.counted(4)?, // BIN{STRING,BYTES,UNICODE}
+            0x8d | 0x8e | 0x96 => self.counted(8)?, // BINUNICODE8, BINBYTES8, BYTEARRAY8
+            b')' | b']' | 0x8f => Node::Sequence(Vec::new()), // EMPTY_{TUPLE,LIST,SET}
             0x85..=0x87 => Node::Sequence(self.pop_many((opcode - 0x84).into())?), // TUPLE1, TUPLE2, TUPLE3
-            b't' | b'l' | 0x91 => Node::Sequence(self.pop_mark()?),     // TUPLE, LIST, FROZENSET
+            b't' | b'l' | 0x91 => Node::Sequence(self.pop_mark()?), // TUPLE, LIST, FROZENSET
             b'}' => Node::Object { call: None, state: None, entries: Vec::new() }, // EMPTY_DICT
-            b'c' => Node::Global(self.line()?, self.line()?),           // GLOBAL
+            b'c' => Node::Global(self.line()?, self.line()?), // GLOBAL
             0x93 => self.pop_many(2).map(|ids| Node::Global(ids[0], ids[1]))?, // STACK_GLOBAL
             b'R' | 0x81 => self.pop_many(2).and_then(|ids| self.call(ids[0], ids[1]))?, // REDUCE, NEWOBJ
             0x92 => self.pop_many(3).and_then(|ids| self.call(ids[0], ids[1]))?, // NEWOBJ_EX
-            b'Q' => Node::Persistent(self.pop()?),                      // BINPERSID
+            b'Q' => Node::Persistent(self.pop()?),  // BINPERSID
             _ => return Err(unsupported(format!("its pickle has opcode {opcode:#04x}, which no checkpoint uses"))),
         };
         self.stack.push(self.nodes.len());
@@ -208,29 +234,38 @@ impl<'a> Unpickler<'a> {
         Ok(())
     }
 
-    fn take(&mut self, n: usize) -> Result<&'a [u8]> {
-        self.input.split_off(..n).ok_or_else(ends_early)
-    }
-
     fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
-        self.take(N)?.try_into().map_err(|_| ends_early())
+        self.input.array().ok_or_else(ends_early)
     }
 
     fn uint(&mut self, width: usize) -> Result<usize> {
-        let value = self.take(width)?.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
-        value.try_into().map_err(|_| ends_early())
+        let mut bytes = [0; 8];
+        self.input.read_exact(&mut bytes[..width]).map_err(|_| ends_early())?;
+        u64::from_le_bytes(bytes).try_into().map_err(|_| ends_early())
     }
 
     /// Takes bytes that follow their count.
-    fn counted(&mut self, width: usize) -> Result<&'a [u8]> {
-        self.uint(width).and_then(|n| self.take(n))
+    fn counted(&mut self, width: usize) -> Result<Node> {
+        let length = self.uint(width)?;
+        if length > MAX_NAME_BYTES {
+            return self.input.skip(length as u64).map(Node::Data).ok_or_else(ends_early);
+        }
+        let bytes = &mut [0; MAX_NAME_BYTES][..length];
+        self.input.read_exact(bytes).map(|()| Node::Bytes((*bytes).into())).map_err(|_| ends_early())
     }
 
     fn line(&mut self) -> Result<Id> {
-        let length = self.input.iter().position(|&byte| byte == b'\n').ok_or_else(ends_early)?;
-        let line = &self.take(length + 1)?[..length];
-        self.nodes.push(Node::Bytes(line.into()));
-        Ok(self.nodes.len() - 1)
+        let mut line = Vec::new();
+        while line.len() <= MAX_NAME_BYTES {
+            match self.array()? {
+                [b'\n'] => {
+                    self.nodes.push(Node::Bytes(line.into()));
+                    return Ok(self.nodes.len() - 1);
+                }
+                [byte] => line.push(byte),
+            }
+        }
+        Err(malformed())
     }
 
     fn top(&self) -> Result<Id> {
@@ -292,18 +327,21 @@ impl<'a> Unpickler<'a> {
             return Ok(Node::Object { call: Some((callable, arguments)), state: None, entries: Vec::new() });
         }
         // Protocol 2 has no bytes type, and writes them as Latin-1 text to be encoded.
-        let text = value(arguments).item(0).and_then(Value::bytes).ok_or_else(malformed)?;
+        let text = value(arguments).item(0).and_then(Value::storage).ok_or_else(malformed)?;
         self.decode_budget = self.decode_budget.checked_sub(text.len()).ok_or_else(malformed)?;
-        let characters = str::from_utf8(text).map_err(|_| malformed())?.chars();
-        characters.map(u8::try_from).collect::<Result<_, _>>().map(Node::Bytes).map_err(|_| malformed())
+        let text = String::from_utf8(text.to_vec()?).map_err(|_| malformed())?;
+        let bytes = text.chars().map(u8::try_from).collect::<Result<Rc<[u8]>, _>>().map_err(|_| malformed())?;
+        Ok(if bytes.len() > MAX_NAME_BYTES { Node::Data(bytes.into()) } else { Node::Bytes(bytes) })
     }
 }
 
 /// Decodes little-endian two's complement.
-fn integer(bytes: &[u8]) -> Node {
-    let sign = -i64::from(bytes.last().is_some_and(|&byte| byte >= 0x80));
-    match bytes.len() {
-        0..=8 => Node::Int(bytes.iter().rfold(sign, |value, &byte| value << 8 | i64::from(byte))),
+fn integer(bytes: &Node) -> Node {
+    match bytes {
+        Node::Bytes(bytes) if bytes.len() <= 8 => {
+            let sign = -i64::from(bytes.last().is_some_and(|&byte| byte >= 0x80));
+            Node::Int(bytes.iter().rfold(sign, |value, &byte| value << 8 | i64::from(byte)))
+        }
         _ => Node::Opaque,
     }
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use half::{bf16, f16};
 
+use super::storage::Storage;
 use crate::error::Result;
 use crate::io::import::errors::{damaged, past_limit, unsupported};
 use crate::model::Table;
@@ -19,6 +20,7 @@ pub(crate) enum Element {
     Bf16,
     F32,
     F64,
+    U8,
     I32,
     I64,
     /// An element of this many bytes. It may sit beside the weights but cannot be decoded.
@@ -28,6 +30,7 @@ pub(crate) enum Element {
 impl Element {
     pub fn size(self) -> usize {
         match self {
+            Self::U8 => 1,
             Self::F16 | Self::Bf16 => 2,
             Self::F32 | Self::I32 => 4,
             Self::F64 | Self::I64 => 8,
@@ -45,6 +48,7 @@ impl Element {
             Self::Bf16 => bf16::from_bits(bits as u16).into(),
             Self::F32 => f32::from_bits(bits as u32).into(),
             Self::F64 => f64::from_bits(bits),
+            Self::U8 => bits as f64,
             Self::I32 => (bits as i32).into(),
             Self::I64 => bits as i64 as f64,
             Self::Other(_) => return None,
@@ -54,7 +58,7 @@ impl Element {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Tensor {
-    pub storage: Rc<[u8]>,
+    pub storage: Storage,
     pub element: Element,
     pub big_endian: bool,
     pub shape: Vec<usize>,
@@ -66,6 +70,11 @@ pub(crate) struct Tensor {
 impl Tensor {
     /// Makes a little-endian tensor in C order.
     pub fn contiguous(storage: Rc<[u8]>, element: Element, shape: Vec<usize>) -> Self {
+        Self::stored(storage.into(), element, shape)
+    }
+
+    /// The same, for bytes that may still be in their file.
+    pub fn stored(storage: Storage, element: Element, shape: Vec<usize>) -> Self {
         let mut strides = vec![1_usize; shape.len()];
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = strides[axis].saturating_mul(shape[axis]);
@@ -86,9 +95,15 @@ impl Tensor {
         if count > MAX_ELEMENTS {
             return Err(past_limit("values in a tensor", MAX_ELEMENTS));
         }
+        if count == 0 {
+            return Ok(Vec::new());
+        }
+        let bytes = self.span(0..self.place(count - 1).saturating_add(1))?.to_vec::<u8>()?;
+        let (size, shift_in) = (self.element.size(), |bits: u64, &byte: &u8| bits << 8 | u64::from(byte));
         (0..count)
             .map(|index| {
-                let bits = self.bits(index).ok_or_else(|| damaged("its values lie outside its storage"))?;
+                let bytes = bytes[self.place(index) * size..][..size].iter();
+                let bits = if self.big_endian { bytes.fold(0, shift_in) } else { bytes.rfold(0, shift_in) };
                 self.element.decode(bits).ok_or_else(|| unsupported("its element type is unknown"))
             })
             .collect()
@@ -100,29 +115,33 @@ impl Tensor {
 
     /// Copies a range of a tensor of any size, which must lie in C order. Values in f16 stay in f16.
     pub fn flat(&self, range: Range<usize>) -> Result<Table> {
-        let in_c_order = Self::contiguous(self.storage.clone(), self.element, self.shape.clone()).strides;
+        let in_c_order = Self::stored(self.storage.clone(), self.element, self.shape.clone()).strides;
         if self.big_endian || self.strides != in_c_order {
             return Err(unsupported("its table is not contiguous and little-endian"));
         }
-        let [start, end] =
-            [range.start, range.end].map(|at| at.saturating_add(self.offset).saturating_mul(self.element.size()));
-        let bytes = self.storage.get(start..end).ok_or_else(|| damaged("its values lie outside its storage"))?;
         match self.element {
-            Element::F16 => Ok(Table::F16(bytemuck::pod_collect_to_vec(bytes))),
-            Element::F32 => Ok(Table::F32(bytemuck::pod_collect_to_vec(bytes))),
+            Element::F16 => self.span(range)?.to_vec().map(Table::F16),
+            Element::F32 => self.span(range)?.to_vec().map(Table::F32),
             _ => Err(unsupported("its table is not f16 or f32")),
         }
     }
 
-    fn bits(&self, mut index: usize) -> Option<u64> {
-        let mut position = self.offset;
+    /// The bytes of a range of elements, counted from the tensor's first.
+    fn span(&self, range: Range<usize>) -> Result<Storage> {
+        let in_bytes = |at: usize| (at.checked_add(self.offset)? as u64).checked_mul(self.element.size() as u64);
+        let span =
+            || self.storage.slice(in_bytes(range.start)?, in_bytes(range.end)?.checked_sub(in_bytes(range.start)?)?);
+        span().ok_or_else(|| damaged("its values lie outside its storage"))
+    }
+
+    /// How many elements after the first a value lies. The last value lies furthest.
+    fn place(&self, mut index: usize) -> usize {
+        let mut place = 0_usize;
         for (axis, &length) in self.shape.iter().enumerate().rev() {
-            position = position.checked_add((index % length).checked_mul(*self.strides.get(axis)?)?)?;
+            place =
+                place.saturating_add((index % length).saturating_mul(*self.strides.get(axis).unwrap_or(&usize::MAX)));
             index /= length;
         }
-        let size = self.element.size();
-        let bytes = self.storage.get(position.checked_mul(size)?..)?.get(..size)?.iter();
-        let shift_in = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
-        Some(if self.big_endian { bytes.fold(0, shift_in) } else { bytes.rfold(0, shift_in) })
+        place
     }
 }

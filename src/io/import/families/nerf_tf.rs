@@ -6,7 +6,7 @@ use super::input_order::{ForeignNetwork, InputOrder};
 use super::source::Source;
 use crate::error::{Error, Result};
 use crate::io::import::config::args;
-use crate::io::import::containers::{self, Container, Contents};
+use crate::io::import::containers::{Container, Contents, Storage};
 use crate::io::import::locate;
 use crate::model::{Model, Network};
 
@@ -20,9 +20,7 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
     }
     let fine_name = locate::name(&fine_path).into_owned();
     source.files = [coarse_path].into_iter().chain(fine_path.symlink_metadata().is_ok().then_some(fine_path)).collect();
-    let read = |file: &Path| {
-        network(&mut Container::of(file)?.read(&containers::read_bytes(file, containers::MAX_BYTES)?)?, "array ")
-    };
+    let read = |file: &Path| network(&mut Container::of(file)?.read(&Storage::open(file)?)?, "array ");
     let networks =
         source.files.iter().map(|file| read(file).map_err(|error| error.in_file(file))).collect::<Result<Vec<_>>>()?;
     let (stated, file) = args::read(source.folder(), &networks)?;

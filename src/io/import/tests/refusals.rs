@@ -9,7 +9,7 @@ fn impostors_are_named_for_what_they_are() {
         (b"\n<!DOCTYPE html><title>Not found</title>", "HTML"),
         (b"", "empty"),
         (b"\x1f\x8b\x08\x00", "unpack"),
-        (b"\x80\x04N.", "`torch.save` did not write"),
+        (b"\x80\x04N.", "no named tensors"),
         (b"\x93NUMPY\x01\x00\x10\x00{'descr': '<f8'}", "one NumPy array"),
         (b"plain words", "not a checkpoint"),
     ];

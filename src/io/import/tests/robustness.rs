@@ -8,6 +8,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::io::import::config::gin;
 use crate::io::import::containers::pickle::Pickle;
+use crate::io::import::containers::storage::{Storage, Stream};
 use crate::io::import::containers::tensor::{Element, Tensor};
 use crate::io::import::containers::{flax, torch};
 
@@ -15,8 +16,8 @@ const OPCODES: &[u8] = b"( ) ] } N K\x01 0 1 t \x85 \x86 a e s u b R Q q\x00 h\x
     c_codecs\nencode\n ctorch._utils\n_rebuild_tensor_v2\n";
 
 /// A legacy PyTorch stream around a pickle's opcodes, with no storages.
-fn legacy(opcodes: &[u8]) -> Vec<u8> {
-    [b"N.N.N.", opcodes, b".]."].concat()
+fn legacy(opcodes: &[u8]) -> Storage {
+    [b"N.N.N.", opcodes, b".]."].concat().into()
 }
 
 proptest! {
@@ -66,7 +67,7 @@ proptest! {
         let value: i64 = value >> n_dropped;
         let width = (65 - (value ^ (value >> 63)).leading_zeros()).div_ceil(8) as u8;
         let content = [&[0x8a, width], &value.to_le_bytes()[..width.into()], b"."].concat();
-        prop_assert_eq!(Pickle::read(&mut content.as_slice()).unwrap().root().size(), usize::try_from(value).ok());
+        prop_assert_eq!(Pickle::read(&mut Stream::new(&content.into())).unwrap().root().size(), usize::try_from(value).ok());
     }
 
     #[test]
@@ -111,8 +112,8 @@ fn extreme_pickles_meet_a_limit() {
 
 #[test]
 fn extreme_msgpack_meets_a_limit() {
-    assert_refused(flax::read(&b"\x81\xa1k".repeat(100_000)), &["levels of nesting"]);
-    assert_refused(flax::read(&[&b"\xdd\xff\xff\xff\xff"[..], &vec![0; 1 << 21]].concat()), &["msgpack fields"]);
+    assert_refused(flax::read(&b"\x81\xa1k".repeat(100_000).into()), &["levels of nesting"]);
+    assert_refused(flax::read(&[&b"\xdd\xff\xff\xff\xff"[..], &vec![0; 1 << 21]].concat().into()), &["msgpack fields"]);
 }
 
 #[test]

@@ -57,12 +57,13 @@ fn canonical_networks_compute_what_the_foreign_ones_do() {
 
 #[test]
 fn a_state_dict_exported_as_safetensors_is_the_same_model() {
-    let mut tensors = torch::read_zip(&bytes(tiny("mip-pytorch/model.pt"))).unwrap();
+    let mut tensors = torch::read_zip(&bytes(tiny("mip-pytorch/model.pt")).into()).unwrap();
     let names = ["weight", "bias", "scales"].map(|end| tensors.prefixes(end).into_iter().map(move |p| p + end));
     let stored: Vec<_> = names.into_iter().flatten().map(|name| (tensors.take(&name).unwrap(), name)).collect();
-    let views = stored.iter().map(|(tensor, name)| {
+    let data: Vec<Vec<u8>> = stored.iter().map(|(tensor, _)| tensor.storage.to_vec().unwrap()).collect();
+    let views = stored.iter().zip(&data).map(|((tensor, name), data)| {
         let dtype = if tensor.element.is_float() { Dtype::F32 } else { Dtype::I64 };
-        (name, TensorView::new(dtype, tensor.shape.clone(), &tensor.storage).unwrap())
+        (name, TensorView::new(dtype, tensor.shape.clone(), data).unwrap())
     });
     let exported = load_folder(&[("model.safetensors", &safetensors::serialize(views, None).unwrap())]).unwrap();
     assert!(exported.model == load(&tiny("mip-pytorch")).unwrap().model);

@@ -161,5 +161,5 @@ fn blob(contents: &mut Contents, name: &str, element: Element) -> Result<Tensor>
     if n_bytes % element.size() != 0 {
         return Err(damaged(format_args!("`{name}` has {n_bytes} bytes, which are not whole numbers")));
     }
-    Ok(Tensor::contiguous(bytes.storage, element, vec![n_bytes / element.size()]))
+    Ok(Tensor::stored(bytes.storage, element, vec![n_bytes / element.size()]))
 }
