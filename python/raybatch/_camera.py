@@ -67,9 +67,10 @@ def cameras(
     return found
 
 
-def open_dataset(path: Path, split: str, downscale: int, views: Iterable[int] | None) -> _native.Dataset:
+def open_dataset(path: Path, split: str, downscale: int | None, views: Iterable[int] | None) -> _native.Dataset:
     indices = None if views is None else [count(view, "a view's index", 0) for view in views]
-    return _native.Dataset(os.fspath(path), split, count(downscale, "downscale", 1), indices)
+    factor = None if downscale is None else count(downscale, "downscale", 1)
+    return _native.Dataset(os.fspath(path), split, factor, indices)
 
 
 def as_camera(camera: Camera | Mapping[str, Any]) -> Camera:

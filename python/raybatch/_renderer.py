@@ -78,14 +78,15 @@ class Renderer:
         dataset: Path,
         *,
         split: str = "test",
-        downscale: int = 1,
+        downscale: int | None = None,
         views: Iterable[int] | None = None,
         out: Path | None = None,
     ) -> dict[str, Any]:
         """Scores a dataset's views, and returns what ``report.json`` holds, such as ``report["mean"]["psnr"]``.
 
         `views` are indices within the split. Nothing is written, unless `out` names a folder for the pictures,
-        the reports and ``report.html``.
+        the reports and ``report.html``. A nerfstudio run has the splits that it was trained with, and by default
+        its downscale too. For any other model the default is 1.
         """
         chosen = open_dataset(dataset, split, downscale, views)
         with self._lock:

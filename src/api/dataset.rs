@@ -12,6 +12,8 @@ use crate::run::scene::{Selection, ViewList};
 
 /// Cameras and photographs. The whole test split is selected at full size, until a method changes that.
 ///
+/// When a nerfstudio run is evaluated, the splits and the default size are those that it was trained with.
+///
 /// ```
 /// let dataset = raybatch::Dataset::open("assets/demo")?.split("test")?.downscale(4).views([3, 0]);
 /// let cameras = dataset.cameras()?;
@@ -30,7 +32,7 @@ impl Dataset {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let files = dataset::Dataset::open(path.as_ref())?;
         files.warn_of_notes();
-        Ok(Self { files: files.into(), selection: Selection::whole(Split::Test, 1) })
+        Ok(Self { files: files.into(), selection: Selection { downscale: None, ..Selection::whole(Split::Test, 1) } })
     }
 
     /// Selects the split: `train`, `val` or `test`.
@@ -41,7 +43,7 @@ impl Dataset {
 
     /// Divides width, height and intrinsics.
     pub fn downscale(mut self, factor: u32) -> Self {
-        self.selection.downscale = factor;
+        self.selection.downscale = Some(factor);
         self
     }
 
@@ -51,9 +53,10 @@ impl Dataset {
         self
     }
 
-    /// The cameras of the selected views, whether or not they have photographs.
+    /// The cameras of the selected views, whether or not they have photographs. No model is known here, so the
+    /// splits and the size are the dataset's own.
     pub fn cameras(&self) -> Result<Vec<Camera>> {
-        let camera = |view: &dataset::View| Ok(Camera::of(view.scaled(self.selection.downscale)?, self.files.clone()));
+        let camera = |view: &dataset::View| Ok(Camera::of(view.scaled(self.selection.factor())?, self.files.clone()));
         let cameras = self.selection.views(&self.files)?.into_iter().map(camera).collect::<Result<_>>();
         cameras.map_err(|error: Error| error.in_file(&self.files.path))
     }

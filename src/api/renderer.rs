@@ -7,6 +7,7 @@ use super::camera::SourceView;
 use super::{Camera, Dataset, Image, Model, Options, Report};
 use crate::backend::device::DeviceChoice;
 use crate::error::Result;
+use crate::io::dataset;
 use crate::metrics::Scoring;
 use crate::render::{RenderOptions, Sampling};
 use crate::report::{Destination, Output};
@@ -66,7 +67,10 @@ impl Renderer {
         let (choice, scoring) = (options.devices()?, options.scoring()?);
         // Parameters from memory change at every step, and would only fill the cache.
         let options = RenderOptions { use_cache: !model.checkpoint.files.is_empty(), ..options.for_rendering()? };
-        let trained = LoadedModel::new(model.checkpoint, &scoring.complete(&model.settings), None)?;
+        // Until another dataset is used, a camera's pose is in the coordinates of the one that the model names.
+        let named = model.checkpoint.model.dataset.as_ref().and_then(|rules| rules.existing_path());
+        let named = named.and_then(|path| dataset::Dataset::open(path).ok());
+        let trained = LoadedModel::new(model.checkpoint, &scoring.complete(&model.settings), named.as_ref())?;
         let renderer = Self { trained, choice, options, scoring, pool: None, last_view: None };
         renderer.spec().fits_any(&renderer.choice.open_all()?).map(|()| renderer)
     }
@@ -105,10 +109,12 @@ impl Renderer {
     }
 
     fn scene(&mut self, Dataset { files, selection }: &Dataset) -> Result<Scene> {
-        let view =
-            selection.views(files)?[0].scaled(selection.downscale).map_err(|error| error.in_file(&files.path))?;
+        let rules = self.trained.checkpoint.model.dataset.as_ref();
+        let files = &rules.map_or(Ok(files.clone()), |rules| files.following(rules).map(Into::into))?;
+        let selection = selection.clone().on(Some(files));
+        let view = selection.views(files)?[0].scaled(selection.factor()).map_err(|error| error.in_file(&files.path))?;
         self.use_dataset_of(SourceView { view, dataset: files.clone() })?;
-        let mut scene = Scene::new(self.trained.clone(), files, selection.clone())?;
+        let mut scene = Scene::new(self.trained.clone(), files, selection)?;
         scene.keep_scorable(self.scoring, false).map(|()| scene)
     }
 

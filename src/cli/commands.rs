@@ -21,7 +21,8 @@ pub(super) fn demo(args: &DemoArgs, json: bool) -> Result<u8> {
     let destination = args.output.destination("demo", Output::ALL, |_| true)?;
     let folder = destination.folder.join("scene");
     let model = run::unpack_demo(&folder)?;
-    let scene = Scene::open(&model, &folder, &Settings::default(), Selection::whole(Split::Test, args.downscale))?;
+    let scene =
+        Scene::open(&model, Some(&folder), &Settings::default(), Selection::whole(Split::Test, args.downscale))?;
     let options = args.device.options(None, signals::RERUN);
     let task = Task::new(&destination, Some(Scoring::default()));
     let report = run::evaluate(&scene, &args.device.device.open_all()?, &options, &task.observed_by(&Progress::new()))?;
@@ -142,6 +143,5 @@ pub(super) fn bench(args: &BenchArgs, json: bool) -> Result<u8> {
 }
 
 fn open_scene(args: &SceneArgs, size: Option<[u32; 2]>) -> Result<Scene> {
-    let (model, data) = (required(&args.model, "model")?, required(&args.data, "data")?);
-    Scene::open(model, data, &args.settings.settings(), args.selection(size))
+    Scene::open(required(&args.model, "model")?, args.data.as_deref(), &args.settings.settings(), args.selection(size))
 }

@@ -30,7 +30,7 @@ pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
     let destination = args.output.destination("eval", default, |_| true)?;
     let (shard, folder) = args.sharding.shard(&destination.folder)?;
     let destination = Destination { folder, layout: args.layout, ..destination };
-    let (model, data) = (required(&args.scene.model, "model")?, required(&args.scene.data, "data")?);
+    let (model, data) = (required(&args.scene.model, "model")?, args.scene.data.as_deref());
     let selection = args.scene.selection(None);
     let is_subset = selection.is_subset() || shard.is_some();
     let gates = args.gates.open(Some(&destination), is_subset)?;
@@ -41,7 +41,7 @@ pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
     }
 
     // A bad dataset or output folder is reported now, before the wait for the first checkpoint.
-    Dataset::open(data)?;
+    data.map(Dataset::open).transpose()?;
     scorer.destination.prepare()?;
     let (mut watcher, mut code, mut n_scored) = (Watcher::new(model)?, DONE, 0);
     let timeout = args.watch_timeout.map(|seconds| Duration::from_secs_f64(seconds.min(1e9)));
@@ -76,7 +76,7 @@ impl Scorer<'_> {
         (0..).take_while(is_used).count() as u64
     }
 
-    fn open(&self, model: &Path, data: &Path) -> Result<Scene> {
+    fn open(&self, model: &Path, data: Option<&Path>) -> Result<Scene> {
         let args = self.args;
         let flags = args.protocol.complete(&args.scene.settings.settings());
         let mut scene = Scene::open(model, data, &flags, args.scene.selection(None))?;

@@ -1,6 +1,7 @@
 //! A trained model, as a choice of parts. A program's family of models is one such choice, and no more than that.
 
 mod cascades;
+mod dataset_rules;
 mod digest;
 mod encoding;
 pub(crate) mod field;
@@ -20,6 +21,7 @@ mod warp;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use cascades::{Cascades, Point, Span};
+pub(crate) use dataset_rules::{DatasetRules, Downscale, HoldOut, ViewOrder};
 pub(crate) use encoding::{Encoding, Frequencies, N_HARMONICS};
 pub(crate) use grid::{Grid, GridLevel, GridSpec, HashLevel};
 pub(crate) use network::{Activations, Dense, Network};
@@ -55,6 +57,9 @@ pub(crate) struct Model {
     pub provenance: Option<Provenance>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cameras: Vec<TrainingCamera>,
+    /// Without these, a dataset is read by our own rules.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dataset: Option<DatasetRules>,
 }
 
 impl Model {

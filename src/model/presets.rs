@@ -25,6 +25,7 @@ impl Model {
             stated: Settings::default(),
             provenance: None,
             cameras: Vec::new(),
+            dataset: None,
         }
     }
 

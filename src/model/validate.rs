@@ -74,11 +74,16 @@ impl Model {
             let (centre, half_sides) = (Vec3::from(centre), Vec3::from(half_sides));
             require((centre + half_sides).is_finite() && half_sides.min_element() > 0.0, "its box has no volume")?;
         }
-        let Placement::Fixed { scale, rigid } = self.placement else { return Ok(()) };
+        require(self.placement.is_valid(), "its placement is not a rigid transform and a scale")
+    }
+}
+
+impl Placement {
+    pub fn is_valid(&self) -> bool {
+        let Self::Fixed { scale, rigid } = *self else { return true };
         let [x, y, z] = rigid.map(|row| DVec3::from_slice(&row));
-        let is_rigid =
-            (DMat3::from_cols(x, y, z).transpose() * DMat3::from_cols(x, y, z)).abs_diff_eq(DMat3::IDENTITY, 1e-3);
-        require(is_rigid && (1e-30..1e30).contains(&scale), "its placement is not a rigid transform and a scale")
+        let axes = DMat3::from_cols(x, y, z);
+        (axes.transpose() * axes).abs_diff_eq(DMat3::IDENTITY, 1e-3) && (1e-30..1e30).contains(&scale)
     }
 }
 

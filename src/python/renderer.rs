@@ -33,8 +33,15 @@ pub(super) struct PyDataset(Dataset);
 #[pymethods]
 impl PyDataset {
     #[new]
-    fn new(py: Python<'_>, path: PathBuf, split: &str, downscale: u32, views: Option<Vec<u32>>) -> PyResult<Self> {
-        let whole = without_gil(py, || Dataset::open(path)?.split(split))?.downscale(downscale);
+    fn new(
+        py: Python<'_>,
+        path: PathBuf,
+        split: &str,
+        downscale: Option<u32>,
+        views: Option<Vec<u32>>,
+    ) -> PyResult<Self> {
+        let whole = without_gil(py, || Dataset::open(path)?.split(split))?;
+        let whole = downscale.into_iter().fold(whole, Dataset::downscale);
         Ok(Self(views.into_iter().fold(whole, Dataset::views)))
     }
 

@@ -34,7 +34,7 @@ type Results = (Vec<Vec<u8>>, Option<Scores>);
 
 fn spheres(settings: &Settings) -> Scene {
     let (model, data) = (test_file("tiny/models/mip-flax"), test_file("tiny/spheres"));
-    Scene::open(&model, &data, settings, Selection::whole(Split::Test, 2)).unwrap()
+    Scene::open(&model, Some(&data), settings, Selection::whole(Split::Test, 2)).unwrap()
 }
 
 fn run(device: &Device, max_rays: Option<u32>) -> Result<(RunReport, Results)> {

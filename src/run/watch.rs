@@ -25,6 +25,7 @@ pub(crate) struct Watcher {
 impl Watcher {
     /// Only the latest of the checkpoints that already exist will be scored.
     pub fn new(folder: &Path) -> Result<Self> {
+        let folder = import::run_or_file(folder);
         if folder.is_file() {
             let error = Error::usage("only a folder can be watched", "give `model` the training folder");
             return Err(error.about([Setting::Model]).in_file(folder));

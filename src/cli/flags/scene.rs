@@ -29,7 +29,7 @@ pub(in crate::cli) struct SceneArgs {
     /// A checkpoint, or the folder that holds it (the latest step is taken)
     #[arg(long, value_name = "PATH")]
     pub model: Option<PathBuf>,
-    /// A dataset's folder or its camera file
+    /// A dataset's folder or its camera file [default: the one that a nerfstudio run names]
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
     #[command(flatten)]
@@ -74,9 +74,9 @@ struct ViewArgs {
     /// Take every N-th view of the split
     #[arg(long, value_name = "N", overrides_with = "views", value_parser = value_parser!(u32).range(1..))]
     every: Option<u32>,
-    /// Divide width, height and intrinsics by N
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
-    downscale: u32,
+    /// Divide width, height and intrinsics by N [default: 1, or what a nerfstudio run was trained at]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    downscale: Option<u32>,
     /// Render only this window of the downscaled view
     #[arg(long, value_name = "X,Y,W,H", value_parser = values::crop)]
     crop: Option<Window>,

@@ -10,6 +10,7 @@ use super::listing::check_view_count;
 use super::{Dataset, Volume, json, locate, pose};
 use crate::camera::path::Keyframe;
 use crate::error::{Error, Result};
+use crate::model::Placement;
 
 /// nerfstudio writes this file into a run's folder. It records how the run moved and scaled the dataset's poses.
 const DATAPARSER_FILE: &str = "dataparser_transforms.json";
@@ -21,12 +22,13 @@ pub(crate) enum CameraPath {
 }
 
 impl CameraPath {
-    pub fn read(path: &Path, dataset: Option<&Dataset>) -> Result<Self> {
+    /// `placement` is given if the path is known to be in the space of a model that is so placed.
+    pub fn read(path: &Path, dataset: Option<&Dataset>, placement: Option<Placement>) -> Result<Self> {
         let volume = dataset.map(|dataset| dataset.volume).unwrap_or_default();
         let applied = dataset.and_then(|dataset| dataset.applied_transform).unwrap_or_default();
         let top = json::read(path)?;
         let read = match (top.get("camera_path"), top.get("path")) {
-            (Some(_), _) => nerfstudio(&top, &locate::folder_of(path).join(DATAPARSER_FILE), applied),
+            (Some(_), _) => nerfstudio(&top, &locate::folder_of(path).join(DATAPARSER_FILE), applied, placement),
             (_, Some(_)) => instant_ngp(&top, volume),
             _ => Err(Error::input(
                 "it has neither `camera_path` nor `path`",
@@ -35,6 +37,16 @@ impl CameraPath {
         };
         read.map_err(|error| error.in_file(path))
     }
+}
+
+/// Reads a `dataparser_transforms.json`, which places the capture's original coordinates.
+pub(crate) fn read_pose_record(path: &Path) -> Result<Placement> {
+    let top = json::read(path)?;
+    let in_file = |error: Error| error.in_file(path);
+    let rows = json::required(&top, "transform", json::pose_matrix).map_err(in_file)?.transpose();
+    let scale = positive(&top, "scale").map_err(in_file)?.unwrap_or(1.0);
+    let rigid = [0, 1, 2].map(|row| rows.col(row)).map(|it| [it.x, it.y, it.z, scale * it.w]);
+    Ok(Placement::Fixed { scale, rigid })
 }
 
 fn cameras(top: &Value, key: &str, read: impl Fn(&Value) -> Result<DMat4>) -> Result<Vec<Keyframe>> {
@@ -59,20 +71,22 @@ fn positive(top: &Value, key: &str) -> Result<Option<f64>> {
 }
 
 /// The dataparser's transform includes the dataset's `applied` transform, so undoing it needs `applied` put back.
-fn nerfstudio(top: &Value, dataparser: &Path, applied: DMat4) -> Result<CameraPath> {
+fn nerfstudio(top: &Value, dataparser: &Path, applied: DMat4, placement: Option<Placement>) -> Result<CameraPath> {
     let kind = json::optional(top, "camera_type", json::text)?.unwrap_or("perspective");
     if !kind.eq_ignore_ascii_case("perspective") {
         return Err(Error::input(format!("its camera_type is {kind:.40}"), "export a perspective path"));
     }
     let mut frames = cameras(top, "camera_path", |entry| json::required(entry, "camera_to_world", json::pose_matrix))?;
-    if dataparser.is_file() {
-        let moved = json::read(dataparser)?;
-        let moved = json::required(&moved, "transform", json::pose_matrix)
-            .and_then(|matrix| Ok((matrix, positive(&moved, "scale")?.unwrap_or(1.0))));
-        let (transform, scale) = moved.map_err(|error| error.in_file(dataparser))?;
+    let (placement, applied) = match placement {
+        None if dataparser.is_file() => (Some(read_pose_record(dataparser)?), applied),
+        known => (known, DMat4::IDENTITY),
+    };
+    if let Some(Placement::Fixed { scale, rigid: [x, y, z] }) = placement {
+        let undo = DMat4::from_cols_array_2d(&[x, y, z, DVec4::W.into()]).transpose().inverse();
         for Keyframe { world_from_camera: pose, .. } in &mut frames {
+            *pose = undo * *pose;
             pose.w_axis = (pose.w_axis.truncate() / scale).extend(1.0);
-            *pose = applied * transform.inverse() * *pose;
+            *pose = applied * *pose;
         }
     } else {
         let remedy = format!("if nerfstudio moved the poses, put the run's {DATAPARSER_FILE} beside the path");

@@ -19,6 +19,7 @@ pub(super) struct Listing {
     pub forward_facing: Option<ForwardFacing>,
     pub volume: Volume,
     pub applied_transform: Option<DMat4>,
+    pub applied_scale: Option<f64>,
     pub notes: Vec<String>,
 }
 
@@ -44,7 +45,7 @@ pub(super) fn hold_out_in_order(views: &mut [View]) {
     views.iter_mut().step_by(HOLD_OUT_EVERY).for_each(make_held_out);
 }
 
-fn make_held_out(view: &mut View) {
+pub(super) fn make_held_out(view: &mut View) {
     view.split = Split::Test;
     view.also_in = vec![Split::Val];
 }

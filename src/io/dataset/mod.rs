@@ -14,6 +14,7 @@ mod multiscale;
 mod names;
 mod photo;
 mod pose;
+mod rules;
 #[cfg(test)]
 mod tests;
 mod transforms;
@@ -24,13 +25,14 @@ use std::path::{Path, PathBuf};
 
 use glam::DMat4;
 
-pub(crate) use self::camera_path::CameraPath;
+pub(crate) use self::camera_path::{CameraPath, read_pose_record};
 pub(crate) use self::detect::seems_dataset;
 pub(crate) use self::json::read as read_json;
 use self::listing::Listing;
 pub(crate) use self::names::is_safe_name;
 pub(crate) use self::photo::Photo;
 pub(crate) use self::pose::from_rows as pose_from_rows;
+pub(crate) use self::rules::Followed;
 pub(crate) use self::view::{ScaledView, Split, View, ViewInfo, check_corners};
 pub(crate) use self::volume::Volume;
 use crate::camera::ForwardFacing;
@@ -47,6 +49,11 @@ pub(crate) struct Dataset {
     pub volume: Volume,
     /// The transform that nerfstudio applied to COLMAP's coordinates to get those in the file.
     pub applied_transform: Option<DMat4>,
+    applied_scale: Option<f64>,
+    /// Whether the dataset's own files say which views are held out.
+    has_splits: bool,
+    /// This is set once a model's rules have been followed.
+    pub followed: Option<Followed>,
     /// What the user should be told about how the dataset was read.
     pub notes: Vec<String>,
 }
@@ -54,8 +61,16 @@ pub(crate) struct Dataset {
 impl Dataset {
     /// Reads a dataset's folder or camera file. Images are looked for, but not decoded.
     pub fn open(path: &Path) -> Result<Self> {
-        let Listing { format, mut views, has_splits, forward_facing, volume, applied_transform, mut notes } =
-            detect::read(path).map_err(|error| error.in_file(path))?;
+        let Listing {
+            format,
+            mut views,
+            has_splits,
+            forward_facing,
+            volume,
+            applied_transform,
+            applied_scale,
+            mut notes,
+        } = detect::read(path).map_err(|error| error.in_file(path))?;
         if views.is_empty() {
             return Err(Error::input("it lists no views", "export the cameras again").in_file(path));
         }
@@ -66,7 +81,18 @@ impl Dataset {
         }
         notes.extend(image_notes(&views));
         notes.extend(view::settle_sizes(&mut views));
-        Ok(Self { path: path.to_owned(), format, views, forward_facing, volume, applied_transform, notes })
+        Ok(Self {
+            path: path.to_owned(),
+            format,
+            views,
+            forward_facing,
+            volume,
+            applied_transform,
+            applied_scale,
+            has_splits,
+            followed: None,
+            notes,
+        })
     }
 
     pub fn warn_of_notes(&self) {

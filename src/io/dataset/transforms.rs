@@ -62,8 +62,9 @@ pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
     let format = if is_blender { "blender" } else { "transforms" };
     let volume = Volume::read(top, &mut notes);
     let applied_transform = json::pose_matrix(&top["applied_transform"]).ok();
+    let applied_scale = json::number(&top["applied_scale"]).ok();
     let has_splits = has_lists || named_split.is_some();
-    Ok(Listing { format, views, has_splits, forward_facing: None, volume, applied_transform, notes })
+    Ok(Listing { format, views, has_splits, forward_facing: None, volume, applied_transform, applied_scale, notes })
 }
 
 /// The split that a name such as `transforms_test_video.json` mentions.

@@ -40,6 +40,8 @@ pub(crate) struct View {
     pub(super) bounds: Option<[f64; 2]>,
     /// LLFF's convention: the principal point is the middle of the image after downscaling.
     pub(super) always_centred: bool,
+    /// COLMAP numbers its images, and some programs take them in that order.
+    pub(super) colmap_id: Option<u32>,
     intrinsics: Intrinsics,
     pub world_from_camera: DMat4,
     /// The size to use when neither the camera file nor an image gives one.
@@ -82,6 +84,7 @@ impl View {
             images,
             bounds: None,
             always_centred: false,
+            colmap_id: None,
             intrinsics,
             world_from_camera,
             assumed_size: None,

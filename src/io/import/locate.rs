@@ -10,7 +10,8 @@ use crate::error::{Error, Result};
 
 /// Lists the first file of each checkpoint.
 fn candidates(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = entries_in(folder)?;
+    let nested = folder.join("nerfstudio_models");
+    let mut files = entries_in(if nested.is_dir() { &nested } else { folder })?;
     // An Orbax folder counts, so that it is refused and not passed over for an older file.
     files.retain(|path| !path.is_dir() || orbax::is_checkpoint(path));
     files.retain(|path| !is_by_product(&name(path)));
@@ -37,6 +38,11 @@ pub(crate) fn checkpoints_in(folder: &Path) -> Vec<Vec<PathBuf>> {
         [first].into_iter().chain(second).collect()
     };
     firsts.into_iter().map(files).collect()
+}
+
+/// nerfstudio's tools name a run by its `config.yml`, so a YAML file stands for its folder.
+pub(crate) fn run_or_file(path: &Path) -> &Path {
+    if path.extension().is_some_and(|extension| extension == "yml") && path.is_file() { folder(path) } else { path }
 }
 
 /// The checkpoint with the highest step.

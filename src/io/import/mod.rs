@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use self::containers::{Container, Storage, torch};
 use self::families::Source;
-pub(crate) use self::locate::checkpoints_in;
+pub(crate) use self::locate::{checkpoints_in, run_or_file};
 use crate::error::Result;
 use crate::io::model_file::{self, Extras};
 use crate::io::tensor_file;
@@ -36,6 +36,7 @@ pub(crate) struct Checkpoint {
 /// Reads a checkpoint file, or the latest one in a folder.
 pub(crate) fn load(path: &Path) -> Result<Checkpoint> {
     orbax::refuse(path)?;
+    let path = run_or_file(path);
     let file = if path.is_dir() { locate::latest(path)? } else { path.to_owned() };
     orbax::refuse(&file)?;
     read(&file).map_err(|error| error.in_file(&file))

@@ -21,7 +21,7 @@ impl DevicePool {
             precision: if is_mixed { "mixed".into() } else { precision.to_string() },
             kernel,
             split: selection.split,
-            downscale: selection.downscale,
+            downscale: selection.factor(),
             crop: selection.crop,
             settings: field.settings.clone(),
         };

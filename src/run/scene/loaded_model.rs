@@ -25,17 +25,32 @@ impl LoadedModel {
         Self::new(import::load(path)?, flags, dataset).map_err(|error| error.in_file(path))
     }
 
+    /// Opens a model and its dataset, which is read by the model's rules. Without `data`, the dataset is the one that
+    /// the model names, if that exists.
+    pub fn with_dataset(path: &Path, data: Option<&Path>, flags: &Settings) -> Result<(Self, Option<Dataset>)> {
+        let (mut dataset, checkpoint) = (data.map(Dataset::open).transpose()?, import::load(path)?);
+        if let Some(rules) = &checkpoint.model.dataset {
+            if let Some(named) = rules.existing_path().filter(|_| dataset.is_none()) {
+                log::info!("using the model's own dataset, {}", named.display());
+                dataset = Some(Dataset::open(named)?);
+            }
+            dataset = dataset.map(|dataset| dataset.following(rules)).transpose()?;
+        }
+        Ok((Self::new(checkpoint, flags, dataset.as_ref()).map_err(|error| error.in_file(path))?, dataset))
+    }
+
     pub fn new(checkpoint: Checkpoint, flags: &Settings, dataset: Option<&Dataset>) -> Result<Self> {
         let settings = merge_settings(&checkpoint.model, flags, dataset);
-        let field = Arc::new(Field::new(&checkpoint.model, &settings)?);
+        let field = field(&checkpoint.model, &settings, placement(&checkpoint.model, dataset)?)?;
         Ok(Self { checkpoint, flags: flags.clone(), settings, field })
     }
 
     /// Takes the settings that go with another dataset.
     pub fn move_to(&mut self, dataset: &Dataset) -> Result<()> {
         let settings = merge_settings(&self.checkpoint.model, &self.flags, Some(dataset));
-        if settings != self.settings {
-            (self.field, self.settings) = (Arc::new(Field::new(&self.checkpoint.model, &settings)?), settings);
+        let placement = placement(&self.checkpoint.model, Some(dataset))?;
+        if settings != self.settings || placement != self.field.placement {
+            (self.field, self.settings) = (field(&self.checkpoint.model, &settings, placement)?, settings);
         }
         Ok(())
     }
@@ -43,6 +58,16 @@ impl LoadedModel {
     pub fn stored_grid(&self) -> Option<&[u8]> {
         self.checkpoint.extras.get(occupancy::EXTRA_NAME).map(Vec::as_slice)
     }
+}
+
+fn field(model: &Model, settings: &Settings, placement: Placement) -> Result<Arc<Field>> {
+    let mut field = Field::new(model, settings)?;
+    field.placement = placement;
+    Ok(field.into())
+}
+
+fn placement(model: &Model, dataset: Option<&Dataset>) -> Result<Placement> {
+    dataset.zip(model.dataset.as_ref()).map_or(Ok(model.placement), |(it, rules)| it.place(model.placement, rules))
 }
 
 /// The user's settings win, then the dataset's near and far, the checkpoint's, and those that the dataset's kind implies.

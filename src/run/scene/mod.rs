@@ -11,7 +11,7 @@ use std::time::Instant;
 pub(crate) use self::loaded_model::LoadedModel;
 pub(crate) use self::path::{MAX_FRAMES, PathKind, PathRequest};
 pub(crate) use self::selection::{Selection, ViewList};
-use crate::error::Result;
+use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{Dataset, Photo, ScaledView, View};
 use crate::metrics::Scoring;
 use crate::model::field::Field;
@@ -47,11 +47,17 @@ pub(crate) fn scene_views(
     let all = dataset.split(selection.split).unwrap_or_default();
     let indices: HashMap<&String, usize> = all.iter().enumerate().map(|(index, view)| (&view.name, index)).collect();
     let prepare = |view: &View| {
-        let shot = view.scaled(selection.downscale)?;
+        let shot = view.scaled(selection.factor())?;
         let target = target_of(&shot, dataset, field, flags).and_then(|target| selection.frame(target));
         let target = target.map_err(|error| error.at(format_args!("view {}", shot.name)))?;
         let photo = shot.photo.ok_or_else(|| view.why_no_photo());
-        Ok(SceneView { name: shot.name, index: indices[&view.name], target, photo, trained_on: false })
+        Ok(SceneView {
+            name: shot.name,
+            index: indices[&view.name],
+            target,
+            photo,
+            trained_on: dataset.was_trained_on(view),
+        })
     };
     views.into_iter().map(prepare).collect::<Result<_>>().map_err(|error| error.in_file(&dataset.path))
 }
@@ -63,34 +69,53 @@ pub(crate) struct Scene {
     /// The views that `keep_scorable` took out.
     pub skipped: Vec<String>,
     pub warnings: Vec<String>,
+    /// The reason why the views may be rendered but not scored, if there is one.
+    unknown_split: Option<Error>,
     /// There is a frame rate if the views are the frames of a path.
     pub fps: Option<f64>,
     pub load_seconds: f64,
 }
 
 impl Scene {
-    pub fn open(model: &Path, data: &Path, flags: &Settings, selection: Selection) -> Result<Self> {
+    /// Without `data`, the model must name a dataset that exists.
+    pub fn open(model: &Path, data: Option<&Path>, flags: &Settings, selection: Selection) -> Result<Self> {
         let started = Instant::now();
-        let dataset = Dataset::open(data)?;
+        let (trained, dataset) = LoadedModel::with_dataset(model, data, flags)?;
+        let dataset = dataset.ok_or_else(|| {
+            let cause = "no data is named, and the model names no dataset that exists";
+            Error::usage(cause, "give `data`").about([Setting::Data])
+        })?;
         dataset.warn_of_notes();
-        let scene = Self::new(LoadedModel::open(model, flags, Some(&dataset))?, &dataset, selection)?;
+        let scene = Self::new(trained, &dataset, selection)?;
         Ok(Self { load_seconds: started.elapsed().as_secs_f64(), ..scene })
     }
 
     pub fn new(trained: LoadedModel, dataset: &Dataset, selection: Selection) -> Result<Self> {
+        let selection = selection.on(Some(dataset));
+        let unknown_split = dataset.followed.as_ref().and_then(|followed| followed.unknown_split.clone());
         let mut views = scene_views(dataset, selection.views(dataset)?, &trained.field, &trained.flags, &selection)?;
         let trained_views = trained.checkpoint.model.provenance.iter().flat_map(|provenance| &provenance.views);
         let poses: HashSet<&String> = trained_views.map(|view| &view.pose).collect();
         for view in &mut views {
             let pose = &view.target.camera.world_from_camera;
             let is_stored = trained.checkpoint.model.cameras.iter().any(|camera| camera.is_at(pose));
-            view.trained_on = is_stored || poses.contains(&TrainedView::pose_of(pose));
+            view.trained_on |= is_stored || poses.contains(&TrainedView::pose_of(pose));
         }
-        Ok(Self { trained, selection, views, skipped: Vec::new(), warnings: Vec::new(), fps: None, load_seconds: 0.0 })
+        Ok(Self {
+            trained,
+            selection,
+            views,
+            skipped: Vec::new(),
+            warnings: Vec::new(),
+            unknown_split,
+            fps: None,
+            load_seconds: 0.0,
+        })
     }
 
     /// Takes out the views without a photograph. That is an error if `strict`, or if none is left.
     pub fn keep_scorable(&mut self, scoring: Scoring, strict: bool) -> Result<()> {
+        self.unknown_split.take().map_or(Ok(()), Err)?;
         let missing: Vec<_> = self.views.extract_if(.., |view| view.photo.is_err()).collect();
         for view in missing {
             match view.photo {

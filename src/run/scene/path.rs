@@ -10,7 +10,7 @@ use super::{LoadedModel, Scene, SceneView, Selection, scene_views};
 use crate::camera::Camera;
 use crate::camera::path::{self, Keyframe, Spline};
 use crate::error::{Error, Result, Setting};
-use crate::io::dataset::{CameraPath, Dataset, Split};
+use crate::io::dataset::{CameraPath, Split};
 use crate::model::{Settings, TrainingCamera};
 use crate::render::Target;
 
@@ -56,8 +56,12 @@ impl Scene {
         selection: Selection,
     ) -> Result<Self> {
         let started = Instant::now();
-        let dataset = data.map(Dataset::open).transpose()?;
-        let trained = LoadedModel::open(model, flags, dataset.as_ref())?;
+        let (trained, dataset) = LoadedModel::with_dataset(model, data, flags)?;
+        // A path's own size does not depend on the size of the images that the model was trained on.
+        let path_downscale = selection.factor();
+        let selection = selection.on(dataset.as_ref());
+        // The viewer of a program that moved the poses exports its paths in the model's space.
+        let path_space = trained.checkpoint.model.dataset.as_ref().map(|_| trained.field.placement);
         let (field, uncut) = (&*trained.field, Selection { size: None, crop: None, ..selection.clone() });
         let cameras = &trained.checkpoint.model.cameras;
         let (selected, poses): (Vec<Target>, Vec<DMat4>) = match (&dataset, &request.route) {
@@ -69,7 +73,7 @@ impl Scene {
             (None, _) if !cameras.is_empty() => {
                 let selected = Selection { split: Split::Train, ..uncut }.choose(cameras.iter().collect())?;
                 let target = |stored: &TrainingCamera| {
-                    let size = stored.size.map(|side| (side / selection.downscale).max(1));
+                    let size = stored.size.map(|side| (side / selection.factor()).max(1));
                     Target::new(
                         Camera::pinhole(stored.size, stored.focal, stored.world_from_camera()).resized(size),
                         field,
@@ -82,7 +86,7 @@ impl Scene {
                 )
             }
             (None, PathKind::Orbit | PathKind::File(_)) if !field.rays.ndc => {
-                let side = (DEFAULT_SIDE / selection.downscale).max(1);
+                let side = (DEFAULT_SIDE / selection.factor()).max(1);
                 let around = [0.0, 1.0, 2.0].map(|third| Target::overview(field, side, third * TAU / 3.0));
                 (around.to_vec(), around.map(|target| target.camera.world_from_camera).to_vec())
             }
@@ -100,9 +104,9 @@ impl Scene {
                     selected.iter().map(|target| target.camera.world_from_camera.into()).collect();
                 Spline::CatmullRom.frames(&keys, false, n_frames)
             }
-            PathKind::File(file) => match CameraPath::read(file, dataset.as_ref())? {
+            PathKind::File(file) => match CameraPath::read(file, dataset.as_ref(), path_space)? {
                 CameraPath::Frames { frames, size: own_size, fps: own_fps } => {
-                    size = own_size.map_or(size, |size| size.map(|side| (side / selection.downscale).max(1)));
+                    size = own_size.map_or(size, |size| size.map(|side| (side / path_downscale).max(1)));
                     fps = fps.or(own_fps);
                     request.n_frames.map(|count| Spline::CatmullRom.frames(&frames, false, count)).unwrap_or(frames)
                 }
@@ -124,6 +128,15 @@ impl Scene {
         let views = frames.into_iter().enumerate().map(view).collect::<Result<_>>()?;
         let (fps, load_seconds) =
             (Some(fps.unwrap_or(DEFAULT_FPS).clamp(0.01, 1000.0)), started.elapsed().as_secs_f64());
-        Ok(Self { trained, selection, views, skipped: Vec::new(), warnings: Vec::new(), fps, load_seconds })
+        Ok(Self {
+            trained,
+            selection,
+            views,
+            skipped: Vec::new(),
+            warnings: Vec::new(),
+            unknown_split: None,
+            fps,
+            load_seconds,
+        })
     }
 }

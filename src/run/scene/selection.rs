@@ -35,14 +35,25 @@ pub(crate) struct Selection {
     pub split: Split,
     pub views: Option<ViewList>,
     pub every: Option<u32>,
-    pub downscale: u32,
+    /// This is `None` if the user has left it to the model.
+    pub downscale: Option<u32>,
     pub size: Option<[u32; 2]>,
     pub crop: Option<Window>,
 }
 
 impl Selection {
     pub fn whole(split: Split, downscale: u32) -> Self {
-        Self { split, views: None, every: None, downscale, size: None, crop: None }
+        Self { split, views: None, every: None, downscale: Some(downscale), size: None, crop: None }
+    }
+
+    pub fn factor(&self) -> u32 {
+        self.downscale.unwrap_or(1)
+    }
+
+    /// Takes the downscale that the model was trained at, unless one is stated.
+    pub fn on(self, dataset: Option<&Dataset>) -> Self {
+        let trained_at = dataset.and_then(|dataset| dataset.followed.as_ref()).map(|followed| followed.downscale);
+        Self { downscale: self.downscale.or(trained_at), ..self }
     }
 
     pub fn is_subset(&self) -> bool {

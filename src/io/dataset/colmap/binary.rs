@@ -42,7 +42,7 @@ impl<R: BufRead> Reader<R> {
     }
 
     fn image(&mut self) -> Result<RegisteredImage> {
-        let _id = self.u32()?;
+        let id = self.u32()?;
         let mut pose = [0.0; 7];
         for value in &mut pose {
             *value = self.f64()?;
@@ -57,7 +57,7 @@ impl<R: BufRead> Reader<R> {
         if io::copy(&mut self.0.by_ref().take(n_bytes), &mut io::sink()).map_err(unreadable)? < n_bytes {
             return Err(damaged("the file is cut short"));
         }
-        Ok(RegisteredImage { pose, camera, name: String::from_utf8_lossy(&name).into_owned() })
+        Ok(RegisteredImage { id, pose, camera, name: String::from_utf8_lossy(&name).into_owned() })
     }
 
     fn u32(&mut self) -> Result<u32> {

@@ -88,7 +88,9 @@ fn view(entry: &RegisteredImage, cameras: &Cameras, locator: &mut Locator) -> Re
     let intrinsics = cameras.get(&entry.camera).ok_or_else(|| {
         Error::input(format!("there is no camera {}", entry.camera), "take cameras and images from one model")
     })?;
-    Ok(View::new(locator.find(&entry.name)?, *intrinsics, world_from_camera(entry.pose)?))
+    let mut view = View::new(locator.find(&entry.name)?, *intrinsics, world_from_camera(entry.pose)?);
+    view.colmap_id = Some(entry.id);
+    Ok(view)
 }
 
 fn world_from_camera(values: [f64; 7]) -> Result<DMat4> {

@@ -12,6 +12,7 @@ pub(super) type Cameras = HashMap<u32, Intrinsics>;
 /// An entry of `images.bin` or `images.txt`.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct RegisteredImage {
+    pub id: u32,
     /// The world-to-camera transform, as a quaternion (w first) and then a translation.
     pub pose: [f64; 7],
     pub camera: u32,

@@ -40,7 +40,7 @@ fn images_txt(entries: &[RegisteredImage], with_points: bool) -> String {
 }
 
 fn entry(name: &str, pose: [f64; 7]) -> RegisteredImage {
-    RegisteredImage { pose, camera: 7, name: name.into() }
+    RegisteredImage { id: 1, pose, camera: 7, name: name.into() }
 }
 
 #[test]
@@ -134,7 +134,8 @@ fn faults_name_their_file_image_and_field() {
 
 fn entries() -> impl Strategy<Value = Vec<RegisteredImage>> {
     let one = (prop::array::uniform7(-1e3..1e3), "[a-z]{1,4}([ /][a-zé]{1,4}){0,2}\\.jpg");
-    prop::collection::vec(one.prop_map(|(pose, name)| entry(&name, pose)), 1..6)
+    let number = |all: Vec<_>| (0..).zip(all).map(|(id, entry)| RegisteredImage { id, ..entry }).collect();
+    prop::collection::vec(one.prop_map(|(pose, name)| entry(&name, pose)), 1..6).prop_map(number)
 }
 
 proptest! {

@@ -41,7 +41,7 @@ pub(super) fn images(source: impl Read) -> Result<Vec<RegisteredImage>> {
         if is_points || fields.0.is_empty() {
             return Ok(());
         }
-        fields.parse::<u32>("IMAGE_ID")?;
+        let id = fields.parse("IMAGE_ID")?;
         let mut pose = [0.0; 7];
         for (value, name) in pose.iter_mut().zip(["QW", "QX", "QY", "QZ", "TX", "TY", "TZ"]) {
             *value = fields.parse(name)?;
@@ -50,7 +50,7 @@ pub(super) fn images(source: impl Read) -> Result<Vec<RegisteredImage>> {
         if fields.0.is_empty() {
             return Err(damaged("NAME is missing"));
         }
-        entries.push(RegisteredImage { pose, camera, name: fields.0.to_owned() });
+        entries.push(RegisteredImage { id, pose, camera, name: fields.0.to_owned() });
         points_may_follow = true;
         check_view_count(entries.len() as u64)
     })?;

@@ -38,7 +38,7 @@ impl ForeignLayer {
     }
 
     /// `rows` gives each canonical input's place among this layer's.
-    fn permuted(&self, inputs: [usize; 3], rows: impl Iterator<Item = usize>) -> Dense {
+    pub fn permuted(&self, inputs: [usize; 3], rows: impl Iterator<Item = usize>) -> Dense {
         let width = self.n_outputs();
         let weights = rows.flat_map(|row| &self.weights[row * width..][..width]).copied().collect();
         Dense::new(inputs, weights, self.bias.clone())
@@ -166,13 +166,13 @@ impl InputOrder {
     }
 }
 
-fn from_hidden(layer: &ForeignLayer, n_hidden: usize) -> Result<Dense> {
+pub(super) fn from_hidden(layer: &ForeignLayer, n_hidden: usize) -> Result<Dense> {
     if layer.n_inputs() != n_hidden {
         return Err(misfit(layer, &format!("the {n_hidden} outputs of the layer before it")));
     }
     Ok(layer.permuted([n_hidden, 0, 0], 0..n_hidden))
 }
 
-fn misfit(layer: &ForeignLayer, expected: &str) -> Error {
+pub(super) fn misfit(layer: &ForeignLayer, expected: &str) -> Error {
     unsupported(format!("`{}` takes {} inputs, which cannot be {expected}", layer.name, layer.n_inputs()))
 }

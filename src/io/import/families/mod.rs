@@ -11,6 +11,7 @@ mod nerf_krrish94;
 mod nerf_pl;
 mod nerf_pytorch;
 mod nerf_tf;
+mod nerfstudio;
 mod source;
 mod tiny_cuda_nn;
 
@@ -31,6 +32,7 @@ const RECOGNISERS: &[Recogniser] = &[
     ("nerf-krrish94", &[nerf_krrish94::FIRST_TENSOR], nerf_krrish94::read),
     ("nerf-pl", &[nerf_pl::FIRST_TENSOR], nerf_pl::read),
     ("nerf-pytorch", &[nerf_pytorch::FIRST_TENSOR], nerf_pytorch::read),
+    ("nerfstudio", &[nerfstudio::FIRST_TENSOR], nerfstudio::read),
     ("nerf-tf", &["array 0", "0"], nerf_tf::read),
 ];
 

@@ -1,0 +1,131 @@
+//! Reads a dataset as the program that trained a model did.
+
+use glam::{DMat4, DVec4};
+
+use super::{Dataset, Split, View, colmap, listing, names};
+use crate::error::{Error, Result, Setting};
+use crate::io::images::image_size;
+use crate::model::{DatasetRules, Downscale, HoldOut, Placement, ViewOrder};
+
+/// nerfstudio moved COLMAP's poses by this before it began to record the move.
+const UNRECORDED_TRANSFORM: DMat4 = DMat4::from_cols(DVec4::Y, DVec4::X, DVec4::NEG_Z, DVec4::W);
+
+/// What a model's rules say of one dataset.
+#[derive(Clone, Debug)]
+pub(crate) struct Followed {
+    pub downscale: u32,
+    /// This is set if the views that the model was trained on cannot be told. No score may then be given.
+    pub unknown_split: Option<Error>,
+}
+
+impl Dataset {
+    /// Returns the dataset with the order and the splits that the model was trained with.
+    pub fn following(&self, rules: &DatasetRules) -> Result<Self> {
+        let own = rules.cameras.as_ref().map(|name| self.path.join(name));
+        let own = own.and_then(|path| if path.is_file() { Some(path) } else { colmap::find_model(&path) });
+        let mut dataset = own.map_or_else(|| Ok(self.clone()), |file| Self::open(&file))?;
+        dataset.path.clone_from(&self.path);
+        dataset.views.sort_by_key(|view| view.colmap_id);
+        let downscale = dataset.views.first().map_or(1, |first| downscale(first, rules.downscale));
+        if rules.order != ViewOrder::Listed {
+            dataset.views.sort_by_cached_key(|view| sort_key(view, rules.order, downscale));
+        }
+        let unknown_split = dataset.hold_out(rules).err().map(|error| error.in_file(&self.path));
+        Ok(Self { followed: Some(Followed { downscale, unknown_split }), ..dataset })
+    }
+
+    /// Changes a placement of the capture's original coordinates into one of this dataset's.
+    pub fn place(&self, placement: Placement, rules: &DatasetRules) -> Result<Placement> {
+        let Placement::Fixed { scale, rigid: [x, y, z] } = placement else { return Ok(placement) };
+        let is_unrecorded =
+            rules.infers_applied_transform && self.format != "colmap" && self.path.join("colmap/sparse/0").exists();
+        let applied = self.applied_transform.or(is_unrecorded.then_some(UNRECORDED_TRANSFORM));
+        let (mut undo, applied_scale) = (applied.unwrap_or_default().inverse(), self.applied_scale.unwrap_or(1.0));
+        undo.w_axis = (scale * undo.w_axis.truncate()).extend(1.0);
+        let moved = (DMat4::from_cols_array_2d(&[x, y, z, DVec4::W.into()]).transpose() * undo).transpose();
+        let rigid = [0, 1, 2].map(|row| moved.col(row)).map(|it| [it.x, it.y, it.z, it.w / applied_scale]);
+        let placement = Placement::Fixed { scale: scale / applied_scale, rigid };
+        if placement.is_valid() {
+            return Ok(placement);
+        }
+        let cause = "its applied_transform and applied_scale are not a rigid transform and a positive scale";
+        Err(Error::input(cause, "correct them").in_file(&self.path))
+    }
+
+    fn hold_out(&mut self, rules: &DatasetRules) -> Result<()> {
+        let refuse = |cause: String| {
+            let remedy = "give `data` the dataset that it was trained on, or list the views to score in test_filenames";
+            let cause = format!("{cause}, so the views that it held out are unknown");
+            Err(Error::usage(cause, remedy).about([Setting::Data]))
+        };
+        if self.views.iter().all(|view| view.image_path().is_none()) {
+            return Ok(());
+        }
+        let Some(rule) = rules.hold_out else {
+            return if self.has_splits {
+                Ok(())
+            } else {
+                refuse("the model's dataset had splits and this has none".into())
+            };
+        };
+        let was_colmap = rules.cameras.as_ref().is_some_and(|name| !name.ends_with(".json"));
+        if rules.order == ViewOrder::Listed && !self.has_splits && was_colmap != (self.format == "colmap") {
+            return refuse("the model took the order of its views from another kind of camera file".into());
+        }
+        // The list lies in the project's folder, and the path may lead into its `colmap/sparse/0`.
+        if was_colmap && self.path.ancestors().take(5).any(|folder| folder.join("train_list.txt").is_file()) {
+            return refuse("the model was trained on a train_list.txt, which is not read".into());
+        }
+        let names = Vec::from_iter(self.views.iter().map(|view| view.images.parts.last().map_or("", String::as_str)));
+        let trains = rule.trains(&names);
+        let n_train = trains.iter().filter(|&&trains| trains).count();
+        // The rule also divides a file such as transforms_train.json, if that was the model's whole dataset.
+        let is_one_split = self.views.iter().all(|view| view.split == self.views[0].split);
+        match rules.n_train_views {
+            expected if self.has_splits && !(is_one_split && expected == Some(n_train)) => return Ok(()),
+            Some(expected) if expected != n_train => {
+                return refuse(format!("the model was trained on {expected} views, and its rule gives {n_train} here"));
+            }
+            _ => {}
+        }
+        for (view, trains) in self.views.iter_mut().zip(trains) {
+            (view.split, view.also_in) = (Split::Train, Vec::new());
+            if !trains || rule == HoldOut::Nothing {
+                listing::make_held_out(view);
+                view.also_in.extend(trains.then_some(Split::Train));
+            }
+        }
+        if self.has_splits {
+            names::assign(&mut self.views);
+        }
+        Ok(())
+    }
+
+    /// Whether a model whose rules were followed was trained on this view.
+    pub fn was_trained_on(&self, view: &View) -> bool {
+        self.followed.as_ref().is_some_and(|it| it.unknown_split.is_none())
+            && view.splits().any(|it| it == Split::Train)
+    }
+}
+
+fn sort_key(view: &View, order: ViewOrder, downscale: u32) -> Vec<String> {
+    let parts = &view.images.parts;
+    let parts = parts.iter().skip(if downscale > 1 { parts.len().saturating_sub(1) } else { 0 });
+    parts.map(|part| if order == ViewOrder::PathIgnoringCase { part.to_lowercase() } else { part.clone() }).collect()
+}
+
+fn downscale(first: &View, rule: Downscale) -> u32 {
+    let (side, needs_copy) = match rule {
+        Downscale::By(factor) => return factor,
+        Downscale::Within { side, needs_copy } => (side, needs_copy),
+    };
+    let found = &first.images.found;
+    let Some((&least, Ok([width, height]))) = found.first_key_value().map(|(n, path)| (n, image_size(path))) else {
+        return 1;
+    };
+    let longer = f64::from(width.max(height)) * f64::from(least);
+    let is_last = |&factor: &u32| {
+        longer / f64::from(factor) <= side || (needs_copy && factor >= least && !found.contains_key(&(2 * factor)))
+    };
+    (0..16).map(|halvings| 1 << halvings).find(is_last).unwrap_or(1)
+}
