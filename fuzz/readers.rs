@@ -17,6 +17,11 @@ fn inspect(input: &[u8]) {
             ("checkpoint_1", include_bytes!("../tests/fixtures/checkpoints/flax-no-directions")),
             ("config.gin", input),
         ],
+        Ok("yaml") => vec![
+            ("step-1.ckpt", include_bytes!("../tests/tiny/nerfstudio/run/nerfstudio_models/step-000000249.ckpt")),
+            ("dataparser_transforms.json", include_bytes!("../tests/tiny/nerfstudio/run/dataparser_transforms.json")),
+            ("config.yml", input),
+        ],
         Ok("colmap") => {
             let at = input.windows(4).position(|window| window == b"@@@@").unwrap_or(input.len());
             let (cameras, images) = (&input[..at], input.get(at + 4..).unwrap_or_default());
@@ -24,7 +29,7 @@ fn inspect(input: &[u8]) {
                 if cameras.contains(&0) { ["cameras.bin", "images.bin"] } else { ["cameras.txt", "images.txt"] };
             names.into_iter().zip([cameras, images]).collect()
         }
-        _ => panic!("set FUZZ_READER to pickle, model, gin or colmap"),
+        _ => panic!("set FUZZ_READER to pickle, model, gin, yaml or colmap"),
     };
     files.iter().for_each(|(name, bytes)| fs::write(FOLDER.path().join(name), bytes).unwrap());
     let code = raybatch::cli::run(vec!["raybatch".into(), "inspect".into(), FOLDER.path().into()]);

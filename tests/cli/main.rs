@@ -5,6 +5,7 @@ mod conformance;
 mod families;
 mod faults;
 mod memory;
+mod nerfstudio;
 mod normals;
 mod refusals;
 mod sharing;

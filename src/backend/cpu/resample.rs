@@ -98,3 +98,38 @@ impl<'a> Cdf<'a> {
         between(t[self.bin], t[self.bin + 1], fraction)
     }
 }
+
+#[cfg(test)]
+mod real_scenes {
+    use std::path::PathBuf;
+
+    use serde_json::Value;
+
+    use super::*;
+    use crate::io::{dataset, import};
+
+    #[test]
+    #[ignore = "needs RAYBATCH_TEST_DATA"]
+    fn each_levels_edges_are_nerfstudios() {
+        let golden = PathBuf::from(std::env::var_os("RAYBATCH_TEST_DATA").unwrap()).join("golden/nerfstudio");
+        let floats = |list: &Value| serde_json::from_value::<Vec<f32>>(list.clone()).unwrap();
+        for case in ["nerfacto-torch", "nerfacto-tcnn", "nerfacto-tcnn-blender", "nerfacto-tcnn-0.3"] {
+            let model = import::load(&golden.join("models").join(case)).unwrap().model;
+            let hierarchy = model.sampler.hierarchy().unwrap();
+            let rays = dataset::read_json(&golden.join("cases").join(case).join("rays.json")).unwrap();
+            for ray in [0, 1, 2].map(|index| &rays[index]) {
+                let stages = [&ray["proposals"][0], &ray["proposals"][1], ray];
+                for (index, level) in model.sampler.schedule().iter().enumerate() {
+                    let (want, mut got) = (floats(&stages[index]["edges"]), vec![0.0; level.n_edges as usize]);
+                    match index.checked_sub(1).map(|before| stages[before]) {
+                        None => stratify(hierarchy.spacing, model.rays.near, model.rays.far, &mut got),
+                        Some(it) => resample(hierarchy, &floats(&it["edges"]), &mut floats(&it["weights"]), &mut got),
+                    }
+                    // Far edges are spaced in disparity, so their rounding grows with the square of the distance.
+                    let is_near = |(want, got): (&f32, &f32)| (want - got).abs() <= 1e-5 * (1.0 + want * want);
+                    assert!(want.len() == got.len() && want.iter().zip(&got).all(is_near), "{case}: {want:?} {got:?}");
+                }
+            }
+        }
+    }
+}
