@@ -116,6 +116,7 @@ fn is_by_product(name: &str) -> bool {
 
 fn is_usual_name(name: &str) -> bool {
     match name.rsplit_once('.') {
+        Some((stem, "pkl")) => stem.starts_with("params"),
         Some((stem, "npy")) => stem.starts_with("model"),
         Some((_, extension)) => matches!(extension, "tar" | "pt" | "pth" | "ckpt" | "safetensors" | "ingp" | "msgpack"),
         None => name.starts_with("checkpoint_"),

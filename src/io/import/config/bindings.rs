@@ -122,7 +122,7 @@ impl Bindings {
         self.iter().filter(move |binding| binding.key == key)
     }
 
-    fn get<T: PartialEq>(&self, key: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+    pub fn get<T: PartialEq>(&self, key: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
         let mut found: Option<(&Binding, T)> = None;
         for binding in self.all(key) {
             let value = parse(&binding.value).ok_or_else(|| {

@@ -3,4 +3,5 @@
 pub(super) mod args;
 pub(super) mod bindings;
 pub(super) mod gin;
+pub(super) mod python;
 pub(super) mod yaml;

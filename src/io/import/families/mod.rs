@@ -3,6 +3,7 @@
 mod input_order;
 mod instant_ngp;
 mod jaxnerf;
+mod jnerf;
 mod layers;
 mod mipnerf_jax;
 mod mipnerf_pl;
@@ -25,6 +26,7 @@ type Recogniser = (&'static str, &'static [&'static str], fn(&mut Source) -> Res
 /// The first row that matches is used.
 const RECOGNISERS: &[Recogniser] = &[
     ("instant-ngp", &[instant_ngp::FIRST_TENSOR], instant_ngp::read),
+    ("jnerf", &[jnerf::TABLE, jnerf::BITFIELD], jnerf::read),
     ("jaxnerf", &[jaxnerf::FIRST_TENSOR], jaxnerf::read),
     ("mipnerf-jax", &[mipnerf_jax::FIRST_TENSOR], mipnerf_jax::read),
     ("mipnerf-pl", &[mipnerf_pl::FIRST_TENSOR], mipnerf_pl::read),
