@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const EVAL: &str = "eval --model run --device cpu --exact --no-html --overwrite";
+const EVAL: &str = "eval --model run --device cpu --exact --no-html";
 
 /// Copies the run and its dataset, and makes these replacements in `config.yml`.
 fn copy_of_run(edits: &[(&str, &str)]) -> Sandbox {
@@ -89,4 +89,20 @@ fn the_library_follows_the_runs_split() {
     let mut renderer = raybatch::Renderer::new(raybatch::Model::open(tiny.join("run")).unwrap(), &options).unwrap();
     let report = renderer.evaluate(&raybatch::Dataset::open(tiny.join("tiny-room")).unwrap()).unwrap();
     assert!((report.psnr() - 16.940193).abs() < 1e-3);
+}
+
+#[test]
+fn large_images_are_halved_while_a_smaller_copy_exists() {
+    let sandbox = copy_of_run(&[]);
+    let first = read_json(sandbox.path("tiny-room/transforms.json"))["frames"][0]["file_path"].take();
+    let first = first.as_str().unwrap();
+    let downscale_after_adding = |folder: &str, width: u32| {
+        fs::create_dir_all(sandbox.path("tiny-room").join(folder)).unwrap();
+        let path = sandbox.path("tiny-room").join(first.replace("images", folder));
+        image::GrayImage::new(width, width * 3 / 4).save(path).unwrap();
+        sandbox.json("render --model run --device cpu --exact --crop 0,0,2,2")["protocol"]["downscale"].take()
+    };
+    assert_eq!(downscale_after_adding("images", 1608), 1);
+    assert_eq!(downscale_after_adding("images_2", 804), 2);
+    assert_eq!(downscale_after_adding("images_4", 402), 2);
 }
