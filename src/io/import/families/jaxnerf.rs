@@ -1,24 +1,78 @@
-//! google-research/jaxnerf: NeRF's two networks in a Flax `checkpoint_STEP`. It saves no settings.
+//! google-research's JaxNeRF: two networks in a Flax `checkpoint_STEP`, with a copy of its `.yaml` config beside it.
 
 use super::input_order::{FeatureOrder, InputOrder};
 use super::mipnerf_jax;
 use super::source::Source;
-use crate::error::Result;
-use crate::model::{Model, Sampler, ViewDirection};
+use crate::error::{Error, Result};
+use crate::io::import::config::bindings::Bindings;
+use crate::io::import::config::yaml;
+use crate::io::import::locate;
+use crate::model::{Activation, Model, Sampler, Settings};
 
 /// mip-NeRF's file has the same names, but no second network.
 pub(super) const FIRST_TENSOR: &str = "MLP_1/Dense_0/kernel";
-const ORDER: InputOrder = InputOrder { position: FeatureOrder::RawSinCos, ..InputOrder::MIP_NERF };
 
-pub(super) fn read(Source { contents, .. }: &mut Source) -> Result<Model> {
-    let tree = mipnerf_jax::only_prefix(contents, FIRST_TENSOR)?;
-    let mut network = |name: &str| ORDER.network(&mipnerf_jax::layers(contents, &format!("{tree}{name}/"))?);
-    let mut model = Model::nerf(vec![network("MLP_0")?, network("MLP_1")?]);
-    contents.expect_all_taken(if tree.is_empty() { "MLP_" } else { &tree })?;
-    model.rays.ndc_view_direction = ViewDirection::BeforeNdc;
+pub(super) fn read(source: &mut Source) -> Result<Model> {
+    let (flags, tensors) = (flags(source)?, &mut source.contents);
+    let prefix = mipnerf_jax::only_prefix(tensors, FIRST_TENSOR)?;
+    let is_legacy = flags.flag("legacy_posenc_order")? == Some(true);
+    let features = if is_legacy { FeatureOrder::Interleaved } else { FeatureOrder::RawSinCos };
+    let min_position_octave = flags.count("min_deg_point")?.unwrap_or(0);
+    let order = InputOrder { position: features, direction: features, min_position_octave, ..InputOrder::MIP_NERF };
+    let network = |name| order.network(&mipnerf_jax::layers(tensors, &format!("{prefix}{name}/"))?);
+    let networks = ["MLP_0", "MLP_1"].into_iter().map(network).collect::<Result<Vec<_>>>()?;
+    tensors.expect_all_taken(if prefix.is_empty() { "MLP_" } else { &prefix })?;
+
+    flags.expect_count("net_depth", networks[0].trunk.len())?;
+    flags.expect_count("net_width", networks[0].density.n_hidden)?;
+    flags.expect_count("max_deg_point", networks[0].position.octaves().end as usize)?;
+    flags.expect_flag("use_viewdirs", networks[0].direction.is_some())?;
+    let mut model = Model { stated: settings(&flags)?, ..Model::nerf(networks) };
+    model.rays.pixel_offset = if flags.flag("use_pixel_centers")? == Some(true) { 0.5 } else { 0.0 };
     if let Sampler::Hierarchical(hierarchy) = &mut model.sampler {
         hierarchy.resampling.padding = 0.0;
     }
-    log::warn!("JaxNeRF saves no settings, so `legacy_posenc_order` and `use_pixel_centers` are taken to be off");
     Ok(model)
+}
+
+fn flags(source: &mut Source) -> Result<Bindings> {
+    let mut files = source.folder().map(locate::files_in).transpose()?.unwrap_or_default();
+    files.retain(|file| file.extension().is_some_and(|end| end == "yaml" || end == "yml"));
+    match files.as_slice() {
+        [file] => {
+            source.files.push(file.clone());
+            return Ok(Bindings::of_values([("", &yaml::read(file)?)], file));
+        }
+        [first, second, ..] => {
+            let cause = format!("both {} and {} lie beside it", locate::name(first), locate::name(second));
+            return Err(Error::input(cause, "keep beside it only the config that it was trained with"));
+        }
+        [] => log::warn!(
+            "JaxNeRF saves no settings, so its defaults are taken; if it was trained with others, such as \
+             `legacy_posenc_order` or `use_pixel_centers`, put them in a .yaml config beside the checkpoint"
+        ),
+    }
+    Ok(Bindings::default())
+}
+
+fn settings(flags: &Bindings) -> Result<Settings> {
+    flags.choice("model", &[("nerf", ())])?;
+    flags.choice("net_activation", &[("relu", ())])?;
+    flags.choice("rgb_activation", &[("sigmoid", ())])?;
+    let ndc = flags.choice("dataset", &[("blender", false), ("llff", true)])?;
+    if ndc != Some(false) {
+        flags.check_llff("")?;
+    }
+    let activations = [("relu", Activation::Relu), ("softplus", Activation::Softplus)];
+    Ok(Settings {
+        samples: flags.count("num_coarse_samples")?,
+        fine_samples: flags.count("num_fine_samples")?,
+        near: flags.number("near")?,
+        far: flags.number("far")?,
+        ndc,
+        lindisp: flags.flag("lindisp")?,
+        density_activation: flags.choice("sigma_activation", &activations)?,
+        background: flags.background("white_bkgd")?,
+        ..Settings::default()
+    })
 }

@@ -7,11 +7,17 @@ use crate::io::import::config::bindings::Bindings;
 use crate::model::{Activation, Model, RayShape, Settings};
 
 pub(super) const FIRST_TENSOR: &str = "mlp.extra_layer.weight";
+/// Every setting under `nerf.`, including those that affect only training.
+const PARAMETERS: &str = "num_samples num_levels resample_padding stop_resample_grad use_viewdirs disparity ray_shape \
+    min_deg_point max_deg_point deg_view density_activation density_noise density_bias rgb_activation rgb_padding \
+    disable_integration append_identity mlp.net_depth mlp.net_width mlp.net_depth_condition mlp.net_width_condition \
+    mlp.net_activation mlp.skip_index mlp.num_rgb_channels mlp.num_density_channels";
 
 pub(super) fn read(Source { contents, files }: &mut Source) -> Result<Model> {
     let values =
         contents.values.iter().filter_map(|(key, value)| Some((key.strip_prefix("hyper_parameters.")?, value)));
     let saved = Bindings::of_values(values, files.first().map_or("the parameters".as_ref(), |file| file));
+    let stated = settings(&saved)?;
     let [owner] = &contents.prefixes(FIRST_TENSOR)[..] else { return Err(contents.unknown_layout()) };
     let name = |layer: &str| format!("{owner}mlp.{layer}");
     let mut layers = ForeignNetwork {
@@ -29,10 +35,16 @@ pub(super) fn read(Source { contents, files }: &mut Source) -> Result<Model> {
     let min_position_octave = saved.count("nerf.min_deg_point")?.unwrap_or(0);
     let network = InputOrder { min_position_octave, ..InputOrder::MIP_NERF }.network(&layers)?;
     saved.expect_count("nerf.max_deg_point", network.position.octaves().end as usize)?;
-    Ok(Model { stated: settings(&saved)?, ..Model::mip_nerf(vec![network]) })
+    Ok(Model { stated, ..Model::mip_nerf(vec![network]) })
 }
 
 fn settings(saved: &Bindings) -> Result<Settings> {
+    let is_unknown = |key: &str| PARAMETERS.split(' ').all(|known| known != key);
+    let mut added = saved.iter().filter(|binding| binding.key.strip_prefix("nerf.").is_some_and(is_unknown));
+    // A fork's switch that is off leaves the picture as it was.
+    if let Some(binding) = added.find(|binding| !matches!(&*binding.value, "false" | "null")) {
+        return Err(binding.error("mipnerf_pl has no such setting", "use a checkpoint of the unmodified program"));
+    }
     // The loader of real scenes moves the cameras, in a way that the checkpoint does not record.
     saved.choice("dataset_name", &[("blender", ()), ("multi_blender", ())])?;
     saved.choice("nerf.mlp.net_activation", &[("relu", ())])?;

@@ -50,3 +50,25 @@ fn an_orbax_folder_is_refused_unless_a_later_file_lies_beside_it() {
     fs::copy(fixture("flax-no-directions"), &later).unwrap();
     assert_eq!(load(folder.path()).unwrap().files, [later]);
 }
+
+#[test]
+fn mipnerf_pl_refuses_a_forks_setting() {
+    // The tensor is there only to be recognised.
+    let pickle =
+        b"\x80\x02}(U\x16mlp.extra_layer.weightcnumpy\n_frombuffer\n(C\0cnumpy\ndtype\nU\x02f4\x85R(K\x03U\x01<tb\
+        K\0\x85U\x01CtRU\x10hyper_parameters}U\x0enerf.unbounded\x88su.";
+    assert_refused(load_folder(&[("last.ckpt", pickle)]), &["`nerf.unbounded = true`", "no such setting"]);
+}
+
+#[test]
+#[ignore = "needs RAYBATCH_TEST_DATA"]
+fn real_scenes_jaxnerf_follows_a_config_beside_it() {
+    let shared = PathBuf::from(std::env::var_os("RAYBATCH_TEST_DATA").unwrap());
+    let file = bytes(shared.join("inputs/checkpoint-jaxnerf/run/checkpoint_1500"));
+    let with = |flags: &str| load_folder(&[("checkpoint_1", &file), ("a.yaml", flags.as_bytes())]).map(|it| it.model);
+    let stock = with("dataset: llff").unwrap();
+    let other = with("legacy_posenc_order: true\nuse_pixel_centers: true\nnum_fine_samples: 9").unwrap();
+    assert_eq!((stock.stated.ndc, stock.rays.ndc_view_direction), (Some(true), crate::model::ViewDirection::Unit));
+    assert!(other.networks != stock.networks && other.rays.pixel_offset == 0.5 && other.stated.fine_samples == Some(9));
+    assert_refused(with("dataset: llff\nspherify: true"), &["a.yaml: ", "spherify"]);
+}
