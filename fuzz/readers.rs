@@ -9,14 +9,20 @@ use std::{env, fs};
 
 static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
 
+/// This pickle holds one empty tensor, by whose name JNeRF is recognised.
+const JNERF: &[u8] = b"\x80\x02}U\x12pos_encoder.m_gridcnumpy\n_frombuffer\n\
+    (C\0cnumpy\ndtype\nU\x02f4\x85R(K\x03U\x01<tbK\0\x85U\x01CtRs.";
+
 fn inspect(input: &[u8]) {
     let files: Vec<(&str, &[u8])> = match env::var("FUZZ_READER").as_deref() {
-        // Both are told by their content, so the seeds decide which is read.
-        Ok("pickle" | "model") => vec![("model.pt", input)],
+        // These are told by their content, so the seeds decide which is read.
+        Ok("pickle" | "model" | "msgpack") => vec![("model.pt", input)],
         Ok("gin") => vec![
             ("checkpoint_1", include_bytes!("../tests/fixtures/checkpoints/flax-no-directions")),
             ("config.gin", input),
         ],
+        // A config is read before the tensors, so one name is enough to reach its reader.
+        Ok("python") => vec![("params.pkl", JNERF), ("config.py", input)],
         Ok("yaml") => vec![
             ("step-1.ckpt", include_bytes!("../tests/tiny/nerfstudio/run/nerfstudio_models/step-000000249.ckpt")),
             ("dataparser_transforms.json", include_bytes!("../tests/tiny/nerfstudio/run/dataparser_transforms.json")),
@@ -29,7 +35,7 @@ fn inspect(input: &[u8]) {
                 if cameras.contains(&0) { ["cameras.bin", "images.bin"] } else { ["cameras.txt", "images.txt"] };
             names.into_iter().zip([cameras, images]).collect()
         }
-        _ => panic!("set FUZZ_READER to pickle, model, gin, yaml or colmap"),
+        _ => panic!("set FUZZ_READER to pickle, model, msgpack, gin, python, yaml or colmap"),
     };
     files.iter().for_each(|(name, bytes)| fs::write(FOLDER.path().join(name), bytes).unwrap());
     let code = raybatch::cli::run(vec!["raybatch".into(), "inspect".into(), FOLDER.path().into()]);

@@ -1,6 +1,8 @@
 //! Whole checkpoints through [`load`].
 
+mod containers;
 mod instant_ngp;
+mod jnerf;
 mod ports;
 mod refusals;
 mod robustness;

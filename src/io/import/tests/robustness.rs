@@ -6,11 +6,11 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::io::import::config::gin;
+use crate::io::import::config::{gin, python, yaml};
 use crate::io::import::containers::pickle::Pickle;
 use crate::io::import::containers::storage::{Storage, Stream};
 use crate::io::import::containers::tensor::{Element, Tensor};
-use crate::io::import::containers::{flax, torch};
+use crate::io::import::containers::{dictionaries, flax, snapshot, torch};
 
 const OPCODES: &[u8] = b"( ) ] } N K\x01 0 1 t \x85 \x86 a e s u b R Q q\x00 h\x00 \x94 \x93 U\x01k \
     c_codecs\nencode\n ctorch._utils\n_rebuild_tensor_v2\n";
@@ -60,6 +60,35 @@ proptest! {
         if let Ok(tensors) = torch::read_legacy(&legacy(&opcodes)) {
             prop_assert!(tensors.prefixes("k").is_empty());
         }
+    }
+
+    #[test]
+    fn any_opcodes_in_a_plain_pickle_are_read_or_refused(
+        opcodes in vec(select(OPCODES.split(|&byte| byte == b' ').collect::<Vec<_>>()), 0..16),
+    ) {
+        _ = dictionaries::read_pickle(&[&b"}q\x00U\x01k]q\x01h\x01a"[..], &opcodes.concat(), b"s."].concat().into());
+    }
+
+    #[test]
+    fn any_python_text_is_read_or_refused_by_line(
+        text in "(a = |b=|dict\\(|'{3}|\"a\"|1e|<<|[-ab01.,:;=*/+#'()\\[\\]{}\\\\ \né]){0,24}",
+    ) {
+        if let Err(error) = python::parse(&text) {
+            prop_assert!(error.to_string().starts_with("line "), "{error}");
+        }
+    }
+
+    #[test]
+    fn any_yaml_text_is_read_or_refused(
+        text in "(a: |- |&x |\\*x|<<: |!!python/tuple |!t |[?|>#'\"\\[\\]{}, \né1]){0,24}",
+    ) {
+        _ = yaml::parse(&text);
+    }
+
+    #[test]
+    fn any_msgpack_is_read_or_refused(rest in vec(prop_oneof![any::<u8>(), 0x80..0xa4_u8, 0..4_u8], 0..32)) {
+        let content = [&b"\x81\xa1k"[..], &rest].concat();
+        _ = (snapshot::read(content.as_slice()), flax::read(&content.into()));
     }
 
     #[test]
