@@ -1,5 +1,6 @@
 //! Where a model stands in the dataset's world, how a pixel becomes a ray, and what lies behind the ray.
 
+use glam::DMat4;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
@@ -67,6 +68,11 @@ pub(crate) enum ViewDirection {
 
 impl Rays {
     pub const MAX_FAR: f32 = 1e9;
+
+    /// A pose times this goes from the model's convention for a camera's axes to NeRF's, or back.
+    pub fn flips(&self) -> DMat4 {
+        DMat4::from_scale(self.flips_axes.map(|flips| if flips { -1.0 } else { 1.0 }).into())
+    }
 
     pub fn view_direction(&self) -> ViewDirection {
         if self.ndc { self.ndc_view_direction } else { ViewDirection::Unit }

@@ -29,11 +29,6 @@ fn scaled(pose: DMat4, scale: f64) -> DMat4 {
     DMat4::from_cols(pose.x_axis, pose.y_axis, pose.z_axis, (scale * pose.w_axis.truncate()).extend(1.0))
 }
 
-/// Turns a pose from the model's convention for a camera's axes to NeRF's, and back.
-fn flips(rays: &Rays) -> DMat4 {
-    DMat4::from_scale(rays.flips_axes.map(|flips| if flips { -1.0 } else { 1.0 }).into())
-}
-
 impl Target {
     /// Targets the whole view. `space` is the dataset's, and counts only if the field is placed by its dataset. NDC
     /// stays tied to this camera's size if the view is resized later.
@@ -66,7 +61,7 @@ impl Target {
         let tilt = DMat4::from_rotation_z(azimuth) * DMat4::from_rotation_x(1.0);
         let back = DMat4::from_translation(DVec3::Z * f64::from(distance) / placed.scale);
         let pose = if field.rays.ndc { DMat4::IDENTITY } else { DMat4::from_translation(centre) * tilt * back };
-        Self::new(Camera::pinhole([side; 2], 1.4 * f64::from(side), pose * flips(&field.rays)), field, None)
+        Self::new(Camera::pinhole([side; 2], 1.4 * f64::from(side), pose * field.rays.flips()), field, None)
     }
 
     /// Targets the whole view of another camera in the same space.
@@ -76,7 +71,7 @@ impl Target {
             Lens::OpenCv { k, p: [p1, p2] } if self.rays.negates_p1 => Lens::OpenCv { k, p: [-p1, p2] },
             lens => lens,
         };
-        let camera = Camera { lens, world_from_camera: camera.world_from_camera * flips(&self.rays), ..camera };
+        let camera = Camera { lens, world_from_camera: camera.world_from_camera * self.rays.flips(), ..camera };
         let field_from_camera = self.field_from_scaled * scaled(camera.world_from_camera, self.scale);
         Self { camera, window: Window::whole(camera.width, camera.height), field_from_camera, ..*self }
     }

@@ -46,6 +46,23 @@ fn a_snapshot_renders_a_path_from_its_own_cameras() {
     assert_eq!(scored["views"][0]["trained_on"], true);
 }
 
+#[test]
+fn instant_ngps_path_is_in_the_models_own_cube() {
+    let sandbox = Sandbox::new();
+    // A dataset that states another scale and offset must not move the path.
+    let mut cameras = read_json(project().join("tests/tiny/ngp/blobs/transforms_test.json"));
+    (cameras["scale"], cameras["offset"]) = (0.1.into(), [0.2, 0.3, 0.4].into());
+    (cameras["w"], cameras["h"]) = (40.into(), 30.into());
+    sandbox.write("moved/transforms_test.json", cameras.to_string());
+    sandbox.write("base_cam.json", r#"{"path": [{"R": [0, 0, 0, 1], "T": [0.5, 0.5, -0.8], "fov": 40}]}"#);
+    let [alone, with_data] = ["", "--data moved"].map(|data| {
+        let flags = "--path base_cam.json --frames 1 --video none --device cpu --outputs opacity --raw npy";
+        sandbox.json(&format!("render --model @tiny/ngp/base.ingp {data} {flags}"));
+        read_npy(sandbox.path("out/opacity/0000.npy")).1
+    });
+    assert!(alone == with_data && alone.iter().any(|&opacity| opacity > 0.9));
+}
+
 mod real_scenes {
     use super::*;
 

@@ -22,9 +22,10 @@ pub(crate) enum CameraPath {
 }
 
 impl CameraPath {
-    /// `placement` is given if the path is known to be in the space of a model that is so placed.
-    pub fn read(path: &Path, dataset: Option<&Dataset>, placement: Option<Placement>) -> Result<Self> {
-        let volume = dataset.map(|dataset| dataset.volume).unwrap_or_default();
+    /// `placement` is given if nerfstudio's paths are known to be in the space of a model that is so placed. `volume` is
+    /// the unit cube of instant-ngp's paths, if the model says where that is.
+    pub fn read(path: &Path, dataset: Option<&Dataset>, placement: Option<Placement>, volume: Option<Volume>) -> Result<Self> {
+        let volume = volume.or(dataset.map(|dataset| dataset.volume)).unwrap_or_default();
         let applied = dataset.and_then(|dataset| dataset.applied_transform).unwrap_or_default();
         let top = json::read(path)?;
         let read = match (top.get("camera_path"), top.get("path")) {

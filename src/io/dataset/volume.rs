@@ -4,6 +4,7 @@ use glam::DVec3;
 use serde_json::Value;
 
 use super::json;
+use crate::model::Placement;
 
 /// `scale * position + offset` maps the subject into the unit cube. The whole scene is `aabb_scale` times as wide.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -29,6 +30,12 @@ impl Volume {
             offset: numbers("offset", |it| matches!(it.len(), 1 | 3))
                 .map(|it| DVec3::from_array([0, 1, 2].map(|i| it[i % it.len()]))),
         }
+    }
+
+    /// The cube of a model that is placed as instant-ngp places its own: by a scale, an offset and a cycle of the axes.
+    pub fn of_model(placement: Placement) -> Option<Self> {
+        let Placement::Fixed { scale, rigid: [[0.0, 1.0, 0.0, y], [0.0, 0.0, 1.0, z], [1.0, 0.0, 0.0, x]] } = placement else { return None };
+        Some(Self { aabb_scale: None, scale: Some(scale), offset: Some(DVec3::new(x, y, z)) })
     }
 
     /// Whether the file positions the cube. `aabb_scale` alone does not, as tools write it beside poses of any scale.

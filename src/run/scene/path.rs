@@ -10,7 +10,7 @@ use super::{LoadedModel, Scene, SceneView, Selection, scene_views};
 use crate::camera::Camera;
 use crate::camera::path::{self, Keyframe, Spline};
 use crate::error::{Error, Result, Setting};
-use crate::io::dataset::{CameraPath, Split};
+use crate::io::dataset::{CameraPath, Split, Volume};
 use crate::model::{Settings, TrainingCamera};
 use crate::render::Target;
 
@@ -67,7 +67,7 @@ impl Scene {
         let (selected, poses): (Vec<Target>, Vec<DMat4>) = match (&dataset, &request.route) {
             (Some(dataset), _) => {
                 let views = scene_views(dataset, uncut.views(dataset)?, field, flags, &uncut)?;
-                let poses = dataset.views.iter().map(|view| view.world_from_camera).collect();
+                let poses = dataset.views.iter().map(|view| view.world_from_camera * field.rays.flips()).collect();
                 (views.into_iter().map(|view| view.target).collect(), poses)
             }
             (None, _) if !cameras.is_empty() => {
@@ -104,7 +104,7 @@ impl Scene {
                     selected.iter().map(|target| target.camera.world_from_camera.into()).collect();
                 Spline::CatmullRom.frames(&keys, false, n_frames)
             }
-            PathKind::File(file) => match CameraPath::read(file, dataset.as_ref(), path_space)? {
+            PathKind::File(file) => match CameraPath::read(file, dataset.as_ref(), path_space, Volume::of_model(field.placement))? {
                 CameraPath::Frames { frames, size: own_size, fps: own_fps } => {
                     size = own_size.map_or(size, |size| size.map(|side| (side / path_downscale).max(1)));
                     fps = fps.or(own_fps);
@@ -121,7 +121,9 @@ impl Scene {
         let view = |(index, Keyframe { world_from_camera, field_of_view }): (usize, Keyframe)| {
             let focal = field_of_view
                 .map_or(selected[0].camera.focal.x, |angle| 0.5 * f64::from(size[1]) / (0.5 * angle).tan());
-            let target = selection.frame(selected[0].through(Camera::pinhole(size, focal, world_from_camera)))?;
+            // Paths are made in NeRF's convention, and a target takes its pose in the model's.
+            let camera = Camera::pinhole(size, focal, world_from_camera * field.rays.flips());
+            let target = selection.frame(selected[0].through(camera))?;
             let photo = Err(Error::usage("a frame of a path has no photograph", "render it without scoring it"));
             Ok(SceneView { name: format!("{index:04}"), index, target, photo, trained_on: false })
         };
