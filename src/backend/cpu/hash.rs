@@ -32,8 +32,8 @@ pub(super) fn entries<'a, T>(level: &HashLevel, table: &'a [T]) -> &'a [T] {
 /// The entries around each of a group's points at one level, and their trilinear weights: `[corner][lane]`.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Corners {
-    indices: [[u32; GROUP]; 8],
-    weights: [[f32; GROUP]; 8],
+    pub indices: [[u32; GROUP]; 8],
+    pub weights: [[f32; GROUP]; 8],
 }
 
 impl Corners {
@@ -85,19 +85,6 @@ impl Corners {
         sum
     }
 
-    /// The same over a table of f16. All corners are fetched first, so that they are widened together.
-    #[inline(always)]
-    pub fn blend_halves<const F: usize>(&self, entry: impl Fn(usize) -> [u16; F], lane: usize) -> [f32; F] {
-        let halves: [[u16; F]; 8] = from_fn(|corner| entry(self.indices[corner][lane] as usize));
-        let mut entries = [[0.0; F]; 8];
-        entries.as_flattened_mut().iter_mut().zip(halves.as_flattened()).for_each(|(to, &from)| *to = widen(from));
-        let mut sum = [0.0; F];
-        for (entry, weights) in entries.iter().zip(&self.weights) {
-            (0..F).for_each(|feature| sum[feature] += weights[lane] * entry[feature]);
-        }
-        sum
-    }
-
     /// The transpose of [`blend`](Self::blend), in fixed point.
     #[inline(always)]
     pub fn scatter(&self, entries: &mut [[u32; 4]], lane: usize, gradient: Vec4) {
@@ -107,15 +94,6 @@ impl Corners {
             *entry = from_fn(|feature| entry[feature].wrapping_add(rounded[feature]).wrapping_sub(ROUNDER.to_bits()));
         }
     }
-}
-
-/// Converts a finite f16 without a branch, and without a subnormal f32 on the way, which would be slow.
-#[inline(always)]
-fn widen(half: u16) -> f32 {
-    let magnitude = i32::from(half & 0x7fff);
-    let normal = f32::from_bits(((magnitude as u32) << 13) + (112 << 23));
-    let value = if magnitude < 0x400 { magnitude as f32 * (1.0 / 16_777_216.0) } else { normal };
-    f32::from_bits(value.to_bits() | u32::from(half & 0x8000) << 16)
 }
 
 /// The real spherical harmonics of a unit vector, by degree and then order.
@@ -140,14 +118,4 @@ pub(super) fn harmonics([x, y, z]: [f32; 3]) -> [f32; N_HARMONICS] {
         1.445_305_7 * z * (xx - yy),
         0.590_043_6 * x * (3.0 * yy - xx),
     ]
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn every_finite_f16_is_widened_exactly() {
-        for half in (0..=u16::MAX).map(half::f16::from_bits).filter(|half| half.is_finite()) {
-            assert_eq!(super::widen(half.to_bits()).to_bits(), half.to_f32().to_bits());
-        }
-    }
 }

@@ -4,6 +4,7 @@ mod encode;
 mod filters;
 mod frequency;
 mod hash;
+mod lookup;
 mod mlp;
 mod ray;
 mod resample;

@@ -24,7 +24,12 @@ pub(crate) enum CameraPath {
 impl CameraPath {
     /// `placement` is given if nerfstudio's paths are known to be in the space of a model that is so placed. `volume` is
     /// the unit cube of instant-ngp's paths, if the model says where that is.
-    pub fn read(path: &Path, dataset: Option<&Dataset>, placement: Option<Placement>, volume: Option<Volume>) -> Result<Self> {
+    pub fn read(
+        path: &Path,
+        dataset: Option<&Dataset>,
+        placement: Option<Placement>,
+        volume: Option<Volume>,
+    ) -> Result<Self> {
         let volume = volume.or(dataset.map(|dataset| dataset.volume)).unwrap_or_default();
         let applied = dataset.and_then(|dataset| dataset.applied_transform).unwrap_or_default();
         let top = json::read(path)?;

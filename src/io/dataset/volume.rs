@@ -34,7 +34,10 @@ impl Volume {
 
     /// The cube of a model that is placed as instant-ngp places its own: by a scale, an offset and a cycle of the axes.
     pub fn of_model(placement: Placement) -> Option<Self> {
-        let Placement::Fixed { scale, rigid: [[0.0, 1.0, 0.0, y], [0.0, 0.0, 1.0, z], [1.0, 0.0, 0.0, x]] } = placement else { return None };
+        let Placement::Fixed { scale, rigid: [[0.0, 1.0, 0.0, y], [0.0, 0.0, 1.0, z], [1.0, 0.0, 0.0, x]] } = placement
+        else {
+            return None;
+        };
         Some(Self { aabb_scale: None, scale: Some(scale), offset: Some(DVec3::new(x, y, z)) })
     }
 

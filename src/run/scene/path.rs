@@ -104,18 +104,20 @@ impl Scene {
                     selected.iter().map(|target| target.camera.world_from_camera.into()).collect();
                 Spline::CatmullRom.frames(&keys, false, n_frames)
             }
-            PathKind::File(file) => match CameraPath::read(file, dataset.as_ref(), path_space, Volume::of_model(field.placement))? {
-                CameraPath::Frames { frames, size: own_size, fps: own_fps } => {
-                    size = own_size.map_or(size, |size| size.map(|side| (side / path_downscale).max(1)));
-                    fps = fps.or(own_fps);
-                    request.n_frames.map(|count| Spline::CatmullRom.frames(&frames, false, count)).unwrap_or(frames)
+            PathKind::File(file) => {
+                match CameraPath::read(file, dataset.as_ref(), path_space, Volume::of_model(field.placement))? {
+                    CameraPath::Frames { frames, size: own_size, fps: own_fps } => {
+                        size = own_size.map_or(size, |size| size.map(|side| (side / path_downscale).max(1)));
+                        fps = fps.or(own_fps);
+                        request.n_frames.map(|count| Spline::CatmullRom.frames(&frames, false, count)).unwrap_or(frames)
+                    }
+                    CameraPath::Keyframes { keys, is_loop, seconds } => {
+                        let by_time =
+                            seconds.map(|seconds| ((seconds * fps.unwrap_or(DEFAULT_FPS)) as u32).clamp(1, MAX_FRAMES));
+                        Spline::Basis.frames(&keys, is_loop, request.n_frames.or(by_time).unwrap_or(n_frames))
+                    }
                 }
-                CameraPath::Keyframes { keys, is_loop, seconds } => {
-                    let by_time =
-                        seconds.map(|seconds| ((seconds * fps.unwrap_or(DEFAULT_FPS)) as u32).clamp(1, MAX_FRAMES));
-                    Spline::Basis.frames(&keys, is_loop, request.n_frames.or(by_time).unwrap_or(n_frames))
-                }
-            },
+            }
         };
 
         let view = |(index, Keyframe { world_from_camera, field_of_view }): (usize, Keyframe)| {
