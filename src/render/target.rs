@@ -58,7 +58,11 @@ impl Target {
         };
         let placed = Self::new(Camera::pinhole([side; 2], 1.0, DMat4::IDENTITY), field, None);
         let centre = placed.field_from_scaled.inverse().transform_point3(centre) / placed.scale;
-        let tilt = DMat4::from_rotation_z(azimuth) * DMat4::from_rotation_x(1.0);
+        // A program that samples in levels has turned the world so that z is up in the field's space.
+        let upright = field.sampler.hierarchy().map(|_| DMat3::from_mat4(placed.field_from_scaled).inverse());
+        let tilt = DMat4::from_mat3(upright.unwrap_or_default())
+            * DMat4::from_rotation_z(azimuth)
+            * DMat4::from_rotation_x(1.0);
         let back = DMat4::from_translation(DVec3::Z * f64::from(distance) / placed.scale);
         let pose = if field.rays.ndc { DMat4::IDENTITY } else { DMat4::from_translation(centre) * tilt * back };
         Self::new(Camera::pinhole([side; 2], 1.4 * f64::from(side), pose * field.rays.flips()), field, None)

@@ -68,9 +68,11 @@ fn assert_case(case: &Path, flags: &str, Tolerance { least_db, psnr_drift, ssim_
     if case.join("depth_median.npy").exists() {
         let want = read_npy(case.join("depth_median.npy")).1;
         let got = read_npy(sandbox.path(&format!("out/median_depth/{}.npy", text("view")))).1;
-        // Rounding moves a rare ray's median by a whole sample.
-        let n_off = (0..want.len()).filter(|&i| opacity.0[i] > 0.0 && (got[i] / want[i] - 1.0).abs() > 1e-3).count();
-        assert!(n_off <= want.len() / 500, "{case:?}: {n_off} medians");
+        // A ray without weight has no median, and rounding decides whether a nearly empty one has any.
+        let compared = Vec::from_iter((0..want.len()).filter(|&i| opacity.0[i].min(opacity.1[i]) > 0.0));
+        let n_off = compared.iter().filter(|&&i| (got[i] / want[i] - 1.0).abs() > 1e-3).count();
+        // Rounding may also move a rare ray's median by a whole sample.
+        assert!(compared.len() > 50 && n_off <= compared.len() / 500, "{case:?}: {n_off} medians");
     }
 }
 

@@ -106,3 +106,30 @@ fn large_images_are_halved_while_a_smaller_copy_exists() {
     assert_eq!(downscale_after_adding("images_2", 804), 2);
     assert_eq!(downscale_after_adding("images_4", 402), 2);
 }
+
+#[test]
+fn a_camera_file_is_placed_as_its_folder_is() {
+    // Only a run from version 1 on, whose model has this key, infers a transform from COLMAP's folder.
+    let sandbox =
+        copy_of_run(&[("    background_color:", "    camera_optimizer: {mode: SO3xR3}\n    background_color:")]);
+    let mut top = read_json(sandbox.path("tiny-room/transforms.json"));
+    top.as_object_mut().unwrap().remove("applied_transform");
+    sandbox.write("tiny-room/transforms.json", top.to_string());
+    let score = |data: &str| sandbox.json(&format!("{EVAL} --data {data}"))["mean"].take();
+    let without_colmap = score("tiny-room");
+    sandbox.write("tiny-room/colmap/sparse/0/project.ini", "");
+    assert_ne!(score("tiny-room"), without_colmap);
+    assert_eq!(score("tiny-room/transforms.json"), score("tiny-room"));
+}
+
+#[test]
+fn another_background_takes_the_place_of_the_last_sample() {
+    let sandbox = copy_of_run(&[]);
+    let render = |background: &str| {
+        let flags = "--device cpu --exact --far 0.2 --outputs rgb,opacity --raw npy";
+        sandbox.json(&format!("render --model run {flags} --background {background}"));
+        ["rgb", "opacity"].map(|output| read_npy(sandbox.path(&format!("out/{output}/frame_00017.npy"))).1)
+    };
+    let ([white, opacity], [grey, _]) = (render("white"), render("0.5,0.5,0.5"));
+    assert!(opacity[0] < 0.9 && (white[0] - grey[0] - 0.5 * (1.0 - opacity[0])).abs() < 1e-5);
+}

@@ -2,7 +2,7 @@
 
 use glam::{DMat4, DVec4};
 
-use super::{Dataset, Split, View, colmap, listing, names};
+use super::{Dataset, Split, View, colmap, listing, locate, names};
 use crate::error::{Error, Result, Setting};
 use crate::io::images::image_size;
 use crate::model::{DatasetRules, Downscale, HoldOut, Placement, ViewOrder};
@@ -37,8 +37,9 @@ impl Dataset {
     /// Changes a placement of the capture's original coordinates into one of this dataset's.
     pub fn place(&self, placement: Placement, rules: &DatasetRules) -> Result<Placement> {
         let Placement::Fixed { scale, rigid: [x, y, z] } = placement else { return Ok(placement) };
+        let folder = if self.path.is_file() { locate::folder_of(&self.path) } else { &self.path };
         let is_unrecorded =
-            rules.infers_applied_transform && self.format != "colmap" && self.path.join("colmap/sparse/0").exists();
+            rules.infers_applied_transform && self.format != "colmap" && folder.join("colmap/sparse/0").exists();
         let applied = self.applied_transform.or(is_unrecorded.then_some(UNRECORDED_TRANSFORM));
         let (mut undo, applied_scale) = (applied.unwrap_or_default().inverse(), self.applied_scale.unwrap_or(1.0));
         undo.w_axis = (scale * undo.w_axis.truncate()).extend(1.0);
@@ -81,8 +82,11 @@ impl Dataset {
         let n_train = trains.iter().filter(|&&trains| trains).count();
         // The rule also divides a file such as transforms_train.json, if that was the model's whole dataset.
         let is_one_split = self.views.iter().all(|view| view.split == self.views[0].split);
+        let is_own_file = rules.existing_path().is_some_and(|own| self.path.canonicalize().is_ok_and(|it| it == own));
         match rules.n_train_views {
-            expected if self.has_splits && !(is_one_split && expected == Some(n_train)) => return Ok(()),
+            expected if self.has_splits && !(is_one_split && expected.map_or(is_own_file, |n| n == n_train)) => {
+                return Ok(());
+            }
             Some(expected) if expected != n_train => {
                 return refuse(format!("the model was trained on {expected} views, and its rule gives {n_train} here"));
             }

@@ -49,6 +49,7 @@ impl Field {
         let sampler = settings.sampler(model)?;
         let levels = sampler.schedule();
         let last = levels[levels.len() - 1].network;
+        let fill = if settings.background == model.background.colour { model.background.fill } else { Fill::Colour };
         Ok(Self {
             placement: model.placement,
             rays: Rays { near, far, ndc, ..model.rays },
@@ -57,7 +58,7 @@ impl Field {
             activations: Activations { density, density_bias, rgb_padding },
             sampler,
             levels,
-            fill: model.background.fill,
+            fill,
             settings,
             digest: model.digest(),
         })

@@ -11,6 +11,7 @@ use crate::io::import::containers;
 use crate::io::text;
 
 const MAX_TEXT_BYTES: u64 = 1 << 16;
+const MAX_KEY_BYTES: usize = 256;
 
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     Ok(text::decode(&containers::read_bytes(path, MAX_TEXT_BYTES)?).into_owned())
@@ -45,6 +46,8 @@ impl Bindings {
         while let Some((key, value)) = pending.pop() {
             let start = if key.is_empty() { "" } else { "." };
             match value {
+                // No setting has so long a name, and each entry below it would hold a copy.
+                _ if key.len() > MAX_KEY_BYTES => {}
                 Value::Object(entries) => {
                     pending.extend(entries.iter().map(|(name, it)| (format!("{key}{start}{name}"), it)))
                 }

@@ -137,6 +137,8 @@ fn scalar(text: &str) -> Value {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "true" | "True" | "TRUE" => true.into(),
         "false" | "False" | "FALSE" => false.into(),
+        // Python writes no number with a leading zero, so this is a name such as a folder's.
+        _ if matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]) => text.into(),
         _ => (text.parse::<i64>().ok().map(Value::from))
             .or_else(|| text.parse::<f64>().ok().filter(|number| number.is_finite()).map(Value::from))
             .unwrap_or_else(|| text.into()),
@@ -150,9 +152,9 @@ mod tests {
     #[test]
     fn tags_are_data_and_aliases_are_copies() {
         let text = "!!python/object:a.B\nrun: &x !!python/object/apply:os.system\n- ls\nagain: *x\n\
-            sizes: !!python/tuple [1, 1.0e-02, '3', null, true, .inf]\n<<: {sizes: 0, 5: merged}";
+            sizes: !!python/tuple [1, 1.0e-02, '3', null, true, .inf, 09]\n<<: {sizes: 0, 5: merged}";
         let run = json!({TAG: "python/object/apply:os.system", VALUE: ["ls"]});
-        let sizes = json!([1, 0.01, "3", null, true, ".inf"]);
+        let sizes = json!([1, 0.01, "3", null, true, ".inf", "09"]);
         let expected = json!({TAG: "python/object:a.B", "run": run, "again": run, "sizes": sizes, "5": "merged"});
         assert_eq!(parse(text).unwrap(), expected);
         assert_eq!((parse("").unwrap(), parse("&a [*a]").unwrap()), (json!(null), json!([null])));

@@ -13,12 +13,12 @@ use crate::error::{Error, Result};
 use crate::io::import::errors::{damaged, past_limit};
 
 const MAX_NESTING: usize = 16;
-/// A training camera takes about 150 values.
-const MAX_VALUES: usize = 1 << 22;
+/// A training camera takes about 150 values, and a value up to 200 bytes of memory.
+const MAX_VALUES: usize = 1 << 21;
 const MAX_KEY_BYTES: usize = 256;
 const MAX_TEXT_BYTES: u64 = 1 << 16;
 /// The limits on the unpacked bytes: those that are kept, and all of them.
-const MAX_KEPT_BYTES: u64 = 1 << 31;
+const MAX_KEPT_BYTES: u64 = 1 << 30;
 const MAX_UNPACKED_BYTES: u64 = 1 << 34;
 const SKIPPED: &str = "snapshot/optimizer";
 

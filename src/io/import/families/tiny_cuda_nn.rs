@@ -18,11 +18,21 @@ pub(super) fn scales(n_levels: usize, base_resolution: f32, per_level_scale: f32
 
 /// Returns a valid grid with an empty table.
 pub(super) fn grid(GridSpec { scales, features, log2_table_size, primes }: GridSpec) -> Result<Grid> {
+    let table_size = 1_u32 << log2_table_size.min(30);
+    let side_of = |scale: f32| (scale.ceil() as u32).saturating_add(1);
     let level = |scale: f32| {
-        let (side, table_size) = ((scale.ceil() as u32).saturating_add(1), 1 << log2_table_size.min(30));
+        let side = side_of(scale);
         let n_entries = side.saturating_pow(3).min(table_size).next_multiple_of(8).min(table_size);
         GridLevel { scale, side: (side.saturating_pow(3) <= table_size).then_some(side), n_entries }
     };
+    // Older versions skip the hash where the square of a level's resolution overflows to a small number.
+    let overflows = |&side: &u32| side.checked_mul(side).is_none() && side.max(side.wrapping_mul(side)) <= table_size;
+    if let Some(side) = scales.iter().map(|&scale| side_of(scale)).find(overflows) {
+        log::warn!(
+            "its grid's level of {side} cells a side is read as hashed. Older versions of tiny-cuda-nn did not hash \
+             it, so if one of them trained this model, the finest detail and the score are slightly wrong"
+        );
+    }
     let levels = scales.into_iter().map(level).collect();
     let grid = Grid { features, log2_table_size, primes, shift: 0.5, levels, table: Table::default() };
     grid.validate().map(|()| grid)

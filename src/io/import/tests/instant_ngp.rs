@@ -57,7 +57,7 @@ fn the_stored_cameras_are_the_datasets() {
 
 #[test]
 fn a_variant_is_refused_by_name() {
-    let variants: [(&str, Value, &str); 14] = [
+    let variants: [(&str, Value, &str); 15] = [
         ("snapshot/mode", "sdf".into(), "`sdf` mode"),
         ("snapshot/version", 2.into(), "version 2"),
         ("snapshot/nerf/dataset/is_hdr", true.into(), "HDR"),
@@ -67,6 +67,7 @@ fn a_variant_is_refused_by_name() {
         ("snapshot/nerf/aabb_scale", 3.into(), "aabb_scale 3"),
         ("snapshot/density_grid_binary", Value::Binary(Vec::new()), "never trained"),
         ("snapshot/density_grid_binary", vec![0_u8; 64].into(), "has 32 values, where its settings give 2097152"),
+        ("network/n_hidden_layers", 0.into(), "no hidden layer"),
         ("encoding/otype", "Frequency".into(), "`Frequency`"),
         ("encoding/interpolation", "Smoothstep".into(), "`Smoothstep`"),
         ("rgb_network/activation", "Sine".into(), "`Sine`"),

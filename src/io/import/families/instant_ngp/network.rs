@@ -36,6 +36,12 @@ pub(super) fn read(contents: &Contents, parameters: &Tensor, n_params: usize, aa
     let grid = section::<GridConfig>(contents, "encoding")?.grid(aabb_scale)?;
     let (n_encoded, n_colour_inputs) = (grid.levels.len() * grid.features as usize, N_DENSITY_OUTPUTS + N_HARMONICS);
     let density = section::<NetworkConfig>(contents, "network")?.widths(n_encoded, N_DENSITY_OUTPUTS)?;
+    if density.len() < 3 {
+        return Err(Error::input(
+            "its `network` has no hidden layer, which raybatch does not render",
+            "train it with one",
+        ));
+    }
     let colour = section::<NetworkConfig>(contents, "rgb_network")?.widths(n_colour_inputs, 3)?;
     let (colour_at, table_at) = (n_weights(&density), n_weights(&density) + n_weights(&colour));
     let expected = table_at + grid.n_entries() * grid.features as usize;

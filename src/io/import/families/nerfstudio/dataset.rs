@@ -65,6 +65,8 @@ pub(super) fn rules(config: &Section<'_>, n_train_views: Option<usize>, is_befor
         Parser::Blender => None,
     };
     let data = config.path("data").or_else(|| manager.path("data")).or_else(|| parser.path("data"));
+    // nerfstudio looks for COLMAP's folder inside `data`, and so finds none if that is a camera file.
+    let is_folder = data.as_ref().is_none_or(|data| data.extension().is_none_or(|extension| extension != "json"));
     let text = |path: PathBuf| path.into_os_string().into_string().ok();
     Ok(DatasetRules {
         path: data.and_then(|data| find(&data, config)).and_then(text),
@@ -73,7 +75,7 @@ pub(super) fn rules(config: &Section<'_>, n_train_views: Option<usize>, is_befor
         hold_out: Some(hold_out).filter(|_| kind != Parser::Blender),
         downscale,
         n_train_views,
-        infers_applied_transform: kind == Parser::Transforms && !is_before_1,
+        infers_applied_transform: kind == Parser::Transforms && !is_before_1 && is_folder,
     })
 }
 
