@@ -150,12 +150,11 @@ enum Kind {
     HashGrid,
 }
 
-/// The bytes of a hash grid's table, as float32, and of its occupancy grid.
+/// The bytes of a hash grid's table and of its occupancy grid. The host holds both as the file does.
 fn table_and_occupancy_bytes(file: &Path) -> i64 {
     let bytes = fs::read(file).unwrap();
     let tensors = safetensors::SafeTensors::deserialize(&bytes).unwrap();
-    let n_values: usize = tensors.tensor("table").unwrap().shape().iter().product();
-    (4 * n_values + tensors.tensor("occupancy").unwrap().data().len()) as i64
+    ["table", "occupancy"].map(|name| tensors.tensor(name).unwrap().data().len() as i64).iter().sum()
 }
 
 fn assert_rendering(path: &str, kind: Kind, exact: bool, budget: i64) {
