@@ -79,7 +79,7 @@ def test_a_training_loop_validates_without_saving(run):
 
 def test_results_are_the_command_lines(run):
     flags = "--downscale 4 --views 2,0 --background black --protocol skimage"
-    want = run(f"eval --model @demo --data @demo {flags} --outputs all --raw npy")
+    want = run(f"eval --model @demo --data @demo {flags} --outputs all,median_depth --raw npy")
     renderer = raybatch.Renderer(DEMO, "cpu", "16MiB", background="black", protocol="skimage")
     got = renderer.evaluate(DEMO, downscale=4, views=np.array([2, 0]), out="mine")
     assert (got["mean"], got["fingerprint"]) == (want["mean"], want["fingerprint"])

@@ -91,7 +91,7 @@ def test_a_second_run_leaves_no_values_of_the_first(run):
     run(f"{SPHERES} --background black")
     assert sorted(path.name for path in Path("out/rgb").iterdir()) == ["r_0.png", "r_1.png"]
     assert "**Warning:** the model was most likely trained on" in Path("out/scores.md").read_text()
-    assert "is of a rendering" in run("compare out/rgb @tiny/spheres/test --out out", code=2)
+    assert "holds a rendering's report" in run("compare out/rgb @tiny/spheres/test --out out", code=2)
 
 
 def test_the_mipnerf_layout_has_its_names_and_values(run):
