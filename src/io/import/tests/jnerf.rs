@@ -7,7 +7,7 @@ use crate::io::import::config::python::{self, NOT_DATA};
 use crate::io::import::from_arrays;
 use crate::model::{Model, Placement, Steps};
 
-const CONFIG: &str = include_str!("../../../../fuzz/seeds/python/config.py");
+const CONFIG: &str = include_str!("../../../../fuzz/seeds/python/jnerf-config");
 /// The lengths of tables with 2^14 entries in a level, at an `aabb_scale` of 1 and of 4.
 const LEGO: usize = 491_280;
 const FOX: usize = 498_208;
