@@ -14,6 +14,11 @@ use crate::model::Placement;
 
 /// nerfstudio writes this file into a run's folder. It records how the run moved and scaled the dataset's poses.
 const DATAPARSER_FILE: &str = "dataparser_transforms.json";
+#[rustfmt::skip]
+const KEYS: [&str; 13] = [
+    "camera_path", "camera_type", "camera_to_world", "fov", "render_width", "render_height", "fps", "seconds",
+    "path", "R", "T", "loop", "duration_seconds",
+];
 
 /// A path of at least one camera, in the dataset's world coordinates.
 pub(crate) enum CameraPath {
@@ -32,7 +37,7 @@ impl CameraPath {
     ) -> Result<Self> {
         let volume = volume.or(dataset.map(|dataset| dataset.volume)).unwrap_or_default();
         let applied = dataset.and_then(|dataset| dataset.applied_transform).unwrap_or_default();
-        let top = json::read(path)?;
+        let top = json::read_keys(path, |key| KEYS.contains(&key))?;
         let read = match (top.get("camera_path"), top.get("path")) {
             (Some(_), _) => nerfstudio(&top, &locate::folder_of(path).join(DATAPARSER_FILE), applied, placement),
             (_, Some(_)) => instant_ngp(&top, volume),
@@ -47,7 +52,7 @@ impl CameraPath {
 
 /// Reads a `dataparser_transforms.json`, which places the capture's original coordinates.
 pub(crate) fn read_pose_record(path: &Path) -> Result<Placement> {
-    let top = json::read(path)?;
+    let top = json::read_keys(path, |key| matches!(key, "transform" | "scale"))?;
     let in_file = |error: Error| error.in_file(path);
     let rows = json::required(&top, "transform", json::pose_matrix).map_err(in_file)?.transpose();
     let scale = positive(&top, "scale").map_err(in_file)?.unwrap_or(1.0);

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::listing::Listing;
-use super::locate::{entries, file_name, folder_of};
-use super::{Split, colmap, json, llff, multiscale, transforms};
+use super::locate::{entries, file_name, folder_of, has_extension};
+use super::{Split, colmap, dtu, json, keys, llff, multiscale, nsvf, raw_export, scannetpp, transforms};
 use crate::error::{Error, Result};
 
 pub(super) fn read(path: &Path) -> Result<Listing> {
@@ -16,8 +16,10 @@ pub(super) fn read(path: &Path) -> Result<Listing> {
     } else {
         return Err(Error::input("it is not a regular file", "name a dataset's folder or its camera file"));
     };
-    if folder.join("masks").is_dir() && !listing.notes.iter().any(|note| note.contains("mask")) {
-        listing.notes.push("the masks folder is not used: scores cover whole images".into());
+    if let Some(name) = ["masks", "mask"].into_iter().find(|name| folder.join(name).is_dir())
+        && !listing.notes.iter().any(|note| note.contains("whole images"))
+    {
+        listing.notes.push(format!("the {name} folder is not used: scores cover whole images"));
     }
     Ok(listing)
 }
@@ -25,11 +27,20 @@ pub(super) fn read(path: &Path) -> Result<Listing> {
 /// Whether `path` looks like a dataset, judging only by file names.
 pub(crate) fn seems_dataset(path: &Path) -> bool {
     let name = |path: &Path| file_name(path).to_lowercase();
-    if !path.is_dir() {
-        return name(path).ends_with(".json") || name(path).starts_with("poses") || colmap::is_model_file(path);
+    if raw_export::refusal(path).is_some() {
+        return true;
     }
-    let is_camera_file = |name: String| is_transforms(&name) || name == "metadata.json" || name == "poses_bounds.npy";
-    entries(path).iter().any(|entry| is_camera_file(name(entry))) || colmap::find_model(path).is_some()
+    if !path.is_dir() {
+        let is_dtu = name(path).starts_with("cameras") && has_extension(path, "npz");
+        let is_text = name(path).ends_with(".json") || nsvf::is_intrinsics(path);
+        return is_text || is_dtu || name(path).starts_with("poses") || colmap::is_model_file(path);
+    }
+    let is_camera_file = |name: &str| {
+        is_transforms(name) || ["metadata.json", "poses_bounds.npy"].contains(&name) || dtu::FILES.contains(&name)
+    };
+    entries(path).iter().any(|entry| is_camera_file(&name(entry)))
+        || colmap::find_model(path).or(nsvf::find_intrinsics(path)).is_some()
+        || !scannetpp::camera_files(path).is_empty()
 }
 
 fn is_transforms(name: &str) -> bool {
@@ -43,22 +54,28 @@ fn read_folder(folder: &Path) -> Result<Listing> {
         Split::ALL.iter().filter_map(|split| named(&format!("transforms_{split}.json"))).collect();
     // Many programs write a metadata.json, so an unreadable one is an error only if there is no other camera file.
     let metadata = named("metadata.json");
-    let multiscale = metadata.clone().filter(|path| json::read(path).is_ok_and(|top| multiscale::recognises(&top)));
+    let is_multiscale =
+        |path: &PathBuf| json::read_keys(path, keys::is_read).is_ok_and(|it| multiscale::recognises(&it));
+    let multiscale = metadata.clone().filter(is_multiscale);
     let mut candidates = [named("transforms.json"), multiscale, named("poses_bounds.npy"), colmap::find_model(folder)]
         .into_iter()
         .flatten();
+    let later = [nsvf::find_intrinsics(folder)].into_iter().chain(dtu::FILES.map(named)).flatten();
+    let mut later = later.chain(scannetpp::camera_files(folder));
+    let others: Vec<_> = files.iter().filter(|path| is_transforms(&file_name(path).to_lowercase())).collect();
 
     let mut listing = if !split_files.is_empty() {
         transforms::read_all(&split_files)?
-    } else if let Some(first) = candidates.next() {
+    } else if let Some(first) = candidates.next().or_else(|| others.is_empty().then(|| later.next())?) {
         read_file(&first)?
     } else {
-        let others: Vec<_> = files.iter().filter(|path| is_transforms(&file_name(path).to_lowercase())).collect();
         match (others.as_slice(), &metadata) {
             (&[only], _) | (&[], Some(only)) => read_file(only)?,
             ([], None) => {
-                let cause = "it holds no transforms*.json, metadata.json, poses_bounds.npy or COLMAP model";
-                return Err(Error::input(cause, "name a dataset's folder or its camera file"));
+                let cause = "it holds no transforms*.json, metadata.json, poses_bounds.npy, COLMAP model, \
+                             intrinsics.txt with a pose folder, or cameras.npz";
+                let unknown = || Error::input(cause, "name a dataset's folder or its camera file");
+                return Err(raw_export::refusal(folder).unwrap_or_else(unknown));
             }
             (several, _) => {
                 let names: Vec<_> = several.iter().map(|path| file_name(path)).collect();
@@ -66,15 +83,24 @@ fn read_folder(folder: &Path) -> Result<Listing> {
             }
         }
     };
-    listing.notes.extend(candidates.map(|file| format!("{} is not used: give its path to use it", file.display())));
+    let unused = candidates.chain(later);
+    listing.notes.extend(unused.map(|file| format!("{} is not used: give its path to use it", file.display())));
     Ok(listing)
 }
 
 fn read_file(path: &Path) -> Result<Listing> {
-    let listing = if colmap::is_model_file(path) {
+    let listing = if let Some(refusal) = raw_export::refusal(path) {
+        Err(refusal)
+    } else if colmap::is_model_file(path) {
         colmap::read(path)
-    } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy")) {
+    } else if nsvf::is_intrinsics(path) {
+        nsvf::read(path)
+    } else if has_extension(path, "npy") {
         llff::read(path)
+    } else if has_extension(path, "npz") {
+        dtu::read(path)
+    } else if has_extension(path, "zip") {
+        Err(Error::input("it is a zip archive", "unpack it, and name the dataset's folder"))
     } else {
         read_json(path)
     };
@@ -82,15 +108,17 @@ fn read_file(path: &Path) -> Result<Listing> {
 }
 
 fn read_json(path: &Path) -> Result<Listing> {
-    let top = json::read(path)?;
+    let top = json::read_keys(path, keys::is_read)?;
     let remedy = "name a dataset's folder or its transforms.json";
-    if top.get("frames").is_some() {
+    if transforms::recognises(&top) {
         transforms::read(path, &top)
     } else if multiscale::recognises(&top) {
         multiscale::read(path, &top)
-    } else if top["camera_path"].is_array() || top["path"].is_array() {
+    } else if let Some(refusal) = raw_export::refusal_of_json(&top) {
+        Err(refusal)
+    } else if top.get("camera_path").is_some() || top.get("path").is_some() {
         Err(Error::input("it is a viewer's camera path, not a dataset", remedy))
     } else {
-        Err(Error::input("it has no list of frames, so it is not a camera file", remedy))
+        Err(keys::blame(&top, Error::input("it has no list of frames, so it is not a camera file", remedy)))
     }
 }

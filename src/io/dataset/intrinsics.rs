@@ -1,8 +1,12 @@
 //! A camera's intrinsics as its camera file states them, which may be incomplete.
 
+use super::pose;
 use crate::camera::Lens;
 use crate::error::{Error, Result};
 use crate::io::images::check_size;
+
+/// As a share of the focal length. It moves a point 500 pixels from the centre by half a pixel.
+const MAX_SKEW: f64 = 1e-3;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Focal {
@@ -37,6 +41,17 @@ pub(super) struct Intrinsics {
 }
 
 impl Intrinsics {
+    /// Takes the entries of a camera matrix. Calibration and rounding leave a slight skew, which is dropped.
+    pub fn pinhole(focal: [f64; 2], centre: [f64; 2], skew: f64) -> Result<Self> {
+        let [fx, fy] = focal.map(|length| Focal::Pixels(pose::finite(length)?).checked());
+        let [cx, cy] = centre.map(pose::finite);
+        let (fx, fy) = (fx?, fy?);
+        if skew.abs() > MAX_SKEW * focal[1] {
+            return Err(unsupported_lens(format_args!("a camera with a skew of {skew:.3}")));
+        }
+        Ok(Self { size: None, focal: [Some(fx), Some(fy)], centre: [Some(cx?), Some(cy?)], lens: Lens::Pinhole })
+    }
+
     /// Scales the intrinsics to an image file of `size`, which is nominally `factor` times smaller than the full image.
     pub fn fitted(self, size: [u32; 2], factor: u32) -> Result<Self> {
         let factor = f64::from(factor);

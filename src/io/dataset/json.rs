@@ -7,7 +7,7 @@ use std::path::Path;
 use glam::DMat4;
 use serde_json::Value;
 
-use super::pose;
+use super::{pose, pruned};
 use crate::error::{Error, Result};
 use crate::io::text::{decode, refuse_lfs_pointer};
 
@@ -15,23 +15,33 @@ const MAX_BYTES: u64 = 64 << 20;
 const COPY_AGAIN: &str = "copy or export it again";
 
 pub(crate) fn read(path: &Path) -> Result<Value> {
+    read_with(path, |text| serde_json::from_str(text))
+}
+
+/// Reads only the keys that `is_read` accepts, at any depth. Another key is either absent or null.
+pub(super) fn read_keys(path: &Path, is_read: fn(&str) -> bool) -> Result<Value> {
+    read_with(path, |text| pruned::parse(text, is_read))
+}
+
+fn read_with(path: &Path, parser: impl Fn(&str) -> serde_json::Result<Value>) -> Result<Value> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| Error::read(path, &error))?;
-    parse(&bytes).map_err(|error| error.in_file(path))
+    parse(&bytes, parser).map_err(|error| error.in_file(path))
 }
 
-fn parse(bytes: &[u8]) -> Result<Value> {
+fn parse(bytes: &[u8], parser: impl Fn(&str) -> serde_json::Result<Value>) -> Result<Value> {
     if bytes.len() as u64 > MAX_BYTES {
         let cause = format!("it is over the limit of {} MiB for a JSON camera file", MAX_BYTES >> 20);
         return Err(Error::input(cause, "divide it into smaller datasets"));
     }
     refuse_lfs_pointer(bytes)?;
     let text = decode(bytes);
-    serde_json::from_str(&quote_non_finite(&text)).map_err(|error| match text.trim_start() {
+    parser(&quote_non_finite(&text)).map_err(|error| match text.trim_start() {
         "" => Error::input("it is empty", COPY_AGAIN),
         text if text.starts_with('<') => Error::input("it is an HTML or XML page", "download the raw file"),
+        _ if error.is_data() => Error::input(error, "remove what is not a camera, or divide it into smaller datasets"),
         _ if error.is_eof() => Error::input(format!("it is cut short: {error}"), COPY_AGAIN).caused_by(error),
         _ => Error::input(format!("it is not valid JSON: {error}"), "correct it, or name the dataset's camera file")
             .caused_by(error),

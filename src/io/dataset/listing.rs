@@ -6,7 +6,7 @@ use super::{Split, View, Volume};
 use crate::camera::ForwardFacing;
 use crate::error::{Error, Result};
 
-const MAX_VIEWS: u64 = 100_000;
+pub(super) const MAX_VIEWS: u64 = 100_000;
 const HOLD_OUT_EVERY: usize = 8;
 
 /// What a reader found. Its views have no names yet.
@@ -16,6 +16,8 @@ pub(super) struct Listing {
     pub views: Vec<View>,
     /// Whether the reader has put the views in their splits.
     pub has_splits: bool,
+    /// Each view's splits, from a source that nerfstudio does not read. The rule of a nerfstudio run replaces them.
+    pub suggested_splits: Vec<Vec<Split>>,
     pub forward_facing: Option<ForwardFacing>,
     pub volume: Volume,
     pub applied_transform: Option<DMat4>,
@@ -43,6 +45,13 @@ pub(super) fn hold_out(views: &mut [View]) {
 /// Holds out every 8th view in the order of the poses, even when there are no images, as LLFF does.
 pub(super) fn hold_out_in_order(views: &mut [View]) {
     views.iter_mut().step_by(HOLD_OUT_EVERY).for_each(make_held_out);
+}
+
+/// Gives each view its splits, of which it must have at least one.
+pub(super) fn set_splits(views: &mut [View], splits: Vec<Vec<Split>>) {
+    for (view, mut splits) in views.iter_mut().zip(splits) {
+        (view.split, view.also_in) = (splits.remove(0), splits);
+    }
 }
 
 pub(super) fn make_held_out(view: &mut View) {

@@ -57,6 +57,11 @@ impl Locator {
         Self { roots: [folder.to_owned(), images], reduced, listings: HashMap::new() }
     }
 
+    /// Like `new`, for a layout whose folder of images has another name.
+    pub fn with_images(folder: &Path, images: PathBuf) -> Self {
+        Self { roots: [folder.to_owned(), images], ..Self::new(folder) }
+    }
+
     /// Like `new`, but paths start at the folder's `images` and not at the folder itself.
     pub fn within_images(folder: &Path) -> Self {
         let mut locator = Self::new(folder);
@@ -161,6 +166,15 @@ pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
     paths.retain(|path| !file_name(path).starts_with('.'));
     paths.sort();
     paths
+}
+
+/// Lists a folder's images by name.
+pub(super) fn image_files(folder: &Path) -> Vec<PathBuf> {
+    entries(folder).into_iter().filter(|path| is_image_path(path) && path.is_file()).collect()
+}
+
+pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
 pub(super) fn file_name(path: &Path) -> std::borrow::Cow<'_, str> {

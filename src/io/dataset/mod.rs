@@ -5,18 +5,27 @@
 mod camera_path;
 mod colmap;
 mod detect;
+mod dtu;
 mod intrinsics;
 mod json;
+mod keys;
 mod listing;
 mod llff;
 mod locate;
 mod multiscale;
 mod names;
+mod nsvf;
+mod orientation;
 mod photo;
 mod pose;
+mod pruned;
+mod raw_export;
 mod rules;
+mod scannetpp;
+mod split_lists;
 #[cfg(test)]
 mod tests;
+mod text_file;
 mod transforms;
 mod view;
 mod volume;
@@ -65,6 +74,7 @@ impl Dataset {
             format,
             mut views,
             has_splits,
+            suggested_splits,
             forward_facing,
             volume,
             applied_transform,
@@ -76,10 +86,13 @@ impl Dataset {
         }
         // Names are assigned before views are held out, so that a name does not depend on which images are present.
         names::assign(&mut views);
-        if !has_splits {
+        if !suggested_splits.is_empty() {
+            listing::set_splits(&mut views, suggested_splits);
+        } else if !has_splits {
             listing::hold_out(&mut views);
         }
         notes.extend(image_notes(&views));
+        notes.extend(orientation::settle(&mut views));
         notes.extend(view::settle_sizes(&mut views));
         Ok(Self {
             path: path.to_owned(),

@@ -5,12 +5,15 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 
 use crate::error::{Error, Result};
-use crate::io::images::{DecodedImage, Raster, composite};
+use crate::io::images::{DecodedImage, Orientation, Raster, composite};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Photo {
     pub path: PathBuf,
-    pub(super) stored_size: [u32; 2],
+    /// The turn that makes the stored pixels those that the camera describes.
+    pub(super) orientation: Orientation,
+    /// The size after that turn.
+    pub(super) full_size: [u32; 2],
     /// Each square of this many stored pixels a side is averaged into one pixel.
     pub(super) step: u32,
 }
@@ -18,7 +21,7 @@ pub(crate) struct Photo {
 impl Photo {
     /// Box-averages straight RGBA and only then composites, as NeRF's and mip-NeRF's own loaders do.
     pub fn load(&self, background: [f32; 3]) -> Result<Raster> {
-        let [width, height] = self.stored_size.map(|side| side / self.step);
+        let [width, height] = self.full_size.map(|side| side / self.step);
         let values = self.read(|rgba| composite(rgba, background))?.into_flattened();
         Ok(Raster { width, height, channels: 3, values })
     }
@@ -29,11 +32,11 @@ impl Photo {
     }
 
     fn read<T: Default + Clone + Send>(&self, convert: impl Fn([f32; 4]) -> T + Sync) -> Result<Vec<T>> {
-        let image = DecodedImage::open(&self.path)?;
-        if image.size != self.stored_size {
+        let image = DecodedImage::open(&self.path)?.turned(self.orientation);
+        if image.size != self.full_size {
             return Err(Error::input("its size changed during the run", "run again").in_file(&self.path));
         }
-        let [width, height] = self.stored_size.map(|side| (side / self.step) as usize);
+        let [width, height] = self.full_size.map(|side| (side / self.step) as usize);
         let mut pixels = vec![T::default(); width * height];
         pixels.par_chunks_mut(width).enumerate().for_each(|(y, row)| {
             let averages = average_row(&image, y as u32, self.step, width);

@@ -26,6 +26,11 @@ pub(crate) fn from_rows(values: &[f64]) -> Result<DMat4> {
     }
 }
 
+/// Changes the pose of a camera that has y down and z forward to the NeRF convention.
+pub(super) fn from_opencv(pose: DMat4) -> DMat4 {
+    DMat4::from_cols(pose.x_axis, DVec4::ZERO - pose.y_axis, DVec4::ZERO - pose.z_axis, pose.w_axis)
+}
+
 pub(super) fn checked(pose: DMat4) -> Result<DMat4> {
     pose.to_cols_array().into_iter().try_for_each(|value| finite(value).map(drop))?;
     let axes = DMat3::from_mat4(pose);

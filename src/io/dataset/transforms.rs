@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::intrinsics::{Focal, Intrinsics, fisheye_lens, perspective_lens, size_from, unsupported_lens};
-use super::listing::{Listing, check_view_count};
+use super::listing::{Listing, check_view_count, set_splits};
 use super::locate::{self, Locator};
-use super::{Split, View, Volume, json, pose};
+use super::split_lists::{SPLIT_WORDS, SplitLists};
+use super::{Split, View, Volume, json, keys, pose, scannetpp};
 use crate::camera::Lens;
 use crate::error::{Error, Result};
 
@@ -17,7 +18,7 @@ pub(super) fn read_all(paths: &[PathBuf]) -> Result<Listing> {
     let mut all = Listing { has_splits: true, ..Listing::default() };
     for path in paths {
         let Listing { format, views, volume, applied_transform, notes, .. } =
-            read(path, &json::read(path)?).map_err(|error| error.in_file(path))?;
+            read(path, &json::read_keys(path, keys::is_read)?).map_err(|error| error.in_file(path))?;
         all.format = format;
         all.applied_transform = all.applied_transform.or(applied_transform);
         if all.volume == Volume::default() {
@@ -31,40 +32,86 @@ pub(super) fn read_all(paths: &[PathBuf]) -> Result<Listing> {
     Ok(all)
 }
 
+pub(super) fn recognises(top: &Value) -> bool {
+    top.get("frames").is_some() || SPLIT_WORDS.iter().any(|(word, _)| top[format!("{word}_frames")][0].is_object())
+}
+
 pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
-    let frames = json::required(top, "frames", json::list)?;
-    check_view_count(frames.len() as u64)?;
-    let frames: Vec<_> = frames.iter().map(|own| TransformsFrame { own, top }).collect();
-    let mut locator = Locator::new(locate::folder_of(path));
-    let views = frames.iter().enumerate().map(|(index, frame)| {
-        frame.view(&mut locator).map_err(|error| match frame.own["file_path"].as_str() {
-            Some(file) => error.at(format_args!("frame {index} ({file:.200})")),
-            None => error.at(format_args!("frame {index}")),
-        })
-    });
-    let mut views = views.collect::<Result<Vec<_>>>()?;
+    let frames = frames(top).map_err(|error| keys::blame(top, error))?;
+    let folder = locate::folder_of(path);
+    let mut locator = match scannetpp::image_folder(path) {
+        Some(images) if locate::image_folders(folder).is_empty() => Locator::with_images(folder, images),
+        _ => Locator::new(folder),
+    };
+    let views = frames.iter().map(|frame| frame.view(&mut locator).map_err(|error| frame.place(error)));
+    let mut views = views.collect::<Result<Vec<_>>>().map_err(|error| keys::blame(top, error))?;
     locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.images).collect());
 
-    let mut notes = Vec::new();
+    let mut notes = keys::misspelt(top);
     let n_masked = frames.iter().filter(|frame| frame.has("mask_path") || frame.has("mask_file_path")).count();
-    if n_masked > 0 {
+    if n_masked > 0 && top["has_mask"] != false {
         notes.push(format!("{n_masked} frames name a mask, which is not used: scores cover whole images"));
     }
     if frames.iter().any(|frame| frame.has("near") != frame.has("far")) {
         notes.push("near or far is given without the other, and is not used".into());
     }
-    let named_split = split_in_name(path);
-    let has_lists = apply_split_lists(top, &mut views, &mut notes)?;
-    if let Some(split) = named_split.filter(|_| !has_lists) {
-        views.iter_mut().for_each(|view| view.split = split);
+    let n_bad = frames.iter().filter(|frame| frame.is_set("is_bad").unwrap_or(false)).count();
+    if n_bad > 0 {
+        notes.push(format!("{n_bad} frames are marked is_bad, and are used like the others"));
     }
+    let named_split = split_in_name(path);
+    let splits = SplitLists::in_camera_file(top, &views)?.splits_of(&views, Split::Train, &mut notes);
+    let has_splits = !splits.is_empty() || named_split.is_some() || frames.iter().any(|frame| frame.list.is_some());
+    views.iter_mut().for_each(|view| view.split = named_split.unwrap_or(Split::Train));
+    set_splits(&mut views, splits);
+    for (view, frame) in views.iter_mut().zip(&frames) {
+        view.split = frame.list.map_or(view.split, |(_, split)| split);
+    }
+    let suggested_splits = if has_splits { Vec::new() } else { marked_splits(&frames, &mut notes) };
     let is_blender = named_split.is_some() && frames.iter().all(|frame| !frame.has("fl_x") && !frame.has("fx"));
     let format = if is_blender { "blender" } else { "transforms" };
     let volume = Volume::read(top, &mut notes);
     let applied_transform = json::pose_matrix(&top["applied_transform"]).ok();
     let applied_scale = json::number(&top["applied_scale"]).ok();
-    let has_splits = has_lists || named_split.is_some();
-    Ok(Listing { format, views, has_splits, forward_facing: None, volume, applied_transform, applied_scale, notes })
+    let listing = Listing { format, views, has_splits, suggested_splits, notes, ..Listing::default() };
+    Ok(Listing { volume, applied_transform, applied_scale, ..listing })
+}
+
+/// Lists `frames`, then the frames that ScanNet++'s `test_frames` and its like hold.
+fn frames(top: &Value) -> Result<Vec<TransformsFrame<'_>>> {
+    let entries = |list| move |(index, own)| TransformsFrame { own, top, list, index };
+    let mut apart = Vec::new();
+    for list @ (word, _) in SPLIT_WORDS {
+        let all = top[format!("{word}_frames")].as_array().into_iter().flatten().enumerate();
+        apart.extend(all.map(entries(Some(list))).filter(|frame| frame.own.is_object()));
+    }
+    let main = match top["frames"] {
+        Value::Null if !apart.is_empty() => &[],
+        _ => json::required(top, "frames", json::list)?,
+    };
+    check_view_count(main.len() as u64)?;
+    // A held-out frame that `frames` repeats must not be trained on.
+    let repeated: HashSet<_> = apart.iter().filter_map(|frame| frame.own["file_path"].as_str()).collect();
+    let is_own = |frame: &TransformsFrame<'_>| frame.own["file_path"].as_str().is_none_or(|it| !repeated.contains(it));
+    let frames: Vec<_> = main.iter().enumerate().map(entries(None)).filter(is_own).chain(apart).collect();
+    check_view_count(frames.len() as u64).map(|()| frames)
+}
+
+/// Returns each frame's split by its `split` or `is_test`, or nothing if those hold no frame out.
+fn marked_splits(frames: &[TransformsFrame<'_>], notes: &mut Vec<String>) -> Vec<Vec<Split>> {
+    let mut unknown = None;
+    let splits = frames.iter().map(|frame| match frame.own["split"].as_str().or(frame.top["split"].as_str()) {
+        Some(text) => {
+            let known = SPLIT_WORDS.into_iter().find(|(word, _)| text.trim().to_lowercase().starts_with(word));
+            unknown = unknown.or(known.is_none().then_some(text));
+            vec![known.map_or(Split::Train, |(_, split)| split)]
+        }
+        None if frame.is_set("is_test").unwrap_or(false) => vec![Split::Test],
+        None => vec![Split::Train],
+    });
+    let splits: Vec<_> = splits.collect();
+    notes.extend(unknown.map(|text| format!("the split {text:.40?} is not train, val or test, and is not used")));
+    if splits.iter().all(|splits| splits == &[Split::Train]) { Vec::new() } else { splits }
 }
 
 /// The split that a name such as `transforms_test_video.json` mentions.
@@ -73,54 +120,30 @@ fn split_in_name(path: &Path) -> Option<Split> {
     name.split(['_', '-', '.']).find_map(|word| Split::ALL.into_iter().find(|split| split.to_string() == word))
 }
 
-/// Follows nerfstudio's `train_filenames`, `val_filenames` and `test_filenames`. Returns false if there are none.
-fn apply_split_lists(top: &Value, views: &mut [View], notes: &mut Vec<String>) -> Result<bool> {
-    let key = |parts: &[String]| locate::stem(&parts.join("/")).to_lowercase();
-    let read_keys = |list| -> Result<HashSet<_>> {
-        json::list(list)?.iter().map(|name| Ok(key(&locate::parts(json::text(name)?)))).collect()
-    };
-    let mut lists = Vec::new();
-    // Test comes first, as a view in several lists is shown under the first.
-    for split in Split::ALL.into_iter().rev() {
-        let keys = json::optional(top, &format!("{split}_filenames"), read_keys)?;
-        lists.extend(keys.filter(|keys| !keys.is_empty()).map(|keys| (split, keys)));
-    }
-    if lists.is_empty() {
-        return Ok(false);
-    }
-    let mut unmatched: HashSet<_> = lists.iter().flat_map(|(_, keys)| keys).collect();
-    let mut n_unlisted = 0;
-    for view in views {
-        let key = key(&view.images.parts);
-        unmatched.remove(&key);
-        let mut splits = lists.iter().filter(|(_, keys)| keys.contains(&key)).map(|&(split, _)| split);
-        match splits.next() {
-            Some(split) => (view.split, view.also_in) = (split, splits.collect()),
-            None => n_unlisted += 1,
-        }
-    }
-    if n_unlisted > 0 {
-        notes.push(format!("{n_unlisted} frames are in no split's list of file names, and count as train"));
-    }
-    if let Some(first) = unmatched.iter().min() {
-        notes.push(format!("{} file names in the splits' lists match no frame, such as {first}", unmatched.len()));
-    }
-    Ok(true)
-}
-
 /// One entry of `frames`. Its own keys override those at the top of the file.
 struct TransformsFrame<'a> {
     own: &'a Value,
     top: &'a Value,
+    /// The word and the split of its list, if that is one such as `test_frames`.
+    list: Option<(&'static str, Split)>,
+    index: usize,
 }
 
 impl<'a> TransformsFrame<'a> {
+    /// Says in an error which frame this is.
+    fn place(&self, error: Error) -> Error {
+        let list = self.list.map(|(word, _)| format!("{word}_frames: ")).unwrap_or_default();
+        let file = self.own["file_path"].as_str().map(|file| format!(" ({file:.200})")).unwrap_or_default();
+        error.at(format_args!("{list}frame {}{file}", self.index))
+    }
+
     fn has(&self, key: &str) -> bool {
         !(self.own[key].is_null() && self.top[key].is_null())
     }
 
     /// Reads the first of `keys` that the frame has, else the first that the file has.
     fn get<T>(&self, keys: &[&str], read: impl Fn(&str, &'a Value) -> Result<T>) -> Result<Option<T>> {
+        debug_assert!(keys.iter().all(|key| keys::is_read(key)), "keys.rs must list {keys:?}");
         let mut places = [self.own, self.top].into_iter().flat_map(|object| keys.iter().map(move |key| (object, key)));
         places.find_map(|(object, key)| json::optional(object, key, |value| read(key, value)).transpose()).transpose()
     }

@@ -8,10 +8,11 @@ use strum::{Display, EnumMessage, VariantArray};
 
 use super::intrinsics::{Focal, Intrinsics, size_from, unsupported_lens};
 use super::locate::Images;
+use super::orientation;
 use super::photo::Photo;
 use crate::camera::{Camera, Lens};
 use crate::error::{Error, Result, Setting};
-use crate::io::images::image_size;
+use crate::io::images::{Header, Orientation, turned_size};
 
 /// The size of NeRF's synthetic scenes, whose camera files do not state it.
 const BLENDER_SIZE: [u32; 2] = [800, 800];
@@ -42,7 +43,9 @@ pub(crate) struct View {
     pub(super) always_centred: bool,
     /// COLMAP numbers its images, and some programs take them in that order.
     pub(super) colmap_id: Option<u32>,
-    intrinsics: Intrinsics,
+    /// Whether to apply the image's EXIF orientation when the camera's size cannot tell.
+    pub(super) prefers_upright: bool,
+    pub(super) intrinsics: Intrinsics,
     pub world_from_camera: DMat4,
     /// The size to use when neither the camera file nor an image gives one.
     assumed_size: Option<[u32; 2]>,
@@ -85,6 +88,7 @@ impl View {
             bounds: None,
             always_centred: false,
             colmap_id: None,
+            prefers_upright: false,
             intrinsics,
             world_from_camera,
             assumed_size: None,
@@ -108,7 +112,7 @@ impl View {
     /// Describes the view at full size. If its image is unusable, the camera file's values are given unchanged.
     pub fn describe(&self) -> ViewInfo {
         let fitted = self.images.source(1).and_then(|(_, path)| self.fit(path, 1).ok());
-        let intrinsics = fitted.unwrap_or(self.intrinsics);
+        let intrinsics = fitted.map_or(self.intrinsics, |(intrinsics, _)| intrinsics);
         let [width, height] = [0, 1].map(|i| intrinsics.size.map(|size| size[i]));
         let [fx, fy] = [0, 1].map(|i| intrinsics.focal_pixels().map(|focal| focal[i]));
         let [cx, cy] = intrinsics.centre_pixels();
@@ -140,9 +144,12 @@ impl View {
             return Err(Error::usage("cannot downscale by 0", "use `downscale=1` or more").about([Setting::Downscale]));
         }
         let source = self.images.source(downscale);
-        let (intrinsics, step) = match source {
+        let ((intrinsics, orientation), step) = match source {
             Some((factor, path)) => (self.fit(path, factor)?, downscale / factor),
-            None => (Intrinsics { size: self.intrinsics.size.or(self.assumed_size), ..self.intrinsics }, downscale),
+            None => {
+                let size = self.intrinsics.size.or(self.assumed_size);
+                ((Intrinsics { size, ..self.intrinsics }, Orientation::NoTransforms), downscale)
+            }
         };
         let (Some(size), Some(focal), [Some(cx), Some(cy)]) =
             (intrinsics.size, intrinsics.focal_pixels(), intrinsics.centre_pixels())
@@ -164,12 +171,23 @@ impl View {
             world_from_camera: self.world_from_camera,
         };
         check_corners(&camera)?;
-        let photo = source.map(|(_, path)| Photo { path: path.to_owned(), stored_size: size, step });
+        let photo = source.map(|(_, path)| Photo { path: path.to_owned(), orientation, full_size: size, step });
         Ok(ScaledView { name: self.name.clone(), camera, bounds: self.bounds, photo })
     }
 
-    fn fit(&self, path: &Path, factor: u32) -> Result<Intrinsics> {
-        self.intrinsics.fitted(image_size(path)?, factor).map_err(|error| error.in_file(path))
+    fn fit(&self, path: &Path, factor: u32) -> Result<(Intrinsics, Orientation)> {
+        let header = Header::read(path)?;
+        let fitted = self.intrinsics.fitted(self.size_of(header), factor).map_err(|error| error.in_file(path))?;
+        Ok((fitted, self.orientation(header)))
+    }
+
+    /// How the image with this header must be turned to be the one that the camera describes.
+    pub(super) fn orientation(&self, header: Header) -> Orientation {
+        orientation::to_apply(header, &self.intrinsics, self.prefers_upright)
+    }
+
+    fn size_of(&self, header: Header) -> [u32; 2] {
+        turned_size(header.size, self.orientation(header))
     }
 }
 
@@ -195,13 +213,20 @@ pub(super) fn settle_sizes(views: &mut [View]) -> Vec<String> {
     let mut notes = Vec::new();
     let sample = views.iter().find_map(|view| {
         let (&factor, path) = view.images.found.first_key_value()?;
-        Some((view, factor, image_size(path).ok()?))
+        Some((view, factor, view.size_of(Header::read(path).ok()?)))
     });
     if let Some((view, 1, [width, height])) = sample
         && let Some([w, h]) = view.intrinsics.size.filter(|&stated| stated != [width, height])
     {
         let sizes = format!("image {} is {width} x {height} and its camera {w} x {h}", view.name);
         notes.push(format!("{sizes}: intrinsics are scaled to the images"));
+    }
+    if let Some((view, 1, [width, height])) = sample
+        && let Intrinsics { size: None, centre: [Some(cx), Some(cy)], .. } = view.intrinsics
+        && [cx / f64::from(width), cy / f64::from(height)].iter().all(|share| (share - 0.5).abs() > 0.2)
+    {
+        let sizes = format!("image {} is {width} x {height} and its principal point {cx:.1}, {cy:.1}", view.name);
+        notes.push(format!("{sizes}: if the images were resized, the intrinsics do not fit them"));
     }
     let of_others = sample.and_then(|(_, factor, size)| {
         let [width, height] = size.map(|side| f64::from(side) * f64::from(factor));

@@ -3,6 +3,7 @@
 use half::f16;
 
 use super::limits::damaged;
+use super::orientation::{Orientation, turn, turned_size};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -80,6 +81,18 @@ impl DecodedImage {
             pixel[..n_colours].iter_mut().for_each(|value| *value = transfer(*value / alpha));
         }
         Self::new(self.size, self.channels, ChannelValues::F32(values))
+    }
+
+    /// Applies an orientation. With that of the file's `Header`, this gives the upright picture.
+    pub fn turned(self, orientation: Orientation) -> Self {
+        let samples = match &self.samples {
+            _ if orientation == Orientation::NoTransforms => return self,
+            ChannelValues::U8(values) => ChannelValues::U8(turn(values, self.size, orientation)),
+            ChannelValues::U16(values) => ChannelValues::U16(turn(values, self.size, orientation)),
+            ChannelValues::F16(values) => ChannelValues::F16(turn(values, self.size, orientation)),
+            ChannelValues::F32(values) => ChannelValues::F32(turn(values, self.size, orientation)),
+        };
+        Self { size: turned_size(self.size, orientation), channels: self.channels, samples }
     }
 
     /// Fills `out` with interleaved RGB over `background`, from pixel `(x, y)` rightwards.

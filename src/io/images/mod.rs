@@ -2,9 +2,12 @@
 
 mod exr;
 mod image;
+mod jpeg;
+mod jpeg_scans;
 mod limits;
 pub(crate) mod npy;
-mod png_jpeg;
+mod orientation;
+mod png;
 mod raster;
 mod read;
 #[cfg(test)]
@@ -14,7 +17,8 @@ mod write;
 
 pub(crate) use self::image::{DecodedImage, check_finite, composite};
 pub(crate) use self::limits::check_size;
-pub(crate) use self::png_jpeg::{write_png, write_png16};
+pub(crate) use self::orientation::{Orientation, turned_size};
+pub(crate) use self::png::{write_png, write_png16};
 pub(crate) use self::raster::Raster;
-pub(crate) use self::read::{IMAGE_EXTENSIONS, file_hash, image_size, is_image_path};
+pub(crate) use self::read::{Header, IMAGE_EXTENSIONS, file_hash, image_size, is_image_path};
 pub(crate) use self::write::{RawFormat, write_raw};

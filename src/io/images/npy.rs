@@ -1,6 +1,6 @@
 //! NumPy's `.npy` files.
 
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use half::f16;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr, WriterBuilder};
@@ -14,21 +14,23 @@ pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: u32 = 4096;
 
 /// An array whose header has been read, and whose values have not.
-pub(crate) struct Array {
+pub(crate) struct Array<R> {
     header: NpyHeader,
     element: TypeStr,
-    source: ImageSource,
+    source: R,
+    n_file_bytes: u64,
 }
 
-impl Array {
-    pub fn new(mut source: ImageSource) -> Result<Self> {
+impl<R: Read + Seek> Array<R> {
+    pub fn new(mut source: R) -> Result<Self> {
         if !has_plain_header(&mut source).unwrap_or(false) {
             return Err(damaged("its header is not that of a plain .npy array of numbers"));
         }
+        let n_file_bytes = source.seek(SeekFrom::End(0)).map_err(damaged)?;
         source.rewind().map_err(damaged)?;
         let header = NpyHeader::from_reader(&mut source).map_err(damaged)?;
         let DType::Plain(element) = header.dtype() else { return Err(damaged("it holds records, not numbers")) };
-        Ok(Self { header, element, source })
+        Ok(Self { header, element, source, n_file_bytes })
     }
 
     pub fn shape(&self) -> &[u64] {
@@ -48,7 +50,7 @@ impl Array {
     fn read<const N: usize, T: Copy>(mut self, convert: impl Fn([u8; N]) -> T) -> Result<Vec<T>> {
         let n_bytes = self.header.len().saturating_mul(N as u64);
         check_decoded_bytes(n_bytes)?;
-        if self.source.get_ref().metadata().map_err(damaged)?.len() < n_bytes {
+        if self.n_file_bytes < n_bytes {
             return Err(damaged("it is cut short"));
         }
         let big_endian = self.element.endianness() == Endianness::Big;
@@ -86,7 +88,7 @@ impl Array {
 }
 
 /// Guards `npyz`, which trusts a header's length, recurses into its brackets and multiplies its numbers unchecked.
-fn has_plain_header(source: &mut ImageSource) -> io::Result<bool> {
+fn has_plain_header(source: &mut impl Read) -> io::Result<bool> {
     let (mut start, mut length) = ([0; 8], [0; 4]);
     source.read_exact(&mut start)?;
     source.read_exact(&mut length[..if start[6] == 1 { 2 } else { 4 }])?;

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use super::image::DecodedImage;
 use super::limits::ImageSource;
-use super::{exr, npy, png_jpeg, tiff};
+use super::orientation::{Orientation, turned_size};
+use super::{exr, jpeg, npy, png, tiff};
 use crate::error::{Error, Result};
 use crate::io::text::refuse_lfs_pointer;
 
@@ -17,20 +18,42 @@ pub(crate) fn is_image_path(path: &Path) -> bool {
     path.extension().is_some_and(|own| IMAGE_EXTENSIONS.iter().any(|known| own.eq_ignore_ascii_case(known)))
 }
 
-/// Reads the width and height from the header, without decoding the pixels.
+/// What an image file says of itself before its pixels.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Header {
+    /// The width and height of the stored pixels.
+    pub size: [u32; 2],
+    pub orientation: Orientation,
+}
+
+impl Header {
+    pub fn read(path: &Path) -> Result<Self> {
+        open(path).and_then(|(decoder, source)| (decoder.header)(source)).map_err(|error| error.in_file(path))
+    }
+
+    pub fn upright_size(self) -> [u32; 2] {
+        turned_size(self.size, self.orientation)
+    }
+
+    fn plain(size: [u32; 2]) -> Self {
+        Self { size, orientation: Orientation::NoTransforms }
+    }
+}
+
+/// Reads the stored width and height from the header, without decoding the pixels.
 pub(crate) fn image_size(path: &Path) -> Result<[u32; 2]> {
-    open(path).and_then(|(decoder, source)| (decoder.size)(source)).map_err(|error| error.in_file(path))
+    Ok(Header::read(path)?.size)
 }
 
 impl DecodedImage {
-    /// Decodes a PNG, JPEG, EXR, TIFF or `.npy` file, whatever its name.
+    /// Decodes a PNG, JPEG, EXR, TIFF or `.npy` file, whatever its name. The pixels stay as they are stored.
     pub fn open(path: &Path) -> Result<Self> {
         open(path).and_then(|(decoder, source)| (decoder.decode)(source)).map_err(|error| error.in_file(path))
     }
 }
 
 struct Decoder {
-    size: fn(ImageSource) -> Result<[u32; 2]>,
+    header: fn(ImageSource) -> Result<Header>,
     decode: fn(ImageSource) -> Result<DecodedImage>,
 }
 
@@ -44,12 +67,15 @@ fn open(path: &Path) -> Result<(Decoder, ImageSource)> {
     let start = source.fill_buf().map_err(unreadable)?;
     refuse_lfs_pointer(start)?;
     let decoder = match start {
-        [0x89, b'P', b'N', b'G', ..] | [0xff, 0xd8, ..] => Decoder { size: png_jpeg::size, decode: png_jpeg::decode },
-        [0x76, 0x2f, 0x31, 0x01, ..] => Decoder { size: exr::size, decode: exr::decode },
+        [0x89, b'P', b'N', b'G', ..] => Decoder { header: png::header, decode: png::decode },
+        [0xff, 0xd8, ..] => Decoder { header: jpeg::header, decode: jpeg::decode },
+        [0x76, 0x2f, 0x31, 0x01, ..] => Decoder { header: |it| exr::size(it).map(Header::plain), decode: exr::decode },
         [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => {
-            Decoder { size: tiff::size, decode: tiff::decode }
+            Decoder { header: tiff::header, decode: tiff::decode }
         }
-        _ if start.starts_with(npy::MAGIC) => Decoder { size: npy::size, decode: npy::decode },
+        _ if start.starts_with(npy::MAGIC) => {
+            Decoder { header: |it| npy::size(it).map(Header::plain), decode: npy::decode }
+        }
         [] => return Err(Error::input("it is empty", "copy or export the file again")),
         _ => return Err(Error::input("it is not a PNG, JPEG, EXR, TIFF or .npy image", "convert it to one of those")),
     };

@@ -7,6 +7,7 @@ use proptest::test_runner::RngSeed;
 use tempfile::{TempDir, tempdir};
 
 use super::*;
+use crate::testing::test_file;
 
 fn rgb(path: &Path, background: [f32; 3]) -> Vec<f32> {
     let image = DecodedImage::open(path).unwrap();
@@ -20,7 +21,7 @@ fn rgb(path: &Path, background: [f32; 3]) -> Vec<f32> {
 
 #[track_caller]
 fn assert_refused(path: &Path, cause: &str) {
-    let message = DecodedImage::open(path).unwrap_err().to_string();
+    let message = DecodedImage::open(path).map(|image| image.size).unwrap_err().to_string();
     assert!(message.starts_with(path.to_str().unwrap()) && message.contains(cause), "{message}");
 }
 
@@ -155,6 +156,40 @@ fn a_truncated_jpeg_is_an_error_but_trailing_data_is_not() {
     assert_eq!(rgb(&path, [0.0; 3]), pixels);
     fs::write(&path, &bytes[..bytes.len() - 100]).unwrap();
     assert_refused(&path, "cut short");
+}
+
+#[test]
+fn a_jpeg_that_has_lost_part_of_a_scan_is_an_error() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("a.jpg");
+    for name in ["baseline", "progressive", "restarts"] {
+        let whole = test_file(&format!("fixtures/jpeg/{name}.jpg"));
+        assert_eq!(rgb(&whole, [0.0; 3]).len(), 64 * 48 * 3);
+        let bytes = fs::read(whole).unwrap();
+        let last_scan = bytes.windows(2).rposition(|pair| pair == [0xff, 0xda]).unwrap();
+        let (end, quarter) = (bytes.len() - 2, (bytes.len() - last_scan) / 4);
+        for hole in [end - 3 * quarter..end - quarter, end - quarter..end, last_scan..end] {
+            fs::write(&path, [&bytes[..hole.start], &bytes[hole.end..]].concat()).unwrap();
+            assert_refused(&path, "the JPEG");
+        }
+    }
+}
+
+#[test]
+fn each_orientation_turns_as_the_image_crate_does() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("a.png");
+    let stored = RgbImage::from_fn(3, 2, |x, y| Rgb([x as u8, y as u8, 7]));
+    stored.save(&path).unwrap();
+    for orientation in (1..=8).filter_map(Orientation::from_exif) {
+        let mut expected = ::image::DynamicImage::from(stored.clone());
+        expected.apply_orientation(orientation);
+        let turned = DecodedImage::open(&path).unwrap().turned(orientation);
+        let mut values = [0.0; 18];
+        turned.rgb_row(0, 0, [0.0; 3], &mut values);
+        assert_eq!(turned.size, [expected.width(), expected.height()]);
+        assert_eq!(values.map(|value| (255.0 * value).round() as u8), expected.as_bytes(), "{orientation:?}");
+    }
 }
 
 #[test]

@@ -9,14 +9,18 @@ use tiff::tags::Tag;
 
 use super::image::{ChannelValues, DecodedImage};
 use super::limits::{ImageSource, MAX_DECODED_BYTES, check_decoded_bytes, check_size, damaged};
+use super::orientation::Orientation;
 use super::raster::Raster;
+use super::read::Header;
 use crate::error::{Error, Result};
 
 /// The value of the `ExtraSamples` tag for premultiplied alpha.
 const ASSOCIATED_ALPHA: u16 = 1;
 
-pub(super) fn size(source: ImageSource) -> Result<[u32; 2]> {
-    Ok(open_decoder(source)?.1)
+pub(super) fn header(source: ImageSource) -> Result<Header> {
+    let (mut decoder, size) = open_decoder(source)?;
+    let tag = decoder.find_tag_unsigned(Tag::Orientation).ok().flatten();
+    Ok(Header { size, orientation: tag.and_then(Orientation::from_exif).unwrap_or(Orientation::NoTransforms) })
 }
 
 pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {

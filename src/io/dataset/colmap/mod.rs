@@ -15,7 +15,8 @@ use glam::{DMat3, DMat4, DQuat, DVec3};
 use self::records::{Cameras, RegisteredImage};
 use super::listing::Listing;
 use super::locate::{self, Locator};
-use super::{View, pose};
+use super::split_lists::SplitLists;
+use super::{Split, View, pose, scannetpp};
 use crate::error::{Error, Result};
 use crate::io::text::refuse_lfs_pointer;
 
@@ -46,14 +47,22 @@ pub(super) fn read(file: &Path) -> Result<Listing> {
     };
     // COLMAP writes its images in the arbitrary order of a hash table.
     entries.sort_by(|a, b| a.name.cmp(&b.name));
-    let mut locator = Locator::within_images(&project_folder(locate::folder_of(file)));
+    let (model, project) = (locate::folder_of(file), project_folder(locate::folder_of(file)));
+    let scannetpp = scannetpp::image_folder(file).filter(|_| locate::image_folders(&project).is_empty());
+    let project = scannetpp.as_deref().map_or(project, |images| locate::folder_of(images).to_owned());
+    let mut locator =
+        scannetpp.map_or_else(|| Locator::within_images(&project), |images| Locator::with_images(&project, images));
     let views = entries.iter().map(|entry| {
         view(entry, &cameras, &mut locator)
             .map_err(|error| error.at(format_args!("image {:.200}", entry.name)).in_file(&images_path))
     });
     let mut views = views.collect::<Result<Vec<_>>>()?;
     locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.images).collect());
-    Ok(Listing { format: "colmap", views, ..Listing::default() })
+    let mut notes = Vec::new();
+    let lists = SplitLists::in_folders(&[model, &project], &mut notes)?;
+    let rest = if lists.has(Split::Test) || lists.has(Split::Val) { Split::Train } else { Split::Test };
+    let suggested_splits = lists.splits_of(&views, rest, &mut notes);
+    Ok(Listing { format: "colmap", views, suggested_splits, notes, ..Listing::default() })
 }
 
 fn parse<T>(path: &Path, parser: impl FnOnce(BufReader<File>) -> Result<T>) -> Result<T> {

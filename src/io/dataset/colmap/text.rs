@@ -6,6 +6,7 @@ use std::str::FromStr;
 use super::records::{CameraModel, Cameras, RegisteredImage, damaged};
 use crate::error::Result;
 use crate::io::dataset::listing::check_view_count;
+use crate::io::dataset::text_file::lines;
 use crate::io::text::decode;
 
 const MAX_PARAMETERS: usize = 64;
@@ -60,7 +61,7 @@ pub(super) fn images(source: impl Read) -> Result<Vec<RegisteredImage>> {
 fn for_each_line(mut source: impl Read, mut read: impl FnMut(Fields) -> Result<()>) -> Result<()> {
     let mut bytes = Vec::new();
     source.read_to_end(&mut bytes).map_err(damaged)?;
-    for (number, line) in (1u64..).zip(decode(&bytes).lines().map(str::trim)) {
+    for (number, line) in (1u64..).zip(lines(&decode(&bytes))) {
         if !line.starts_with('#') {
             read(Fields(line)).map_err(|error| error.at(format_args!("line {number}")))?;
         }

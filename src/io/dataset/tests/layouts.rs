@@ -131,3 +131,23 @@ fn a_folder_with_several_camera_files_says_which_it_did_not_use() {
     assert_eq!(folder.write("transforms_a.json", &top).open().unwrap().views.len(), 1);
     assert_refused(folder.write("transforms_b.json", &top).open(), &["transforms_a.json, transforms_b.json"]);
 }
+
+#[test]
+fn raw_exports_of_scanning_apps_are_named_with_their_converter() {
+    let record3d = json!({"w": 8, "h": 4, "K": [1, 0, 0, 0, 1, 0, 4, 2, 1], "poses": [[0, 0, 0, 1, 0, 0, 0]]});
+    for (file, content, path, app) in [
+        ("metadata.json", record3d.to_string(), "", "Record3D"),
+        ("metadata.json", record3d.to_string(), "metadata.json", "Record3D"),
+        ("scan.r3d", String::new(), "scan.r3d", "Record3D"),
+        ("rgbd/0.jpg", String::new(), "", "Record3D"),
+        ("keyframes/corrected_cameras/1.json", String::new(), "", "Polycam"),
+    ] {
+        let folder = Folder::new();
+        let path = folder.write(file, content).path(path);
+        assert!(seems_dataset(&path));
+        assert_refused(Dataset::open(&path), &[app, &format!("ns-process-data {}", app.to_lowercase())]);
+    }
+    let folder = Folder::new();
+    folder.zip("scan.zip", [("scan/keyframes/cameras/1.json".into(), Vec::new())]);
+    assert_refused(Dataset::open(&folder.path("scan.zip")), &["Polycam"]);
+}

@@ -2,9 +2,13 @@
 
 mod files;
 mod layouts;
+mod matrices;
+mod orientation;
+mod splits;
 mod transforms;
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use image::{Rgb, RgbImage};
@@ -35,6 +39,16 @@ impl Folder {
     pub fn image(&self, name: &str, [width, height]: [u32; 2], grey: u8) -> &Self {
         let image = RgbImage::from_pixel(width, height, Rgb([grey; 3]));
         image.save_with_format(self.write(name, "").path(name), image::ImageFormat::Png).unwrap();
+        self
+    }
+
+    fn zip(&self, name: &str, files: impl IntoIterator<Item = (String, Vec<u8>)>) -> &Self {
+        let mut zip = zip::ZipWriter::new(fs::File::create(self.path(name)).unwrap());
+        for (name, bytes) in files {
+            zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+            zip.write_all(&bytes).unwrap();
+        }
+        zip.finish().unwrap();
         self
     }
 

@@ -168,3 +168,33 @@ fn masks_are_said_to_be_unused() {
     assert_noted(&Folder::new().transforms(&with(naming(&["a"]), masked)).unwrap(), "mask, which is not used");
     assert_noted(&Folder::new().write("masks/a.png", "").transforms(&naming(&["a"])).unwrap(), "masks folder");
 }
+
+#[test]
+fn a_key_that_resembles_a_missing_one_is_named() {
+    let notes = |extra| Folder::new().image("a.png", [8, 4], 0).transforms(&with(naming(&["a"]), extra)).unwrap().notes;
+    for (key, known) in [
+        ("f1_y", "fl_y"),
+        ("FL_Y", "fl_y"),
+        ("focal_y", "fl_y"),
+        ("K1", "k1"),
+        ("kl", "k1"),
+        ("camera_modle", "camera_model"),
+        ("aabb-scale", "aabb_scale"),
+        ("test_filename", "test_filenames"),
+    ] {
+        assert_eq!(notes(json!({key: 1})), [format!("the key {key:?} is ignored, but resembles {known}")]);
+    }
+    let in_frame = json!({"frames": [with(frame("a"), json!({"c_x": 1}))]});
+    assert_eq!(notes(in_frame), [r#"a frame's key "c_x" is ignored, but resembles cx"#]);
+    let usual = json!({"sharpness": 1, "ply_file_path": "", "weight": 1, "tx": 1, "time": 0, "n_frames": 1, "flx": 1});
+    assert_eq!(notes(usual), [""; 0]);
+    assert_refused(shot(json!({"fl_x": null, "f1_y": 1})), &["no focal length", "f1_y"]);
+}
+
+#[test]
+fn the_value_of_an_ignored_key_is_not_built() {
+    let text = r#"{"points": [[1, 2], {"w": 1}], "frames": [{"w": 2, "note": [3]}, {"w": 4, "note": [5]}]}"#;
+    let expected = json!({"points": null, "frames": [{"w": 2, "note": null}, {"w": 4}]});
+    assert_eq!(pruned::parse(text, keys::is_read).unwrap(), expected);
+    assert!(pruned::parse(r#"{"points": [1,]}"#, keys::is_read).is_err());
+}

@@ -1,6 +1,6 @@
-//! PNG and JPEG. Colour profiles and EXIF orientation are ignored, as the training programs ignore them.
+//! PNG. Colour profiles are ignored, as the training programs ignore them.
 
-use std::io::{self, BufRead, Read, Seek};
+use std::io;
 use std::path::Path;
 
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
@@ -9,22 +9,16 @@ use image::{ExtendedColorType, ImageDecoder, ImageEncoder, ImageReader};
 use super::image::{ChannelValues, DecodedImage};
 use super::limits::{ImageSource, check_decoded_bytes, check_size, damaged};
 use super::raster::Raster;
+use super::read::Header;
 use crate::error::Result;
 use crate::io::atomic_file;
 
-const START_OF_SCAN: u8 = 0xda;
-const END_OF_IMAGE: u8 = 0xd9;
-
-pub(super) fn size(source: ImageSource) -> Result<[u32; 2]> {
-    Ok(open_decoder(source)?.1)
+pub(super) fn header(source: ImageSource) -> Result<Header> {
+    let (mut decoder, size) = open_decoder(source)?;
+    Ok(Header { size, orientation: decoder.orientation().map_err(damaged)? })
 }
 
-pub(super) fn decode(mut source: ImageSource) -> Result<DecodedImage> {
-    if source.fill_buf().map_err(damaged)?.starts_with(&[0xff]) {
-        // The decoder pads a truncated JPEG with grey, which would become a wrong score.
-        skip_jpeg(&mut source).map_err(|_| damaged("the JPEG is cut short"))?;
-        source.rewind().map_err(damaged)?;
-    }
+pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
     let (decoder, size) = open_decoder(source)?;
     check_decoded_bytes(decoder.total_bytes())?;
     let channels = usize::from(decoder.color_type().channel_count());
@@ -71,27 +65,4 @@ fn read_samples<T: bytemuck::Pod>(decoder: impl ImageDecoder) -> Result<Vec<T>> 
     let mut samples = bytemuck::zeroed_vec(decoder.total_bytes() as usize / size_of::<T>());
     decoder.read_image(bytemuck::cast_slice_mut(&mut samples)).map_err(damaged)?;
     Ok(samples)
-}
-
-/// Reads up to the end-of-image marker. Segments are skipped, because a thumbnail in one has its own such marker.
-fn skip_jpeg(source: &mut ImageSource) -> io::Result<()> {
-    let mut scanned = false;
-    loop {
-        source.skip_until(0xff)?;
-        let mut marker = [0xff];
-        while marker == [0xff] {
-            source.read_exact(&mut marker)?;
-        }
-        match marker[0] {
-            END_OF_IMAGE if scanned => return Ok(()),
-            // These are an escaped 0xff in the data, and the markers that have no payload.
-            0 | 1 | 0xd0..=END_OF_IMAGE => {}
-            marker => {
-                scanned |= marker == START_OF_SCAN;
-                let mut length = [0; 2];
-                source.read_exact(&mut length)?;
-                source.seek_relative(u16::from_be_bytes(length).saturating_sub(2).into())?;
-            }
-        }
-    }
 }
