@@ -34,7 +34,7 @@ pub enum ErrorKind {
 #[rustfmt::skip]
 pub(crate) enum Setting {
     Background, DensityBias, Far, FineSamples, Levels, Lindisp, Ndc, Near, ResamplePadding, RgbPadding, Samples,
-    Crop, Data, Downscale, Model, Split, Views,
+    Crop, Data, Downscale, Every, Model, Split, Views,
     Device, Disable, Kernel, Memory, Precision, Protocol,
     Out, Overwrite, Resume, Shard, Strict, Video,
     AabbScale, LearningRate, SamplesPerStep, Seed, TableSize,
@@ -83,6 +83,10 @@ impl Error {
 
     pub(crate) fn budget(cause: impl fmt::Display, remedy: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Budget, cause, remedy)
+    }
+
+    pub(crate) fn host_memory(cause: impl fmt::Display, remedy: impl fmt::Display) -> Self {
+        Self::budget(cause, remedy).about([Setting::Crop, Setting::Downscale, Setting::Memory, Setting::Video])
     }
 
     /// Refuses an output that would harm `path`, which is one of the run's inputs or an earlier result.

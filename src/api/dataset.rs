@@ -8,7 +8,7 @@ use super::Camera;
 use super::options::parse_name;
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{self, Split};
-use crate::run::scene::{Selection, ViewList};
+use crate::run::scene::{Selection, ViewChoice, ViewList};
 
 /// Cameras and photographs. The whole test split is selected at full size, until a method changes that.
 ///
@@ -49,7 +49,8 @@ impl Dataset {
 
     /// Selects only the views at these indices within the split.
     pub fn views(mut self, indices: impl IntoIterator<Item = u32>) -> Self {
-        self.selection.views = Some(ViewList(indices.into_iter().map(|it| it as usize..it as usize + 1).collect()));
+        let views = indices.into_iter().map(|it| ViewChoice::Indices(it as usize..it as usize + 1));
+        self.selection.views = Some(ViewList(views.collect()));
         self
     }
 

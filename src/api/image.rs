@@ -36,8 +36,7 @@ impl<'a> Image<'a> {
     /// Reads a PNG, JPEG, EXR, TIFF or `.npy` file as RGB, with transparent pixels composited over white.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let image = images::DecodedImage::open(path.as_ref())?;
-        let read = |y: u32, row: &mut [f32]| image.rgb_row(0, y, [1.0; 3], row);
-        Ok(Self::of(Raster::from_rows(image.size, 3, u32::MAX, read)))
+        images::Composited::new(image, Some([1.0; 3])).rgb.to_raster().map(Self::of)
     }
 
     /// Writes an 8-bit PNG. Values are clipped to [0, 1] and rounded down, as the command line does.

@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::{Image, Options};
 use crate::error::{Error, Result};
-use crate::io::images::Raster;
+use crate::io::images::{Raster, Rows, Storage};
 use crate::memory::DEFAULT_MAX_TILE;
-use crate::metrics::{self, Decibels, ExactSum, Rows, Scoring};
+use crate::metrics::{self, Decibels, DepthMap, DepthRange, ExactSum, Scoring};
 use crate::run::pool::TileDevice;
 
 /// The PSNR of two images with values from 0 to 1, in dB. It is infinite if they are equal. It needs no device.
@@ -93,9 +93,10 @@ impl Metrics {
             log::warn!("the depth of pixel ({x}, {y}) is {z}; such pixels are shown white");
         }
         self.0.run(|tiler| {
-            let [colours, depth_mod] = metrics::depth_colours(tiler, [&depth, &opacity], None)?.map(Image::of);
-            let depth_normals = Image::of(metrics::depth_normals(tiler, [&depth, &opacity])?);
-            Ok(DepthPictures { depth: colours, depth_mod, depth_normals })
+            let map = DepthMap { depth: &depth, opacity: &opacity, storage: Storage::Memory };
+            let pictures = [map.colours(tiler, DepthRange::AllPixels)?, map.bands(tiler)?, map.shaded(tiler)?];
+            let [depth, depth_mod, depth_normals] = pictures.map(|picture| picture.into_raster().map(Image::of));
+            Ok(DepthPictures { depth: depth?, depth_mod: depth_mod?, depth_normals: depth_normals? })
         })
     }
 
@@ -104,16 +105,17 @@ impl Metrics {
         check_alike(a, b)?;
         let passes = if a.channels() == 3 { vec![None] } else { (0..a.channels()).map(Some).collect() };
         let (mut sum, mut maps, [width, height]) = (0.0, Vec::new(), a.size());
+        let storage = with_maps.then_some(Storage::Memory);
         for &channel in &passes {
             let [first, second] = [AsRgb { image: a, channel }, AsRgb { image: b, channel }];
             let scored =
-                self.0.run(|tiler| metrics::score(tiler, [&first, &second], Scoring::Mipnerf, with_maps, &|_| ()));
+                self.0.run(|tiler| metrics::score(tiler, [&first, &second], Scoring::Mipnerf, storage, &|_| ()));
             let (scores, map) = scored.map_err(|error| locate_non_finite(a, b, error))?;
             sum += scores.ssim.ok_or_else(|| {
                 let cause = format!("the images are {width} wide and {height} high, and SSIM's window is 11 x 11");
                 Error::usage(cause, "give larger images, with their channels last")
             })?;
-            maps.extend(map);
+            maps.extend(map.map(|map| map.into_raster()).transpose()?);
         }
         Ok((sum / passes.len() as f64, maps))
     }
@@ -136,13 +138,18 @@ impl Rows for AsRgb<'_> {
         self.image.size()
     }
 
-    fn read(&self, x: u32, y: u32, out: &mut [f32]) {
+    fn channels(&self) -> usize {
+        3
+    }
+
+    fn read(&self, x: u32, y: u32, out: &mut [f32]) -> Result<()> {
         let stride = self.image.channels();
         let values = &self.image.values()[(y as usize * self.size()[0] as usize + x as usize) * stride..];
         match self.channel {
             None => out.copy_from_slice(&values[..out.len()]),
             Some(channel) => out.chunks_mut(3).zip(values.chunks(stride)).for_each(|(rgb, it)| rgb.fill(it[channel])),
         }
+        Ok(())
     }
 }
 

@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::camera::SourceView;
 use super::{Camera, Dataset, Image, Model, Options, Report};
 use crate::backend::device::DeviceChoice;
 use crate::error::Result;
 use crate::io::dataset;
+use crate::memory::require_on_host;
 use crate::metrics::Scoring;
 use crate::render::{RenderOptions, Sampling};
 use crate::report::{Destination, Output};
@@ -17,6 +19,8 @@ use crate::run::scene::{LoadedModel, Scene};
 
 /// The views' sizes are not known in advance, so memory is planned for this one. The plan works for any size.
 const FRAME: [u32; 2] = [1024, 1024];
+/// A [`Frame`] has ten floats for each pixel, and the normals' picture has three more while they are computed.
+const FRAME_BYTES_PER_PIXEL: u64 = 13 * 4;
 
 /// Renders and scores one model. It allocates device memory at the first view, and frees it when dropped.
 ///
@@ -72,20 +76,19 @@ impl Renderer {
         let named = named.and_then(|path| dataset::Dataset::open(path).ok());
         let trained = LoadedModel::new(model.checkpoint, &scoring.complete(&model.settings), named.as_ref())?;
         let renderer = Self { trained, choice, options, scoring, pool: None, last_view: None };
-        renderer.spec().fits_any(&renderer.choice.open_all()?).map(|()| renderer)
+        renderer.spec().fits_any(&renderer.choice.open_all()?).map(|_| renderer)
     }
 
     /// Renders one view, on the first device that works.
     pub fn render(&mut self, camera: &Camera) -> Result<Frame> {
         camera.origin.clone().map(|origin| self.use_dataset_of(origin)).transpose()?;
         let target = camera.target(&self.trained, self.last_view.as_ref()).map_err(|error| error.at(&camera.name))?;
-        let (frame, normals) = self.with_pool(|pool| {
-            pool.on_any(|evaluator| {
-                let frame = evaluator.render(&camera.name, &target, &())?;
-                evaluator.normals(&frame, &target).map(|normals| (frame, normals))
-            })
-        })?;
-        let (distance, is_exact) = (frame.distance(&target), frame.sampling == Sampling::Exact);
+        let n_bytes = FRAME_BYTES_PER_PIXEL * target.window.n_pixels() as u64;
+        require_on_host("a frame of this size", n_bytes, "give the camera a smaller size")
+            .map_err(|it| it.at(&camera.name))?;
+        let (frame, normals) =
+            self.with_pool(|pool| pool.on_any(|evaluator| evaluator.render_in_memory(&camera.name, &target)))?;
+        let (distance, is_exact) = (frame.distance(&target)?, frame.sampling == Sampling::Exact);
         let [rgb, opacity, depth, distance, median_depth, normals] =
             [frame.rgb, frame.opacity, frame.depth, distance, frame.median_depth, normals].map(Image::of);
         Ok(Frame { rgb, opacity, depth, distance, median_depth, normals, is_exact })
@@ -104,13 +107,12 @@ impl Renderer {
         let destination =
             Destination { shown: Output::SHOWN.into(), ..Destination::new(folder.as_ref(), vec![Output::Rgb]) };
         let task = Task::new(&destination, Some(self.scoring));
-        task.prepare(&scene)?;
-        self.with_pool(|pool| run::evaluate_with(pool, &scene, &task)).map(Report)
+        let claim = task.claim(&scene)?;
+        self.with_pool(|pool| run::evaluate_with(pool, &scene, &task, &claim)).map(Report)
     }
 
     fn scene(&mut self, Dataset { files, selection }: &Dataset) -> Result<Scene> {
-        let rules = self.trained.checkpoint.model.dataset.as_ref();
-        let files = &rules.map_or(Ok(files.clone()), |rules| files.following(rules).map(Into::into))?;
+        let files = &Arc::new(files.as_read_for(&self.trained.checkpoint.model)?);
         let selection = selection.clone().on(Some(files));
         let view = selection.views(files)?[0].scaled(selection.factor()).map_err(|error| error.in_file(&files.path))?;
         self.use_dataset_of(SourceView { view, dataset: files.clone() })?;

@@ -6,6 +6,11 @@ use glam::{DMat4, DQuat, DVec3, DVec4};
 
 use super::rig::{self, median, position, quantile};
 
+/// The sine of the steepest angle at which a camera still counts as seeing the scene from one side.
+const MAX_SIDE_HEIGHT: f64 = 0.95;
+/// Fewer cameras than this are taken for a sample of a capture, and do not limit an orbit.
+const MIN_ARC_CAMERAS: usize = 4;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Keyframe {
     pub world_from_camera: DMat4,
@@ -26,6 +31,7 @@ fn look_at(from: DVec3, at: DVec3, up: DVec3) -> Keyframe {
 }
 
 /// Circles once around the point that `poses` look at, at their median height and distance, starting near the first.
+/// If they cover only an arc of that circle, it swings from the arc's middle to both ends and back.
 pub(crate) fn orbit(poses: &[DMat4], depth: Option<f64>, n_frames: u32) -> Vec<Keyframe> {
     let (centre, up) = (rig::look_at_point(poses, depth), rig::up(poses));
     let offsets = || poses.iter().map(|pose| position(pose) - centre);
@@ -33,8 +39,28 @@ pub(crate) fn orbit(poses: &[DMat4], depth: Option<f64>, n_frames: u32) -> Vec<K
     let height = median(offsets().map(|offset| offset.normalize_or_zero().dot(up)));
     let out = (position(&poses[0]) - centre).reject_from(up).normalize_or(up.any_orthonormal_vector());
     let start = distance * (height * up + (1.0 - height * height).max(0.0).sqrt() * out);
-    let turned = |frame: u32| DQuat::from_axis_angle(up, TAU * f64::from(frame) / f64::from(n_frames)) * start;
-    (0..n_frames).map(|frame| look_at(centre + turned(frame), centre, up)).collect()
+    // A camera that is nearly overhead says nothing about which sides were photographed.
+    let from_aside = offsets().filter(|offset| offset.normalize_or_zero().dot(up).abs() < MAX_SIDE_HEIGHT);
+    let arc = photographed_arc(from_aside.map(|offset| offset.dot(up.cross(out)).atan2(offset.dot(out))).collect());
+    let frame = |frame: u32| {
+        let phase = TAU * f64::from(frame) / f64::from(n_frames);
+        let azimuth = arc.map_or(phase, |[first, last]| 0.5 * (first + last + (last - first) * phase.sin()));
+        look_at(centre + DQuat::from_axis_angle(up, azimuth) * start, centre, up)
+    };
+    (0..n_frames).map(frame).collect()
+}
+
+/// Returns the ends of the longest arc that has no wide gap between cameras, or `None` if that is the whole circle.
+fn photographed_arc(mut azimuths: Vec<f64>) -> Option<[f64; 2]> {
+    let count = Some(azimuths.len()).filter(|&count| count >= MIN_ARC_CAMERAS)?;
+    azimuths.sort_by(f64::total_cmp);
+    let at = |index: usize| azimuths[index % count] + TAU * (index / count) as f64;
+    let gap_after = |index: usize| at(index + 1) - at(index);
+    let wide = (3.0 * median((0..count).map(gap_after))).clamp(TAU / 6.0, TAU / 2.0);
+    let mut gaps = Vec::from_iter((0..count).filter(|&index| gap_after(index) >= wide));
+    gaps.push(gaps.first()? + count);
+    let arcs = gaps.windows(2).map(|pair| [at(pair[0] + 1), at(pair[1])]);
+    arcs.max_by(|a, b| (a[1] - a[0]).total_cmp(&(b[1] - b[0])))
 }
 
 /// Circles twice around the mean pose, looking `depth` ahead. The radii are the 90th percentile of camera offsets.
@@ -121,6 +147,19 @@ mod tests {
             assert!(seen.distance(-5.0 * DVec3::Z) < 0.05, "{seen}");
             assert!(((position(&frame.world_from_camera) - centre).dot(up) - 4.0).abs() < 0.05);
         }
+    }
+
+    #[test]
+    fn an_orbit_stays_within_the_arc_that_was_photographed() {
+        let at = |degrees: f64| 4.0 * DVec3::new(degrees.to_radians().cos(), degrees.to_radians().sin(), 0.3);
+        // The arc crosses the angle at which azimuths wrap round, and one stray camera stands behind the wall.
+        let degrees = [0.0, 180.0, 130.0, 140.0, 160.0, 170.0, 200.0, 215.0, 230.0];
+        let poses = degrees.map(|degrees| look_at(at(degrees), DVec3::ZERO, DVec3::Z).world_from_camera);
+        let azimuths = orbit(&poses, None, 12)
+            .into_iter()
+            .map(|frame| position(&frame.world_from_camera).truncate().to_angle().to_degrees().rem_euclid(360.0));
+        let [least, most] = azimuths.fold([360.0_f64, 0.0], |[least, most], it| [least.min(it), most.max(it)]);
+        assert!((least - 130.0).abs() < 1.0 && (most - 230.0).abs() < 1.0, "{least} to {most}");
     }
 
     #[test]

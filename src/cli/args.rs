@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand, value_parser};
 
 use super::flags::{
     DeviceArgs, GateArgs, OutputArgs, PathArgs, SceneArgs, SettingsArgs, ShardArgs, SizeArg, TensorboardArg, TrainArgs,
-    VideoArg, values,
+    VideoArg, ViewArgs, values,
 };
 use crate::metrics::Scoring;
 use crate::report::FileLayout;
@@ -36,8 +36,9 @@ pub(super) enum Command {
         raybatch render scenes/lego.toml --path orbit --frames 90"
     )]
     Render(RenderArgs),
-    /// Score two images, or two folders paired by name
-    #[command(after_help = "Example:\n  raybatch compare out/rgb data/lego/test --min-psnr 30")]
+    /// Score renders against photographs: two images, two folders, or a folder and a dataset
+    #[command(after_help = "Example:\n  raybatch compare out/rgb data/lego/test --min-psnr 30\n  \
+        raybatch compare test_preds --data data/lego --downscale 2")]
     Compare(CompareArgs),
     /// Train a hash-grid model on a dataset, with periodic validation
     #[command(after_help = "Example:\n  raybatch train --data data/lego --seconds 600 --memory 512MiB --out runs/lego")]
@@ -156,13 +157,19 @@ pub(super) struct CompareArgs {
     #[arg(value_name = "PRED")]
     pub predicted: PathBuf,
     /// The ground-truth image or folder
-    pub truth: PathBuf,
+    #[arg(required_unless_present = "data", conflicts_with_all = ["data", "split", "views", "every"])]
+    pub truth: Option<PathBuf>,
+    /// Take the ground truth from this dataset, prepared as `eval` does
+    #[arg(long, value_name = "PATH")]
+    pub data: Option<PathBuf>,
     /// The colour behind transparent pixels: white, black or R,G,B from 0 to 1 [default: the protocol's, else white]
     #[arg(long, value_name = "COLOUR", value_parser = values::background)]
     pub background: Option<[f32; 3]>,
     /// How PSNR and SSIM are computed
     #[arg(long, default_value = "mipnerf")]
     pub protocol: Scoring,
+    #[command(flatten)]
+    pub views: ViewArgs,
     #[command(flatten)]
     pub output: OutputArgs,
     #[command(flatten)]

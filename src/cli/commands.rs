@@ -12,10 +12,10 @@ use crate::io::dataset::{Dataset, Split};
 use crate::metrics::Scoring;
 use crate::model::Settings;
 use crate::render::Sampling;
-use crate::report::{ComparisonProtocol, Destination, EventFile, Output, PAGE, RunReport, Video};
+use crate::report::{ComparisonProtocol, Destination, EventFile, Output, PAGE, Video};
 use crate::run::pool::Task;
 use crate::run::scene::{LoadedModel, Scene, Selection};
-use crate::run::{self, Benchmark, Comparison, Shards};
+use crate::run::{self, Benchmark, CompareTask, Comparison, Shards};
 
 pub(super) fn demo(args: &DemoArgs, json: bool) -> Result<u8> {
     let destination = args.output.destination("demo", Output::ALL, |_| true)?;
@@ -37,9 +37,9 @@ pub(super) fn train(args: &TrainArgs, json: bool) -> Result<u8> {
     let destination = args.output.destination("train", &[Output::Rgb, Output::Depth, Output::Normals], |_| true)?;
     let gates = args.gates.open(Some(&destination), true)?;
     let options = args.options(required(&args.data, "data")?, destination);
-    let report = run::train(&options, &args.device.device.open_first()?, &Progress::new())?;
+    let report = run::train(&options, &args.device.device.open_first()?, gates.baseline(), &Progress::new())?;
     print(&report, json, summary::scores)?;
-    gates.exit_code(&report)
+    Ok(gates.exit_code(&report))
 }
 
 pub(super) fn render(args: &RenderArgs, json: bool) -> Result<u8> {
@@ -49,9 +49,9 @@ pub(super) fn render(args: &RenderArgs, json: bool) -> Result<u8> {
     // A shard has only some of the frames, so the video is left to `merge`.
     let videos = scene.fps.filter(|_| shard.is_none()).map(|_| Video::choose(&args.path.video.formats)).transpose()?;
     let devices = args.scene.device.device.open_all()?;
-    let task = Task { resume: args.sharding.resume, shard, ..Task::new(&destination, None) };
+    let videos = videos.unwrap_or_default();
+    let task = Task { resume: args.sharding.resume, shard, videos: &videos, ..Task::new(&destination, None) };
     let report = run::evaluate(&scene, &devices, &args.scene.options(), &task.observed_by(&Progress::new()))?;
-    write_videos(&videos.unwrap_or_default(), &report, &destination, signals::RESUME)?;
     print(&report, json, summary::scores).map(|()| DONE)
 }
 
@@ -60,8 +60,8 @@ pub(super) fn merge(args: &MergeArgs, json: bool) -> Result<u8> {
     let destination = shards.destination(&args.out)?;
     let videos = Video::choose(&args.video.formats)?;
     let gates = args.gates.open(Some(&destination), shards.is_subset())?;
-    let report = shards.merge(&destination)?;
-    write_videos(&videos, &report, &destination, signals::RERUN)?;
+    gates.baseline().map(|baseline| shards.check_baseline(baseline)).transpose()?;
+    let report = shards.merge(&destination, &videos, &signals::interrupt(signals::RERUN))?;
     if let Some(folder) = args.tensorboard.folder(&destination) {
         let step = report.rendering.as_ref().and_then(|rendering| rendering.step).unwrap_or(0);
         EventFile::create(&folder)?.report(step, &report, &destination)?;
@@ -71,13 +71,7 @@ pub(super) fn merge(args: &MergeArgs, json: bool) -> Result<u8> {
         let cause = format!("these views have no image, and were not scored: {}", report.skipped.join(", "));
         return Err(Error::input(cause, "restore them and run the shards again, or leave out --strict"));
     }
-    gates.exit_code(&report)
-}
-
-/// Writes nothing unless the report's views are the frames of a camera path.
-fn write_videos(videos: &[Video], report: &RunReport, destination: &Destination, remedy: &'static str) -> Result<()> {
-    let Some(fps) = report.rendering.as_ref().and_then(|rendering| rendering.fps) else { return Ok(()) };
-    videos.iter().try_for_each(|video| video.write(report, destination, fps, &signals::interrupt(remedy)))
+    Ok(gates.exit_code(&report))
 }
 
 /// Opens the dataset's views, or the frames of a camera path.
@@ -96,14 +90,28 @@ pub(super) fn compare(args: &CompareArgs, json: bool) -> Result<u8> {
     let destination =
         args.output.destination("compare", &[], |output| output == Output::Rgb || output.needs_photo())?;
     let destination = Some(&destination).filter(|_| args.output.out.is_some() || args.output.outputs.is_some());
-    let comparison = Comparison::open(&args.predicted, &args.truth, args.gates.strict)?;
-    let gates = args.gates.open(destination, false)?;
-    let background = args.background.or(args.protocol.background()).unwrap_or([1.0; 3]);
-    let (device, protocol) = (args.device.device.open_first()?, ComparisonProtocol { name: args.protocol, background });
-    let options = args.device.options(None, signals::RERUN);
-    let report = run::compare(&comparison, &device, &options, protocol, destination, &Progress::new())?;
+    let selection = args.views.selection();
+    let comparison = match &args.truth {
+        Some(truth) => Comparison::of_files(&args.predicted, truth, selection.factor())?,
+        None => Comparison::with_dataset(&args.predicted, required(&args.data, "data")?, &selection)?,
+    };
+    comparison.check_paired(args.gates.strict)?;
+    let gates = args.gates.open(destination, selection.is_subset())?;
+    let protocol = ComparisonProtocol {
+        name: args.protocol,
+        background: args.background.or(args.protocol.background()).unwrap_or([1.0; 3]),
+        split: args.data.as_ref().map(|_| selection.split),
+        downscale: selection.downscale.or(args.data.as_ref().map(|_| 1)),
+    };
+    let (device, options) = (args.device.device.open_first()?, args.device.options(None, signals::RERUN));
+    let report = run::compare(
+        &comparison,
+        &device,
+        &options,
+        CompareTask { protocol, destination, baseline: gates.baseline(), observer: &Progress::new() },
+    )?;
     print(&report, json, summary::scores)?;
-    gates.exit_code(&report)
+    Ok(gates.exit_code(&report))
 }
 
 pub(super) fn completions(shell: clap_complete::Shell) -> Result<u8> {

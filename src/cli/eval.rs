@@ -17,6 +17,8 @@ use crate::run::{self, Watcher};
 
 struct Scorer<'a> {
     args: &'a EvalArgs,
+    /// The warnings about the command line, which every report repeats.
+    warnings: &'a [String],
     json: bool,
     gates: Gates<'a>,
     destination: Destination,
@@ -25,7 +27,7 @@ struct Scorer<'a> {
     events: Option<EventFile>,
 }
 
-pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
+pub(super) fn run(args: &EvalArgs, warnings: &[String], json: bool) -> Result<u8> {
     let default: &[Output] = if args.layout == FileLayout::Raybatch { &[Output::Rgb] } else { &[] };
     let destination = args.output.destination("eval", default, |_| true)?;
     let (shard, folder) = args.sharding.shard(&destination.folder)?;
@@ -34,7 +36,7 @@ pub(super) fn run(args: &EvalArgs, json: bool) -> Result<u8> {
     let selection = args.scene.selection(None);
     let is_subset = selection.is_subset() || shard.is_some();
     let gates = args.gates.open(Some(&destination), is_subset)?;
-    let mut scorer = Scorer { args, json, gates, destination, shard, events: None };
+    let mut scorer = Scorer { args, warnings, json, gates, destination, shard, events: None };
     if !(args.watch || args.watch_until.is_some() || args.watch_timeout.is_some()) {
         let scene = scorer.open(model, data)?;
         return scorer.score(&scene, None);
@@ -80,7 +82,9 @@ impl Scorer<'_> {
         let args = self.args;
         let flags = args.protocol.complete(&args.scene.settings.settings());
         let mut scene = Scene::open(model, data, &flags, args.scene.selection(None))?;
-        scene.keep_scorable(args.protocol, args.gates.strict).map(|()| scene)
+        scene.keep_scorable(args.protocol, args.gates.strict)?;
+        scene.warnings.extend_from_slice(self.warnings);
+        Ok(scene)
     }
 
     /// A `watched_step` gets its own folder, except in mip-NeRF's layout, which keeps only the latest pictures.
@@ -94,13 +98,18 @@ impl Scorer<'_> {
             self.events = args.tensorboard.folder(&self.destination).as_deref().map(EventFile::create).transpose()?;
         }
         let resume = args.sharding.resume && watched_step == folder_step;
-        let task = Task { resume, shard: self.shard, ..Task::new(&destination, Some(args.protocol)) };
+        let task = Task {
+            resume,
+            shard: self.shard,
+            baseline: self.gates.baseline(),
+            ..Task::new(&destination, Some(args.protocol))
+        };
         let report = run::evaluate(scene, &devices, &args.scene.options(), &task.observed_by(&Progress::new()))?;
         if let Some(events) = &self.events {
             events.report(watched_step.or(scene.trained.checkpoint.step).unwrap_or(0), &report, &destination)?;
         }
         print(&report, self.json, summary::scores)?;
         // A shard is empty if there are more shards than views, and that misses no threshold.
-        if report.views.is_empty() { Ok(DONE) } else { self.gates.exit_code(&report) }
+        Ok(if report.views.is_empty() { DONE } else { self.gates.exit_code(&report) })
     }
 }

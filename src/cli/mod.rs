@@ -8,6 +8,7 @@ mod flags;
 mod inspect;
 mod plan;
 mod progress;
+mod repeated;
 mod scene_file;
 mod signals;
 mod summary;
@@ -29,9 +30,9 @@ const INTERRUPTED: u8 = 130;
 
 /// Runs the command line `arguments`, the program's name first, and returns the exit code.
 pub fn run(arguments: Vec<OsString>) -> u8 {
-    terminal::LOG.install();
+    terminal::LOG.install(|setting, value| Some(flag_with(setting, value)));
     let outcome = match parse(arguments.clone()) {
-        Ok(Ok(cli)) => execute(cli),
+        Ok(Ok(cli)) => execute(cli, &repeated::warnings(&arguments)),
         Ok(Err(error)) => {
             _ = error.print();
             return if error.use_stderr() { WRONG_USAGE } else { DONE };
@@ -54,7 +55,11 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
 fn as_flag(command: &clap::Command, setting: Setting, value: Option<&str>) -> Option<String> {
     let name = setting.to_string().replace('_', "-");
     let is_offered = command.get_name() == "merge" || command.get_arguments().any(|it| it.get_long() == Some(&name));
-    is_offered.then(|| value.map_or(format!("--{name}"), |value| format!("--{name} {value}")))
+    is_offered.then(|| flag_with(setting, value))
+}
+
+fn flag_with(setting: Setting, value: Option<&str>) -> String {
+    format!("--{}", setting.to_string().replace('_', "-")) + &value.map(|value| format!(" {value}")).unwrap_or_default()
 }
 
 /// A scene file's keys become flags ahead of the user's own, so that the user's take precedence.
@@ -66,11 +71,12 @@ fn parse(mut arguments: Vec<OsString>) -> Result<Result<Cli, clap::Error>> {
     Ok(Cli::try_parse_from(arguments))
 }
 
-fn execute(Cli { command, json }: Cli) -> Result<u8> {
+fn execute(Cli { command, json }: Cli, warnings: &[String]) -> Result<u8> {
+    warnings.iter().for_each(|warning| log::warn!("{warning}"));
     match command {
         Command::Demo(args) => commands::demo(&args, json),
         Command::Train(args) => commands::train(&args, json),
-        Command::Eval(args) => eval::run(&args, json),
+        Command::Eval(args) => eval::run(&args, warnings, json),
         Command::Render(args) => commands::render(&args, json),
         Command::Compare(args) => commands::compare(&args, json),
         Command::Convert(args) => commands::convert(&args, json),

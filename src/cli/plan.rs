@@ -12,9 +12,11 @@ use crate::backend::Kernel;
 use crate::backend::device::{Device, DeviceInfo, DeviceKind, Workspace, skip_failed_devices};
 use crate::error::Result;
 use crate::memory::{Bound, Bytes, Limit, Limits, PlannedBuffer};
+use crate::metrics::Scoring;
 use crate::model::field::Field;
 use crate::render::{RenderOptions, Sampling};
-use crate::report::MemoryReport;
+use crate::report::{Destination, MemoryReport, Output, Video};
+use crate::run::pool::{HostDemand, HostPlan, Task};
 use crate::run::scene::LoadedModel;
 
 /// The size of NeRF's synthetic scenes, which is assumed when neither a dataset nor a size is given.
@@ -27,6 +29,8 @@ struct Explanation {
     sampling: Sampling,
     frame: [u32; 2],
     memory: MemoryReport,
+    /// What the frames take in temporary files, if they are too large to keep in memory.
+    disk_bytes: u64,
     budget_source: String,
     least_bytes: u64,
     device_limits: Limits,
@@ -41,23 +45,45 @@ struct Explanation {
 /// Takes the flags of `render`, so that a command line can be planned by changing one word.
 pub(super) fn run(args: &RenderArgs, json: bool) -> Result<u8> {
     let all @ RenderArgs { scene: args, size, path, .. } = args;
-    let (frame, trained) = if args.data.is_some() || path.request().is_some() {
-        open_frames(all).map(|scene| (scene.frame(), scene.trained))?
+    // A dataset's views are planned as `eval` would run them, which takes more of the host than `render` does.
+    let is_scored = args.data.is_some() && path.request().is_none() && size.size.is_none();
+    let destination = all.output.destination("plan", &[Output::Rgb], |_| true)?;
+    let destination =
+        Destination { shown: if is_scored { destination.shown.clone() } else { Vec::new() }, ..destination };
+    let videos = path.request().map(|_| Video::choose(&path.video.formats)).transpose()?.unwrap_or_default();
+    let task = Task { videos: &videos, ..Task::new(&destination, is_scored.then(Scoring::default)) };
+    let (frame, demand, trained) = if args.data.is_some() || path.request().is_some() {
+        let scene = open_frames(all)?;
+        (scene.frame(), HostDemand::of_views(&scene.views, &task, 1)?, scene.trained)
     } else {
         let trained = LoadedModel::open(required(&args.model, "model")?, &args.settings.settings(), None)?;
-        (size.size.unwrap_or(DEFAULT_FRAME), trained)
+        let frame = size.size.unwrap_or(DEFAULT_FRAME);
+        (frame, HostDemand::of_frames(frame, &task, 1), trained)
     };
     let (devices, options) = (args.device.device.open_all()?, args.options());
-    let plans = devices.iter().map(|device| explain(device, &options, &trained.field, frame));
+    let demand = HostDemand { n_devices: devices.len(), ..demand };
+    let on_host = |budget_bytes| demand.plan(Some(&destination), budget_bytes);
+    let plans = devices.iter().map(|device| explain(device, &options, &trained.field, frame, &on_host));
     let mut plans = skip_failed_devices(plans.collect())?;
     let text = plans.iter().map(describe).collect::<Vec<_>>().join("\n\n");
     let first = plans.remove(0);
     print(&Explanation { other_devices: plans, ..first }, json, |_| text).map(|()| DONE)
 }
 
-fn explain(device: &Device, options: &RenderOptions, field: &Field, frame: [u32; 2]) -> Result<Explanation> {
+fn explain(
+    device: &Device,
+    options: &RenderOptions,
+    field: &Field,
+    frame: [u32; 2],
+    on_host: &dyn Fn(u64) -> HostPlan,
+) -> Result<Explanation> {
     let (kernel, workspace) = options.plan(device, field, frame)?;
-    let memory = MemoryReport { peak_bytes: workspace.plan.total_bytes(), ..MemoryReport::of(&workspace) };
+    let host = on_host(workspace.budget.bytes);
+    let memory = MemoryReport {
+        peak_bytes: workspace.plan.total_bytes(),
+        host_bytes: host.bytes,
+        ..MemoryReport::of(&workspace)
+    };
     let Workspace { budget, plan, .. } = workspace;
     Ok(Explanation {
         device: device.info(),
@@ -65,6 +91,7 @@ fn explain(device: &Device, options: &RenderOptions, field: &Field, frame: [u32;
         sampling: options.sampling,
         frame,
         memory,
+        disk_bytes: host.on_disk.map_or(0, |(_, bytes)| bytes),
         budget_source: budget.source,
         least_bytes: plan.least_bytes,
         device_limits: device.limits(),
@@ -100,6 +127,10 @@ fn describe(plan: &Explanation) -> String {
     let row = |name: String, bytes: u64| [name, bytes.to_string(), Bytes(bytes).to_string()];
     uses.extend(memory.bytes_by_use.iter().map(|(purpose, &bytes)| row(name_of(purpose), bytes)));
     uses.extend([row("total".into(), memory.peak_bytes), row("least that would do".into(), plan.least_bytes)]);
+    uses.extend([
+        row("on the host, beside the budget".into(), memory.host_bytes),
+        row("in temporary files".into(), plan.disk_bytes),
+    ]);
     let batch = format!("n_rays_per_batch {}, limited by {}", memory.n_rays_per_batch, name_of(memory.limited_by));
     let tile = format!("tile side {}, limited by {}", memory.tile_size, name_of(plan.tile_limited_by));
     let (bounds, uses) = (table(2, bounds), table(1, uses));

@@ -8,6 +8,9 @@ use toml::Value;
 
 use super::args::Cli;
 use crate::error::{Error, Result};
+use crate::io::dataset::seems_dataset;
+use crate::io::import;
+use crate::run::RUN_FILE;
 use crate::run::scene::PathKind;
 
 /// The optional key `format` names this version.
@@ -15,8 +18,19 @@ const FORMAT: i64 = 1;
 const COMMANDS: [&str; 5] = ["eval", "render", "train", "plan", "bench"];
 const PATHS: [&str; 5] = ["model", "data", "out", "baseline", "tensorboard-dir"];
 
-/// Returns the file's keys as flags for `command`. Keys that only other commands take are ignored.
+/// Returns the file's keys as flags for `command`. Keys that only other commands take are ignored. A model or a
+/// dataset in the file's place becomes the flag that names it.
 pub(super) fn flags(path: &Path, command: &str) -> Result<Vec<OsString>> {
+    if path.join(RUN_FILE).is_file() {
+        return flags(&path.join(RUN_FILE), command);
+    }
+    let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    let holds_model = !is_toml && (import::seems_checkpoint(path) || !import::checkpoints_in(path).is_empty());
+    let is_dataset = !is_toml && !holds_model && seems_dataset(path);
+    if holds_model || is_dataset || path.is_dir() {
+        let flag = if is_dataset || command == "train" { "--data=" } else { "--model=" };
+        return Ok(vec![OsString::from_iter([flag.as_ref(), path.as_os_str()])]);
+    }
     let bytes = std::fs::read(path).map_err(|error| Error::read(path, &error))?;
     translate(&bytes, path.parent().unwrap_or(Path::new("")), command).map_err(|error| error.in_file(path))
 }
@@ -26,6 +40,14 @@ fn translate(bytes: &[u8], folder: &Path, command: &str) -> Result<Vec<OsString>
     let mut table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
         let start = error.span().map_or(0, |span| span.start);
         let line = 1 + text.bytes().take(start).filter(|&byte| byte == b'\n').count();
+        if text
+            .lines()
+            .nth(line - 1)
+            .and_then(|text| text.split_once('"'))
+            .is_some_and(|(_, quoted)| quoted.contains('\\'))
+        {
+            return backslash().at(format_args!("line {line}")).caused_by(error);
+        }
         let cause = format!("it is not a scene file: line {line}: {}", error.message());
         Error::usage(cause, "write TOML, as in the examples in scenes/").caused_by(error)
     })?;
@@ -81,8 +103,17 @@ fn flag_for(flag: &Arg, value: &Value, folder: &Path) -> Result<Option<OsString>
     let mut word = OsString::from(format!("--{name}="));
     let is_path =
         PATHS.contains(&name) || (name == "path" && matches!(PathKind::from(OsString::from(&text)), PathKind::File(_)));
+    // TOML reads "C:\temp\new" without complaint, as a tab and a line break.
+    if is_path && text.contains(char::is_control) {
+        return Err(backslash());
+    }
     word.push(if is_path { folder.join(text) } else { text.into() });
     Ok(Some(word))
+}
+
+fn backslash() -> Error {
+    let remedy = r"put the path in single quotes, as in 'C:\data\lego', or write it with forward slashes";
+    Error::usage("between double quotes, TOML takes a backslash as an escape", remedy)
 }
 
 fn unknown_key<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Error {

@@ -1,8 +1,10 @@
 //! Aligned columns of text.
 
+use crate::logging::on_one_line;
+
 /// The first `n_left` columns are aligned left and the others right. Empty columns are left out.
 pub(super) fn table<const N: usize>(n_left: usize, rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<[String; N]> = rows.into_iter().collect();
+    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(|cell| on_one_line(&cell))).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: Vec<_> = (0..N).map(|column| (column, width(column))).filter(|&(_, width)| width > 0).collect();
     let line = |row: &[String; N]| {

@@ -1,4 +1,4 @@
-//! Turns the bytes of a file into text, and recognises Git LFS pointers.
+//! Turns the bytes of a file into text, recognises Git LFS pointers, and finds what a misspelt word stands for.
 
 use std::borrow::Cow;
 
@@ -15,4 +15,18 @@ pub(crate) fn refuse_lfs_pointer(start_of_file: &[u8]) -> Result<()> {
         return Err(Error::input("it is a Git LFS pointer, not the file itself", "fetch it with `git lfs pull`"));
     }
     Ok(())
+}
+
+/// Finds the known name that `word` is most likely a misspelling of, whatever its letter case and its hyphens.
+pub(crate) fn closest<T: AsRef<str>>(word: &str, known: impl IntoIterator<Item = T>) -> Option<T> {
+    let plain = |text: &str| text.to_lowercase().replace('-', "_");
+    let (word, max_edits) = (plain(word), (word.len() / 4).clamp(1, 3));
+    let alike = known.into_iter().filter(|name| name.as_ref().len().abs_diff(word.len()) <= max_edits);
+    let edits = alike.map(|name| (strsim::osa_distance(&word, &plain(name.as_ref())), name));
+    edits.filter(|&(n_edits, _)| n_edits <= max_edits).min_by_key(|&(n_edits, _)| n_edits).map(|(_, name)| name)
+}
+
+/// The remedy for a `word` that is not among the `known` names, which is `otherwise` if it resembles none of them.
+pub(crate) fn suggest<T: AsRef<str>>(word: &str, known: impl IntoIterator<Item = T>, otherwise: &str) -> String {
+    closest(word, known).map_or(otherwise.into(), |name| format!("did you mean `{}`?", name.as_ref()))
 }

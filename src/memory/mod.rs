@@ -2,6 +2,7 @@
 
 mod budget;
 mod demand;
+mod host;
 mod ledger;
 #[cfg(test)]
 mod tests;
@@ -11,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use budget::{Budget, Bytes, Memory};
 pub(crate) use demand::{Allocation, Demand, Limits, Use};
+pub(crate) use host::{host_free_bytes, require_on_host, try_zeros};
 pub(crate) use ledger::{Ledger, Reservation};
-pub(crate) use tiling::{batches, tiles};
+pub(crate) use tiling::{PATCH_SIDE, batches, tiles};
 
 use crate::error::{Error, Result, Setting};
 

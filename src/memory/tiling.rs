@@ -3,7 +3,7 @@
 use crate::camera::Window;
 
 /// Rays are ordered in squares of this side, because neighbours activate the same hidden units and terminate together.
-const PATCH_SIDE: u32 = 16;
+pub(crate) const PATCH_SIDE: u32 = 16;
 
 pub(crate) fn tiles(window: Window, side: u32) -> impl Iterator<Item = Window> {
     let spans = move |start: u32, extent: u32| {

@@ -1,5 +1,6 @@
 //! Scores, normals and pictures of depth. All are computed in tiles, so that they fit the budget at any image size.
 
+mod fit;
 mod pictures;
 mod score;
 mod scoring;
@@ -8,8 +9,9 @@ mod sum;
 mod tests;
 mod tiler;
 
-pub(crate) use pictures::{depth_colours, depth_normals, height_normals, normals};
+pub(crate) use fit::misfit;
+pub(crate) use pictures::{DepthMap, DepthRange, SOLID_OPACITY, height_normals};
 pub(crate) use score::{Decibels, Scores, score};
 pub(crate) use scoring::Scoring;
 pub(crate) use sum::ExactSum;
-pub(crate) use tiler::{Rows, Tiler};
+pub(crate) use tiler::Tiler;

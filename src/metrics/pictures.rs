@@ -6,66 +6,134 @@ use super::Tiler;
 use crate::backend::{CameraParams, Filter, FilterParams};
 use crate::camera::Window;
 use crate::error::Result;
-use crate::io::images::Raster;
+use crate::io::images::{Raster, Rows, Storage, StoredImage, computed};
 
 const TURBO: &[u8; 3 * 256] = include_bytes!("../../assets/turbo.rgb");
+/// A pixel with no more opacity than this shows haze, and not a surface.
+pub(crate) const SOLID_OPACITY: f32 = 0.5;
+/// Haze may widen the scale of a depth picture by this factor before it is left out of the range.
+const MAX_STRETCH: f64 = 1.5;
 
-/// A view's depth, and then its opacity.
-type DepthMap<'a> = [&'a Raster; 2];
-
-/// Returns unit world-space normals, which are zero where there is no depth, and their picture.
-pub(crate) fn normals(tiler: &mut Tiler, map: DepthMap, camera: CameraParams, window: Window) -> Result<[Raster; 2]> {
-    let params = FilterParams { camera, origin: [window.x, window.y], ..Zeroable::zeroed() };
-    run(tiler, Filter::Normals, params, map)
+/// The depths that the two ends of a depth picture's colours stand for.
+#[derive(Clone, Copy)]
+pub(crate) enum DepthRange {
+    /// These are the nearest and the farthest of all pixels that have any opacity, as in mip-NeRF.
+    AllPixels,
+    /// The same, unless haze would stretch the range. Then they are those of the solid pixels.
+    WithoutHaze,
+    Fixed([f32; 2]),
 }
 
-/// Returns the `depth` and `depth_mod` pictures. The first spans `range`, or else the frame's own depths.
-pub(crate) fn depth_colours(tiler: &mut Tiler, map: DepthMap, range: Option<[f32; 2]>) -> Result<[Raster; 2]> {
-    let own = || visible(map).fold([f64::MAX, 0.0], |[low, high], [.., z]| [low.min(z), high.max(z)]);
-    let [nearest, farthest] = range.map_or_else(own, |range| range.map(f64::from));
-    let curve_range = [farthest, nearest.min(farthest)].map(|z| -(z + f64::from(f32::EPSILON)).ln() as f32);
-    let turbo = std::array::from_fn(|i| u32::from_le_bytes([TURBO[3 * i], TURBO[3 * i + 1], TURBO[3 * i + 2], 0]));
-    run(tiler, Filter::DepthColours, FilterParams { curve_range, turbo, ..Zeroable::zeroed() }, map)
+/// A view's depth and opacity, and where the images that are made from them are kept.
+#[derive(Clone, Copy)]
+pub(crate) struct DepthMap<'a> {
+    pub depth: &'a dyn Rows,
+    pub opacity: &'a dyn Rows,
+    pub storage: Storage<'a>,
 }
 
-/// As in mip-NeRF, depth is first scaled so that its variance is the mean of the pixel coordinates' variances.
-pub(crate) fn depth_normals(tiler: &mut Tiler, map: DepthMap) -> Result<Raster> {
-    let count = visible(map).count() as f64;
-    let [x, y, z] = [0, 1, 2].map(|axis| {
-        let mean = visible(map).map(|point| point[axis]).sum::<f64>() / count;
-        visible(map).map(|point| (point[axis] - mean).powi(2)).sum::<f64>()
-    });
-    // Any scale suits a depth that does not vary; a bounded one keeps the slopes finite.
-    let depth_scale = if z > 0.0 { (0.5 * (x + y) / z).sqrt().min(1e9) as f32 } else { 0.0 };
-    height_picture(tiler, map, depth_scale)
+impl DepthMap<'_> {
+    /// Returns unit world-space normals, which are zero where there is no depth, and their picture.
+    pub fn normals(self, tiler: &mut Tiler, camera: CameraParams, window: Window) -> Result<[StoredImage; 2]> {
+        let params = FilterParams { camera, origin: [window.x, window.y], ..Zeroable::zeroed() };
+        self.filter(tiler, (Filter::Normals, params), 0, [self.picture()?, self.picture()?])
+    }
+
+    pub fn colours(self, tiler: &mut Tiler, range: DepthRange) -> Result<StoredImage> {
+        let [nearest, farthest] = self.range(range)?;
+        let curve_range = [farthest, nearest.min(farthest)].map(|z| curve(z) as f32);
+        let turbo = std::array::from_fn(|i| u32::from_le_bytes([TURBO[3 * i], TURBO[3 * i + 1], TURBO[3 * i + 2], 0]));
+        self.plane(tiler, Filter::DepthColours, FilterParams { curve_range, turbo, ..Zeroable::zeroed() }, 0)
+    }
+
+    /// Returns the `depth_mod` picture.
+    pub fn bands(self, tiler: &mut Tiler) -> Result<StoredImage> {
+        self.plane(tiler, Filter::DepthColours, FilterParams { curve_range: [0.0, 1.0], ..Zeroable::zeroed() }, 1)
+    }
+
+    /// Returns the `depth_normals` picture. As in mip-NeRF, depth is first scaled so that its variance is the mean of
+    /// the pixel coordinates' variances.
+    pub fn shaded(self, tiler: &mut Tiler) -> Result<StoredImage> {
+        let (mut count, mut sums, mut squares) = (0.0, glam::DVec3::ZERO, glam::DVec3::ZERO);
+        self.for_each_visible(|point, _| (count, sums) = (count + 1.0, sums + point))?;
+        let mean = sums / count;
+        self.for_each_visible(|point, _| squares += (point - mean) * (point - mean))?;
+        // Any scale suits a depth that does not vary; a bounded one keeps the slopes finite.
+        let [x, y, z] = squares.into();
+        let depth_scale = if z > 0.0 { (0.5 * (x + y) / z).sqrt().min(1e9) as f32 } else { 0.0 };
+        self.plane(tiler, Filter::DepthNormals, FilterParams { depth_scale, ..Zeroable::zeroed() }, 0)
+    }
+
+    fn range(self, range: DepthRange) -> Result<[f64; 2]> {
+        if let DepthRange::Fixed(range) = range {
+            return Ok(range.map(f64::from));
+        }
+        let mut ranges = [[f64::MAX, 0.0]; 2];
+        self.for_each_visible(|point, opacity| {
+            for [low, high] in &mut ranges[..1 + usize::from(opacity > SOLID_OPACITY)] {
+                (*low, *high) = (low.min(point.z), high.max(point.z));
+            }
+        })?;
+        let [of_all, of_solid] = ranges.map(|[low, high]| curve(low) - curve(high));
+        let is_stretched =
+            matches!(range, DepthRange::WithoutHaze) && of_solid > 0.0 && of_all > MAX_STRETCH * of_solid;
+        Ok(ranges[usize::from(is_stretched)])
+    }
+
+    /// Gives the column, row and depth of every pixel whose opacity is above 0, and that opacity.
+    fn for_each_visible(self, mut visit: impl FnMut(glam::DVec3, f32)) -> Result<()> {
+        for y in 0..self.depth.size()[1] {
+            for (x, (z, opacity)) in self.depth.row(y)?.into_iter().zip(self.opacity.row(y)?).enumerate() {
+                if opacity > 0.0 {
+                    visit([x as f64, y.into(), z.into()].into(), opacity);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the filter, and keeps `N` of its planes from the `first` on.
+    fn filter<const N: usize>(
+        self,
+        tiler: &mut Tiler,
+        (filter, params): (Filter, FilterParams),
+        first: usize,
+        mut planes: [StoredImage; N],
+    ) -> Result<[StoredImage; N]> {
+        tiler.run(filter, params, [self.depth, self.opacity], &mut |tile, output| {
+            planes.iter_mut().zip(output.chunks(3 * tile.n_pixels()).skip(first)).try_for_each(|(plane, values)| {
+                values
+                    .chunks(3 * tile.width as usize)
+                    .zip(tile.y..)
+                    .try_for_each(|(row, y)| plane.write(tile.x, y, row))
+            })
+        })?;
+        Ok(planes)
+    }
+
+    fn plane(self, tiler: &mut Tiler, filter: Filter, params: FilterParams, index: usize) -> Result<StoredImage> {
+        self.filter(tiler, (filter, params), index, [self.picture()?]).map(|[plane]| plane)
+    }
+
+    fn picture(self) -> Result<StoredImage> {
+        StoredImage::new(self.depth.size(), 3, self.storage)
+    }
+}
+
+/// mip-NeRF colours depth by this function of it.
+fn curve(depth: f64) -> f64 {
+    -(depth + f64::from(f32::EPSILON)).ln()
 }
 
 /// Returns the unit normals of the unscaled depth map, treated as a height field.
 pub(crate) fn height_normals(tiler: &mut Tiler, depth: &Raster) -> Result<Raster> {
-    let opaque = Raster { values: vec![1.0; depth.values.len()], ..*depth };
-    let mut normals = height_picture(tiler, [depth, &opaque], 1.0)?;
+    let opaque = computed(depth.size(), 1, |_, _, out| {
+        out.fill(1.0);
+        Ok(())
+    });
+    let map = DepthMap { depth, opacity: &*opaque, storage: Storage::Memory };
+    let params = FilterParams { depth_scale: 1.0, ..Zeroable::zeroed() };
+    let mut normals = map.plane(tiler, Filter::DepthNormals, params, 0)?.into_raster()?;
     normals.values.iter_mut().for_each(|value| *value = 2.0 * *value - 1.0);
     Ok(normals)
-}
-
-fn height_picture(tiler: &mut Tiler, map: DepthMap, depth_scale: f32) -> Result<Raster> {
-    let params = FilterParams { depth_scale, ..Zeroable::zeroed() };
-    run(tiler, Filter::DepthNormals, params, map).map(|[picture]| picture)
-}
-
-/// Yields the column, row and depth of every pixel whose opacity is above 0.
-fn visible([depth, opacity]: DepthMap) -> impl Iterator<Item = [f64; 3]> {
-    let width = depth.width as usize;
-    let pixels = depth.values.iter().zip(&opacity.values).enumerate().filter(|(_, (_, opacity))| **opacity > 0.0);
-    pixels.map(move |(index, (&z, _))| [(index % width) as f64, (index / width) as f64, z.into()])
-}
-
-fn run<const N: usize>(tiler: &mut Tiler, filter: Filter, params: FilterParams, map: DepthMap) -> Result<[Raster; N]> {
-    let mut planes = [(); N].map(|()| Raster::zeros(map[0].width, map[0].height, 3));
-    tiler.run(filter, params, [map[0], map[1]], &mut |tile, output| {
-        for (plane, values) in planes.iter_mut().zip(output.chunks(3 * tile.n_pixels())) {
-            values.chunks(3 * tile.width as usize).zip(tile.y..).for_each(|(row, y)| plane.set_row(tile.x, y, row));
-        }
-    })?;
-    Ok(planes)
 }

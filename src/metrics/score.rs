@@ -1,16 +1,17 @@
 //! PSNR and SSIM of images with values from 0 to 1.
 
 use std::fmt;
+use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use rayon::prelude::*;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::sum::ExactSum;
-use super::{Rows, Scoring, Tiler};
+use super::{Scoring, Tiler};
 use crate::backend::{Filter, FilterParams};
 use crate::error::Result;
-use crate::io::images::Raster;
+use crate::io::images::{Rows, Storage, StoredImage, computed};
 
 /// A ratio in dB. JSON has no infinity, so that is written as the string `"inf"`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,21 +63,23 @@ impl Scores {
     }
 }
 
-/// Scores two RGB images of one size. The map covers the pixels whose window lies inside the image.
+/// Scores two RGB images of one size. The map is made if it has a storage, and covers the pixels whose window lies
+/// inside the image.
 pub(crate) fn score(
     tiler: &mut Tiler,
     images: [&dyn Rows; 2],
     scoring: Scoring,
-    with_map: bool,
+    map_storage: Option<Storage<'_>>,
     progress: &dyn Fn(usize),
-) -> Result<(Scores, Option<Raster>)> {
+) -> Result<(Scores, Option<StoredImage>)> {
     let ([width, height], halo) = (images[0].size(), scoring.radius().unwrap_or(u32::MAX / 4));
-    let truncated = images.map(Truncated);
+    let truncated = images.map(truncated);
     let images: [&dyn Rows; 2] =
-        if scoring == Scoring::Nerfbaselines { [&truncated[0], &truncated[1]] } else { images };
+        if scoring == Scoring::Nerfbaselines { [&*truncated[0], &*truncated[1]] } else { images };
     let [valid_width, valid_height] = [width, height].map(|extent| extent.saturating_sub(2 * halo));
     let n_valid = 3.0 * f64::from(valid_width) * f64::from(valid_height);
-    let mut map = (with_map && n_valid > 0.0).then(|| Raster::zeros(valid_width, valid_height, 3));
+    let map = map_storage.filter(|_| n_valid > 0.0).map(|it| StoredImage::new([valid_width, valid_height], 3, it));
+    let mut map = map.transpose()?;
     let (mut similarity, mut squared_error) = (ExactSum::new(), ExactSum::new());
 
     let params = FilterParams { window: scoring.window(), ssim_c2: scoring.c2(), ..Zeroable::zeroed() };
@@ -90,9 +93,10 @@ pub(crate) fn score(
         similarity += ExactSum::of_rows(valid.par_iter().map(|(row, _)| row.iter().copied()));
         squared_error += ExactSum::of_rows(errors.par_chunks(row_length).map(|row| row.iter().copied()));
         if let Some(map) = &mut map {
-            valid.iter().for_each(|(row, y)| map.set_row(left - halo, y - halo, row));
+            valid.iter().try_for_each(|(row, y)| map.write(left - halo, y - halo, row))?;
         }
         progress(tile.n_pixels());
+        Ok(())
     })?;
 
     let (similarity, squared_error) = (similarity.total()?, squared_error.total()?);
@@ -101,15 +105,10 @@ pub(crate) fn score(
 }
 
 /// Pixels as an 8-bit picture would hold them.
-struct Truncated<'a>(&'a dyn Rows);
-
-impl Rows for Truncated<'_> {
-    fn size(&self) -> [u32; 2] {
-        self.0.size()
-    }
-
-    fn read(&self, x: u32, y: u32, out: &mut [f32]) {
-        self.0.read(x, y, out);
+fn truncated(image: &dyn Rows) -> Arc<dyn Rows + '_> {
+    computed(image.size(), 3, |x, y, out| {
+        image.read(x, y, out)?;
         out.iter_mut().for_each(|value| *value = f32::from((*value * 255.0) as u8) / 255.0);
-    }
+        Ok(())
+    })
 }

@@ -8,38 +8,10 @@ use crate::backend::{Filter, FilterParams, TileFilter};
 use crate::camera::Window;
 use crate::error::Result;
 use crate::interrupt::Interrupt;
-use crate::io::images::{DecodedImage, Raster};
+use crate::io::images::{Raster, Rows};
 use crate::memory::tiles;
 
 pub(super) const ROWS_PER_TASK: usize = 64;
-
-/// Pixels that can be read a row at a time.
-pub(crate) trait Rows: Sync {
-    fn size(&self) -> [u32; 2];
-    /// Fills `out` with the pixels from (`x`, `y`) rightwards.
-    fn read(&self, x: u32, y: u32, out: &mut [f32]);
-}
-
-impl Rows for Raster {
-    fn size(&self) -> [u32; 2] {
-        [self.width, self.height]
-    }
-
-    fn read(&self, x: u32, y: u32, out: &mut [f32]) {
-        out.copy_from_slice(&self.values_from(x, y)[..out.len()]);
-    }
-}
-
-/// An image composited over a background colour.
-impl Rows for (DecodedImage, [f32; 3]) {
-    fn size(&self) -> [u32; 2] {
-        self.0.size
-    }
-
-    fn read(&self, x: u32, y: u32, out: &mut [f32]) {
-        self.0.rgb_row(x, y, self.1, out);
-    }
-}
 
 pub(crate) struct Tiler {
     backend: Box<dyn TileFilter>,
@@ -61,7 +33,7 @@ impl Tiler {
     /// Compiles a filter now, so that compilation is not counted in a view's time.
     pub fn warm_up(&mut self, filter: Filter) -> Result<()> {
         let pixel = Raster::zeros(1, 1, n_channels(filter));
-        self.run(filter, FilterParams::zeroed(), [&pixel; 2], &mut |_, _| ())
+        self.run(filter, FilterParams::zeroed(), [&pixel; 2], &mut |_, _| Ok(()))
     }
 
     /// Passes each tile's output planes to `sink`. The inputs have the same shape, and are padded with zeros.
@@ -70,7 +42,7 @@ impl Tiler {
         filter: Filter,
         params: FilterParams,
         inputs: [&dyn Rows; 2],
-        sink: &mut dyn FnMut(Window, &[f32]),
+        sink: &mut dyn FnMut(Window, &[f32]) -> Result<()>,
     ) -> Result<()> {
         let ([width, height], halo) = (inputs[0].size(), filter.halo());
         for tile in tiles(Window::whole(width, height), self.side) {
@@ -79,19 +51,22 @@ impl Tiler {
             let floats = |n_pixels: u32| n_pixels as usize * n_channels(filter);
             let (row_length, n_rows) = (floats(tile.width + 2 * halo), tile.height + 2 * halo);
             let input = at_least(&mut self.input, 2 * row_length * n_rows as usize);
-            input.par_chunks_mut(row_length).enumerate().with_min_len(ROWS_PER_TASK).for_each(|(index, row)| {
+            input.par_chunks_mut(row_length).enumerate().with_min_len(ROWS_PER_TASK).try_for_each(|(index, row)| {
                 let (plane, padded_y) = (inputs[index / n_rows as usize], tile.y + index as u32 % n_rows);
-                let Some(y) = padded_y.checked_sub(halo).filter(|&y| y < height) else { return row.fill(0.0) };
+                let Some(y) = padded_y.checked_sub(halo).filter(|&y| y < height) else {
+                    row.fill(0.0);
+                    return Ok(());
+                };
                 let (before, rest) = row.split_at_mut(floats(left + halo - tile.x));
                 let (inside, after) = rest.split_at_mut(floats(right - left));
-                plane.read(left, y, inside);
                 before.iter_mut().chain(after).for_each(|value| *value = 0.0);
-            });
+                plane.read(left, y, inside)
+            })?;
             let output = at_least(&mut self.output, 3 * filter.n_outputs() * tile.n_pixels());
             let origin = [params.origin[0] + tile.x, params.origin[1] + tile.y];
             let params = FilterParams { origin, size: [tile.width, tile.height], ..params };
             self.backend.apply(filter, &params, input, output)?;
-            sink(tile, output);
+            sink(tile, output)?;
         }
         Ok(())
     }

@@ -10,8 +10,8 @@ impl Model {
     /// Covers the parts and the weights, but not the stated settings, so it is the same whichever format the model was
     /// read from. A model that version 1 of our file can hold keeps that version's hash, which old reports have.
     pub fn digest(&self) -> blake3::Hash {
-        let bare =
-            Self { stated: Default::default(), provenance: None, cameras: Vec::new(), dataset: None, ..self.clone() };
+        let (stated, loader) = Default::default();
+        let bare = Self { stated, loader, provenance: None, cameras: Vec::new(), dataset: None, ..self.clone() };
         let hasher = bare.frequency_digest_v1().or_else(|| bare.grid_digest_v1());
         hasher.unwrap_or_else(|| bare.digest_of_parts()).finalize()
     }

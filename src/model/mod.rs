@@ -6,6 +6,7 @@ mod digest;
 mod encoding;
 pub(crate) mod field;
 mod grid;
+mod loader;
 mod network;
 pub(crate) mod occupancy;
 mod presets;
@@ -24,6 +25,7 @@ pub(crate) use cascades::{Cascades, Point, Span};
 pub(crate) use dataset_rules::{DatasetRules, Downscale, HoldOut, ViewOrder};
 pub(crate) use encoding::{Encoding, Frequencies, N_HARMONICS};
 pub(crate) use grid::{Grid, GridLevel, GridSpec, HashLevel};
+pub(crate) use loader::Loader;
 pub(crate) use network::{Activations, Dense, Network};
 pub(crate) use presets::Matrix;
 pub(crate) use provenance::{Provenance, TrainedView, TrainingCamera};
@@ -60,6 +62,8 @@ pub(crate) struct Model {
     /// Without these, a dataset is read by our own rules.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dataset: Option<DatasetRules>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub loader: Loader,
 }
 
 impl Model {

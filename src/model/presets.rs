@@ -26,6 +26,7 @@ impl Model {
             provenance: None,
             cameras: Vec::new(),
             dataset: None,
+            loader: Loader::default(),
         }
     }
 

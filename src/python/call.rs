@@ -77,14 +77,14 @@ impl<T> Drop for Interruptible<T> {
 
 /// Runs work that is too short to need interrupting.
 pub(super) fn without_gil<R: Send>(py: Python<'_>, work: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
-    LOG.install();
+    LOG.install(as_keyword);
     Ok(py.detach(work)?)
 }
 
 /// Python runs signal handlers only on its main thread, so the work runs on another while this one checks for signals.
 fn interruptibly<R: Send>(py: Python<'_>, flag: &AtomicBool, work: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
     refuse_fork()?;
-    LOG.install();
+    LOG.install(as_keyword);
     flag.store(false, Ordering::Relaxed);
     py.detach(|| {
         thread::scope(|scope| {

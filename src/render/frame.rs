@@ -1,61 +1,113 @@
-//! The pixels of a rendered window, held on the host.
+//! The pixels of a rendered window, which are gathered a band of rows at a time.
 
 use super::{Audit, Sampling, Target};
 use crate::backend::RaySum;
 use crate::error::{Error, Result};
-use crate::io::images::Raster;
+use crate::io::images::{Raster, Rows, Storage, StoredImage, computed};
+use crate::memory::PATCH_SIDE;
 use crate::model::field::Field;
 
+/// The channels of colour, opacity, depth and median depth.
+pub(crate) const PLANE_CHANNELS: [usize; 4] = [3, 1, 1, 1];
+
 #[derive(Clone, Debug)]
-pub(crate) struct RenderedView {
+pub(crate) struct RenderedView<Plane = Raster> {
     /// The colour is composited over the background, and is not clipped.
-    pub rgb: Raster,
-    pub opacity: Raster,
+    pub rgb: Plane,
+    pub opacity: Plane,
     /// Depth is along the camera's axis, in the dataset's units. It is 0 where opacity is 0.
-    pub depth: Raster,
+    pub depth: Plane,
     /// This is the depth of the sample at which opacity reaches a half, or else of the ray's last sample.
-    pub median_depth: Raster,
+    pub median_depth: Plane,
     pub sampling: Sampling,
     pub audit: Option<Audit>,
-    /// The number of pixels that are finished, in the order of the batches.
-    pub(super) n_done: usize,
     pub n_density_evaluations: u64,
     pub n_colour_evaluations: u64,
 }
 
-impl RenderedView {
+/// A view whose pixels are still arriving. Batches finish one row of patches before they begin the next.
+pub(crate) struct PartialView {
+    pub view: RenderedView<StoredImage>,
+    /// Each plane's rows in the current row of patches.
+    band: [Raster; 4],
+    /// The number of pixels that are finished, in the order of the batches.
+    pub(super) n_done: usize,
+}
+
+impl PartialView {
     /// Makes an empty view. It is to be sampled fast if `audit` passed, and exactly otherwise.
-    pub fn new(target: &Target, audit: Option<Audit>) -> Self {
+    pub fn new(target: &Target, audit: Option<Audit>, storage: Storage<'_>) -> Result<Self> {
         let sampling = if audit.is_some_and(|audit| audit.passes()) { Sampling::Fast } else { Sampling::Exact };
+        let (width, height) = (target.window.width, target.window.height);
         let [rgb, opacity, depth, median_depth] =
-            [3, 1, 1, 1].map(|channels| Raster::zeros(target.window.width, target.window.height, channels));
-        let (n_done, n_density_evaluations, n_colour_evaluations) = (0, 0, 0);
-        Self { rgb, opacity, depth, median_depth, sampling, audit, n_done, n_density_evaluations, n_colour_evaluations }
+            PLANE_CHANNELS.map(|it| StoredImage::new([width, height], it, storage));
+        let view = RenderedView {
+            rgb: rgb?,
+            opacity: opacity?,
+            depth: depth?,
+            median_depth: median_depth?,
+            sampling,
+            audit,
+            n_density_evaluations: 0,
+            n_colour_evaluations: 0,
+        };
+        Ok(Self { view, band: PLANE_CHANNELS.map(|it| Raster::zeros(width, height.min(PATCH_SIDE), it)), n_done: 0 })
     }
 
     pub(super) fn set(&mut self, target: &Target, field: &Field, pixel: [u32; 2], sum: &RaySum) -> Result<()> {
-        let (x, y) = (pixel[0] - target.window.x, pixel[1] - target.window.y);
-        self.rgb.set_row(x, y, &colour(field, pixel, sum)?);
-        self.opacity.set_row(x, y, &[opacity(field, sum)]);
-        if sum.opacity > 0.0 {
-            let t = f64::from(sum.weighted_t) / f64::from(sum.opacity);
-            self.depth.set_row(x, y, &[target.depth(pixel, t) as f32]);
-            self.median_depth.set_row(x, y, &[target.depth(pixel, sum.median_t.into()) as f32]);
-        }
+        let (window, view, [rgb, opacities, depth, median_depth]) = (target.window, &mut self.view, &mut self.band);
+        let (x, y) = (pixel[0] - window.x, pixel[1] - window.y);
+        let (top, row) = (y - y % PATCH_SIDE, y % PATCH_SIDE);
+        let depth_at = |t: f64| [if sum.opacity > 0.0 { target.depth(pixel, t) as f32 } else { 0.0 }];
+        rgb.set_row(x, row, &colour(field, pixel, sum)?);
+        opacities.set_row(x, row, &[opacity(field, sum)]);
+        depth.set_row(x, row, &depth_at(f64::from(sum.weighted_t) / f64::from(sum.opacity)));
+        median_depth.set_row(x, row, &depth_at(sum.median_t.into()));
+        view.n_density_evaluations += u64::from(sum.n_density_evaluations);
+        view.n_colour_evaluations += u64::from(sum.n_colour_evaluations);
         self.n_done += 1;
-        self.n_density_evaluations += u64::from(sum.n_density_evaluations);
-        self.n_colour_evaluations += u64::from(sum.n_colour_evaluations);
+
+        let bottom = window.height.min(top + PATCH_SIDE);
+        if self.n_done == bottom as usize * window.width as usize {
+            let n_pixels = ((bottom - top) * window.width) as usize;
+            let planes = [&mut view.rgb, &mut view.opacity, &mut view.depth, &mut view.median_depth];
+            for (plane, band) in planes.into_iter().zip(&self.band) {
+                plane.write(0, top, &band.values[..n_pixels * band.channels])?;
+            }
+        }
         Ok(())
     }
+}
 
-    /// The distance from the camera's centre to the point that `depth` gives.
-    pub fn distance(&self, target: &Target) -> Raster {
-        let window = target.window;
-        let pixels = (0..window.height).flat_map(|y| (0..window.width).map(move |x| [window.x + x, window.y + y]));
-        let values = pixels
-            .zip(&self.depth.values)
-            .map(|(pixel, &depth)| (f64::from(depth) * target.distance_per_depth(pixel)) as f32);
-        Raster { values: values.collect(), ..self.depth }
+impl<Plane> RenderedView<Plane> {
+    pub fn map_planes<T>(self, convert: impl Fn(Plane) -> Result<T>) -> Result<RenderedView<T>> {
+        Ok(RenderedView {
+            rgb: convert(self.rgb)?,
+            opacity: convert(self.opacity)?,
+            depth: convert(self.depth)?,
+            median_depth: convert(self.median_depth)?,
+            sampling: self.sampling,
+            audit: self.audit,
+            n_density_evaluations: self.n_density_evaluations,
+            n_colour_evaluations: self.n_colour_evaluations,
+        })
+    }
+}
+
+impl Target {
+    /// Reads a row of `depth`, as the distance from the camera's centre to the point at that depth.
+    pub fn read_distance(&self, depth: &dyn Rows, x: u32, y: u32, out: &mut [f32]) -> Result<()> {
+        depth.read(x, y, out)?;
+        for (value, x) in out.iter_mut().zip(self.window.x + x..) {
+            *value = (f64::from(*value) * self.distance_per_depth([x, self.window.y + y])) as f32;
+        }
+        Ok(())
+    }
+}
+
+impl RenderedView {
+    pub fn distance(&self, target: &Target) -> Result<Raster> {
+        computed(self.depth.size(), 1, |x, y, out| target.read_distance(&self.depth, x, y, out)).to_raster()
     }
 }
 

@@ -15,7 +15,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use audit::{AUDIT_FLOOR_DB, Audit};
-pub(crate) use frame::RenderedView;
+pub(crate) use frame::{PLANE_CHANNELS, PartialView, RenderedView};
 pub(crate) use occupancy::GridSource;
 pub(crate) use setup::{PrecisionChoice, RenderOptions};
 pub(crate) use target::Target;
@@ -24,6 +24,7 @@ use crate::backend::device::{Device, Workspace};
 use crate::backend::{Kernel, RaySum, Skipping, Tracer};
 use crate::error::Result;
 use crate::interrupt::Interrupt;
+use crate::io::images::{Storage, StoredImage};
 use crate::memory::batches;
 use crate::model::Spacing;
 use crate::model::field::Field;
@@ -115,10 +116,10 @@ impl ViewRenderer {
     }
 
     /// Renders the pixels that `frame` still lacks. Tells `progress` how many each batch finished.
-    pub fn fill(&mut self, frame: &mut RenderedView, target: &Target, progress: &dyn Fn(usize)) -> Result<()> {
+    pub fn fill(&mut self, frame: &mut PartialView, target: &Target, progress: &dyn Fn(usize)) -> Result<()> {
         let field = self.field.clone();
         let batches = batches(target.window, frame.n_done, self.workspace.plan.n_rays_per_batch());
-        self.trace(target, frame.sampling, batches, &mut |pixels, sums| {
+        self.trace(target, frame.view.sampling, batches, &mut |pixels, sums| {
             pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, &field, pixel, sum))?;
             progress(pixels.len());
             Ok(())
@@ -126,15 +127,17 @@ impl ViewRenderer {
     }
 
     pub fn render_audited(&mut self, target: &Target, audit: Option<Audit>) -> Result<RenderedView> {
-        let mut frame = RenderedView::new(target, audit);
-        self.fill(&mut frame, target, &|_| ()).map(|()| frame)
+        let mut frame = PartialView::new(target, audit, Storage::Memory)?;
+        self.fill(&mut frame, target, &|_| ())?;
+        frame.view.map_planes(StoredImage::into_raster)
     }
 
     /// Renders without an audit, for when an estimate is enough.
     pub fn render_unaudited(&mut self, target: &Target) -> Result<RenderedView> {
-        let mut frame = RenderedView::new(target, None);
-        frame.sampling = self.sampling;
-        self.fill(&mut frame, target, &|_| ()).map(|()| frame)
+        let mut frame = PartialView::new(target, None, Storage::Memory)?;
+        frame.view.sampling = self.sampling;
+        self.fill(&mut frame, target, &|_| ())?;
+        frame.view.map_planes(StoredImage::into_raster)
     }
 
     /// Keeps one batch running while the one before it is handed to `sink`.

@@ -3,15 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Destination, FORMAT, RunReport};
 use crate::error::{Error, Result};
+use crate::io::dataset::read_json;
 use crate::metrics::Decibels;
 
 /// Scores are not comparable if any of these fields of the protocol has changed.
-const MUST_MATCH: [&str; 5] = ["name", "background", "split", "downscale", "crop"];
+const MUST_MATCH: [&str; 6] = ["name", "background", "drops_alpha", "split", "downscale", "crop"];
 
 #[derive(Deserialize)]
 pub(crate) struct Baseline {
@@ -27,7 +28,37 @@ pub(crate) struct Baseline {
 struct BaselineView {
     name: String,
     psnr: Decibels,
+    width: Option<u32>,
+    height: Option<u32>,
     photo_hash: Option<String>,
+    pixel_hash: Option<String>,
+}
+
+/// A photograph that a run is to score against. A hash is computed only if it is needed.
+pub(crate) trait GroundTruth {
+    fn name(&self) -> &str;
+    fn size(&self) -> [u32; 2];
+    fn file_hash(&self) -> Result<Option<String>>;
+    /// The hash of the pixels as they are scored.
+    fn pixel_hash(&self) -> Result<Option<String>>;
+}
+
+impl GroundTruth for &super::ViewReport {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn size(&self) -> [u32; 2] {
+        [self.width, self.height]
+    }
+
+    fn file_hash(&self) -> Result<Option<String>> {
+        Ok(self.photo_hash.clone())
+    }
+
+    fn pixel_hash(&self) -> Result<Option<String>> {
+        Ok(self.pixel_hash.clone())
+    }
 }
 
 impl Baseline {
@@ -39,8 +70,7 @@ impl Baseline {
         if replaced.is_some() && replaced == path.canonicalize().ok() {
             return Err(Error::would_overwrite(&path, "this run would replace its own baseline"));
         }
-        let json = crate::io::dataset::read_json(&path)?;
-        let baseline = Self::deserialize(json)
+        let baseline = Self::deserialize(read_json(&path)?)
             .map_err(|error| refuse(format!("it is not a report of scores: {error}")).caused_by(error))?;
         if baseline.format != FORMAT {
             return Err(refuse(format!("its format is {}, and this version reads {FORMAT}", baseline.format)));
@@ -48,39 +78,54 @@ impl Baseline {
         Ok(Self { path, ..baseline })
     }
 
-    /// Returns a line for each view whose PSNR has fallen by more than `max_drop`, or that was not scored. If the run
-    /// is a subset, the views that it did not select are ignored.
-    pub fn regressions(&self, report: &RunReport, max_drop: f64, is_subset: bool) -> Result<Vec<String>> {
+    /// Refuses a run whose scores could not be set against these. It needs no render, so it is called before the work.
+    pub fn check(&self, protocol: &impl Serialize, truths: impl Iterator<Item = impl GroundTruth>) -> Result<()> {
         let refuse = |cause: String| {
-            Error::usage(cause, "score the same views in the same way, or make a new baseline").in_file(&self.path)
+            Err(Error::usage(cause, "score the same views in the same way, or make a new baseline").in_file(&self.path))
         };
         // The baseline's floats went through text. These do too, so that equal numbers compare equal.
-        let now: Value = serde_json::to_string(report).and_then(|text| serde_json::from_str(&text)).unwrap_or_default();
+        let now: Value =
+            serde_json::to_string(protocol).and_then(|text| serde_json::from_str(&text)).unwrap_or_default();
         for key in MUST_MATCH {
-            if let (Some(then), Some(now)) = (self.protocol.get(key), now["protocol"].get(key))
+            if let (Some(then), Some(now)) = (self.protocol.get(key), now.get(key))
                 && then != now
             {
-                return Err(refuse(format!("its protocol has {key} {then}, and this run's has {now}")));
+                return refuse(format!("its protocol has {key} {then}, and this run's has {now}"));
             }
         }
 
-        let views: HashMap<&String, _> = report.views.iter().map(|view| (&view.name, view)).collect();
-        if !self.views.iter().any(|view| views.contains_key(&view.name)) {
-            return Err(refuse("it has none of the views that were scored".into()));
+        let views: HashMap<&str, _> = self.views.iter().map(|view| (view.name.as_str(), view)).collect();
+        let shared: Vec<_> = truths.filter_map(|truth| Some((*views.get(truth.name())?, truth))).collect();
+        if shared.is_empty() {
+            return refuse("it has none of the views that this run scores".into());
         }
-        let (skipped, mut lines): (HashSet<&String>, _) = (report.skipped.iter().collect(), Vec::new());
-        for BaselineView { name, psnr: Decibels(then), photo_hash } in &self.views {
-            let Some(view) = views.get(name) else {
-                let is_missed = !is_subset || skipped.contains(name);
-                lines.extend(is_missed.then(|| format!("view {name} is in the baseline, and was not scored")));
-                continue;
-            };
-            if photo_hash.is_some() && *photo_hash != view.photo_hash {
-                log::warn!("the baseline scored view {name} against another file");
+        for (BaselineView { name, width, height, photo_hash, pixel_hash, .. }, truth) in shared {
+            let [w, h] = truth.size();
+            if let Some((width, height)) = width.zip(*height).filter(|&size| size != (w, h)) {
+                return refuse(format!("it scored view {name} at {width} x {height}, and this run at {w} x {h}"));
             }
-            let now = view.scores.map(|scores| scores.psnr.0).filter(|now| then - now > max_drop);
-            lines.extend(now.map(|now| format!("view {name} fell from {then:.3} to {now:.3} dB")));
+            // A photograph that was only saved again has another file, but the same pixels.
+            let is_other_file = photo_hash.is_some() && *photo_hash != truth.file_hash()?;
+            if is_other_file && (pixel_hash.is_none() || *pixel_hash != truth.pixel_hash()?) {
+                return refuse(format!("it scored view {name} against another photograph"));
+            }
         }
-        Ok(lines)
+        Ok(())
+    }
+
+    /// Returns a line for each view whose PSNR has fallen by more than `max_drop`, or that was not scored. If the run
+    /// is a subset, the views that it did not select are ignored.
+    pub fn regressions(&self, report: &RunReport, max_drop: f64, is_subset: bool) -> Vec<String> {
+        let views: HashMap<&String, _> = report.views.iter().map(|view| (&view.name, view)).collect();
+        let skipped: HashSet<&String> = report.skipped.iter().collect();
+        let line = |BaselineView { name, psnr: Decibels(then), .. }: &BaselineView| match views.get(name) {
+            None => (!is_subset || skipped.contains(name))
+                .then(|| format!("view {name} is in the baseline, and was not scored")),
+            Some(view) => {
+                let now = view.scores?.psnr.0;
+                (then - now > max_drop).then(|| format!("view {name} fell from {then:.3} to {now:.3} dB"))
+            }
+        };
+        self.views.iter().filter_map(line).collect()
     }
 }

@@ -139,7 +139,23 @@ impl Destination {
     }
 
     pub(super) fn path(&self, pattern: &str, view: &ViewReport) -> PathBuf {
-        self.folder.join(pattern.replace('#', &format!("{:03}", view.index)).replace('*', &view.name))
+        self.path_of(pattern, &view.name, view.index)
+    }
+
+    pub(super) fn path_of(&self, pattern: &str, name: &str, index: usize) -> PathBuf {
+        self.folder.join(pattern.replace('#', &format!("{index:03}")).replace('*', name))
+    }
+
+    pub(super) fn paths_of(&self, view: &ViewReport) -> impl Iterator<Item = PathBuf> {
+        self.kinds_of(view).map(|kind| self.path(&kind.pattern, view))
+    }
+
+    /// The patterns of every file that any run can write for a view.
+    pub(super) fn possible_files() -> BTreeSet<String> {
+        let nothing = Self::new(Path::new(""), Vec::new());
+        let (outputs, raw) = (Output::VARIANTS.to_vec(), RawFormat::VARIANTS.to_vec());
+        let everything = Self { outputs, raw, layout: FileLayout::Mipnerf, ..nothing.clone() };
+        everything.files().into_iter().chain(Self { shown: Output::SHOWN.to_vec(), ..nothing }.files()).collect()
     }
 
     fn kinds_of(&self, view: &ViewReport) -> impl Iterator<Item = FileKind> {
@@ -149,7 +165,7 @@ impl Destination {
 
     /// The first of a view's files that is not there.
     pub fn missing_file_of(&self, view: &ViewReport) -> Option<PathBuf> {
-        self.kinds_of(view).map(|kind| self.path(&kind.pattern, view)).find(|path| !path.is_file())
+        self.paths_of(view).find(|path| !path.is_file())
     }
 
     /// Copies a view's files from a destination that differs only in its folder.
@@ -170,27 +186,10 @@ impl Destination {
         }
     }
 
-    /// Removes what a killed run was in the middle of writing.
-    pub fn remove_partial_files(&self) {
-        self.folders().iter().for_each(|folder| atomic_file::remove_temporary_files(folder));
-    }
-
-    fn folders(&self) -> BTreeSet<PathBuf> {
+    pub(super) fn folders(&self) -> BTreeSet<PathBuf> {
         let of_files =
             self.files().into_iter().filter_map(|pattern| Some(self.folder.join(Path::new(&pattern).parent()?)));
         of_files.chain([self.folder.clone()]).collect()
-    }
-
-    /// Refuses to write views into a folder that any of `inputs` is read from.
-    pub fn refuse_overwriting<'a>(&self, inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
-        let mut folders = self.folders();
-        folders.remove(&self.folder);
-        let folders: Vec<PathBuf> = folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
-        let is_within = |input: &&Path| {
-            input.canonicalize().is_ok_and(|input| folders.iter().any(|folder| input.parent() == Some(folder)))
-        };
-        let Some(input) = inputs.take_while(|_| !folders.is_empty()).find(is_within) else { return Ok(()) };
-        Err(Error::would_overwrite(input, "an output would be written over it, or beside it"))
     }
 
     /// Makes the folders and writes a trial file in each, so that a bad folder or a full disk is found before the work.
@@ -205,16 +204,17 @@ impl Destination {
     }
 
     pub fn write(&self, view: &ViewReport, OutputImage { output, values, picture }: &OutputImage) -> Result<()> {
-        let picture = picture.as_ref().unwrap_or(values);
+        let (values, picture) = (&**values, &**picture.as_ref().unwrap_or(values));
         self.remove_stale_values(view, *output);
         self.kinds().iter().filter(|kind| kind.output == *output).try_for_each(|kind| {
             let path = self.path(&kind.pattern, view);
             match (kind.form, output) {
                 (Form::Raw(format), _) => images::write_raw(&path, values, format),
-                (Form::Preview, _) => images::write_png(&path, &picture.reduced(PREVIEW_SIDE)),
+                (Form::Preview, _) => images::write_png(&path, &picture.reduced(PREVIEW_SIDE)?),
                 (Form::Usual, Output::Points) => points::write(&path, values),
                 (Form::Usual, Output::Depth16) => {
-                    if values.values.iter().any(|depth| depth * self.depth_scale > u16::MAX.into()) {
+                    let is_clipped = |depth: &f32| depth * self.depth_scale > u16::MAX.into();
+                    if (0..values.size()[1]).flat_map(|y| values.row(y)).any(|row| row.iter().any(is_clipped)) {
                         let (file, limit) = (path.display(), f32::from(u16::MAX) / self.depth_scale);
                         log::warn!("{file}: depths beyond {limit} are clipped; lower the depth scale");
                     }

@@ -8,6 +8,7 @@ use crate::io::atomic_file;
 use crate::train::LogEntry;
 
 pub(crate) const PAGE: &str = "report.html";
+pub(super) const POINTS: &str = "points.ply";
 pub(super) const CSV: &str = "scores.csv";
 pub(super) const MARKDOWN: &str = "scores.md";
 
@@ -29,7 +30,7 @@ impl RunReport {
         }
         if destination.outputs.contains(&Output::Points) {
             let parts: Vec<_> = self.views.iter().map(|view| destination.path("points/*.ply", view)).collect();
-            points::join(&destination.folder.join("points.ply"), &parts)?;
+            points::join(&destination.folder.join(POINTS), &parts)?;
         }
         if !destination.shown.is_empty() {
             write(PAGE, &html(self, destination, history))?;

@@ -88,6 +88,9 @@ pub(crate) struct Protocol {
     pub split: Split,
     pub downscale: u32,
     pub crop: Option<Window>,
+    /// Whether the photographs' alpha is dropped, as the model's program did, and not composited over the background.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drops_alpha: Option<bool>,
     /// `depth16` stores the depth multiplied by this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub depth_scale: Option<f32>,

@@ -3,15 +3,15 @@
 //! `progress.jsonl` holds a line that describes the run, and then one for each view whose files are on disk.
 //! It is removed once `report.json` has been written.
 
-use std::fs::{self, OpenOptions};
+use std::collections::HashSet;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::files::{CSV, MARKDOWN, PAGE};
-use super::{DeviceReport, FORMAT, REPORT, RunIdentity, Shard, ViewReport};
+use super::{Claim, DeviceReport, FORMAT, REPORT, RunIdentity, Shard, ViewName, ViewReport};
 use crate::error::{Error, Result, Setting};
 use crate::io::atomic_file;
 
@@ -25,6 +25,17 @@ struct Head {
     run: RunIdentity,
     #[serde(flatten)]
     earlier: FinishedViews,
+    /// The views that the run is to write. A later run removes their files, even those that no line lists yet.
+    #[serde(default)]
+    planned: Vec<ViewName>,
+}
+
+/// A finished view, and the fingerprint of its run. Journals from before the folder was locked have no fingerprints.
+#[derive(Serialize, Deserialize)]
+struct Line {
+    run: Option<String>,
+    #[serde(flatten)]
+    view: ViewReport,
 }
 
 /// The finished views, and the devices that may have rendered them.
@@ -37,6 +48,8 @@ pub(crate) struct FinishedViews {
 
 pub(crate) struct Journal {
     path: PathBuf,
+    file: File,
+    fingerprint: String,
     pub kept: FinishedViews,
 }
 
@@ -62,7 +75,16 @@ impl Journal {
             return Err(refuse(&format!("it was made with another `shard`, {shard}")).about([Setting::Shard]));
         }
         // The last line may have been cut short.
-        earlier.views.extend(stream.into_iter::<ViewReport>().map_while(Result::ok));
+        let lines: Vec<Line> = stream.into_iter().map_while(Result::ok).collect();
+        let mut names = HashSet::new();
+        // Two runs in one folder may each have written any view's files, so none of its views can be trusted.
+        if lines
+            .iter()
+            .any(|line| line.run.as_ref().is_some_and(|it| *it != then.fingerprint) || !names.insert(&line.view.name))
+        {
+            return Err(refuse("another run wrote to it at the same time"));
+        }
+        earlier.views.extend(lines.into_iter().map(|line| line.view));
         Ok(if run.files.iter().all(|file| then.files.contains(file)) { earlier } else { FinishedViews::default() })
     }
 
@@ -71,25 +93,29 @@ impl Journal {
         Error::input(cause, remedy).about([Setting::Out, Setting::Resume])
     }
 
-    /// Whether `eval`, `render` or `train` wrote the folder's report.
+    /// Whether `eval`, `render` or `train` wrote the folder's report, or left its journal there.
     pub fn holds_rendering(folder: &Path) -> bool {
-        run_in(&folder.join(REPORT)).is_some()
+        [REPORT, JOURNAL].iter().any(|name| run_in(&folder.join(name)).is_some())
     }
 
-    /// Also removes an earlier run's reports, which would be mistaken for this run's if it were killed.
-    pub fn start(folder: &Path, run: &RunIdentity, kept: FinishedViews) -> Result<Self> {
+    /// Also removes an earlier run's reports, and the files of all its views that are not `kept`.
+    pub fn start(claim: &Claim<'_>, run: &RunIdentity, planned: Vec<ViewName>, kept: FinishedViews) -> Result<Self> {
+        let folder = &claim.destination.folder;
         refuse_other_shard(folder, run)?;
-        let (path, head) = (folder.join(JOURNAL), Head { format: FORMAT, run: run.clone(), earlier: kept });
+        claim.remove_earlier_views(&kept.views);
+        let (path, head) = (folder.join(JOURNAL), Head { format: FORMAT, run: run.clone(), earlier: kept, planned });
         atomic_file::write(&path, |file| writeln!(file, "{}", json!(head)))?;
-        [REPORT, PAGE, CSV, MARKDOWN].iter().for_each(|name| _ = fs::remove_file(folder.join(name)));
-        Ok(Self { path, kept: head.earlier })
+        claim.remove_reports();
+        // The file stays open, so that no line can go into a journal that has taken its place.
+        let file = File::options().append(true).open(&path).map_err(|error| Error::write(&path, &error))?;
+        Ok(Self { path, file, fingerprint: run.fingerprint.clone(), kept: head.earlier })
     }
 
     pub fn add(&self, view: &ViewReport) -> Result<()> {
+        let line = Line { run: Some(self.fingerprint.clone()), view: view.clone() };
         let append = || -> io::Result<()> {
-            let mut file = OpenOptions::new().append(true).open(&self.path)?;
-            file.write_all(format!("{}\n", json!(view)).as_bytes())?;
-            file.sync_data()
+            (&self.file).write_all(format!("{}\n", json!(line)).as_bytes())?;
+            self.file.sync_data()
         };
         append().map_err(|error| Error::write(&self.path, &error))
     }

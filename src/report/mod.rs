@@ -1,11 +1,13 @@
 //! The files that a run writes: its report in several forms, pictures and raw values.
 
 mod baseline;
+mod claim;
 mod curves;
 mod destination;
 mod files;
 mod identity;
 mod journal;
+mod lock;
 mod output;
 mod points;
 mod schema;
@@ -13,7 +15,8 @@ mod tables;
 mod tensorboard;
 mod video;
 
-pub(crate) use baseline::Baseline;
+pub(crate) use baseline::{Baseline, GroundTruth};
+pub(crate) use claim::{Claim, ViewName};
 pub(crate) use curves::History;
 pub(crate) use destination::{Destination, FileLayout, PREVIEW_SIDE};
 pub(crate) use files::PAGE;

@@ -1,8 +1,10 @@
 //! The outputs that can be written for a view.
 
+use std::sync::Arc;
+
 use strum::{Display, EnumMessage, VariantArray};
 
-use crate::io::images::Raster;
+use crate::io::images::Rows;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumMessage, VariantArray)]
 #[strum(serialize_all = "snake_case")]
@@ -47,7 +49,7 @@ impl Output {
 /// One output of one view.
 pub(crate) struct OutputImage {
     pub output: Output,
-    pub values: Raster,
+    pub values: Arc<dyn Rows>,
     /// A visualisation of the values, for outputs such as depth that cannot be shown directly.
-    pub picture: Option<Raster>,
+    pub picture: Option<Arc<dyn Rows>>,
 }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::io::atomic_file;
-use crate::io::images::Raster;
+use crate::io::images::Rows;
 
-/// A point has a position, a normal and a colour.
+/// A point has a position, a normal and a colour. A pixel that gives no point has a normal of zero.
 pub(crate) const POINT_CHANNELS: usize = 9;
 const POINT_BYTES: u64 = 6 * 4 + 3;
 
@@ -19,13 +19,22 @@ fn write_header(file: &mut impl Write, n_points: u64) -> io::Result<()> {
     writeln!(file, "end_header")
 }
 
-pub(super) fn write(path: &Path, points: &Raster) -> Result<()> {
+/// The pixels are read twice, because the header holds the number of points.
+pub(super) fn write(path: &Path, pixels: &dyn Rows) -> Result<()> {
+    let points_in_row = |y: u32| -> Result<Vec<[f32; POINT_CHANNELS]>> {
+        Ok(pixels.row(y)?.as_chunks().0.iter().filter(|point| point[3..6] != [0.0; 3]).copied().collect())
+    };
+    let rows = || (0..pixels.size()[1]).map(points_in_row);
+    let n_points = rows().map(|row| Ok(row?.len() as u64)).sum::<Result<u64>>()?;
     atomic_file::write(path, |file| {
-        write_header(file, points.width.into())?;
-        points.values.as_chunks::<POINT_CHANNELS>().0.iter().try_for_each(|[geometry @ .., red, green, blue]| {
-            file.write_all(geometry.map(f32::to_le_bytes).as_flattened())?;
-            file.write_all(&[red, green, blue].map(|value| (255.0 * value) as u8))
-        })
+        write_header(file, n_points)?;
+        for row in rows() {
+            for [geometry @ .., red, green, blue] in row? {
+                file.write_all(geometry.map(f32::to_le_bytes).as_flattened())?;
+                file.write_all(&[red, green, blue].map(|value| (255.0 * value) as u8))?;
+            }
+        }
+        Ok(())
     })
 }
 

@@ -12,7 +12,7 @@ use crate::backend::Kernel;
 use crate::backend::device::{DeviceInfo, Workspace};
 use crate::backend::training::TrainedShape;
 use crate::error::{Error, Result};
-use crate::io::dataset::read_json;
+use crate::io::dataset::{Split, read_json};
 use crate::memory::{Limit, Use};
 use crate::metrics::{Decibels, Scores, Scoring};
 use crate::render::{Audit, Sampling, Startup};
@@ -42,9 +42,8 @@ pub(crate) struct RunReport {
     pub device: DeviceInfo,
     #[serde(flatten, skip_deserializing)]
     pub rendering: Option<Rendering>,
-    /// `compare` renders nothing, so its protocol is written from here.
-    #[serde(rename = "protocol", skip_serializing_if = "Option::is_none", skip_deserializing)]
-    pub comparison: Option<ComparisonProtocol>,
+    #[serde(flatten, skip_deserializing)]
+    pub comparison: Option<Compared>,
     #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
     pub training: Option<TrainingReport>,
 }
@@ -53,6 +52,19 @@ pub(crate) struct RunReport {
 pub(crate) struct ComparisonProtocol {
     pub name: Scoring,
     pub background: [f32; 3],
+    /// These two are given if the photographs come from a dataset, or are reduced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub split: Option<Split>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub downscale: Option<u32>,
+}
+
+/// The part of a report that only `compare` writes.
+#[derive(Debug, Serialize)]
+pub(crate) struct Compared {
+    pub protocol: ComparisonProtocol,
+    /// The patterns of each view's files, such as `rgb/*.png`.
+    pub files: Vec<String>,
 }
 
 /// The mean scores of the views of one size in a multiscale dataset.
@@ -101,6 +113,12 @@ pub(crate) struct ViewReport {
     /// The BLAKE3 hash of the photograph's file, if the view was scored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub photo_hash: Option<String>,
+    /// The BLAKE3 hash of the photograph's pixels as they were scored, which does not depend on its file's format.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pixel_hash: Option<String>,
+    /// Why the render seems not to belong with its photograph. Only a run's first view is checked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub misfit: Option<String>,
     #[serde(flatten)]
     pub sampled: Option<Sampled>,
     /// The label of the device that rendered it.
@@ -136,6 +154,9 @@ pub(crate) struct DeviceReport {
 pub(crate) struct MemoryReport {
     pub budget_bytes: u64,
     pub peak_bytes: u64,
+    /// The most that frames, photographs and files being written take on the host, beside the budget.
+    #[serde(default)]
+    pub host_bytes: u64,
     /// This is 0 when images were only compared.
     pub n_rays_per_batch: u32,
     /// The limit that decided the batch size, or the tile size if there was no batch.
@@ -178,6 +199,7 @@ impl MemoryReport {
             bytes_by_use,
             budget_bytes: budget.bytes,
             peak_bytes: ledger.peak_bytes(),
+            host_bytes: 0,
             n_rays_per_batch: plan.n_rays_per_batch(),
             limited_by: plan.batch.as_ref().unwrap_or(&plan.tile).limited_by,
             tile_size: plan.tile.size,
@@ -246,7 +268,9 @@ impl RunReport {
             (Some(Rendering { run: RunIdentity { protocol, .. }, .. }), _) => {
                 (protocol.name.unwrap_or_default(), protocol.settings.background)
             }
-            (None, protocol) => protocol.map(|protocol| (protocol.name, protocol.background)).unwrap_or_default(),
+            (None, compared) => {
+                compared.as_ref().map(|it| (it.protocol.name, it.protocol.background)).unwrap_or_default()
+            }
         }
     }
 

@@ -42,15 +42,17 @@ impl Video {
         }
     }
 
-    /// Writes `DIR/<output>.gif` or `.mp4` for each output that has pictures.
-    pub fn write(self, report: &RunReport, destination: &Destination, fps: f64, interrupt: &Interrupt) -> Result<()> {
+    /// Writes `DIR/<output>.gif` or `.mp4` for each output that has pictures, if the views are the frames of a path.
+    pub fn write(self, report: &RunReport, destination: &Destination, interrupt: &Interrupt) -> Result<()> {
+        let fps = report.rendering.as_ref().and_then(|rendering| rendering.fps);
+        let Some((fps, first)) = fps.zip(report.views.first()) else { return Ok(()) };
         for (output, pattern) in destination.pictures() {
             let frame = |view| interrupt.check().map(|()| destination.path(&pattern, view)).map_err(io::Error::from);
             let frames = report.views.iter().map(frame);
             let path = |extension: &str| destination.folder.join(format!("{output}.{extension}"));
             let written = match self {
                 Self::Gif => gif(&path("gif"), frames, fps),
-                Self::Mp4 => mp4(&path("mp4"), frames, fps),
+                Self::Mp4 => mp4(&path("mp4"), frames, fps, [first.width, first.height]),
                 Self::None => Ok(()),
             };
             interrupt.check()?;
@@ -82,13 +84,18 @@ fn ffmpeg() -> Command {
 }
 
 /// ffmpeg reads a pipe and writes in a temporary folder, so it can never mistake a user's path for an option.
-fn mp4(path: &Path, mut frames: impl Iterator<Item = io::Result<PathBuf>>, fps: f64) -> Result<()> {
+fn mp4(path: &Path, mut frames: impl Iterator<Item = io::Result<PathBuf>>, fps: f64, size: [u32; 2]) -> Result<()> {
+    // Players want even sides and subsampled colour. An odd side gains a copy of its last pixels.
+    let [right, bottom] = size.map(|side| side % 2);
+    let even = format!("format=gbrp,pad=iw+{right}:ih+{bottom},fillborders=right={right}:bottom={bottom}:mode=smear");
+    // The frames are sRGB. Without these tags, each player guesses its own matrix and transfer curve.
+    let colour = "scale=out_color_matrix=bt709:out_range=tv,format=yuv420p,\
+        setparams=range=tv:colorspace=bt709:color_primaries=bt709:color_trc=iec61966-2-1";
     atomic_file::write(path, |file| {
         let (folder, mut log) = (tempfile::tempdir()?, tempfile::tempfile()?);
         let mut child = ffmpeg()
             .args(["-loglevel", "error", "-f", "image2pipe", "-framerate", &fps.to_string(), "-c:v", "png", "-i", "-"])
-            // Players want even sides and subsampled colour.
-            .args(["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p"])
+            .args(["-vf", &format!("{even},{colour}")])
             .args(["-crf", "18", "-movflags", "+faststart", "video.mp4"])
             .current_dir(&folder)
             .stdin(Stdio::piped())

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use super::earlier_model;
 use crate::backend::device::{Device, SizeCaps};
 use crate::error::{Error, Result};
+use crate::io::import;
 use crate::io::model_file::{self, Extras};
 use crate::model::Model;
 use crate::model::occupancy::{self, Key};
@@ -26,5 +28,9 @@ pub(crate) fn convert(trained: &LoadedModel, out: &Path, device: Option<&Device>
         let bytes = renderer.grid.map(|grid| grid.to_bytes(Key::of(&trained.field)));
         extras.extend(bytes.map(|bytes| (occupancy::EXTRA_NAME.to_owned(), bytes)));
     }
-    model_file::save(out, &Model { stated: trained.settings.clone(), ..trained.checkpoint.model.clone() }, &extras)
+    if out.is_file() && !import::load(out).is_ok_and(|earlier| earlier.model.digest() == trained.field.digest) {
+        earlier_model::keep_numbered(out)?;
+    }
+    let (stated, loader) = (trained.settings.clone(), trained.field.loader.clone());
+    model_file::save(out, &Model { stated, loader, ..trained.checkpoint.model.clone() }, &extras)
 }

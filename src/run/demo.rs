@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use super::earlier_model;
 use crate::error::Result;
 use crate::io::atomic_file;
 
@@ -16,6 +17,12 @@ const FILES: &[(&str, &[u8])] =
 
 /// Writes the model and its held-out views into `folder`, where any command can use them. Returns the model's path.
 pub(crate) fn unpack_demo(folder: &Path) -> Result<PathBuf> {
-    FILES.iter().try_for_each(|(name, bytes)| atomic_file::write(&folder.join(name), |file| file.write_all(bytes)))?;
+    for (name, bytes) in FILES {
+        let path = folder.join(name);
+        if !std::fs::read(&path).is_ok_and(|there| there == *bytes) {
+            earlier_model::keep_numbered(&path)?;
+            atomic_file::write(&path, |file| file.write_all(bytes))?;
+        }
+    }
     Ok(folder.join(MODEL))
 }

@@ -2,24 +2,34 @@
 
 use std::collections::HashMap;
 
-use crate::backend::device::Device;
+use crate::backend::device::{Device, DeviceKind};
 use crate::error::Result;
 use crate::io::images::file_hash;
 use crate::render::RenderOptions;
-use crate::report::{FinishedViews, Journal, REPORT, RunReport, ViewReport};
-use crate::run::pool::{DevicePool, EvaluatorSpec, Task};
-use crate::run::scene::{Scene, SceneView};
+use crate::report::{Claim, FinishedViews, Journal, REPORT, RunReport, ViewName, ViewReport};
+use crate::run::pool::{DevicePool, EvaluatorSpec, HostDemand, Task};
+use crate::run::scene::{Scene, SceneView, check_baseline};
 
 pub(crate) fn evaluate(scene: &Scene, devices: &[Device], options: &RenderOptions, task: &Task) -> Result<RunReport> {
     let spec = EvaluatorSpec::new(&scene.trained.field, scene.trained.stored_grid(), options.clone(), scene.frame());
-    // A budget that is too small and a folder that cannot be written are both reported before any work.
-    spec.fits_any(devices)?;
-    task.prepare(scene)?;
-    evaluate_with(&mut DevicePool::new(devices, &spec.warm_for(task))?, scene, task)
+    // Whatever can be refused is refused before any work, and before an earlier run's results are touched.
+    let (workspace, demand) = (spec.fits_any(devices)?, HostDemand::of_views(&scene.views, task, devices.len())?);
+    let shares_host = devices.iter().any(|device| device.info().kind != DeviceKind::Gpu);
+    let planned_bytes = if shares_host { workspace.plan.total_bytes() } else { 0 };
+    demand.plan(Some(task.destination), workspace.budget.bytes).check(&demand, planned_bytes)?;
+    check_baseline(task, &scene.views, &scene.trained.field, &scene.selection)?;
+    let claim = task.claim(scene)?;
+    let report = evaluate_with(&mut DevicePool::new(devices, &spec.warm_for(task))?, scene, task, &claim)?;
+    task.videos.iter().try_for_each(|video| video.write(&report, task.destination, &options.interrupt))?;
+    Ok(report)
 }
 
-/// [`Task::prepare`] must have been called.
-pub(crate) fn evaluate_with(pool: &mut DevicePool, scene: &Scene, task: &Task<'_>) -> Result<RunReport> {
+pub(crate) fn evaluate_with(
+    pool: &mut DevicePool,
+    scene: &Scene,
+    task: &Task<'_>,
+    claim: &Claim<'_>,
+) -> Result<RunReport> {
     let (destination, folder) = (task.destination, &task.destination.folder);
     let shows_depth = destination.outputs.iter().any(|output| output.has_depth_range());
     let mut task = *task;
@@ -32,13 +42,15 @@ pub(crate) fn evaluate_with(pool: &mut DevicePool, scene: &Scene, task: &Task<'_
     if task.resume {
         kept = Journal::earlier(folder, &run)?;
         kept.views = still_valid(kept.views, &scene.views, &task).map_err(|error| error.in_file(folder))?;
-        destination.remove_partial_files();
+        // Views without this hash were scored by a release that always composited the photographs.
+        kept.views.retain(|view| view.pixel_hash.is_some() || run.protocol.drops_alpha != Some(true));
         let n_own = task.own_views(&scene.views).count();
         log::info!("{} of {n_own} views were finished before", kept.views.len());
         finished = RunReport::read(&folder.join(REPORT)).ok().filter(|_| kept.views.len() == n_own);
     }
     kept.devices = pool.devices(&kept.devices);
-    let journal = Journal::start(folder, &run, kept)?;
+    let planned = task.own_views(&scene.views).map(|view| ViewName { name: view.name.clone(), index: view.index });
+    let journal = Journal::start(claim, &run, planned.collect(), kept)?;
     let mut report = pool.run_scene(scene, &Task { journal: Some(&journal), ..task })?;
     if let Some(((earlier, then), now)) = finished.zip(report.rendering.as_mut()) {
         // Nothing was rendered this time, so the report keeps the earlier run's devices and timings.

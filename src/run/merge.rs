@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::error::{Error, Result, Setting};
+use crate::interrupt::Interrupt;
 use crate::io::dataset::is_safe_name;
 use crate::report::{
-    Destination, DeviceReport, FinishedViews, JOURNAL, Journal, PAGE, REPORT, Rendering, RunIdentity, RunReport, Shard,
-    ViewReport, differing,
+    Baseline, Claim, Destination, DeviceReport, FinishedViews, JOURNAL, Journal, PAGE, REPORT, Rendering, RunIdentity,
+    RunReport, Shard, Video, ViewName, ViewReport, differing,
 };
 
 /// How many missing shards an error lists.
@@ -68,8 +69,12 @@ impl Shards {
         Ok(Destination { folder: folder.to_owned(), ..self.0[0].source.clone() })
     }
 
+    pub fn check_baseline(&self, baseline: &Baseline) -> Result<()> {
+        baseline.check(&self.0[0].rendering.run.protocol, self.0.iter().flat_map(|part| &part.report.views))
+    }
+
     /// Copies the shards' files, and leaves the shards unchanged.
-    pub fn merge(&self, destination: &Destination) -> Result<RunReport> {
+    pub fn merge(&self, destination: &Destination, videos: &[Video], interrupt: &Interrupt) -> Result<RunReport> {
         let FinishedShard { report: first, rendering, .. } = &self.0[0];
         let run = RunIdentity { shard: None, ..rendering.run.clone() };
         let (mut views, mut names) = (BTreeMap::new(), HashSet::new());
@@ -84,8 +89,9 @@ impl Shards {
             }
         }
 
-        destination.prepare()?;
-        let journal = Journal::start(&destination.folder, &run, FinishedViews::default())?;
+        let claim = Claim::new(destination, [])?;
+        let planned = views.values().map(|(_, view)| ViewName { name: view.name.clone(), index: view.index });
+        let journal = Journal::start(&claim, &run, planned.collect(), FinishedViews::default())?;
         views.values().try_for_each(|(part, view)| destination.copy(view, &part.source))?;
         let devices = self.0.iter().flat_map(|part| {
             part.rendering.devices.iter().map(|it| DeviceReport { label: part.label(&it.label), ..it.clone() })
@@ -99,7 +105,8 @@ impl Shards {
             ..RunReport::new(views, first.memory.clone(), first.device.clone())
         };
         report.write(destination, &[])?;
-        journal.close().map(|()| report)
+        journal.close()?;
+        videos.iter().try_for_each(|video| video.write(&report, destination, interrupt)).map(|()| report)
     }
 
     /// The rate is computed as if the shards had run one after another.

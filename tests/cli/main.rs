@@ -1,12 +1,17 @@
 //! These tests run the `raybatch` command as users do.
 
 mod commands;
+mod compare;
 mod conformance;
 mod families;
 mod faults;
+mod folders;
+mod inputs;
 mod memory;
+mod misleading;
 mod nerfstudio;
 mod normals;
+mod pictures;
 mod refusals;
 mod sharing;
 mod support;

@@ -82,6 +82,54 @@ fn two_hundred_views_take_the_memory_of_a_few() {
     assert!(many.0 < few.0 + 4096, "{} KiB, then {} KiB", few.0, many.0);
 }
 
+/// Writes a dataset of one photograph of this side, and returns a command that scores it quickly.
+#[cfg(target_os = "linux")]
+fn eval_of_side(sandbox: &Sandbox, side: u32) -> String {
+    sandbox.copy("spheres", "data");
+    let photo = image::RgbaImage::from_fn(side, side, |x, y| [x as u8, y as u8, 9, (x ^ y) as u8].into());
+    photo.save(sandbox.path("data/test/r_0.png")).unwrap();
+    "eval --model @tiny/models/mip-flax --data data --views 0 --samples 2 --levels 1 --exact --device cpu".into()
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_frame_that_is_larger_than_the_budget_goes_through_the_disk_unchanged() {
+    let sandbox = Sandbox::new();
+    let line = eval_of_side(&sandbox, 700) + " --outputs all,rgba,points,depth16,truth --raw npy,tiff";
+    let (base_kib, _) = host_kib(&sandbox, &format!("{line} --memory 4MiB --views 1"));
+    let [spilled, held] = ["4MiB", "1GiB"]
+        .map(|memory| (host_kib(&sandbox, &format!("{line} --memory {memory}")), sandbox.outputs("out")));
+    assert!(spilled.1 == held.1 && spilled.0.1["mean"] == held.0.1["mean"]);
+    let ((kib, report), _) = spilled;
+    let planned = report["memory"]["host_bytes"].as_u64().unwrap();
+    assert_eq!(
+        sandbox.json(&format!("{} --memory 4MiB", line.replace("eval", "plan")))["memory"]["host_bytes"],
+        planned
+    );
+    // The frame and its outputs take 60 MiB.
+    assert!(
+        planned < 12 << 20 && kib < base_kib + 4096 + planned / 1024,
+        "{base_kib} KiB, {kib} KiB, {planned} planned"
+    );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn what_the_host_cannot_hold_is_refused_before_the_work() {
+    let sandbox = Sandbox::new();
+    let command =
+        sandbox.command("render @project/scenes/spheres.toml --device cpu --path orbit --size 16000x16000 --video gif");
+    let mut limited = std::process::Command::new("sh");
+    limited.args(["-c", "ulimit -d 1000000 && exec \"$@\"", "sh"]).arg(command.get_program()).args(command.get_args());
+    let output = limited.current_dir(sandbox.path("")).output().unwrap();
+    let message = stderr(&output);
+    assert!(
+        output.status.code() == Some(1) && message.contains("of host memory") && message.contains("--video mp4"),
+        "{message}"
+    );
+    assert!(!sandbox.path("out").exists());
+}
+
 #[test]
 #[ignore = "needs a wgpu adapter"]
 fn on_adapter_images_far_larger_than_the_budget_are_scored() {

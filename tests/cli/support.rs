@@ -55,6 +55,20 @@ impl Sandbox {
         command
     }
 
+    /// Copies the files of a folder in `tests/tiny`, and those of its subfolders.
+    pub fn copy(&self, tiny: &str, name: &str) {
+        for entry in project().join("tests/tiny").join(tiny).read_dir().unwrap().map(Result::unwrap) {
+            let [from, to] = [tiny, name].map(|folder| format!("{folder}/{}", entry.file_name().display()));
+            if entry.path().is_dir() { self.copy(&from, &to) } else { self.write(&to, fs::read(entry.path()).unwrap()) }
+        }
+    }
+
+    pub fn edit_json(&self, name: &str, edit: impl FnOnce(&mut Value)) {
+        let mut value = read_json(self.path(name));
+        edit(&mut value);
+        self.write(name, value.to_string());
+    }
+
     pub fn json(&self, line: &str) -> Value {
         let output = self.command(line).arg("--json").output().unwrap();
         assert!(output.status.success(), "{line}: {}", stderr(&output));

@@ -41,12 +41,3 @@ pub(crate) fn name() -> String {
     let brand = system.cpus().first().map(|cpu| cpu.brand().trim()).filter(|brand| !brand.is_empty());
     brand.unwrap_or(std::env::consts::ARCH).to_owned()
 }
-
-/// The host's available memory, within a container's limit if there is one.
-pub(crate) fn free_bytes() -> Option<u64> {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    // A control group counts its page cache as used, but gives that up on demand.
-    let contained = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    Some(system.available_memory().min(contained)).filter(|&bytes| bytes > 0)
-}

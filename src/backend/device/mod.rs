@@ -90,7 +90,7 @@ impl Device {
     pub fn free_bytes(&self) -> Option<u64> {
         match self {
             Self::Gpu(gpu) => gpu.adapter.free_bytes(),
-            Self::Cpu => cpu::free_bytes(),
+            Self::Cpu => crate::memory::host_free_bytes(),
         }
     }
 

@@ -37,7 +37,7 @@ impl Adapter {
     }
 
     pub fn free_bytes(&self) -> Option<u64> {
-        let host = crate::backend::cpu::free_bytes;
+        let host = crate::memory::host_free_bytes;
         match self.info.device_type {
             DeviceType::Cpu => host(),
             DeviceType::IntegratedGpu => {

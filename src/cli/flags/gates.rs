@@ -47,11 +47,15 @@ impl GateArgs {
 }
 
 impl Gates<'_> {
+    pub fn baseline(&self) -> Option<&Baseline> {
+        self.baseline.as_ref()
+    }
+
     /// Logs each missed threshold. A score that does not exist counts as a miss.
-    pub fn exit_code(&self, report: &RunReport) -> Result<u8> {
+    pub fn exit_code(&self, report: &RunReport) -> u8 {
         let max_drop = self.args.max_drop.unwrap_or(0.1);
         let regressions = self.baseline.as_ref().map(|it| it.regressions(report, max_drop, self.is_subset));
-        let mut misses = regressions.transpose()?.unwrap_or_default();
+        let mut misses = regressions.unwrap_or_default();
         let means = [
             ("PSNR", report.mean_finite_psnr().or(report.mean.map(|mean| mean.psnr.0)), self.args.min_psnr),
             ("SSIM", report.mean.and_then(|mean| mean.ssim), self.args.min_ssim),
@@ -63,6 +67,6 @@ impl Gates<'_> {
             }
         }
         misses.iter().for_each(|miss| log::error!("{miss}"));
-        Ok(if misses.is_empty() { DONE } else { THRESHOLD_MISSED })
+        if misses.is_empty() { DONE } else { THRESHOLD_MISSED }
     }
 }

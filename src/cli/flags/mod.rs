@@ -14,7 +14,7 @@ pub(super) use device::DeviceArgs;
 pub(super) use gates::{GateArgs, Gates};
 pub(super) use output::{OutputArgs, TensorboardArg};
 pub(super) use path::{PathArgs, VideoArg};
-pub(super) use scene::{SceneArgs, SizeArg, required};
+pub(super) use scene::{SceneArgs, SizeArg, ViewArgs, required};
 pub(super) use settings::SettingsArgs;
 pub(super) use shard::ShardArgs;
 pub(super) use train::TrainArgs;

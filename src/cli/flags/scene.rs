@@ -23,7 +23,8 @@ pub(in crate::cli) struct SizeArg {
 
 #[derive(Args)]
 pub(in crate::cli) struct SceneArgs {
-    /// A file of flags as `key = value`. Its paths are relative to it, and the command line overrides it
+    /// A file of flags as `key = value`. Its paths are relative to it, and the command line overrides it. A run's
+    /// folder, a checkpoint or a dataset may stand here too
     #[arg(value_name = "SCENE.toml")]
     pub file: Option<PathBuf>,
     /// A checkpoint, or the folder that holds it (the latest step is taken)
@@ -34,6 +35,9 @@ pub(in crate::cli) struct SceneArgs {
     pub data: Option<PathBuf>,
     #[command(flatten)]
     views: ViewArgs,
+    /// Render only this window of the downscaled view
+    #[arg(long, value_name = "X,Y,W,H", value_parser = values::crop, help_heading = "Views")]
+    crop: Option<Window>,
     #[command(flatten)]
     speed: SpeedArgs,
     #[command(flatten)]
@@ -46,8 +50,7 @@ pub(in crate::cli) struct SceneArgs {
 
 impl SceneArgs {
     pub fn selection(&self, size: Option<[u32; 2]>) -> Selection {
-        let ViewArgs { split, views, every, downscale, crop } = self.views.clone();
-        Selection { split, views, every, downscale, size, crop }
+        Selection { size, crop: self.crop, ..self.views.selection() }
     }
 
     pub fn options(&self) -> RenderOptions {
@@ -64,11 +67,11 @@ impl SceneArgs {
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Views")]
-struct ViewArgs {
+pub(in crate::cli) struct ViewArgs {
     /// The dataset's split
     #[arg(long, default_value = "test")]
     split: Split,
-    /// Indices within the split, such as 0,3,8..12; the end of a range is excluded
+    /// Indices within the split or names, such as 0,3,8..12,r_40; the end of a range is excluded
     #[arg(long, value_name = "LIST", overrides_with = "every")]
     views: Option<ViewList>,
     /// Take every N-th view of the split
@@ -77,9 +80,13 @@ struct ViewArgs {
     /// Divide width, height and intrinsics by N [default: 1, or what a nerfstudio run was trained at]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     downscale: Option<u32>,
-    /// Render only this window of the downscaled view
-    #[arg(long, value_name = "X,Y,W,H", value_parser = values::crop)]
-    crop: Option<Window>,
+}
+
+impl ViewArgs {
+    pub fn selection(&self) -> Selection {
+        let Self { split, views, every, downscale } = self.clone();
+        Selection { split, views, every, downscale, size: None, crop: None }
+    }
 }
 
 #[derive(Args)]

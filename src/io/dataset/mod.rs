@@ -11,6 +11,7 @@ mod json;
 mod keys;
 mod listing;
 mod llff;
+mod loader;
 mod locate;
 mod multiscale;
 mod names;

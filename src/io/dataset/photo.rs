@@ -1,11 +1,13 @@
 //! A view's photograph, downscaled to its camera's size.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::error::{Error, Result};
-use crate::io::images::{DecodedImage, Orientation, Raster, composite};
+use crate::camera::Window;
+use crate::error::{Error, Result, Setting};
+use crate::io::images::{Composited, DecodedImage, Header, Orientation};
+use crate::memory::try_zeros;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Photo {
@@ -15,29 +17,78 @@ pub(crate) struct Photo {
     /// The size after that turn.
     pub(super) full_size: [u32; 2],
     /// Each square of this many stored pixels a side is averaged into one pixel.
-    pub(super) step: u32,
+    pub step: u32,
 }
 
 impl Photo {
+    /// Describes an image that belongs to no camera, as it is stored.
+    pub fn of_file(path: &Path, downscale: u32) -> Result<Self> {
+        let full_size @ [width, height] = Header::read(path)?.size;
+        if downscale > width.min(height) {
+            let cause = format!("`downscale={downscale}` leaves nothing of {width} x {height} pixels");
+            return Err(Error::usage(cause, "use a smaller factor").about([Setting::Downscale]).in_file(path));
+        }
+        Ok(Self { path: path.to_owned(), orientation: Orientation::NoTransforms, full_size, step: downscale })
+    }
+
+    /// Applies the file's orientation, if the photograph has this size only then.
+    pub fn turned_to(self, size: [u32; 2]) -> Result<Self> {
+        let header = Header::read(&self.path)?;
+        let turned = Self { orientation: header.orientation, full_size: header.upright_size(), ..self.clone() };
+        Ok(if self.size() != size && turned.size() == size { turned } else { self })
+    }
+
+    pub fn size(&self) -> [u32; 2] {
+        self.full_size.map(|side| side / self.step)
+    }
+
+    pub fn whole(&self) -> Window {
+        Window::whole(self.size()[0], self.size()[1])
+    }
+
+    /// The most memory that [`composited`](Self::composited) takes.
+    pub fn loading_bytes(&self, window: Window) -> Result<u64> {
+        let n_copies = 1 + u64::from(self.orientation != Orientation::NoTransforms);
+        let averaged = if self.step > 1 { window.n_pixels() * size_of::<[f32; 4]>() } else { 0 };
+        Ok(n_copies * Header::read(&self.path)?.decoding_bytes + averaged as u64)
+    }
+
     /// Box-averages straight RGBA and only then composites, as NeRF's and mip-NeRF's own loaders do.
-    pub fn load(&self, background: [f32; 3]) -> Result<Raster> {
-        let [width, height] = self.full_size.map(|side| side / self.step);
-        let values = self.read(|rgba| composite(rgba, background))?.into_flattened();
-        Ok(Raster { width, height, channels: 3, values })
+    pub fn composited(&self, window: Window, background: Option<[f32; 3]>) -> Result<Composited> {
+        let image = match self.step {
+            1 => self.decode(window)?,
+            _ => DecodedImage::of_rgba([window.width, window.height], self.read(window, |rgba| rgba)?)?,
+        };
+        Ok(Composited::new(image, background))
+    }
+
+    #[cfg(test)]
+    pub fn load(&self, background: [f32; 3]) -> Result<crate::io::images::Raster> {
+        self.composited(self.whole(), Some(background))?.rgb.to_raster()
     }
 
     /// Loads the pixels without compositing. Colour is not premultiplied by alpha.
     pub fn load_rgba8(&self) -> Result<Vec<[u8; 4]>> {
-        self.read(|rgba| rgba.map(|value| (255.0 * value + 0.5) as u8))
+        self.read(self.whole(), |rgba| rgba.map(|value| (255.0 * value + 0.5) as u8))
     }
 
-    fn read<T: Default + Clone + Send>(&self, convert: impl Fn([f32; 4]) -> T + Sync) -> Result<Vec<T>> {
+    /// Returns the stored pixels that the window covers.
+    fn decode(&self, window: Window) -> Result<DecodedImage> {
         let image = DecodedImage::open(&self.path)?.turned(self.orientation);
         if image.size != self.full_size {
             return Err(Error::input("its size changed during the run", "run again").in_file(&self.path));
         }
-        let [width, height] = self.full_size.map(|side| (side / self.step) as usize);
-        let mut pixels = vec![T::default(); width * height];
+        let [x, y, width, height] = [window.x, window.y, window.width, window.height].map(|it| it * self.step);
+        Ok(image.cropped(Window { x, y, width, height }))
+    }
+
+    fn read<T: bytemuck::Zeroable + Send>(
+        &self,
+        window: Window,
+        convert: impl Fn([f32; 4]) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let (image, width) = (self.decode(window)?, window.width as usize);
+        let mut pixels = try_zeros(window.n_pixels())?;
         pixels.par_chunks_mut(width).enumerate().for_each(|(y, row)| {
             let averages = average_row(&image, y as u32, self.step, width);
             row.iter_mut().zip(averages).for_each(|(out, rgba)| *out = convert(rgba));

@@ -162,6 +162,8 @@ impl<'a> TransformsFrame<'a> {
         let world_from_camera = json::required(self.own, key, json::pose_matrix)?;
         let images = json::optional(self.own, "file_path", |path| locator.find(json::text(path)?))?;
         let mut view = View::new(images.unwrap_or_default(), self.intrinsics()?, world_from_camera);
+        view.file_angle_x =
+            json::number(&self.top["camera_angle_x"]).ok().filter(|&it| Focal::Angle(it).checked().is_ok());
         if let (Some(near), Some(far)) = (self.number(&["near"])?, self.number(&["far"])?) {
             view.bounds = Some(pose::bounds(near, far)?);
         }

@@ -46,6 +46,8 @@ pub(crate) struct View {
     /// Whether to apply the image's EXIF orientation when the camera's size cannot tell.
     pub(super) prefers_upright: bool,
     pub(super) intrinsics: Intrinsics,
+    /// The `camera_angle_x` at the top of its file, which is all that the Blender loader reads of the intrinsics.
+    pub(super) file_angle_x: Option<f64>,
     pub world_from_camera: DMat4,
     /// The size to use when neither the camera file nor an image gives one.
     assumed_size: Option<[u32; 2]>,
@@ -88,6 +90,7 @@ impl View {
             bounds: None,
             always_centred: false,
             colmap_id: None,
+            file_angle_x: None,
             prefers_upright: false,
             intrinsics,
             world_from_camera,

@@ -1,23 +1,30 @@
 //! OpenEXR. Colour is taken to be linear and premultiplied, except in files that raybatch wrote.
 
 use std::io::{self, Seek, Write};
+use std::sync::OnceLock;
 
+use exr::block::lines::LineRefMut;
+use exr::image::write::samples::{SamplesWriter, WritableSamples};
+use exr::math::RoundingMode;
+use exr::meta::attribute::{LevelMode, SampleType};
 use exr::meta::header::Header;
 use exr::prelude::{
-    AnyChannel, AnyChannels, AttributeValue, Encoding, FlatSamples, MetaData, ReadChannels, ReadLayers, Text,
-    WritableImage,
+    AnyChannel, AnyChannels, AttributeValue, Encoding, MetaData, ReadChannels, ReadLayers, Text, WritableImage,
 };
 
 use super::image::{ChannelValues, DecodedImage};
 use super::limits::{ImageSource, check_decoded_bytes, check_size, damaged};
-use super::raster::Raster;
+use super::rows::Rows;
 use crate::error::{Error, Result};
 
 /// This attribute marks a file whose values need no conversion, because they are sRGB or are not colours.
 const RAW_VALUES: &str = "raybatchRawValues";
 
-pub(super) fn size(mut source: ImageSource) -> Result<[u32; 2]> {
-    Ok(read_header(&mut source)?.1)
+pub(super) fn header(mut source: ImageSource) -> Result<super::Header> {
+    let (header, size) = read_header(&mut source)?;
+    let n_planes = header.channels.list.len();
+    // All the planes are decoded, and up to four are then interleaved.
+    Ok(super::Header::new(size, n_planes.min(4), 4 * (n_planes + n_planes.min(4)) as u64))
 }
 
 pub(super) fn decode(mut source: ImageSource) -> Result<DecodedImage> {
@@ -42,18 +49,53 @@ pub(super) fn decode(mut source: ImageSource) -> Result<DecodedImage> {
     if is_raw { Ok(image) } else { image.unpremultiply(srgb_from_linear) }
 }
 
-pub(super) fn write(sink: impl Write + Seek, raster: &Raster) -> io::Result<()> {
-    let names: &[&str] = if raster.channels == 1 { &["Y"] } else { &["R", "G", "B"] };
-    let planes = names.iter().enumerate().map(|(offset, &name)| {
-        let plane = raster.values.iter().skip(offset).step_by(names.len()).copied();
-        AnyChannel::new(name, FlatSamples::F32(plane.collect()))
-    });
-    let size = (raster.width as usize, raster.height as usize);
+pub(super) fn write(sink: impl Write + Seek, image: &dyn Rows) -> io::Result<()> {
+    let (names, failure): (&[&str], _) =
+        (if image.channels() == 1 { &["Y"] } else { &["R", "G", "B"] }, OnceLock::new());
+    let planes =
+        names.iter().zip(0..).map(|(&name, offset)| AnyChannel::new(name, Plane { image, offset, failure: &failure }));
+    let size = (image.size()[0] as usize, image.size()[1] as usize);
     // This encoding writes scan lines in order, so equal values give equal files.
     let mut file =
         exr::image::Image::from_encoded_channels(size, Encoding::SMALL_LOSSLESS, AnyChannels::sort(planes.collect()));
     file.layer_data.attributes.other.insert(RAW_VALUES.into(), AttributeValue::I32(1));
-    file.write().non_parallel().to_buffered(sink).map_err(io::Error::other)
+    file.write().non_parallel().to_buffered(sink).map_err(io::Error::other)?;
+    failure.get().map_or(Ok(()), |error| Err(io::Error::other(error.clone())))
+}
+
+/// One channel of an image, which the encoder asks for a line at a time. It has no way to take an error.
+#[derive(Clone, Copy)]
+struct Plane<'a> {
+    image: &'a dyn Rows,
+    offset: usize,
+    failure: &'a OnceLock<String>,
+}
+
+impl WritableSamples<'_> for Plane<'_> {
+    type Writer = Self;
+
+    fn sample_type(&self) -> SampleType {
+        SampleType::F32
+    }
+
+    fn infer_level_modes(&self) -> (LevelMode, RoundingMode) {
+        (LevelMode::Singular, RoundingMode::Down)
+    }
+
+    fn create_samples_writer(&self, _: &Header) -> Self {
+        *self
+    }
+}
+
+impl SamplesWriter for Plane<'_> {
+    fn extract_line(&self, line: LineRefMut<'_>) {
+        let (start, channels) = (line.location.position, self.image.channels());
+        let values = self.image.span(start.x() as u32, start.y() as u32, line.location.sample_count);
+        let written = values.map_err(|error| error.without_remedy()).and_then(|values| {
+            line.write_samples(|x| values[x * channels + self.offset]).map_err(|error| error.to_string())
+        });
+        _ = written.map_err(|message| self.failure.set(message));
+    }
 }
 
 /// Reads the header and size of the first part of the file.

@@ -4,6 +4,7 @@ use half::f16;
 
 use super::limits::damaged;
 use super::orientation::{Orientation, turn, turned_size};
+use crate::camera::Window;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -95,8 +96,27 @@ impl DecodedImage {
         Self { size: turned_size(self.size, orientation), channels: self.channels, samples }
     }
 
-    /// Fills `out` with interleaved RGB over `background`, from pixel `(x, y)` rightwards.
-    pub fn rgb_row(&self, x: u32, y: u32, background: [f32; 3], out: &mut [f32]) {
+    /// Takes straight RGBA pixels.
+    pub fn of_rgba(size: [u32; 2], pixels: Vec<[f32; 4]>) -> Result<Self> {
+        Self::new(size, 4, ChannelValues::F32(pixels.into_flattened()))
+    }
+
+    /// Keeps only the pixels in the window. It moves them in place, and gives back the memory of the others.
+    pub fn cropped(mut self, window: Window) -> Self {
+        let (row_length, first) = (window.width as usize * self.channels, self.offset(window.x, window.y));
+        let stride = self.offset(0, 1);
+        with_samples!(&mut self.samples, values => {
+            for row in (0..window.height as usize).filter(|_| first > 0 || stride > row_length) {
+                values.copy_within(first + row * stride..first + row * stride + row_length, row * row_length);
+            }
+            values.truncate(window.height as usize * row_length);
+            values.shrink_to_fit();
+        });
+        Self { size: [window.width, window.height], ..self }
+    }
+
+    /// Fills `out` with interleaved RGB over `background`, from pixel `(x, y)` rightwards. With `None`, alpha is dropped.
+    pub fn rgb_row(&self, x: u32, y: u32, background: Option<[f32; 3]>, out: &mut [f32]) {
         let start = self.offset(x, y);
         if self.channels == 3 {
             return with_samples!(&self.samples, values => {
@@ -105,8 +125,18 @@ impl DecodedImage {
         }
         let (out, _) = out.as_chunks_mut();
         with_samples!(&self.samples, values => {
-            for (out, pixel) in out.iter_mut().zip(values[start..].chunks_exact(self.channels)) {
-                *out = composite(rgba(pixel), background);
+                    for (out, pixel) in out.iter_mut().zip(values[start..].chunks_exact(self.channels)) {
+                        let rgba @ [red, green, blue, _] = rgba(pixel);
+        *out = background.map_or([red, green, blue], |background| composite(rgba, background));
+                    }
+                });
+    }
+
+    /// Fills `out` with alpha, from pixel `(x, y)` rightwards.
+    pub fn alpha_row(&self, x: u32, y: u32, out: &mut [f32]) {
+        with_samples!(&self.samples, values => {
+            for (out, pixel) in out.iter_mut().zip(values[self.offset(x, y)..].chunks_exact(self.channels)) {
+                *out = rgba(pixel)[3];
             }
         });
     }

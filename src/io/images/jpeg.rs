@@ -17,7 +17,10 @@ use crate::error::Result;
 pub(super) fn header(source: ImageSource) -> Result<Header> {
     let (decoder, size) = open_decoder(source)?;
     let orientation = decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif));
-    Ok(Header { size, orientation: orientation.unwrap_or(Orientation::NoTransforms) })
+    let (channels, is_progressive) = decoder.info().map_or((3, false), |it| (it.components, it.sof.is_progressive()));
+    // The file is held beside its pixels, and so are all the 16-bit coefficients of a progressive one.
+    let header = Header::new(size, channels.into(), 1 + u64::from(channels) * if is_progressive { 3 } else { 1 });
+    Ok(Header { orientation: orientation.unwrap_or(Orientation::NoTransforms), ..header })
 }
 
 pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {

@@ -1,5 +1,6 @@
 //! Images on the host, and the files that hold them.
 
+mod composited;
 mod exr;
 mod image;
 mod jpeg;
@@ -8,17 +9,23 @@ mod limits;
 pub(crate) mod npy;
 mod orientation;
 mod png;
+mod png_writer;
 mod raster;
 mod read;
+mod rows;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod tiff;
 mod write;
 
+pub(crate) use self::composited::Composited;
 pub(crate) use self::image::{DecodedImage, check_finite, composite};
 pub(crate) use self::limits::check_size;
 pub(crate) use self::orientation::{Orientation, turned_size};
-pub(crate) use self::png::{write_png, write_png16};
+pub(crate) use self::png_writer::{png_writing_bytes, write_png, write_png16};
 pub(crate) use self::raster::Raster;
 pub(crate) use self::read::{Header, IMAGE_EXTENSIONS, file_hash, image_size, is_image_path};
+pub(crate) use self::rows::{Rows, computed};
+pub(crate) use self::stored::{Storage, StoredImage};
 pub(crate) use self::write::{RawFormat, write_raw};

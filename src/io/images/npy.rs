@@ -7,7 +7,8 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr, WriterBuilder
 
 use super::image::{ChannelValues, DecodedImage};
 use super::limits::{ImageSource, check_decoded_bytes, check_size, damaged};
-use super::raster::Raster;
+use super::read::Header;
+use super::rows::Rows;
 use crate::error::{Error, Result};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -102,8 +103,10 @@ fn has_plain_header(source: &mut impl Read) -> io::Result<bool> {
     Ok(count(b"{[(") <= 2 && count(b"0123456789") <= 19 && count(b"xX") == 0)
 }
 
-pub(super) fn size(source: ImageSource) -> Result<[u32; 2]> {
-    Ok(Array::new(source)?.image_shape()?.0)
+pub(super) fn header(source: ImageSource) -> Result<Header> {
+    let array = Array::new(source)?;
+    let ((size, channels), n_copies) = (array.image_shape()?, 1 + u64::from(array.header.order() != Order::C));
+    Ok(Header::new(size, channels, n_copies * channels as u64 * array.element.size_field().min(4)))
 }
 
 pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
@@ -120,11 +123,12 @@ pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
     DecodedImage::new(size, channels, samples)
 }
 
-pub(super) fn write(sink: impl Write, raster: &Raster) -> io::Result<()> {
-    let shape = [raster.height.into(), raster.width.into(), raster.channels as u64];
-    let shape = if raster.channels == 1 { &shape[..2] } else { &shape[..] };
+pub(super) fn write(sink: impl Write, image: &dyn Rows) -> io::Result<()> {
+    let [width, height] = image.size();
+    let shape = [height.into(), width.into(), image.channels() as u64];
+    let shape = if image.channels() == 1 { &shape[..2] } else { &shape[..] };
     let dtype = DType::Plain("<f4".parse().map_err(io::Error::other)?);
     let mut writer = npyz::WriteOptions::<f32>::new().dtype(dtype).shape(shape).writer(sink).begin_nd()?;
-    writer.extend(raster.values.iter().copied())?;
+    (0..height).try_for_each(|y| writer.extend(image.row(y)?))?;
     writer.finish()
 }

@@ -1,21 +1,16 @@
 //! PNG. Colour profiles are ignored, as the training programs ignore them.
 
-use std::io;
-use std::path::Path;
-
-use image::codecs::png::{CompressionType, FilterType, PngEncoder};
-use image::{ExtendedColorType, ImageDecoder, ImageEncoder, ImageReader};
+use image::{ImageDecoder, ImageReader};
 
 use super::image::{ChannelValues, DecodedImage};
 use super::limits::{ImageSource, check_decoded_bytes, check_size, damaged};
-use super::raster::Raster;
 use super::read::Header;
 use crate::error::Result;
-use crate::io::atomic_file;
 
 pub(super) fn header(source: ImageSource) -> Result<Header> {
     let (mut decoder, size) = open_decoder(source)?;
-    Ok(Header { size, orientation: decoder.orientation().map_err(damaged)? })
+    let (orientation, colour) = (decoder.orientation().map_err(damaged)?, decoder.color_type());
+    Ok(Header { orientation, ..Header::new(size, colour.channel_count().into(), colour.bytes_per_pixel().into()) })
 }
 
 pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
@@ -29,30 +24,6 @@ pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
         ChannelValues::U16(read_samples(decoder)?)
     };
     DecodedImage::new(size, channels, samples)
-}
-
-/// Writes one, three or four channels, clipped to [0, 1] and truncated to 8 bits, as mip-NeRF's writer does.
-pub(crate) fn write_png(path: &Path, raster: &Raster) -> Result<()> {
-    let bytes: Vec<u8> = raster.values.iter().map(|value| (value * 255.0) as u8).collect();
-    let colour = match raster.channels {
-        1 => ExtendedColorType::L8,
-        3 => ExtendedColorType::Rgb8,
-        _ => ExtendedColorType::Rgba8,
-    };
-    encode(path, raster, &bytes, colour)
-}
-
-/// Writes one channel times `scale`, rounded and clipped to 16 bits.
-pub(crate) fn write_png16(path: &Path, raster: &Raster, scale: f32) -> Result<()> {
-    let counts: Vec<u16> = raster.values.iter().map(|value| (value * scale).round() as u16).collect();
-    encode(path, raster, bytemuck::cast_slice(&counts), ExtendedColorType::L16)
-}
-
-fn encode(path: &Path, raster: &Raster, bytes: &[u8], colour: ExtendedColorType) -> Result<()> {
-    atomic_file::write(path, |sink| {
-        let encoder = PngEncoder::new_with_quality(sink, CompressionType::Fast, FilterType::Adaptive);
-        encoder.write_image(bytes, raster.width, raster.height, colour).map_err(io::Error::other)
-    })
 }
 
 fn open_decoder(source: ImageSource) -> Result<(impl ImageDecoder, [u32; 2])> {

@@ -5,11 +5,12 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use super::image::DecodedImage;
-use super::limits::ImageSource;
+use super::limits::{ImageSource, MAX_DECODED_BYTES};
 use super::orientation::{Orientation, turned_size};
 use super::{exr, jpeg, npy, png, tiff};
 use crate::error::{Error, Result};
 use crate::io::text::refuse_lfs_pointer;
+use crate::memory::require_on_host;
 
 /// A path without an extension is tried with each of these, in this order.
 pub(crate) const IMAGE_EXTENSIONS: [&str; 7] = ["png", "jpg", "jpeg", "exr", "tiff", "tif", "npy"];
@@ -24,6 +25,9 @@ pub(crate) struct Header {
     /// The width and height of the stored pixels.
     pub size: [u32; 2],
     pub orientation: Orientation,
+    pub channels: usize,
+    /// The most memory that decoding the file takes.
+    pub decoding_bytes: u64,
 }
 
 impl Header {
@@ -35,8 +39,9 @@ impl Header {
         turned_size(self.size, self.orientation)
     }
 
-    fn plain(size: [u32; 2]) -> Self {
-        Self { size, orientation: Orientation::NoTransforms }
+    pub(super) fn new(size: [u32; 2], channels: usize, bytes_per_pixel: u64) -> Self {
+        let decoding_bytes = u64::from(size[0]) * u64::from(size[1]) * bytes_per_pixel;
+        Self { size, orientation: Orientation::NoTransforms, channels, decoding_bytes }
     }
 }
 
@@ -48,7 +53,11 @@ pub(crate) fn image_size(path: &Path) -> Result<[u32; 2]> {
 impl DecodedImage {
     /// Decodes a PNG, JPEG, EXR, TIFF or `.npy` file, whatever its name. The pixels stay as they are stored.
     pub fn open(path: &Path) -> Result<Self> {
-        open(path).and_then(|(decoder, source)| (decoder.decode)(source)).map_err(|error| error.in_file(path))
+        let n_bytes = Header::read(path)?.decoding_bytes.min(MAX_DECODED_BYTES);
+        let fits = require_on_host("decoding it", n_bytes, "save it smaller");
+        fits.and_then(|()| open(path))
+            .and_then(|(decoder, source)| (decoder.decode)(source))
+            .map_err(|error| error.in_file(path))
     }
 }
 
@@ -69,13 +78,11 @@ fn open(path: &Path) -> Result<(Decoder, ImageSource)> {
     let decoder = match start {
         [0x89, b'P', b'N', b'G', ..] => Decoder { header: png::header, decode: png::decode },
         [0xff, 0xd8, ..] => Decoder { header: jpeg::header, decode: jpeg::decode },
-        [0x76, 0x2f, 0x31, 0x01, ..] => Decoder { header: |it| exr::size(it).map(Header::plain), decode: exr::decode },
+        [0x76, 0x2f, 0x31, 0x01, ..] => Decoder { header: exr::header, decode: exr::decode },
         [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => {
             Decoder { header: tiff::header, decode: tiff::decode }
         }
-        _ if start.starts_with(npy::MAGIC) => {
-            Decoder { header: |it| npy::size(it).map(Header::plain), decode: npy::decode }
-        }
+        _ if start.starts_with(npy::MAGIC) => Decoder { header: npy::header, decode: npy::decode },
         [] => return Err(Error::input("it is empty", "copy or export the file again")),
         _ => return Err(Error::input("it is not a PNG, JPEG, EXR, TIFF or .npy image", "convert it to one of those")),
     };

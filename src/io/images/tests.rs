@@ -14,7 +14,7 @@ fn rgb(path: &Path, background: [f32; 3]) -> Vec<f32> {
     assert_eq!(image_size(path).unwrap(), image.size);
     let mut raster = Raster::zeros(image.size[0], image.size[1], 3);
     for (y, row) in (0..).zip(raster.values.chunks_mut(3 * image.size[0] as usize)) {
-        image.rgb_row(0, y, background, row);
+        image.rgb_row(0, y, Some(background), row);
     }
     raster.values
 }
@@ -93,7 +93,7 @@ fn a_row_can_start_and_end_anywhere() {
     let path = folder.path().join("a.png");
     RgbImage::from_fn(9, 4, |x, y| Rgb([x as u8, y as u8, 0])).save(&path).unwrap();
     let mut out = [9.0; 6];
-    DecodedImage::open(&path).unwrap().rgb_row(6, 2, [1.0; 3], &mut out);
+    DecodedImage::open(&path).unwrap().rgb_row(6, 2, Some([1.0; 3]), &mut out);
     assert_eq!(out, [6.0, 2.0, 0.0, 7.0, 2.0, 0.0].map(|value| value / 255.0));
 }
 
@@ -222,10 +222,22 @@ proptest! {
         match DecodedImage::open(&path) {
             Ok(image) => {
                 let mut last = [f32::NAN; 3];
-                image.rgb_row(image.size[0] - 1, image.size[1] - 1, [0.0; 3], &mut last);
+                image.rgb_row(image.size[0] - 1, image.size[1] - 1, Some([0.0; 3]), &mut last);
                 prop_assert!(last.iter().all(|value| value.is_finite()));
             }
             Err(error) => prop_assert!(error.to_string().starts_with(path.to_str().unwrap())),
         }
     }
+}
+
+#[test]
+fn a_png_that_is_too_large_to_compress_whole_has_the_same_pixels() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, level) = (folder.path().join("large.png"), |x: u32, y: u32| (x / 7 + 3 * y) as u16);
+    let ramp = computed([4200, 4100], 1, |left, y, out| {
+        out.iter_mut().zip(left..).for_each(|(value, x)| *value = level(x, y).into());
+        Ok(())
+    });
+    write_png16(&path, &*ramp, 1.0).unwrap();
+    assert!(::image::open(&path).unwrap().into_luma16().enumerate_pixels().all(|(x, y, it)| it[0] == level(x, y)));
 }

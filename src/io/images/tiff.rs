@@ -2,16 +2,16 @@
 
 use std::io::{self, Seek, Write};
 
-use tiff::ColorType;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::encoder::{TiffEncoder, colortype};
 use tiff::tags::Tag;
+use tiff::{ColorType, TiffResult};
 
 use super::image::{ChannelValues, DecodedImage};
 use super::limits::{ImageSource, MAX_DECODED_BYTES, check_decoded_bytes, check_size, damaged};
 use super::orientation::Orientation;
-use super::raster::Raster;
 use super::read::Header;
+use super::rows::Rows;
 use crate::error::{Error, Result};
 
 /// The value of the `ExtraSamples` tag for premultiplied alpha.
@@ -20,7 +20,10 @@ const ASSOCIATED_ALPHA: u16 = 1;
 pub(super) fn header(source: ImageSource) -> Result<Header> {
     let (mut decoder, size) = open_decoder(source)?;
     let tag = decoder.find_tag_unsigned(Tag::Orientation).ok().flatten();
-    Ok(Header { size, orientation: tag.and_then(Orientation::from_exif).unwrap_or(Orientation::NoTransforms) })
+    let orientation = tag.and_then(Orientation::from_exif).unwrap_or(Orientation::NoTransforms);
+    let (channels, bits) = decoder.colortype().map_or((3, 8), |colour| (colour.num_samples(), colour.bit_depth()));
+    // Planes are interleaved into a second copy.
+    Ok(Header { orientation, ..Header::new(size, channels.into(), u64::from(channels) * u64::from(bits) / 4) })
 }
 
 pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
@@ -53,14 +56,24 @@ pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
     if extra.first() == Some(&ASSOCIATED_ALPHA) { image.unpremultiply(|value| value) } else { Ok(image) }
 }
 
-pub(super) fn write(sink: impl Write + Seek, raster: &Raster) -> io::Result<()> {
-    let Raster { width, height, channels, ref values } = *raster;
-    TiffEncoder::new(sink)
-        .and_then(|mut encoder| match channels {
-            1 => encoder.write_image::<colortype::Gray32Float>(width, height, values),
-            _ => encoder.write_image::<colortype::RGB32Float>(width, height, values),
-        })
-        .map_err(io::Error::other)
+pub(super) fn write(sink: impl Write + Seek, image: &dyn Rows) -> io::Result<()> {
+    let written = match image.channels() {
+        1 => write_strips::<colortype::Gray32Float>(sink, image),
+        _ => write_strips::<colortype::RGB32Float>(sink, image),
+    };
+    written.map_err(io::Error::other)
+}
+
+fn write_strips<C: colortype::ColorType<Inner = f32>>(sink: impl Write + Seek, image: &dyn Rows) -> TiffResult<()> {
+    let ([width, height], mut encoder) = (image.size(), TiffEncoder::new(sink)?);
+    let (mut file, mut strip) = (encoder.new_image::<C>(width, height)?, Vec::new());
+    for y in 0..height {
+        strip.extend(image.row(y).map_err(io::Error::from)?);
+        if strip.len() as u64 == file.next_strip_sample_count() {
+            file.write_strip(&std::mem::take(&mut strip))?;
+        }
+    }
+    file.finish()
 }
 
 fn open_decoder(source: ImageSource) -> Result<(Decoder<ImageSource>, [u32; 2])> {

@@ -1,8 +1,8 @@
-//! Writes the raw values of a raster that has one channel or three.
+//! Writes the raw values of an image that has one channel or three.
 
 use std::path::Path;
 
-use super::raster::Raster;
+use super::rows::Rows;
 use super::{exr, npy, tiff};
 use crate::error::Result;
 use crate::io::atomic_file;
@@ -16,10 +16,10 @@ pub(crate) enum RawFormat {
     Tiff,
 }
 
-pub(crate) fn write_raw(path: &Path, raster: &Raster, format: RawFormat) -> Result<()> {
+pub(crate) fn write_raw(path: &Path, image: &dyn Rows, format: RawFormat) -> Result<()> {
     atomic_file::write(path, |sink| match format {
-        RawFormat::Npy => npy::write(sink, raster),
-        RawFormat::Exr => exr::write(sink, raster),
-        RawFormat::Tiff => tiff::write(sink, raster),
+        RawFormat::Npy => npy::write(sink, image),
+        RawFormat::Exr => exr::write(sink, image),
+        RawFormat::Tiff => tiff::write(sink, image),
     })
 }

@@ -42,6 +42,11 @@ pub(crate) fn load(path: &Path) -> Result<Checkpoint> {
     read(&file).map_err(|error| error.in_file(&file))
 }
 
+/// Whether this file is a checkpoint, or the config that stands for one.
+pub(crate) fn seems_checkpoint(file: &Path) -> bool {
+    file.is_file() && (run_or_file(file) != file || Container::of(file).is_ok())
+}
+
 /// Takes parameters from a training loop's memory. Each is a name, a shape, and values in C order.
 pub(crate) fn from_arrays(arrays: impl IntoIterator<Item = (String, Vec<usize>, Vec<f32>)>) -> Result<Checkpoint> {
     recognise(Source { contents: containers::of_arrays(arrays)?, files: Vec::new() })

@@ -7,7 +7,7 @@ pub(crate) mod synthetic;
 pub(crate) use fold::{ALIGNMENT, Layer, Mlp};
 pub(crate) use resolve::ResolvedSettings;
 
-use super::{Activations, Fill, LevelPlan, Model, Placement, Rays, Sampler, Settings, Warp};
+use super::{Activations, Fill, LevelPlan, Loader, Model, Placement, Rays, Sampler, Settings, Warp};
 use crate::error::Result;
 
 /// The radiance field that both back ends render.
@@ -22,6 +22,7 @@ pub(crate) struct Field {
     pub sampler: Sampler,
     pub levels: Vec<LevelPlan>,
     pub fill: Fill,
+    pub loader: Loader,
     /// The settings are kept for reports, and for the background. Kernels read the parts.
     pub settings: ResolvedSettings,
     /// The model's [digest](Model::digest).
@@ -59,9 +60,15 @@ impl Field {
             sampler,
             levels,
             fill,
+            loader: model.loader.clone(),
             settings,
             digest: model.digest(),
         })
+    }
+
+    /// The colour that photographs are composited over, or `None` if their alpha is dropped.
+    pub fn behind_photos(&self) -> Option<[f32; 3]> {
+        (!self.loader.drops_alpha).then_some(self.settings.background)
     }
 
     /// The colour that is added to a ray's own, in proportion to the light that passes it.

@@ -58,7 +58,7 @@ fn a_facing_plane_has_constant_depth(device: &Device) {
         assert!(max_difference(&frame.depth.values, &[3.75; 96]) < 2e-3, "{:?}", frame.depth);
         assert!(max_difference(&frame.opacity.values, &[1.0; 96]) < 1e-5);
         assert!(max_difference(&frame.rgb.values, &[0.5; 288]) < 1e-5);
-        assert!((frame.distance(&target).values[0] - 3.75 * corner.length()).abs() < 3e-3);
+        assert!((frame.distance(&target).unwrap().values[0] - 3.75 * corner.length()).abs() < 3e-3);
     }
 }
 
@@ -68,8 +68,9 @@ fn a_tilted_plane_has_its_own_normal(device: &Device) {
     let pose = DMat4::from_rotation_z(1.0) * DMat4::from_rotation_x(0.2) * above_origin();
     let (frame, target) = render(&mut renderer, Camera::pinhole([9, 7], 16.0, pose));
     let mut tiler = Tiler::new(device, &renderer.workspace, &Default::default()).unwrap();
-    let [normals, _] =
-        metrics::normals(&mut tiler, [&frame.depth, &frame.opacity], target.world_camera(), target.window).unwrap();
+    let depths = metrics::DepthMap { depth: &frame.depth, opacity: &frame.opacity, storage: Storage::Memory };
+    let [normals, _] = depths.normals(&mut tiler, target.world_camera(), target.window).unwrap();
+    let normals = normals.into_raster().unwrap();
     assert!(max_difference(&normals.values, &normal.to_array().repeat(63)) < 5e-3, "{normals:?}");
 }
 

@@ -14,6 +14,7 @@ impl DevicePool {
         let is_mixed = self.members.iter().any(|other| other.evaluator.renderer().kernel.precision() != precision);
         let protocol = Protocol {
             name: task.scoring,
+            drops_alpha: task.scoring.map(|_| field.loader.drops_alpha),
             depth_scale: destination.outputs.contains(&Output::Depth16).then_some(destination.depth_scale),
             depth_range: task.depth_range,
             sampling,

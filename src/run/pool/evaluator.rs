@@ -4,20 +4,21 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
-use super::outputs::{OutputSources, SOLID_OPACITY, filter_for};
+use super::outputs::{OutputSources, filter_for, shared};
 use super::recovery::{Recoverable, ResourceSpec};
 use super::{Observer, Task};
 use crate::backend::Filter;
 use crate::backend::device::{Device, SizeCaps, Workspace};
 use crate::camera::rig::quantile;
-use crate::error::Result;
+use crate::error::{Error, Result, Setting};
 use crate::io::dataset::Photo;
-use crate::io::images::{Raster, file_hash};
-use crate::metrics::{self, Scoring, Tiler};
+use crate::io::images::{Composited, Raster, Storage, StoredImage, file_hash};
+use crate::logging;
+use crate::metrics::{self, DepthMap, DepthRange, SOLID_OPACITY, Scoring, Tiler};
 use crate::model::field::Field;
 use crate::model::occupancy::Key;
-use crate::render::{AUDIT_FLOOR_DB, RenderOptions, RenderedView, Target, ViewRenderer};
-use crate::report::{Output, OutputImage, Sampled, ViewReport};
+use crate::render::{AUDIT_FLOOR_DB, PartialView, RenderOptions, RenderedView, Target, ViewRenderer};
+use crate::report::{FileLayout, Output, OutputImage, Sampled, ViewReport};
 use crate::run::scene::SceneView;
 
 /// A camera path's range of depth is estimated from at most this many thumbnails.
@@ -46,10 +47,11 @@ impl EvaluatorSpec {
         Self { filters: of_outputs.chain(task.scoring.map(|_| Filter::Ssim)).collect(), ..self }
     }
 
-    /// Checks, without allocating, that the work fits on at least one device.
-    pub fn fits_any(&self, devices: &[Device]) -> Result<()> {
-        let plans = devices.iter().map(|device| self.plan(device, self.options.caps).map(drop));
-        plans.reduce(|first, other| first.or_else(|error| other.map_err(|_| error))).unwrap_or(Ok(()))
+    /// Checks, without allocating, that the work fits on at least one device. Returns the first such device's plan.
+    pub fn fits_any(&self, devices: &[Device]) -> Result<Workspace> {
+        let plans = devices.iter().map(|device| self.plan(device, self.options.caps));
+        let first = plans.reduce(|first, other| first.or_else(|error| other.map_err(|_| error)));
+        first.unwrap_or_else(|| Err(Error::usage("no device is named", "give `device`").about([Setting::Device])))
     }
 }
 
@@ -117,55 +119,100 @@ impl Evaluator {
         Ok((!depths.is_empty()).then(|| [(0.005, 0.97), (0.995, 1.03)].map(end)))
     }
 
-    pub(super) fn view(&mut self, view: &SceneView, task: &Task<'_>) -> Result<(ViewReport, Vec<OutputImage>)> {
-        let (started, window) = (Instant::now(), view.target.window);
-        let (behind_photo, background) =
-            (self.renderer().field.settings.background, self.renderer().field.background());
-        let (Task { scoring, depth_range, observer, .. }, wanted) = (*task, task.destination.wanted());
+    /// Returns the view's report, and the images that are still to be written. With `misfit_cause`, it also checks that
+    /// the render resembles its photograph.
+    pub(super) fn view(
+        &mut self,
+        view: &SceneView,
+        task: &Task<'_>,
+        storage: Storage<'_>,
+        misfit_cause: Option<&str>,
+    ) -> Result<(ViewReport, Vec<OutputImage>)> {
+        let (started, window, field) = (Instant::now(), view.target.window, self.renderer().field.clone());
+        let (Task { scoring, destination, observer, .. }, wanted) = (*task, task.destination.wanted());
         let photo = scoring.map(|_| view.photo.clone()).transpose()?;
-        let load = |photo: Photo| Ok((photo.load(behind_photo)?.crop(window), file_hash(&photo.path)?));
+        let load = |photo: Photo| -> Result<_> {
+            let truth = photo.composited(window, field.behind_photos())?;
+            Ok(((file_hash(&photo.path)?, truth.rgb.hash()?), truth))
+        };
         let (frame, truth) = thread::scope(|scope| {
-            let truth = photo.map(|photo| scope.spawn(move || -> Result<_> { load(photo) }));
-            (self.render(&view.name, &view.target, observer), truth.map(joined).transpose())
+            let truth = photo.map(|photo| scope.spawn(move || load(photo)));
+            (self.render(&view.name, &view.target, storage, observer), truth.map(joined).transpose())
         });
-        let (frame, (truth, photo_hash)) = (frame?, truth?.unzip());
+        let (frame, (hashes, truth)) = (frame?, truth?.unzip());
+        let frame = frame.map_planes(|plane| Ok(shared(plane)))?;
 
-        let (scores, images) = self.device.attempt(|(_, tiler)| {
-            let with_map = wanted.contains(&Output::SsimMap);
-            let score = |(truth, scoring): (&Raster, Scoring)| {
-                metrics::score(tiler, [&frame.rgb, truth], scoring, with_map, &|_| ())
-            };
-            let (scores, map) = truth.as_ref().zip(scoring).map(score).transpose()?.unzip();
-            let (truth, ssim_map) = (truth.as_ref(), map.as_ref().and_then(Option::as_ref));
-            let sources =
-                OutputSources { frame: &frame, target: &view.target, background, truth, ssim_map, depth_range };
-            Ok((scores, sources.images(tiler, &wanted)?))
-        })?;
+        let map_storage = wanted.contains(&Output::SsimMap).then_some(storage);
+        let score = |(truth, scoring): (&Composited, Scoring)| {
+            let images = [&*frame.rgb, &*truth.rgb];
+            self.device.attempt(|(_, tiler)| metrics::score(tiler, images, scoring, map_storage, &|_| ()))
+        };
+        let (scores, map) = truth.as_ref().zip(scoring).map(score).transpose()?.unzip();
         scores.zip(scoring).inspect(|(scores, scoring)| scores.warn_if_too_small(&view.name, *scoring));
+        let render = Composited { rgb: frame.rgb.clone(), opacity: frame.opacity.clone() };
+        let check = |(truth, cause)| metrics::misfit([&render, truth], field.settings.background, cause);
+        let misfit = truth.as_ref().zip(misfit_cause).map(check).transpose()?.flatten();
+
         let evaluations_per_ray = frame.n_density_evaluations as f64 / window.n_pixels() as f64;
         let sampled =
             Sampled { sampling: frame.sampling, audit: frame.audit, evaluations_per_ray, trained_on: view.trained_on };
-        let report = ViewReport::new(&view.name, view.index, [window.width, window.height], started);
-        Ok((ViewReport { scores, photo_hash, sampled: Some(sampled), ..report }, images))
+        let (photo_hash, pixel_hash) = hashes.unzip();
+        let report = ViewReport {
+            scores,
+            photo_hash,
+            pixel_hash,
+            misfit: misfit.map(|misfit| logging::warn(&misfit.at(format_args!("view {}", view.name)))),
+            sampled: Some(sampled),
+            ..ViewReport::new(&view.name, view.index, [window.width, window.height], started)
+        };
+
+        let own_range =
+            if destination.layout == FileLayout::Mipnerf { DepthRange::AllPixels } else { DepthRange::WithoutHaze };
+        let sources = OutputSources {
+            frame,
+            target: &view.target,
+            background: field.background(),
+            truth: truth.map(|truth| truth.rgb),
+            ssim_map: map.flatten().map(shared),
+            depth_range: task.depth_range.map_or(own_range, DepthRange::Fixed),
+            storage,
+        };
+        let mut images = Vec::new();
+        for output in wanted {
+            images.extend(self.device.attempt(|(_, tiler)| sources.image(tiler, output))?);
+            // An image on disk is written at once, so that the disk never holds all of a large view's outputs.
+            if let Storage::Folder(_) = storage {
+                images.drain(..).try_for_each(|image| destination.write(&report, &image))?;
+            }
+        }
+        Ok((ViewReport { seconds: started.elapsed().as_secs_f64(), ..report }, images))
     }
 
-    pub fn normals(&mut self, frame: &RenderedView, target: &Target) -> Result<Raster> {
-        let normals = self.device.attempt(|(_, tiler)| {
-            metrics::normals(tiler, [&frame.depth, &frame.opacity], target.world_camera(), target.window)
-        });
-        normals.map(|[normals, _]| normals)
+    /// Returns a view and its normals.
+    pub fn render_in_memory(&mut self, name: &str, target: &Target) -> Result<(RenderedView, Raster)> {
+        let frame = self.render(name, target, Storage::Memory, &())?.map_planes(StoredImage::into_raster)?;
+        let map = DepthMap { depth: &frame.depth, opacity: &frame.opacity, storage: Storage::Memory };
+        let [normals, _] =
+            self.device.attempt(|(_, tiler)| map.normals(tiler, target.world_camera(), target.window))?;
+        Ok((frame, normals.into_raster()?))
     }
 
     /// If the device is lost, only the batches that were running are rendered again.
-    pub fn render(&mut self, name: &str, target: &Target, observer: &dyn Observer) -> Result<RenderedView> {
+    fn render(
+        &mut self,
+        name: &str,
+        target: &Target,
+        storage: Storage<'_>,
+        observer: &dyn Observer,
+    ) -> Result<RenderedView<StoredImage>> {
         let audit = self.device.attempt(|(renderer, _)| renderer.audit(target))?;
         if let Some(audit) = audit.filter(|audit| !audit.passes()) {
             let agreement = format!("fast sampling agrees with exact to {:.1} dB", audit.agreement_db);
             log::warn!("{name}: {agreement}, below the floor of {AUDIT_FLOOR_DB} dB, so it is rendered exactly");
         }
         let progress = |n_pixels: usize| observer.advance(n_pixels);
-        let mut frame = RenderedView::new(target, audit);
-        self.device.attempt(|(renderer, _)| renderer.fill(&mut frame, target, &progress)).map(|()| frame)
+        let mut frame = PartialView::new(target, audit, storage)?;
+        self.device.attempt(|(renderer, _)| renderer.fill(&mut frame, target, &progress)).map(|()| frame.view)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod describe;
 mod evaluator;
+mod host;
 mod outputs;
 mod recovery;
 mod task;
@@ -14,13 +15,14 @@ use std::time::Instant;
 
 pub(crate) use self::evaluator::EvaluatorSpec;
 use self::evaluator::{Evaluator, joined};
+pub(crate) use self::host::{HostDemand, HostPlan};
 pub(crate) use self::recovery::retry_with_less_memory;
 pub(crate) use self::task::{Observer, Task};
 pub(crate) use self::tiles::TileDevice;
 use crate::backend::device::{Device, DeviceInfo, skip_failed_devices};
 use crate::error::{Error, Result};
 use crate::model::field::Field;
-use crate::report::{FinishedViews, OutputImage, Rendering, RunReport, ViewReport};
+use crate::report::{FinishedViews, MemoryReport, OutputImage, Rendering, RunReport, ViewReport};
 use crate::run::scene::{Scene, SceneView, Selection};
 use crate::sync::lock;
 
@@ -41,6 +43,9 @@ struct ViewQueue<'a> {
     waiting: Mutex<VecDeque<&'a SceneView>>,
     done: Mutex<HashMap<String, ViewReport>>,
     task: &'a Task<'a>,
+    host: HostPlan,
+    /// The first of the task's views, which is checked against its photograph.
+    first: Option<&'a String>,
 }
 
 impl DevicePool {
@@ -105,9 +110,14 @@ impl DevicePool {
         let done: HashMap<_, _> = kept.views.iter().map(|view| (view.name.clone(), view.clone())).collect();
         let waiting: VecDeque<_> = task.own_views(views).filter(|view| !done.contains_key(&view.name)).collect();
         let n_pixels: usize = waiting.iter().map(|view| view.target.window.n_pixels()).sum();
+        let budget_bytes = self.primary().renderer().workspace.budget.bytes;
+        let demand = HostDemand::of_views(views, task, self.members.len())?;
+        let host = demand.plan(Some(task.destination), budget_bytes);
+        host.check(&demand, 0)?;
         task.observer.begin(waiting.len(), n_pixels as u64, "rays");
         let started = Instant::now();
-        let queue = ViewQueue { waiting: waiting.into(), done: done.into(), task };
+        let first = task.own_views(views).next().map(|view| &view.name);
+        let queue = ViewQueue { waiting: waiting.into(), done: done.into(), task, host, first };
         self.work(&queue)?;
         let rays_per_second = n_pixels as f64 / started.elapsed().as_secs_f64().max(1e-9);
 
@@ -117,7 +127,8 @@ impl DevicePool {
         for device in &mut devices {
             device.n_views = views.iter().filter(|view| view.device.as_ref() == Some(&device.label)).count();
         }
-        let report = RunReport::new(views, devices[0].memory.clone(), devices[0].info.clone());
+        let memory = MemoryReport { host_bytes: queue.host.bytes, ..devices[0].memory.clone() };
+        let report = RunReport::new(views, memory, devices[0].info.clone());
         let startup = self.members[0].evaluator.renderer().startup.clone();
         let rendering = Rendering { devices, rays_per_second, startup, step: None, fps: None, run };
         Ok(RunReport { rendering: Some(rendering), ..report })
@@ -125,12 +136,15 @@ impl DevicePool {
 
     /// Calls [`run`](Self::run), and adds the scene's step, frame rate, load time and warnings to the report.
     pub fn run_scene(&mut self, scene: &Scene, task: &Task<'_>) -> Result<RunReport> {
-        let mut report = self.run(&scene.views, &scene.selection, task)?;
+        let task = Task { misfit_cause: Some(&scene.misfit_cause), ..*task };
+        let mut report = self.run(&scene.views, &scene.selection, &task)?;
         if let Some(rendering) = &mut report.rendering {
             (rendering.step, rendering.fps) = (scene.trained.checkpoint.step, scene.fps);
             rendering.startup.load_seconds = scene.load_seconds;
         }
-        Ok(RunReport { skipped: scene.skipped.clone(), warnings: scene.warnings.clone(), ..report })
+        let warnings =
+            scene.warnings.iter().chain(report.views.iter().flat_map(|view| &view.misfit)).cloned().collect();
+        Ok(RunReport { skipped: scene.skipped.clone(), warnings, ..report })
     }
 
     fn work(&mut self, queue: &ViewQueue<'_>) -> Result<()> {
@@ -169,7 +183,8 @@ impl PoolMember {
             let writer = scope.spawn(|| finished.into_iter().try_for_each(|view| queue.write(view)));
             let mut rendered = Ok(());
             for view in [first].into_iter().chain(std::iter::from_fn(|| queue.next())) {
-                match self.evaluator.view(view, queue.task) {
+                let misfit_cause = queue.task.misfit_cause.filter(|_| queue.first == Some(&view.name));
+                match self.evaluator.view(view, queue.task, queue.host.storage(), misfit_cause) {
                     Ok((report, images)) => {
                         if sender.send((ViewReport { device: Some(self.label.clone()), ..report }, images)).is_err() {
                             break;

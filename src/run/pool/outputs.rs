@@ -1,18 +1,31 @@
 //! Computes each output's values and picture from a rendered view.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use glam::Vec3;
 
 use crate::backend::Filter;
 use crate::error::Result;
-use crate::io::images::Raster;
-use crate::metrics::{self, Tiler};
+use crate::io::images::{Rows, Storage, StoredImage, computed};
+use crate::metrics::{DepthMap, DepthRange, SOLID_OPACITY, Tiler};
 use crate::render::{RenderedView, Target};
 use crate::report::{Output, OutputImage, POINT_CHANNELS};
 
-/// A pixel with less opacity than this is left out of point clouds, and out of a camera path's range of depth.
-pub(super) const SOLID_OPACITY: f32 = 0.5;
+/// Lengths in widths of a pixel at its own depth. A step of `EDGE_STEP` between neighbours is a slope of 83 degrees,
+/// and a ray whose mean depth is `MIXED_GAP` from its median has met two surfaces.
+const EDGE_STEP: f32 = 8.0;
+const MIXED_GAP: f32 = 2.0;
+
+pub(super) type SharedView = RenderedView<Arc<dyn Rows>>;
+
+pub(super) fn shared(image: StoredImage) -> Arc<dyn Rows> {
+    Arc::new(image)
+}
+
+/// The floats for each pixel that an output keeps beside the frame. The others are computed as they are written.
+pub(super) fn n_stored_channels(output: Output) -> usize {
+    filter_for(output).map_or(0, |filter| if filter == Filter::Normals { 6 } else { 3 })
+}
 
 pub(super) fn filter_for(output: Output) -> Option<Filter> {
     match output {
@@ -24,74 +37,93 @@ pub(super) fn filter_for(output: Output) -> Option<Filter> {
 }
 
 pub(super) struct OutputSources<'a> {
-    pub frame: &'a RenderedView,
+    pub frame: SharedView,
     pub target: &'a Target,
     pub background: [f32; 3],
-    pub truth: Option<&'a Raster>,
-    pub ssim_map: Option<&'a Raster>,
-    /// The range that the depth and distance pictures span. `None` uses the frame's own.
-    pub depth_range: Option<[f32; 2]>,
+    pub truth: Option<Arc<dyn Rows>>,
+    pub ssim_map: Option<Arc<dyn Rows>>,
+    pub depth_range: DepthRange,
+    pub storage: Storage<'a>,
 }
 
 impl OutputSources<'_> {
-    pub fn images(&self, tiler: &mut Tiler, outputs: &BTreeSet<Output>) -> Result<Vec<OutputImage>> {
-        let (RenderedView { rgb, depth, opacity, .. }, mut images) = (self.frame, Vec::new());
-        for &output in outputs {
-            let (values, picture) = match output {
-                Output::Rgb => (rgb.clone(), None),
-                Output::Opacity => (opacity.clone(), None),
-                Output::Depth16 => (depth.clone(), None),
-                Output::Rgba => (self.rgba(), None),
-                Output::Depth | Output::Distance | Output::MedianDepth => {
-                    let values = match output {
-                        Output::Distance => self.frame.distance(self.target),
-                        Output::MedianDepth => self.frame.median_depth.clone(),
-                        _ => depth.clone(),
-                    };
-                    let [picture, _] = metrics::depth_colours(tiler, [&values, opacity], self.depth_range)?;
-                    (values, Some(picture))
-                }
-                Output::DepthMod => {
-                    metrics::depth_colours(tiler, [depth, opacity], None).map(|[_, picture]| (picture, None))?
-                }
-                Output::DepthNormals => (metrics::depth_normals(tiler, [depth, opacity])?, None),
-                Output::Normals | Output::Points => {
-                    let [normals, picture] =
-                        metrics::normals(tiler, [depth, opacity], self.target.world_camera(), self.target.window)?;
-                    if output == Output::Normals { (normals, Some(picture)) } else { (self.points(&normals), None) }
-                }
-                Output::SsimMap if let Some(map) = self.ssim_map => (map.clone(), None),
-                Output::Truth if let Some(truth) = self.truth => (truth.clone(), None),
-                Output::SsimMap | Output::Truth => continue,
-            };
-            images.push(OutputImage { output, values, picture });
-        }
-        Ok(images)
-    }
-
-    /// Undoes the compositing over the background, giving the colour for straight (not premultiplied) alpha.
-    fn foreground(&self, pixel: usize) -> Vec3 {
-        let (over, opacity) = (Vec3::from_slice(&self.frame.rgb.values[3 * pixel..]), self.frame.opacity.values[pixel]);
-        if opacity > 1e-4 { (over - (1.0 - opacity) * Vec3::from(self.background)) / opacity } else { Vec3::ZERO }
-    }
-
-    fn rgba(&self) -> Raster {
-        let opacity = &self.frame.opacity;
-        // Pictures are truncated to 8 bits, so half a level is added to make an opacity just under 1 come out as 255.
-        let rgba = |(pixel, alpha): (usize, &f32)| self.foreground(pixel).extend(alpha + 0.5 / 255.0).to_array();
-        Raster { channels: 4, values: opacity.values.iter().enumerate().flat_map(rgba).collect(), ..*opacity }
-    }
-
-    /// Returns a raster of one row, with a point for each solid pixel.
-    fn points(&self, normals: &Raster) -> Raster {
-        let (window, mut values) = (self.target.window, Vec::new());
-        for (pixel, normal) in normals.values.as_chunks::<3>().0.iter().enumerate() {
-            if self.frame.opacity.values[pixel] > SOLID_OPACITY && *normal != [0.0; 3] {
-                let at = [window.x + pixel as u32 % window.width, window.y + pixel as u32 / window.width];
-                let position = self.target.world_point(at, self.frame.depth.values[pixel].into()).as_vec3();
-                values.extend([position.to_array(), *normal, self.foreground(pixel).to_array()].as_flattened());
+    /// Returns `None` for an output that needs a photograph or an SSIM map, if the view has none.
+    pub fn image(&self, tiler: &mut Tiler, output: Output) -> Result<Option<OutputImage>> {
+        let RenderedView { rgb, depth, opacity, median_depth, .. } = &self.frame;
+        let map = DepthMap { depth: &**depth, opacity: &**opacity, storage: self.storage };
+        let (values, picture) = match output {
+            Output::Rgb => (rgb.clone(), None),
+            Output::Opacity => (opacity.clone(), None),
+            Output::Depth16 => (depth.clone(), None),
+            Output::Rgba => (self.rgba(), None),
+            Output::Depth | Output::Distance | Output::MedianDepth => {
+                let values = match output {
+                    Output::Distance => self.distance(),
+                    Output::MedianDepth => median_depth.clone(),
+                    _ => depth.clone(),
+                };
+                let picture = DepthMap { depth: &*values, ..map }.colours(tiler, self.depth_range)?;
+                (values, Some(shared(picture)))
             }
-        }
-        Raster { width: (values.len() / POINT_CHANNELS) as u32, height: 1, channels: POINT_CHANNELS, values }
+            Output::DepthMod => (shared(map.bands(tiler)?), None),
+            Output::DepthNormals => (shared(map.shaded(tiler)?), None),
+            Output::Normals | Output::Points => {
+                let [normals, picture] =
+                    map.normals(tiler, self.target.world_camera(), self.target.window)?.map(shared);
+                if output == Output::Normals { (normals, Some(picture)) } else { (self.points(normals), None) }
+            }
+            Output::SsimMap if let Some(map) = &self.ssim_map => (map.clone(), None),
+            Output::Truth if let Some(truth) = &self.truth => (truth.clone(), None),
+            Output::SsimMap | Output::Truth => return Ok(None),
+        };
+        Ok(Some(OutputImage { output, values, picture }))
+    }
+
+    fn distance(&self) -> Arc<dyn Rows> {
+        let (depth, target) = (self.frame.depth.clone(), self.target.clone());
+        computed(depth.size(), 1, move |x, y, out| target.read_distance(&*depth, x, y, out))
+    }
+
+    /// Undoes the compositing over the background, giving straight (not premultiplied) alpha plus `alpha_offset`.
+    fn foreground(&self, alpha_offset: f32) -> Arc<dyn Rows> {
+        let (frame, background) = (self.frame.clone(), Vec3::from(self.background));
+        computed(frame.rgb.size(), 4, move |x, y, out| {
+            let (rgb, opacity) = (frame.rgb.span(x, y, out.len() / 4)?, frame.opacity.span(x, y, out.len() / 4)?);
+            for ((out, over), opacity) in out.chunks_mut(4).zip(rgb.chunks(3).map(Vec3::from_slice)).zip(opacity) {
+                let colour = if opacity > 1e-4 { (over - (1.0 - opacity) * background) / opacity } else { Vec3::ZERO };
+                colour.extend(opacity + alpha_offset).write_to_slice(out);
+            }
+            Ok(())
+        })
+    }
+
+    /// Pictures are truncated to 8 bits, so half a level is added to make an opacity just under 1 come out as 255.
+    fn rgba(&self) -> Arc<dyn Rows> {
+        self.foreground(0.5 / 255.0)
+    }
+
+    /// Gives a point to each solid pixel, except one on an edge whose depth lies in the air between two surfaces.
+    fn points(&self, normals: Arc<dyn Rows>) -> Arc<dyn Rows> {
+        let (frame, target, foreground) = (self.frame.clone(), self.target.clone(), self.foreground(0.0));
+        let [width, height] = normals.size();
+        computed([width, height], POINT_CHANNELS, move |left, y, out| {
+            let [above, depths, below] = [y.max(1) - 1, y, (y + 1).min(height - 1)].map(|y| frame.depth.row(y));
+            let (above, depths, below) = (above?, depths?, below?);
+            let (medians, normals, rgba) = (frame.median_depth.row(y)?, normals.row(y)?, foreground.row(y)?);
+            out.fill(0.0);
+            for (out, x) in out.chunks_mut(POINT_CHANNELS).zip(left as usize..) {
+                let (depth, pixel_width) = (depths[x], depths[x] / target.camera.focal.x as f32);
+                let neighbours = [above[x], below[x], depths[x.max(1) - 1], *depths.get(x + 1).unwrap_or(&depth)];
+                let is_edge = neighbours.iter().any(|other| (other - depth).abs() > EDGE_STEP * pixel_width);
+                let is_flying = is_edge && (medians[x] - depth).abs() > MIXED_GAP * pixel_width;
+                if rgba[4 * x + 3] > SOLID_OPACITY && !is_flying {
+                    let at = [target.window.x + x as u32, target.window.y + y];
+                    target.world_point(at, depth.into()).as_vec3().write_to_slice(out);
+                    out[3..6].copy_from_slice(&normals[3 * x..][..3]);
+                    out[6..].copy_from_slice(&rgba[4 * x..][..3]);
+                }
+            }
+            Ok(())
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::metrics::Scoring;
-use crate::report::{Destination, Journal, Shard, ViewReport};
+use crate::report::{Baseline, Claim, Destination, Journal, Shard, Video, ViewReport};
 use crate::run::scene::{Scene, SceneView};
 use crate::train::LossSums;
 
@@ -19,12 +19,28 @@ pub(crate) struct Task<'a> {
     pub depth_range: Option<[f32; 2]>,
     /// The views that the journal already has are skipped, and each finished view is added to it.
     pub journal: Option<&'a Journal>,
+    /// The run is refused before any work if its scores could not be set against these.
+    pub baseline: Option<&'a Baseline>,
+    pub videos: &'a [Video],
+    /// What to suggest if the first view is unlike its photograph. With `None`, that is not checked.
+    pub misfit_cause: Option<&'a str>,
     pub observer: &'a dyn Observer,
 }
 
 impl<'a> Task<'a> {
     pub fn new(destination: &'a Destination, scoring: Option<Scoring>) -> Self {
-        Self { destination, scoring, resume: false, shard: None, depth_range: None, journal: None, observer: &() }
+        Self {
+            destination,
+            scoring,
+            resume: false,
+            shard: None,
+            depth_range: None,
+            journal: None,
+            baseline: None,
+            videos: &[],
+            misfit_cause: None,
+            observer: &(),
+        }
     }
 
     pub fn observed_by(self, observer: &'a dyn Observer) -> Self {
@@ -35,11 +51,10 @@ impl<'a> Task<'a> {
         self.shard.unwrap_or(Shard::WHOLE).positions(views.len()).map(|position| &views[position])
     }
 
-    /// Makes the output folders. It fails if they hold the scene's photographs or cannot be written.
-    pub fn prepare(&self, scene: &Scene) -> Result<()> {
+    /// Makes and locks the output folders. It fails if they hold the scene's photographs or cannot be written.
+    pub fn claim(&self, scene: &Scene) -> Result<Claim<'a>> {
         let photos = scene.views.iter().filter_map(|view| Some(view.photo.as_ref().ok()?.path.as_path()));
-        self.destination.refuse_overwriting(photos)?;
-        self.destination.prepare()
+        Claim::new(self.destination, photos)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::error::Result;
+use crate::error::{Error, Result, Setting};
 use crate::io::dataset::Dataset;
 use crate::io::import::{self, Checkpoint};
 use crate::model::field::Field;
@@ -29,28 +29,28 @@ impl LoadedModel {
     /// the model names, if that exists.
     pub fn with_dataset(path: &Path, data: Option<&Path>, flags: &Settings) -> Result<(Self, Option<Dataset>)> {
         let (mut dataset, checkpoint) = (data.map(Dataset::open).transpose()?, import::load(path)?);
-        if let Some(rules) = &checkpoint.model.dataset {
-            if let Some(named) = rules.existing_path().filter(|_| dataset.is_none()) {
-                log::info!("using the model's own dataset, {}", named.display());
-                dataset = Some(Dataset::open(named)?);
-            }
-            dataset = dataset.map(|dataset| dataset.following(rules)).transpose()?;
+        if let Some(named) =
+            checkpoint.model.dataset.as_ref().and_then(|it| it.existing_path()).filter(|_| dataset.is_none())
+        {
+            log::info!("using the model's own dataset, {}", named.display());
+            dataset = Some(Dataset::open(named)?);
         }
+        let dataset = dataset.map(|dataset| dataset.as_read_for(&checkpoint.model)).transpose()?;
         Ok((Self::new(checkpoint, flags, dataset.as_ref()).map_err(|error| error.in_file(path))?, dataset))
     }
 
     pub fn new(checkpoint: Checkpoint, flags: &Settings, dataset: Option<&Dataset>) -> Result<Self> {
-        let settings = merge_settings(&checkpoint.model, flags, dataset);
-        let field = field(&checkpoint.model, &settings, placement(&checkpoint.model, dataset)?)?;
+        let settings = merge_settings(&checkpoint.model, flags, dataset)?;
+        let field = field(&checkpoint.model, &settings, flags, placement(&checkpoint.model, dataset)?)?;
         Ok(Self { checkpoint, flags: flags.clone(), settings, field })
     }
 
     /// Takes the settings that go with another dataset.
     pub fn move_to(&mut self, dataset: &Dataset) -> Result<()> {
-        let settings = merge_settings(&self.checkpoint.model, &self.flags, Some(dataset));
+        let settings = merge_settings(&self.checkpoint.model, &self.flags, Some(dataset))?;
         let placement = placement(&self.checkpoint.model, Some(dataset))?;
         if settings != self.settings || placement != self.field.placement {
-            (self.field, self.settings) = (field(&self.checkpoint.model, &settings, placement)?, settings);
+            (self.field, self.settings) = (field(&self.checkpoint.model, &settings, &self.flags, placement)?, settings);
         }
         Ok(())
     }
@@ -60,9 +60,11 @@ impl LoadedModel {
     }
 }
 
-fn field(model: &Model, settings: &Settings, placement: Placement) -> Result<Arc<Field>> {
+fn field(model: &Model, settings: &Settings, flags: &Settings, placement: Placement) -> Result<Arc<Field>> {
     let mut field = Field::new(model, settings)?;
     field.placement = placement;
+    // A user who names a background wants the photographs on it too.
+    field.loader.drops_alpha &= flags.background.is_none();
     Ok(field.into())
 }
 
@@ -71,13 +73,23 @@ fn placement(model: &Model, dataset: Option<&Dataset>) -> Result<Placement> {
 }
 
 /// The user's settings win, then the dataset's near and far, the checkpoint's, and those that the dataset's kind implies.
-fn merge_settings(model: &Model, flags: &Settings, dataset: Option<&Dataset>) -> Settings {
+fn merge_settings(model: &Model, flags: &Settings, dataset: Option<&Dataset>) -> Result<Settings> {
     let own = &model.stated;
     let dataset = dataset.filter(|_| model.placement == Placement::ByDataset);
-    let forward_facing = dataset.and_then(|dataset| dataset.forward_facing);
+    let forward_facing = dataset.and_then(|dataset| dataset.llff_space(&model.loader));
     let ndc = flags.ndc.or(own.ndc).or(dataset.map(|_| forward_facing.is_some()));
     if ndc == Some(true) && dataset.is_some() && forward_facing.is_none() {
         log::warn!("the model is in NDC but the dataset is not LLFF, so its poses are used as they are");
+    }
+    if let Some(dataset) = dataset.filter(|it| ndc == Some(true) && forward_facing.is_some() && !it.faces_forward()) {
+        let cause = "its cameras turn too far for a forward-facing capture, which is what NDC needs";
+        let remedy =
+            "put the run's settings file beside the checkpoint, or use `ndc=false` if it was trained without spherify";
+        let error = Error::usage(cause, remedy).about([Setting::Ndc]).in_file(&dataset.path);
+        match flags.ndc.or(own.ndc) {
+            Some(_) => log::warn!("{}", error.without_remedy()),
+            None => return Err(error),
+        }
     }
     let bounds = |bounds: Option<[f64; 2]>| {
         let [near, far] = [0, 1].map(|end| bounds.filter(|_| ndc != Some(true)).map(|bounds| bounds[end] as f32));
@@ -88,5 +100,6 @@ fn merge_settings(model: &Model, flags: &Settings, dataset: Option<&Dataset>) ->
         // Without NDC, NeRF starts a little before the nearest point.
         ..bounds(forward_facing.map(|capture| [0.9 * capture.bounds[0], capture.bounds[1]]))
     };
-    flags.or(&bounds(dataset.and_then(Dataset::bounds))).or(own).or(&implied)
+    let of_dataset = dataset.and_then(Dataset::bounds).filter(|_| !model.loader.is_blender);
+    Ok(flags.or(&bounds(of_dataset)).or(own).or(&implied))
 }

@@ -1,5 +1,6 @@
 //! A model and the views that it is to render.
 
+mod baseline;
 mod loaded_model;
 mod path;
 mod selection;
@@ -8,11 +9,14 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::Instant;
 
+pub(crate) use self::baseline::{ScoredPhoto, check_baseline};
 pub(crate) use self::loaded_model::LoadedModel;
 pub(crate) use self::path::{MAX_FRAMES, PathKind, PathRequest};
-pub(crate) use self::selection::{Selection, ViewList};
+pub(crate) use self::selection::{Selection, ViewChoice, ViewList};
+use crate::camera::rig;
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{Dataset, Photo, ScaledView, View};
+use crate::logging;
 use crate::metrics::Scoring;
 use crate::model::field::Field;
 use crate::model::{Placement, Settings, TrainedView};
@@ -30,8 +34,9 @@ pub(crate) struct SceneView {
 
 /// Places a dataset's camera in the field's space.
 pub(crate) fn target_of(shot: &ScaledView, dataset: &Dataset, field: &Field, flags: &Settings) -> Result<Target> {
-    let mut target = Target::new(shot.camera, field, dataset.forward_facing.as_ref());
-    if let Some([near, far]) = shot.bounds.filter(|_| field.placement == Placement::ByDataset && !field.rays.ndc) {
+    let mut target = Target::new(shot.camera, field, dataset.llff_space(&field.loader).as_ref());
+    let takes_bounds = field.placement == Placement::ByDataset && !field.rays.ndc && !field.loader.is_blender;
+    if let Some([near, far]) = shot.bounds.filter(|_| takes_bounds) {
         target.bounds = [flags.near.unwrap_or(near as f32), flags.far.unwrap_or(far as f32)];
     }
     field.settings.check_bounds(target.bounds).map(|()| target)
@@ -69,6 +74,8 @@ pub(crate) struct Scene {
     /// The views that `keep_scorable` took out.
     pub skipped: Vec<String>,
     pub warnings: Vec<String>,
+    /// What is most likely wrong if the renders do not resemble their photographs.
+    pub misfit_cause: String,
     /// The reason why the views may be rendered but not scored, if there is one.
     unknown_split: Option<Error>,
     /// There is a frame rate if the views are the frames of a path.
@@ -102,6 +109,7 @@ impl Scene {
             view.trained_on |= is_stored || poses.contains(&TrainedView::pose_of(pose));
         }
         Ok(Self {
+            misfit_cause: misfit_cause(dataset, &trained.field, &views),
             trained,
             selection,
             views,
@@ -140,6 +148,11 @@ impl Scene {
             ));
         }
         self.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        if let (Some((setting, factor)), None) = (&model.loader.reduced_by, self.selection.downscale) {
+            let cause = format!("the model was trained with {setting}, and is scored at full size");
+            let remedy = format!("use `downscale={factor}` to score it at the size that it was trained at");
+            self.warnings.push(logging::warn(&Error::usage(cause, remedy).about([Setting::Downscale])));
+        }
         let seen: Vec<&str> = self.views.iter().filter(|view| view.trained_on).map(|view| view.name.as_str()).collect();
         if !seen.is_empty() {
             log::warn!("the model was trained on these views, so their scores are too high: {}", seen.join(", "));
@@ -153,5 +166,26 @@ impl Scene {
             .iter()
             .map(|view| view.target.window)
             .fold([1, 1], |[w, h], window| [w.max(window.width), h.max(window.height)])
+    }
+}
+
+/// Names the poses' scale if the cameras look at a point that is outside the range in which the model is sampled.
+fn misfit_cause(dataset: &Dataset, field: &Field, views: &[SceneView]) -> String {
+    let poses = Vec::from_iter(dataset.views.iter().map(|view| view.world_from_camera));
+    let centre = rig::look_at_point(&poses, None);
+    let distance = rig::median(poses.iter().map(|pose| rig::position(pose).distance(centre)));
+    let is_in_own_units = field.placement == Placement::ByDataset
+        && field.sampler.hierarchy().is_some()
+        && dataset.forward_facing.is_none();
+    match views.first().map(|view| view.target.bounds).filter(|_| is_in_own_units && !field.rays.ndc) {
+        Some([near, far]) if !(near..far).contains(&(distance as f32)) => format!(
+            "the cameras are about {distance:.2} from what they look at, and the model is sampled from {near} to {far}, so \
+             the poses probably have another scale: give `data` the poses that it was trained on, or set `near` and `far`"
+        ),
+        _ => {
+            "the model was probably trained on another scene or on poses with another scale or other axes: check that \
+              `model` and `data` belong together"
+                .into()
+        }
     }
 }

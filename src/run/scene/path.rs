@@ -11,6 +11,7 @@ use crate::camera::Camera;
 use crate::camera::path::{self, Keyframe, Spline};
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{CameraPath, Split, Volume};
+use crate::io::text;
 use crate::model::{Settings, TrainingCamera};
 use crate::render::Target;
 
@@ -40,6 +41,17 @@ impl From<std::ffi::OsString> for PathKind {
     }
 }
 
+impl PathKind {
+    fn refuse_misspelling(&self) -> Result<()> {
+        let Self::File(path) = self else { return Ok(()) };
+        let word = path.file_name().filter(|_| !path.exists() && path.extension().is_none());
+        let Some(word) = word.map(|word| word.to_string_lossy()) else { return Ok(()) };
+        let remedy =
+            text::suggest(&word, ["orbit", "spiral", "interpolate"], "give orbit, spiral, interpolate or a file");
+        Err(Error::input("it is neither a kind of camera path nor a file", remedy).in_file(path))
+    }
+}
+
 pub(crate) struct PathRequest {
     pub route: PathKind,
     pub n_frames: Option<u32>,
@@ -56,6 +68,7 @@ impl Scene {
         selection: Selection,
     ) -> Result<Self> {
         let started = Instant::now();
+        request.route.refuse_misspelling()?;
         let (trained, dataset) = LoadedModel::with_dataset(model, data, flags)?;
         // A path's own size does not depend on the size of the images that the model was trained on.
         let path_downscale = selection.factor();
@@ -71,7 +84,7 @@ impl Scene {
                 (views.into_iter().map(|view| view.target).collect(), poses)
             }
             (None, _) if !cameras.is_empty() => {
-                let selected = Selection { split: Split::Train, ..uncut }.choose(cameras.iter().collect())?;
+                let selected = Selection { split: Split::Train, ..uncut }.choose(cameras.iter().collect(), |_| None)?;
                 let target = |stored: &TrainingCamera| {
                     let size = stored.size.map(|side| (side / selection.factor()).max(1));
                     Target::new(
@@ -138,6 +151,7 @@ impl Scene {
             views,
             skipped: Vec::new(),
             warnings: Vec::new(),
+            misfit_cause: String::new(),
             unknown_split: None,
             fps,
             load_seconds,

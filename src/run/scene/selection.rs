@@ -1,32 +1,44 @@
 //! Which of a dataset's views are rendered, at what size, and how they are cropped.
 
 use std::ops::Range;
+use std::path::Path;
 use std::str::FromStr;
 
 use crate::camera::Window;
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{Dataset, Split, View};
-use crate::io::images;
+use crate::io::{images, text};
 use crate::render::Target;
 
-/// Indices and half-open ranges, as in `0,3,8..12`.
+/// Indices, half-open ranges and names, as in `0,3,8..12,r_40`.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct ViewList(pub Vec<Range<usize>>);
+pub(crate) struct ViewList(pub Vec<ViewChoice>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum ViewChoice {
+    Indices(Range<usize>),
+    /// A view's name, which may have its image's extension. One that is all digits needs that, or it is an index.
+    Name(String),
+}
 
 impl FromStr for ViewList {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let range = |part: &str| {
+        let choice = |part: &str| {
+            if part.contains(|it: char| it.is_alphabetic() || it == '_') {
+                return Some(ViewChoice::Name(part.trim().to_owned()));
+            }
             let number = |text: &str| text.trim().parse::<usize>().ok();
             let range = match part.split_once("..") {
                 Some((start, end)) => number(start)?..number(end)?,
                 None => number(part)?..number(part)?.checked_add(1)?,
             };
-            Some(range).filter(|range| !range.is_empty())
+            (!range.is_empty()).then_some(ViewChoice::Indices(range))
         };
-        let wrong = |part: &str| format!("`{part}` selects no view; write indices and ranges like 0,3,8..12");
-        text.split(',').map(|part| range(part).ok_or_else(|| wrong(part))).collect::<Result<_, _>>().map(Self)
+        let wrong =
+            |part: &str| format!("`{part}` selects no view; write indices, ranges and names like 0,3,8..12,r_40");
+        text.split(',').map(|part| choice(part).ok_or_else(|| wrong(part))).collect::<Result<_, _>>().map(Self)
     }
 }
 
@@ -61,14 +73,30 @@ impl Selection {
     }
 
     pub fn views<'a>(&self, dataset: &'a Dataset) -> Result<Vec<&'a View>> {
-        self.choose(dataset.split(self.split)?).map_err(|error| error.in_file(&dataset.path))
+        self.choose(dataset.split(self.split)?, |view| Some(&view.name)).map_err(|error| error.in_file(&dataset.path))
     }
 
     /// Applies `views` and `every` to the whole split.
-    pub fn choose<T: Copy>(&self, all: Vec<T>) -> Result<Vec<T>> {
-        let Some(ViewList(ranges)) = &self.views else {
+    pub fn choose<'a, T>(&self, all: Vec<&'a T>, name_of: impl Fn(&'a T) -> Option<&'a str>) -> Result<Vec<&'a T>> {
+        let Some(ViewList(choices)) = &self.views else {
             return Ok(all.into_iter().step_by(self.every.unwrap_or(1) as usize).collect());
         };
+        let find = |name: &str| {
+            let (path, named) = (Path::new(name), |name| all.iter().position(|&view| name_of(view) == Some(name)));
+            let stem = path.file_stem().and_then(|stem| stem.to_str()).filter(|_| images::is_image_path(path));
+            named(name).or_else(|| named(stem?)).ok_or_else(|| {
+                let names = || all.iter().filter_map(|&view| name_of(view));
+                let example = names().next().map(|name| format!(" or a name such as {name}")).unwrap_or_default();
+                let remedy = text::suggest(name, names(), &format!("give `views` an index{example}"));
+                Error::usage(format!("there is no view {name} in its {} split", self.split), remedy)
+                    .about([Setting::Views])
+            })
+        };
+        let range = |choice: &ViewChoice| match choice {
+            ViewChoice::Indices(range) => Ok(range.clone()),
+            ViewChoice::Name(name) => find(name).map(|index| index..index + 1),
+        };
+        let ranges = choices.iter().map(range).collect::<Result<Vec<_>>>()?;
         if ranges.is_empty() {
             return Err(Error::usage("no view is selected", "give `views` at least one index").about([Setting::Views]));
         }

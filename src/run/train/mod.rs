@@ -1,5 +1,6 @@
 //! `train`: steps, validation and checkpoints. All of their device memory is allocated before step 0.
 
+mod folder;
 mod start;
 mod views;
 
@@ -7,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub(crate) use self::folder::RUN_FILE;
 use crate::backend::device::Device;
 use crate::backend::training::{PACKET_RAYS, TrainerArray};
 use crate::error::{Error, ErrorKind, Result};
@@ -16,9 +18,9 @@ use crate::metrics::Scoring;
 use crate::model::field::Field;
 use crate::model::{Model, Settings};
 use crate::render::RenderOptions;
-use crate::report::{Destination, EventFile, History, RunReport, TrainingReport};
+use crate::report::{Baseline, Claim, Destination, EventFile, History, RunReport, TrainingReport};
 use crate::run::pool::{DevicePool, EvaluatorSpec, Observer, Task, retry_with_less_memory};
-use crate::run::scene::{SceneView, Selection, scene_views};
+use crate::run::scene::{SceneView, Selection, ViewChoice, ViewList, check_baseline, scene_views};
 use crate::train::{Event, Goal, Hyperparameters, LogEntry, LossSums, Session, TrainingCheckpoint};
 
 const MODEL: &str = "model.safetensors";
@@ -48,7 +50,12 @@ pub(crate) struct TrainOptions {
     pub tensorboard: Option<PathBuf>,
 }
 
-pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Observer) -> Result<RunReport> {
+pub(crate) fn train(
+    options: &TrainOptions,
+    device: &Device,
+    baseline: Option<&Baseline>,
+    observer: &dyn Observer,
+) -> Result<RunReport> {
     let started = Instant::now();
     let checkpoint = start::earlier_run(options)?;
     let dataset = Dataset::open(&options.data)?;
@@ -60,7 +67,14 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
         log::info!("resuming at step {}", state.step);
     }
 
-    let selection = Selection::whole(validation_split, options.downscale);
+    let is_subset = dataset
+        .split(validation_split)
+        .is_ok_and(|all| all.iter().filter(|it| it.image_found()).count() > validation.len());
+    let chosen = validation.iter().map(|view| ViewChoice::Name(view.name.clone()));
+    let selection = Selection {
+        views: is_subset.then(|| ViewList(chosen.collect())),
+        ..Selection::whole(validation_split, options.downscale)
+    };
     let cameras: Vec<_> =
         validation.iter().map(|it| Ok(it.scaled(options.downscale)?.camera)).collect::<Result<_>>()?;
     let frame = cameras.iter().fold([1, 1], |[w, h], camera| [w.max(camera.width), h.max(camera.height)]);
@@ -71,15 +85,14 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
     for view in &views {
         view.photo.clone()?.load_rgba8()?;
     }
-    options.destination.refuse_overwriting(dataset.views.iter().filter_map(|view| view.image_path()))?;
-    options.destination.prepare()?;
-    options.destination.remove_partial_files();
+    let task = Task { baseline, ..Task::new(&options.destination, Some(Scoring::default())) };
+    check_baseline(&task, &views, &field, &selection)?;
+    let claim = Claim::new(&options.destination, dataset.views.iter().filter_map(|view| view.image_path()))?;
     let load_seconds = started.elapsed().as_secs_f64();
 
     let plan = |caps| Ok(RenderOptions { caps, ..render.clone() }.plan(device, &field, frame)?.1);
     let allocate = |caps| {
         let options_now = RenderOptions { caps, ..render.clone() };
-        let task = Task::new(&options.destination, Some(Scoring::default()));
         let spec = EvaluatorSpec::new(&field, None, options_now, frame).warm_for(&task);
         let pool = DevicePool::new(std::slice::from_ref(device), &spec)?;
         let workspace = &pool.primary().renderer().workspace;
@@ -89,6 +102,7 @@ pub(crate) fn train(options: &TrainOptions, device: &Device, observer: &dyn Obse
     drop(field);
     let n_packets = pool.primary().renderer().workspace.plan.n_packets();
     let session = Session::new(trainer, n_packets, images, state, checkpoint.as_ref())?;
+    folder::prepare(&claim, options, checkpoint.is_some())?;
     let saved_step = checkpoint.as_ref().map(|checkpoint| checkpoint.state.step);
     let history = History::start(&options.destination.folder, checkpoint.map(|it| it.history).unwrap_or_default())?;
     let events = options.tensorboard.as_deref().map(EventFile::create).transpose()?;
@@ -142,7 +156,7 @@ impl TrainingRun<'_> {
                 (recent, n_recent) = (LossSums::default(), 0.0);
             }
             if step.is_multiple_of(options.validate_every) && progress < 1.0 {
-                let folder = options.destination.folder.join("validation").join(format!("{step:06}"));
+                let folder = folder::of_validation(&options.destination.folder, step);
                 self.validate(&Destination { folder, shown: Vec::new(), ..options.destination.clone() })?;
                 last_save = Instant::now();
             } else if last_save.elapsed() > SAVE_INTERVAL {

@@ -5,20 +5,46 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::bindings::{self, Binding, Bindings};
+use super::loader::LoaderKeys;
 use crate::error::Result;
-use crate::model::{Network, Settings};
+use crate::model::{Model, Network, Settings};
 
-/// Reads the settings in `folder`, if there is one, and checks them against the networks. Returns their file too.
-pub(crate) fn read(folder: Option<&Path>, networks: &[Network]) -> Result<(Settings, Option<PathBuf>)> {
+const LOADER: LoaderKeys = LoaderKeys {
+    kind: "dataset_type",
+    white_background: "white_bkgd",
+    half_res: "half_res",
+    factor: "factor",
+    spherify: "spherify",
+    llff_hold: "llffhold",
+};
+/// The first three lines are the options that are read. The next three affect only training, logging or what the
+/// program itself renders. The last are in the authors' published examples, and their program runs those without them.
+const OPTIONS: &str = "netdepth netdepth_fine netwidth netwidth_fine use_viewdirs i_embed multires multires_views \
+    N_samples N_importance lindisp no_ndc near far \
+    dataset_type white_bkgd half_res factor spherify llffhold \
+    config expname basedir datadir shape testskip ft_path no_reload random_seed seed N_rand N_iter N_iters no_batching \
+    lrate lrate_decay precrop_iters precrop_frac perturb raw_noise_std chunk netchunk \
+    i_print i_img i_weights i_testset i_video render_only render_test render_factor \
+    ISdepth ISwidth exptrans mid_split multires_alt netfine numholdout numtest";
+
+/// Makes a NeRF of the networks, with the settings in `folder` if it has any. Returns their file too.
+pub(crate) fn nerf(folder: Option<&Path>, networks: Vec<Network>) -> Result<(Model, Option<PathBuf>)> {
     // `args.txt` has every option as it was used; `config.txt` lacks the command line's.
     let Some(path) =
         ["args.txt", "config.txt"].iter().filter_map(|name| Some(folder?.join(name))).find(|it| it.exists())
     else {
-        return Ok((Settings::default(), None));
+        return Ok((Model::nerf(networks), None));
     };
-    let args = parse(&bindings::read_text(&path)?, &path);
-    check_shapes(&args, networks)?;
-    Ok((settings(&args)?, Some(path)))
+    let mut text = bindings::read_text(&path)?;
+    if path.ends_with("config.txt") && text.contains("blender") && !text.contains("white_bkgd") {
+        // A config leaves out the switches that are off.
+        text += "\nwhite_bkgd = False";
+    }
+    let args = parse(&text, &path);
+    args.warn_of_unknown("NeRF", OPTIONS);
+    check_shapes(&args, &networks)?;
+    let (loader, is_llff) = LOADER.read(&args)?;
+    Ok((Model { stated: settings(&args, is_llff)?, loader, ..Model::nerf(networks) }, Some(path)))
 }
 
 /// ConfigArgParse takes `key = value`, `key: value`, the same after two hyphens, or a bare switch.
@@ -29,9 +55,10 @@ fn parse(text: &str, path: &Path) -> Bindings {
         let text = text.split(['#', ';']).next().unwrap_or(text).trim().trim_start_matches('-');
         let is_separator = |c: char| c == '=' || c == ':' || c.is_whitespace();
         let (key, value) = text.split_once(is_separator).unwrap_or((text, "True"));
-        let value = value.trim_start_matches(is_separator).trim_matches(['\'', '"']).into();
+        let value: Rc<str> = value.trim_start_matches(is_separator).trim_matches(['\'', '"']).into();
         latest.insert(key, Binding { key: key.to_owned(), value, file: file.clone(), line });
     }
+    latest.retain(|key, binding| !key.is_empty() && &*binding.value != "None");
     Bindings(latest.into_values().collect())
 }
 
@@ -50,15 +77,17 @@ fn check_shapes(args: &Bindings, networks: &[Network]) -> Result<()> {
     coarse.direction.as_ref().map_or(Ok(()), |direction| args.expect_count("multires_views", direction.octaves().len()))
 }
 
-fn settings(args: &Bindings) -> Result<Settings> {
-    let llff = args.word("dataset_type")?.map(|loader| loader == "llff");
-    if llff != Some(false) {
-        args.check_llff("")?;
-    }
-    let ndc = if args.flag("no_ndc")? == Some(true) { Some(false) } else { llff };
+fn settings(args: &Bindings, is_llff: Option<bool>) -> Result<Settings> {
+    let ndc = if args.flag("no_ndc")? == Some(true) { Some(false) } else { is_llff };
+    // Forks add these two options. Their rays in NDC run from 0 to 1 whatever the options say, and some write a
+    // negative number or a far of 0 for an option that was not given.
+    let near = args.number("near")?.filter(|&near| near >= 0.0 && ndc != Some(true));
+    let far = args.number("far")?.filter(|&far| far > 0.0 && ndc != Some(true));
     Ok(Settings {
         samples: args.count("N_samples")?,
         fine_samples: args.count("N_importance")?,
+        near,
+        far,
         ndc,
         // Both programs pass `lindisp` on only outside NDC.
         lindisp: args.flag("lindisp")?.map(|lindisp| lindisp && ndc != Some(true)),

@@ -13,8 +13,9 @@ use crate::io::text;
 const MAX_TEXT_BYTES: u64 = 1 << 16;
 const MAX_KEY_BYTES: usize = 256;
 
+/// As in Python, which reads all these files, a carriage return ends a line too.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    Ok(text::decode(&containers::read_bytes(path, MAX_TEXT_BYTES)?).into_owned())
+    Ok(text::decode(&containers::read_bytes(path, MAX_TEXT_BYTES)?).replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 #[derive(Clone, Debug)]
@@ -89,17 +90,31 @@ impl Bindings {
         Ok(self.flag(key)?.map(|white| [f32::from(white); 3]))
     }
 
-    /// Looks at the options that NeRF's and mip-NeRF's LLFF loaders share.
-    pub fn check_llff(&self, prefix: &str) -> Result<()> {
-        if let Some(binding) = self.all(&format!("{prefix}spherify")).find(|b| parse_flag(&b.value) != Some(false)) {
-            let cause = "the model lives in LLFF's spherified coordinates, which raybatch does not reproduce";
-            return Err(binding.error(cause, "use a model that was trained without `spherify`"));
-        }
-        if let Some(binding) = self.all(&format!("{prefix}llffhold")).find(|binding| &*binding.value != "8") {
-            let cause = "raybatch tests on every 8th view, and this model held out others";
-            log::warn!("{}", binding.error(cause, "its scores may include views that it was trained on"));
-        }
-        Ok(())
+    pub fn warn(&self, key: &str, cause: &str, remedy: &str) {
+        self.all(key).for_each(|binding| log::warn!("{}", binding.error(cause, remedy)));
+    }
+
+    /// Lists the bindings that `program` does not have, each as an error. `known` holds its keys between spaces, and
+    /// one that ends in `*` stands for all that start like it. A switch that is off is taken to change nothing.
+    pub fn unknown<'a>(&'a self, program: &'a str, known: &'a str) -> impl Iterator<Item = (&'a str, Error)> {
+        let is_known = |key: &str| {
+            known.split(' ').any(|name| name.strip_suffix('*').map_or(name == key, |start| key.starts_with(start)))
+        };
+        let is_off = |value: &str| ["false", "none", "null"].contains(&value.to_lowercase().as_str());
+        self.iter().filter(move |binding| !is_known(&binding.key)).filter_map(move |binding| {
+            let intended = text::closest(&binding.key, known.split(' '));
+            let remedy = match intended {
+                Some(name) => format!("did you mean `{name}`?"),
+                None if is_off(&binding.value) => return None,
+                None => "remove it if it does not change the picture".into(),
+            };
+            Some((binding.key.as_str(), binding.error(format!("{program} has no such setting"), remedy)))
+        })
+    }
+
+    /// Warns of each binding that is [`unknown`](Self::unknown), since a fork may have changed the picture with it.
+    pub fn warn_of_unknown(&self, program: &str, known: &str) {
+        self.unknown(program, known).for_each(|(_, error)| log::warn!("{}", error.at("ignored")));
     }
 
     pub fn expect_count(&self, key: &str, actual: usize) -> Result<()> {

@@ -3,5 +3,6 @@
 pub(super) mod args;
 pub(super) mod bindings;
 pub(super) mod gin;
+pub(super) mod loader;
 pub(super) mod python;
 pub(super) mod yaml;

@@ -5,12 +5,27 @@ use super::mipnerf_jax;
 use super::source::Source;
 use crate::error::{Error, Result};
 use crate::io::import::config::bindings::Bindings;
+use crate::io::import::config::loader::LoaderKeys;
 use crate::io::import::config::yaml;
 use crate::io::import::locate;
 use crate::model::{Activation, Model, Sampler, Settings};
 
 /// mip-NeRF's file has the same names, but no second network.
 pub(super) const FIRST_TENSOR: &str = "MLP_1/Dense_0/kernel";
+const LOADER: LoaderKeys = LoaderKeys {
+    kind: "dataset",
+    white_background: "white_bkgd",
+    half_res: "",
+    factor: "factor",
+    spherify: "spherify",
+    llff_hold: "llffhold",
+};
+/// Every flag of the program's, including those that affect only training and those that the tensors show.
+const FLAGS: &str = "dataset white_bkgd factor spherify llffhold model near far lindisp num_coarse_samples \
+    num_fine_samples use_pixel_centers legacy_posenc_order min_deg_point max_deg_point deg_view use_viewdirs net_depth \
+    net_width net_depth_condition net_width_condition skip_layer num_rgb_channels num_sigma_channels net_activation \
+    rgb_activation sigma_activation train_dir data_dir config batching batch_size render_path weight_decay_mult \
+    randomized noise_std lr_* grad_max_* max_steps save_every print_every render_every gc_every eval_once save_output chunk";
 
 pub(super) fn read(source: &mut Source) -> Result<Model> {
     let (flags, tensors) = (flags(source)?, &mut source.contents);
@@ -27,7 +42,10 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
     flags.expect_count("net_width", networks[0].density.n_hidden)?;
     flags.expect_count("max_deg_point", networks[0].position.octaves().end as usize)?;
     flags.expect_flag("use_viewdirs", networks[0].direction.is_some())?;
-    let mut model = Model { stated: settings(&flags)?, ..Model::nerf(networks) };
+    flags.warn_of_unknown("JaxNeRF", FLAGS);
+    let (loader, is_llff) = LOADER.read(&flags)?;
+    let ndc = if loader.spherifies { Some(false) } else { is_llff };
+    let mut model = Model { stated: settings(&flags, ndc)?, loader, ..Model::nerf(networks) };
     model.rays.pixel_offset = if flags.flag("use_pixel_centers")? == Some(true) { 0.5 } else { 0.0 };
     if let Sampler::Hierarchical(hierarchy) = &mut model.sampler {
         hierarchy.resampling.padding = 0.0;
@@ -55,14 +73,11 @@ fn flags(source: &mut Source) -> Result<Bindings> {
     Ok(Bindings::default())
 }
 
-fn settings(flags: &Bindings) -> Result<Settings> {
+fn settings(flags: &Bindings, ndc: Option<bool>) -> Result<Settings> {
     flags.choice("model", &[("nerf", ())])?;
     flags.choice("net_activation", &[("relu", ())])?;
     flags.choice("rgb_activation", &[("sigmoid", ())])?;
-    let ndc = flags.choice("dataset", &[("blender", false), ("llff", true)])?;
-    if ndc != Some(false) {
-        flags.check_llff("")?;
-    }
+    flags.choice("dataset", &[("blender", ()), ("llff", ())])?;
     let activations = [("relu", Activation::Relu), ("softplus", Activation::Softplus)];
     Ok(Settings {
         samples: flags.count("num_coarse_samples")?,

@@ -5,10 +5,19 @@ use super::source::Source;
 use crate::error::Result;
 use crate::io::import::config::bindings::Bindings;
 use crate::io::import::config::gin;
+use crate::io::import::config::loader::LoaderKeys;
 use crate::io::import::containers::Contents;
 use crate::model::{Activation, Model, Network, RayShape, Settings};
 
 pub(super) const FIRST_TENSOR: &str = "Dense_0/kernel";
+const LOADER: LoaderKeys = LoaderKeys {
+    kind: "Config.dataset_loader",
+    white_background: "Config.white_bkgd",
+    half_res: "",
+    factor: "Config.factor",
+    spherify: "Config.spherify",
+    llff_hold: "Config.llffhold",
+};
 /// Every parameter of each configurable, including those that affect only training.
 const PARAMETERS: [(&str, &str); 3] = [
     (
@@ -43,7 +52,9 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
     let min_position_octave = gin.count("MipNerfModel.min_deg_point")?.unwrap_or(0);
     let network = InputOrder { min_position_octave, ..InputOrder::MIP_NERF }.network(&layers)?;
     check_shapes(&gin, &network)?;
-    Ok(Model { stated: settings(&gin)?, ..Model::mip_nerf(vec![network]) })
+    let (loader, is_llff) = LOADER.read(&gin)?;
+    let ndc = if loader.spherifies { Some(false) } else { is_llff };
+    Ok(Model { stated: settings(&gin, ndc)?, loader, ..Model::mip_nerf(vec![network]) })
 }
 
 /// Finds the one tree of parameters that has this tensor.
@@ -70,17 +81,10 @@ fn check_names(gin: &Bindings) -> Result<()> {
         .iter()
         .flat_map(|(owner, names)| names.split(' ').map(move |name| format!("{owner}.{name}")))
         .collect();
-    for binding in gin.iter().filter(|binding| !known.contains(&binding.key)) {
-        let key = &binding.key;
-        let is_close = |name: &&String| name.len().abs_diff(key.len()) <= 2 && strsim::levenshtein(name, key) <= 2;
-        let remedy = match known.iter().find(is_close) {
-            Some(name) => format!("did you mean `{name}`?"),
-            None => "remove the line if it does not change the picture".to_owned(),
-        };
-        let error = binding.error("mip-NeRF has no such parameter", remedy);
+    for (key, error) in gin.unknown("mip-NeRF", &known.join(" ")) {
         match key.split_once('.') {
             Some(("MipNerfModel" | "MLP", _)) => return Err(error),
-            _ => log::warn!("{error}"),
+            _ => log::warn!("{}", error.at("ignored")),
         }
     }
     Ok(())
@@ -109,13 +113,9 @@ fn check_shapes(gin: &Bindings, network: &Network) -> Result<()> {
     gin.expect("MLP.skip_layer", "skips elsewhere", |text| text.parse().is_ok_and(skips_every))
 }
 
-fn settings(gin: &Bindings) -> Result<Settings> {
+fn settings(gin: &Bindings, ndc: Option<bool>) -> Result<Settings> {
     gin.choice("MLP.net_activation", &[("relu", ())])?;
     gin.choice("MipNerfModel.rgb_activation", &[("sigmoid", ())])?;
-    let ndc = gin.word("Config.dataset_loader")?.map(|loader| loader == "llff");
-    if ndc != Some(false) {
-        gin.check_llff("Config.")?;
-    }
     let activations = [("relu", Activation::Relu), ("softplus", Activation::Softplus)];
     Ok(Settings {
         samples: gin.count("MipNerfModel.num_samples")?,

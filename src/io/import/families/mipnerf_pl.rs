@@ -4,9 +4,18 @@ use super::input_order::{ForeignNetwork, InputOrder};
 use super::source::Source;
 use crate::error::Result;
 use crate::io::import::config::bindings::Bindings;
+use crate::io::import::config::loader::LoaderKeys;
 use crate::model::{Activation, Model, RayShape, Settings};
 
 pub(super) const FIRST_TENSOR: &str = "mlp.extra_layer.weight";
+const LOADER: LoaderKeys = LoaderKeys {
+    kind: "dataset_name",
+    white_background: "train.white_bkgd",
+    half_res: "",
+    factor: "",
+    spherify: "",
+    llff_hold: "",
+};
 /// Every setting under `nerf.`, including those that affect only training.
 const PARAMETERS: &str = "num_samples num_levels resample_padding stop_resample_grad use_viewdirs disparity ray_shape \
     min_deg_point max_deg_point deg_view density_activation density_noise density_bias rgb_activation rgb_padding \
@@ -35,7 +44,7 @@ pub(super) fn read(Source { contents, files }: &mut Source) -> Result<Model> {
     let min_position_octave = saved.count("nerf.min_deg_point")?.unwrap_or(0);
     let network = InputOrder { min_position_octave, ..InputOrder::MIP_NERF }.network(&layers)?;
     saved.expect_count("nerf.max_deg_point", network.position.octaves().end as usize)?;
-    Ok(Model { stated, ..Model::mip_nerf(vec![network]) })
+    Ok(Model { stated, loader: LOADER.read(&saved)?.0, ..Model::mip_nerf(vec![network]) })
 }
 
 fn settings(saved: &Bindings) -> Result<Settings> {

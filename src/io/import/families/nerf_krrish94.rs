@@ -4,11 +4,26 @@ use super::input_order::{ForeignNetwork, InputOrder};
 use super::source::Source;
 use crate::error::Result;
 use crate::io::import::config::bindings::Bindings;
+use crate::io::import::config::loader::LoaderKeys;
 use crate::io::import::config::yaml;
 use crate::io::import::containers::Contents;
 use crate::model::{Model, Network, Settings};
 
 pub(super) const FIRST_TENSOR: &str = "layer1.weight";
+const LOADER: LoaderKeys = LoaderKeys {
+    kind: "dataset.type",
+    white_background: "nerf.train.white_background",
+    half_res: "dataset.half_res",
+    factor: "dataset.downsample_factor",
+    spherify: "",
+    llff_hold: "dataset.llffhold",
+};
+/// Every key of the program's configs, including those that affect only training and those that the tensors show.
+const KEYS: &str = "dataset.type dataset.half_res dataset.downsample_factor dataset.llffhold dataset.near dataset.far \
+    dataset.no_ndc dataset.basedir dataset.cachedir dataset.testskip nerf.validation.num_coarse nerf.validation.num_fine \
+    nerf.validation.lindisp nerf.validation.white_background nerf.validation.chunksize nerf.validation.perturb \
+    nerf.validation.radiance_field_noise_std nerf.use_viewdirs nerf.encode_position_fn nerf.encode_direction_fn \
+    nerf.train.* models.* experiment.* optimizer.* scheduler.*";
 
 pub(super) fn read(source: &mut Source) -> Result<Model> {
     if source.contents.prefixes("layers_xyz.0.weight").is_empty() {
@@ -16,7 +31,9 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
     }
     let mut model = Model::nerf(source.contents.coarse_and_fine(FIRST_TENSOR, network)?);
     if let Some(file) = source.folder().map(|folder| folder.join("config.yml")).filter(|file| file.exists()) {
-        model.stated = settings(&Bindings::of_values([("", &yaml::read(&file)?)], &file))?;
+        let config = Bindings::of_values([("", &yaml::read(&file)?)], &file);
+        config.warn_of_unknown("the program", KEYS);
+        (model.stated, model.loader) = (settings(&config)?, LOADER.read(&config)?.0);
         source.files.push(file);
     }
     Ok(model)

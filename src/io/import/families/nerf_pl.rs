@@ -11,6 +11,7 @@ pub(super) const FIRST_TENSOR: &str = "xyz_encoding_1.0.weight";
 pub(super) fn read(source: &mut Source) -> Result<Model> {
     let mut model = Model::nerf(source.contents.coarse_and_fine(FIRST_TENSOR, network)?);
     (model.rays.is_unit, model.rays.ndc_view_direction) = (true, ViewDirection::InNdc);
+    model.loader.llff_hold = Some(0);
     Ok(model)
 }
 

@@ -11,15 +11,15 @@ pub(super) const FIRST_TENSOR: &str = "pts_linears.0.weight";
 
 pub(super) fn read(source: &mut Source) -> Result<Model> {
     let networks = source.contents.coarse_and_fine(FIRST_TENSOR, network)?;
-    let (stated, file) = args::read(source.folder(), &networks)?;
+    let (model, file) = args::nerf(source.folder(), networks)?;
     source.files.extend(file);
-    if let (1, Some(n @ 1..)) = (networks.len(), stated.fine_samples) {
+    if let (1, Some(n @ 1..)) = (model.networks.len(), model.stated.fine_samples) {
         return Err(Error::input(
             format!("the settings beside it say N_importance = {n}, but it holds no fine network"),
             "correct them, or move them away if they belong to another run",
         ));
     }
-    Ok(Model { stated, ..Model::nerf(networks) })
+    Ok(model)
 }
 
 fn network(tensors: &mut Contents, prefix: &str) -> Result<Network> {

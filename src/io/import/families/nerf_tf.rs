@@ -23,9 +23,9 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
     let read = |file: &Path| network(&mut Container::of(file)?.read(&Storage::open(file)?)?, "array ");
     let networks =
         source.files.iter().map(|file| read(file).map_err(|error| error.in_file(file))).collect::<Result<Vec<_>>>()?;
-    let (stated, file) = args::read(source.folder(), &networks)?;
+    let (model, file) = args::nerf(source.folder(), networks)?;
     source.files.extend(file);
-    match (networks.len(), stated.fine_samples) {
+    match (model.networks.len(), model.stated.fine_samples) {
         (1, Some(n @ 1..)) => {
             let cause = format!("it was trained with N_importance = {n}, but its fine network is missing");
             return Err(Error::input(cause, format!("put {fine_name} beside it")));
@@ -33,7 +33,7 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
         (1, None) => log::warn!("{}: there is no {fine_name} beside it, so it has no fine network", path.display()),
         _ => {}
     }
-    Ok(Model { stated, ..Model::nerf(networks) })
+    Ok(model)
 }
 
 /// Keras lists the trunk, and then the joint output, or else the bottleneck, the view layers, RGB and density.

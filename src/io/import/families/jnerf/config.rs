@@ -13,6 +13,12 @@ use crate::io::import::locate;
 const MAX_FILES: usize = 32;
 /// A Python file that has none of these words is a script, and not a config.
 const TELLING_WORDS: [&str; 5] = ["_base_", "hash_func", "const_dt", "NGPNetworks", "NerfDataset"];
+/// The parts of a config that decide the picture. Any other name may be a variable of the config's own.
+const RENDERING_PARTS: [&str; 5] = ["model.", "encoder.", "sampler.", "dataset.train.", "dataset.test."];
+const PART_KEYS: &str = "model.type model.use_fully encoder.pos_encoder.type encoder.dir_encoder.type sampler.type \
+    sampler.update_den_freq sampler.update_block_size";
+const DATASET_KEYS: &str = "type root_dir batch_size mode preload_shuffle have_img H W img_alpha to_jt aabb_scale scale \
+    offset correct_pose";
 const DEFAULT_POSE: [f64; 3] = [1.0, -1.0, -1.0];
 
 pub(super) struct Config {
@@ -79,6 +85,13 @@ impl Config {
         config.choice("encoder.pos_encoder.type", &[("HashEncoder", ())])?;
         config.choice("encoder.dir_encoder.type", &[("SHEncoder", ())])?;
         config.choice("dataset.train.type", &[("NerfDataset", ())])?;
+        config.choice("sampler.type", &[("DensityGridSampler", ())])?;
+        let of_datasets = DATASET_KEYS.split(' ').map(|key| format!(" dataset.train.{key} dataset.test.{key}"));
+        for (key, error) in config.unknown("JNeRF", &of_datasets.fold(PART_KEYS.to_owned(), |all, it| all + &it)) {
+            if RENDERING_PARTS.iter().any(|part| key.starts_with(part)) {
+                log::warn!("{}", error.at("ignored"));
+            }
+        }
         let missing = |key| Error::input(format!("it has no `{key}`"), "use the whole config that it was trained with");
         let number = |key| config.number(key)?.ok_or_else(|| missing(key));
         let poses = Poses::new(config, "dataset.train")?;

@@ -16,12 +16,24 @@ use std::path::{Path, PathBuf};
 use self::section::Section;
 use super::source::Source;
 use crate::error::{Error, Result};
+use crate::io::import::config::bindings::Bindings;
 use crate::io::import::config::yaml;
 use crate::io::import::errors::unsupported;
 use crate::model::{Background, Fill, Model};
 
 /// Every model of nerfstudio's has this tensor, so that even the methods that are refused are recognised.
 pub(super) const FIRST_TENSOR: &str = "device_indicator_param";
+/// Every key of the models that are rendered, including those that affect only training.
+const MODEL_KEYS: &str = "appearance_embed_dim average_init_density background_color base_res camera_optimizer* \
+    collider_params* disable_scene_contraction enable_collider enable_temporal_distortion eval_num_rays_per_chunk \
+    far_plane near_plane features_per_level hidden_dim hidden_dim_color hidden_dim_transient implementation \
+    log2_hashmap_size max_res num_levels num_coarse_samples num_importance_samples num_nerf_samples_per_ray \
+    num_proposal_iterations num_proposal_samples_per_ray* predict_normals prompt proposal_initial_sampler \
+    proposal_net_args_list proposal_update_every proposal_warmup proposal_weights_anneal_* temporal_distortion_params* \
+    use_appearance_embedding use_average_appearance_embedding use_gradient_scaling use_proposal_weight_anneal \
+    use_same_proposal_network use_single_jitter loss_coefficients* distortion_loss_mult interlevel_loss_mult \
+    orientation_loss_mult pred_normal_loss_mult depth_loss_* depth_sigma is_euclidean_depth should_decay_sigma \
+    sigma_decay_rate starting_depth_sigma _target*";
 
 pub(super) fn read(source: &mut Source) -> Result<Model> {
     let file = find_config(source.folder())?;
@@ -48,6 +60,9 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
     for part in ["field", "proposal_networks.", "temporal_distortion."] {
         tensors.expect_all_taken(&format!("{prefix}{part}"))?;
     }
+    let keys = settings.value.as_object().into_iter().flatten().filter(|(key, _)| *key != yaml::TAG);
+    Bindings::of_values(keys.map(|(key, value)| (key.as_str(), value)), &file)
+        .warn_of_unknown("nerfstudio", MODEL_KEYS);
     // Version 1.0 moved the camera optimiser from the data manager to the model.
     let is_before_1 = manager.has("camera_optimizer") && !settings.has("camera_optimizer");
     model.rays.negates_p1 = is_before_1;

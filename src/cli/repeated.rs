@@ -1,0 +1,25 @@
+//! Finds flags that are given twice. The last one counts, so that a script's flags can be overridden.
+
+use std::ffi::OsString;
+
+use clap::{Arg, ArgAction, CommandFactory};
+
+use super::args::Cli;
+
+/// Returns a warning for each flag that has different values among the user's own `arguments`.
+pub(super) fn warnings(arguments: &[OsString]) -> Vec<String> {
+    let is_single = |flag: &Arg| matches!(flag.get_action(), ArgAction::Set) && !flag.is_positional();
+    let keep_all = |flag: Arg| if is_single(&flag) { flag.action(ArgAction::Append) } else { flag };
+    let mut cli = Cli::command().mut_subcommands(|command| command.mut_args(keep_all));
+    let Ok(matches) = cli.try_get_matches_from_mut(arguments) else { return Vec::new() };
+    let Some((name, matches)) = matches.subcommand() else { return Vec::new() };
+    let warning = |flag: &Arg| {
+        let occurrences = matches.try_get_raw_occurrences(flag.get_id().as_str()).ok()??;
+        let values =
+            Vec::from_iter(occurrences.map(|it| Vec::from_iter(it.map(|word| word.to_string_lossy())).join(",")));
+        let (name, last) = (flag.get_long()?, values.last()?);
+        let ignored = values.iter().find(|value| *value != last)?;
+        Some(format!("--{name} is given more than once: {last} is used, and {ignored} is not"))
+    };
+    cli.find_subcommand(name).into_iter().flat_map(|command| command.get_arguments()).filter_map(warning).collect()
+}

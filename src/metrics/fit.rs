@@ -1,0 +1,85 @@
+//! Tells whether a render is so unlike its photograph that the two probably do not belong together.
+
+use glam::DVec3;
+
+use super::Decibels;
+use crate::error::{Error, Result, Setting};
+use crate::io::images::Composited;
+
+/// The check reads about this many rows, and as many pixels of each.
+const N_ROWS: u32 = 256;
+/// A better score than this is never a misfit. A plain crop can have one and still be no better than its mean colour.
+const GOOD_DB: f64 = 30.0;
+/// Below this score, a background that gains [`SEVERAL_DB`] is pointed out. Above it the gain must be three times as
+/// large, because even a model that suits any background scores several dB more on one than on another.
+const POOR_DB: f64 = 20.0;
+const SEVERAL_DB: f64 = 3.0;
+const EMPTY_OPACITY: f64 = 0.005;
+
+struct Pixel {
+    photo: DVec3,
+    /// The render minus the photograph.
+    error: DVec3,
+    /// The error changes by this much for each unit that the background does.
+    error_slope: f64,
+    opacity: f64,
+}
+
+/// Describes the misfit, if there is one. `likely_cause` is given when another background would not explain it.
+/// `images` are the render and the photograph.
+pub(crate) fn misfit(images: [&Composited; 2], background: [f32; 3], likely_cause: &str) -> Result<Option<Error>> {
+    let (pixels, background) = (sample(images)?, DVec3::from(background.map(f64::from)));
+    let mean = |of: &dyn Fn(&Pixel) -> DVec3| pixels.iter().map(of).sum::<DVec3>() / pixels.len() as f64;
+    let decibels = |error: &dyn Fn(&Pixel) -> DVec3| {
+        Decibels::of_error(mean(&|pixel| error(pixel) * error(pixel)).element_sum() / 3.0).0
+    };
+    let on = |colour: DVec3| decibels(&|pixel| pixel.error + pixel.error_slope * (colour - background));
+    let mean_colour = mean(&|pixel| pixel.photo);
+    let (score, of_mean_colour) = (on(background), decibels(&|pixel| pixel.photo - mean_colour));
+    if score > GOOD_DB {
+        return Ok(None);
+    }
+
+    let shift = mean(&|pixel| pixel.error * pixel.error_slope) / mean(&|pixel| DVec3::splat(pixel.error_slope.powi(2)));
+    let fitted = ((background - shift).clamp(DVec3::ZERO, DVec3::ONE) * 100.0).round() / 100.0;
+    let (plain, name) = if on(DVec3::ONE) > on(DVec3::ZERO) { (DVec3::ONE, "white") } else { (DVec3::ZERO, "black") };
+    let (best, name) = match shift.is_finite() && on(fitted) > on(plain) + SEVERAL_DB {
+        true => (on(fitted), format!("{},{},{}", fitted.x, fitted.y, fitted.z)),
+        false => (on(plain), name.into()),
+    };
+    let least_gain = if score < POOR_DB { SEVERAL_DB } else { 3.0 * SEVERAL_DB };
+    if best > score + least_gain && best > of_mean_colour + SEVERAL_DB {
+        let cause =
+            format!("it scores about {score:.1} dB, and would score {:.1} dB on another background", best.min(99.0));
+        let remedy = format!("the background is probably wrong, so try `background={name}`");
+        return Ok(Some(Error::input(cause, remedy).about([Setting::Background])));
+    }
+    let cause = match mean(&|pixel| DVec3::splat(pixel.opacity)).x < EMPTY_OPACITY {
+        true => "the render is empty, and the photograph is not".into(),
+        false if score <= of_mean_colour => {
+            format!("the render scores about {score:.1} dB, no better than the photograph's mean colour")
+        }
+        false => return Ok(None),
+    };
+    Ok(Some(Error::input(cause, likely_cause).about([Setting::Model, Setting::Data, Setting::Near, Setting::Far])))
+}
+
+fn sample([render, photo]: [&Composited; 2]) -> Result<Vec<Pixel>> {
+    let [columns, rows] = render.rgb.size().map(|side| (0..side).step_by(side.div_ceil(N_ROWS) as usize));
+    let mut pixels = Vec::new();
+    for y in rows {
+        let (rendered, opacity) = (render.rgb.row(y)?, render.opacity.row(y)?);
+        let (photographed, alpha) = (photo.rgb.row(y)?, photo.opacity.row(y)?);
+        pixels.extend(columns.clone().map(|x| x as usize).map(|x| {
+            let [render, photo] =
+                [&rendered, &photographed].map(|row| glam::Vec3::from_slice(&row[3 * x..]).as_dvec3());
+            Pixel {
+                photo,
+                error: render - photo,
+                error_slope: (alpha[x] - opacity[x]).into(),
+                opacity: opacity[x].into(),
+            }
+        }));
+    }
+    Ok(pixels)
+}

@@ -1,0 +1,132 @@
+//! `compare`: scores renders against photographs, which are in a folder or a dataset.
+
+mod folder;
+mod names;
+mod open;
+mod pairing;
+
+use std::time::Instant;
+
+pub(crate) use self::open::Comparison;
+use self::open::Pair;
+use crate::backend::device::Device;
+use crate::camera::Window;
+use crate::error::{Error, Result};
+use crate::io::images::{Storage, file_hash};
+use crate::render::RenderOptions;
+use crate::report::{
+    Baseline, Claim, Compared, ComparisonProtocol, Destination, Journal, MemoryReport, Output, OutputImage,
+    PREVIEW_SIDE, RunReport, ViewReport,
+};
+use crate::run::pool::{HostDemand, Observer, TileDevice};
+use crate::run::scene::ScoredPhoto;
+use crate::{logging, metrics};
+
+const MISFIT_CAUSE: &str = "the images are probably paired wrongly, or show different scenes";
+
+/// How a comparison is scored and reported.
+#[derive(Clone, Copy)]
+pub(crate) struct CompareTask<'a> {
+    /// Transparent images are composited over its background.
+    pub protocol: ComparisonProtocol,
+    pub destination: Option<&'a Destination>,
+    pub baseline: Option<&'a Baseline>,
+    pub observer: &'a dyn Observer,
+}
+
+pub(crate) fn compare(
+    comparison: &Comparison,
+    device: &Device,
+    options: &RenderOptions,
+    task: CompareTask<'_>,
+) -> Result<RunReport> {
+    let (Comparison { pairs, unpaired, warnings }, CompareTask { protocol, destination, .. }) = (comparison, task);
+    let frame = [0, 1].map(|axis| pairs.iter().map(|pair| pair.photo.size()[axis]).max().unwrap_or(1));
+    let mut tiles = TileDevice::new(device, options, frame)?;
+    let demand = host_demand(pairs, destination)?;
+    let host = demand.plan(destination, tiles.workspace().budget.bytes);
+    host.check(&demand, 0)?;
+    let background = Some(protocol.background);
+    let truths =
+        pairs.iter().map(|Pair { name, photo, .. }| ScoredPhoto { name, photo, window: photo.whole(), background });
+    task.baseline.map(|baseline| baseline.check(&protocol, truths)).transpose()?;
+    let _claim = destination.map(|destination| claim(destination, pairs)).transpose()?;
+
+    warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    task.observer.begin(pairs.len(), pairs.iter().map(|pair| pair.photo.whole().n_pixels() as u64).sum(), "pixels");
+    let views = pairs.iter().enumerate().map(|(index, pair)| score_pair(pair, index, &mut tiles, host.storage(), task));
+    let views = views.collect::<Result<Vec<_>>>()?;
+    let report = RunReport {
+        skipped: unpaired.clone(),
+        warnings: warnings.iter().chain(views.iter().flat_map(|view| &view.misfit)).cloned().collect(),
+        comparison: Some(Compared { protocol, files: destination.map(Destination::files).unwrap_or_default() }),
+        ..RunReport::new(
+            views,
+            MemoryReport { host_bytes: host.bytes, ..MemoryReport::of(tiles.workspace()) },
+            device.info(),
+        )
+    };
+    destination.map(|destination| report.write(destination, &[])).transpose()?;
+    Ok(report)
+}
+
+fn claim<'a>(destination: &'a Destination, pairs: &[Pair]) -> Result<Claim<'a>> {
+    let claim = Claim::new(destination, pairs.iter().flat_map(|pair| [&*pair.render.path, &*pair.photo.path]))?;
+    if Journal::holds_rendering(&destination.folder) {
+        let cause = "it holds a rendering's report, which this would replace";
+        return Err(Error::would_overwrite(&destination.folder, cause));
+    }
+    claim.clear();
+    Ok(claim)
+}
+
+fn host_demand(pairs: &[Pair], destination: Option<&Destination>) -> Result<HostDemand> {
+    let (mut largest, mut image_bytes) = (Window::whole(1, 1), 0);
+    for Pair { render, photo, .. } in pairs {
+        largest = std::cmp::max_by_key(largest, photo.whole(), Window::n_pixels);
+        image_bytes = image_bytes.max(render.loading_bytes(photo.whole())? + photo.loading_bytes(photo.whole())?);
+    }
+    let frame_channels = if destination.is_some_and(|it| it.wanted().contains(&Output::SsimMap)) { 3 } else { 0 };
+    let frame = [largest.width, largest.height];
+    Ok(HostDemand { frame, frame_channels, output_channels: Vec::new(), image_bytes, has_gif: false, n_devices: 1 })
+}
+
+fn score_pair(
+    pair: &Pair,
+    index: usize,
+    tiles: &mut TileDevice,
+    storage: Storage<'_>,
+    task: CompareTask<'_>,
+) -> Result<ViewReport> {
+    let (Pair { name, render, photo }, CompareTask { protocol, destination, observer, .. }) = (pair, task);
+    let (started, size, background) = (Instant::now(), photo.size(), Some(protocol.background));
+    let load_truth = || photo.composited(photo.whole(), background).and_then(|truth| Ok((truth.rgb.hash()?, truth)));
+    let (predicted, truth) = rayon::join(|| render.composited(photo.whole(), background), load_truth);
+    let (predicted, (pixel_hash, truth)) = (predicted?, truth?);
+    // The map is as large as the image, so a huge one is not made if only `report.html` would use it.
+    let with_map = destination.is_some_and(|destination| {
+        destination.outputs.contains(&Output::SsimMap)
+            || (!destination.shown.is_empty() && size[0].max(size[1]) <= 4 * PREVIEW_SIDE)
+    });
+    let (images, progress) = ([&*predicted.rgb, &*truth.rgb], |n_pixels| observer.advance(n_pixels));
+    let scored =
+        tiles.run(|tiler| metrics::score(tiler, images, protocol.name, with_map.then_some(storage), &progress));
+    let (scores, map) = scored.map_err(|error| error.in_file(&render.path))?;
+    scores.warn_if_too_small(name, protocol.name);
+    let misfit = (index == 0).then(|| metrics::misfit([&predicted, &truth], protocol.background, MISFIT_CAUSE));
+    let view = ViewReport {
+        scores: Some(scores),
+        photo_hash: Some(file_hash(&photo.path)?),
+        pixel_hash: Some(pixel_hash),
+        misfit: misfit.transpose()?.flatten().map(|misfit| logging::warn(&misfit.at(format_args!("view {name}")))),
+        ..ViewReport::new(name, index, size, started)
+    };
+    if let Some(destination) = destination {
+        let map = map.map(|map| (Output::SsimMap, std::sync::Arc::new(map) as _));
+        for (output, values) in [(Output::Rgb, predicted.rgb), (Output::Truth, truth.rgb)].into_iter().chain(map) {
+            destination.write(&view, &OutputImage { output, values, picture: None })?;
+        }
+    }
+    observer.view_done(&view);
+    Ok(view)
+}

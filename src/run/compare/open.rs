@@ -1,0 +1,155 @@
+//! Finds the pairs of images that are to be scored.
+
+use std::path::{Path, PathBuf};
+
+use super::folder::{Folder, choose_file};
+use super::names::view_name;
+use super::pairing::{InSplit, pair};
+use crate::error::{Error, Result, Setting};
+use crate::io::dataset::{Dataset, Photo, View};
+use crate::run::scene::Selection;
+
+pub(super) struct Pair {
+    pub name: String,
+    pub render: Photo,
+    pub photo: Photo,
+}
+
+/// The images to be scored, paired and of matching sizes.
+pub(crate) struct Comparison {
+    pub(super) pairs: Vec<Pair>,
+    pub(super) unpaired: Vec<String>,
+    pub(super) warnings: Vec<String>,
+}
+
+impl Comparison {
+    /// Pairs two images or two folders. The photographs are reduced by `downscale`.
+    pub fn of_files(predicted: &Path, truth: &Path, downscale: u32) -> Result<Self> {
+        let [first, second] =
+            [predicted, truth].map(|path| path.canonicalize().map_err(|error| Error::read(path, &error)));
+        let is_same = first? == second?;
+        if predicted.is_dir() != truth.is_dir() {
+            return Err(Error::usage("one path is a folder and the other a file", "compare two images or two folders"));
+        }
+        if !predicted.is_dir() {
+            let pair = Pair::new(view_name(predicted), predicted, Photo::of_file(truth, downscale)?)?;
+            return Ok(Self::new(vec![pair], Vec::new(), None));
+        }
+
+        let (renders, mut photos) = (renders_in(predicted)?, Folder::list(truth)?);
+        if !photos.keep_side(true) && is_same {
+            let remedy = "give two folders, or mark the photographs with `gt`, as in lego_r_0.png and lego_gt_0.png";
+            return Err(Error::usage("each of its images would be compared with itself", remedy).in_file(truth));
+        }
+        let (names, files): (Vec<&str>, Vec<_>) = photos.0.iter().map(|(name, files)| (name.as_str(), files)).unzip();
+        let photo = |position: usize| Photo::of_file(&choose_file(files[position])?, downscale).map(Ok);
+        let label = |position: usize| files[position][0].display().to_string();
+        Self::join(&renders, (&names, None), photo, label, true).map_err(|error| error.in_file(predicted))
+    }
+
+    /// Pairs a folder of renders, or one render, with the selected views of a dataset.
+    pub fn with_dataset(predicted: &Path, data: &Path, selection: &Selection) -> Result<Self> {
+        let dataset = Dataset::open(data)?;
+        dataset.warn_of_notes();
+        let (all, views) = (dataset.split(selection.split)?, selection.views(&dataset)?);
+        let index = |view: &&View| all.iter().position(|other| std::ptr::eq(*view, *other));
+        let indices: Vec<usize> = views.iter().filter_map(index).collect();
+        let names: Vec<&str> = views.iter().map(|view| view.name.as_str()).collect();
+        let photo = |position: usize| {
+            Ok(views[position].scaled(selection.factor())?.photo.ok_or_else(|| views[position].why_no_photo()))
+        };
+        let renders = match predicted.is_file() {
+            true if names.len() == 1 => Folder([(names[0].to_owned(), vec![predicted.to_owned()])].into()),
+            true => Folder([(view_name(predicted), vec![predicted.to_owned()])].into()),
+            false => renders_in(predicted)?,
+        };
+        let photos = (&names[..], Some(InSplit { indices: &indices, n_views: all.len() }));
+        Self::join(&renders, photos, photo, |position| names[position].into(), !selection.is_subset())
+            .map_err(|error| error.in_file(predicted))
+    }
+
+    /// `photo` opens the photograph at a position or says why there is none, and `label` names it for the user. A render
+    /// that has no photograph counts as unpaired only if `wants_all_renders`.
+    fn join(
+        renders: &Folder,
+        (photo_names, split): (&[&str], Option<InSplit<'_>>),
+        photo: impl Fn(usize) -> Result<Result<Photo>>,
+        label: impl Fn(usize) -> String,
+        wants_all_renders: bool,
+    ) -> Result<Self> {
+        let (names, files): (Vec<&str>, Vec<&Vec<PathBuf>>) = renders.0.iter().map(|(name, it)| (&**name, it)).unzip();
+        let is_dataset = split.is_some();
+        let (mut positions, how) = pair(&names, photo_names, split)?;
+        positions.sort_by_key(|&[render, photo]| if is_dataset { photo } else { render });
+        let (mut pairs, mut is_paired) = (Vec::new(), [names.len(), photo_names.len()].map(|count| vec![false; count]));
+        let mut missing = None;
+        for [render, position] in positions {
+            let name = if is_dataset { photo_names[position] } else { names[render] };
+            match photo(position)? {
+                Ok(photo) => pairs.push(Pair::new(name.into(), &choose_file(files[render])?, photo)?),
+                // A dataset may list a view whose image is missing, which `eval` skips too.
+                Err(error) => {
+                    missing = Some(error);
+                    continue;
+                }
+            }
+            (is_paired[0][render], is_paired[1][position]) = (true, true);
+        }
+        if let Some(error) = missing.filter(|_| pairs.is_empty()) {
+            return Err(error);
+        }
+        let left =
+            |side: usize| is_paired[side].iter().enumerate().filter(|(_, is_paired)| !**is_paired).map(|it| it.0);
+        let of_renders = left(0).filter(|_| wants_all_renders).map(|render| files[render][0].display().to_string());
+        Ok(Self::new(pairs, of_renders.chain(left(1).map(label)).collect(), how))
+    }
+
+    fn new(pairs: Vec<Pair>, unpaired: Vec<String>, how: Option<&str>) -> Self {
+        if let Some((how, Pair { render, photo, .. })) = how.zip(pairs.last()) {
+            log::info!("the images are paired {how}, such as {} with {}", render.path.display(), photo.path.display());
+        }
+        let is_itself = |pair: &&Pair| pair.render.path.canonicalize().ok() == pair.photo.path.canonicalize().ok();
+        let warning =
+            pairs.iter().find(is_itself).map(|it| format!("{} is compared with itself", it.photo.path.display()));
+        Self { pairs, unpaired, warnings: warning.into_iter().collect() }
+    }
+
+    /// An image that has no pair is an error if `strict`, and otherwise gives a warning.
+    pub fn check_paired(&self, strict: bool) -> Result<()> {
+        let cause = format!("{} unpaired: {}", self.unpaired.len(), self.unpaired.join(", "));
+        match (self.unpaired.is_empty(), strict) {
+            (true, _) => {}
+            (_, true) => {
+                return Err(Error::input(cause, "add their pairs, or leave out `strict`").about([Setting::Strict]));
+            }
+            _ => log::warn!("not scored, {cause}"),
+        }
+        Ok(())
+    }
+}
+
+fn renders_in(folder: &Path) -> Result<Folder> {
+    let mut renders = Folder::list(folder)?;
+    renders.keep_side(false);
+    Ok(renders)
+}
+
+impl Pair {
+    fn new(name: String, render: &Path, photo: Photo) -> Result<Self> {
+        let render = Photo::of_file(render, 1)?;
+        // A photograph that was stored sideways is scored as its render shows it.
+        let photo = photo.turned_to(render.size())?;
+        let (size @ [w, h], other @ [width, height]) = (render.size(), photo.size());
+        if size == other {
+            return Ok(Self { name, render, photo });
+        }
+        let cause = format!("it is {w} x {h}, but {} is {width} x {height}", photo.path.display());
+        let remedy = match width / w {
+            factor @ 2.. if other.map(|side| side / factor) == size => {
+                format!("use `downscale={}` to reduce the photographs", factor * photo.step)
+            }
+            _ => "compare images of one size".into(),
+        };
+        Err(Error::input(cause, remedy).about([Setting::Downscale]).in_file(&render.path))
+    }
+}

@@ -1,0 +1,122 @@
+//! Decides which render shows which photograph, from their names alone.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
+
+use super::names::Words;
+use crate::error::{Error, Result, Setting};
+
+/// The positions of a render and of its photograph.
+type Pairs = Vec<[usize; 2]>;
+
+/// The photographs of a dataset, whose order is known.
+pub(super) struct InSplit<'a> {
+    /// The index of each photograph within its split.
+    pub indices: &'a [usize],
+    pub n_views: usize,
+}
+
+/// Also returns how the images were paired, if it was not by equal names.
+pub(super) fn pair(
+    renders: &[&str],
+    photos: &[&str],
+    split: Option<InSplit<'_>>,
+) -> Result<(Pairs, Option<&'static str>)> {
+    let (numbers, by_name) = (numbered(renders), by_key(renders, photos, |name| *name));
+    let counts_up = numbers.as_ref().is_some_and(|numbers| {
+        let (first, last) = (numbers.keys().next(), numbers.keys().next_back());
+        first.zip(last).is_some_and(|(&first, &last)| first <= 1 && last - first + 1 == numbers.len() as u64)
+    });
+    let is_one_each = counts_up && renders.len() == photos.len();
+    // If renders are counted from 0 and photographs from 1, most names are equal by chance.
+    let are_counters = is_one_each && renders.iter().all(|name| name.parse::<u64>().is_ok());
+    if !by_name.is_empty() && (by_name.len() == photos.len() || !are_counters) {
+        return Ok((by_name, None));
+    }
+    let by_view = by_key(renders, photos, |name| Words::of(name).view());
+    if by_view.len() == photos.len() || (!by_view.is_empty() && !counts_up) {
+        return Ok((by_view, Some("by their names, without words such as `pred` and `gt`")));
+    }
+
+    let numbers = numbers.ok_or_else(|| {
+        Error::input("none of its images has the name of a photograph", "give paired images one name or one number")
+    })?;
+    let find = |(photo, number): (usize, u64)| Some([*numbers.get(&number)?, photo]);
+    let by_own_number: Pairs =
+        numbered(photos).into_iter().flatten().filter_map(|(it, photo)| find((photo, it))).collect();
+    let mut order: Vec<usize> = (0..photos.len()).collect();
+    if let Some(InSplit { indices, n_views }) = split {
+        let by_index: Pairs = indices.iter().map(|&index| index as u64).enumerate().filter_map(find).collect();
+        if by_index.len() == photos.len() && [photos.len(), n_views].contains(&renders.len()) {
+            return Ok((by_index, Some("by the index of each view in its split")));
+        }
+    } else {
+        order.sort_by_cached_key(|&photo| Words::of(photos[photo]));
+    }
+    if by_own_number.len() == renders.len() && (renders.len() == photos.len() || !counts_up) {
+        return Ok((by_own_number, Some("by their numbers")));
+    }
+    if is_one_each {
+        return Ok((numbers.into_values().zip(order).map(Into::into).collect(), Some("in order")));
+    }
+    // A program that renders every 8th view numbers its renders 0, 1, 2, so equal numbers prove nothing.
+    let cause = format!("its {} numbered images cannot be matched with {} photographs", renders.len(), photos.len());
+    let remedy = "give `data` with the `views` or `every` that were rendered, or give paired images one name";
+    Err(Error::input(cause, remedy).about([Setting::Data, Setting::Views, Setting::Every]))
+}
+
+/// Pairs the names that have equal keys, if no other name on either side has that key.
+fn by_key<'a, K: Eq + Hash>(renders: &[&'a str], photos: &[&'a str], key: impl Fn(&&'a str) -> K) -> Pairs {
+    let mut sides: HashMap<K, [Vec<usize>; 2]> = HashMap::new();
+    for (side, names) in [renders, photos].into_iter().enumerate() {
+        names.iter().enumerate().for_each(|(position, name)| sides.entry(key(name)).or_default()[side].push(position));
+    }
+    let unique = sides.into_values().filter(|sides| sides.iter().all(|side| side.len() == 1));
+    unique.map(|sides| sides.map(|side| side[0])).collect()
+}
+
+/// Maps each name's number to its position, if the names differ in nothing but that number.
+fn numbered(names: &[&str]) -> Option<BTreeMap<u64, usize>> {
+    let parts: Vec<_> = names.iter().map(|name| Words::of(name).split_number()).collect::<Option<_>>()?;
+    let numbers: BTreeMap<_, _> = parts.iter().map(|(number, _)| *number).zip(0..).collect();
+    (numbers.len() == names.len() && parts.iter().all(|(_, rest)| *rest == parts[0].1)).then_some(numbers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Lists the pairs as `render=photograph`.
+    fn paired(renders: &str, photos: &str, split: Option<InSplit<'_>>) -> Option<String> {
+        let [renders, photos] = [renders, photos].map(|names| Vec::from_iter(names.split(' ')));
+        let (mut pairs, _) = pair(&renders, &photos, split).ok()?;
+        pairs.sort();
+        Some(Vec::from_iter(pairs.iter().map(|&[a, b]| format!("{}={}", renders[a], photos[b]))).join(" "))
+    }
+
+    #[test]
+    fn names_are_paired_only_when_that_is_no_guess() {
+        for (renders, photos, pairs) in [
+            ("a b", "b c", Some("b=b")),
+            ("r_0 r_1 r_2", "r_1 r_2 r_3", Some("r_1=r_1 r_2=r_2")),
+            ("left_pred right_pred", "left right", Some("left_pred=left right_pred=right")),
+            ("scan24_r_0 scan24_r_1", "scan24_gt_0 scan24_gt_1", Some("scan24_r_0=scan24_gt_0 scan24_r_1=scan24_gt_1")),
+            ("color_000 color_001 color_002", "r_0 r_16 r_8", Some("color_000=r_0 color_001=r_8 color_002=r_16")),
+            ("000 001", "001 002", Some("000=001 001=002")),
+            ("color_003 color_005", "r_3 r_4 r_5", Some("color_003=r_3 color_005=r_5")),
+            ("000 001", "r_0 r_1 r_2 r_3", None),
+            ("color_000 color_001", "0 1 2 3", None),
+            ("a b", "c d", None),
+        ] {
+            assert_eq!(paired(renders, photos, None).as_deref(), pairs, "{renders}");
+        }
+    }
+
+    #[test]
+    fn numbered_renders_follow_the_order_of_a_dataset() {
+        let split = |indices| Some(InSplit { indices, n_views: 3 });
+        assert_eq!(paired("000 001 002", "r_2 r_0 r_1", split(&[0, 1, 2])).unwrap(), "000=r_2 001=r_0 002=r_1");
+        assert_eq!(paired("000 001", "a c", split(&[0, 2])).unwrap(), "000=a 001=c");
+        assert_eq!(paired("000 001 002", "a c", split(&[0, 2])).unwrap(), "000=a 002=c");
+    }
+}

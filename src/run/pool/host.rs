@@ -1,0 +1,114 @@
+//! Plans what a run holds on the host, and whether its frames go to temporary files instead.
+
+use std::path::{Path, PathBuf};
+
+use super::Task;
+use super::outputs::n_stored_channels;
+use crate::camera::Window;
+use crate::error::{Error, ErrorKind, Result, Setting};
+use crate::io::images::{Storage, png_writing_bytes};
+use crate::memory::{Bytes, PATCH_SIDE, host_free_bytes, require_on_host};
+use crate::render::PLANE_CHANNELS;
+use crate::report::{Destination, Output, PREVIEW_SIDE, Video};
+use crate::run::scene::SceneView;
+
+/// Frames stay in memory while they take no more than the budget, with the budget held within this range.
+const IN_MEMORY_BYTES: [u64; 2] = [8 << 20, 1 << 30];
+/// The GIF encoder holds a frame as RGB, as RGBA, as indices and compressed.
+const GIF_BYTES_PER_PIXEL: u64 = 3 + 4 + 1 + 1;
+const FLOAT_BYTES: u64 = size_of::<f32>() as u64;
+
+/// What a run has to hold for its largest view.
+pub(crate) struct HostDemand {
+    pub frame: [u32; 2],
+    /// The floats for each pixel that live as long as the view, and those that each output adds.
+    pub frame_channels: usize,
+    pub output_channels: Vec<usize>,
+    /// The decoded images, which are always in memory.
+    pub image_bytes: u64,
+    pub has_gif: bool,
+    /// The number of views that are worked on at once.
+    pub n_devices: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct HostPlan {
+    pub bytes: u64,
+    /// The folder that holds the frames, and how much they take there, if they are not kept in memory.
+    pub on_disk: Option<(PathBuf, u64)>,
+}
+
+impl HostDemand {
+    /// Describes rendering frames of this size, without photographs.
+    pub fn of_frames(frame: [u32; 2], task: &Task<'_>, n_devices: usize) -> Self {
+        let wanted = task.destination.wanted();
+        let of_map = if wanted.contains(&Output::SsimMap) { 3 } else { 0 };
+        Self {
+            frame,
+            frame_channels: PLANE_CHANNELS.iter().sum::<usize>() + of_map,
+            output_channels: wanted.into_iter().map(n_stored_channels).collect(),
+            image_bytes: 0,
+            has_gif: task.videos.contains(&Video::Gif),
+            n_devices,
+        }
+    }
+
+    pub fn of_views(views: &[SceneView], task: &Task<'_>, n_devices: usize) -> Result<Self> {
+        let (mut largest, mut image_bytes) = (Window::whole(1, 1), 0);
+        for SceneView { target, photo, .. } in task.own_views(views) {
+            largest = std::cmp::max_by_key(largest, target.window, Window::n_pixels);
+            if let (Ok(photo), Some(_)) = (photo, task.scoring) {
+                image_bytes = photo.loading_bytes(target.window)?.max(image_bytes);
+            }
+        }
+        Ok(Self { image_bytes, ..Self::of_frames([largest.width, largest.height], task, n_devices) })
+    }
+
+    pub fn plan(&self, destination: Option<&Destination>, budget_bytes: u64) -> HostPlan {
+        let ([width, height], n_devices) = (self.frame.map(u64::from), self.n_devices as u64);
+        let floats = |n_pixels: u64, channels: usize| n_pixels * channels as u64 * FLOAT_BYTES;
+        let (n_pixels, outputs) = (width * height, self.output_channels.iter().copied());
+        // In memory, one view's files are written while the next renders. On disk, each output is written at once.
+        let in_memory = 2 * floats(n_pixels, self.frame_channels + outputs.clone().sum::<usize>());
+        let on_disk = floats(n_pixels, self.frame_channels + outputs.max().unwrap_or(0));
+
+        let [least, most] = IN_MEMORY_BYTES;
+        let fits = |bytes: u64| bytes <= least || host_free_bytes().is_none_or(|free| bytes <= free / 4);
+        let stays =
+            in_memory <= budget_bytes.clamp(least, most) && fits(n_devices * (in_memory + 2 * self.image_bytes));
+        let band = floats(width * height.min(PATCH_SIDE.into()), PLANE_CHANNELS.iter().sum());
+        let writing = destination.filter(|it| !it.files().is_empty()).map_or(0, |destination| {
+            let preview = floats(n_pixels.min(u64::from(PREVIEW_SIDE).pow(2)), 3);
+            let whole = png_writing_bytes(n_pixels * if destination.outputs.contains(&Output::Rgba) { 4 } else { 3 });
+            whole.max(if destination.shown.is_empty() { 0 } else { preview + png_writing_bytes(preview / FLOAT_BYTES) })
+        });
+        let held = if stays { in_memory + 2 * self.image_bytes } else { self.image_bytes };
+        let folder = destination.map(|it| it.folder.clone()).filter(|folder| folder != Path::new(""));
+        HostPlan {
+            bytes: (n_devices * (held + band + writing)).max(u64::from(self.has_gif) * GIF_BYTES_PER_PIXEL * n_pixels),
+            on_disk: (!stays && on_disk > 0).then(|| (folder.unwrap_or_else(std::env::temp_dir), n_devices * on_disk)),
+        }
+    }
+}
+
+impl HostPlan {
+    pub fn storage(&self) -> Storage<'_> {
+        self.on_disk.as_ref().map_or(Storage::Memory, |(folder, _)| Storage::Folder(folder))
+    }
+
+    /// Refuses a run that the host or the disk has no room for. `other_bytes` are yet to be taken from the host too.
+    pub fn check(&self, demand: &HostDemand, other_bytes: u64) -> Result<()> {
+        let remedy = match demand.image_bytes {
+            _ if demand.has_gif => "use `video=mp4`, or use smaller frames",
+            n_bytes if 2 * n_bytes > self.bytes => "save the images smaller, as each is decoded whole",
+            _ => "use a lower `memory`, or use `downscale`, or use `crop`",
+        };
+        require_on_host("this run", self.bytes + other_bytes, remedy)?;
+        let Some((folder, needed)) = &self.on_disk else { return Ok(()) };
+        let free = folder.ancestors().chain([Path::new(".")]).find_map(|folder| fs4::available_space(folder).ok());
+        let Some(free) = free.filter(|free| free < needed) else { return Ok(()) };
+        let cause = format!("the frames need {} of temporary files in it, and {} is free", Bytes(*needed), Bytes(free));
+        let error = Error::new(ErrorKind::Io, cause, "give an `out` with more room, or use `downscale`, or use `crop`");
+        Err(error.about([Setting::Out, Setting::Downscale, Setting::Crop]).in_file(folder))
+    }
+}
