@@ -33,9 +33,14 @@ impl log::Log for LogSink {
     fn flush(&self) {}
 }
 
+/// Words advice that names settings in the terms of the interface that shows it.
+pub(crate) fn worded(advice: &Error) -> String {
+    SPELLING.get().map_or_else(|| advice.to_string(), |spelling| advice.message(spelling))
+}
+
 /// Logs a warning that names settings, and returns its text for the report.
 pub(crate) fn warn(warning: &Error) -> String {
-    let text = SPELLING.get().map_or_else(|| warning.to_string(), |spelling| warning.message(spelling));
+    let text = worded(warning);
     log::warn!("{text}");
     text
 }

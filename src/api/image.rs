@@ -36,7 +36,7 @@ impl<'a> Image<'a> {
     /// Reads a PNG, JPEG, EXR, TIFF or `.npy` file as RGB, with transparent pixels composited over white.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let image = images::DecodedImage::open(path.as_ref())?;
-        images::Composited::new(image, Some([1.0; 3])).rgb.to_raster().map(Self::of)
+        images::Composited::new(image, images::Blend::Over([1.0; 3])).rgb.to_raster().map(Self::of)
     }
 
     /// Writes an 8-bit PNG. Values are clipped to [0, 1] and rounded down, as the command line does.

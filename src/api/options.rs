@@ -41,7 +41,8 @@ impl Options {
         Self { memory: Some(size.into()), ..self }
     }
 
-    /// Chooses how scores are computed, and the default background: `mipnerf`, `nerfbaselines`, `jnerf` or `skimage`.
+    /// Chooses how scores are computed, and the default background: `mipnerf`, `nerfbaselines`, `nerfstudio`,
+    /// `instant-ngp`, `3dgs`, `jnerf` or `skimage`.
     pub fn protocol(self, name: impl Into<String>) -> Self {
         Self { protocol: Some(name.into()), ..self }
     }

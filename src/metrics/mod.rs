@@ -1,5 +1,6 @@
 //! Scores, normals and pictures of depth. All are computed in tiles, so that they fit the budget at any image size.
 
+mod border;
 mod fit;
 mod pictures;
 mod score;

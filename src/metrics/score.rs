@@ -1,9 +1,9 @@
 //! PSNR and SSIM of images with values from 0 to 1.
 
 use std::fmt;
-use std::sync::Arc;
 
 use bytemuck::Zeroable;
+use glam::Vec3;
 use rayon::prelude::*;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -11,9 +11,12 @@ use super::sum::ExactSum;
 use super::{Scoring, Tiler};
 use crate::backend::{Filter, FilterParams};
 use crate::error::Result;
-use crate::io::images::{Rows, Storage, StoredImage, computed};
+use crate::io::images::{Rows, Storage, StoredImage};
 
-/// A ratio in dB. JSON has no infinity, so that is written as the string `"inf"`.
+/// The shares of red, green and blue in luminance, by BT.709.
+const LUMINANCE: Vec3 = Vec3::new(0.2126, 0.7152, 0.0722);
+
+/// A ratio in dB. JSON has no infinity, so that is written as the string `"inf"` or `"-inf"`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Decibels(pub f64);
 
@@ -25,14 +28,18 @@ impl Decibels {
 
 impl Serialize for Decibels {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.0.is_finite() { serializer.serialize_f64(self.0) } else { serializer.serialize_str("inf") }
+        if self.0.is_finite() {
+            serializer.serialize_f64(self.0)
+        } else {
+            serializer.serialize_str(if self.0 < 0.0 { "-inf" } else { "inf" })
+        }
     }
 }
 
 impl<'de> Deserialize<'de> for Decibels {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = serde_json::Value::deserialize(deserializer)?;
-        let decibels = value.as_f64().or((value == "inf").then_some(f64::INFINITY));
+        let decibels = value.as_f64().or_else(|| value.as_str()?.parse().ok().filter(|it: &f64| it.is_infinite()));
         decibels.map(Self).ok_or_else(|| serde::de::Error::custom("not a number of decibels"))
     }
 }
@@ -63,8 +70,7 @@ impl Scores {
     }
 }
 
-/// Scores two RGB images of one size. The map is made if it has a storage, and covers the pixels whose window lies
-/// inside the image.
+/// Scores two RGB images of one size. The map is made if it has a storage, and covers the pixels that SSIM does.
 pub(crate) fn score(
     tiler: &mut Tiler,
     images: [&dyn Rows; 2],
@@ -72,10 +78,46 @@ pub(crate) fn score(
     map_storage: Option<Storage<'_>>,
     progress: &dyn Fn(usize),
 ) -> Result<(Scores, Option<StoredImage>)> {
+    let [a, b] = images.map(|image| scoring.prepared(image));
+    let Some((border, margin)) = scoring.border().zip(scoring.radius()) else {
+        return score_inside(tiler, [&*a, &*b], scoring, map_storage, progress);
+    };
+    let (psnr, range) = psnr_and_range([&*a, &*b])?;
+    // SSIM's constants grow with the square of the range, so dividing the images by it has the same effect.
+    let gain = if scoring == Scoring::Nerfstudio && range > 1e-6 { range.recip() } else { 1.0 };
+    let convert = move |rgb: [f32; 3]| match scoring {
+        Scoring::InstantNgp => [LUMINANCE.dot(rgb.into()); 3],
+        _ => rgb.map(|value| gain * value),
+    };
+    let extended = [&a, &b].map(|image| border.around(&**image, margin, convert));
+    let (scores, map) = score_inside(tiler, [&*extended[0], &*extended[1]], scoring, map_storage, &|_| ())?;
+    progress(a.size()[0] as usize * a.size()[1] as usize);
+    Ok((Scores { psnr, ..scores }, map))
+}
+
+/// The range is the larger of the two images' own, each from its least value to its greatest.
+fn psnr_and_range([a, b]: [&dyn Rows; 2]) -> Result<(Decibels, f32)> {
+    let ([width, height], mut squared_error, mut ends) = (a.size(), ExactSum::new(), [[f32::MAX, f32::MIN]; 2]);
+    for y in 0..height {
+        let rows = [a.row(y)?, b.row(y)?];
+        squared_error += ExactSum::of(rows[0].iter().zip(&rows[1]).map(|(a, b)| (a - b) * (a - b)));
+        for ([low, high], row) in ends.iter_mut().zip(&rows) {
+            row.iter().for_each(|value| (*low, *high) = (low.min(*value), high.max(*value)));
+        }
+    }
+    let [of_a, of_b] = ends.map(|[low, high]| high - low);
+    Ok((Decibels::of_error(squared_error.total()? / (3.0 * f64::from(width) * f64::from(height))), of_a.max(of_b)))
+}
+
+/// Takes SSIM over the pixels whose window lies inside the images.
+fn score_inside(
+    tiler: &mut Tiler,
+    images: [&dyn Rows; 2],
+    scoring: Scoring,
+    map_storage: Option<Storage<'_>>,
+    progress: &dyn Fn(usize),
+) -> Result<(Scores, Option<StoredImage>)> {
     let ([width, height], halo) = (images[0].size(), scoring.radius().unwrap_or(u32::MAX / 4));
-    let truncated = images.map(truncated);
-    let images: [&dyn Rows; 2] =
-        if scoring == Scoring::Nerfbaselines { [&*truncated[0], &*truncated[1]] } else { images };
     let [valid_width, valid_height] = [width, height].map(|extent| extent.saturating_sub(2 * halo));
     let n_valid = 3.0 * f64::from(valid_width) * f64::from(valid_height);
     let map = map_storage.filter(|_| n_valid > 0.0).map(|it| StoredImage::new([valid_width, valid_height], 3, it));
@@ -102,13 +144,4 @@ pub(crate) fn score(
     let (similarity, squared_error) = (similarity.total()?, squared_error.total()?);
     let psnr = Decibels::of_error(squared_error / (3.0 * f64::from(width) * f64::from(height)));
     Ok((Scores { psnr, ssim: (n_valid > 0.0).then(|| similarity / n_valid) }, map))
-}
-
-/// Pixels as an 8-bit picture would hold them.
-fn truncated(image: &dyn Rows) -> Arc<dyn Rows + '_> {
-    computed(image.size(), 3, |x, y, out| {
-        image.read(x, y, out)?;
-        out.iter_mut().for_each(|value| *value = f32::from((*value * 255.0) as u8) / 255.0);
-        Ok(())
-    })
 }

@@ -1,12 +1,19 @@
 //! Protocols: the ways in which other programs compute PSNR and SSIM.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumMessage, VariantArray};
 
+use super::border::Border;
+use crate::io::images::{Blend, Rows, computed};
 use crate::model::Settings;
+use crate::model::field::Field;
 
 const SIGMA: f64 = 1.5;
 const C2: f64 = 0.03 * 0.03;
+/// instant-ngp's weights, from the middle of its window to the edge.
+const INSTANT_NGP_WINDOW: [f64; 3] = [0.292082, 0.233881, 0.120078];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumMessage, VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -21,6 +28,16 @@ pub(crate) enum Scoring {
     Jnerf,
     /// scikit-image's default SSIM: a uniform 7 x 7 window and sample covariance
     Skimage,
+    /// ns-eval: clipped images; SSIM over every pixel, with mirrored borders and the images' own range
+    Nerfstudio,
+    /// instant-ngp's run.py: on black, blended in linear light; SSIM of luminance with a 5 x 5 window
+    #[strum(serialize = "instant-ngp")]
+    #[serde(rename = "instant-ngp")]
+    InstantNgp,
+    /// 3D Gaussian Splatting's metrics.py: on black, rounded to 8 bits; SSIM over every pixel, padded with zeros
+    #[strum(serialize = "3dgs")]
+    #[serde(rename = "3dgs")]
+    GaussianSplatting,
 }
 
 impl Scoring {
@@ -33,15 +50,52 @@ impl Scoring {
     pub fn background(self) -> Option<[f32; 3]> {
         match self {
             Self::Nerfbaselines => Some([1.0; 3]),
-            Self::Jnerf => Some([0.0; 3]),
-            Self::Mipnerf | Self::Skimage => None,
+            Self::Jnerf | Self::InstantNgp | Self::GaussianSplatting => Some([0.0; 3]),
+            Self::Mipnerf | Self::Skimage | Self::Nerfstudio => None,
+        }
+    }
+
+    /// How a transparent image meets this background.
+    pub fn blend(self, background: [f32; 3]) -> Blend {
+        if self == Self::InstantNgp { Blend::InLinearLight(background) } else { Blend::Over(background) }
+    }
+
+    /// How the photographs are prepared for scoring this field's renders.
+    pub fn blend_for(self, field: &Field) -> Blend {
+        if field.loader.drops_alpha { Blend::DropAlpha } else { self.blend(field.settings.background) }
+    }
+
+    /// The values that every score is computed from.
+    pub(super) fn prepared(self, image: &dyn Rows) -> Arc<dyn Rows + '_> {
+        computed(image.size(), 3, move |x, y, out| {
+            image.read(x, y, out)?;
+            let mut to_8_bits =
+                |offset: f32| out.iter_mut().for_each(|it| *it = f32::from((*it * 255.0 + offset) as u8) / 255.0);
+            match self {
+                Self::Mipnerf | Self::Jnerf | Self::Skimage => {}
+                Self::Nerfbaselines => to_8_bits(0.0),
+                Self::GaussianSplatting => to_8_bits(0.5),
+                Self::Nerfstudio | Self::InstantNgp => out.iter_mut().for_each(|value| *value = value.clamp(0.0, 1.0)),
+            }
+            Ok(())
+        })
+    }
+
+    /// What SSIM's window sees beyond the image. With `None`, SSIM covers only the pixels whose window is inside it.
+    pub(super) fn border(self) -> Option<Border> {
+        match self {
+            Self::Nerfstudio => Some(Border::Mirrored),
+            Self::InstantNgp => Some(Border::MirroredWithEdge),
+            Self::GaussianSplatting => Some(Border::Zeros),
+            Self::Mipnerf | Self::Nerfbaselines | Self::Jnerf | Self::Skimage => None,
         }
     }
 
     /// The radius of SSIM's window, or `None` if the protocol has no SSIM.
     pub fn radius(self) -> Option<u32> {
         match self {
-            Self::Mipnerf | Self::Nerfbaselines => Some(5),
+            Self::Mipnerf | Self::Nerfbaselines | Self::Nerfstudio | Self::GaussianSplatting => Some(5),
+            Self::InstantNgp => Some(2),
             Self::Skimage => Some(3),
             Self::Jnerf => None,
         }
@@ -52,6 +106,7 @@ impl Scoring {
         let weight = |tap: usize| match tap.abs_diff(5) {
             distance if distance > self.radius().unwrap_or(0) as usize => 0.0,
             _ if self == Self::Skimage => 1.0,
+            distance if self == Self::InstantNgp => INSTANT_NGP_WINDOW[distance],
             distance => (-0.5 * (distance as f64 / SIGMA).powi(2)).exp(),
         };
         let total: f64 = (0..11).map(weight).sum();

@@ -5,7 +5,7 @@ use glam::DMat4;
 use super::*;
 use crate::backend::device::{Device, SizeCaps, Workspace};
 use crate::camera::Camera;
-use crate::io::images::{Composited, DecodedImage, Raster, Storage};
+use crate::io::images::{Blend, Composited, DecodedImage, Raster, Storage};
 use crate::model::field::Field;
 use crate::model::{Model, Settings};
 use crate::random::Random;
@@ -16,6 +16,7 @@ on_both_back_ends!(
     scores_are_the_references,
     the_tile_size_changes_no_bit,
     haze_does_not_stretch_a_depth_picture,
+    protocols_with_borders_follow_their_formulas,
     edge_cases_have_defined_scores
 );
 
@@ -38,7 +39,7 @@ fn scores_are_the_references(device: &Device) {
     assert_eq!(cases.len(), 6);
     for case in cases {
         let open = |key: &str| DecodedImage::open(&folder.join(case[key].as_str().unwrap())).unwrap();
-        let [a, b] = ["a", "b"].map(|key| Composited::new(open(key), Some([1.0; 3])).rgb.to_raster().unwrap());
+        let [a, b] = ["a", "b"].map(|key| Composited::new(open(key), Blend::Over([1.0; 3])).rgb.to_raster().unwrap());
         let (scores, _) = score(&mut tiler, [&a, &b], Scoring::Mipnerf, None, &|_| ()).unwrap();
         assert!((scores.psnr.0 - case["psnr"].as_f64().unwrap()).abs() < 2e-5, "{case}: {scores:?}");
         assert!((scores.ssim.unwrap() - case["ssim"].as_f64().unwrap()).abs() < 2e-6, "{case}: {scores:?}");
@@ -94,4 +95,58 @@ fn haze_does_not_stretch_a_depth_picture(device: &Device) {
     let (depth, opacity) = ([3.0, 3.5, 4.0, 0.5, 40.0], [1.0, 1.0, 1.0, 0.002, 0.01]);
     assert_eq!(solid_colours(&depth, &opacity, DepthRange::WithoutHaze), clear);
     assert_ne!(solid_colours(&depth, &opacity, DepthRange::AllPixels), clear);
+}
+
+/// The textbook SSIM of every pixel in f64. `source` gives the index that a position outside the image stands for.
+fn naive_ssim(images: &[Raster; 2], weights: &[f64], range: f64, source: fn(i32, i32) -> Option<i32>) -> f64 {
+    let (width, height, radius) = (images[0].width as i32, images[0].height as i32, weights.len() as i32 / 2);
+    let at_value = |index: i32| {
+        let (channel, x, y, mut sums) = (index % 3, index / 3 % width, index / 3 / width, [0.0; 5]);
+        for (i, j) in (0..weights.len()).flat_map(|i| (0..weights.len()).map(move |j| (i, j))) {
+            let from = source(x + i as i32 - radius, width).zip(source(y + j as i32 - radius, height));
+            let value =
+                |it: &Raster| from.map_or(0.0, |(x, y)| it.values[(3 * (y * width + x) + channel) as usize].into());
+            let [a, b]: [f64; 2] = images.each_ref().map(value);
+            sums.iter_mut().zip([a, b, a * a, b * b, a * b]).for_each(|(sum, it)| *sum += weights[i] * weights[j] * it);
+        }
+        let ([a, b, aa, bb, ab], [c1, c2]) = (sums, [0.01, 0.03].map(|k| (k * range).powi(2)));
+        (2.0 * a * b + c1) * (2.0 * (ab - a * b) + c2) / ((a * a + b * b + c1) * (aa - a * a + bb - b * b + c2))
+    };
+    (0..3 * width * height).map(at_value).sum::<f64>() / f64::from(3 * width * height)
+}
+
+fn protocols_with_borders_follow_their_formulas(device: &Device) {
+    let changed = |image: &Raster, change: &dyn Fn(&[f32], usize) -> f32| Raster {
+        values: Vec::from_iter((0..image.values.len()).map(|at| change(&image.values[at - at % 3..], at % 3))),
+        ..*image
+    };
+    // The images are faint, so that the range and the rounding both matter.
+    let images = [1, 2].map(|seed| changed(&noise(17, 9, 3, seed), &|rgb, channel| 0.3 + 0.05 * rgb[channel]));
+    let gaussian = Vec::from_iter((-5..=5).map(|it| (-f64::from(it * it) / 4.5).exp()));
+    let gaussian = Vec::from_iter(gaussian.iter().map(|it| it / gaussian.iter().sum::<f64>()));
+    let span =
+        |it: &Raster| it.values.iter().copied().fold(0.0, f32::max) - it.values.iter().copied().fold(1.0, f32::min);
+    let rounded = images.each_ref().map(|it| changed(it, &|rgb, channel| (255.0 * rgb[channel]).round() / 255.0));
+    let grey = images.each_ref().map(|it| changed(it, &|rgb, _| 0.2126 * rgb[0] + 0.7152 * rgb[1] + 0.0722 * rgb[2]));
+    let (range, five) = (span(&images[0]).max(span(&images[1])), [0.120078, 0.233881, 0.292082, 0.233881, 0.120078]);
+    for (scoring, scored, want) in [
+        (
+            Scoring::Nerfstudio,
+            &images,
+            naive_ssim(&images, &gaussian, range.into(), |i, n| Some(i.abs().min(2 * n - 2 - i))),
+        ),
+        (Scoring::InstantNgp, &images, naive_ssim(&grey, &five, 1.0, |i, n| Some(i.max(-1 - i).min(2 * n - 1 - i)))),
+        (
+            Scoring::GaussianSplatting,
+            &rounded,
+            naive_ssim(&rounded, &gaussian, 1.0, |i, n| (0..n).contains(&i).then_some(i)),
+        ),
+    ] {
+        let run = |side, [a, b]: &[Raster; 2], scoring| {
+            score(&mut tiler(device, side), [a, b], scoring, None, &|_| ()).unwrap().0
+        };
+        let got = run(64, &images, scoring);
+        assert!((got.ssim.unwrap() - want).abs() < 1e-5, "{scoring}: {got:?}, not {want}");
+        assert_eq!((got.psnr, got), (run(64, scored, Scoring::Jnerf).psnr, run(4, &images, scoring)), "{scoring}");
+    }
 }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use crate::camera::Window;
 use crate::error::{Error, Result, Setting};
-use crate::io::images::{Composited, DecodedImage, Header, Orientation};
+use crate::io::images::{Blend, Composited, DecodedImage, Header, Orientation};
 use crate::memory::try_zeros;
 
 #[derive(Clone, Debug)]
@@ -54,17 +54,17 @@ impl Photo {
     }
 
     /// Box-averages straight RGBA and only then composites, as NeRF's and mip-NeRF's own loaders do.
-    pub fn composited(&self, window: Window, background: Option<[f32; 3]>) -> Result<Composited> {
+    pub fn composited(&self, window: Window, blend: Blend) -> Result<Composited> {
         let image = match self.step {
             1 => self.decode(window)?,
             _ => DecodedImage::of_rgba([window.width, window.height], self.read(window, |rgba| rgba)?)?,
         };
-        Ok(Composited::new(image, background))
+        Ok(Composited::new(image, blend))
     }
 
     #[cfg(test)]
     pub fn load(&self, background: [f32; 3]) -> Result<crate::io::images::Raster> {
-        self.composited(self.whole(), Some(background))?.rgb.to_raster()
+        self.composited(self.whole(), Blend::Over(background))?.rgb.to_raster()
     }
 
     /// Loads the pixels without compositing. Colour is not premultiplied by alpha.

@@ -2,8 +2,39 @@
 
 use std::sync::Arc;
 
-use super::image::DecodedImage;
+use super::image::{DecodedImage, composite};
 use super::rows::{Rows, computed};
+
+/// What becomes of an image's transparent pixels.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Blend {
+    DropAlpha,
+    /// The stored values are blended with this colour.
+    Over([f32; 3]),
+    /// Both colours are taken from sRGB to linear light, blended there, and taken back.
+    InLinearLight([f32; 3]),
+}
+
+impl Blend {
+    pub(super) fn apply(self, rgba @ [red, green, blue, alpha]: [f32; 4]) -> [f32; 3] {
+        match self {
+            Self::Over(background) => composite(rgba, background),
+            Self::InLinearLight(background) if alpha < 1.0 => {
+                let [red, green, blue] = [red, green, blue].map(linear_from_srgb);
+                composite([red, green, blue, alpha], background.map(linear_from_srgb)).map(srgb_from_linear)
+            }
+            _ => [red, green, blue],
+        }
+    }
+}
+
+pub(super) fn srgb_from_linear(value: f32) -> f32 {
+    if value <= 0.003_130_8 { 12.92 * value } else { (1.055 * f64::from(value).powf(1.0 / 2.4) - 0.055) as f32 }
+}
+
+fn linear_from_srgb(value: f32) -> f32 {
+    if value <= 0.04045 { value / 12.92 } else { ((f64::from(value) + 0.055) / 1.055).powf(2.4) as f32 }
+}
 
 #[derive(Clone)]
 pub(crate) struct Composited {
@@ -13,12 +44,12 @@ pub(crate) struct Composited {
 }
 
 impl Composited {
-    /// The image stays in its own bits, and is converted as it is read. With no background, its alpha is dropped.
-    pub fn new(image: DecodedImage, background: Option<[f32; 3]>) -> Self {
+    /// The image stays in its own bits, and is converted as it is read.
+    pub fn new(image: DecodedImage, blend: Blend) -> Self {
         let (size, image) = (image.size, Arc::new(image));
-        let with_alpha = background.map(|_| image.clone());
+        let with_alpha = (blend != Blend::DropAlpha).then(|| image.clone());
         let rgb = computed(size, 3, move |x, y, out| {
-            image.rgb_row(x, y, background, out);
+            image.rgb_row(x, y, blend, out);
             Ok(())
         });
         let opacity = computed(size, 1, move |x, y, out| {

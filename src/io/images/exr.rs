@@ -12,6 +12,7 @@ use exr::prelude::{
     AnyChannel, AnyChannels, AttributeValue, Encoding, MetaData, ReadChannels, ReadLayers, Text, WritableImage,
 };
 
+use super::composited::srgb_from_linear;
 use super::image::{ChannelValues, DecodedImage};
 use super::limits::{ImageSource, check_decoded_bytes, check_size, damaged};
 use super::rows::Rows;
@@ -128,8 +129,4 @@ fn pick_channels(names: &[String]) -> Option<Vec<usize>> {
     };
     picked.extend(find(layer, "A"));
     Some(picked)
-}
-
-fn srgb_from_linear(value: f32) -> f32 {
-    if value <= 0.003_130_8 { 12.92 * value } else { (1.055 * f64::from(value).powf(1.0 / 2.4) - 0.055) as f32 }
 }

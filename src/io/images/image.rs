@@ -2,6 +2,7 @@
 
 use half::f16;
 
+use super::composited::Blend;
 use super::limits::damaged;
 use super::orientation::{Orientation, turn, turned_size};
 use crate::camera::Window;
@@ -115,8 +116,8 @@ impl DecodedImage {
         Self { size: [window.width, window.height], ..self }
     }
 
-    /// Fills `out` with interleaved RGB over `background`, from pixel `(x, y)` rightwards. With `None`, alpha is dropped.
-    pub fn rgb_row(&self, x: u32, y: u32, background: Option<[f32; 3]>, out: &mut [f32]) {
+    /// Fills `out` with interleaved RGB, from pixel `(x, y)` rightwards.
+    pub fn rgb_row(&self, x: u32, y: u32, blend: Blend, out: &mut [f32]) {
         let start = self.offset(x, y);
         if self.channels == 3 {
             return with_samples!(&self.samples, values => {
@@ -125,11 +126,10 @@ impl DecodedImage {
         }
         let (out, _) = out.as_chunks_mut();
         with_samples!(&self.samples, values => {
-                    for (out, pixel) in out.iter_mut().zip(values[start..].chunks_exact(self.channels)) {
-                        let rgba @ [red, green, blue, _] = rgba(pixel);
-        *out = background.map_or([red, green, blue], |background| composite(rgba, background));
-                    }
-                });
+                for (out, pixel) in out.iter_mut().zip(values[start..].chunks_exact(self.channels)) {
+                    *out = blend.apply(rgba(pixel));
+        }
+            });
     }
 
     /// Fills `out` with alpha, from pixel `(x, y)` rightwards.

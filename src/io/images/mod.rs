@@ -19,7 +19,7 @@ mod tests;
 mod tiff;
 mod write;
 
-pub(crate) use self::composited::Composited;
+pub(crate) use self::composited::{Blend, Composited};
 pub(crate) use self::image::{DecodedImage, check_finite, composite};
 pub(crate) use self::limits::check_size;
 pub(crate) use self::orientation::{Orientation, turned_size};

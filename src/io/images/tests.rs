@@ -14,7 +14,7 @@ fn rgb(path: &Path, background: [f32; 3]) -> Vec<f32> {
     assert_eq!(image_size(path).unwrap(), image.size);
     let mut raster = Raster::zeros(image.size[0], image.size[1], 3);
     for (y, row) in (0..).zip(raster.values.chunks_mut(3 * image.size[0] as usize)) {
-        image.rgb_row(0, y, Some(background), row);
+        image.rgb_row(0, y, Blend::Over(background), row);
     }
     raster.values
 }
@@ -93,7 +93,7 @@ fn a_row_can_start_and_end_anywhere() {
     let path = folder.path().join("a.png");
     RgbImage::from_fn(9, 4, |x, y| Rgb([x as u8, y as u8, 0])).save(&path).unwrap();
     let mut out = [9.0; 6];
-    DecodedImage::open(&path).unwrap().rgb_row(6, 2, Some([1.0; 3]), &mut out);
+    DecodedImage::open(&path).unwrap().rgb_row(6, 2, Blend::Over([1.0; 3]), &mut out);
     assert_eq!(out, [6.0, 2.0, 0.0, 7.0, 2.0, 0.0].map(|value| value / 255.0));
 }
 
@@ -186,7 +186,7 @@ fn each_orientation_turns_as_the_image_crate_does() {
         expected.apply_orientation(orientation);
         let turned = DecodedImage::open(&path).unwrap().turned(orientation);
         let mut values = [0.0; 18];
-        turned.rgb_row(0, 0, [0.0; 3], &mut values);
+        turned.rgb_row(0, 0, Blend::Over([0.0; 3]), &mut values);
         assert_eq!(turned.size, [expected.width(), expected.height()]);
         assert_eq!(values.map(|value| (255.0 * value).round() as u8), expected.as_bytes(), "{orientation:?}");
     }
@@ -222,7 +222,7 @@ proptest! {
         match DecodedImage::open(&path) {
             Ok(image) => {
                 let mut last = [f32::NAN; 3];
-                image.rgb_row(image.size[0] - 1, image.size[1] - 1, Some([0.0; 3]), &mut last);
+                image.rgb_row(image.size[0] - 1, image.size[1] - 1, Blend::Over([0.0; 3]), &mut last);
                 prop_assert!(last.iter().all(|value| value.is_finite()));
             }
             Err(error) => prop_assert!(error.to_string().starts_with(path.to_str().unwrap())),

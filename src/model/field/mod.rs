@@ -66,11 +66,6 @@ impl Field {
         })
     }
 
-    /// The colour that photographs are composited over, or `None` if their alpha is dropped.
-    pub fn behind_photos(&self) -> Option<[f32; 3]> {
-        (!self.loader.drops_alpha).then_some(self.settings.background)
-    }
-
     /// The colour that is added to a ray's own, in proportion to the light that passes it.
     pub fn background(&self) -> [f32; 3] {
         if self.fill == Fill::Colour { self.settings.background } else { [0.0; 3] }

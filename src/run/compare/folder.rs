@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::names::{Words, view_name};
 use crate::error::{Error, Result};
 use crate::io::dataset::Photo;
-use crate::io::images::{self, Header};
+use crate::io::images::{self, Blend, Header};
 
 /// The formats, from the least exact to the most. Any other extension is JPEG's, which comes before them all.
 const BY_EXACTNESS: [&str; 5] = ["png", "tif", "tiff", "exr", "npy"];
@@ -87,5 +87,5 @@ pub(super) fn choose_file(files: &[PathBuf]) -> Result<PathBuf> {
 
 fn reduced(path: &Path) -> Result<Vec<f32>> {
     let photo = Photo::of_file(path, 1)?;
-    Ok(photo.composited(photo.whole(), Some([1.0; 3]))?.rgb.reduced(REDUCED_SIDE)?.values)
+    Ok(photo.composited(photo.whole(), Blend::Over([1.0; 3]))?.rgb.reduced(REDUCED_SIDE)?.values)
 }

@@ -46,9 +46,8 @@ pub(crate) fn compare(
     let demand = host_demand(pairs, destination)?;
     let host = demand.plan(destination, tiles.workspace().budget.bytes);
     host.check(&demand, 0)?;
-    let background = Some(protocol.background);
-    let truths =
-        pairs.iter().map(|Pair { name, photo, .. }| ScoredPhoto { name, photo, window: photo.whole(), background });
+    let blend = protocol.name.blend(protocol.background);
+    let truths = pairs.iter().map(|Pair { name, photo, .. }| ScoredPhoto { name, photo, window: photo.whole(), blend });
     task.baseline.map(|baseline| baseline.check(&protocol, truths)).transpose()?;
     let _claim = destination.map(|destination| claim(destination, pairs)).transpose()?;
 
@@ -99,9 +98,9 @@ fn score_pair(
     task: CompareTask<'_>,
 ) -> Result<ViewReport> {
     let (Pair { name, render, photo }, CompareTask { protocol, destination, observer, .. }) = (pair, task);
-    let (started, size, background) = (Instant::now(), photo.size(), Some(protocol.background));
-    let load_truth = || photo.composited(photo.whole(), background).and_then(|truth| Ok((truth.rgb.hash()?, truth)));
-    let (predicted, truth) = rayon::join(|| render.composited(photo.whole(), background), load_truth);
+    let (started, size, blend) = (Instant::now(), photo.size(), protocol.name.blend(protocol.background));
+    let load_truth = || photo.composited(photo.whole(), blend).and_then(|truth| Ok((truth.rgb.hash()?, truth)));
+    let (predicted, truth) = rayon::join(|| render.composited(photo.whole(), blend), load_truth);
     let (predicted, (pixel_hash, truth)) = (predicted?, truth?);
     // The map is as large as the image, so a huge one is not made if only `report.html` would use it.
     let with_map = destination.is_some_and(|destination| {

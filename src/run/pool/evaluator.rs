@@ -132,7 +132,7 @@ impl Evaluator {
         let (Task { scoring, destination, observer, .. }, wanted) = (*task, task.destination.wanted());
         let photo = scoring.map(|_| view.photo.clone()).transpose()?;
         let load = |photo: Photo| -> Result<_> {
-            let truth = photo.composited(window, field.behind_photos())?;
+            let truth = photo.composited(window, scoring.unwrap_or_default().blend_for(&field))?;
             Ok(((file_hash(&photo.path)?, truth.rgb.hash()?), truth))
         };
         let (frame, truth) = thread::scope(|scope| {

@@ -6,7 +6,7 @@ use super::{SceneView, Selection};
 use crate::camera::Window;
 use crate::error::Result;
 use crate::io::dataset::{Photo, Split};
-use crate::io::images::file_hash;
+use crate::io::images::{Blend, file_hash};
 use crate::metrics::Scoring;
 use crate::model::field::Field;
 use crate::report::GroundTruth;
@@ -17,7 +17,7 @@ pub(crate) struct ScoredPhoto<'a> {
     pub name: &'a str,
     pub photo: &'a Photo,
     pub window: Window,
-    pub background: Option<[f32; 3]>,
+    pub blend: Blend,
 }
 
 /// The fields of a report's protocol that decide what the renders are scored against.
@@ -49,7 +49,7 @@ pub(crate) fn check_baseline(task: &Task<'_>, views: &[SceneView], field: &Field
             name,
             photo: photo.as_ref().ok()?,
             window: target.window,
-            background: field.behind_photos(),
+            blend: task.scoring?.blend_for(field),
         })
     });
     baseline.check(&conditions, truths)
@@ -69,6 +69,6 @@ impl GroundTruth for ScoredPhoto<'_> {
     }
 
     fn pixel_hash(&self) -> Result<Option<String>> {
-        self.photo.composited(self.window, self.background)?.rgb.hash().map(Some)
+        self.photo.composited(self.window, self.blend)?.rgb.hash().map(Some)
     }
 }

@@ -9,6 +9,8 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::Instant;
 
+use strum::VariantArray;
+
 pub(crate) use self::baseline::{ScoredPhoto, check_baseline};
 pub(crate) use self::loaded_model::LoadedModel;
 pub(crate) use self::path::{MAX_FRAMES, PathKind, PathRequest};
@@ -152,6 +154,12 @@ impl Scene {
             let cause = format!("the model was trained with {setting}, and is scored at full size");
             let remedy = format!("use `downscale={factor}` to score it at the size that it was trained at");
             self.warnings.push(logging::warn(&Error::usage(cause, remedy).about([Setting::Downscale])));
+        }
+        let program = self.trained.checkpoint.format;
+        if scoring == Scoring::default() && Scoring::VARIANTS.iter().any(|own| own.to_string() == program) {
+            let remedy = format!("use `protocol={program}` for the numbers that {program} prints");
+            let advice = Error::usage(format!("the scores follow the {scoring} protocol"), remedy);
+            log::info!("{}", logging::worded(&advice.about([Setting::Protocol])));
         }
         let seen: Vec<&str> = self.views.iter().filter(|view| view.trained_on).map(|view| view.name.as_str()).collect();
         if !seen.is_empty() {
