@@ -28,10 +28,21 @@ fn store(at: u32, value: vec4f) {
     activations[row_start + at] = value;
 }
 
-// `index` counts vectors of parameters, and `scaled` is in units of fixed point.
+// `index` counts vectors of parameters, and `scaled` is in units of fixed point. src/backend/training.rs explains the
+// checksum of wraps.
 fn add_gradient(index: u32, scaled: vec4f) {
-    let fixed = vec4i(round(scaled));
+    let fixed = vec4i(round(scaled * params.gradient_scale));
+    var before: vec4i;
     for (var i = 0u; i < 4u; i++) {
-        atomicAdd(&gradients[4u * index + i], fixed[i]);
+        before[i] = atomicAdd(&gradients[4u * index + i], fixed[i]);
+    }
+    let after = before + fixed;
+    let has_wrapped = ((before ^ after) & (fixed ^ after)) < vec4i();
+    if any(has_wrapped) {
+        var hash = vec4u(4u * index) + vec4u(1u, 2u, 3u, 4u);
+        hash = (hash ^ (hash >> vec4u(16u))) * 0x85ebca6bu;
+        hash = (hash ^ (hash >> vec4u(13u))) * 0xc2b2ae35u;
+        let terms = select(vec4i(), sign(fixed) * bitcast<vec4i>((hash ^ (hash >> vec4u(16u))) | vec4u(1u)), has_wrapped);
+        atomicAdd(&gradients[WRAPS_AT], terms.x + terms.y + terms.z + terms.w);
     }
 }

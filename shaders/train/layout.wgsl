@@ -10,6 +10,8 @@ override TABLE_SCALE: f32;
 override WEIGHT_SCALE: f32;
 // The table starts at this vector of the parameters.
 override TABLE_AT: u32;
+// The checksum of wraps is this word of the gradients.
+override WRAPS_AT: u32;
 
 struct TrainRay {
     span: Span,
@@ -26,6 +28,7 @@ struct StepParams {
     distortion: f32,
     weight_rate: f32,
     table_rate: f32,
+    gradient_scale: f32,
     per_ray: f32,
     average_rate: f32,
     grid_round: u32,

@@ -2,6 +2,10 @@
 //!
 //! Gradients are summed in 32-bit fixed point, so their order cannot matter. Floats are summed only within a packet of
 //! [`PACKET_RAYS`] rays, and a batch is whole packets. So neither the budget nor the number of threads changes a model.
+//!
+//! A sum may wrap. Each addition that wraps upwards adds a hash of the sum's index to a checksum, and each that wraps
+//! downwards subtracts it. Wraps that only the order caused cancel, so the checksum is zero when every final sum is
+//! right. Otherwise it is not zero, but for a chance of 1 in 2^31 when several sums are wrong at once.
 
 use std::borrow::Cow;
 
@@ -20,6 +24,8 @@ pub(crate) const LAYERS: [[usize; 2]; 5] = [[32, 64], [64, 16], [32, 64], [64, 6
 pub(crate) const N_DENSITY_LAYERS: usize = 2;
 /// The parameters are the layers' weights, each `[inputs, outputs]`, and then the hash table.
 pub(crate) const N_WEIGHTS: usize = first_weight(LAYERS.len());
+/// The checksum of wraps is kept in place of this weight's gradient, which is padding and always zero.
+pub(crate) const WRAPS_AT: usize = N_WEIGHTS - 1;
 
 pub(crate) const fn first_weight(layer: usize) -> usize {
     if layer == 0 { 0 } else { first_weight(layer - 1) + LAYERS[layer - 1][0] * LAYERS[layer - 1][1] }
@@ -154,7 +160,9 @@ pub(crate) struct StepParams {
     /// The learning rates of the weights and of the hash table include Adam's bias correction.
     pub weight_rate: f32,
     pub table_rate: f32,
-    /// One over the step's number of rays.
+    /// This multiplies the scales of the fixed point. It is 1 unless a sum has wrapped.
+    pub gradient_scale: f32,
+    /// One over the step's number of rays, and over `gradient_scale`.
     pub per_ray: f32,
     /// How far the average moves towards the parameters.
     pub average_rate: f32,
@@ -181,6 +189,9 @@ pub(crate) struct RayLoss {
 pub(crate) trait Trainer {
     /// Adds the gradients of a batch of whole packets.
     fn accumulate(&mut self, params: &StepParams, rays: &[TrainRay]) -> Result<Vec<RayLoss>>;
+
+    /// Whether a sum of gradients has left the range of its fixed point. They must then be cleared, not applied.
+    fn has_wrapped(&self) -> Result<bool>;
 
     /// Applies Adam where a gradient is not zero, clears the gradients, and moves the average.
     fn optimise(&mut self, params: &StepParams) -> Result<()>;

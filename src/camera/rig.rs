@@ -2,11 +2,14 @@
 
 use glam::{DMat3, DMat4, DVec3};
 
+/// How far away the scene is taken to be when the cameras cannot tell. NeRF's synthetic scenes are this far.
+pub(crate) const DEFAULT_DEPTH: f64 = 4.0;
+
 pub(crate) fn position(pose: &DMat4) -> DVec3 {
     pose.w_axis.truncate()
 }
 
-fn forward(pose: &DMat4) -> DVec3 {
+pub(crate) fn forward(pose: &DMat4) -> DVec3 {
     -pose.z_axis.truncate().normalize()
 }
 
@@ -25,8 +28,24 @@ pub(crate) fn median(values: impl Iterator<Item = f64>) -> f64 {
     quantile(values, 0.5)
 }
 
-fn outer(vector: DVec3) -> DMat3 {
+pub(crate) fn outer(vector: DVec3) -> DMat3 {
     DMat3::from_cols(vector * vector.x, vector * vector.y, vector * vector.z)
+}
+
+/// Removes a scale that a conversion has left in a pose's axes. Rounding errors are kept, so most poses are unchanged.
+pub(crate) fn without_scale(pose: DMat4) -> DMat4 {
+    let scale = pose.z_axis.length();
+    if (scale - 1.0).abs() < 1e-3 { pose } else { pose * DMat4::from_scale(DVec3::splat(scale.recip())) }
+}
+
+/// Whether cameras this near to their `middle` differ only by rounding or by a tripod's shake.
+pub(crate) fn is_negligible(spread: f64, middle: DVec3) -> bool {
+    spread <= (1e-3 * middle.length()).min(1e-2)
+}
+
+pub(crate) fn are_at_one_place(poses: &[DMat4]) -> bool {
+    let middle = mean(poses, position);
+    poses.iter().all(|pose| is_negligible(position(pose).distance(middle), middle))
 }
 
 pub(crate) fn is_ahead(poses: &[DMat4], point: DVec3) -> bool {
@@ -36,8 +55,11 @@ pub(crate) fn is_ahead(poses: &[DMat4], point: DVec3) -> bool {
 /// Finds the point nearest to all optical axes. If they are nearly parallel, it is `depth` in front of the cameras.
 pub(crate) fn look_at_point(poses: &[DMat4], depth: Option<f64>) -> DVec3 {
     let (middle, mean_axis) = (mean(poses, position), mean(poses, forward));
+    if are_at_one_place(poses) {
+        return middle + depth.unwrap_or(DEFAULT_DEPTH) * mean_axis;
+    }
     let spread = poses.iter().map(|pose| position(pose).distance(middle)).fold(0.0, f64::max);
-    let guess = middle + depth.unwrap_or(if spread > 0.0 { 3.0 * spread } else { 4.0 }) * mean_axis;
+    let guess = middle + depth.unwrap_or(3.0 * spread) * mean_axis;
 
     let regulariser = 1e-3 * poses.len() as f64;
     let (mut matrix, mut sum) = (DMat3::IDENTITY * regulariser, guess * regulariser);

@@ -3,6 +3,7 @@
 use glam::{DMat3, DMat4, DVec2, DVec3, DVec4};
 
 use crate::backend::{CameraParams, Skipping, ViewParams};
+use crate::camera::rig::without_scale;
 use crate::camera::{Camera, ForwardFacing, Lens, Window};
 use crate::model::field::Field;
 use crate::model::{Placement, Rays, Sampler, Warp};
@@ -22,6 +23,8 @@ pub(crate) struct Target {
     /// A length in the dataset's world is this many times as long in the field's space.
     scale: f64,
     ndc_scale: DVec2,
+    /// Our own models' near is a length. Other programs count it in the pose's z axis, whatever the length of that.
+    ignores_pose_scale: bool,
 }
 
 /// The pose with its position times `scale`.
@@ -42,7 +45,19 @@ impl Target {
         let (rays, window) = (field.rays, Window::whole(camera.width, camera.height));
         let ndc_scale = 2.0 * camera.focal / DVec2::new(camera.width.into(), camera.height.into());
         let (bounds, field_from_camera) = ([rays.near, rays.far], DMat4::IDENTITY);
-        Self { camera, window, bounds, rays, field_from_camera, field_from_scaled, scale, ndc_scale }.through(camera)
+        let ignores_pose_scale = matches!(field.sampler, Sampler::Cascades { .. });
+        Self {
+            camera,
+            window,
+            bounds,
+            rays,
+            field_from_camera,
+            field_from_scaled,
+            scale,
+            ndc_scale,
+            ignores_pose_scale,
+        }
+        .through(camera)
     }
 
     /// A square view of the field's middle from above and aside, with z up, for when there is no dataset.
@@ -76,7 +91,9 @@ impl Target {
             lens => lens,
         };
         let camera = Camera { lens, world_from_camera: camera.world_from_camera * self.rays.flips(), ..camera };
-        let field_from_camera = self.field_from_scaled * scaled(camera.world_from_camera, self.scale);
+        let pose = scaled(camera.world_from_camera, self.scale);
+        let field_from_camera =
+            self.field_from_scaled * if self.ignores_pose_scale { without_scale(pose) } else { pose };
         Self { camera, window: Window::whole(camera.width, camera.height), field_from_camera, ..*self }
     }
 

@@ -15,6 +15,7 @@ use crate::run::pool::{DevicePool, EvaluatorSpec, Observer, Task};
 use crate::run::scene::{Scene, Selection};
 use crate::testing::faults::{FREE_BYTES, LOSSES, MISCOMPILED, N_SUBMISSIONS};
 use crate::testing::{gpu, on_both_back_ends, test_file};
+use crate::train::{Goal, Hyperparameters, TrainingCheckpoint};
 
 on_both_back_ends!(
     a_plan_shrinks_to_the_memory_that_is_left_with_the_same_pixels,
@@ -128,4 +129,41 @@ fn on_adapter_a_device_that_fails_hands_its_views_to_the_others() {
     FREE_BYTES.set(1000);
     let (report, got) = run_on(&[gpu(), gpu(), gpu()], None).unwrap();
     assert!(got == want && matches!(report.devices(), [only] if only.label.ends_with("#3")));
+}
+
+#[test]
+fn a_validation_that_fails_loses_no_training_step() {
+    struct Spoiler(std::path::PathBuf);
+    impl Observer for Spoiler {
+        fn begin_training(&self, _: f64) {
+            fs::write(&self.0, "no longer a picture").unwrap();
+        }
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name);
+    for (from, to) in
+        [("transforms_test.json", "transforms.json"), ("test/r_0.png", "r_0.png"), ("test/r_1.png", "r_1.png")]
+    {
+        fs::copy(test_file("tiny/spheres").join(from), path(to)).unwrap();
+    }
+    let options = TrainOptions {
+        data: folder.path().into(),
+        downscale: 2,
+        background: [1.0; 3],
+        goal: Some(Goal { steps: Some(3), seconds: None }),
+        hyperparameters: Hyperparameters { seed: 0, samples_per_step: 256, learning_rate: 0.01 },
+        log2_table_size: None,
+        aabb_scale: Some(1),
+        validate_every: 0,
+        n_validation_views: 1,
+        resume: false,
+        overwrite: false,
+        strict: false,
+        render: RenderOptions::new(Sampling::Exact),
+        destination: Destination::new(&path("out"), vec![Output::Rgb]),
+        tensorboard: None,
+    };
+    let message = train(&options, &Device::Cpu, None, &Spoiler(path("r_0.png"))).err().unwrap().to_string();
+    assert!(message.contains("validation at step 3") && message.contains("r_0.png"), "{message}");
+    assert_eq!(TrainingCheckpoint::read(&path("out/training.state")).unwrap().state.step, 3);
 }

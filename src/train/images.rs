@@ -7,8 +7,11 @@ use rayon::prelude::*;
 
 use super::State;
 use super::shape::NEAR;
+use super::store::{Store, StoredBytes};
 use crate::backend::training::TrainRay;
 use crate::camera::Camera;
+use crate::camera::rig::without_scale;
+use crate::error::Result;
 use crate::io::images::composite;
 use crate::model::TrainedView;
 use crate::random::Random;
@@ -20,55 +23,67 @@ pub(crate) struct TrainingImage {
     pub pixels: Vec<[u8; 4]>,
 }
 
+struct StoredView {
+    name: String,
+    camera: Camera,
+    /// The view's pixels, as indices into those of all views.
+    pixels: Range<usize>,
+}
+
 pub(crate) struct TrainingSet {
-    images: Vec<TrainingImage>,
-    /// The running total of the images' pixel counts.
-    ends: Vec<usize>,
+    views: Vec<StoredView>,
+    bytes: StoredBytes,
+    n_transparent: usize,
+    digest: String,
 }
 
 impl TrainingSet {
-    /// `images` must not be empty.
-    pub fn new(images: Vec<TrainingImage>) -> Self {
-        let mut end = 0;
-        let ends = images.iter().map(|image| {
-            end += image.pixels.len();
-            end
-        });
-        Self { ends: ends.collect(), images }
+    /// The bytes that a view takes in a [`Store`].
+    pub fn n_bytes(camera: &Camera) -> usize {
+        4 * camera.width as usize * camera.height as usize
     }
 
-    pub fn cameras(&self) -> impl Iterator<Item = &Camera> + Clone {
-        self.images.iter().map(|image| &image.camera)
-    }
-
-    pub fn n_pixels(&self) -> usize {
-        self.ends[self.ends.len() - 1]
-    }
-
-    /// Whether the images show an object on a transparent background.
-    pub fn is_cut_out(&self) -> bool {
-        let n_clear = |image: &TrainingImage| image.pixels.iter().filter(|pixel| pixel[3] == 0).count();
-        self.images.par_iter().map(n_clear).sum::<usize>() > self.n_pixels() / 20
-    }
-
-    pub fn views(&self) -> Vec<TrainedView> {
-        let view = |image: &TrainingImage| TrainedView {
-            name: image.name.clone(),
-            pose: TrainedView::pose_of(&image.camera.world_from_camera),
-        };
-        self.images.iter().map(view).collect()
-    }
-
-    /// The BLAKE3 hash of every camera and pixel.
-    pub fn digest(&self) -> String {
-        let mut hasher = blake3::Hasher::new();
-        for TrainingImage { camera, pixels, .. } in &self.images {
+    /// `images` must not be empty. Each is counted and hashed as it arrives, so that a file is never read through.
+    pub fn load(images: impl Iterator<Item = Result<TrainingImage>>, mut store: Store) -> Result<Self> {
+        let (mut views, mut n_pixels, mut n_transparent, mut hasher) = (Vec::new(), 0, 0, blake3::Hasher::new());
+        for image in images {
+            let TrainingImage { name, camera, pixels } = image?;
             let corner = camera.direction(DVec2::ZERO).as_vec3().to_array();
             hasher.update(TrainedView::pose_of(&camera.world_from_camera).as_bytes());
             hasher.update(bytemuck::cast_slice(&corner));
             hasher.update(pixels.as_flattened());
+            n_transparent += pixels.iter().filter(|pixel| pixel[3] == 0).count();
+            store.append(pixels.as_flattened())?;
+            views.push(StoredView { name, camera, pixels: n_pixels..n_pixels + pixels.len() });
+            n_pixels += pixels.len();
         }
-        hasher.finalize().to_hex().to_string()
+        Ok(Self { views, bytes: store.finish()?, n_transparent, digest: hasher.finalize().to_hex().to_string() })
+    }
+
+    pub fn cameras(&self) -> impl Iterator<Item = &Camera> + Clone {
+        self.views.iter().map(|view| &view.camera)
+    }
+
+    pub fn n_pixels(&self) -> usize {
+        self.views[self.views.len() - 1].pixels.end
+    }
+
+    /// Whether the images show an object on a transparent background.
+    pub fn is_cut_out(&self) -> bool {
+        self.n_transparent > self.n_pixels() / 20
+    }
+
+    pub fn views(&self) -> Vec<TrainedView> {
+        let trained = |view: &StoredView| TrainedView {
+            name: view.name.clone(),
+            pose: TrainedView::pose_of(&view.camera.world_from_camera),
+        };
+        self.views.iter().map(trained).collect()
+    }
+
+    /// The BLAKE3 hash of every camera and pixel.
+    pub fn digest(&self) -> String {
+        self.digest.clone()
     }
 
     /// Draws rays `indices` of the next training step. Each depends only on the seed, the step's number and its index.
@@ -78,17 +93,18 @@ impl TrainingSet {
         let draw = |index: u32| {
             let mut random = Random::keyed([state.hyperparameters.seed, state.step.into(), index.into()]);
             let pixel = random.below(self.n_pixels());
-            let number = self.ends.partition_point(|&end| end <= pixel);
-            let TrainingImage { camera, pixels, .. } = &self.images[number];
-            let (pixel, width) = (pixel + pixels.len() - self.ends[number], camera.width as usize);
+            let rgba: [u8; 4] = self.bytes.as_chunks().0[pixel];
+            let StoredView { camera, pixels, .. } =
+                &self.views[self.views.partition_point(|it| it.pixels.end <= pixel)];
+            let (pixel, width) = (pixel - pixels.start, camera.width as usize);
 
             let through = camera.direction(DVec2::new((pixel % width) as f64, (pixel / width) as f64) + 0.5);
-            let direction = camera.world_from_camera.transform_vector3(through).as_vec3();
+            let direction = without_scale(camera.world_from_camera).transform_vector3(through).as_vec3();
             let origin: Vec3 = camera.world_from_camera.w_axis.truncate().as_vec3();
             let span = cascades.span(origin, direction, bounds, random.unit() * step_size * cascades.reach());
             // Over a random background, only the right opacity gives the right colour.
             let background = [(); 3].map(|()| random.unit());
-            let truth = composite(pixels[pixel].map(|value| f32::from(value) / 255.0), background);
+            let truth = composite(rgba.map(|value| f32::from(value) / 255.0), background);
             TrainRay { span, truth, background, ..TrainRay::default() }
         };
         indices.into_par_iter().with_min_len(512).map(draw).collect()

@@ -6,6 +6,8 @@ mod images;
 mod parameters;
 mod schedule;
 mod shape;
+mod store;
+mod strays;
 #[cfg(test)]
 mod tests;
 
@@ -17,13 +19,18 @@ pub(crate) use images::{TrainingImage, TrainingSet};
 pub(crate) use parameters::untrained_model;
 pub(crate) use schedule::{Goal, Hyperparameters};
 pub(crate) use shape::{SceneExtent, shrink};
+pub(crate) use store::Store;
 
-use crate::backend::training::{PACKET_RAYS, TrainedShape, Trainer, TrainerArray};
-use crate::error::{Error, Result, Setting};
+use crate::backend::training::{PACKET_RAYS, StepParams, TrainedShape, Trainer, TrainerArray};
+use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::model::{Model, Provenance};
 
 /// If this many rays find no sample, the model is empty. A step without samples doubles the next step's rays.
 const MIN_RAYS_TO_PROVE_EMPTY: u32 = 1024;
+/// A step whose sums of gradients wrap is tried again with the fixed point's scale divided by this.
+const COARSENING: f32 = 16.0;
+/// A step has at most 2^26 samples, so five retries are enough for the table, whose gradients are clipped.
+const MAX_RETRIES: usize = 8;
 
 /// All that a run carries from one step to the next, besides the trainer's arrays.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -110,19 +117,11 @@ impl Session {
 
     /// A loss or gradient that is not finite is an error, found before it can change a parameter.
     pub fn step(&mut self) -> Result<LossSums> {
-        let (params, state) = (schedule::step_params(&self.state), &mut self.state);
-        let mut sums = LossSums::default();
-        for first in (0..state.n_rays).step_by(self.rays_per_batch as usize) {
-            let rays = self.images.draw(state, params.step, first..state.n_rays.min(first + self.rays_per_batch));
-            for ray in self.trainer.accumulate(&params, &rays)? {
-                if ray.overflowed != 0 || !ray.loss.is_finite() {
-                    return Err(diverged("the loss or a gradient is NaN or infinite")
-                        .at(format_args!("step {}", state.step + 1)));
-                }
-                let (loss, squared_error) = (ray.loss.into(), ray.squared_error.into());
-                sums.add(LossSums { n_rays: 1, n_samples: ray.n_samples.into(), loss, squared_error });
-            }
-        }
+        let (params, sums) = self.sum_gradients().map_err(|error| match error.kind() {
+            ErrorKind::Input => error.at(format_args!("step {}", self.state.step + 1)),
+            _ => error,
+        })?;
+        let state = &mut self.state;
         if sums.n_samples == 0 && state.n_rays >= MIN_RAYS_TO_PROVE_EMPTY {
             let cause =
                 format!("step {}: none of {} rays met anything, so the model is empty", state.step + 1, state.n_rays);
@@ -136,6 +135,36 @@ impl Session {
         }
         state.n_samples += sums.n_samples;
         state.n_rays = schedule::next_rays(state, sums.n_samples);
+        Ok(sums)
+    }
+
+    /// Returns the parameters for the optimiser, which depend on how coarse the fixed point had to be.
+    fn sum_gradients(&mut self) -> Result<(StepParams, LossSums)> {
+        let mut params = schedule::step_params(&self.state);
+        for _ in 0..=MAX_RETRIES {
+            let sums = self.accumulate(&params)?;
+            if !self.trainer.has_wrapped()? {
+                return Ok((params, sums));
+            }
+            self.trainer.write(TrainerArray::Gradients, &vec![0; self.state.shape.n_words(TrainerArray::Gradients)])?;
+            params.gradient_scale /= COARSENING;
+            params.per_ray *= COARSENING;
+        }
+        Err(diverged("a gradient is too large to sum"))
+    }
+
+    fn accumulate(&mut self, params: &StepParams) -> Result<LossSums> {
+        let (state, mut sums) = (&self.state, LossSums::default());
+        for first in (0..state.n_rays).step_by(self.rays_per_batch as usize) {
+            let rays = self.images.draw(state, params.step, first..state.n_rays.min(first + self.rays_per_batch));
+            for ray in self.trainer.accumulate(params, &rays)? {
+                if ray.overflowed != 0 || !ray.loss.is_finite() {
+                    return Err(diverged("the loss or a gradient is NaN or infinite"));
+                }
+                let (loss, squared_error) = (ray.loss.into(), ray.squared_error.into());
+                sums.add(LossSums { n_rays: 1, n_samples: ray.n_samples.into(), loss, squared_error });
+            }
+        }
         Ok(sums)
     }
 

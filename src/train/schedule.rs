@@ -75,6 +75,7 @@ pub(super) fn step_params(state: &State) -> StepParams {
         distortion: DISTORTION,
         weight_rate: state.hyperparameters.learning_rate * rate as f32,
         table_rate: (TABLE_RATE * rate) as f32 * state.hyperparameters.learning_rate,
+        gradient_scale: 1.0,
         per_ray: (state.n_rays as f32).recip(),
         average_rate: average_rate as f32,
         grid_round,

@@ -2,7 +2,7 @@
 
 use glam::{DMat4, DVec2, DVec3};
 
-use super::TrainingSet;
+use super::{TrainingSet, strays};
 use crate::backend::training::{N_FEATURES, N_LEVELS, TrainedShape, TrainerArray};
 use crate::camera::Camera;
 use crate::camera::rig::{self, median, position};
@@ -13,6 +13,8 @@ use crate::model::{Cascades, GridSpec};
 /// Rays start at this fraction of the cameras' median distance from the scene.
 pub(super) const NEAR: f32 = 0.1;
 const MIN_LOG2_TABLE_SIZE: u32 = 12;
+/// A warning names at most this many views.
+const MAX_NAMES: usize = 8;
 const MIN_CELLS: u32 = 16;
 const MAX_DEFAULT_LOG2_TABLE_SIZE: u32 = 19;
 /// The innermost cube's half-side over the cameras' distance, as in instant-ngp: cameras at 4, with a scale of 0.33.
@@ -90,12 +92,15 @@ pub(crate) fn shrink(shape: &mut TrainedShape) -> bool {
 
 /// Returns the cube's centre and half-side. The dataset's own is used if the cameras face it from a plausible distance.
 fn inner_cube(images: &TrainingSet, stated: Volume, depth: Option<f64>, is_cut_out: bool) -> (DVec3, f64) {
-    let poses: Vec<DMat4> = images.cameras().map(|camera| camera.world_from_camera).collect();
+    let poses = agreeing_poses(images);
     let target = rig::look_at_point(&poses, depth);
-    if !rig::is_ahead(&poses, target) {
+    let mut distance = median(poses.iter().map(|pose| position(pose).distance(target))).max(1e-6);
+    if rig::are_at_one_place(&poses) {
+        log::warn!("the cameras are all at one place, so the model cannot learn depth and the scene's size is a guess");
+        distance = depth.unwrap_or(rig::DEFAULT_DEPTH);
+    } else if !rig::is_ahead(&poses, target) {
         log::warn!("the cameras look outwards, so the scene's size is a guess; raise the AABB scale if it is cut off");
     }
-    let distance = median(poses.iter().map(|pose| position(pose).distance(target))).max(1e-6);
     if let Some((centre, half_side)) = stated.unit_cube()
         && (stated.is_placed() || (target.distance(centre) < half_side && (1.0..8.0).contains(&(distance / half_side))))
     {
@@ -106,4 +111,22 @@ fn inner_cube(images: &TrainingSet, stated: Volume, depth: Option<f64>, is_cut_o
         |camera: &Camera| 0.5 * (DVec2::new(camera.width.into(), camera.height.into()) / camera.focal).max_element();
     let to_fill = if is_cut_out { 1.05 * median(images.cameras().map(half_frame)) } else { 0.0 };
     (target, distance * HALF_SIDE_PER_DISTANCE.max(to_fill))
+}
+
+/// Leaves out the stray cameras, with a warning. They are still trained on, because they may only look elsewhere.
+fn agreeing_poses(images: &TrainingSet) -> Vec<DMat4> {
+    let poses: Vec<DMat4> = images.cameras().map(|camera| camera.world_from_camera).collect();
+    let is_stray = strays::find(&poses);
+    let names: Vec<_> = images.views().into_iter().zip(&is_stray).filter(|it| *it.1).map(|it| it.0.name).collect();
+    if !names.is_empty() {
+        log::warn!(
+            "{} of {} cameras lie far from the others or look elsewhere, and do not count towards the scene's bounds: \
+             {}{}. If they are misplaced, remove them from the dataset",
+            names.len(),
+            poses.len(),
+            names[..names.len().min(MAX_NAMES)].join(", "),
+            if names.len() > MAX_NAMES { ", ..." } else { "" },
+        );
+    }
+    poses.into_iter().zip(is_stray).filter(|(_, is_stray)| !is_stray).map(|(pose, _)| pose).collect()
 }

@@ -11,14 +11,35 @@ use crate::io::dataset::Volume;
 use crate::memory::Ledger;
 use crate::model::Cascades;
 use crate::random::Random;
-use crate::testing::{gpu, on_both_back_ends};
+use crate::testing::{bits, gpu, on_both_back_ends};
 
-on_both_back_ends!(gradients_agree_with_finite_differences, a_nan_stops_its_own_step_and_changes_no_parameter);
+on_both_back_ends!(
+    gradients_agree_with_finite_differences,
+    a_nan_stops_its_own_step_and_changes_no_parameter,
+    sums_that_wrap_are_summed_again_more_coarsely
+);
 
 const SIDE: u32 = 24;
 
-/// Photographs a ball from twelve sides. Its colour at each point is its normal.
+fn in_memory(images: Vec<TrainingImage>) -> TrainingSet {
+    TrainingSet::load(images.into_iter().map(Ok), Store::Memory(Vec::new())).unwrap()
+}
+
 fn ball(centre: DVec3, scale: f64, backdrop: [u8; 4]) -> TrainingSet {
+    in_memory(photographs(centre, scale, backdrop))
+}
+
+/// The ball at the origin, with each pose changed after its photograph was taken.
+fn with_poses(change: impl Fn(usize, DMat4) -> DMat4) -> TrainingSet {
+    let mut images = photographs(DVec3::ZERO, 1.0, [0; 4]);
+    for (index, TrainingImage { camera, .. }) in images.iter_mut().enumerate() {
+        camera.world_from_camera = change(index, camera.world_from_camera);
+    }
+    in_memory(images)
+}
+
+/// Photographs a ball from twelve sides. Its colour at each point is its normal.
+fn photographs(centre: DVec3, scale: f64, backdrop: [u8; 4]) -> Vec<TrainingImage> {
     let image = |view: u32| {
         let turn = DMat4::from_rotation_z(2.4 * f64::from(view)) * DMat4::from_rotation_x(0.3 + 0.2 * f64::from(view));
         let pose = DMat4::from_translation(centre) * turn * DMat4::from_translation(4.0 * scale * DVec3::Z);
@@ -31,7 +52,7 @@ fn ball(centre: DVec3, scale: f64, backdrop: [u8; 4]) -> TrainingSet {
         };
         TrainingImage { name: view.to_string(), camera, pixels: (0..SIDE * SIDE).map(pixel).collect() }
     };
-    TrainingSet::new((0..12).map(image).collect())
+    (0..12).map(image).collect()
 }
 
 /// Starts training a model that has two cascades, and both hashed and dense levels.
@@ -52,7 +73,7 @@ fn read<T: bytemuck::Pod>(session: &Session, part: TrainerArray) -> Vec<T> {
 fn gradients_agree_with_finite_differences(device: &Device) {
     let mut session = session(device);
     // These settings scale no gradient and skip no sample, and they make the distortion loss large enough to matter.
-    let params = StepParams { step: 0.15, focus: 0.2, distortion: 2.0, ..StepParams::default() };
+    let params = StepParams { step: 0.15, focus: 0.2, distortion: 2.0, gradient_scale: 1.0, ..StepParams::default() };
     let rays = session.images.draw(&session.state, params.step, 0..PACKET_RAYS as u32);
     let mut start: Vec<f32> = read(&session, TrainerArray::Parameters);
     start[N_WEIGHTS..].iter_mut().for_each(|feature| *feature *= 100.0);
@@ -104,6 +125,47 @@ fn a_nan_stops_its_own_step_and_changes_no_parameter(device: &Device) {
         let message = session.step().unwrap_err().to_string();
         assert!(message.starts_with("step 3: training diverged"), "{message}");
         assert!(read::<u32>(&session, TrainerArray::Parameters) == parameters && session.model().is_ok());
+    }
+}
+
+fn sums_that_wrap_are_summed_again_more_coarsely(device: &Device) {
+    let start = || {
+        let mut session = session(device);
+        // Every ray takes nearly the same path, so a few entries of the table get all the gradients.
+        let camera = Camera::pinhole([SIDE; 2], 1e6, DMat4::from_translation(4.0 * DVec3::Z));
+        let pixels = vec![[255; 4]; (SIDE * SIDE) as usize];
+        session.images = in_memory(vec![TrainingImage { name: String::new(), camera, pixels }]);
+        session.state.n_rays = 4096;
+        // This leaves the field as it is, but makes the features' gradients as large as they may be.
+        let mut parameters: Vec<f32> = read(&session, TrainerArray::Parameters);
+        parameters[..first_weight(1)].iter_mut().for_each(|weight| *weight *= 1e4);
+        parameters[N_WEIGHTS..].iter_mut().for_each(|feature| *feature *= 1e-4);
+        session.trainer.write(TrainerArray::Parameters, cast_slice(&parameters)).unwrap();
+        session
+    };
+    let mut session = start();
+    let (params, n_words) =
+        (schedule::step_params(&session.state), session.state.shape.n_words(TrainerArray::Gradients));
+    let mut exact = vec![0i64; n_words];
+    for rays in session.images.draw(&session.state, params.step, 0..4096).chunks(4 * PACKET_RAYS) {
+        session.trainer.accumulate(&params, rays).unwrap();
+        assert!(!session.trainer.has_wrapped().unwrap());
+        let sums: Vec<i32> = read(&session, TrainerArray::Gradients);
+        exact.iter_mut().zip(sums).for_each(|(total, sum)| *total += i64::from(sum));
+        session.trainer.write(TrainerArray::Gradients, &vec![0; n_words]).unwrap();
+    }
+    assert!(exact.iter().any(|&sum| sum > i32::MAX.into()) && exact.iter().any(|&sum| sum < i32::MIN.into()));
+
+    let [moments, in_smaller_batches] = [4, 3].map(|n_packets| {
+        let mut session = Session { rays_per_batch: n_packets * PACKET_RAYS as u32, ..start() };
+        session.step().unwrap();
+        read::<f32>(&session, TrainerArray::FirstMoment)
+    });
+    assert!(bits(&moments) == bits(&in_smaller_batches));
+    for (moment, sum) in moments.into_iter().zip(exact) {
+        let got = f64::from(moment) * 4096.0 / f64::from(1.0 - CONSTANTS.adam_betas[0]);
+        // Each of some thousands of terms is rounded to 16 units.
+        assert!((got - sum as f64).abs() < 1e5, "{got} is not {sum}");
     }
 }
 
@@ -181,4 +243,61 @@ fn the_stage_follows_the_cameras_wherever_they_are() {
     assert_eq!((half_side, count), ((0.5 / 0.33_f64) as f32, 3));
     assert_eq!(survey(&ball(centre, 25.0, [0; 4]), stated).cascades.centre, moved.cascades.centre);
     assert_eq!(survey(&at_origin, Volume { scale: Some(0.05), ..stated }).cascades.half_side, 10.0);
+}
+
+fn cube(images: &TrainingSet) -> (DVec3, f32) {
+    let Cascades { centre, half_side, .. } =
+        SceneExtent::survey(images, Volume::default(), None, None).unwrap().shape.cascades;
+    (centre.map(f64::from).into(), half_side)
+}
+
+#[test]
+fn stray_cameras_do_not_move_the_scene() {
+    let (_, half_side) = cube(&with_poses(|_, pose| pose));
+    for (n_strays, offset) in [(1, 400.0), (1, 12.0), (1, 1e7), (3, 40.0), (4, 400.0)] {
+        let images = with_poses(|index, pose| {
+            pose * DMat4::from_translation(if index < n_strays { offset * DVec3::X } else { DVec3::ZERO })
+        });
+        let poses: Vec<_> = images.cameras().map(|camera| camera.world_from_camera).collect();
+        assert_eq!(strays::find(&poses), Vec::from_iter((0..12).map(|index| index < n_strays)), "{offset}");
+        let moved = cube(&images);
+        assert!(
+            moved.0.length() < 0.05 && (moved.1 / half_side - 1.0).abs() < 0.02,
+            "{n_strays} by {offset}: {moved:?}"
+        );
+    }
+}
+
+#[test]
+fn cameras_in_a_plane_or_looking_outwards_are_not_stray() {
+    let wall = |index: u32| DMat4::from_translation(DVec3::new((index % 5).into(), (index / 5).into(), 0.0));
+    let room = |index: u32| DMat4::from_rotation_y(index.into()) * DMat4::from_translation(-DVec3::Z);
+    for mut poses in [Vec::from_iter((0..20).map(wall)), Vec::from_iter((0..20).map(room))] {
+        assert_eq!(strays::find(&poses), [false; 20]);
+        poses[0] *= DMat4::from_translation(500.0 * DVec3::Z);
+        assert_eq!(strays::find(&poses), Vec::from_iter((0..20).map(|index| index == 0)));
+    }
+}
+
+#[test]
+fn cameras_at_one_place_get_the_cube_of_one_camera() {
+    let first = DMat4::from_rotation_z(0.3) * DMat4::from_rotation_x(1.2) * DMat4::from_translation(4.0 * DVec3::Z);
+    let (centre, half_side) = cube(&with_poses(|_, _| first));
+    assert!(centre.length() < 1e-6 && half_side == 4.0 * 0.38, "{centre} {half_side}");
+    let shaken = cube(&with_poses(|index, _| first * DMat4::from_translation(1e-5 * index as f64 * DVec3::X)));
+    assert!(shaken.0.length() < 1e-3 && shaken.1 == half_side, "{shaken:?}");
+    let panorama =
+        cube(&with_poses(|index, _| first * DMat4::from_rotation_y(index as f64 * std::f64::consts::TAU / 12.0)));
+    assert!(panorama.0.distance(first.w_axis.truncate()) < 1e-3 && panorama.1 == half_side, "{panorama:?}");
+}
+
+#[test]
+fn photographs_in_a_file_give_the_same_rays() {
+    let (session, folder) = (session(&Device::Cpu), tempfile::tempdir().unwrap());
+    let images = photographs(DVec3::ZERO, 1.0, [0; 4]).into_iter().map(Ok);
+    let mapped = TrainingSet::load(images, Store::in_folder(folder.path()).unwrap()).unwrap();
+    let rays = |images: &TrainingSet| pod_collect_to_vec::<_, u32>(&images.draw(&session.state, 0.1, 0..4096));
+    assert!(rays(&mapped) == rays(&session.images) && mapped.digest() == session.images.digest());
+    assert!(matches!(Store::for_bytes(1 << 50, &folder.path().join("not/made")), Ok(Store::File(..))));
+    assert!(matches!(Store::for_bytes(1 << 20, folder.path()), Ok(Store::Memory(_))));
 }

@@ -139,6 +139,25 @@ fn a_test_view_that_is_also_listed_for_training_is_held_out() {
     assert!(trained.len() == 23 && !trained.contains(&json!("r_5")));
 }
 
+#[test]
+fn poses_whose_axes_are_scaled_train_and_render_as_plain_ones_do() {
+    let sandbox = with_toy();
+    let line = format!("{TRAIN} --steps 60 --overwrite --device cpu");
+    let plain = number(&sandbox.json(&line)["mean"]["psnr"]);
+    for name in ["toy/transforms_train.json", "toy/transforms_test.json"] {
+        let mut cameras = read_json(sandbox.path(name));
+        for frame in cameras["frames"].as_array_mut().unwrap() {
+            for index in 0..9 {
+                let entry = &mut frame["transform_matrix"][index / 3][index % 3];
+                *entry = json!(16.0 * number(entry));
+            }
+        }
+        sandbox.write(name, cameras.to_string());
+    }
+    let scaled = number(&sandbox.json(&line)["mean"]["psnr"]);
+    assert!((scaled - plain).abs() < 0.3, "{scaled} against {plain}");
+}
+
 /// The fixture was written once and is never written again: files of version 1 must open for good.
 #[test]
 fn a_model_and_a_checkpoint_of_version_1_open_and_newer_ones_are_refused() {

@@ -4,7 +4,7 @@
 
 use std::array::from_fn;
 
-use glam::Vec4;
+use glam::{IVec4, Vec4};
 
 use super::simd::{ROUNDER, prefetch, round};
 use crate::model::{HashLevel, N_HARMONICS};
@@ -85,13 +85,15 @@ impl Corners {
         sum
     }
 
-    /// The transpose of [`blend`](Self::blend), in fixed point.
+    /// The transpose of [`blend`](Self::blend), in fixed point. `add` takes an entry's index and its share.
     #[inline(always)]
-    pub fn scatter(&self, entries: &mut [[u32; 4]], lane: usize, gradient: Vec4) {
+    pub fn scatter(&self, lane: usize, gradient: Vec4, mut add: impl FnMut(usize, IVec4)) {
         for corner in 0..8 {
-            let entry = &mut entries[self.indices[corner][lane] as usize];
-            let rounded: [u32; 4] = bytemuck::cast((self.weights[corner][lane] * gradient + ROUNDER).to_array());
-            *entry = from_fn(|feature| entry[feature].wrapping_add(rounded[feature]).wrapping_sub(ROUNDER.to_bits()));
+            let rounded: [i32; 4] = bytemuck::cast((self.weights[corner][lane] * gradient + ROUNDER).to_array());
+            add(
+                self.indices[corner][lane] as usize,
+                IVec4::from(rounded).wrapping_sub(IVec4::splat(ROUNDER.to_bits() as i32)),
+            );
         }
     }
 }

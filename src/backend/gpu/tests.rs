@@ -38,7 +38,7 @@ fn shader_structs_are_laid_out_like_their_rust_counterparts() {
         LayerPlace { weights bias input output }
         HashLevel { multipliers is_hashed scale shift first_entry n_entries }
         TrainRay { span truth padding background spare }
-        StepParams { step min_optical_depth focus distortion weight_rate table_rate per_ray average_rate grid_round grid_decay cascade n_rays }
+        StepParams { step min_optical_depth focus distortion weight_rate table_rate gradient_scale per_ray average_rate grid_round grid_decay cascade n_rays }
         RayLoss { loss squared_error n_samples overflowed }
         RayState { result rgb opacity gradient remaining depth distortion total_opacity total_depth cursor n_marched first_entry n_entries }
         TrainPoint { position distance delta ray is_kept density_gradient }

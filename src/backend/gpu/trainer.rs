@@ -53,6 +53,7 @@ fn constants(shape: &TrainedShape, is_second_pass: bool) -> Overrides {
         OCCUPIED_DEPTH = c.occupied_depth, MAX_CELL_DEPTH = c.max_cell_depth,
         NEAR_PERIOD = c.probe_periods[0], FAR_PERIOD = c.probe_periods[1],
         ROW_VECTORS = row_vectors() as u32, TABLE_AT = N_WEIGHTS as u32 / 4, PACKET_RAYS = PACKET_RAYS as u32,
+        WRAPS_AT = WRAPS_AT as u32,
         IS_SECOND_PASS = is_second_pass, N_PARAMETERS = shape.n_words(TrainerArray::Parameters) as u32, N_DISPATCHES = 1,
     };
     [own, parts::cascades(&shape.cascades), parts::activations(&ACTIVATIONS)].concat()
@@ -197,6 +198,13 @@ impl Trainer for GpuTrainer {
             buffers.gpu.submit(run_rounds(&mut encoder, &self.second_pass))?;
         }
         Ok(buffers.fetch(h.staging, encoder, h.states, n_rays)?.iter().map(|state| state.result).collect())
+    }
+
+    fn has_wrapped(&self) -> Result<bool> {
+        let (h, buffers) = (self.handles, &self.buffers);
+        let gradients = h.arrays[TrainerArray::Gradients as usize];
+        let pending = buffers.request(h.staging, buffers.gpu.encoder(), gradients, WRAPS_AT..WRAPS_AT + 1)?;
+        Ok(buffers.receive(pending)? != [0])
     }
 
     fn optimise(&mut self, params: &StepParams) -> Result<()> {

@@ -137,7 +137,7 @@ impl TrainingRun<'_> {
         let (options, observer) = (self.options, self.observer);
         observer.begin_training(self.session.state.progress());
         if self.saved_step.is_none() {
-            self.save(self.session.model()?)?;
+            self.save(&self.session.model()?)?;
         }
         let (started, seconds_before) = (Instant::now(), self.session.state.seconds);
         let (mut recent, mut n_recent, mut last_save) = (LossSums::default(), 0.0, started);
@@ -160,16 +160,17 @@ impl TrainingRun<'_> {
                 self.validate(&Destination { folder, shown: Vec::new(), ..options.destination.clone() })?;
                 last_save = Instant::now();
             } else if last_save.elapsed() > SAVE_INTERVAL {
-                self.save(self.session.model()?)?;
+                self.save(&self.session.model()?)?;
                 last_save = Instant::now();
             }
         }
         self.validate(&options.destination)
     }
 
-    /// A model that fails to render is not saved.
+    /// The run is saved first, so that a validation that fails or is killed loses no step.
     fn validate(&mut self, destination: &Destination) -> Result<RunReport> {
         let (model, step) = (self.session.model()?, self.session.state.step);
+        self.save(&model)?;
         let rendered = Field::new(&model, &model.stated).and_then(|field| {
             self.pool.reload(&Arc::new(field))?;
             self.pool.run(&self.views, &self.selection, &Task::new(destination, Some(Scoring::default())))
@@ -181,17 +182,24 @@ impl TrainingRun<'_> {
             log::info!("step {step}: validation {:.2} dB{ssim}, {sampling}", mean.psnr);
             let peak_bytes = report.memory.peak_bytes;
             self.log(Event::Validation { psnr: mean.psnr.0.min(200.0), ssim: mean.ssim, peak_bytes })?;
+            // The state holds the log, which has just gained this score.
+            self.save_state()?;
         }
         self.events.as_ref().map(|events| events.report(step.into(), &report, destination)).transpose()?;
-        self.save(model).map(|()| report)
+        Ok(report)
     }
 
-    fn save(&mut self, model: Model) -> Result<()> {
-        let folder = &self.options.destination.folder;
+    fn save(&mut self, model: &Model) -> Result<()> {
         // The state is written first, so that a model is never on disk without a state to resume from.
-        TrainingCheckpoint::write(&folder.join(CHECKPOINT), &self.session, &self.images_hash, &self.history.entries)?;
-        model_file::save(&folder.join(MODEL), &model, &Extras::new())?;
+        self.save_state()?;
+        model_file::save(&self.options.destination.folder.join(MODEL), model, &Extras::new())?;
         self.saved_step = Some(self.session.state.step);
+        Ok(())
+    }
+
+    fn save_state(&self) -> Result<()> {
+        let path = self.options.destination.folder.join(CHECKPOINT);
+        TrainingCheckpoint::write(&path, &self.session, &self.images_hash, &self.history.entries)?;
         self.history.plot()
     }
 
@@ -207,11 +215,11 @@ impl TrainingRun<'_> {
     /// Saves the model if the error is not the model's fault, and tells the user which step is on disk.
     fn save_after_error(&mut self, mut error: Error) -> Error {
         if error.kind() == ErrorKind::Interrupted {
-            error = self.session.model().and_then(|model| self.save(model)).err().unwrap_or(error);
+            error = self.session.model().and_then(|model| self.save(&model)).err().unwrap_or(error);
         }
         // The failed write may have been only a picture, so saving the model may still work.
         if error.kind() == ErrorKind::Io {
-            _ = self.session.model().and_then(|model| self.save(model));
+            _ = self.session.model().and_then(|model| self.save(&model));
         }
         if let Some(step) = self.saved_step {
             log::info!("{} holds the model of step {step}", self.options.destination.folder.join(MODEL).display());

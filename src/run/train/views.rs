@@ -5,10 +5,14 @@ use std::collections::HashSet;
 use rayon::prelude::*;
 
 use super::TrainOptions;
+use crate::camera::Camera;
 use crate::error::{Error, Result};
-use crate::io::dataset::{Dataset, ScaledView, Split, View};
+use crate::io::dataset::{Dataset, Photo, ScaledView, Split, View};
 use crate::model::TrainedView;
-use crate::train::{TrainingImage, TrainingSet};
+use crate::train::{Store, TrainingImage, TrainingSet};
+
+/// Photographs are decoded together only while they take less than this, however many threads there are.
+const DECODING_BYTES: usize = 512 << 20;
 
 pub(super) struct TrainingViews<'a> {
     pub images: TrainingSet,
@@ -47,10 +51,7 @@ pub(super) fn divide<'a>(dataset: &'a Dataset, options: &TrainOptions) -> Result
     if let Some(view) = missing.first().filter(|_| options.strict || found.is_empty()) {
         return Err(view.why_no_photo());
     }
-    let images = found
-        .into_par_iter()
-        .map(|(name, camera, photo)| Ok(TrainingImage { name, camera, pixels: photo.load_rgba8()? }));
-    let images = TrainingSet::new(images.collect::<Result<_>>()?);
+    let images = load(&found, options)?;
 
     let trained: HashSet<String> = training.iter().map(pose).collect();
     let candidates = [Split::Val, Split::Test].map(|split| {
@@ -67,4 +68,17 @@ pub(super) fn divide<'a>(dataset: &'a Dataset, options: &TrainOptions) -> Result
     let validation = (0..count).map(|index| views[index * views.len() / count]).collect();
     let skipped = missing.iter().map(|view| view.name.clone()).collect();
     Ok(TrainingViews { images, skipped, validation_split, validation })
+}
+
+fn load(views: &[(String, Camera, Photo)], options: &TrainOptions) -> Result<TrainingSet> {
+    let sizes = views.iter().map(|(_, camera, _)| TrainingSet::n_bytes(camera));
+    let store = Store::for_bytes(sizes.clone().sum(), &options.destination.folder)?;
+    // A photograph is held at full size by its decoder, then turned, then converted.
+    let each = sizes.max().unwrap_or(1).saturating_mul(4).saturating_mul((options.downscale as usize).pow(2));
+    let decode = |(name, camera, photo): &(String, Camera, Photo)| {
+        options.render.interrupt.check()?;
+        Ok(TrainingImage { name: name.clone(), camera: *camera, pixels: photo.load_rgba8()? })
+    };
+    let groups = views.chunks((DECODING_BYTES / each).max(1));
+    TrainingSet::load(groups.flat_map(|group| group.par_iter().map(decode).collect::<Vec<_>>()), store)
 }

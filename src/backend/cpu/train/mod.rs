@@ -2,6 +2,7 @@
 
 mod adam;
 mod dense;
+mod fixed_point;
 mod loss;
 mod network;
 mod occupancy;
@@ -23,7 +24,7 @@ use super::simd::dispatch;
 use crate::backend::Kernel;
 use crate::backend::training::{
     FLOPS_PER_SAMPLE, N_LEVELS, N_WEIGHTS, PACKET_RAYS, RayLoss, StepParams, TrainRay, TrainedShape, Trainer,
-    TrainerArray,
+    TrainerArray, WRAPS_AT,
 };
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::memory::{Allocation, Demand, Ledger, Reservation, Use};
@@ -98,7 +99,7 @@ fn network<'a>(
 impl Trainer for CpuTrainer {
     fn accumulate(&mut self, params: &StepParams, rays: &[TrainRay]) -> Result<Vec<RayLoss>> {
         let [parameters, gradients, .., occupancy] = &mut self.arrays;
-        let (weight_gradients, table) = cast_slice_mut::<u8, u32>(gradients).split_at_mut(N_WEIGHTS);
+        let (weight_gradients, table) = cast_slice_mut::<u8, i32>(gradients).split_at_mut(N_WEIGHTS);
         let mut table = table.as_chunks_mut().0;
         let levels = self.levels.iter().filter_map(|level| table.split_off_mut(..level.n_entries as usize));
         let batch = Batch {
@@ -112,6 +113,10 @@ impl Trainer for CpuTrainer {
         Ok(share::map(&mut self.workers, rays, PACKET_RAYS, |worker, rays, losses| {
             dispatch(self.kernel, Packet { worker, batch: &batch, rays, losses });
         }))
+    }
+
+    fn has_wrapped(&self) -> Result<bool> {
+        Ok(self.read(TrainerArray::Gradients)?[WRAPS_AT] != 0)
     }
 
     fn optimise(&mut self, params: &StepParams) -> Result<()> {

@@ -8,6 +8,7 @@ use glam::Vec4;
 use pulp::Simd;
 
 use super::dense::{Finish, ROWS, add_outer, product};
+use super::fixed_point;
 use crate::backend::cpu::hash::{self, Corners, GROUP};
 use crate::backend::training::{CONSTANTS, LAYERS, N_FEATURES, N_LEVELS, N_WEIGHTS, first_weight};
 use crate::model::{HashLevel, Point};
@@ -56,7 +57,7 @@ pub(super) struct Parameters<'a> {
 }
 
 /// The gradients of one level of the hash grid, which one worker at a time may add to.
-pub(super) type LevelGradients<'a> = Mutex<&'a mut [[u32; N_FEATURES]]>;
+pub(super) type LevelGradients<'a> = Mutex<&'a mut [[i32; N_FEATURES]]>;
 
 /// The backward pass runs once a tape holds this many samples. Until then, one more ray always fits.
 pub(super) const FULL_ROWS: usize = 192;
@@ -155,11 +156,18 @@ impl Tape {
 
     /// Adds the features' gradients to the hash table's. Returns false if one is not finite.
     #[inline(always)]
-    pub fn scatter(&mut self, network: Parameters<'_>, n_rows: usize, gradients: &[LevelGradients<'_>]) -> bool {
+    pub fn scatter(
+        &mut self,
+        network: Parameters<'_>,
+        n_rows: usize,
+        scale: f32,
+        gradients: &[LevelGradients<'_>],
+        wraps: &mut i32,
+    ) -> bool {
         let (limit, mut is_finite) = (CONSTANTS.max_feature_gradient, true);
         for gradient in cast_slice_mut::<_, f32>(&mut self.features[..n_rows]) {
             is_finite &= gradient.is_finite();
-            *gradient = gradient.clamp(-limit, limit) * CONSTANTS.table_scale;
+            *gradient = gradient.clamp(-limit, limit) * scale;
         }
         // A level that another worker has locked is skipped at first, and is waited for only on the last pass.
         let mut pending = [true; N_LEVELS];
@@ -170,7 +178,7 @@ impl Tape {
                     Err(TryLockError::WouldBlock) if !may_wait => continue,
                     Err(_) => lock(&gradients[index]),
                 };
-                self.scatter_level(&network.levels[index], index, n_rows, &mut entries);
+                self.scatter_level(&network.levels[index], index, n_rows, &mut entries, wraps);
                 *is_pending = false;
             }
         }
@@ -178,7 +186,15 @@ impl Tape {
     }
 
     #[inline(always)]
-    fn scatter_level(&self, level: &HashLevel, index: usize, n_rows: usize, entries: &mut [[u32; N_FEATURES]]) {
+    fn scatter_level(
+        &self,
+        level: &HashLevel,
+        index: usize,
+        n_rows: usize,
+        entries: &mut [[i32; N_FEATURES]],
+        wraps: &mut i32,
+    ) {
+        let first = N_WEIGHTS + N_FEATURES * level.first_entry as usize;
         let (n_groups, mut corners) = (n_rows.div_ceil(GROUP), [Corners::default(); 2]);
         // Each group's entries are prefetched one iteration before they are added to.
         for group in 0..=n_groups {
@@ -189,7 +205,14 @@ impl Tape {
             }
             let Some(group) = group.checked_sub(1) else { continue };
             for (lane, features) in self.features[group * GROUP..n_rows].iter().take(GROUP).enumerate() {
-                corners[group % 2].scatter(entries, lane, Vec4::from_slice(&features[index * N_FEATURES..]));
+                corners[group % 2].scatter(
+                    lane,
+                    Vec4::from_slice(&features[index * N_FEATURES..]),
+                    #[inline(always)]
+                    |entry, terms| {
+                        fixed_point::add(&mut entries[entry], terms, first + N_FEATURES * entry, wraps);
+                    },
+                );
             }
         }
     }

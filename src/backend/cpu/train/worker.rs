@@ -2,12 +2,14 @@
 
 use std::sync::Mutex;
 
+use glam::IVec4;
 use pulp::{Simd, WithSimd};
 
+use super::fixed_point;
 use super::loss::{WeightedSample, differentiate};
 use super::network::{FULL_ROWS, LevelGradients, Parameters, Tape, WeightArray};
 use crate::backend::cpu::hash::{GROUP, harmonics};
-use crate::backend::training::{ACTIVATIONS, CONSTANTS, PACKET_RAYS, RayLoss, StepParams, TrainRay};
+use crate::backend::training::{ACTIVATIONS, CONSTANTS, PACKET_RAYS, RayLoss, StepParams, TrainRay, WRAPS_AT};
 use crate::model::{Cascades, Point};
 use crate::sync::lock;
 
@@ -24,7 +26,7 @@ pub(super) struct Batch<'a> {
     pub network: Parameters<'a>,
     pub cascades: &'a Cascades,
     pub occupancy: &'a [u32],
-    pub weight_gradients: Mutex<&'a mut [u32]>,
+    pub weight_gradients: Mutex<&'a mut [i32]>,
     pub table_gradients: Vec<LevelGradients<'a>>,
 }
 
@@ -90,6 +92,9 @@ impl WithSimd for Packet<'_, '_> {
     fn with_simd<S: Simd>(self, simd: S) {
         let Self { worker, batch, rays, losses } = self;
         let (mut is_finite, mut first_ray, mut ends) = (true, 0, [0; PACKET_RAYS]);
+        let [table_scale, weight_scale] =
+            [CONSTANTS.table_scale, CONSTANTS.weight_scale].map(|scale| scale * batch.params.gradient_scale);
+        let mut wraps = 0;
         for (last_ray, ray) in rays.iter().enumerate() {
             is_finite &= worker.march(simd, batch, ray);
             let n_rows = worker.samples.len();
@@ -106,17 +111,19 @@ impl WithSimd for Packet<'_, '_> {
                 losses[ray] = differentiate(batch.params, &rays[ray], &samples[rows], outputs, densities);
             }
             tape.backward(simd, batch.network, n_rows, gradients);
-            is_finite &= tape.scatter(batch.network, n_rows, &batch.table_gradients);
+            is_finite &= tape.scatter(batch.network, n_rows, table_scale, &batch.table_gradients, &mut wraps);
             samples.clear();
             first_ray = last_ray + 1;
         }
 
         let mut totals = lock(&batch.weight_gradients);
-        for (total, gradient) in totals.iter_mut().zip(&mut worker.gradients.0) {
-            is_finite &= gradient.is_finite();
-            *total =
-                total.wrapping_add_signed((std::mem::take(gradient) * CONSTANTS.weight_scale).round_ties_even() as i32);
+        let vectors = totals.as_chunks_mut().0.iter_mut().zip(worker.gradients.0.as_chunks_mut::<4>().0);
+        for (index, (sums, gradients)) in vectors.enumerate() {
+            is_finite &= gradients.iter().fold(true, |all, gradient| all & gradient.is_finite());
+            let terms = std::mem::take(gradients).map(|gradient| (gradient * weight_scale).round_ties_even() as i32);
+            fixed_point::add(sums, IVec4::from(terms), 4 * index, &mut wraps);
         }
+        totals[WRAPS_AT] = totals[WRAPS_AT].wrapping_add(wraps);
         losses[0].overflowed |= u32::from(!is_finite);
     }
 }
