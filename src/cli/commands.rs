@@ -96,6 +96,7 @@ pub(super) fn compare(args: &CompareArgs, json: bool) -> Result<u8> {
         None => Comparison::with_dataset(&args.predicted, required(&args.data, "data")?, &selection)?,
     };
     comparison.check_paired(args.gates.strict)?;
+    args.gates.is_any_set().then(|| comparison.check_for_gates()).transpose()?;
     let gates = args.gates.open(destination, selection.is_subset())?;
     let protocol = ComparisonProtocol {
         name: args.protocol,

@@ -10,8 +10,9 @@ use crate::io::images::Composited;
 const N_ROWS: u32 = 256;
 /// A better score than this is never a misfit. A plain crop can have one and still be no better than its mean colour.
 const GOOD_DB: f64 = 30.0;
-/// Below this score, a background that gains [`SEVERAL_DB`] is pointed out. Above it the gain must be three times as
-/// large, because even a model that suits any background scores several dB more on one than on another.
+/// Below this score, a background that gains [`SEVERAL_DB`] is pointed out. Above it, or if the background shows
+/// through both images, the gain must be three times as large: even a model that suits any background scores several
+/// dB more on one than on another.
 const POOR_DB: f64 = 20.0;
 const SEVERAL_DB: f64 = 3.0;
 const EMPTY_OPACITY: f64 = 0.005;
@@ -23,6 +24,7 @@ struct Pixel {
     /// The error changes by this much for each unit that the background does.
     error_slope: f64,
     opacity: f64,
+    photo_alpha: f64,
 }
 
 /// Describes the misfit, if there is one. `likely_cause` is given when another background would not explain it.
@@ -34,8 +36,12 @@ pub(crate) fn misfit(images: [&Composited; 2], background: [f32; 3], likely_caus
         Decibels::of_error(mean(&|pixel| error(pixel) * error(pixel)).element_sum() / 3.0).0
     };
     let on = |colour: DVec3| decibels(&|pixel| pixel.error + pixel.error_slope * (colour - background));
-    let mean_colour = mean(&|pixel| pixel.photo);
-    let (score, of_mean_colour) = (on(background), decibels(&|pixel| pixel.photo - mean_colour));
+    let of_mean_colour_on = |colour: DVec3| {
+        let photo = |pixel: &Pixel| pixel.photo + (1.0 - pixel.photo_alpha) * (colour - background);
+        let mean_colour = mean(&photo);
+        decibels(&|pixel| photo(pixel) - mean_colour)
+    };
+    let (score, of_mean_colour) = (on(background), of_mean_colour_on(background));
     if score > GOOD_DB {
         return Ok(None);
     }
@@ -43,12 +49,15 @@ pub(crate) fn misfit(images: [&Composited; 2], background: [f32; 3], likely_caus
     let shift = mean(&|pixel| pixel.error * pixel.error_slope) / mean(&|pixel| DVec3::splat(pixel.error_slope.powi(2)));
     let fitted = ((background - shift).clamp(DVec3::ZERO, DVec3::ONE) * 100.0).round() / 100.0;
     let (plain, name) = if on(DVec3::ONE) > on(DVec3::ZERO) { (DVec3::ONE, "white") } else { (DVec3::ZERO, "black") };
-    let (best, name) = match shift.is_finite() && on(fitted) > on(plain) + SEVERAL_DB {
-        true => (on(fitted), format!("{},{},{}", fitted.x, fitted.y, fitted.z)),
-        false => (on(plain), name.into()),
+    let (colour, name) = match shift.is_finite() && on(fitted) > on(plain) + SEVERAL_DB {
+        true => (fitted, format!("{},{},{}", fitted.x, fitted.y, fitted.z)),
+        false => (plain, name.into()),
     };
-    let least_gain = if score < POOR_DB { SEVERAL_DB } else { 3.0 * SEVERAL_DB };
-    if best > score + least_gain && best > of_mean_colour + SEVERAL_DB {
+    let best = on(colour);
+    let shows_through_both = pixels.iter().any(|pixel| pixel.opacity < 1.0 && pixel.photo_alpha < 1.0);
+    let is_suspect = score <= of_mean_colour || (score < POOR_DB && !shows_through_both);
+    let least_gain = if is_suspect { SEVERAL_DB } else { 3.0 * SEVERAL_DB };
+    if best > score + least_gain && best > of_mean_colour_on(colour) + SEVERAL_DB {
         let cause =
             format!("it scores about {score:.1} dB, and would score {:.1} dB on another background", best.min(99.0));
         let remedy = format!("the background is probably wrong, so try `background={name}`");
@@ -78,6 +87,7 @@ fn sample([render, photo]: [&Composited; 2]) -> Result<Vec<Pixel>> {
                 error: render - photo,
                 error_slope: (alpha[x] - opacity[x]).into(),
                 opacity: opacity[x].into(),
+                photo_alpha: alpha[x].into(),
             }
         }));
     }

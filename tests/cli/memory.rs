@@ -88,7 +88,7 @@ fn eval_of_side(sandbox: &Sandbox, side: u32) -> String {
     sandbox.copy("spheres", "data");
     let photo = image::RgbaImage::from_fn(side, side, |x, y| [x as u8, y as u8, 9, (x ^ y) as u8].into());
     photo.save(sandbox.path("data/test/r_0.png")).unwrap();
-    "eval --model @tiny/models/mip-flax --data data --views 0 --samples 2 --levels 1 --exact --device cpu".into()
+    "eval --model @tiny/models/mip-flax --data data --views 0 --samples 3 --levels 1 --exact --device cpu".into()
 }
 
 #[test]

@@ -129,7 +129,7 @@ fn a_baseline_of_other_photographs_is_refused_before_any_rendering() {
     photo.fliph().save(&path).unwrap();
     sandbox.fails(&line, 2, &["r_1", "another photograph"]);
     photo.thumbnail(12, 12).save(&path).unwrap();
-    sandbox.fails(&line, 2, &["r_1", "12 x 12"]);
+    sandbox.fails(&line, 2, &["r_1", "12 x 9"]);
     assert!(!sandbox.path("second").exists());
 
     // The same pixels in another file are the same photograph.

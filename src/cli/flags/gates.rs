@@ -36,6 +36,10 @@ pub(in crate::cli) struct Gates<'a> {
 }
 
 impl GateArgs {
+    pub fn is_any_set(&self) -> bool {
+        self.min_psnr.is_some() || self.min_ssim.is_some() || self.baseline.is_some()
+    }
+
     /// Reads the baseline before the work starts. `is_subset` says that views were left out on purpose.
     pub fn open(&self, destination: Option<&Destination>, is_subset: bool) -> Result<Gates<'_>> {
         if self.max_drop.is_some() && self.baseline.is_none() {

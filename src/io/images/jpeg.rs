@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use zune_jpeg::JpegDecoder;
+use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::bytestream::{ZByteReaderTrait, ZCursor};
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
@@ -12,7 +13,7 @@ use super::jpeg_scans;
 use super::limits::{ImageSource, MAX_DECODED_BYTES, check_size, damaged};
 use super::orientation::Orientation;
 use super::read::Header;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 pub(super) fn header(source: ImageSource) -> Result<Header> {
     let (decoder, size) = open_decoder(source)?;
@@ -44,14 +45,18 @@ fn decode_bytes(bytes: &[u8], is_strict: bool) -> Result<([u32; 2], usize, Vec<u
     decoder.set_options(decoder.options().set_strict_mode(is_strict).jpeg_set_out_colorspace(colours));
     match decoder.decode() {
         Ok(samples) => Ok((size, colours.num_components(), samples)),
-        Err(error) => Err(damaged(format!("the JPEG is damaged ({})", error.to_string().trim()))),
+        Err(error) => Err(refusal(error)),
     }
+}
+
+fn refusal(error: DecodeErrors) -> Error {
+    damaged(format!("the JPEG is damaged ({})", error.to_string().trim()))
 }
 
 fn open_decoder<T: ZByteReaderTrait>(source: T) -> Result<(JpegDecoder<T>, [u32; 2])> {
     let options = DecoderOptions::default().set_strict_mode(false).set_max_width(usize::MAX).set_max_height(usize::MAX);
     let mut decoder = JpegDecoder::new_with_options(source, options);
-    decoder.decode_headers().map_err(damaged)?;
+    decoder.decode_headers().map_err(refusal)?;
     let (width, height) = decoder.info().map_or((0, 0), |info| (info.width, info.height));
     Ok((decoder, check_size(width.into(), height.into())?))
 }

@@ -47,15 +47,14 @@ impl Folder {
     }
 
     /// Some programs write each render beside its photograph. If this is such a folder, keeps only one of the two
-    /// kinds and returns true.
-    pub fn keep_side(&mut self, keeps_photos: bool) -> bool {
+    /// kinds.
+    pub fn keep_side(&mut self, keeps_photos: bool) {
         let numbers = |of_photos: bool| {
             let side = self.0.keys().map(|name| Words::of(name)).filter(|words| words.marks_photo() == of_photos);
             side.map(|words| words.numbers().last()).collect::<BTreeSet<_>>()
         };
         let has_both = !numbers(true).is_disjoint(&numbers(false));
         self.0.retain(|name, _| !has_both || Words::of(name).marks_photo() == keeps_photos);
-        has_both
     }
 }
 

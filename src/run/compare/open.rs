@@ -25,9 +25,9 @@ pub(crate) struct Comparison {
 impl Comparison {
     /// Pairs two images or two folders. The photographs are reduced by `downscale`.
     pub fn of_files(predicted: &Path, truth: &Path, downscale: u32) -> Result<Self> {
-        let [first, second] =
-            [predicted, truth].map(|path| path.canonicalize().map_err(|error| Error::read(path, &error)));
-        let is_same = first? == second?;
+        for path in [predicted, truth] {
+            path.metadata().map_err(|error| Error::read(path, &error))?;
+        }
         if predicted.is_dir() != truth.is_dir() {
             return Err(Error::usage("one path is a folder and the other a file", "compare two images or two folders"));
         }
@@ -37,10 +37,7 @@ impl Comparison {
         }
 
         let (renders, mut photos) = (renders_in(predicted)?, Folder::list(truth)?);
-        if !photos.keep_side(true) && is_same {
-            let remedy = "give two folders, or mark the photographs with `gt`, as in lego_r_0.png and lego_gt_0.png";
-            return Err(Error::usage("each of its images would be compared with itself", remedy).in_file(truth));
-        }
+        photos.keep_side(true);
         let (names, files): (Vec<&str>, Vec<_>) = photos.0.iter().map(|(name, files)| (name.as_str(), files)).unzip();
         let photo = |position: usize| Photo::of_file(&choose_file(files[position])?, downscale).map(Ok);
         let label = |position: usize| files[position][0].display().to_string();
@@ -108,10 +105,18 @@ impl Comparison {
         if let Some((how, Pair { render, photo, .. })) = how.zip(pairs.last()) {
             log::info!("the images are paired {how}, such as {} with {}", render.path.display(), photo.path.display());
         }
-        let is_itself = |pair: &&Pair| pair.render.path.canonicalize().ok() == pair.photo.path.canonicalize().ok();
-        let warning =
-            pairs.iter().find(is_itself).map(|it| format!("{} is compared with itself", it.photo.path.display()));
+        let warning = pairs
+            .iter()
+            .find(|pair| pair.is_one_file())
+            .map(|it| format!("{} is compared with itself", it.photo.path.display()));
         Self { pairs, unpaired, warnings: warning.into_iter().collect() }
+    }
+
+    /// Images that are set against themselves would pass any gate.
+    pub fn check_for_gates(&self) -> Result<()> {
+        let Some(pair) = self.pairs.iter().find(|pair| pair.is_one_file()) else { return Ok(()) };
+        let remedy = "give two folders, or mark the photographs with `gt`, as in lego_r_0.png and lego_gt_0.png";
+        Err(Error::usage("it would be compared with itself, and so pass any gate", remedy).in_file(&pair.photo.path))
     }
 
     /// An image that has no pair is an error if `strict`, and otherwise gives a warning.
@@ -135,6 +140,10 @@ fn renders_in(folder: &Path) -> Result<Folder> {
 }
 
 impl Pair {
+    fn is_one_file(&self) -> bool {
+        self.render.path.canonicalize().ok() == self.photo.path.canonicalize().ok()
+    }
+
     fn new(name: String, render: &Path, photo: Photo) -> Result<Self> {
         let render = Photo::of_file(render, 1)?;
         // A photograph that was stored sideways is scored as its render shows it.

@@ -70,5 +70,6 @@ fn real_scenes_jaxnerf_follows_a_config_beside_it() {
     let other = with("legacy_posenc_order: true\nuse_pixel_centers: true\nnum_fine_samples: 9").unwrap();
     assert_eq!((stock.stated.ndc, stock.rays.ndc_view_direction), (Some(true), crate::model::ViewDirection::Unit));
     assert!(other.networks != stock.networks && other.rays.pixel_offset == 0.5 && other.stated.fine_samples == Some(9));
-    assert_refused(with("dataset: llff\nspherify: true"), &["a.yaml: ", "spherify"]);
+    let spherified = with("dataset: llff\nspherify: true").unwrap();
+    assert!(spherified.loader.spherifies && spherified.stated.ndc == Some(false));
 }

@@ -56,7 +56,6 @@ fn gin_files_may_override_by_inclusion_or_agree() {
 #[test]
 fn gin_that_cannot_be_honoured_is_refused() {
     for (text, phrase) in [
-        ("Config.spherify = True", "spherified"),
         ("MLP.net_activation = @flax.nn.sigmoid", "it is relu"),
         ("MipNerfModel.rgb_activation = @flax.nn.relu", "it is sigmoid"),
         ("MipNerfModel.density_activation = @exp", "relu or softplus"),
@@ -104,7 +103,6 @@ fn args_are_understood() {
 #[test]
 fn args_that_cannot_be_honoured_are_refused() {
     for (text, phrase) in [
-        ("spherify = True", "spherified"),
         ("netdepth_fine = 8", "tensors give 4"),
         ("multires = 10", "tensors give 2"),
         ("i_embed = -1", "contradicts"),
