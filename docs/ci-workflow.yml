@@ -23,7 +23,7 @@ jobs:
         run: >
           raybatch eval --model checkpoints/lego --data data/lego --every 8 --downscale 8
           --device software --memory 256MiB --strict
-          --baseline checkpoints/baseline.json --max-drop 0.1 --out scores
+          --baseline checkpoints/baseline.json --max-drop 0.1 --junit scores/gates.xml --out scores
       - name: Summarise
         if: always()
         run: cat scores/scores.md >> "$GITHUB_STEP_SUMMARY"

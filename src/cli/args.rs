@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::{Arg, Args, Parser, Subcommand, value_parser};
 
 use super::flags::{
-    DeviceArgs, GateArgs, OutputArgs, PathArgs, SceneArgs, SettingsArgs, ShardArgs, SizeArg, TensorboardArg, TrainArgs,
-    VideoArg, ViewArgs, values,
+    DeviceArgs, GateArgs, NameArgs, OutputArgs, PathArgs, SceneArgs, SettingsArgs, ShardArgs, SizeArg, TensorboardArg,
+    TrainArgs, VideoArg, ViewArgs, values,
 };
+use super::paper::{FigureArgs, TableArgs};
 use crate::metrics::Scoring;
 use crate::report::FileLayout;
 
@@ -20,6 +21,9 @@ pub(super) struct Cli {
     /// Print the result as one JSON document
     #[arg(long, global = true, display_order = 900)]
     pub json: bool,
+    /// Also print kernels, audits, and the graphics drivers' own messages
+    #[arg(long, global = true, display_order = 901, hide_short_help = true)]
+    pub verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -28,7 +32,11 @@ pub(super) enum Command {
     #[command(after_help = "Example:\n  raybatch demo --memory 16MiB --out out")]
     Demo(DemoArgs),
     /// Render views and score them against their photographs
-    #[command(after_help = "Example:\n  raybatch eval --model logs/lego --data data/lego --downscale 2 --memory 64MiB")]
+    #[command(
+        after_help = "Example:\n  raybatch eval --model logs/lego --data data/lego --downscale 2 --memory 64MiB\n\n\
+        -h shows the usual flags, and --help all of them."
+    )]
+    #[command(mut_args = hide_if_rare)]
     Eval(Box<EvalArgs>),
     /// Render views or a camera path; needs no photographs
     #[command(
@@ -40,6 +48,12 @@ pub(super) enum Command {
     #[command(after_help = "Example:\n  raybatch compare out/rgb data/lego/test --min-psnr 30\n  \
         raybatch compare test_preds --data data/lego --downscale 2")]
     Compare(CompareArgs),
+    /// Make a table of methods by scenes from finished runs, as Markdown, LaTeX or CSV
+    #[command(after_help = "Example:\n  raybatch table out/* --against NeRF --out table.tex")]
+    Table(TableArgs),
+    /// Make a figure that sets finished runs' pictures side by side, as PNG or SVG
+    #[command(after_help = "Example:\n  raybatch figure out/nerf out/mip-nerf --view r_0 --out figure.png")]
+    Figure(FigureArgs),
     /// Train a hash-grid model on a dataset, with periodic validation
     #[command(after_help = "Example:\n  raybatch train --data data/lego --seconds 600 --memory 512MiB --out runs/lego")]
     Train(TrainArgs),
@@ -72,6 +86,15 @@ pub(super) enum Command {
     #[command(after_help = "Example:\n  raybatch completions bash > \
         ~/.local/share/bash-completion/completions/raybatch")]
     Completions { shell: clap_complete::Shell },
+}
+
+/// `eval -h` shows only these flags and `--json`.
+const USUAL_FLAGS: [&str; 9] =
+    ["model", "data", "views", "downscale", "device", "memory", "out", "min-psnr", "baseline"];
+
+fn hide_if_rare(flag: Arg) -> Arg {
+    let is_rare = flag.get_long().is_some_and(|name| !USUAL_FLAGS.contains(&name));
+    flag.hide_short_help(is_rare)
 }
 
 impl Command {
@@ -205,6 +228,8 @@ pub(super) struct MergeArgs {
     /// The folder for the merged results
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
+    #[command(flatten)]
+    pub names: NameArgs,
     #[command(flatten)]
     pub video: VideoArg,
     #[command(flatten)]

@@ -4,6 +4,7 @@ use clap::CommandFactory;
 
 use super::args::{BenchArgs, Cli, CompareArgs, ConvertArgs, DemoArgs, MergeArgs, RenderArgs};
 use super::flags::{SceneArgs, TrainArgs, required};
+use super::invocation::Invocation;
 use super::progress::Progress;
 use super::terminal::print;
 use super::{DONE, inspect, signals, summary};
@@ -12,66 +13,64 @@ use crate::io::dataset::{Dataset, Split};
 use crate::metrics::Scoring;
 use crate::model::Settings;
 use crate::render::Sampling;
-use crate::report::{ComparisonProtocol, Destination, EventFile, Output, PAGE, Video};
+use crate::report::{ComparisonProtocol, Destination, EventFile, Output, Video};
 use crate::run::pool::Task;
 use crate::run::scene::{LoadedModel, Scene, Selection};
 use crate::run::{self, Benchmark, CompareTask, Comparison, Shards};
 
-pub(super) fn demo(args: &DemoArgs, json: bool) -> Result<u8> {
+pub(super) fn demo(args: &DemoArgs, invocation: &Invocation) -> Result<u8> {
     let destination = args.output.destination("demo", Output::ALL, |_| true)?;
     let folder = destination.folder.join("scene");
     let model = run::unpack_demo(&folder)?;
     let scene =
         Scene::open(&model, Some(&folder), &Settings::default(), Selection::whole(Split::Test, args.downscale))?;
     let options = args.device.options(None, signals::RERUN);
-    let task = Task::new(&destination, Some(Scoring::default()));
+    let mut reporting = args.output.names.reporting(invocation);
+    reporting.label.get_or_insert("demo".into());
+    reporting.scene.get_or_insert("bricks".into());
+    let task = Task { reporting: &reporting, ..Task::new(&destination, Some(Scoring::default())) };
     let report = run::evaluate(&scene, &args.device.device.open_all()?, &options, &task.observed_by(&Progress::new()))?;
-    print(&report, json, summary::scores)?;
-    if !destination.shown.is_empty() {
-        log::info!("open {} in a browser", destination.folder.join(PAGE).display());
-    }
-    Ok(DONE)
+    invocation.conclude(&report, Some(&destination))
 }
 
-pub(super) fn train(args: &TrainArgs, json: bool) -> Result<u8> {
+pub(super) fn train(args: &TrainArgs, invocation: &Invocation) -> Result<u8> {
     let destination = args.output.destination("train", &[Output::Rgb, Output::Depth, Output::Normals], |_| true)?;
-    let gates = args.gates.open(Some(&destination), true)?;
+    let reporting = args.gates.open(args.output.names.reporting(invocation), Some(&destination), true)?;
     let options = args.options(required(&args.data, "data")?, destination);
-    let report = run::train(&options, &args.device.device.open_first()?, gates.baseline(), &Progress::new())?;
-    print(&report, json, summary::scores)?;
-    Ok(gates.exit_code(&report))
+    let report = run::train(&options, &args.device.device.open_first()?, &reporting, &Progress::new())?;
+    invocation.conclude(&report, Some(&options.destination))
 }
 
-pub(super) fn render(args: &RenderArgs, json: bool) -> Result<u8> {
+pub(super) fn render(args: &RenderArgs, invocation: &Invocation) -> Result<u8> {
     let destination = args.output.destination("render", &[Output::Rgb], |output| !output.needs_photo())?;
     let (shard, folder) = args.sharding.shard(&destination.folder)?;
     let (destination, scene) = (Destination { folder, ..destination }, open_frames(args)?);
     // A shard has only some of the frames, so the video is left to `merge`.
     let videos = scene.fps.filter(|_| shard.is_none()).map(|_| Video::choose(&args.path.video.formats)).transpose()?;
     let devices = args.scene.device.device.open_all()?;
-    let videos = videos.unwrap_or_default();
-    let task = Task { resume: args.sharding.resume, shard, videos: &videos, ..Task::new(&destination, None) };
+    let (videos, reporting) = (videos.unwrap_or_default(), &args.output.names.reporting(invocation));
+    let task =
+        Task { resume: args.sharding.resume, shard, reporting, videos: &videos, ..Task::new(&destination, None) };
     let report = run::evaluate(&scene, &devices, &args.scene.options(), &task.observed_by(&Progress::new()))?;
-    print(&report, json, summary::scores).map(|()| DONE)
+    invocation.conclude(&report, Some(&destination))
 }
 
-pub(super) fn merge(args: &MergeArgs, json: bool) -> Result<u8> {
+pub(super) fn merge(args: &MergeArgs, invocation: &Invocation) -> Result<u8> {
     let shards = Shards::open(&args.shards)?;
     let destination = shards.destination(&args.out)?;
     let videos = Video::choose(&args.video.formats)?;
-    let gates = args.gates.open(Some(&destination), shards.is_subset())?;
-    gates.baseline().map(|baseline| shards.check_baseline(baseline)).transpose()?;
-    let report = shards.merge(&destination, &videos, &signals::interrupt(signals::RERUN))?;
+    let reporting = args.gates.open(args.names.reporting(invocation), Some(&destination), shards.is_subset())?;
+    let report = shards.merge(&destination, &reporting, &videos, &signals::interrupt(signals::RERUN))?;
     if let Some(folder) = args.tensorboard.folder(&destination) {
         let step = report.rendering.as_ref().and_then(|rendering| rendering.step).unwrap_or(0);
         EventFile::create(&folder)?.report(step, &report, &destination)?;
     }
-    print(&report, json, summary::scores)?;
+    let code = invocation.conclude(&report, Some(&destination))?;
     if args.gates.strict && !report.skipped.is_empty() {
         let cause = format!("these views have no image, and were not scored: {}", report.skipped.join(", "));
         return Err(Error::input(cause, "restore them and run the shards again, or leave out --strict"));
     }
-    Ok(gates.exit_code(&report))
+    Ok(code)
 }
 
 /// Opens the dataset's views, or the frames of a camera path.
@@ -86,7 +85,7 @@ pub(super) fn open_frames(RenderArgs { scene, size, path, .. }: &RenderArgs) -> 
     }
 }
 
-pub(super) fn compare(args: &CompareArgs, json: bool) -> Result<u8> {
+pub(super) fn compare(args: &CompareArgs, invocation: &Invocation) -> Result<u8> {
     let destination =
         args.output.destination("compare", &[], |output| output == Output::Rgb || output.needs_photo())?;
     let destination = Some(&destination).filter(|_| args.output.out.is_some() || args.output.outputs.is_some());
@@ -96,8 +95,8 @@ pub(super) fn compare(args: &CompareArgs, json: bool) -> Result<u8> {
         None => Comparison::with_dataset(&args.predicted, required(&args.data, "data")?, &selection)?,
     };
     comparison.check_paired(args.gates.strict)?;
-    args.gates.is_any_set().then(|| comparison.check_for_gates()).transpose()?;
-    let gates = args.gates.open(destination, selection.is_subset())?;
+    let reporting = &args.gates.open(args.output.names.reporting(invocation), destination, selection.is_subset())?;
+    reporting.gates.is_any_set().then(|| comparison.check_for_gates()).transpose()?;
     let protocol = ComparisonProtocol {
         name: args.protocol,
         background: args.background.or(args.protocol.background()).unwrap_or([1.0; 3]),
@@ -109,10 +108,9 @@ pub(super) fn compare(args: &CompareArgs, json: bool) -> Result<u8> {
         &comparison,
         &device,
         &options,
-        CompareTask { protocol, destination, baseline: gates.baseline(), observer: &Progress::new() },
+        CompareTask { protocol, destination, reporting, observer: &Progress::new() },
     )?;
-    print(&report, json, summary::scores)?;
-    Ok(gates.exit_code(&report))
+    invocation.conclude(&report, destination)
 }
 
 pub(super) fn completions(shell: clap_complete::Shell) -> Result<u8> {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::table::table;
+use super::columns::table;
 use super::terminal::print;
 use super::{DONE, FAILED};
 use crate::backend::Kernel;

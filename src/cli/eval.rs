@@ -4,30 +4,29 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::args::EvalArgs;
-use super::flags::{Gates, required};
+use super::flags::required;
+use super::invocation::Invocation;
 use super::progress::Progress;
-use super::terminal::print;
-use super::{DONE, signals, summary};
+use super::{DONE, signals};
 use crate::error::{Error, Result};
 use crate::io::dataset::Dataset;
-use crate::report::{Destination, EventFile, FileLayout, Output, Shard};
+use crate::report::{Destination, EventFile, FileLayout, Output, Reporting, Shard, WatchedScores};
 use crate::run::pool::Task;
 use crate::run::scene::Scene;
 use crate::run::{self, Watcher};
 
 struct Scorer<'a> {
     args: &'a EvalArgs,
-    /// The warnings about the command line, which every report repeats.
-    warnings: &'a [String],
-    json: bool,
-    gates: Gates<'a>,
+    invocation: &'a Invocation,
+    reporting: Reporting,
+    watched: WatchedScores,
     destination: Destination,
     shard: Option<Shard>,
     /// The TensorBoard file is created only once a model has loaded.
     events: Option<EventFile>,
 }
 
-pub(super) fn run(args: &EvalArgs, warnings: &[String], json: bool) -> Result<u8> {
+pub(super) fn run(args: &EvalArgs, invocation: &Invocation) -> Result<u8> {
     let default: &[Output] = if args.layout == FileLayout::Raybatch { &[Output::Rgb] } else { &[] };
     let destination = args.output.destination("eval", default, |_| true)?;
     let (shard, folder) = args.sharding.shard(&destination.folder)?;
@@ -35,8 +34,9 @@ pub(super) fn run(args: &EvalArgs, warnings: &[String], json: bool) -> Result<u8
     let (model, data) = (required(&args.scene.model, "model")?, args.scene.data.as_deref());
     let selection = args.scene.selection(None);
     let is_subset = selection.is_subset() || shard.is_some();
-    let gates = args.gates.open(Some(&destination), is_subset)?;
-    let mut scorer = Scorer { args, warnings, json, gates, destination, shard, events: None };
+    let reporting = args.gates.open(args.output.names.reporting(invocation), Some(&destination), is_subset)?;
+    let mut scorer =
+        Scorer { args, invocation, reporting, watched: WatchedScores::default(), destination, shard, events: None };
     if !(args.watch || args.watch_until.is_some() || args.watch_timeout.is_some()) {
         let scene = scorer.open(model, data)?;
         return scorer.score(&scene, None);
@@ -83,7 +83,7 @@ impl Scorer<'_> {
         let flags = args.protocol.complete(&args.scene.settings.settings());
         let mut scene = Scene::open(model, data, &flags, args.scene.selection(None))?;
         scene.keep_scorable(args.protocol, args.gates.strict)?;
-        scene.warnings.extend_from_slice(self.warnings);
+        scene.warnings.extend_from_slice(&self.invocation.warnings);
         Ok(scene)
     }
 
@@ -101,15 +101,16 @@ impl Scorer<'_> {
         let task = Task {
             resume,
             shard: self.shard,
-            baseline: self.gates.baseline(),
+            reporting: &self.reporting,
             ..Task::new(&destination, Some(args.protocol))
         };
         let report = run::evaluate(scene, &devices, &args.scene.options(), &task.observed_by(&Progress::new()))?;
         if let Some(events) = &self.events {
             events.report(watched_step.or(scene.trained.checkpoint.step).unwrap_or(0), &report, &destination)?;
         }
-        print(&report, self.json, summary::scores)?;
-        // A shard is empty if there are more shards than views, and that misses no threshold.
-        Ok(if report.views.is_empty() { DONE } else { self.gates.exit_code(&report) })
+        if let Some(step) = watched_step {
+            self.watched.add(&self.destination.folder, step, &report, &destination)?;
+        }
+        self.invocation.conclude(&report, Some(&destination))
     }
 }

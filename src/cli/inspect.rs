@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::DONE;
-use super::table::table;
+use super::columns::table;
 use super::terminal::print;
 use crate::error::Result;
 use crate::io::dataset::{Dataset, View, ViewInfo, seems_dataset};

@@ -1,18 +1,20 @@
 //! The command line. Nothing else in the crate prints or decides an exit code.
 
 mod args;
+mod columns;
 mod commands;
 mod devices;
 mod eval;
 mod flags;
 mod inspect;
+mod invocation;
+mod paper;
 mod plan;
 mod progress;
 mod repeated;
 mod scene_file;
 mod signals;
 mod summary;
-mod table;
 mod terminal;
 
 use std::ffi::OsString;
@@ -20,7 +22,9 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser};
 
 use self::args::{Cli, Command};
+use self::invocation::Invocation;
 use crate::error::{ErrorKind, Result, Setting};
+use crate::report::command_line;
 
 const DONE: u8 = 0;
 const FAILED: u8 = 1;
@@ -32,7 +36,7 @@ const INTERRUPTED: u8 = 130;
 pub fn run(arguments: Vec<OsString>) -> u8 {
     terminal::LOG.install(|setting, value| Some(flag_with(setting, value)));
     let outcome = match parse(arguments.clone()) {
-        Ok(Ok(cli)) => execute(cli, &repeated::warnings(&arguments)),
+        Ok(Ok(cli)) => execute(cli, &arguments),
         Ok(Err(error)) => {
             _ = error.print();
             return if error.use_stderr() { WRONG_USAGE } else { DONE };
@@ -71,17 +75,21 @@ fn parse(mut arguments: Vec<OsString>) -> Result<Result<Cli, clap::Error>> {
     Ok(Cli::try_parse_from(arguments))
 }
 
-fn execute(Cli { command, json }: Cli, warnings: &[String]) -> Result<u8> {
+fn execute(Cli { command, json, verbose }: Cli, arguments: &[OsString]) -> Result<u8> {
+    let warnings = repeated::warnings(arguments);
     warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    let invocation = Invocation { json, verbose, command: command_line(&arguments[1..]), warnings };
     match command {
-        Command::Demo(args) => commands::demo(&args, json),
-        Command::Train(args) => commands::train(&args, json),
-        Command::Eval(args) => eval::run(&args, warnings, json),
-        Command::Render(args) => commands::render(&args, json),
-        Command::Compare(args) => commands::compare(&args, json),
+        Command::Demo(args) => commands::demo(&args, &invocation),
+        Command::Train(args) => commands::train(&args, &invocation),
+        Command::Eval(args) => eval::run(&args, &invocation),
+        Command::Render(args) => commands::render(&args, &invocation),
+        Command::Compare(args) => commands::compare(&args, &invocation),
         Command::Convert(args) => commands::convert(&args, json),
         Command::Bench(args) => commands::bench(&args, json),
-        Command::Merge(args) => commands::merge(&args, json),
+        Command::Merge(args) => commands::merge(&args, &invocation),
+        Command::Table(args) => paper::table(&args, json),
+        Command::Figure(args) => paper::figure(&args, json),
         Command::Completions { shell } => commands::completions(shell),
         Command::Inspect { path } => inspect::run(&path, json),
         Command::Plan(args) => plan::run(&args, json),

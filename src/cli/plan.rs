@@ -4,9 +4,9 @@ use serde::Serialize;
 
 use super::DONE;
 use super::args::RenderArgs;
+use super::columns::{name_of, table};
 use super::commands::open_frames;
 use super::flags::required;
-use super::table::{name_of, table};
 use super::terminal::print;
 use crate::backend::Kernel;
 use crate::backend::device::{Device, DeviceInfo, DeviceKind, Workspace, skip_failed_devices};

@@ -16,7 +16,7 @@ use crate::run::scene::PathKind;
 /// The optional key `format` names this version.
 const FORMAT: i64 = 1;
 const COMMANDS: [&str; 5] = ["eval", "render", "train", "plan", "bench"];
-const PATHS: [&str; 5] = ["model", "data", "out", "baseline", "tensorboard-dir"];
+const PATHS: [&str; 6] = ["model", "data", "out", "baseline", "junit", "tensorboard-dir"];
 
 /// Returns the file's keys as flags for `command`. Keys that only other commands take are ignored. A model or a
 /// dataset in the file's place becomes the flag that names it.

@@ -1,64 +1,54 @@
 //! The tables that are printed at the end of a run.
 
-use super::table::{name_of, table};
-use crate::memory::Bytes;
+use super::columns::{name_of, table};
+use crate::logging::on_one_line;
 use crate::metrics::Scores;
-use crate::report::{DeviceReport, MemoryReport, RunReport, TrainingReport};
+use crate::report::{Destination, PAGE, RunReport};
 use crate::run::Benchmark;
 
-pub(super) fn scores(report: &RunReport) -> String {
-    let is_audited = report.views.iter().any(|view| view.sampled.as_ref().is_some_and(|it| it.audit.is_some()));
-    let title = |is_shown: bool, title: &str| if is_shown { title.to_owned() } else { String::new() };
-    let [psnr, ssim] = ["PSNR", "SSIM"].map(|name| title(report.mean.is_some(), name));
-    let sampling = title(report.rendering.is_some(), "sampling");
-    let mut rows = vec![["view".into(), sampling, psnr, ssim, title(is_audited, "audit dB"), "seconds".into()]];
-    for view in &report.views {
-        let [psnr, ssim] = view.scores.map(Scores::cells).unwrap_or_default();
-        let audit = view.sampled.as_ref().and_then(|sampled| sampled.audit);
-        let audit = audit.map(|audit| format!("{:.1}", audit.agreement_db)).unwrap_or_default();
-        rows.push([view.name.clone(), view.sampling(), psnr, ssim, audit, format!("{:.2}", view.seconds)]);
-    }
-    let scales = report.mean_per_scale.iter().map(|scale| (scale.name(), scale.scores));
-    for (name, scores) in scales.chain(report.mean.map(|mean| ("mean".into(), mean))) {
-        let [psnr, ssim] = scores.cells();
-        rows.push([name, report.sampling(), psnr, ssim, String::new(), String::new()]);
-    }
+/// `is_verbose` adds each view's sampling, audit and time, and the devices and their kernels.
+pub(super) fn scores(report: &RunReport, destination: Option<&Destination>, is_verbose: bool) -> String {
+    let files = destination.map(|Destination { folder, shown, .. }| match shown.is_empty() {
+        true => folder.display().to_string(),
+        false => format!("{}; open {}", folder.display(), folder.join(PAGE).display()),
+    });
+    let mut facts = report.facts();
+    facts.extend(if is_verbose { report.details() } else { Vec::new() });
+    facts.extend(report.note_of_equal_views().map(|note| ("note", note)));
+    facts.extend(files.map(|files| ("files", files)));
+    let checks = &report.gates.checks;
+    facts.extend(checks.iter().map(|check| {
+        let [_, limit, value, verdict] = check.cells();
+        (check.gate, format!("limit {limit}, value {value}: {verdict}"))
+    }));
+    facts.extend((!checks.is_empty()).then(|| ("verdict", report.gates.sentence())));
 
-    let mut text = if report.views.is_empty() { String::new() } else { table(2, rows) + "\n" };
-    if report.mean.is_some() {
-        let (scoring, [red, green, blue]) = report.scored_by();
-        text += &format!("protocol {scoring}, background {red},{green},{blue}\n");
-    }
-    if let Some((shard, rendering)) = report.shard().zip(report.rendering.as_ref()) {
-        text += &format!("shard {shard}: {} of {} views\n", report.views.len(), rendering.run.n_views);
-    }
-    if let Some(TrainingReport { steps, seconds, samples_per_second, n_parameters, views, .. }) = &report.training {
-        text += &format!("{steps} steps on {} views in {seconds:.0} s, ", views.len());
-        text += &format!("{samples_per_second:.0} samples/s, {n_parameters} parameters\n");
-    }
-    let rate = report.rendering.as_ref().map(|rendering| format!("{:.0} rays/s", rendering.rays_per_second));
-    if let devices @ [_, _, ..] = report.devices() {
-        for DeviceReport { label, kernel, n_views, memory, failure, .. } in devices {
-            let total = report.views.len();
-            let end = if failure.is_some() { ", then failed" } else { "" };
-            text += &format!("{label}, kernel {kernel}: {n_views} of {total} views{end}; {}\n", memory_use(memory));
-        }
-        return text + &rate.unwrap_or_default();
-    }
-    text += &report.device.to_string();
-    if let Some((rendering, rate)) = report.rendering.as_ref().zip(rate) {
-        text += &format!(", kernel {}, {rate}", rendering.run.protocol.kernel);
-    }
-    format!("{text}\n{}", memory_use(&report.memory))
+    let has_table = !report.views.is_empty() && (report.mean.is_some() || is_verbose);
+    let views = if has_table { views(report, is_verbose) + "\n" } else { String::new() };
+    let facts = table(2, facts.into_iter().map(|(name, text)| [name.into(), text]));
+    format!("{}\n\n{views}{facts}", on_one_line(&report.about.title()))
 }
 
-fn memory_use(memory: &MemoryReport) -> String {
-    let size = match memory.n_rays_per_batch {
-        0 => format!("tiles of {} pixels a side", memory.tile_size),
-        n_rays => format!("{n_rays} rays per batch"),
+fn views(report: &RunReport, is_verbose: bool) -> String {
+    let is_audited = report.views.iter().any(|view| view.sampled.as_ref().is_some_and(|it| it.audit.is_some()));
+    let is_shown =
+        [report.has_changes(), is_verbose && report.rendering.is_some(), is_verbose && is_audited, is_verbose];
+    let row = |name: String, scores: Vec<String>, others: [String; 4]| {
+        let others = others.into_iter().zip(is_shown).filter_map(|(cell, is_shown)| is_shown.then_some(cell));
+        Vec::from_iter([name].into_iter().chain(scores).chain(others))
     };
-    let (peak, budget) = (Bytes(memory.peak_bytes), Bytes(memory.budget_bytes));
-    format!("peak {peak} of {budget}; {size}, limited by {}", name_of(memory.limited_by))
+    let metrics = report.metrics();
+    let cells = |scores: Option<Scores>| metrics.iter().map(|metric| metric.text(metric.of(&scores))).collect();
+    let titles = metrics.iter().map(|metric| metric.title.into()).collect();
+    let mut rows = vec![row("view".into(), titles, ["change", "sampling", "audit dB", "seconds"].map(String::from))];
+    for view in report.views_to_list() {
+        let audit = view.sampled.as_ref().and_then(|sampled| sampled.audit);
+        let audit = audit.map(|audit| format!("{:.1}", audit.agreement_db)).unwrap_or_default();
+        let others = [view.change_text(), view.sampling(), audit, format!("{:.2}", view.seconds)];
+        rows.push(row(view.name.clone(), cells(view.scores), others));
+    }
+    rows.extend(report.means().into_iter().map(|(name, mean)| row(name, cells(Some(mean)), Default::default())));
+    table(1, rows)
 }
 
 pub(super) fn timings(benchmark: &Benchmark) -> String {

@@ -11,7 +11,7 @@ mod tests;
 mod tiler;
 
 pub(crate) use fit::misfit;
-pub(crate) use pictures::{DepthMap, DepthRange, SOLID_OPACITY, height_normals};
+pub(crate) use pictures::{DepthMap, DepthRange, SOLID_OPACITY, height_normals, turbo};
 pub(crate) use score::{Decibels, Scores, score};
 pub(crate) use scoring::Scoring;
 pub(crate) use sum::ExactSum;

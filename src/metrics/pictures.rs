@@ -64,7 +64,8 @@ impl DepthMap<'_> {
         self.plane(tiler, Filter::DepthNormals, FilterParams { depth_scale, ..Zeroable::zeroed() }, 0)
     }
 
-    fn range(self, range: DepthRange) -> Result<[f64; 2]> {
+    /// Returns the nearest and the farthest depth of the picture's colours. They are crossed if nothing is visible.
+    pub fn range(self, range: DepthRange) -> Result<[f64; 2]> {
         if let DepthRange::Fixed(range) = range {
             return Ok(range.map(f64::from));
         }
@@ -118,6 +119,11 @@ impl DepthMap<'_> {
     fn picture(self) -> Result<StoredImage> {
         StoredImage::new(self.depth.size(), 3, self.storage)
     }
+}
+
+/// The colour of a depth picture, from 0 at its farthest depth to 1 at its nearest.
+pub(crate) fn turbo(share: f32) -> [u8; 3] {
+    TURBO.as_chunks().0[usize::from((256.0 * share) as u8)]
 }
 
 /// mip-NeRF colours depth by this function of it.

@@ -63,11 +63,6 @@ impl Scores {
             log::warn!("{name} is under {} pixels on a side, so it has no SSIM", 2 * radius + 1);
         }
     }
-
-    /// Formats the PSNR and the SSIM for a table.
-    pub fn cells(self) -> [String; 2] {
-        [format!("{:.2}", self.psnr), self.ssim.map_or("-".into(), |ssim| format!("{ssim:.4}"))]
-    }
 }
 
 /// Scores two RGB images of one size. The map is made if it has a storage, and covers the pixels that SSIM does.

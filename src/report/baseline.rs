@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Destination, FORMAT, RunReport};
+use super::{Destination, FORMAT, RunReport, ViewReport};
 use crate::error::{Error, Result};
 use crate::io::dataset::read_json;
 use crate::metrics::Decibels;
@@ -43,7 +43,7 @@ pub(crate) trait GroundTruth {
     fn pixel_hash(&self) -> Result<Option<String>>;
 }
 
-impl GroundTruth for &super::ViewReport {
+impl GroundTruth for &ViewReport {
     fn name(&self) -> &str {
         &self.name
     }
@@ -113,19 +113,30 @@ impl Baseline {
         Ok(())
     }
 
-    /// Returns a line for each view whose PSNR has fallen by more than `max_drop`, or that was not scored. If the run
-    /// is a subset, the views that it did not select are ignored.
-    pub fn regressions(&self, report: &RunReport, max_drop: f64, is_subset: bool) -> Vec<String> {
+    pub(super) fn add_changes(&self, views: &mut [ViewReport]) {
+        let earlier: HashMap<&String, f64> = self.views.iter().map(|view| (&view.name, view.psnr.0)).collect();
+        for view in views {
+            let pair = view.scores.map(|scores| scores.psnr.0).zip(earlier.get(&view.name).copied());
+            // Two infinite scores are equal, and have no difference.
+            view.psnr_change = pair.map(|(now, then)| Decibels(if now == then { 0.0 } else { now - then }));
+        }
+    }
+
+    /// Returns a line for each view that was not scored or whose PSNR has fallen by more than `max_drop`, the worst
+    /// first. If the run is a subset, the views that it did not select are ignored.
+    pub(super) fn regressions(&self, report: &RunReport, max_drop: f64, is_subset: bool) -> Vec<String> {
         let views: HashMap<&String, _> = report.views.iter().map(|view| (&view.name, view)).collect();
         let skipped: HashSet<&String> = report.skipped.iter().collect();
         let line = |BaselineView { name, psnr: Decibels(then), .. }: &BaselineView| match views.get(name) {
             None => (!is_subset || skipped.contains(name))
-                .then(|| format!("view {name} is in the baseline, and was not scored")),
+                .then(|| (f64::INFINITY, format!("view {name} is in the baseline, and was not scored"))),
             Some(view) => {
-                let now = view.scores?.psnr.0;
-                (then - now > max_drop).then(|| format!("view {name} fell from {then:.3} to {now:.3} dB"))
+                let (now, drop) = (view.scores?.psnr.0, -view.psnr_change?.0);
+                (drop > max_drop).then(|| (drop, format!("view {name} fell from {then:.3} to {now:.3} dB")))
             }
         };
-        self.views.iter().filter_map(line).collect()
+        let mut lines = Vec::from_iter(self.views.iter().filter_map(line));
+        lines.sort_by(|a, b| b.0.total_cmp(&a.0));
+        lines.into_iter().map(|(_, line)| line).collect()
     }
 }

@@ -92,7 +92,7 @@ impl<'a> Claim<'a> {
 }
 
 /// Whether this character, in a view's name, could make a path lead out of its folder.
-fn leads_elsewhere(character: char) -> bool {
+pub(super) fn leads_elsewhere(character: char) -> bool {
     std::path::is_separator(character) || (cfg!(windows) && character == ':')
 }
 

@@ -4,6 +4,8 @@ use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use plotters::coord::Shift;
+use plotters::prelude::*;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
@@ -11,11 +13,12 @@ use crate::io::atomic_file;
 use crate::train::{Event, LogEntry};
 
 const FORMAT: u32 = 1;
-const PANEL: [f64; 2] = [400.0, 230.0];
-/// The space to the left of a panel, and above it.
-const MARGIN: [f64; 2] = [64.0, 36.0];
-const TRAINING_COLOUR: &str = "#2b6cb0";
-const VALIDATION_COLOUR: &str = "#c05621";
+pub(super) const CURVES: &str = "curves.svg";
+const PANEL: (u32, u32) = (480, 300);
+const TRAINING_COLOUR: RGBColor = RGBColor(0x2b, 0x6c, 0xb0);
+const VALIDATION_COLOUR: RGBColor = RGBColor(0xc0, 0x56, 0x21);
+/// A curve with no more points than this has a dot on each.
+const MAX_DOTS: usize = 40;
 
 pub(crate) struct History {
     pub entries: Vec<LogEntry>,
@@ -40,7 +43,7 @@ impl History {
     }
 
     pub fn plot(&self) -> Result<()> {
-        atomic_file::write(&self.folder.join("curves.svg"), |file| file.write_all(svg(&self.entries).as_bytes()))
+        atomic_file::write(&self.folder.join(CURVES), |file| file.write_all(of_training(&self.entries).as_bytes()))
     }
 }
 
@@ -54,66 +57,79 @@ fn line(entry: &LogEntry) -> Vec<u8> {
     format!("{}\n", serde_json::json!(LogLine { format: FORMAT, entry })).into_bytes()
 }
 
-pub(super) fn svg(entries: &[LogEntry]) -> String {
+/// One plot of values against the training step.
+pub(super) struct Panel {
+    pub title: &'static str,
+    pub training: Vec<(f64, f64)>,
+    pub validation: Vec<(f64, f64)>,
+}
+
+pub(super) fn of_training(entries: &[LogEntry]) -> String {
     let (mut training, mut validation, mut losses) = (Vec::new(), Vec::new(), Vec::new());
     for entry in entries {
         let step = f64::from(entry.step);
         match entry.event {
             Event::Training { loss, psnr, .. } => {
-                training.push([step, psnr]);
-                losses.push([step, loss.max(1e-12).log10()]);
+                training.push((step, psnr));
+                losses.push((step, loss.max(1e-12).log10()));
             }
-            Event::Validation { psnr, .. } => validation.push([step, psnr]),
+            Event::Validation { psnr, .. } => validation.push((step, psnr)),
         }
     }
-    let psnr = [("training", TRAINING_COLOUR, training), ("validation", VALIDATION_COLOUR, validation)];
-    let panels = panel(0.0, "PSNR (dB)", &psnr, |db| format!("{db}"))
-        + &panel(1.0, "loss", &[("training", TRAINING_COLOUR, losses)], |power| format!("1e{power}"));
-    let (width, height) = (2.0 * (PANEL[0] + MARGIN[0]) + 28.0, PANEL[1] + MARGIN[1] + 44.0);
-    format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {width} {height}' width='{width}' role='img' \
-         font-family='sans-serif' font-size='12' fill='#333'>\n<title>Training curves</title>\n\
-         <rect width='100%' height='100%' fill='white'/>\n{panels}</svg>\n"
-    )
+    let loss = Panel { title: "log10 of the loss", training: losses, validation: Vec::new() };
+    svg(&[Panel { title: "PSNR (dB)", training, validation }, loss])
 }
 
-/// Returns at least two round whole numbers that enclose `values`.
-fn ticks(values: impl Iterator<Item = f64>) -> Vec<f64> {
-    let (low, high) =
-        values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((0.0, 1.0));
-    let spacings = (0..12).flat_map(|power| [1.0, 2.0, 5.0].map(|digit| digit * 10f64.powi(power)));
-    let spacing = spacings.into_iter().find(|spacing| (high - low) / spacing <= 6.0).unwrap_or(f64::MAX);
-    let first = (low / spacing).floor() as i64;
-    (first..=((high / spacing).ceil() as i64).max(first + 1)).map(|index| index as f64 * spacing).collect()
+pub(super) fn svg(panels: &[Panel]) -> String {
+    let mut text = String::new();
+    let root = SVGBackend::with_string(&mut text, (panels.len() as u32 * PANEL.0, PANEL.1)).into_drawing_area();
+    // Drawing into a string cannot fail.
+    _ = root.fill(&WHITE);
+    root.split_evenly((1, panels.len())).iter().zip(panels).for_each(|(area, panel)| _ = draw(area, panel));
+    _ = root.present();
+    drop(root);
+    text
 }
 
-fn panel(column: f64, title: &str, series: &[(&str, &str, Vec<[f64; 2]>)], label: impl Fn(f64) -> String) -> String {
-    let points = || series.iter().flat_map(|(_, _, points)| points);
-    let (xs, ys) = (ticks(points().map(|point| point[0]).chain([0.0])), ticks(points().map(|point| point[1])));
-    let share = |value: f64, ticks: &[f64]| (value - ticks[0]) / (ticks[ticks.len() - 1] - ticks[0]);
-    let [width, height] = PANEL;
-    let (x, y) = (|step: f64| width * share(step, &xs), |value: f64| height * (1.0 - share(value, &ys)));
-
-    let mut parts = vec![
-        format!("<g transform='translate({} {})'>", MARGIN[0] + column * (width + MARGIN[0]), MARGIN[1]),
-        format!("<text y='-14' font-weight='bold'>{title}</text>"),
-        format!("<text x='{}' y='{}' text-anchor='middle'>step</text>", width / 2.0, height + 36.0),
+fn draw(area: &DrawingArea<SVGBackend<'_>, Shift>, panel: &Panel) -> Result<(), Box<dyn std::error::Error>> {
+    let finite = |points: &[(f64, f64)]| Vec::from_iter(points.iter().copied().filter(|point| point.1.is_finite()));
+    let mut curves = vec![
+        ("training", TRAINING_COLOUR, finite(&panel.training)),
+        ("validation", VALIDATION_COLOUR, finite(&panel.validation)),
     ];
-    for &step in &xs {
-        parts.push(format!("<text x='{:.1}' y='{}' text-anchor='middle'>{step}</text>", x(step), height + 18.0));
+    curves.retain(|(_, _, points)| !points.is_empty());
+    let points = || curves.iter().flat_map(|(_, _, points)| points);
+    let last_step = points().map(|point| point.0).fold(1.0, f64::max);
+    let [low, high] = [f64::min, f64::max].map(|end| points().map(|point| point.1).reduce(end).unwrap_or(0.0));
+    let margin = (0.08 * (high - low)).max(0.005);
+
+    let mut chart = ChartBuilder::on(area)
+        .caption(panel.title, ("sans-serif", 18))
+        .margin(12)
+        .x_label_area_size(40)
+        .y_label_area_size(52)
+        .build_cartesian_2d(0.0..1.04 * last_step, low - margin..high + margin)?;
+    chart
+        .configure_mesh()
+        .x_desc("step")
+        .x_labels(6.min(last_step as usize + 1))
+        .y_labels(6)
+        .x_label_formatter(&|step| format!("{step:.0}"))
+        .label_style(("sans-serif", 15))
+        .max_light_lines(0)
+        .draw()?;
+    for &(name, colour, ref points) in &curves {
+        let dot = if points.len() <= MAX_DOTS { 3 } else { 0 };
+        let line = LineSeries::new(points.iter().copied(), colour.filled().stroke_width(2)).point_size(dot);
+        let sample = move |(x, y)| PathElement::new([(x, y), (x + 18, y)], colour.stroke_width(2));
+        chart.draw_series(line)?.label(name).legend(sample);
     }
-    for &value in &ys {
-        parts.push(format!("<path d='M0 {:.1}h{width}' stroke='#ddd'/>", y(value)));
-        parts.push(format!("<text x='-8' y='{:.1}' text-anchor='end'>{}</text>", y(value) + 4.0, label(value)));
+    if curves.len() > 1 {
+        chart
+            .configure_series_labels()
+            .position(SeriesLabelPosition::LowerRight)
+            .label_font(("sans-serif", 15))
+            .draw()?;
     }
-    for (index, (name, colour, points)) in series.iter().rev().enumerate().rev() {
-        let path: Vec<String> = points.iter().map(|&[step, value]| format!("{:.1},{:.1}", x(step), y(value))).collect();
-        parts.push(format!("<polyline points='{}' fill='none' stroke='{colour}' stroke-width='1.5'/>", path.join(" ")));
-        for &[step, value] in points.iter().filter(|_| points.len() <= 40) {
-            parts.push(format!("<circle cx='{:.1}' cy='{:.1}' r='2.5' fill='{colour}'/>", x(step), y(value)));
-        }
-        let right = width - 76.0 * index as f64;
-        parts.push(format!("<text x='{right}' y='-14' text-anchor='end' fill='{colour}'>{name}</text>"));
-    }
-    parts.join("\n") + "\n</g>\n"
+    Ok(())
 }

@@ -14,10 +14,9 @@ use crate::io::images::{self, RawFormat};
 
 /// The size of the trial write. A smaller file could be stored in the file system's metadata even on a full disk.
 const PROBE_BYTES: usize = 16 << 10;
-/// A picture that only `report.html` needs is reduced to this side or less.
-pub(crate) const PREVIEW_SIDE: u32 = 1024;
 const MIPNERF_FOLDER: &str = "test_preds";
-const PREVIEW_FOLDER: &str = "report_files";
+/// This holds the pictures that only `report.html` needs.
+const PAGE_FOLDER: &str = "report_files";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -32,7 +31,6 @@ pub(crate) enum FileLayout {
 enum Form {
     /// The output's usual file, which is a PNG or, for points, a PLY.
     Usual,
-    Preview,
     Raw(RawFormat),
 }
 
@@ -67,12 +65,15 @@ impl Destination {
     pub fn of_files(folder: &Path, files: &[String], has_page: bool) -> Option<Self> {
         let has = |start: &str, end: &str| files.iter().any(|file| file.starts_with(start) && file.ends_with(end));
         let outputs = Output::VARIANTS.iter().filter(|output| has(&format!("{output}/"), ""));
+        let outputs = Vec::from_iter(outputs.copied());
+        let of_page = Output::SHOWN.into_iter().filter(|output| has(&format!("{PAGE_FOLDER}/{output}-"), ""));
+        let of_outputs = outputs.iter().copied().filter(|output| has_page && output.is_picture());
         let raw = RawFormat::VARIANTS.iter().filter(|format| has("", &format!("*.{format}")));
         let found = Self {
             raw: raw.copied().collect(),
             layout: if has(MIPNERF_FOLDER, "") { FileLayout::Mipnerf } else { FileLayout::Raybatch },
-            shown: if has_page || has(PREVIEW_FOLDER, "") { Output::SHOWN.to_vec() } else { Vec::new() },
-            ..Self::new(folder, outputs.copied().collect())
+            shown: of_page.chain(of_outputs).collect(),
+            ..Self::new(folder, outputs.clone())
         };
         (found.files().iter().collect::<BTreeSet<_>>() == files.iter().collect()).then_some(found)
     }
@@ -114,8 +115,8 @@ impl Destination {
         }
         for &output in &self.shown {
             if !kinds.iter().any(|kind| kind.output == output && kind.form == Form::Usual) {
-                let pattern = format!("{PREVIEW_FOLDER}/{output}-*.png");
-                kinds.push(FileKind { output, form: Form::Preview, pattern });
+                let pattern = format!("{PAGE_FOLDER}/{output}-*.png");
+                kinds.push(FileKind { output, form: Form::Usual, pattern });
             }
         }
         kinds
@@ -136,6 +137,12 @@ impl Destination {
         let kinds =
             self.kinds().into_iter().filter(|kind| kind.output.is_picture() && !matches!(kind.form, Form::Raw(_)));
         kinds.map(|kind| (kind.output.to_string(), kind.pattern)).collect()
+    }
+
+    /// The pattern of a file that holds an output's float values.
+    pub(super) fn raw_values(&self, output: Output) -> Option<String> {
+        let mut kinds = self.kinds().into_iter();
+        kinds.find(|kind| kind.output == output && matches!(kind.form, Form::Raw(_))).map(|kind| kind.pattern)
     }
 
     pub(super) fn path(&self, pattern: &str, view: &ViewReport) -> PathBuf {
@@ -210,7 +217,6 @@ impl Destination {
             let path = self.path(&kind.pattern, view);
             match (kind.form, output) {
                 (Form::Raw(format), _) => images::write_raw(&path, values, format),
-                (Form::Preview, _) => images::write_png(&path, &picture.reduced(PREVIEW_SIDE)?),
                 (Form::Usual, Output::Points) => points::write(&path, values),
                 (Form::Usual, Output::Depth16) => {
                     let is_clipped = |depth: &f32| depth * self.depth_scale > u16::MAX.into();

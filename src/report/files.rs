@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::{Destination, FileLayout, Output, REPORT, RunReport, curves, points, tables};
+use super::{Destination, FileLayout, Output, REPORT, RunReport, curves, markdown, page, points, score_lists};
 use crate::error::Result;
 use crate::io::atomic_file;
 use crate::train::LogEntry;
@@ -14,17 +14,17 @@ pub(super) const MARKDOWN: &str = "scores.md";
 
 impl RunReport {
     /// `report.json` is written last, so that its presence means that the run finished.
-    pub fn write(&self, destination: &Destination, history: &[LogEntry]) -> Result<()> {
+    pub(super) fn write(&self, destination: &Destination, history: &[LogEntry]) -> Result<()> {
         let write = |name: &str, text: &str| {
             atomic_file::write(&destination.folder.join(name), |file| file.write_all(text.as_bytes()))
         };
         if self.mean.is_some() {
-            write(CSV, &tables::csv(self))?;
-            write(MARKDOWN, &tables::markdown(self))?;
+            write(CSV, &score_lists::csv(self))?;
+            write(MARKDOWN, &markdown::scores(self))?;
         }
         if destination.layout == FileLayout::Mipnerf {
             let step = self.rendering.as_ref().and_then(|rendering| rendering.step).unwrap_or(0);
-            for (name, list) in Destination::lists(step).iter().zip(tables::mipnerf_lists(self)) {
+            for (name, list) in Destination::lists(step).iter().zip(score_lists::mipnerf_lists(self)) {
                 write(name, &list)?;
             }
         }
@@ -33,23 +33,12 @@ impl RunReport {
             points::join(&destination.folder.join(POINTS), &parts)?;
         }
         if !destination.shown.is_empty() {
-            write(PAGE, &html(self, destination, history))?;
+            let curves = if history.is_empty() { String::new() } else { curves::of_training(history) };
+            write(PAGE, &page::html(self, destination.pictures(), &curves))?;
         }
         atomic_file::write(&destination.folder.join(REPORT), |file| {
             serde_json::to_writer_pretty(&mut *file, self)?;
             writeln!(file)
         })
     }
-}
-
-/// Returns the page in `assets/report`, with its style, script and data inside it.
-fn html(report: &RunReport, destination: &Destination, history: &[LogEntry]) -> String {
-    let data = serde_json::json!({"report": report, "pictures": destination.pictures()});
-    let curves = if history.is_empty() { String::new() } else { curves::svg(history) };
-    // The data goes in last and with `<` escaped, so that no view's name can close the script or match a placeholder.
-    include_str!("../../assets/report/page.html")
-        .replace("/* style */", include_str!("../../assets/report/page.css"))
-        .replace("/* script */", include_str!("../../assets/report/page.js"))
-        .replace("<!-- curves -->", &curves)
-        .replace("/* data */", &data.to_string().replace('<', "\\u003c"))
 }

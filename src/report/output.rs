@@ -41,7 +41,7 @@ impl Output {
     }
 
     /// Whether the output is meant for viewing. The others hold the same data in a form for other programs.
-    pub(super) fn is_picture(self) -> bool {
+    pub fn is_picture(self) -> bool {
         !matches!(self, Self::Rgba | Self::Depth16 | Self::Points)
     }
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::{RunIdentity, Shard};
+use super::{About, RunIdentity, Shard, Verdict};
 use crate::backend::Kernel;
 use crate::backend::device::{DeviceInfo, Workspace};
 use crate::backend::training::TrainedShape;
@@ -26,6 +26,10 @@ pub(crate) const REPORT: &str = "report.json";
 pub(crate) struct RunReport {
     pub format: u32,
     pub version: String,
+    #[serde(flatten)]
+    pub about: About,
+    #[serde(skip_deserializing)]
+    pub gates: Verdict,
     pub views: Vec<ViewReport>,
     /// The mean of the views' scores, or `None` if nothing was scored.
     pub mean: Option<Scores>,
@@ -63,6 +67,8 @@ pub(crate) struct ComparisonProtocol {
 #[derive(Debug, Serialize)]
 pub(crate) struct Compared {
     pub protocol: ComparisonProtocol,
+    /// Whether the user chose only some of the split's views.
+    pub is_subset: bool,
     /// The patterns of each view's files, such as `rgb/*.png`.
     pub files: Vec<String>,
 }
@@ -107,6 +113,9 @@ pub(crate) struct ViewReport {
     pub index: usize,
     #[serde(flatten)]
     pub scores: Option<Scores>,
+    /// The PSNR less that of the baseline's view of the same name.
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    pub psnr_change: Option<Decibels>,
     pub seconds: f64,
     pub width: u32,
     pub height: u32,
@@ -119,6 +128,9 @@ pub(crate) struct ViewReport {
     /// Why the render seems not to belong with its photograph. Only a run's first view is checked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub misfit: Option<String>,
+    /// The depths that the two ends of the depth picture's colours stand for, the nearest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub depth_range: Option<[f32; 2]>,
     #[serde(flatten)]
     pub sampled: Option<Sampled>,
     /// The label of the device that rendered it.
@@ -222,6 +234,8 @@ impl RunReport {
         Self {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
+            about: About::default(),
+            gates: Verdict::default(),
             mean: mean_scores(views.iter()),
             mean_per_scale: by_size.into_iter().filter(|_| is_multiscale).filter_map(scale).collect(),
             truth_hash: (!photos.is_empty()).then(|| blake3::hash(photos.concat().as_bytes()).to_hex().to_string()),
@@ -260,6 +274,11 @@ impl RunReport {
     /// Leaves out the views that equal their photographs, because one of those makes the mean infinite.
     pub fn mean_finite_psnr(&self) -> Option<f64> {
         mean(self.views.iter().filter_map(|view| Some(view.scores?.psnr.0)).filter(|psnr| psnr.is_finite()))
+    }
+
+    /// The means that are shown and judged. The PSNR is infinite only if every view's is.
+    pub fn finite_mean(&self) -> Option<Scores> {
+        self.mean.map(|mean| Scores { psnr: self.mean_finite_psnr().map_or(mean.psnr, Decibels), ..mean })
     }
 
     /// The protocol and the background.

@@ -58,7 +58,7 @@ pub(crate) fn evaluate_with(
         (now.devices, now.rays_per_second, now.startup) = (then.devices, then.rays_per_second, then.startup);
         (report.device, report.memory) = (earlier.device, earlier.memory);
     }
-    report.write(destination, &[])?;
+    let report = task.reporting.finish(report, Some(destination), &[])?;
     journal.close().map(|()| report)
 }
 

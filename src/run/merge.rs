@@ -9,7 +9,7 @@ use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::io::dataset::is_safe_name;
 use crate::report::{
-    Baseline, Claim, Destination, DeviceReport, FinishedViews, JOURNAL, Journal, PAGE, REPORT, Rendering, RunIdentity,
+    Claim, Destination, DeviceReport, FinishedViews, JOURNAL, Journal, PAGE, REPORT, Rendering, Reporting, RunIdentity,
     RunReport, Shard, Video, ViewName, ViewReport, differing,
 };
 
@@ -69,13 +69,18 @@ impl Shards {
         Ok(Destination { folder: folder.to_owned(), ..self.0[0].source.clone() })
     }
 
-    pub fn check_baseline(&self, baseline: &Baseline) -> Result<()> {
-        baseline.check(&self.0[0].rendering.run.protocol, self.0.iter().flat_map(|part| &part.report.views))
-    }
-
     /// Copies the shards' files, and leaves the shards unchanged.
-    pub fn merge(&self, destination: &Destination, videos: &[Video], interrupt: &Interrupt) -> Result<RunReport> {
+    pub fn merge(
+        &self,
+        destination: &Destination,
+        reporting: &Reporting,
+        videos: &[Video],
+        interrupt: &Interrupt,
+    ) -> Result<RunReport> {
         let FinishedShard { report: first, rendering, .. } = &self.0[0];
+        if let Some(baseline) = &reporting.gates.baseline {
+            baseline.check(&rendering.run.protocol, self.0.iter().flat_map(|part| &part.report.views))?;
+        }
         let run = RunIdentity { shard: None, ..rendering.run.clone() };
         let (mut views, mut names) = (BTreeMap::new(), HashSet::new());
         for part in &self.0 {
@@ -99,12 +104,13 @@ impl Shards {
         let (rays_per_second, views) = (self.rays_per_second(), views.into_values().map(|(_, view)| view).collect());
         let report = RunReport {
             rendering: Some(Rendering { devices: devices.collect(), rays_per_second, run, ..rendering.clone() }),
+            about: first.about.clone(),
             skipped: first.skipped.clone(),
             warnings: first.warnings.clone(),
             version: first.version.clone(),
             ..RunReport::new(views, first.memory.clone(), first.device.clone())
         };
-        report.write(destination, &[])?;
+        let report = reporting.finish(report, Some(destination), &[])?;
         journal.close()?;
         videos.iter().try_for_each(|video| video.write(&report, destination, interrupt)).map(|()| report)
     }

@@ -163,7 +163,10 @@ fn a_validation_that_fails_loses_no_training_step() {
         destination: Destination::new(&path("out"), vec![Output::Rgb]),
         tensorboard: None,
     };
-    let message = train(&options, &Device::Cpu, None, &Spoiler(path("r_0.png"))).err().unwrap().to_string();
+    let message = train(&options, &Device::Cpu, crate::report::Reporting::PLAIN, &Spoiler(path("r_0.png")))
+        .err()
+        .unwrap()
+        .to_string();
     assert!(message.contains("validation at step 3") && message.contains("r_0.png"), "{message}");
     assert_eq!(TrainingCheckpoint::read(&path("out/training.state")).unwrap().state.step, 3);
 }

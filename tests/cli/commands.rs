@@ -9,7 +9,7 @@ const SPHERES: &str = "@project/scenes/spheres.toml --device cpu --out out";
 #[test]
 fn eval_prints_a_table_and_logs_plain_lines() {
     let sandbox = Sandbox::new();
-    let output = sandbox.command(&format!("eval {SPHERES} --exact")).output().unwrap();
+    let output = sandbox.command(&format!("eval {SPHERES} --exact --verbose")).output().unwrap();
     let (table, log) = (String::from_utf8_lossy(&output.stdout), stderr(&output));
     assert!(
         table.lines().any(|line| line.starts_with("r_1") && line.contains("exact") && line.contains("15.97")),

@@ -11,6 +11,7 @@ mod memory;
 mod misleading;
 mod nerfstudio;
 mod normals;
+mod paper;
 mod pictures;
 mod refusals;
 mod sharing;
@@ -18,4 +19,5 @@ mod support;
 #[path = "../../examples/bricks/tracer/mod.rs"]
 mod tracer;
 mod training;
+mod verdicts;
 mod wording;

@@ -9,10 +9,12 @@ use crate::support::*;
 
 const EVAL: &str = "eval --model @project/assets/demo --data @project/assets/demo --downscale 10 --device cpu";
 
-/// Removes the fields of a report that depend on the machine or on timing.
+/// Removes the fields of a report that depend on the machine, on timing or on the command line.
 fn timeless(mut report: Value) -> Value {
     let fields = report.as_object_mut().unwrap();
-    ["rays_per_second", "startup", "memory", "devices"].iter().for_each(|key| _ = fields.remove(*key).unwrap());
+    ["rays_per_second", "startup", "memory", "devices", "command"]
+        .iter()
+        .for_each(|key| _ = fields.remove(*key).unwrap());
     for view in report["views"].as_array_mut().unwrap() {
         ["seconds", "device"].iter().for_each(|key| _ = view.as_object_mut().unwrap().remove(*key).unwrap());
     }
@@ -49,7 +51,11 @@ fn merged_shards_give_the_files_and_scores_of_one_run() {
             |run: &str| BTreeSet::from_iter(sandbox.path(run).read_dir().unwrap().map(|it| it.unwrap().file_name()));
         assert_eq!(list("merged"), list("one"));
         for name in wholes {
-            let [merged, one] = ["merged", "one"].map(|run| fs::read(sandbox.path(run).join(name)).unwrap());
+            let [merged, one] = ["merged", "one"].map(|run| {
+                let bytes = fs::read(sandbox.path(run).join(name)).unwrap();
+                let is_shared = |line: &&[u8]| !line.starts_with(b"- command:") && !line.starts_with(b"- device:");
+                Vec::from_iter(bytes.split(|&byte| byte == b'\n').filter(is_shared).map(<[u8]>::to_vec))
+            });
             assert!(merged == one, "{name}");
         }
     }
@@ -120,7 +126,9 @@ fn a_shard_comes_from_the_scheduler_and_keeps_out_of_anothers_folder() {
     sandbox.fails(&format!("{EVAL} --shard 1/3 --out s0"), 2, &["holds shard 0/3", "{shard}"]);
     sandbox.fails(&format!("{EVAL} --shard 0/1 --resume --out s0"), 2, &["holds shard 0/3", "auto/3"]);
     sandbox.fails(&format!("{EVAL} --resume --out s0"), 1, &["another --shard"]);
-    assert_eq!(sandbox.json(&format!("{EVAL} --shard 0/3 --resume --out s0")), report);
+    let mut resumed = sandbox.json(&format!("{EVAL} --shard 0/3 --resume --out s0"));
+    resumed["command"] = report["command"].clone();
+    assert_eq!(resumed, report);
     sandbox.fails(&format!("{EVAL} --shard 3/3"), 2, &["I/N"]);
 }
 

@@ -75,6 +75,31 @@ impl Sandbox {
         serde_json::from_slice(&output.stdout).unwrap()
     }
 
+    /// Checks the exit code, and returns what the command printed on stdout.
+    pub fn prints(&self, line: &str, code: i32) -> String {
+        let output = self.command(line).output().unwrap();
+        assert_eq!(output.status.code(), Some(code), "{line}: {}", stderr(&output));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Runs a script that finds `raybatch` on its `PATH`. Every command in it must succeed.
+    #[cfg(unix)]
+    pub fn shell(&self, script: &str) {
+        let folder = Path::new(env!("CARGO_BIN_EXE_raybatch")).parent().unwrap();
+        let mut shell = Command::new("/bin/sh");
+        shell
+            .args(["-ec", script])
+            .current_dir(&self.0)
+            .env("PATH", folder)
+            .env("RAYBATCH_CACHE_DIR", self.path("cache"));
+        let output = shell.output().unwrap();
+        assert!(output.status.success(), "{script}: {}", stderr(&output));
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
     /// Checks the exit code and that the message has every phrase, and returns the message.
     pub fn fails(&self, line: &str, code: i32, phrases: &[&str]) -> String {
         let output = self.command(line).output().unwrap();

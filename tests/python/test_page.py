@@ -1,16 +1,18 @@
 """These tests open report.html in a browser that has no network."""
 
+import io
 import shutil
 import subprocess
 from pathlib import Path
+from urllib.parse import parse_qs, urlparse
 
 import numpy as np
 import pytest
 from conftest import TINY, command, program
 from PIL import Image
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
-ALL_LOADED = "[...document.images].every((image) => image.complete && image.naturalWidth > 0)"
+ALL_LOADED = "[...document.images].every((image) => !image.src || (image.complete && image.naturalWidth > 0))"
 
 
 @pytest.fixture(scope="module")
@@ -22,57 +24,196 @@ def browser():
 @pytest.fixture
 def open_page(browser):
     """Moves the run's folder and opens its report.html. The test fails if the page has an error or misses a file."""
-    page, faults = browser.new_page(offline=True), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("requestfailed", lambda request: "ABORTED" in request.failure or faults.append(request.url))
+    pages, faults = [], []
 
-    def open_page():
-        page.goto((Path(shutil.move("out", "moved")).absolute() / "report.html").as_uri())
+    def open_page(address="", **options):
+        if Path("out").exists():
+            shutil.move("out", "moved")
+        page = browser.new_page(offline=True, **{"viewport": {"width": 1280, "height": 1000}, **options})
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("requestfailed", lambda request: "ABORTED" in request.failure or faults.append(request.url))
+        page.goto(Path("moved/report.html").absolute().as_uri() + address)
         page.wait_for_function(ALL_LOADED)
+        pages.append(page)
         return page
 
     yield open_page
     assert faults == []
-    page.close()
+    for page in pages:
+        page.close()
 
 
-def test_the_page_of_an_evaluation_shows_scores_plan_and_every_picture(run, open_page):
-    report = run("eval --model @demo --data @demo --downscale 4 --memory 16MiB")
+def save_pairs(renders, photographs):
+    for folder, pictures in (("a", renders), ("b", photographs)):
+        Path(folder).mkdir()
+        for name, picture in pictures.items():
+            Image.fromarray(picture.astype(np.uint8)).save(f"{folder}/{name}.png")
+
+
+@pytest.fixture
+def one_wrong_pixel(run):
+    """The photograph is grey and 1,200 pixels wide. The render is the same, but for a white pixel at 900, 100."""
+    photograph = np.full((600, 1200, 3), 127)
+    render = photograph.copy()
+    render[100, 900] = 255
+    save_pairs({"v": render}, {"v": photograph})
+    run("compare a b --out out")
+
+
+def colour_at(page, selector, across=0.5, down=0.5):
+    page.wait_for_function(ALL_LOADED)
+    picture = Image.open(io.BytesIO(page.locator(selector).screenshot())).convert("RGB")
+    return picture.getpixel((int(across * picture.width), int(down * picture.height)))
+
+
+def address_of(page):
+    return {key: values[0] for key, values in parse_qs(urlparse(page.evaluate("location.href")).fragment).items()}
+
+
+def test_the_page_says_whether_the_run_passed_and_shows_every_layer(run, open_page):
+    run("eval --model @demo --data @demo --downscale 4 --memory 16MiB --min-psnr 60 --label <b>&amp;", code=3)
     page = open_page()
-    assert f"{report['mean']['psnr']:.2f} dB" in page.inner_text("#headline")
-    assert "of 16.0 MiB" in page.inner_text("#memory") and "fast" in page.inner_text("#protocol")
-    assert page.locator("figcaption").all_inner_texts() == ["SSIM map", "depth", "normals", "opacity"]
-    assert page.locator("#chart div").count() == 4 and page.locator("#training").is_hidden()
+    assert page.inner_text("h1") == page.title() == "<b>&amp; on demo" and " dB" in page.inner_text("#headline")
+    assert page.inner_text("#sentence") == "FAILED: missed min-psnr" and "60" in page.inner_text("#gates")
+    assert "of 16.0 MiB" in page.inner_text("#facts") and "fast sampling" in page.inner_text("#facts")
+    assert page.locator("#chart div").count() == 4 and page.locator("#curves").is_hidden()
+    layers = page.locator("#layers label").all_inner_texts()
+    assert layers == ["render", "error", "SSIM", "depth", "normals", "opacity"]
+    for layer in layers:
+        page.get_by_role("radio", name=layer, exact=True).check()
+        page.wait_for_function(ALL_LOADED)
+        assert page.inner_text("#layer-name") == layer
+        if layer == "depth":
+            assert float(page.inner_text("#low")) > float(page.inner_text("#high")) > 0
+
+
+def test_render_and_photograph_zoom_together_down_to_one_pixel(one_wrong_pixel, open_page):
+    page = open_page("#mode=side&zoom=1000&x=900.5&y=100.5")
+    assert page.evaluate("truth.naturalWidth") == 1200 and page.inner_text("#position") == "6400%"
+    assert [colour_at(page, pane) for pane in ("#render", "#photograph")] == [(255,) * 3, (127,) * 3]
+    assert colour_at(page, "#render", across=0.6) == (127,) * 3
+
+    # Inferno runs from black to pale yellow.
+    page.get_by_role("radio", name="error").check()
+    assert min(colour_at(page, "#render")[:2]) > 240 and max(colour_at(page, "#render", across=0.6)) < 10
+
+    box = page.locator("#photograph").bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    page.mouse.move(x, y)
+    expect(page.locator("#position")).to_contain_text("pixel 900, 100")
+    page.mouse.down()
+    page.mouse.move(x + 64, y)
+    page.mouse.up()
+    page.wait_for_function("location.hash.includes('x=899.5')")
+    page.mouse.wheel(0, 200)
+    expect(page.locator("#position")).to_have_text("3200%")
+    page.mouse.move(x + 65, y)
+    expect(page.locator("#position")).to_contain_text("pixel 900, 100")
+    offsets = [page.locator(f"{it} .stage").bounding_box()["x"] - page.locator(it).bounding_box()["x"] for it in ("#render", "#photograph")]
+    assert offsets[0] == pytest.approx(offsets[1], abs=0.1)
+
+
+def test_the_divider_follows_the_pointer_with_the_render_on_its_left(run, open_page):
+    save_pairs({"v": np.full((20, 60), 255)}, {"v": np.zeros((20, 60))})
+    run("compare a b --out out")
+    page = open_page()
+    box = page.locator("#viewer").bounding_box()
+    y = box["y"] + box["height"] / 2
+    page.mouse.move(box["x"] + box["width"] / 2 + 8, y)
+    page.mouse.down()
+    for percent in (50, 51, 49, 30):
+        page.mouse.move(box["x"] + box["width"] * percent / 100 + 8, y, steps=3)
+        assert page.get_attribute("#divider", "aria-valuenow") == str(percent)
+    page.mouse.up()
+    assert [colour_at(page, "#viewer", across)[0] for across in (0.25, 0.35)] == [255, 0]
+    assert page.locator("#layer-name").bounding_box()["x"] < page.locator("#photograph .tag").bounding_box()["x"]
 
 
 def test_two_hundred_views_with_odd_names_are_usable_by_keyboard(run, open_page):
-    names = [f"v{index:03}" for index in range(198)] + ["<img src=x onerror=alert(1)>", "a #1?%20*$&<!--<script>"]
-    for folder in "ab":
-        Path(folder).mkdir()
-    for index, name in enumerate(names):
-        for folder, level in (("a", 0), ("b", index)):
-            Image.fromarray(np.full((12, 12), level, np.uint8)).save(f"{folder}/{name}.png")
+    names = [f"r_{index}" for index in range(198)] + ["s<img src=x onerror=alert(1)>", "t #1?%20*$&=<!--<script>"]
+    save_pairs({name: np.zeros((12, 12)) for name in names}, {it: np.full((12, 12), at) for at, it in enumerate(names)})
     run("compare a b --out out")
     page = open_page()
-    assert sorted(page.locator("tbody td:first-child").all_text_contents()) == sorted(names)
-    assert page.locator("img").count() == 3
+    assert page.locator("#rows td:first-child").all_text_contents() == names
+    assert page.locator("img").count() == 3 and "inf" not in page.inner_text("#headline")
 
-    for key in ("Tab", "Tab", "Enter", "Tab", "Tab", "Tab", "Home", "ArrowRight"):
-        page.keyboard.press(key)
+    def tab_to(selector):
+        for _ in range(20):
+            page.keyboard.press("Tab")
+            focus = page.locator(f"{selector}:focus-visible")
+            if focus.count():
+                marked = "(it) => getComputedStyle(it.closest('label') ?? it).outlineStyle"
+                assert focus.evaluate(marked) == "solid"
+                return
+        pytest.fail(f"Tab does not reach {selector}")
+
+    for selector, keys in [
+        ("#layers input", ["ArrowRight"]),
+        ("#viewer", ["+", "ArrowRight", "PageDown"]),
+        ("#divider", ["ArrowRight"]),
+    ]:
+        tab_to(selector)
+        for key in keys:
+            page.keyboard.press(key)
+    address = address_of(page)
+    assert (address["view"], address["layer"]) == ("r_1", "error") and float(address["zoom"]) > 1
+    assert page.get_attribute("#divider", "aria-valuenow") == "55"
+
+    tab_to("th:nth-child(2) button")
+    page.keyboard.press("Enter")
+    tab_to("#rows tr")
+    page.keyboard.press("Home")
     page.wait_for_function(ALL_LOADED)
-    assert page.inner_text("#title").startswith(names[-1]) and page.input_value("#slider") == "60"
-    page.keyboard.press("ArrowDown")
-    page.wait_for_function(ALL_LOADED)
-    assert page.inner_text("#title").startswith(names[-2])
-    page.keyboard.press("End")
-    assert page.inner_text("#title").startswith("v000: inf dB")
+    assert page.inner_text("#title").startswith(names[-1])
+    again = open_page("#" + urlparse(page.evaluate("location.href")).fragment)
+    assert again.inner_text("#title").startswith(names[-1]) and again.inner_text("#layer-name") == "error"
+    again.evaluate("location.hash = 'view=r_7&layer=constructor&mode=toString&zoom=x'")
+    expect(again.locator("#title")).to_contain_text("r_7: ")
+
+
+def test_a_portrait_view_fits_a_phone_in_dark_mode_and_can_be_pinched(run, open_page):
+    save_pairs({"long" * 40: np.full((480, 270), 200)}, {"long" * 40: np.full((480, 270), 190)})
+    run("compare a b --out out --min-psnr 20")
+    page = open_page(viewport={"width": 360, "height": 700}, color_scheme="dark", has_touch=True, is_mobile=True)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360 and max(colour_at(page, "body", 0.01)) < 40
+    page.locator("#viewer").scroll_into_view_if_needed()
+    stage = page.locator("#render .stage").bounding_box()
+    assert stage["height"] < 700 and stage["height"] / stage["width"] == pytest.approx(480 / 270, rel=0.01)
+
+    session, y = page.context.new_cdp_session(page), stage["y"] + stage["height"] / 2
+    for kind, apart in (("touchStart", 40), ("touchMove", 60), ("touchMove", 80)):
+        points = [{"x": 180 + side * apart, "y": y, "id": side + 1} for side in (-1, 1)]
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    page.wait_for_function("location.hash.includes('zoom=2&')")
+
+
+def test_the_page_of_a_path_plays_it(run, open_page):
+    run("render --model @demo --data @demo --downscale 8 --path orbit --frames 3 --outputs rgb,depth --video none")
+    page = open_page()
+    page.wait_for_function("layer.src.endsWith('rgb/0002.png')")
+    page.click("#play")
+    assert page.inner_text("#play") == "Play" and page.locator("#layers label").all_inner_texts() == ["render", "depth"]
+    page.locator("#frame").fill("1")
+    assert address_of(page)["view"] == "0001"
+    assert open_page(reduced_motion="reduce").inner_text("#play") == "Play"
+
+
+def test_the_page_of_a_watched_folder_has_every_steps_scores(run, open_page):
+    Path("logs").mkdir()
+    for step in (100, 200):
+        shutil.copy(next((TINY / "models/mip-flax").glob("checkpoint_*")), f"logs/checkpoint_{step}")
+        run(f"eval --model logs --data @tiny/spheres --exact --samples 8 --watch-until {step}")
+    page = open_page()
+    assert page.locator("#curves circle").count() == 4 and "step_200/" in page.get_attribute("#layer", "src")
 
 
 def test_the_page_of_a_training_run_has_its_curves(run, open_page):
     shutil.copytree(TINY.parent / "fixtures/run-version-1/data", "data")
+    next(Path("data/train").iterdir()).unlink()
     run("train --data data --steps 50 --samples-per-step 1024")
     page = open_page()
-    assert page.locator("#training polyline").count() == 3 and "50 steps" in page.inner_text("#scores")
+    assert "validation" in page.inner_text("#curves") and "50 steps" in page.inner_text("#facts")
+    assert "1 of the training photographs" in page.inner_text("#notes") and "not scored" not in page.inner_text("#notes")
 
 
 def test_the_page_of_a_shared_run_names_the_devices(run, open_page):
@@ -80,5 +221,5 @@ def test_the_page_of_a_shared_run_names_the_devices(run, open_page):
         run(f"eval --model @demo --data @demo --downscale 8 --shard {index}/2 --out s{index}")
     subprocess.run([command("")[0], "merge", "s0", "s1", "--out", "out"], check=True)
     page = open_page()
-    assert "2 x" in page.inner_text("#device") and "views: 4" in page.inner_text("#device")
+    assert "2 x" in page.inner_text("#details") and "views: 4" in page.inner_text("#details")
     assert "on shard 0: " in page.inner_text("#title")

@@ -5,9 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::values;
-use crate::cli::{DONE, THRESHOLD_MISSED};
 use crate::error::{Error, Result};
-use crate::report::{Baseline, Destination, RunReport};
+use crate::report::{Baseline, Destination, Gates, Metric, Reporting, junit};
 
 #[derive(Args)]
 #[command(next_help_heading = "Gates")]
@@ -24,53 +23,26 @@ pub(in crate::cli) struct GateArgs {
     /// How far a view's PSNR may drop below the baseline's [default: 0.1]
     #[arg(long, value_name = "DB", value_parser = values::finite)]
     max_drop: Option<f64>,
+    /// Write the gates as a JUnit file, for a CI system to show
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
     /// Fail if an image is missing, instead of scoring the rest
     #[arg(long)]
     pub strict: bool,
 }
 
-pub(in crate::cli) struct Gates<'a> {
-    args: &'a GateArgs,
-    baseline: Option<Baseline>,
-    is_subset: bool,
-}
-
 impl GateArgs {
-    pub fn is_any_set(&self) -> bool {
-        self.min_psnr.is_some() || self.min_ssim.is_some() || self.baseline.is_some()
-    }
-
-    /// Reads the baseline before the work starts. `is_subset` says that views were left out on purpose.
-    pub fn open(&self, destination: Option<&Destination>, is_subset: bool) -> Result<Gates<'_>> {
+    /// Adds the gates to `reporting`, and reads the baseline before the work starts.
+    /// `is_subset` says that views were left out on purpose.
+    pub fn open(&self, reporting: Reporting, destination: Option<&Destination>, is_subset: bool) -> Result<Reporting> {
+        self.junit.as_deref().map(junit::prepare).transpose()?;
         if self.max_drop.is_some() && self.baseline.is_none() {
             return Err(Error::usage("--max-drop needs a baseline", "pass --baseline report.json"));
         }
         let baseline = self.baseline.as_deref().map(|path| Baseline::read(path, destination)).transpose()?;
-        Ok(Gates { args: self, baseline, is_subset })
-    }
-}
-
-impl Gates<'_> {
-    pub fn baseline(&self) -> Option<&Baseline> {
-        self.baseline.as_ref()
-    }
-
-    /// Logs each missed threshold. A score that does not exist counts as a miss.
-    pub fn exit_code(&self, report: &RunReport) -> u8 {
-        let max_drop = self.args.max_drop.unwrap_or(0.1);
-        let regressions = self.baseline.as_ref().map(|it| it.regressions(report, max_drop, self.is_subset));
-        let mut misses = regressions.unwrap_or_default();
-        let means = [
-            ("PSNR", report.mean_finite_psnr().or(report.mean.map(|mean| mean.psnr.0)), self.args.min_psnr),
-            ("SSIM", report.mean.and_then(|mean| mean.ssim), self.args.min_ssim),
-        ];
-        for (name, mean, least) in means {
-            if let Some(least) = least.filter(|&least| mean.is_none_or(|mean| mean < least)) {
-                let mean = mean.map_or("undefined".into(), |mean| format!("{mean:.4}"));
-                misses.push(format!("the mean {name} is {mean}, and {least} is required"));
-            }
-        }
-        misses.iter().for_each(|miss| log::error!("{miss}"));
-        if misses.is_empty() { DONE } else { THRESHOLD_MISSED }
+        let limits = [(Metric::PSNR, self.min_psnr), (Metric::SSIM, self.min_ssim)];
+        let limits = limits.into_iter().filter_map(|(metric, limit)| Some((metric, limit?))).collect();
+        let gates = Gates { limits, baseline, max_drop: self.max_drop.unwrap_or(0.1), is_subset };
+        Ok(Reporting { gates, junit: self.junit.clone(), ..reporting })
     }
 }

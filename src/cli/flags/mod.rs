@@ -11,8 +11,8 @@ mod train;
 pub(super) mod values;
 
 pub(super) use device::DeviceArgs;
-pub(super) use gates::{GateArgs, Gates};
-pub(super) use output::{OutputArgs, TensorboardArg};
+pub(super) use gates::GateArgs;
+pub(super) use output::{NameArgs, OutputArgs, TensorboardArg};
 pub(super) use path::{PathArgs, VideoArg};
 pub(super) use scene::{SceneArgs, SizeArg, ViewArgs, required};
 pub(super) use settings::SettingsArgs;

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args};
 
 use super::values::{self, Outputs};
+use crate::cli::invocation::Invocation;
 use crate::error::{Error, Result};
 use crate::io::images::RawFormat;
-use crate::report::{Destination, Output};
+use crate::report::{Destination, Output, Reporting};
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
@@ -28,10 +29,30 @@ pub(in crate::cli) struct OutputArgs {
     /// Leave out report.html and the pictures that only it needs
     #[arg(long)]
     no_html: bool,
+    #[command(flatten)]
+    pub names: NameArgs,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct NameArgs {
+    /// The method's name in reports, tables and figures [default: the name of the model's folder]
+    #[arg(long, value_name = "TEXT", help_heading = "Output")]
+    label: Option<String>,
+    /// The scene's name in reports, tables and figures [default: the name of the data's folder]
+    #[arg(long, value_name = "TEXT", help_heading = "Output")]
+    scene_name: Option<String>,
+}
+
+impl NameArgs {
+    /// Returns a reporting that has no gate yet.
+    pub fn reporting(&self, invocation: &Invocation) -> Reporting {
+        let command = Some(invocation.command.clone());
+        Reporting { label: self.label.clone(), scene: self.scene_name.clone(), command, ..Reporting::default() }
+    }
 }
 
 impl OutputArgs {
-    /// `report.html` shows the ground truth, so a command that cannot make that output does not write the page.
+    /// The page of a command that has no photographs shows only the outputs that were asked for.
     pub fn destination(
         &self,
         command: &str,
@@ -49,8 +70,8 @@ impl OutputArgs {
             outputs.sort();
             outputs.dedup();
         }
-        let has_page = !self.no_html && can_make(Output::Truth);
-        let shown = Output::SHOWN.into_iter().filter(|&output| has_page && can_make(output)).collect();
+        let wanted = if can_make(Output::Truth) { &Output::SHOWN[..] } else { &outputs };
+        let shown = wanted.iter().copied().filter(|&it| !self.no_html && can_make(it) && it.is_picture()).collect();
         let plain = Destination::new(self.out.as_deref().unwrap_or("out".as_ref()), outputs);
         Ok(Destination { raw: self.raw.clone(), shown, depth_scale: self.depth_scale as f32, ..plain })
     }

@@ -10,7 +10,7 @@ use crate::camera::Window;
 use crate::io::{dataset::Split, images::RawFormat};
 use crate::metrics::Scoring;
 use crate::render::PrecisionChoice;
-use crate::report::{FileLayout, Output, Video};
+use crate::report::{FileLayout, Output, TableFormat, Video};
 
 /// Lets flags take these enums by their variants' names. A variant's doc comment becomes its help.
 macro_rules! value_enums {
@@ -27,7 +27,7 @@ macro_rules! value_enums {
         }
     )*};
 }
-value_enums!(FileLayout, Kernel, Output, PrecisionChoice, RawFormat, Scoring, Split, Video);
+value_enums!(FileLayout, Kernel, Output, PrecisionChoice, RawFormat, Scoring, Split, TableFormat, Video);
 
 fn numbers<T: std::str::FromStr, const N: usize>(text: &str, separators: &[char]) -> Option<[T; N]> {
     text.split(separators).map(|part| part.trim().parse().ok()).collect::<Option<Vec<T>>>()?.try_into().ok()

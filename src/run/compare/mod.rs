@@ -15,8 +15,8 @@ use crate::error::{Error, Result};
 use crate::io::images::{Storage, file_hash};
 use crate::render::RenderOptions;
 use crate::report::{
-    Baseline, Claim, Compared, ComparisonProtocol, Destination, Journal, MemoryReport, Output, OutputImage,
-    PREVIEW_SIDE, RunReport, ViewReport,
+    Claim, Compared, ComparisonProtocol, Destination, Journal, MemoryReport, Output, OutputImage, Reporting, RunReport,
+    ViewReport,
 };
 use crate::run::pool::{HostDemand, Observer, TileDevice};
 use crate::run::scene::ScoredPhoto;
@@ -30,7 +30,7 @@ pub(crate) struct CompareTask<'a> {
     /// Transparent images are composited over its background.
     pub protocol: ComparisonProtocol,
     pub destination: Option<&'a Destination>,
-    pub baseline: Option<&'a Baseline>,
+    pub reporting: &'a Reporting,
     pub observer: &'a dyn Observer,
 }
 
@@ -40,7 +40,8 @@ pub(crate) fn compare(
     options: &RenderOptions,
     task: CompareTask<'_>,
 ) -> Result<RunReport> {
-    let (Comparison { pairs, unpaired, warnings }, CompareTask { protocol, destination, .. }) = (comparison, task);
+    let (Comparison { pairs, unpaired, warnings, about, is_subset }, CompareTask { protocol, destination, .. }) =
+        (comparison, task);
     let frame = [0, 1].map(|axis| pairs.iter().map(|pair| pair.photo.size()[axis]).max().unwrap_or(1));
     let mut tiles = TileDevice::new(device, options, frame)?;
     let demand = host_demand(pairs, destination)?;
@@ -48,7 +49,7 @@ pub(crate) fn compare(
     host.check(&demand, 0)?;
     let blend = protocol.name.blend(protocol.background);
     let truths = pairs.iter().map(|Pair { name, photo, .. }| ScoredPhoto { name, photo, window: photo.whole(), blend });
-    task.baseline.map(|baseline| baseline.check(&protocol, truths)).transpose()?;
+    task.reporting.gates.baseline.as_ref().map(|baseline| baseline.check(&protocol, truths)).transpose()?;
     let _claim = destination.map(|destination| claim(destination, pairs)).transpose()?;
 
     warnings.iter().for_each(|warning| log::warn!("{warning}"));
@@ -56,17 +57,21 @@ pub(crate) fn compare(
     let views = pairs.iter().enumerate().map(|(index, pair)| score_pair(pair, index, &mut tiles, host.storage(), task));
     let views = views.collect::<Result<Vec<_>>>()?;
     let report = RunReport {
+        about: about.clone(),
         skipped: unpaired.clone(),
         warnings: warnings.iter().chain(views.iter().flat_map(|view| &view.misfit)).cloned().collect(),
-        comparison: Some(Compared { protocol, files: destination.map(Destination::files).unwrap_or_default() }),
+        comparison: Some(Compared {
+            protocol,
+            is_subset: *is_subset,
+            files: destination.map(Destination::files).unwrap_or_default(),
+        }),
         ..RunReport::new(
             views,
             MemoryReport { host_bytes: host.bytes, ..MemoryReport::of(tiles.workspace()) },
             device.info(),
         )
     };
-    destination.map(|destination| report.write(destination, &[])).transpose()?;
-    Ok(report)
+    task.reporting.finish(report, destination, &[])
 }
 
 fn claim<'a>(destination: &'a Destination, pairs: &[Pair]) -> Result<Claim<'a>> {
@@ -102,11 +107,7 @@ fn score_pair(
     let load_truth = || photo.composited(photo.whole(), blend).and_then(|truth| Ok((truth.rgb.hash()?, truth)));
     let (predicted, truth) = rayon::join(|| render.composited(photo.whole(), blend), load_truth);
     let (predicted, (pixel_hash, truth)) = (predicted?, truth?);
-    // The map is as large as the image, so a huge one is not made if only `report.html` would use it.
-    let with_map = destination.is_some_and(|destination| {
-        destination.outputs.contains(&Output::SsimMap)
-            || (!destination.shown.is_empty() && size[0].max(size[1]) <= 4 * PREVIEW_SIDE)
-    });
+    let with_map = destination.is_some_and(|destination| destination.wanted().contains(&Output::SsimMap));
     let (images, progress) = ([&*predicted.rgb, &*truth.rgb], |n_pixels| observer.advance(n_pixels));
     let scored =
         tiles.run(|tiler| metrics::score(tiler, images, protocol.name, with_map.then_some(storage), &progress));

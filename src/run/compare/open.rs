@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::folder::{Folder, choose_file};
-use super::names::view_name;
+use super::names::{Words, view_name};
 use super::pairing::{InSplit, pair};
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{Dataset, Photo, View};
+use crate::report::{About, folder_name, relative};
 use crate::run::scene::Selection;
 
 pub(super) struct Pair {
@@ -20,6 +21,8 @@ pub(crate) struct Comparison {
     pub(super) pairs: Vec<Pair>,
     pub(super) unpaired: Vec<String>,
     pub(super) warnings: Vec<String>,
+    pub(super) about: About,
+    pub(super) is_subset: bool,
 }
 
 impl Comparison {
@@ -33,15 +36,16 @@ impl Comparison {
         }
         if !predicted.is_dir() {
             let pair = Pair::new(view_name(predicted), predicted, Photo::of_file(truth, downscale)?)?;
-            return Ok(Self::new(vec![pair], Vec::new(), None));
+            return Ok(Self::new(vec![pair], Vec::new(), None).named(predicted, truth));
         }
 
         let (renders, mut photos) = (renders_in(predicted)?, Folder::list(truth)?);
         photos.keep_side(true);
         let (names, files): (Vec<&str>, Vec<_>) = photos.0.iter().map(|(name, files)| (name.as_str(), files)).unzip();
         let photo = |position: usize| Photo::of_file(&choose_file(files[position])?, downscale).map(Ok);
-        let label = |position: usize| files[position][0].display().to_string();
-        Self::join(&renders, (&names, None), photo, label, true).map_err(|error| error.in_file(predicted))
+        let label = |position: usize| relative(&files[position][0]);
+        let joined = Self::join(&renders, (&names, None), photo, label, true);
+        Ok(joined.map_err(|error| error.in_file(predicted))?.named(predicted, truth))
     }
 
     /// Pairs a folder of renders, or one render, with the selected views of a dataset.
@@ -61,8 +65,13 @@ impl Comparison {
             false => renders_in(predicted)?,
         };
         let photos = (&names[..], Some(InSplit { indices: &indices, n_views: all.len() }));
-        Self::join(&renders, photos, photo, |position| names[position].into(), !selection.is_subset())
-            .map_err(|error| error.in_file(predicted))
+        let is_subset = selection.is_subset();
+        let joined = Self::join(&renders, photos, photo, |position| names[position].into(), !is_subset);
+        Ok(Self { is_subset, ..joined.map_err(|error| error.in_file(predicted))?.named(predicted, data) })
+    }
+
+    fn named(self, predicted: &Path, truth: &Path) -> Self {
+        Self { about: About { label: folder_name(predicted), ..About::of(None, Some(truth)) }, ..self }
     }
 
     /// `photo` opens the photograph at a position or says why there is none, and `label` names it for the user. A render
@@ -77,7 +86,8 @@ impl Comparison {
         let (names, files): (Vec<&str>, Vec<&Vec<PathBuf>>) = renders.0.iter().map(|(name, it)| (&**name, it)).unzip();
         let is_dataset = split.is_some();
         let (mut positions, how) = pair(&names, photo_names, split)?;
-        positions.sort_by_key(|&[render, photo]| if is_dataset { photo } else { render });
+        positions
+            .sort_by_cached_key(|&[render, photo]| (is_dataset.then_some(photo), Words::of(names[render]), render));
         let (mut pairs, mut is_paired) = (Vec::new(), [names.len(), photo_names.len()].map(|count| vec![false; count]));
         let mut missing = None;
         for [render, position] in positions {
@@ -97,7 +107,7 @@ impl Comparison {
         }
         let left =
             |side: usize| is_paired[side].iter().enumerate().filter(|(_, is_paired)| !**is_paired).map(|it| it.0);
-        let of_renders = left(0).filter(|_| wants_all_renders).map(|render| files[render][0].display().to_string());
+        let of_renders = left(0).filter(|_| wants_all_renders).map(|render| relative(&files[render][0]));
         Ok(Self::new(pairs, of_renders.chain(left(1).map(label)).collect(), how))
     }
 
@@ -108,8 +118,8 @@ impl Comparison {
         let warning = pairs
             .iter()
             .find(|pair| pair.is_one_file())
-            .map(|it| format!("{} is compared with itself", it.photo.path.display()));
-        Self { pairs, unpaired, warnings: warning.into_iter().collect() }
+            .map(|it| format!("{} is compared with itself", relative(&it.photo.path)));
+        Self { pairs, unpaired, warnings: warning.into_iter().collect(), about: About::default(), is_subset: false }
     }
 
     /// Images that are set against themselves would pass any gate.

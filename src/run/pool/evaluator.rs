@@ -177,6 +177,7 @@ impl Evaluator {
             depth_range: task.depth_range.map_or(own_range, DepthRange::Fixed),
             storage,
         };
+        let depth_range = wanted.contains(&Output::Depth).then(|| sources.depth_ends()).transpose()?.flatten();
         let mut images = Vec::new();
         for output in wanted {
             images.extend(self.device.attempt(|(_, tiler)| sources.image(tiler, output))?);
@@ -185,7 +186,7 @@ impl Evaluator {
                 images.drain(..).try_for_each(|image| destination.write(&report, &image))?;
             }
         }
-        Ok((ViewReport { seconds: started.elapsed().as_secs_f64(), ..report }, images))
+        Ok((ViewReport { depth_range, seconds: started.elapsed().as_secs_f64(), ..report }, images))
     }
 
     /// Returns a view and its normals.

@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::io::images::{Storage, png_writing_bytes};
 use crate::memory::{Bytes, PATCH_SIDE, host_free_bytes, require_on_host};
 use crate::render::PLANE_CHANNELS;
-use crate::report::{Destination, Output, PREVIEW_SIDE, Video};
+use crate::report::{Destination, Output, Video};
 use crate::run::scene::SceneView;
 
 /// Frames stay in memory while they take no more than the budget, with the budget held within this range.
@@ -78,9 +78,7 @@ impl HostDemand {
             in_memory <= budget_bytes.clamp(least, most) && fits(n_devices * (in_memory + 2 * self.image_bytes));
         let band = floats(width * height.min(PATCH_SIDE.into()), PLANE_CHANNELS.iter().sum());
         let writing = destination.filter(|it| !it.files().is_empty()).map_or(0, |destination| {
-            let preview = floats(n_pixels.min(u64::from(PREVIEW_SIDE).pow(2)), 3);
-            let whole = png_writing_bytes(n_pixels * if destination.outputs.contains(&Output::Rgba) { 4 } else { 3 });
-            whole.max(if destination.shown.is_empty() { 0 } else { preview + png_writing_bytes(preview / FLOAT_BYTES) })
+            png_writing_bytes(n_pixels * if destination.outputs.contains(&Output::Rgba) { 4 } else { 3 })
         });
         let held = if stays { in_memory + 2 * self.image_bytes } else { self.image_bytes };
         let folder = destination.map(|it| it.folder.clone()).filter(|folder| folder != Path::new(""));

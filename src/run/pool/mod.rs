@@ -22,7 +22,7 @@ pub(crate) use self::tiles::TileDevice;
 use crate::backend::device::{Device, DeviceInfo, skip_failed_devices};
 use crate::error::{Error, Result};
 use crate::model::field::Field;
-use crate::report::{FinishedViews, MemoryReport, OutputImage, Rendering, RunReport, ViewReport};
+use crate::report::{About, FinishedViews, MemoryReport, OutputImage, Rendering, RunReport, ViewReport};
 use crate::run::scene::{Scene, SceneView, Selection};
 use crate::sync::lock;
 
@@ -134,7 +134,7 @@ impl DevicePool {
         Ok(RunReport { rendering: Some(rendering), ..report })
     }
 
-    /// Calls [`run`](Self::run), and adds the scene's step, frame rate, load time and warnings to the report.
+    /// Calls [`run`](Self::run), and adds the scene's names, step, frame rate, load time and warnings to the report.
     pub fn run_scene(&mut self, scene: &Scene, task: &Task<'_>) -> Result<RunReport> {
         let task = Task { misfit_cause: Some(&scene.misfit_cause), ..*task };
         let mut report = self.run(&scene.views, &scene.selection, &task)?;
@@ -144,7 +144,8 @@ impl DevicePool {
         }
         let warnings =
             scene.warnings.iter().chain(report.views.iter().flat_map(|view| &view.misfit)).cloned().collect();
-        Ok(RunReport { skipped: scene.skipped.clone(), warnings, ..report })
+        let about = About::of(scene.trained.checkpoint.files.first().map(AsRef::as_ref), scene.data.as_deref());
+        Ok(RunReport { about, skipped: scene.skipped.clone(), warnings, ..report })
     }
 
     fn work(&mut self, queue: &ViewQueue<'_>) -> Result<()> {

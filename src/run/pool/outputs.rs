@@ -79,6 +79,13 @@ impl OutputSources<'_> {
         Ok(Some(OutputImage { output, values, picture }))
     }
 
+    /// The nearest and the farthest depth of the `depth` picture's colours, if anything is visible.
+    pub fn depth_ends(&self) -> Result<Option<[f32; 2]>> {
+        let map = DepthMap { depth: &*self.frame.depth, opacity: &*self.frame.opacity, storage: self.storage };
+        let [nearest, farthest] = map.range(self.depth_range)?;
+        Ok((nearest <= farthest).then_some([nearest as f32, farthest as f32]))
+    }
+
     fn distance(&self) -> Arc<dyn Rows> {
         let (depth, target) = (self.frame.depth.clone(), self.target.clone());
         computed(depth.size(), 1, move |x, y, out| target.read_distance(&*depth, x, y, out))

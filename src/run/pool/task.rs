@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::metrics::Scoring;
-use crate::report::{Baseline, Claim, Destination, Journal, Shard, Video, ViewReport};
+use crate::report::{Claim, Destination, Journal, Reporting, Shard, Video, ViewReport};
 use crate::run::scene::{Scene, SceneView};
 use crate::train::LossSums;
 
@@ -19,8 +19,7 @@ pub(crate) struct Task<'a> {
     pub depth_range: Option<[f32; 2]>,
     /// The views that the journal already has are skipped, and each finished view is added to it.
     pub journal: Option<&'a Journal>,
-    /// The run is refused before any work if its scores could not be set against these.
-    pub baseline: Option<&'a Baseline>,
+    pub reporting: &'a Reporting,
     pub videos: &'a [Video],
     /// What to suggest if the first view is unlike its photograph. With `None`, that is not checked.
     pub misfit_cause: Option<&'a str>,
@@ -36,7 +35,7 @@ impl<'a> Task<'a> {
             shard: None,
             depth_range: None,
             journal: None,
-            baseline: None,
+            reporting: Reporting::PLAIN,
             videos: &[],
             misfit_cause: None,
             observer: &(),

@@ -33,7 +33,9 @@ struct Conditions {
 
 pub(crate) fn check_baseline(task: &Task<'_>, views: &[SceneView], field: &Field, selection: &Selection) -> Result<()> {
     // A shard has no views if there are more shards than views.
-    let Some(baseline) = task.baseline.filter(|_| views.is_empty() || task.own_views(views).next().is_some()) else {
+    let Some(baseline) =
+        task.reporting.gates.baseline.as_ref().filter(|_| views.is_empty() || task.own_views(views).next().is_some())
+    else {
         return Ok(());
     };
     let conditions = Conditions {

@@ -6,7 +6,7 @@ mod path;
 mod selection;
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use strum::VariantArray;
@@ -71,6 +71,8 @@ pub(crate) fn scene_views(
 
 pub(crate) struct Scene {
     pub trained: LoadedModel,
+    /// The dataset's path. The frames of a camera path may have none.
+    pub data: Option<PathBuf>,
     pub selection: Selection,
     pub views: Vec<SceneView>,
     /// The views that `keep_scorable` took out.
@@ -113,6 +115,7 @@ impl Scene {
         Ok(Self {
             misfit_cause: misfit_cause(dataset, &trained.field, &views),
             trained,
+            data: Some(dataset.path.clone()),
             selection,
             views,
             skipped: Vec::new(),

@@ -147,6 +147,7 @@ impl Scene {
             (Some(fps.unwrap_or(DEFAULT_FPS).clamp(0.01, 1000.0)), started.elapsed().as_secs_f64());
         Ok(Self {
             trained,
+            data: dataset.map(|dataset| dataset.path),
             selection,
             views,
             skipped: Vec::new(),

@@ -18,7 +18,7 @@ use crate::metrics::Scoring;
 use crate::model::field::Field;
 use crate::model::{Model, Settings};
 use crate::render::RenderOptions;
-use crate::report::{Baseline, Claim, Destination, EventFile, History, RunReport, TrainingReport};
+use crate::report::{About, Claim, Destination, EventFile, History, Reporting, RunReport, TrainingReport};
 use crate::run::pool::{DevicePool, EvaluatorSpec, Observer, Task, retry_with_less_memory};
 use crate::run::scene::{SceneView, Selection, ViewChoice, ViewList, check_baseline, scene_views};
 use crate::train::{Event, Goal, Hyperparameters, LogEntry, LossSums, Session, TrainingCheckpoint};
@@ -53,7 +53,7 @@ pub(crate) struct TrainOptions {
 pub(crate) fn train(
     options: &TrainOptions,
     device: &Device,
-    baseline: Option<&Baseline>,
+    reporting: &Reporting,
     observer: &dyn Observer,
 ) -> Result<RunReport> {
     let started = Instant::now();
@@ -85,7 +85,7 @@ pub(crate) fn train(
     for view in &views {
         view.photo.clone()?.load_rgba8()?;
     }
-    let task = Task { baseline, ..Task::new(&options.destination, Some(Scoring::default())) };
+    let task = Task { reporting, ..Task::new(&options.destination, Some(Scoring::default())) };
     check_baseline(&task, &views, &field, &selection)?;
     let claim = Claim::new(&options.destination, dataset.views.iter().filter_map(|view| view.image_path()))?;
     let load_seconds = started.elapsed().as_secs_f64();
@@ -114,7 +114,8 @@ pub(crate) fn train(
     }
     report.skipped = skipped;
     report.training = Some(run.summary());
-    report.write(&options.destination, &run.history.entries).map(|()| report)
+    report.about = About::of(Some(&options.destination.folder.join(MODEL)), Some(&options.data));
+    reporting.finish(report, Some(&options.destination), &run.history.entries)
 }
 
 struct TrainingRun<'a> {

@@ -1,0 +1,105 @@
+//! The scores that a run must reach, and whether it did.
+
+use serde::{Serialize, Serializer};
+
+use super::{Baseline, Metric, RunReport};
+use crate::metrics::Decibels;
+
+#[derive(Default)]
+pub(crate) struct Gates {
+    /// The worst mean that is allowed of each of these metrics.
+    pub limits: Vec<(Metric, f64)>,
+    pub baseline: Option<Baseline>,
+    /// How far a view's PSNR may fall below the baseline's.
+    pub max_drop: f64,
+    /// Whether views were left out on purpose, so that the baseline's other views are not missed.
+    pub is_subset: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Verdict {
+    pub passed: bool,
+    pub checks: Vec<GateCheck>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct GateCheck {
+    /// The flag that set the limit, such as `min-psnr`.
+    pub gate: &'static str,
+    pub limit: f64,
+    /// This is `None` if the run has no such score, which counts as a miss.
+    #[serde(serialize_with = "with_infinity")]
+    pub value: Option<f64>,
+    pub passed: bool,
+    /// A sentence for each way in which the gate was missed, the worst first.
+    pub misses: Vec<String>,
+}
+
+fn with_infinity<S: Serializer>(value: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
+    value.map(Decibels).serialize(serializer)
+}
+
+impl GateCheck {
+    fn new(gate: &'static str, limit: f64, value: Option<f64>, misses: Vec<String>) -> Self {
+        Self { gate, limit, value, passed: misses.is_empty(), misses }
+    }
+
+    /// The gate's name, limit, value and verdict, for a table.
+    pub fn cells(&self) -> [String; 4] {
+        let verdict = if self.passed { "passed" } else { "missed" };
+        [
+            self.gate.into(),
+            self.limit.to_string(),
+            self.value.map_or("-".into(), |it| format!("{it:.4}")),
+            verdict.into(),
+        ]
+    }
+}
+
+impl Default for Verdict {
+    fn default() -> Self {
+        Self { passed: true, checks: Vec::new() }
+    }
+}
+
+impl Verdict {
+    pub fn sentence(&self) -> String {
+        let missed = Vec::from_iter(self.checks.iter().filter(|check| !check.passed).map(|check| check.gate));
+        match self.checks.len() {
+            0 => "no gate was set".into(),
+            _ if self.passed => "passed".into(),
+            _ => format!("FAILED: missed {}", missed.join(" and ")),
+        }
+    }
+}
+
+impl Gates {
+    pub fn is_any_set(&self) -> bool {
+        !self.limits.is_empty() || self.baseline.is_some()
+    }
+
+    /// Adds the verdict to the report, and each view's change from the baseline.
+    pub(super) fn judge(&self, report: &mut RunReport) {
+        // A shard is empty if there are more shards than views, and that misses no gate.
+        if report.views.is_empty() && report.shard().is_some() {
+            return;
+        }
+        let check = |&(metric, limit): &(Metric, f64)| {
+            let value = report.finite_mean().and_then(|mean| metric.of(&mean));
+            let miss = value.is_none_or(|value| metric.is_better(limit, value)).then(|| {
+                let mean = value.map_or("undefined".into(), |mean| format!("{mean:.4}"));
+                let bound = if metric.is_higher_better { "" } else { "at most " };
+                format!("the mean {} is {mean}, and {bound}{limit} is required", metric.title)
+            });
+            GateCheck::new(metric.gate, limit, value, miss.into_iter().collect())
+        };
+        let mut checks = Vec::from_iter(self.limits.iter().map(check));
+        if let Some(baseline) = &self.baseline {
+            baseline.add_changes(&mut report.views);
+            let drops = report.views.iter().filter_map(|view| Some(0.0 - view.psnr_change?.0));
+            let misses = baseline.regressions(report, self.max_drop, self.is_subset);
+            checks.push(GateCheck::new("max-drop", self.max_drop, drops.reduce(f64::max), misses));
+        }
+        report.gates = Verdict { passed: checks.iter().all(|check| check.passed), checks };
+    }
+}

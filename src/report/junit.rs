@@ -1,0 +1,33 @@
+//! A run's gates as a JUnit file, which CI systems show as tests.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::{RunReport, markup};
+use crate::error::{Error, Result};
+use crate::io::atomic_file;
+
+/// Removes an earlier run's file, which would pass for this run's if it fails, and checks that a new one can be made.
+pub(crate) fn prepare(path: &Path) -> Result<()> {
+    if fs::read(path).is_ok_and(|text| !text.is_empty() && !text.starts_with(b"<?xml")) {
+        return Err(Error::usage("it exists, and is not a JUnit file", "give --junit another name").in_file(path));
+    }
+    atomic_file::write(path, |_| Ok(()))?;
+    fs::remove_file(path).map_err(|error| Error::write(path, &error))
+}
+
+pub(super) fn write(path: &Path, report: &RunReport) -> Result<()> {
+    let checks = &report.gates.checks;
+    let values = json!({
+        "title": report.about.title(),
+        "facts": report.facts(),
+        "checks": Vec::from_iter(checks.iter().map(|check| json!({"cells": check.cells(), "misses": check.misses}))),
+        "n_missed": checks.iter().filter(|check| !check.passed).count(),
+        "seconds": format!("{:.3}", report.views.iter().map(|view| view.seconds).sum::<f64>()),
+    });
+    let text = markup::xml(include_str!("../../assets/report/junit.xml"), &values)?;
+    atomic_file::write(path, |file| file.write_all(text.as_bytes()))
+}

@@ -1,0 +1,48 @@
+//! The end of a run, at which its report is named, judged and written.
+
+use std::path::PathBuf;
+
+use super::{About, Destination, Gates, RunReport, about, junit};
+use crate::error::Result;
+use crate::train::LogEntry;
+
+/// What the user wants of a run's report.
+#[derive(Default)]
+pub(crate) struct Reporting {
+    /// These replace the names that the folders give.
+    pub label: Option<String>,
+    pub scene: Option<String>,
+    pub command: Option<String>,
+    pub gates: Gates,
+    pub junit: Option<PathBuf>,
+}
+
+impl Reporting {
+    /// Keeps the default names, and sets no gate.
+    pub const PLAIN: &Self = &Self {
+        label: None,
+        scene: None,
+        command: None,
+        gates: Gates { limits: Vec::new(), baseline: None, max_drop: 0.0, is_subset: false },
+        junit: None,
+    };
+
+    pub fn finish(
+        &self,
+        mut report: RunReport,
+        destination: Option<&Destination>,
+        history: &[LogEntry],
+    ) -> Result<RunReport> {
+        report.about = About {
+            label: self.label.clone().unwrap_or(report.about.label),
+            scene: self.scene.clone().unwrap_or(report.about.scene),
+            command: self.command.clone(),
+            ran_in: destination.and_then(|destination| about::working_folder_from(&destination.folder)),
+            ..report.about
+        };
+        self.gates.judge(&mut report);
+        destination.map(|destination| report.write(destination, history)).transpose()?;
+        self.junit.as_deref().map(|path| junit::write(path, &report)).transpose()?;
+        Ok(report)
+    }
+}

@@ -1,0 +1,24 @@
+//! A report's scores as text for other programs: CSV, and mip-NeRF's two lists.
+
+use super::{RunReport, ViewReport, markup};
+
+pub(super) fn csv(report: &RunReport) -> String {
+    let row = |view: &ViewReport| {
+        let [psnr, ssim] = numbers(view).map(|score| score.map(|score| score.to_string()).unwrap_or_default());
+        let (name, sampling) = (markup::spreadsheet(&view.name).replace('"', "\"\""), view.sampling());
+        format!("\"{name}\",{psnr},{ssim},{sampling},{},{},{:.3}\n", view.width, view.height, view.seconds)
+    };
+    "view,psnr,ssim,sampling,width,height,seconds\n".to_owned() + &report.views.iter().map(row).collect::<String>()
+}
+
+/// Returns the list of PSNR and the list of SSIM.
+pub(super) fn mipnerf_lists(report: &RunReport) -> [String; 2] {
+    [0, 1].map(|score| {
+        let text = |view| numbers(view)[score].map_or("nan".into(), |value| value.to_string());
+        report.views.iter().map(text).collect::<Vec<_>>().join(" ")
+    })
+}
+
+fn numbers(view: &ViewReport) -> [Option<f64>; 2] {
+    [view.scores.map(|scores| scores.psnr.0), view.scores.and_then(|scores| scores.ssim)]
+}

@@ -1,0 +1,205 @@
+//! Finished runs, read back from their files for a table or a figure.
+
+mod foreign;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{FORMAT, JOURNAL, Metric, REPORT, folder_name, relative};
+use crate::error::{Error, Result};
+use crate::io::dataset::read_json;
+
+/// The condition that must agree between scenes too, because the mean runs over them.
+pub(super) const PROTOCOL: &str = "protocol";
+/// The other fields of a report's protocol that change a score, each with its name in messages.
+const CONDITIONS: [(&str, &str); 3] =
+    [("background", "background"), ("crop", "crop"), ("drops_alpha", "dropping of the photographs' alpha")];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct StoredRun {
+    #[serde(skip)]
+    pub path: PathBuf,
+    pub(super) label: String,
+    pub(super) scene: String,
+    pub(super) mean: Value,
+    pub(super) views: Vec<StoredView>,
+    pub(super) files: Vec<String>,
+    pub(super) is_subset: bool,
+    warnings: Vec<String>,
+    truth_hash: Option<String>,
+    /// The program that wrote the file. Two programs' hashes of photographs cannot be compared.
+    #[serde(skip)]
+    pub(super) program: &'static str,
+    /// What the file says about how it was scored, under names for messages.
+    #[serde(skip)]
+    conditions: Vec<(&'static str, String)>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct StoredView {
+    pub name: String,
+    pub index: usize,
+    pub width: u32,
+    pub height: u32,
+    photo_hash: Option<String>,
+    pixel_hash: Option<String>,
+    pub depth_range: Option<[f32; 2]>,
+    /// The scores are among these.
+    #[serde(flatten)]
+    pub others: Map<String, Value>,
+}
+
+impl StoredView {
+    pub fn score(&self, metric: Metric) -> Option<f64> {
+        Metric::number(self.others.get(metric.key)?)
+    }
+
+    /// A photograph that was only saved again has another file, but the same pixels.
+    fn has_photograph_of(&self, other: &Self) -> bool {
+        let is_same = |a: &Option<String>, b| a.is_some() && a == b;
+        is_same(&self.photo_hash, &other.photo_hash) || is_same(&self.pixel_hash, &other.pixel_hash)
+    }
+}
+
+impl StoredRun {
+    /// Each path is a report, the folder that holds one, or another program's file of results.
+    pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Self>> {
+        let mut runs: Vec<Self> = Vec::new();
+        for path in paths {
+            let file = if path.is_dir() { path.join(REPORT) } else { path.clone() };
+            if path.join(JOURNAL).exists() {
+                return Err(
+                    Error::input("its run is unfinished", "wait for it, or run it again with --resume").in_file(path)
+                );
+            }
+            let run = Self::read(&file).map_err(|error| error.in_file(&file))?;
+            if runs.iter().any(|other| other.path.canonicalize().ok() == file.canonicalize().ok()) {
+                return Err(Error::usage("it is given twice", "give each run once").in_file(&file));
+            }
+            run.warnings.iter().for_each(|warning| log::warn!("{}: {warning}", file.display()));
+            runs.push(Self { path: file, ..run });
+        }
+        complete_names(&mut runs);
+        Ok(runs)
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let json = read_json(path)?;
+        let run = match foreign::read(&json)? {
+            Some(run) => run,
+            None => Self::of_report(&json)?,
+        };
+        match Metric::number(&run.mean[Metric::PSNR.key]) {
+            Some(_) => Ok(run),
+            None => Err(Error::input("it holds no scores", "give what `eval`, `compare` or `train` wrote")),
+        }
+    }
+
+    fn of_report(json: &Value) -> Result<Self> {
+        let remedy = "give a report.json, or a file of results from nerfstudio's ns-eval or from nerfbaselines";
+        match &json["format"] {
+            format if *format == FORMAT => {}
+            Value::Null => return Err(Error::input("it is not a report of scores", remedy)),
+            format => {
+                return Err(Error::input(format!("its format is {format}, and this version reads {FORMAT}"), remedy));
+            }
+        }
+        let mut run = Self::deserialize(json)
+            .map_err(|error| Error::input(format!("it is not a report of scores: {error}"), remedy).caused_by(error))?;
+        run.program = "raybatch";
+        let lacks_views = json["training"].is_null() && json["skipped"].as_array().is_some_and(|it| !it.is_empty());
+        run.is_subset |= lacks_views || !json["shard"].is_null();
+        if run.views.iter().any(|view| view.others.get("trained_on") == Some(&Value::Bool(true))) {
+            run.warnings.push("the model was trained on some of these views, so their scores are too high".into());
+        }
+        let finite =
+            Vec::from_iter(run.views.iter().filter_map(|it| it.score(Metric::PSNR)).filter(|it| it.is_finite()));
+        if (1..run.views.len()).contains(&finite.len()) && run.mean.is_object() {
+            run.warnings.push("the mean PSNR leaves out the views that equal their photographs".into());
+            run.mean[Metric::PSNR.key] = (finite.iter().sum::<f64>() / finite.len() as f64).into();
+        }
+
+        let text = |value: &Value| match value {
+            Value::Null => "none".to_owned(),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        let sizes = BTreeSet::from_iter(run.views.iter().map(|view| format!("{} x {}", view.width, view.height)));
+        run.conditions = vec![(PROTOCOL, text(&json["protocol"]["name"]))];
+        run.conditions.extend(CONDITIONS.map(|(key, name)| (name, text(&json["protocol"][key]))));
+        run.conditions.push(("size", Vec::from_iter(sizes).join(" and ")));
+        Ok(run)
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    pub(super) fn name(&self) -> String {
+        format!("{} on {}", self.label, self.scene)
+    }
+
+    /// The view that was scored against the same photograph as `view`, whatever its name.
+    pub(super) fn partner_of(&self, view: &StoredView) -> Option<&StoredView> {
+        self.views.iter().filter(|own| own.has_photograph_of(view)).min_by_key(|own| own.name != view.name)
+    }
+
+    /// Words each condition of scoring that both files state, and that differs and `matters`.
+    pub(super) fn differences(&self, other: &Self, matters: impl Fn(&str) -> bool) -> Vec<String> {
+        let differing = self.conditions.iter().filter(|(name, _)| matters(name)).filter_map(|(name, ours)| {
+            let (_, theirs) = other.conditions.iter().find(|(other, theirs)| other == name && theirs != ours)?;
+            Some(format!("the {name} is {ours} for {}, and {theirs} for {}", self.name(), other.name()))
+        });
+        differing.collect()
+    }
+
+    /// Words the first way in which the two runs' photographs are known to differ.
+    pub(super) fn other_photographs(&self, other: &Self) -> Option<String> {
+        let (ours, theirs) = (self.views.len(), other.views.len());
+        if ours != theirs && ours.min(theirs) > 0 {
+            return Some(format!(
+                "the number of photographs is {ours} for {}, and {theirs} for {}",
+                self.name(),
+                other.name()
+            ));
+        }
+        let unmatched = |[a, b]: [&Self; 2]| {
+            let view = a.views.iter().find(|view| view.photo_hash.is_some() && b.partner_of(view).is_none())?;
+            Some(format!("the photograph of view {} of {} is not among those of {}", view.name, a.name(), b.name()))
+        };
+        [[self, other], [other, self]].into_iter().filter(|_| self.program == other.program).find_map(unmatched)
+    }
+}
+
+/// Names the runs whose files give no names, and tells apart those that have the same.
+fn complete_names(runs: &mut [StoredRun]) {
+    let named = runs.iter().filter(|run| !run.scene.is_empty());
+    let scenes: HashMap<String, String> =
+        named.filter_map(|it| Some((it.truth_hash.clone()?, it.scene.clone()))).collect();
+    for run in runs.iter_mut() {
+        if run.label.is_empty() {
+            run.label = folder_name(&run.path);
+        }
+        if run.scene.is_empty() {
+            let hash = run.truth_hash.clone().unwrap_or_default();
+            run.scene = scenes.get(&hash).cloned().unwrap_or(format!("scene {hash:.6}").trim_end().into());
+        }
+    }
+    let names = Vec::from_iter(runs.iter().map(|run| (run.label.clone(), run.scene.clone())));
+    for (run, name) in runs.iter_mut().zip(&names) {
+        if names.iter().filter(|other| *other == name).count() > 1 {
+            let place = if run.path.ends_with(REPORT) { run.folder() } else { &run.path };
+            run.label = format!("{} ({})", run.label, relative(place));
+        }
+    }
+}
+
+/// The distinct values in the order in which they first appear.
+pub(super) fn distinct<'a>(values: impl Iterator<Item = &'a String>) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    values.filter(|value| seen.insert(*value)).cloned().collect()
+}

@@ -1,0 +1,129 @@
+//! A table as Markdown, LaTeX or CSV.
+
+use std::path::Path;
+
+use strum::{EnumMessage, VariantArray};
+use tabled::builder::Builder;
+use tabled::settings::Style;
+
+use super::{Block, Cell, Row, Table};
+use crate::report::markup::{latex, markdown, markdown_table, spreadsheet};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum TableFormat {
+    Md,
+    Latex,
+    Csv,
+}
+
+impl TableFormat {
+    pub fn of_file(path: &Path) -> Self {
+        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("tex") => Self::Latex,
+            Some("csv") => Self::Csv,
+            _ => Self::Md,
+        }
+    }
+}
+
+/// How a language for readers writes the parts of a table.
+struct Notation {
+    escape: fn(&str) -> String,
+    bold: fn(&str) -> String,
+    /// The arrows that mark a metric of which less is better, and one of which more is.
+    arrows: [&'static str; 2],
+    difference: fn(&str, Option<&str>) -> String,
+}
+
+const MARKDOWN: Notation = Notation {
+    escape: markdown,
+    bold: |text| format!("**{text}**"),
+    arrows: ["↓", "↑"],
+    difference: |value, margin| margin.map_or(value.into(), |margin| format!("{value} ± {margin}")),
+};
+
+const LATEX: Notation = Notation {
+    escape: latex,
+    bold: |text| format!(r"\textbf{{{text}}}"),
+    arrows: [r"$\downarrow$", r"$\uparrow$"],
+    difference: |value, margin| margin.map_or(format!("${value}$"), |margin| format!(r"${value} \pm {margin}$")),
+};
+
+impl Table {
+    pub fn text(&self, format: TableFormat) -> String {
+        match format {
+            TableFormat::Md => {
+                let tables = self.blocks.iter().map(|block| markdown_table(self.rows(block, &MARKDOWN)));
+                Vec::from_iter(tables.chain(self.notes.iter().map(|note| markdown(note) + "\n"))).join("\n")
+            }
+            TableFormat::Latex => self.latex(),
+            TableFormat::Csv => self.csv(),
+        }
+    }
+
+    /// The block's heading, and then its rows.
+    fn rows(&self, Block { metric, against, rows }: &Block, notation: &Notation) -> Vec<Vec<String>> {
+        let Notation { escape, bold, arrows, difference } = notation;
+        let title = match against {
+            Some(against) => format!("{} against {}", metric.title, escape(against)),
+            None => format!("{} {}", metric.title, arrows[usize::from(metric.is_higher_better)]),
+        };
+        let cell = |cell: &Option<Cell>| match *cell {
+            Some(Cell { value, margin, .. }) if against.is_some() => {
+                let margin = margin.map(|margin| metric.text(Some(margin)));
+                difference(&format!("{:+.*}", metric.digits, value.0), margin.as_deref())
+            }
+            Some(Cell { value, is_best: true, .. }) => bold(&metric.text(Some(value.0))),
+            _ => metric.text(cell.map(|cell| cell.value.0)),
+        };
+        let heading = [title].into_iter().chain(self.columns.iter().map(|column| escape(column))).collect();
+        let row = |Row { label, cells }: &Row| [escape(label)].into_iter().chain(cells.iter().map(cell)).collect();
+        [heading].into_iter().chain(rows.iter().map(row)).collect()
+    }
+
+    fn latex(&self) -> String {
+        let block = |block: &Block| {
+            let text =
+                Builder::from_iter(self.rows(block, &LATEX)).build().with(Style::empty().vertical('&')).to_string();
+            let mut lines = Vec::from_iter(text.lines().map(|line| format!(" {line}\\\\")));
+            lines.insert(1, r"  \midrule".into());
+            lines.join("\n")
+        };
+        let body = Vec::from_iter(self.blocks.iter().map(block)).join("\n  \\midrule[\\heavyrulewidth]\n");
+        let notes = self.notes.iter().map(|note| format!("\\par\\smallskip{{\\footnotesize {}\\par}}\n", latex(note)));
+        let columns = "r".repeat(self.columns.len());
+        let table =
+            format!("\\begin{{tabular}}{{l{columns}}}\n  \\toprule\n{body}\n  \\bottomrule\n\\end{{tabular}}\n");
+        include_str!("../../../assets/report/table.tex").replace("% table\n", &(table + &notes.collect::<String>()))
+    }
+
+    /// The values are not rounded. A difference has a row for each end of its interval, and notes have the last column.
+    fn csv(&self) -> String {
+        let heading =
+            ["metric", "method"].map(String::from).into_iter().chain(self.columns.iter().map(|it| spreadsheet(it)));
+        let mut records = vec![Vec::from_iter(heading)];
+        for Block { metric, against, rows } in &self.blocks {
+            let kinds: &[_] =
+                if against.is_some() { &[("_change", 0.0), ("_low", -1.0), ("_high", 1.0)] } else { &[("", 0.0)] };
+            for (Row { label, cells }, &(suffix, side)) in
+                rows.iter().flat_map(|row| kinds.iter().map(move |it| (row, it)))
+            {
+                let value = |cell: Cell| Some(cell.value.0 + if side == 0.0 { 0.0 } else { side * cell.margin? });
+                let values = cells.iter().map(|cell| cell.and_then(value).map(|it| it.to_string()).unwrap_or_default());
+                records
+                    .push([format!("{}{suffix}", metric.key), spreadsheet(label)].into_iter().chain(values).collect());
+            }
+        }
+        if !self.notes.is_empty() {
+            let notes = ["notes".into(), spreadsheet(&self.notes.join(" "))]
+                .into_iter()
+                .chain(std::iter::repeat(String::new()));
+            records.iter_mut().zip(notes).for_each(|(record, note)| record.push(note));
+        }
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        // Writing records of equal length into memory cannot fail.
+        records.iter().for_each(|record| _ = writer.write_record(record));
+        String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into()
+    }
+}

@@ -1,0 +1,155 @@
+//! `table`: the scores of methods by scenes.
+
+mod formats;
+mod paired;
+
+use serde::{Serialize, Serializer};
+
+pub(crate) use self::formats::TableFormat;
+use self::paired::Paired;
+use super::Metric;
+use super::stored::{PROTOCOL, StoredRun, distinct};
+use crate::error::{Error, Result};
+use crate::io::text::suggest;
+use crate::metrics::Decibels;
+
+#[derive(Serialize)]
+pub(crate) struct Table {
+    /// The scenes, and then `mean`.
+    columns: Vec<String>,
+    blocks: Vec<Block>,
+    notes: Vec<String>,
+}
+
+/// One metric's scores, or their differences from one method's.
+#[derive(Serialize)]
+struct Block {
+    #[serde(serialize_with = "by_key")]
+    metric: Metric,
+    against: Option<String>,
+    rows: Vec<Row>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    label: String,
+    cells: Vec<Option<Cell>>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct Cell {
+    value: Decibels,
+    /// Half the width of a difference's 95% interval.
+    margin: Option<f64>,
+    is_best: bool,
+}
+
+fn by_key<S: Serializer>(metric: &Metric, serializer: S) -> Result<S::Ok, S::Error> {
+    metric.key.serialize(serializer)
+}
+
+/// The runs by their labels and scenes.
+struct Grid<'a> {
+    runs: &'a [StoredRun],
+    labels: Vec<String>,
+    scenes: Vec<String>,
+}
+
+impl Table {
+    /// Unless `allows_mixed`, runs that were not scored alike are refused.
+    pub fn new(runs: &[StoredRun], against: Option<&str>, allows_mixed: bool) -> Result<Self> {
+        let (labels, scenes) = (distinct(runs.iter().map(|it| &it.label)), distinct(runs.iter().map(|it| &it.scene)));
+        let differences = differences(runs);
+        if !differences.is_empty() && !allows_mixed {
+            let cause = format!("these scores cannot be set side by side: {}", differences.join("; "));
+            return Err(Error::usage(cause, "score them in the same way, or pass --mixed to allow it with a footnote"));
+        }
+        if let Some(against) = against.filter(|against| !labels.iter().any(|label| label == against)) {
+            let remedy = suggest(against, &labels, &format!("give --against one of {}", labels.join(", ")));
+            return Err(Error::usage(format!("no run has the label `{against}`"), remedy));
+        }
+
+        let grid = Grid { runs, labels, scenes };
+        let is_scored = |metric: &Metric| runs.iter().any(|run| metric.of(&run.mean).is_some());
+        let metrics = Vec::from_iter(Metric::ALL.into_iter().filter(is_scored));
+        let mut blocks = Vec::from_iter(metrics.iter().map(|&metric| grid.scores(metric)));
+        let mut notes = Vec::from_iter(differences.iter().map(|it| format!("Not comparable: {it}.")));
+        notes.extend(grid.caveats());
+        if let Some(against) = against.filter(|_| grid.labels.len() > 1) {
+            blocks.extend(metrics.iter().map(|&metric| grid.differences(metric, against)));
+            notes.push("Differences are paired by view, and are given with their 95% intervals over the views.".into());
+        }
+        Ok(Self { columns: grid.scenes.into_iter().chain(["mean".into()]).collect(), blocks, notes })
+    }
+}
+
+/// Sets each run against every earlier one, and keeps its differences from the first that it is unlike.
+fn differences(runs: &[StoredRun]) -> Vec<String> {
+    let between = |earlier: &StoredRun, run: &StoredRun| {
+        let is_same_scene = earlier.scene == run.scene;
+        let mut found = earlier.differences(run, |condition| is_same_scene || condition == PROTOCOL);
+        found.extend(is_same_scene.then(|| earlier.other_photographs(run)).flatten());
+        found
+    };
+    let of_run = |(position, run)| {
+        let mut earlier = Vec::from_iter(&runs[..position]);
+        // A run of the same scene comes first, because it is compared in more ways.
+        earlier.sort_by_key(|other| other.scene != runs[position].scene);
+        earlier.into_iter().map(|other| between(other, run)).find(|found| !found.is_empty())
+    };
+    runs.iter().enumerate().filter_map(of_run).flatten().collect()
+}
+
+impl Grid<'_> {
+    fn run(&self, label: &str, scene: &str) -> Option<&StoredRun> {
+        self.runs.iter().find(|run| run.label == label && run.scene == scene)
+    }
+
+    fn scores(&self, metric: Metric) -> Block {
+        let row = |label: &String| {
+            let mut values = Vec::from_iter(self.scenes.iter().map(|scene| metric.of(&self.run(label, scene)?.mean)));
+            // A mean over fewer scenes than the others' would favour whoever skipped the hard ones.
+            values.push(values.iter().copied().sum::<Option<f64>>().map(|sum| sum / values.len() as f64));
+            let cell = |value| Cell { value: Decibels(value), margin: None, is_best: false };
+            Row { label: label.clone(), cells: values.into_iter().map(|value| value.map(cell)).collect() }
+        };
+        let mut rows = Vec::from_iter(self.labels.iter().map(row));
+        for column in 0..=self.scenes.len() {
+            let cells = Vec::from_iter(rows.iter_mut().filter_map(|row| row.cells[column].as_mut()));
+            let best = cells.iter().map(|it| it.value.0).reduce(|a, b| if metric.is_better(b, a) { b } else { a });
+            // Scores that are printed alike are marked alike.
+            let best = (cells.len() > 1).then(|| metric.text(best));
+            cells.into_iter().for_each(|cell| cell.is_best = Some(metric.text(Some(cell.value.0))) == best);
+        }
+        Block { metric, against: None, rows }
+    }
+
+    fn differences(&self, metric: Metric, against: &str) -> Block {
+        let row = |label: &String| {
+            let of_scene = |scene: &String| Paired::of_runs(metric, self.run(label, scene)?, self.run(against, scene)?);
+            let mut cells = Vec::from_iter(self.scenes.iter().map(of_scene));
+            cells.push(cells.iter().copied().collect::<Option<Vec<_>>>().map(|scenes| Paired::mean(&scenes)));
+            let cell = |paired: Paired| Cell { value: Decibels(paired.mean), margin: paired.margin(), is_best: false };
+            Row { label: label.clone(), cells: cells.into_iter().map(|paired| paired.map(cell)).collect() }
+        };
+        let rows = self.labels.iter().filter(|label| *label != against).map(row).collect();
+        Block { metric, against: Some(against.into()), rows }
+    }
+
+    /// Notes on what the files leave unknown, and on scores that do not cover a whole split.
+    fn caveats(&self) -> Vec<String> {
+        let of_scene = |scene: &String| {
+            let runs = Vec::from_iter(self.runs.iter().filter(|run| run.scene == *scene));
+            let subset = runs.iter().find(|run| run.is_subset).map(|run| run.views.len());
+            let subset = subset.map(|count| format!("{scene} is scored on a subset of its views ({count})."));
+            let is_unchecked = runs.iter().any(|run| run.program != runs[0].program || run.views.is_empty());
+            let unchecked = (is_unchecked && runs.len() > 1).then(|| {
+                format!(
+                    "The files for {scene} do not all say which photographs, size and background they were scored on."
+                )
+            });
+            subset.into_iter().chain(unchecked)
+        };
+        self.scenes.iter().flat_map(of_scene).collect()
+    }
+}

@@ -1,0 +1,59 @@
+//! The page of `--watch`: the latest checkpoint's views, under the curves of every checkpoint's scores.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::curves::{self, CURVES, Panel};
+use super::{Destination, PAGE, REPORT, RunReport, page};
+use crate::error::Result;
+use crate::io::atomic_file;
+use crate::io::dataset::read_json;
+
+/// The mean scores at each step.
+#[derive(Default)]
+pub(crate) struct WatchedScores(BTreeMap<u64, Value>);
+
+impl WatchedScores {
+    /// Adds a checkpoint's scores, and writes the page in `folder`. `destination` holds that checkpoint's files.
+    pub fn add(&mut self, folder: &Path, step: u64, report: &RunReport, destination: &Destination) -> Result<()> {
+        if self.0.is_empty() {
+            self.0 = earlier_steps(folder, report);
+        }
+        self.0.insert(step, json!(report.finite_mean()));
+        let panels = report.metrics().into_iter().map(|metric| Panel {
+            title: metric.title,
+            training: Vec::new(),
+            validation: self.0.iter().filter_map(|(&step, mean)| Some((step as f64, metric.of(mean)?))).collect(),
+        });
+        let panels = Vec::from_iter(panels);
+        if panels.is_empty() || destination.shown.is_empty() {
+            return Ok(());
+        }
+        let curves = curves::svg(&panels);
+        let subfolder = destination.folder.strip_prefix(folder).unwrap_or(Path::new("")).to_string_lossy();
+        let mut pictures = destination.pictures();
+        for pattern in pictures.values_mut().filter(|_| !subfolder.is_empty()) {
+            *pattern = format!("{subfolder}/{pattern}");
+        }
+        atomic_file::write(&folder.join(CURVES), |file| file.write_all(curves.as_bytes()))?;
+        atomic_file::write(&folder.join(PAGE), |file| file.write_all(page::html(report, pictures, &curves).as_bytes()))
+    }
+}
+
+/// A watcher that is started again continues the curves of the steps that were scored in the same way.
+fn earlier_steps(folder: &Path, report: &RunReport) -> BTreeMap<u64, Value> {
+    let now = json!(report);
+    let is_alike = |then: &Value| {
+        let keys = ["/label", "/truth_hash", "/protocol/name", "/protocol/downscale", "/protocol/crop"];
+        keys.iter().all(|key| then.pointer(key) == now.pointer(key))
+    };
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let steps = entries.filter_map(|entry| {
+        let step = entry.file_name().to_str()?.strip_prefix("step_")?.parse().ok()?;
+        Some((step, read_json(&entry.path().join(REPORT)).ok().filter(is_alike)?["mean"].take()))
+    });
+    steps.collect()
+}

@@ -1,0 +1,166 @@
+//! `table` and `figure`, and the tutorial that leads to them.
+
+use image::RgbImage;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const QUICK: &str = "--exact --samples 8 --device cpu";
+
+/// Writes two photographs in `scene`, and scores renders that are darker than them by these levels into `label-scene`.
+fn scored(sandbox: &Sandbox, label: &str, scene: &str, levels: [u8; 2], flags: &str) -> Value {
+    for (index, level) in levels.into_iter().enumerate() {
+        let grey = 200 + 10 * index as u8 + scene.len() as u8;
+        for (folder, grey) in [(scene, grey), (label, grey - level)] {
+            let path = format!("{folder}/r_{index}.png");
+            sandbox.write(&path, "");
+            RgbImage::from_pixel(32, 32, [grey; 3].into()).save(sandbox.path(&path)).unwrap();
+        }
+    }
+    sandbox.json(&format!("compare {label} {scene} --device cpu --out {label}-{scene} {flags}"))
+}
+
+/// The cells of a Markdown table's first row that starts with this label.
+fn row(table: &str, label: &str) -> Vec<String> {
+    let cells = |line: &str| Vec::from_iter(line.split('|').map(|it| it.trim().to_owned()).filter(|it| !it.is_empty()));
+    table.lines().map(cells).find(|cells| cells.first().is_some_and(|first| first == label)).unwrap().split_off(1)
+}
+
+#[test]
+fn a_table_has_methods_by_scenes_with_means_and_paired_differences() {
+    let sandbox = Sandbox::new();
+    for (label, scene, levels) in
+        [("a", "fox", [10, 10]), ("a", "lego", [1, 1]), ("b", "fox", [1, 2]), ("b", "lego", [2, 4])]
+    {
+        scored(&sandbox, label, scene, levels, "");
+    }
+    scored(&sandbox, "c", "fox", [100, 100], "");
+    let runs = "a-fox a-lego/report.json b-fox b-lego c-fox";
+    let table = sandbox.prints(&format!("table {runs} --against a"), 0);
+    // A difference of one level is 48.13 dB.
+    assert_eq!(row(&table, "PSNR ↑"), ["fox", "lego", "mean"]);
+    assert_eq!(row(&table, "a"), ["28.13", "**48.13**", "38.13"]);
+    assert_eq!(row(&table, "b"), ["**45.12**", "39.10", "**42.11**"]);
+    assert_eq!(row(&table, "c"), ["8.13", "-", "-"]);
+    // Each scene's two differences are 6.02 dB apart, and t is 12.706 for one degree of freedom and 4.303 for two.
+    let differences = table.split_once("PSNR against a").unwrap().1;
+    assert_eq!(row(differences, "b"), ["+16.99 ± 38.25", "-9.03 ± 38.25", "+3.98 ± 9.16"]);
+
+    sandbox.prints(&format!("table {runs} --out table.csv"), 0);
+    assert!(sandbox.text("table.csv").starts_with("metric,method,fox,lego,mean\npsnr,a,28.130"));
+    sandbox.fails(&format!("table {runs} --against A"), 2, &["did you mean `a`?"]);
+    sandbox.fails("table a-fox a-fox/report.json", 2, &["given twice"]);
+    sandbox.fails("table a-fox --out a-fox/report.json", 2, &["one of the runs"]);
+    sandbox.fails("table @tiny/spheres/transforms_test.json", 1, &["transforms_test.json", "not a report"]);
+}
+
+#[test]
+fn a_table_refuses_what_was_not_scored_alike() {
+    let sandbox = Sandbox::new();
+    let eval = |flags: &str| sandbox.json(&format!("eval --model @tiny/models/mip-flax {QUICK} --no-html {flags}"));
+    eval("--data @tiny/spheres --label first --out first");
+    sandbox.copy("spheres", "copy/spheres");
+    let path = sandbox.path("copy/spheres/test/r_1.png");
+    image::open(&path).unwrap().fliph().save(&path).unwrap();
+    for (flags, phrase) in [
+        ("--downscale 2", "the size is"),
+        ("--background black", "the background is"),
+        ("--protocol skimage", "the protocol is mipnerf for first on spheres, and skimage for"),
+        ("--protocol skimage --scene-name other", "the protocol is"),
+        ("--crop 0,0,12,12", "the crop is"),
+        ("--views 0", "the number of photographs is 2"),
+        ("--data copy/spheres", "the photograph of view r_1"),
+    ] {
+        eval(&format!("--data @tiny/spheres {flags}"));
+        sandbox.fails("table first out", 2, &[phrase, "--mixed"]);
+        assert!(sandbox.prints("table first out --mixed", 0).split_once("Not comparable").unwrap().1.contains(phrase));
+    }
+    eval("--data @tiny/spheres --label first");
+    assert_eq!(row(&sandbox.prints("table first out", 0), "first (out)").len(), 2);
+}
+
+#[test]
+fn a_table_reads_older_reports_and_other_programs_results() {
+    let sandbox = Sandbox::new();
+    scored(&sandbox, "ours", "lego", [1, 1], "--protocol nerfstudio");
+    let results = json!({"psnr": 30.5, "psnr_std": 1.0, "ssim": 0.9, "lpips": 0.05});
+    sandbox.write(
+        "ns.json",
+        json!({"experiment_name": "lego", "method_name": "nerfacto", "results": results}).to_string(),
+    );
+    let table = sandbox.prints("table ours-lego ns.json", 0);
+    assert_eq!(row(&table, "nerfacto"), ["30.50", "30.50"]);
+    assert!(table.contains("LPIPS (AlexNet) ↓") && table.contains("do not all say which photographs"), "{table}");
+
+    // These are the floats 30 and 32, and then 31 and 33.
+    for (method, mean, raw) in [("zipnerf", 31.0, "AADwQQAAAEI="), ("splat", 32.0, "AAD4QQAABEI=")] {
+        let file = json!({
+            "render_dataset_metadata": {"scene": "lego"}, "nb_info": {"method": method}, "evaluation_protocol": "nerf",
+            "metrics": {"psnr": mean}, "metrics_raw": {"psnr": raw}, "ground_truth_sha256": "ab",
+        });
+        sandbox.write(&format!("{method}.json"), file.to_string());
+    }
+    assert!(sandbox.prints("table zipnerf.json splat.json --against zipnerf", 0).contains("+1.00 ± 0.00"));
+    sandbox.fails("table zipnerf.json ns.json", 2, &["nerfbaselines for zipnerf"]);
+
+    sandbox.write("old/report.json", sandbox.text("ours-lego/report.json"));
+    sandbox.edit_json("old/report.json", |it| {
+        it.as_object_mut().unwrap().retain(|key, _| key != "label" && key != "scene")
+    });
+    assert_eq!(row(&sandbox.prints("table ours-lego old", 0), "old"), ["**48.13**", "**48.13**"]);
+}
+
+#[test]
+fn insets_go_where_the_methods_differ_most() {
+    let sandbox = Sandbox::new();
+    scored(&sandbox, "a", "lego", [20, 20], "");
+    let mut render = image::open(sandbox.path("a/r_0.png")).unwrap().into_rgb8();
+    render[(25, 6)].0 = [0, 0, 0];
+    render.save(sandbox.path("a/r_0.png")).unwrap();
+    sandbox.json("compare a lego --device cpu --label b --out b-lego");
+
+    let figure = sandbox.json("figure a-lego b-lego --out figure.png");
+    let [x, y, side] = ["x", "y", "width"].map(|key| number(&figure["views"][0]["insets"][0][key]));
+    assert!((x..x + side).contains(&25.0) && (y..y + side).contains(&6.0) && side == 8.0, "{figure}");
+    assert_eq!(figure["error_scale"], 0.1);
+    assert_eq!(json!(image::image_dimensions(sandbox.path("figure.png")).unwrap()), figure["size"]);
+
+    let figure = sandbox.json("figure a-lego b-lego --view r_1 --view r_0 --inset 1,2,3,4 --out figure.svg");
+    assert_eq!(figure["views"][1]["insets"], json!([{"x": 1, "y": 2, "width": 3, "height": 4}]));
+    sandbox.fails("figure a-lego --inset 30,0,3,3 --out figure.png", 2, &["not inside", "32 x 32"]);
+    sandbox.fails("figure a-lego --view r1 --out figure.png", 2, &["did you mean `r_1`?"]);
+    sandbox.fails("figure a-lego --out figure.pdf", 2, &[".png or .svg"]);
+    sandbox.fails("figure a-lego --out a-lego/report_files/rgb-r_0.png", 2, &["one of the pictures"]);
+}
+
+#[test]
+fn depth_that_is_read_back_from_its_picture_has_the_colours_of_the_raw_values() {
+    let sandbox = Sandbox::new();
+    let figures = ["", "--outputs rgb,depth --raw npy"].map(|flags| {
+        sandbox.json(&format!("eval --model @tiny/models/mip-flax --data @tiny/spheres --views 0 {QUICK} {flags}"));
+        let figure = sandbox.json("figure out --out figure.png");
+        (figure["views"][0]["depth_range"].clone(), image::open(sandbox.path("figure.png")).unwrap().into_rgb8())
+    });
+    let [(of_picture, picture), (of_values, values)] = &figures;
+    assert!(
+        (0..2).all(|end| (number(&of_picture[end]) / number(&of_values[end]) - 1.0).abs() < 0.01),
+        "{of_picture} {of_values}"
+    );
+    let n_unlike = picture.iter().zip(values.iter()).filter(|(a, b)| a.abs_diff(**b) > 16).count();
+    assert!(n_unlike < picture.len() / 200, "{n_unlike}");
+
+    sandbox.json(&format!("eval --model @tiny/models/nerf-tf --data @tiny/spheres {QUICK} --downscale 2 --out small"));
+    sandbox.fails("figure out small --out figure.png", 2, &["14 x 10", "28 x 20"]);
+    sandbox.json(&format!("eval --model @tiny/models/nerf-tf --data @tiny/spheres {QUICK} --no-html --out bare"));
+    sandbox.fails("figure bare --out figure.png", 1, &["no photograph", "--outputs rgb,truth"]);
+}
+
+#[test]
+#[cfg(unix)]
+fn the_tutorials_commands_run() {
+    let (sandbox, tutorial) = (Sandbox::new(), std::fs::read_to_string(project().join("docs/tutorial.md")).unwrap());
+    std::os::unix::fs::symlink(project().join("tests"), sandbox.path("tests")).unwrap();
+    sandbox.shell(&String::from_iter(tutorial.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap())));
+    assert!(sandbox.text("out/gates.xml").contains(r#"tests="2" failures="0""#));
+    assert!(sandbox.text("out/table.tex").contains("mip-NeRF") && sandbox.path("out/figure.png").is_file());
+}
