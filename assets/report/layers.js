@@ -8,7 +8,7 @@ const DEFAULT_ERROR_SCALE = 0.25;
 /** The SSIM map lacks up to this many pixels on each side, where the window does not fit. */
 const MAX_SSIM_BORDER = 5;
 
-const FAR_TO_NEAR = { colours: data.colours.depth, ends: () => ["far", "near"] };
+const NEAR_TO_FAR = { colours: [...data.colours.depth].reverse(), ends: () => ["near", "far"] };
 /** @type {Record<string, {name: string, meaning?: string, colours?: number[][], ends?: (view: object) => string[]}>} */
 const LAYERS = {
   rgb: { name: "render" },
@@ -20,15 +20,15 @@ const LAYERS = {
   },
   ssim_map: { name: "SSIM", meaning: "the similarity in each channel", colours: GREYS, ends: () => ["0", "1"] },
   depth: {
-    ...FAR_TO_NEAR,
+    ...NEAR_TO_FAR,
     name: "depth",
     meaning: "z in the dataset's units, on a logarithmic scale",
-    ends: (view) => view.depth_range?.map((depth) => depth.toPrecision(3)).reverse() ?? FAR_TO_NEAR.ends(),
+    ends: (view) => view.depth_range?.map((depth) => depth.toPrecision(3)) ?? NEAR_TO_FAR.ends(),
   },
   normals: { name: "normals", meaning: "red, green and blue are the world's x, y and z, each from -1 to 1" },
   opacity: { name: "opacity", colours: GREYS, ends: () => ["0", "1"] },
-  distance: { ...FAR_TO_NEAR, name: "distance" },
-  median_depth: { ...FAR_TO_NEAR, name: "median depth" },
+  distance: { ...NEAR_TO_FAR, name: "distance" },
+  median_depth: { ...NEAR_TO_FAR, name: "median depth" },
   depth_mod: { name: "depth bands", meaning: "the colours repeat each time that the depth grows by a tenth" },
   depth_normals: { name: "depth normals", meaning: "the normals of the depth map, taken as a height field" },
 };

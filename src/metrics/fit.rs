@@ -49,12 +49,14 @@ pub(crate) fn misfit(images: [&Composited; 2], background: [f32; 3], likely_caus
     let shift = mean(&|pixel| pixel.error * pixel.error_slope) / mean(&|pixel| DVec3::splat(pixel.error_slope.powi(2)));
     let fitted = ((background - shift).clamp(DVec3::ZERO, DVec3::ONE) * 100.0).round() / 100.0;
     let (plain, name) = if on(DVec3::ONE) > on(DVec3::ZERO) { (DVec3::ONE, "white") } else { (DVec3::ZERO, "black") };
-    let (colour, name) = match shift.is_finite() && on(fitted) > on(plain) + SEVERAL_DB {
+    let shows_through_both = pixels.iter().any(|pixel| pixel.opacity < 1.0 && pixel.photo_alpha < 1.0);
+    // Any object that the render lacks is hidden by a background of its own colour, which is no reason to choose that.
+    let lacks_matter = shows_through_both && pixels.iter().map(|pixel| pixel.error_slope).sum::<f64>() > 0.0;
+    let (colour, name) = match !lacks_matter && shift.is_finite() && on(fitted) > on(plain) + SEVERAL_DB {
         true => (fitted, format!("{},{},{}", fitted.x, fitted.y, fitted.z)),
         false => (plain, name.into()),
     };
     let best = on(colour);
-    let shows_through_both = pixels.iter().any(|pixel| pixel.opacity < 1.0 && pixel.photo_alpha < 1.0);
     let is_suspect = score <= of_mean_colour || (score < POOR_DB && !shows_through_both);
     let least_gain = if is_suspect { SEVERAL_DB } else { 3.0 * SEVERAL_DB };
     if best > score + least_gain && best > of_mean_colour_on(colour) + SEVERAL_DB {

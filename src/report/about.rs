@@ -39,6 +39,7 @@ impl About {
         match [self.label.as_str(), &self.scene] {
             ["", ""] => "raybatch report".into(),
             [name, ""] | ["", name] => name.into(),
+            [label, scene] if label == scene => label.into(),
             [label, scene] => format!("{label} on {scene}"),
         }
     }

@@ -29,7 +29,8 @@ fn real_scenes_protocols_give_the_scores_that_their_programs_print() {
         for case in cases {
             let [model, data, args] = ["model", "data", "args"].map(|key| case[key].as_str().unwrap());
             let line = format!("eval --model @real/{model} --data @real/{data} {args} --exact --device cpu --no-html");
-            sandbox.fails(&line, 0, &[&format!("use --protocol {protocol}")]);
+            let message = sandbox.fails(&line, 0, &[&format!("use --protocol {protocol}")]);
+            assert!(!message.contains("background is probably wrong"), "{model}: {message}");
             let view = sandbox.json(&format!("{line} --protocol {protocol}"))["views"][0].take();
             let [psnr, ssim] = ["psnr", "ssim"].map(|score| (number(&view[score]) - number(&case[key][score])).abs());
             assert!(psnr < 0.005 && ssim < 1e-4, "{model}: {view}, not {}", case[key]);

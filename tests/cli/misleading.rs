@@ -70,6 +70,11 @@ fn each_key_of_args_txt_is_honoured_or_warned_of() {
 }
 
 #[test]
+fn an_empty_settings_file_is_pointed_out() {
+    nerf_with("").fails(&format!("eval --model run --data data {QUICK}"), 0, &["args.txt: it is empty"]);
+}
+
+#[test]
 fn llffhold_decides_which_views_are_scored() {
     let sandbox = nerf_with("dataset_type = llff\nllffhold = 2");
     let report = sandbox.json(&format!("eval --model run --data @tiny/spheres-llff {QUICK}"));

@@ -37,7 +37,9 @@ def runs(sandbox):
             Image.fromarray(np.full((16, 16), level + len(name), np.uint8)).save(f"{folder}/{name}.png")
     flags = ["truth", "--device", "cpu", "--scene-name", SCENE]
     raybatch("compare", "a", *flags, "--out", "first", "--label", "[first]")
-    raybatch("compare", "b", *flags, "--out", "out", "--label", LABEL, "--baseline", "first", "--junit", "j.xml", code=3)
+    raybatch(
+        "compare", "b", *flags, "--out", "out", "--label", LABEL, "--baseline", "first", "--junit", "j.xml", code=3
+    )
 
 
 def test_names_stay_text_in_a_runs_files():
@@ -65,7 +67,9 @@ def test_the_latex_table_compiles_by_itself_and_in_a_paper(document):
         r"\documentclass{article}\usepackage{booktabs}\begin{document}"
         r"\begin{table}\input{table}\end{table}\typeout{the paper went on}\end{document}"
     )
-    done = subprocess.run([program("pdflatex"), "-halt-on-error", document], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [program("pdflatex"), "-halt-on-error", document], capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0 and "(1 page" in done.stdout, done.stdout
     assert ("the paper went on" in done.stdout) == (document == "paper.tex")
     assert r"=\textless{}b\textgreater{}A\&B" in Path("table.tex").read_text()

@@ -84,7 +84,7 @@ def test_the_page_says_whether_the_run_passed_and_shows_every_layer(run, open_pa
         page.wait_for_function(ALL_LOADED)
         assert page.inner_text("#layer-name") == layer
         if layer == "depth":
-            assert float(page.inner_text("#low")) > float(page.inner_text("#high")) > 0
+            assert 0 < float(page.inner_text("#low")) < float(page.inner_text("#high"))
 
 
 def test_render_and_photograph_zoom_together_down_to_one_pixel(one_wrong_pixel, open_page):
@@ -109,7 +109,10 @@ def test_render_and_photograph_zoom_together_down_to_one_pixel(one_wrong_pixel, 
     expect(page.locator("#position")).to_have_text("3200%")
     page.mouse.move(x + 65, y)
     expect(page.locator("#position")).to_contain_text("pixel 900, 100")
-    offsets = [page.locator(f"{it} .stage").bounding_box()["x"] - page.locator(it).bounding_box()["x"] for it in ("#render", "#photograph")]
+    offsets = [
+        page.locator(f"{it} .stage").bounding_box()["x"] - page.locator(it).bounding_box()["x"]
+        for it in ("#render", "#photograph")
+    ]
     assert offsets[0] == pytest.approx(offsets[1], abs=0.1)
 
 
@@ -201,7 +204,8 @@ def test_the_page_of_a_path_plays_it(run, open_page):
 def test_the_page_of_a_watched_folder_has_every_steps_scores(run, open_page):
     Path("logs").mkdir()
     for step in (100, 200):
-        shutil.copy(next((TINY / "models/mip-flax").glob("checkpoint_*")), f"logs/checkpoint_{step}")
+        for name in ("model", "model_fine"):
+            shutil.copy(TINY / f"models/nerf-tf/{name}_001500.npy", f"logs/{name}_{step:06}.npy")
         run(f"eval --model logs --data @tiny/spheres --exact --samples 8 --watch-until {step}")
     page = open_page()
     assert page.locator("#curves circle").count() == 4 and "step_200/" in page.get_attribute("#layer", "src")
@@ -213,7 +217,9 @@ def test_the_page_of_a_training_run_has_its_curves(run, open_page):
     run("train --data data --steps 50 --samples-per-step 1024")
     page = open_page()
     assert "validation" in page.inner_text("#curves") and "50 steps" in page.inner_text("#facts")
-    assert "1 of the training photographs" in page.inner_text("#notes") and "not scored" not in page.inner_text("#notes")
+    assert "1 of the training photographs" in page.inner_text("#notes") and "not scored" not in page.inner_text(
+        "#notes"
+    )
 
 
 def test_the_page_of_a_shared_run_names_the_devices(run, open_page):

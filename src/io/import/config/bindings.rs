@@ -15,7 +15,11 @@ const MAX_KEY_BYTES: usize = 256;
 
 /// As in Python, which reads all these files, a carriage return ends a line too.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    Ok(text::decode(&containers::read_bytes(path, MAX_TEXT_BYTES)?).replace("\r\n", "\n").replace('\r', "\n"))
+    let text = text::decode(&containers::read_bytes(path, MAX_TEXT_BYTES)?).replace("\r\n", "\n").replace('\r', "\n");
+    if text.trim().is_empty() {
+        log::warn!("{}: it is empty, so it gives no setting; copy it again if the run had any", path.display());
+    }
+    Ok(text)
 }
 
 #[derive(Clone, Debug)]
