@@ -34,7 +34,7 @@ pub enum ErrorKind {
 #[rustfmt::skip]
 pub(crate) enum Setting {
     Background, DensityBias, Far, FineSamples, Levels, Lindisp, Ndc, Near, ResamplePadding, RgbPadding, Samples,
-    Crop, Data, Downscale, Every, Model, Split, Views,
+    Crop, Data, Downscale, Every, Masked, Model, Split, Views,
     Device, Disable, Kernel, Memory, Precision, Protocol,
     Out, Overwrite, Resume, Shard, Strict, Video,
     AabbScale, LearningRate, SamplesPerStep, Seed, TableSize,

@@ -81,16 +81,18 @@ class Renderer:
         downscale: int | None = None,
         views: Iterable[int] | None = None,
         out: Path | None = None,
+        masked: bool = False,
     ) -> dict[str, Any]:
         """Scores a dataset's views, and returns what ``report.json`` holds, such as ``report["mean"]["psnr"]``.
 
         `views` are indices within the split. Nothing is written, unless `out` names a folder for the pictures,
         the reports and ``report.html``. A nerfstudio run has the splits that it was trained with, and by default
-        its downscale too. For any other model the default is 1.
+        its downscale too. For any other model the default is 1. With `masked`, only the pixels inside the dataset's
+        masks are scored.
         """
         chosen = open_dataset(dataset, split, downscale, views)
         with self._lock:
-            text = self._open().evaluate(chosen, None if out is None else os.fspath(out))
+            text = self._open().evaluate(chosen, bool(masked), None if out is None else os.fspath(out))
         report: dict[str, Any] = json.loads(text, object_hook=_with_infinity)
         return report
 

@@ -47,6 +47,12 @@ impl Dataset {
         self
     }
 
+    /// Whether to score only the pixels inside the dataset's masks. By default, whole images are scored.
+    pub fn masked(mut self, masked: bool) -> Self {
+        self.selection.masked = masked;
+        self
+    }
+
     /// Selects only the views at these indices within the split.
     pub fn views(mut self, indices: impl IntoIterator<Item = u32>) -> Self {
         let views = indices.into_iter().map(|it| ViewChoice::Indices(it as usize..it as usize + 1));

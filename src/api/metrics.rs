@@ -109,7 +109,7 @@ impl Metrics {
         for &channel in &passes {
             let [first, second] = [AsRgb { image: a, channel }, AsRgb { image: b, channel }];
             let scored =
-                self.0.run(|tiler| metrics::score(tiler, [&first, &second], Scoring::Mipnerf, storage, &|_| ()));
+                self.0.run(|tiler| metrics::score(tiler, [&first, &second], None, Scoring::Mipnerf, storage, &|_| ()));
             let (scores, map) = scored.map_err(|error| locate_non_finite(a, b, error))?;
             sum += scores.ssim.ok_or_else(|| {
                 let cause = format!("the images are {width} wide and {height} high, and SSIM's window is 11 x 11");

@@ -15,7 +15,7 @@ pub(crate) fn as_rust(setting: Setting, value: Option<&str>) -> Option<String> {
     use Setting::*;
     let owner = match setting {
         Device | Memory | Precision | Protocol => "Options",
-        Downscale | Split | Views => "Dataset",
+        Downscale | Masked | Split | Views => "Dataset",
         Background | DensityBias | Far | Near | Ndc | RgbPadding => "Settings",
         FineSamples | Levels | Lindisp | ResamplePadding | Samples => "Settings",
         Out => return Some("folder to Renderer::evaluate_into".into()),

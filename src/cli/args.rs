@@ -128,6 +128,9 @@ pub(super) struct EvalArgs {
     /// How PSNR and SSIM are computed. It also sets the default background
     #[arg(long, default_value = "mipnerf")]
     pub protocol: Scoring,
+    /// Score only the pixels inside the dataset's masks
+    #[arg(long)]
+    pub masked: bool,
     #[command(flatten)]
     pub scene: SceneArgs,
     #[command(flatten)]
@@ -191,6 +194,12 @@ pub(super) struct CompareArgs {
     /// How PSNR and SSIM are computed
     #[arg(long, default_value = "mipnerf")]
     pub protocol: Scoring,
+    /// Score only the pixels inside the dataset's masks
+    #[arg(long)]
+    pub masked: bool,
+    /// Score only the pixels inside the masks in this folder, which are named like the photographs, or inside one mask
+    #[arg(long, value_name = "DIR")]
+    pub masks: Option<PathBuf>,
     #[command(flatten)]
     pub views: ViewArgs,
     #[command(flatten)]

@@ -89,17 +89,26 @@ pub(super) fn compare(args: &CompareArgs, invocation: &Invocation) -> Result<u8>
     let destination =
         args.output.destination("compare", &[], |output| output == Output::Rgb || output.needs_photo())?;
     let destination = Some(&destination).filter(|_| args.output.out.is_some() || args.output.outputs.is_some());
-    let selection = args.views.selection();
-    let comparison = match &args.truth {
+    let selection = Selection { masked: args.masked && args.masks.is_none(), ..args.views.selection() };
+    let mut comparison = match &args.truth {
+        Some(_) if selection.masked => {
+            return Err(Error::usage("--masked needs a dataset's masks", "pass --data PATH, or pass --masks DIR"));
+        }
         Some(truth) => Comparison::of_files(&args.predicted, truth, selection.factor())?,
-        None => Comparison::with_dataset(&args.predicted, required(&args.data, "data")?, &selection)?,
+        None => {
+            Comparison::with_dataset(&args.predicted, required(&args.data, "data")?, &selection, args.masks.is_some())?
+        }
     };
+    if let Some(masks) = &args.masks {
+        comparison = comparison.with_masks(masks)?;
+    }
     comparison.check_paired(args.gates.strict)?;
     let reporting = &args.gates.open(args.output.names.reporting(invocation), destination, selection.is_subset())?;
     reporting.gates.is_any_set().then(|| comparison.check_for_gates()).transpose()?;
     let protocol = ComparisonProtocol {
         name: args.protocol,
         background: args.background.or(args.protocol.background()).unwrap_or([1.0; 3]),
+        masked: args.masked || args.masks.is_some(),
         split: args.data.as_ref().map(|_| selection.split),
         downscale: selection.downscale.or(args.data.as_ref().map(|_| 1)),
     };

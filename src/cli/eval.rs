@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::io::dataset::Dataset;
 use crate::report::{Destination, EventFile, FileLayout, Output, Reporting, Shard, WatchedScores};
 use crate::run::pool::Task;
-use crate::run::scene::Scene;
+use crate::run::scene::{Scene, Selection};
 use crate::run::{self, Watcher};
 
 struct Scorer<'a> {
@@ -81,7 +81,8 @@ impl Scorer<'_> {
     fn open(&self, model: &Path, data: Option<&Path>) -> Result<Scene> {
         let args = self.args;
         let flags = args.protocol.complete(&args.scene.settings.settings());
-        let mut scene = Scene::open(model, data, &flags, args.scene.selection(None))?;
+        let selection = Selection { masked: args.masked, ..args.scene.selection(None) };
+        let mut scene = Scene::open(model, data, &flags, selection)?;
         scene.keep_scorable(args.protocol, args.gates.strict)?;
         scene.warnings.extend_from_slice(&self.invocation.warnings);
         Ok(scene)

@@ -31,6 +31,9 @@ struct Pixel {
 /// `images` are the render and the photograph.
 pub(crate) fn misfit(images: [&Composited; 2], background: [f32; 3], likely_cause: &str) -> Result<Option<Error>> {
     let (pixels, background) = (sample(images)?, DVec3::from(background.map(f64::from)));
+    if pixels.is_empty() {
+        return Ok(None);
+    }
     let mean = |of: &dyn Fn(&Pixel) -> DVec3| pixels.iter().map(of).sum::<DVec3>() / pixels.len() as f64;
     let decibels = |error: &dyn Fn(&Pixel) -> DVec3| {
         Decibels::of_error(mean(&|pixel| error(pixel) * error(pixel)).element_sum() / 3.0).0
@@ -81,7 +84,8 @@ fn sample([render, photo]: [&Composited; 2]) -> Result<Vec<Pixel>> {
     for y in rows {
         let (rendered, opacity) = (render.rgb.row(y)?, render.opacity.row(y)?);
         let (photographed, alpha) = (photo.rgb.row(y)?, photo.opacity.row(y)?);
-        pixels.extend(columns.clone().map(|x| x as usize).map(|x| {
+        let is_scored = |x: &usize| photo.mask.as_ref().is_none_or(|mask| mask.row(y)[*x]);
+        pixels.extend(columns.clone().map(|x| x as usize).filter(is_scored).map(|x| {
             let [render, photo] =
                 [&rendered, &photographed].map(|row| glam::Vec3::from_slice(&row[3 * x..]).as_dvec3());
             Pixel {

@@ -1,6 +1,8 @@
 //! PSNR and SSIM of images with values from 0 to 1.
 
 use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use glam::Vec3;
@@ -11,7 +13,7 @@ use super::sum::ExactSum;
 use super::{Scoring, Tiler};
 use crate::backend::{Filter, FilterParams};
 use crate::error::Result;
-use crate::io::images::{Rows, Storage, StoredImage};
+use crate::io::images::{Mask, Rows, Storage, StoredImage};
 
 /// The shares of red, green and blue in luminance, by BT.709.
 const LUMINANCE: Vec3 = Vec3::new(0.2126, 0.7152, 0.0722);
@@ -60,24 +62,34 @@ pub(crate) struct Scores {
 impl Scores {
     pub fn warn_if_too_small(&self, name: &str, scoring: Scoring) {
         if let Some(radius) = scoring.radius().filter(|_| self.ssim.is_none()) {
-            log::warn!("{name} is under {} pixels on a side, so it has no SSIM", 2 * radius + 1);
+            log::warn!(
+                "{name} is under {} pixels on a side, or has only its border in the mask, so it has no SSIM",
+                2 * radius + 1
+            );
         }
     }
 }
 
 /// Scores two RGB images of one size. The map is made if it has a storage, and covers the pixels that SSIM does.
+///
+/// Both images are made black outside a mask, so that nothing there can change a score, and each score is the mean over
+/// the pixels inside it.
 pub(crate) fn score(
     tiler: &mut Tiler,
     images: [&dyn Rows; 2],
+    mask: Option<&Arc<Mask>>,
     scoring: Scoring,
     map_storage: Option<Storage<'_>>,
     progress: &dyn Fn(usize),
 ) -> Result<(Scores, Option<StoredImage>)> {
-    let [a, b] = images.map(|image| scoring.prepared(image));
+    let [a, b] = images.map(|image| mask.into_iter().fold(scoring.prepared(image), |image, mask| mask.apply(image)));
+    let n_scored = mask.map_or(a.size()[0] as usize * a.size()[1] as usize, |mask| mask.n_inside());
+    let psnr = |squared_error: f64| Decibels::of_error(squared_error / (3.0 * n_scored as f64));
     let Some((border, margin)) = scoring.border().zip(scoring.radius()) else {
-        return score_inside(tiler, [&*a, &*b], scoring, map_storage, progress);
+        let (squared_error, ssim, map) = score_inside(tiler, [&*a, &*b], mask, scoring, map_storage, progress)?;
+        return Ok((Scores { psnr: psnr(squared_error), ssim }, map));
     };
-    let (psnr, range) = psnr_and_range([&*a, &*b])?;
+    let (squared_error, range) = squared_error_and_range([&*a, &*b])?;
     // SSIM's constants grow with the square of the range, so dividing the images by it has the same effect.
     let gain = if scoring == Scoring::Nerfstudio && range > 1e-6 { range.recip() } else { 1.0 };
     let convert = move |rgb: [f32; 3]| match scoring {
@@ -85,14 +97,14 @@ pub(crate) fn score(
         _ => rgb.map(|value| gain * value),
     };
     let extended = [&a, &b].map(|image| border.around(&**image, margin, convert));
-    let (scores, map) = score_inside(tiler, [&*extended[0], &*extended[1]], scoring, map_storage, &|_| ())?;
+    let (_, ssim, map) = score_inside(tiler, [&*extended[0], &*extended[1]], mask, scoring, map_storage, &|_| ())?;
     progress(a.size()[0] as usize * a.size()[1] as usize);
-    Ok((Scores { psnr, ..scores }, map))
+    Ok((Scores { psnr: psnr(squared_error), ssim }, map))
 }
 
 /// The range is the larger of the two images' own, each from its least value to its greatest.
-fn psnr_and_range([a, b]: [&dyn Rows; 2]) -> Result<(Decibels, f32)> {
-    let ([width, height], mut squared_error, mut ends) = (a.size(), ExactSum::new(), [[f32::MAX, f32::MIN]; 2]);
+fn squared_error_and_range([a, b]: [&dyn Rows; 2]) -> Result<(f64, f32)> {
+    let (height, mut squared_error, mut ends) = (a.size()[1], ExactSum::new(), [[f32::MAX, f32::MIN]; 2]);
     for y in 0..height {
         let rows = [a.row(y)?, b.row(y)?];
         squared_error += ExactSum::of(rows[0].iter().zip(&rows[1]).map(|(a, b)| (a - b) * (a - b)));
@@ -101,20 +113,29 @@ fn psnr_and_range([a, b]: [&dyn Rows; 2]) -> Result<(Decibels, f32)> {
         }
     }
     let [of_a, of_b] = ends.map(|[low, high]| high - low);
-    Ok((Decibels::of_error(squared_error.total()? / (3.0 * f64::from(width) * f64::from(height))), of_a.max(of_b)))
+    Ok((squared_error.total()?, of_a.max(of_b)))
 }
 
-/// Takes SSIM over the pixels whose window lies inside the images.
+/// Returns the sum of squared errors, and SSIM over the pixels whose window lies inside the images. The mask is centred
+/// on them, as they may have been given a border.
 fn score_inside(
     tiler: &mut Tiler,
     images: [&dyn Rows; 2],
+    mask: Option<&Arc<Mask>>,
     scoring: Scoring,
     map_storage: Option<Storage<'_>>,
     progress: &dyn Fn(usize),
-) -> Result<(Scores, Option<StoredImage>)> {
+) -> Result<(f64, Option<f64>, Option<StoredImage>)> {
     let ([width, height], halo) = (images[0].size(), scoring.radius().unwrap_or(u32::MAX / 4));
     let [valid_width, valid_height] = [width, height].map(|extent| extent.saturating_sub(2 * halo));
-    let n_valid = 3.0 * f64::from(valid_width) * f64::from(valid_height);
+    let is_inside = |columns: Range<u32>, y: u32| {
+        let margin = (width - mask?.width as u32) / 2;
+        Some(&mask?.row(y - margin)[(columns.start - margin) as usize..(columns.end - margin) as usize])
+    };
+    let count = |inside: &[bool]| inside.iter().filter(|&&is_inside| is_inside).count();
+    let n_in_row = |y: u32| is_inside(halo..halo + valid_width, y).map_or(valid_width as usize, count);
+    let n_valid =
+        if valid_width > 0 { 3.0 * (halo..halo + valid_height).map(n_in_row).sum::<usize>() as f64 } else { 0.0 };
     let map = map_storage.filter(|_| n_valid > 0.0).map(|it| StoredImage::new([valid_width, valid_height], 3, it));
     let mut map = map.transpose()?;
     let (mut similarity, mut squared_error) = (ExactSum::new(), ExactSum::new());
@@ -127,7 +148,13 @@ fn score_inside(
         let rows = rows.filter(|(_, y)| left < right && (halo..halo + valid_height).contains(y));
         let offset = |x: u32| 3 * (x - tile.x) as usize;
         let valid: Vec<_> = rows.map(|(row, y)| (&row[offset(left)..offset(right)], y)).collect();
-        similarity += ExactSum::of_rows(valid.par_iter().map(|(row, _)| row.iter().copied()));
+        similarity += match mask {
+            None => ExactSum::of_rows(valid.par_iter().map(|(row, _)| row.iter().copied())),
+            Some(_) => ExactSum::of_rows(valid.par_iter().map(|&(row, y)| {
+                let pixels = row.chunks(3).zip(is_inside(left..right, y).unwrap_or_default());
+                pixels.filter(|(_, is_inside)| **is_inside).flat_map(|(pixel, _)| pixel.iter().copied())
+            })),
+        };
         squared_error += ExactSum::of_rows(errors.par_chunks(row_length).map(|row| row.iter().copied()));
         if let Some(map) = &mut map {
             valid.iter().try_for_each(|(row, y)| map.write(left - halo, y - halo, row))?;
@@ -137,6 +164,5 @@ fn score_inside(
     })?;
 
     let (similarity, squared_error) = (similarity.total()?, squared_error.total()?);
-    let psnr = Decibels::of_error(squared_error / (3.0 * f64::from(width) * f64::from(height)));
-    Ok((Scores { psnr, ssim: (n_valid > 0.0).then(|| similarity / n_valid) }, map))
+    Ok((squared_error, (n_valid > 0.0).then(|| similarity / n_valid), map))
 }

@@ -40,11 +40,11 @@ fn scores_are_the_references(device: &Device) {
     for case in cases {
         let open = |key: &str| DecodedImage::open(&folder.join(case[key].as_str().unwrap())).unwrap();
         let [a, b] = ["a", "b"].map(|key| Composited::new(open(key), Blend::Over([1.0; 3])).rgb.to_raster().unwrap());
-        let (scores, _) = score(&mut tiler, [&a, &b], Scoring::Mipnerf, None, &|_| ()).unwrap();
+        let (scores, _) = score(&mut tiler, [&a, &b], None, Scoring::Mipnerf, None, &|_| ()).unwrap();
         assert!((scores.psnr.0 - case["psnr"].as_f64().unwrap()).abs() < 2e-5, "{case}: {scores:?}");
         assert!((scores.ssim.unwrap() - case["ssim"].as_f64().unwrap()).abs() < 2e-6, "{case}: {scores:?}");
         let [skimage, jnerf] = [Scoring::Skimage, Scoring::Jnerf]
-            .map(|scoring| score(&mut tiler, [&a, &b], scoring, None, &|_| ()).unwrap().0);
+            .map(|scoring| score(&mut tiler, [&a, &b], None, scoring, None, &|_| ()).unwrap().0);
         assert!((skimage.ssim.unwrap() - case["ssim_skimage"].as_f64().unwrap()).abs() < 2e-6, "{case}: {skimage:?}");
         assert_eq!(jnerf, Scores { ssim: None, ..scores });
     }
@@ -62,7 +62,7 @@ fn the_tile_size_changes_no_bit(device: &Device) {
         let storage = if side == 7 { Storage::Folder(folder.path()) } else { Storage::Memory };
         let depths = DepthMap { depth: &depth, opacity: &opacity, storage };
         let tiler = &mut tiler(device, side);
-        let (scores, map) = score(tiler, [&a, &b], Scoring::Mipnerf, Some(storage), &|_| ()).unwrap();
+        let (scores, map) = score(tiler, [&a, &b], None, Scoring::Mipnerf, Some(storage), &|_| ()).unwrap();
         let mut planes = vec![map.unwrap(), depths.shaded(tiler).unwrap(), depths.bands(tiler).unwrap()];
         planes.push(depths.colours(tiler, DepthRange::AllPixels).unwrap());
         planes.extend(depths.normals(tiler, target.world_camera(), target.window).unwrap());
@@ -74,13 +74,19 @@ fn the_tile_size_changes_no_bit(device: &Device) {
 fn edge_cases_have_defined_scores(device: &Device) {
     let tiler = &mut tiler(device, 8);
     let (same, small) = (noise(11, 11, 3, 1), noise(10, 40, 3, 1));
-    let (scores, map) = score(tiler, [&same, &same], Scoring::Mipnerf, Some(Storage::Memory), &|_| ()).unwrap();
+    let (scores, map) = score(tiler, [&same, &same], None, Scoring::Mipnerf, Some(Storage::Memory), &|_| ()).unwrap();
     assert!(scores.psnr.0 == f64::INFINITY && (scores.ssim.unwrap() - 1.0).abs() < 1e-6);
     assert_eq!(map.unwrap().into_raster().unwrap().values.len(), 3);
-    assert_eq!(score(tiler, [&small, &small], Scoring::Mipnerf, Some(Storage::Memory), &|_| ()).unwrap().0.ssim, None);
+    assert_eq!(
+        score(tiler, [&small, &small], None, Scoring::Mipnerf, Some(Storage::Memory), &|_| ()).unwrap().0.ssim,
+        None
+    );
     let huge = Raster { values: vec![1e30; 363], ..same };
     assert!(
-        score(tiler, [&same, &huge], Scoring::Mipnerf, None, &|_| ()).unwrap_err().to_string().contains("overflow")
+        score(tiler, [&same, &huge], None, Scoring::Mipnerf, None, &|_| ())
+            .unwrap_err()
+            .to_string()
+            .contains("overflow")
     );
 }
 
@@ -143,7 +149,7 @@ fn protocols_with_borders_follow_their_formulas(device: &Device) {
         ),
     ] {
         let run = |side, [a, b]: &[Raster; 2], scoring| {
-            score(&mut tiler(device, side), [a, b], scoring, None, &|_| ()).unwrap().0
+            score(&mut tiler(device, side), [a, b], None, scoring, None, &|_| ()).unwrap().0
         };
         let got = run(64, &images, scoring);
         assert!((got.ssim.unwrap() - want).abs() < 1e-5, "{scoring}: {got:?}, not {want}");

@@ -109,10 +109,17 @@ impl PyRenderer {
     }
 
     /// Returns the report as JSON.
-    fn evaluate(&mut self, py: Python<'_>, dataset: &PyDataset, out: Option<PathBuf>) -> PyResult<String> {
+    fn evaluate(
+        &mut self,
+        py: Python<'_>,
+        dataset: &PyDataset,
+        masked: bool,
+        out: Option<PathBuf>,
+    ) -> PyResult<String> {
+        let dataset = dataset.0.clone().masked(masked);
         let report = self.0.call(py, |renderer| match out {
-            Some(folder) => renderer.evaluate_into(&dataset.0, folder),
-            None => renderer.evaluate(&dataset.0),
+            Some(folder) => renderer.evaluate_into(&dataset, folder),
+            None => renderer.evaluate(&dataset),
         });
         Ok(report?.to_json())
     }

@@ -12,7 +12,7 @@ use crate::io::dataset::read_json;
 use crate::metrics::Decibels;
 
 /// Scores are not comparable if any of these fields of the protocol has changed.
-const MUST_MATCH: [&str; 6] = ["name", "background", "drops_alpha", "split", "downscale", "crop"];
+const MUST_MATCH: [&str; 7] = ["name", "background", "drops_alpha", "split", "downscale", "crop", "masked"];
 
 #[derive(Deserialize)]
 pub(crate) struct Baseline {
@@ -107,7 +107,7 @@ impl Baseline {
             // A photograph that was only saved again has another file, but the same pixels.
             let is_other_file = photo_hash.is_some() && *photo_hash != truth.file_hash()?;
             if is_other_file && (pixel_hash.is_none() || *pixel_hash != truth.pixel_hash()?) {
-                return refuse(format!("it scored view {name} against another photograph"));
+                return refuse(format!("it scored view {name} against another photograph or mask"));
             }
         }
         Ok(())

@@ -20,7 +20,8 @@ impl RunReport {
     pub fn facts(&self) -> Facts {
         let step = self.rendering.as_ref().and_then(|rendering| rendering.step).map(|step| format!("step {step}"));
         let (scoring, [red, green, blue]) = self.scored_by();
-        let protocol = self.mean.map(|_| format!("{scoring}, background {red},{green},{blue}"));
+        let masked = if self.is_masked() { ", inside the masks" } else { "" };
+        let protocol = self.mean.map(|_| format!("{scoring}, background {red},{green},{blue}{masked}"));
         let sampling = Some(self.sampling()).filter(|it| !it.is_empty()).map(|it| format!("{it} sampling"));
         let training = self.training.as_ref().map(|TrainingReport { steps, seconds, views, .. }| {
             format!("{steps} steps on {} views in {seconds:.0} s", views.len())

@@ -88,6 +88,9 @@ pub(crate) struct Protocol {
     pub split: Split,
     pub downscale: u32,
     pub crop: Option<Window>,
+    /// Whether the scores cover only the pixels inside the dataset's masks.
+    #[serde(default)]
+    pub masked: bool,
     /// Whether the photographs' alpha is dropped, as the model's program did, and not composited over the background.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drops_alpha: Option<bool>,

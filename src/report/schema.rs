@@ -56,6 +56,7 @@ pub(crate) struct RunReport {
 pub(crate) struct ComparisonProtocol {
     pub name: Scoring,
     pub background: [f32; 3],
+    pub masked: bool,
     /// These two are given if the photographs come from a dataset, or are reduced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub split: Option<Split>,
@@ -291,6 +292,12 @@ impl RunReport {
                 compared.as_ref().map(|it| (it.protocol.name, it.protocol.background)).unwrap_or_default()
             }
         }
+    }
+
+    /// Whether the scores cover only the pixels inside masks.
+    pub fn is_masked(&self) -> bool {
+        self.rendering.as_ref().is_some_and(|it| it.run.protocol.masked)
+            || self.comparison.as_ref().is_some_and(|it| it.protocol.masked)
     }
 
     /// How the views were sampled: `fast`, `exact` or `mixed`. It is empty if none was rendered.

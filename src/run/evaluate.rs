@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use crate::backend::device::{Device, DeviceKind};
 use crate::error::Result;
-use crate::io::images::file_hash;
 use crate::render::RenderOptions;
 use crate::report::{Claim, FinishedViews, Journal, REPORT, RunReport, ViewName, ViewReport};
 use crate::run::pool::{DevicePool, EvaluatorSpec, HostDemand, Task};
@@ -68,8 +67,8 @@ fn still_valid(earlier: Vec<ViewReport>, views: &[SceneView], task: &Task<'_>) -
     let (mut kept, with_scores) = (Vec::new(), task.scoring.is_some());
     for SceneView { name, photo, .. } in task.own_views(views) {
         let Some(view) = earlier.remove(name).filter(|view| view.scores.is_some() == with_scores) else { continue };
-        if with_scores && view.photo_hash != Some(file_hash(&photo.clone()?.path)?) {
-            return Err(Journal::cannot_resume(&format!("view {name} was scored against another photograph")));
+        if with_scores && view.photo_hash != Some(photo.clone()?.file_hash()?) {
+            return Err(Journal::cannot_resume(&format!("view {name} was scored against another photograph or mask")));
         }
         kept.extend(task.destination.missing_file_of(&view).is_none().then_some(view));
     }

@@ -157,6 +157,7 @@ fn a_validation_that_fails_loses_no_training_step() {
         validate_every: 0,
         n_validation_views: 1,
         resume: false,
+        masked: false,
         overwrite: false,
         strict: false,
         render: RenderOptions::new(Sampling::Exact),

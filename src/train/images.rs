@@ -12,7 +12,7 @@ use crate::backend::training::TrainRay;
 use crate::camera::Camera;
 use crate::camera::rig::without_scale;
 use crate::error::Result;
-use crate::io::images::composite;
+use crate::io::images::{Mask, composite};
 use crate::model::TrainedView;
 use crate::random::Random;
 
@@ -21,6 +21,8 @@ pub(crate) struct TrainingImage {
     pub camera: Camera,
     /// RGBA pixels, row by row. Colour is not premultiplied by alpha.
     pub pixels: Vec<[u8; 4]>,
+    /// The pixels outside the mask are neither stored nor trained on.
+    pub mask: Option<Mask>,
 }
 
 struct StoredView {
@@ -28,12 +30,14 @@ struct StoredView {
     camera: Camera,
     /// The view's pixels, as indices into those of all views.
     pixels: Range<usize>,
+    /// Where each run of consecutive pixels starts: among the view's stored pixels, and in its image.
+    runs: Vec<[u32; 2]>,
 }
 
 pub(crate) struct TrainingSet {
     views: Vec<StoredView>,
     bytes: StoredBytes,
-    n_transparent: usize,
+    is_cut_out: bool,
     digest: String,
 }
 
@@ -45,32 +49,42 @@ impl TrainingSet {
 
     /// `images` must not be empty. Each is counted and hashed as it arrives, so that a file is never read through.
     pub fn load(images: impl Iterator<Item = Result<TrainingImage>>, mut store: Store) -> Result<Self> {
-        let (mut views, mut n_pixels, mut n_transparent, mut hasher) = (Vec::new(), 0, 0, blake3::Hasher::new());
+        let (mut views, mut n_stored, mut n_pixels, mut n_transparent) = (Vec::new(), 0, 0, 0);
+        let (mut hasher, mut mask_hasher) = (blake3::Hasher::new(), None::<blake3::Hasher>);
         for image in images {
-            let TrainingImage { name, camera, pixels } = image?;
+            let TrainingImage { name, camera, mut pixels, mask } = image?;
             let corner = camera.direction(DVec2::ZERO).as_vec3().to_array();
             hasher.update(TrainedView::pose_of(&camera.world_from_camera).as_bytes());
             hasher.update(bytemuck::cast_slice(&corner));
             hasher.update(pixels.as_flattened());
-            n_transparent += pixels.iter().filter(|pixel| pixel[3] == 0).count();
-            store.append(pixels.as_flattened())?;
-            views.push(StoredView { name, camera, pixels: n_pixels..n_pixels + pixels.len() });
             n_pixels += pixels.len();
+            n_transparent += pixels.iter().filter(|pixel| pixel[3] == 0).count();
+            let runs = mask.map_or(vec![[0; 2]], |mask| {
+                let hasher = mask_hasher.get_or_insert_default();
+                hasher.update(&(views.len() as u64).to_le_bytes()).update(bytemuck::cast_slice(&mask.is_inside));
+                keep_inside(&mut pixels, &mask)
+            });
+            store.append(pixels.as_flattened())?;
+            views.push(StoredView { name, camera, pixels: n_stored..n_stored + pixels.len(), runs });
+            n_stored += pixels.len();
         }
-        Ok(Self { views, bytes: store.finish()?, n_transparent, digest: hasher.finalize().to_hex().to_string() })
+        let of_masks = mask_hasher.map(|hasher| format!("+{}", hasher.finalize())).unwrap_or_default();
+        let (is_cut_out, digest) = (n_transparent > n_pixels / 20, format!("{}{of_masks}", hasher.finalize()));
+        Ok(Self { views, bytes: store.finish()?, is_cut_out, digest })
     }
 
     pub fn cameras(&self) -> impl Iterator<Item = &Camera> + Clone {
         self.views.iter().map(|view| &view.camera)
     }
 
+    /// The number of pixels that are trained on.
     pub fn n_pixels(&self) -> usize {
         self.views[self.views.len() - 1].pixels.end
     }
 
     /// Whether the images show an object on a transparent background.
     pub fn is_cut_out(&self) -> bool {
-        self.n_transparent > self.n_pixels() / 20
+        self.is_cut_out
     }
 
     pub fn views(&self) -> Vec<TrainedView> {
@@ -81,9 +95,15 @@ impl TrainingSet {
         self.views.iter().map(trained).collect()
     }
 
-    /// The BLAKE3 hash of every camera and pixel.
+    /// The BLAKE3 hash of every camera and pixel, followed by that of the masks if there are any.
     pub fn digest(&self) -> String {
         self.digest.clone()
+    }
+
+    /// Whether a run that saved the digest `saved` may go on with `digest`. Earlier releases did not read masks, so a
+    /// run that had none may gain them.
+    pub fn continues(digest: &str, saved: &str) -> bool {
+        digest == saved || digest.split_once('+').is_some_and(|(of_images, _)| of_images == saved)
     }
 
     /// Draws rays `indices` of the next training step. Each depends only on the seed, the step's number and its index.
@@ -94,11 +114,13 @@ impl TrainingSet {
             let mut random = Random::keyed([state.hyperparameters.seed, state.step.into(), index.into()]);
             let pixel = random.below(self.n_pixels());
             let rgba: [u8; 4] = self.bytes.as_chunks().0[pixel];
-            let StoredView { camera, pixels, .. } =
+            let StoredView { camera, pixels, runs, .. } =
                 &self.views[self.views.partition_point(|it| it.pixels.end <= pixel)];
-            let (pixel, width) = (pixel - pixels.start, camera.width as usize);
+            let stored = (pixel - pixels.start) as u32;
+            let [run_start, first_pixel] = runs[runs.partition_point(|run| run[0] <= stored) - 1];
+            let (pixel, width) = (first_pixel + (stored - run_start), camera.width);
 
-            let through = camera.direction(DVec2::new((pixel % width) as f64, (pixel / width) as f64) + 0.5);
+            let through = camera.direction(DVec2::new((pixel % width).into(), (pixel / width).into()) + 0.5);
             let direction = without_scale(camera.world_from_camera).transform_vector3(through).as_vec3();
             let origin: Vec3 = camera.world_from_camera.w_axis.truncate().as_vec3();
             let span = cascades.span(origin, direction, bounds, random.unit() * step_size * cascades.reach());
@@ -109,4 +131,19 @@ impl TrainingSet {
         };
         indices.into_par_iter().with_min_len(512).map(draw).collect()
     }
+}
+
+/// Removes the pixels outside the mask, and returns the runs of those that are left.
+fn keep_inside(pixels: &mut Vec<[u8; 4]>, mask: &Mask) -> Vec<[u32; 2]> {
+    let (mut runs, mut n_kept, mut start) = (Vec::new(), 0, 0);
+    for run in mask.is_inside.chunk_by(|a, b| a == b) {
+        if run[0] {
+            runs.push([n_kept as u32, start as u32]);
+            pixels.copy_within(start..start + run.len(), n_kept);
+            n_kept += run.len();
+        }
+        start += run.len();
+    }
+    pixels.truncate(n_kept);
+    runs
 }

@@ -50,9 +50,29 @@ fn photographs(centre: DVec3, scale: f64, backdrop: [u8; 4]) -> Vec<TrainingImag
             let normal = turn.transform_vector3(4.0 * DVec3::Z + (-4.0 * way.z - chord.sqrt()) * way);
             if chord > 0.0 { (128.0 + 127.0 * normal).extend(255.0).to_array().map(|x| x as u8) } else { backdrop }
         };
-        TrainingImage { name: view.to_string(), camera, pixels: (0..SIDE * SIDE).map(pixel).collect() }
+        TrainingImage { name: view.to_string(), camera, pixels: (0..SIDE * SIDE).map(pixel).collect(), mask: None }
     };
     (0..12).map(image).collect()
+}
+
+#[test]
+fn rays_go_through_every_pixel_inside_the_masks_and_no_other() {
+    let is_inside = |view: usize, index: u32| view == 1 && (index % 7 < 2 || index > 500);
+    let mut images = photographs(DVec3::ZERO, 1.0, [0; 4]);
+    for (view, image) in images.iter_mut().enumerate() {
+        image.pixels = (0..SIDE * SIDE).map(|index| [index % SIDE, index / SIDE, 0, 255].map(|it| it as u8)).collect();
+        let is_inside = (0..SIDE * SIDE).map(|index| is_inside(view, index)).collect();
+        image.mask = Some(crate::io::images::Mask { width: SIDE as usize, is_inside });
+    }
+    let (camera, state) = (images[1].camera, session(&Device::Cpu).state);
+    let mut seen = std::collections::BTreeSet::new();
+    for ray in in_memory(images).draw(&state, 0.01, 0..4096) {
+        let [x, y, _] = ray.truth.map(|value| f64::from(255.0 * value).round());
+        let through = camera.world_from_camera.transform_vector3(camera.direction(DVec2::new(x, y) + 0.5));
+        assert!(through.angle_between(glam::Vec3::from(ray.span.direction).as_dvec3()) < 1e-3, "{x}, {y}");
+        seen.insert(y as u32 * SIDE + x as u32);
+    }
+    assert_eq!(Vec::from_iter(seen), Vec::from_iter((0..SIDE * SIDE).filter(|&index| is_inside(1, index))));
 }
 
 /// Starts training a model that has two cascades, and both hashed and dense levels.
@@ -134,7 +154,7 @@ fn sums_that_wrap_are_summed_again_more_coarsely(device: &Device) {
         // Every ray takes nearly the same path, so a few entries of the table get all the gradients.
         let camera = Camera::pinhole([SIDE; 2], 1e6, DMat4::from_translation(4.0 * DVec3::Z));
         let pixels = vec![[255; 4]; (SIDE * SIDE) as usize];
-        session.images = in_memory(vec![TrainingImage { name: String::new(), camera, pixels }]);
+        session.images = in_memory(vec![TrainingImage { name: String::new(), camera, pixels, mask: None }]);
         session.state.n_rays = 4096;
         // This leaves the field as it is, but makes the features' gradients as large as they may be.
         let mut parameters: Vec<f32> = read(&session, TrainerArray::Parameters);

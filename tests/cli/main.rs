@@ -7,6 +7,7 @@ mod families;
 mod faults;
 mod folders;
 mod inputs;
+mod masks;
 mod memory;
 mod misleading;
 mod nerfstudio;

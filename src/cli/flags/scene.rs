@@ -85,7 +85,7 @@ pub(in crate::cli) struct ViewArgs {
 impl ViewArgs {
     pub fn selection(&self) -> Selection {
         let Self { split, views, every, downscale } = self.clone();
-        Selection { split, views, every, downscale, size: None, crop: None }
+        Selection { split, views, every, downscale, size: None, crop: None, masked: false }
     }
 }
 

@@ -82,6 +82,9 @@ struct ValidationArgs {
     /// The background for validation, and the saved model's default: white, black or R,G,B from 0 to 1
     #[arg(long, value_name = "COLOUR", default_value = "white", value_parser = values::background)]
     background: [f32; 3],
+    /// Validate only on the pixels inside the dataset's masks. Training always leaves out the others
+    #[arg(long)]
+    masked: bool,
 }
 
 impl TrainArgs {
@@ -98,6 +101,7 @@ impl TrainArgs {
             aabb_scale: optimiser.aabb_scale,
             validate_every: validation.validate_every,
             n_validation_views: validation.validation_views,
+            masked: validation.masked,
             resume: self.resume,
             overwrite: self.overwrite,
             strict: self.gates.strict,

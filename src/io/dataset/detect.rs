@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::listing::Listing;
 use super::locate::{entries, file_name, folder_of, has_extension};
-use super::{Split, colmap, dtu, json, keys, llff, multiscale, nsvf, raw_export, scannetpp, transforms};
+use super::{Split, View, colmap, dtu, json, keys, llff, multiscale, nsvf, raw_export, scannetpp, transforms};
 use crate::error::{Error, Result};
 
 pub(super) fn read(path: &Path) -> Result<Listing> {
@@ -17,7 +17,7 @@ pub(super) fn read(path: &Path) -> Result<Listing> {
         return Err(Error::input("it is not a regular file", "name a dataset's folder or its camera file"));
     };
     if let Some(name) = ["masks", "mask"].into_iter().find(|name| folder.join(name).is_dir())
-        && !listing.notes.iter().any(|note| note.contains("whole images"))
+        && !listing.views.iter().any(View::has_mask)
     {
         listing.notes.push(format!("the {name} folder is not used: scores cover whole images"));
     }

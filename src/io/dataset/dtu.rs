@@ -1,4 +1,4 @@
-//! DTU as IDR and NeuS ship it: an `.npz` file of projection matrices, which pair with `image/*` in order of name.
+//! DTU as IDR and NeuS ship it: an `.npz` file of projection matrices, which pair with `image/*` and `mask/*` in order of name.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -33,16 +33,25 @@ pub(super) fn read(path: &Path) -> Result<Listing> {
     check_view_count(count as u64)?;
     let mut views = (0..count.max(1)).map(|index| view(&mut archive, index)).collect::<Result<Vec<_>>>()?;
 
-    let folders = ["image", "images", "rgb"].map(|name| locate::image_files(&locate::folder_of(path).join(name)));
-    let files = folders.into_iter().find(|files| !files.is_empty()).unwrap_or_default();
+    let files_in = |names: &[&str]| {
+        let mut folders = names.iter().map(|name| locate::image_files(&locate::folder_of(path).join(name)));
+        folders.find(|files| !files.is_empty()).unwrap_or_default()
+    };
+    let (files, masks) = (files_in(&["image", "images", "rgb"]), files_in(&["mask", "masks"]));
     if ![0, count].contains(&files.len()) {
         let cause = format!("it has {count} cameras for {} images", files.len());
         return Err(Error::input(cause, "keep exactly one image per camera, as they are paired in order"));
     }
     views.iter_mut().zip(files).for_each(|(view, file)| view.images = Images::listed(BTreeMap::from([(1, file)])));
+    let mut notes = Vec::new();
+    if masks.len() == count {
+        views.iter_mut().zip(masks).for_each(|(view, file)| view.masks = Images::listed(BTreeMap::from([(1, file)])));
+    } else if !masks.is_empty() {
+        notes.push(format!("it has {count} cameras for {} masks, so the masks cannot be paired in order", masks.len()));
+    }
     // NeuS reads with OpenCV, which applies EXIF orientation.
     views.iter_mut().for_each(|view| view.prefers_upright = true);
-    Ok(Listing { format: "dtu", views, ..Listing::default() })
+    Ok(Listing { format: "dtu", views, notes, ..Listing::default() })
 }
 
 /// `scale_mat` maps the model's world to the scanner's, and `world_mat` projects that to pixels.

@@ -35,6 +35,12 @@ impl Images {
         self.found.keys().next().copied()
     }
 
+    /// Forgets a file that was found only by dropping folders, if it is one of `others`.
+    pub fn apart_from(mut self, others: &Self) -> Self {
+        self.found.retain(|_, path| self.n_dropped == 0 || others.found.values().all(|other| other != path));
+        self
+    }
+
     /// Picks the file to downscale from: the copy at that factor, or else the largest one whose factor divides it.
     pub fn source(&self, downscale: u32) -> Option<(u32, &Path)> {
         let divides = || self.found.iter().find(|&(&factor, _)| downscale.is_multiple_of(factor));
@@ -45,6 +51,8 @@ impl Images {
 pub(super) struct Locator {
     /// Relative paths start at the first folder. The second is the fallback.
     roots: [PathBuf; 2],
+    /// `images` or `masks`: the name of the folder that has reduced copies, such as `images_2`.
+    kind: &'static str,
     reduced: BTreeMap<u32, PathBuf>,
     /// Each visited folder's entries, by lower-case name.
     listings: HashMap<PathBuf, HashMap<String, PathBuf>>,
@@ -52,9 +60,22 @@ pub(super) struct Locator {
 
 impl Locator {
     pub fn new(folder: &Path) -> Self {
-        let mut reduced = image_folders(folder);
-        let images = reduced.remove(&1).unwrap_or_else(|| folder.join("images"));
-        Self { roots: [folder.to_owned(), images], reduced, listings: HashMap::new() }
+        Self::of_kind(folder, "images")
+    }
+
+    /// Finds masks, which are in `own_folder` if the layout has one, and else in `masks`.
+    pub fn for_masks(folder: &Path, own_folder: Option<PathBuf>) -> Self {
+        let mut locator = Self::of_kind(folder, "masks");
+        if let Some(own) = own_folder {
+            locator.roots[1] = own;
+        }
+        locator
+    }
+
+    fn of_kind(folder: &Path, kind: &'static str) -> Self {
+        let mut reduced = folders_by_factor(folder, kind);
+        let full = reduced.remove(&1).unwrap_or_else(|| folder.join(kind));
+        Self { roots: [folder.to_owned(), full], kind, reduced, listings: HashMap::new() }
     }
 
     /// Like `new`, for a layout whose folder of images has another name.
@@ -90,7 +111,7 @@ impl Locator {
                 named.set_extension("png");
             }
         }
-        let below_images = folders.rsplit(|folder| folder.eq_ignore_ascii_case("images")).next().unwrap_or_default();
+        let below_images = folders.rsplit(|folder| folder.eq_ignore_ascii_case(self.kind)).next().unwrap_or_default();
         for (factor, root) in self.reduced.clone() {
             // Reduced copies are often PNGs of JPEGs.
             let folder = self.descend(root, below_images);
@@ -152,7 +173,11 @@ pub(super) fn drop_ambiguous(images: Vec<&mut Images>) {
 
 /// Finds `images` and each `images_N` in `folder`, keyed by downscale factor.
 pub(super) fn image_folders(folder: &Path) -> BTreeMap<u32, PathBuf> {
-    let factor = |path: &Path| match file_name(path).to_lowercase().strip_prefix("images")? {
+    folders_by_factor(folder, "images")
+}
+
+fn folders_by_factor(folder: &Path, kind: &str) -> BTreeMap<u32, PathBuf> {
+    let factor = |path: &Path| match file_name(path).to_lowercase().strip_prefix(kind)? {
         "" => Some(1),
         suffix => suffix.strip_prefix('_')?.parse().ok().filter(|&n| n > 1),
     };

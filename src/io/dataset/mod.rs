@@ -141,6 +141,10 @@ fn image_notes(views: &[View]) -> Vec<String> {
     if let Some(first) = missing.first() {
         notes.push(format!("{} of {total} images are missing, the first being {}", missing.len(), first.display()));
     }
+    let missing: Vec<_> = views.iter().filter(|view| !view.has_mask()).flat_map(|view| &view.masks.named).collect();
+    if let Some(first) = missing.first() {
+        notes.push(format!("{} of {total} masks are missing, the first being {}", missing.len(), first.display()));
+    }
     let n_unnamed = views.iter().filter(|view| view.image_path().is_none()).count();
     if n_unnamed > 0 {
         notes.push(format!("{n_unnamed} of {total} views have no image: they can be rendered, but not scored"));

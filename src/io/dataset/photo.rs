@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use crate::camera::Window;
 use crate::error::{Error, Result, Setting};
-use crate::io::images::{Blend, Composited, DecodedImage, Header, Orientation};
+use crate::io::images::{Blend, Composited, DecodedImage, Header, Mask, Orientation, file_hash, turned_size};
 use crate::memory::try_zeros;
 
 #[derive(Clone, Debug)]
@@ -18,6 +18,8 @@ pub(crate) struct Photo {
     pub(super) full_size: [u32; 2],
     /// Each square of this many stored pixels a side is averaged into one pixel.
     pub step: u32,
+    /// The image that says which pixels count. With `None`, all of them do.
+    pub mask: Option<PathBuf>,
 }
 
 impl Photo {
@@ -28,7 +30,13 @@ impl Photo {
             let cause = format!("`downscale={downscale}` leaves nothing of {width} x {height} pixels");
             return Err(Error::usage(cause, "use a smaller factor").about([Setting::Downscale]).in_file(path));
         }
-        Ok(Self { path: path.to_owned(), orientation: Orientation::NoTransforms, full_size, step: downscale })
+        Ok(Self {
+            path: path.to_owned(),
+            orientation: Orientation::NoTransforms,
+            full_size,
+            step: downscale,
+            mask: None,
+        })
     }
 
     /// Applies the file's orientation, if the photograph has this size only then.
@@ -36,6 +44,10 @@ impl Photo {
         let header = Header::read(&self.path)?;
         let turned = Self { orientation: header.orientation, full_size: header.upright_size(), ..self.clone() };
         Ok(if self.size() != size && turned.size() == size { turned } else { self })
+    }
+
+    pub fn with_mask(self, mask: Option<PathBuf>) -> Self {
+        Self { mask, ..self }
     }
 
     pub fn size(&self) -> [u32; 2] {
@@ -50,7 +62,45 @@ impl Photo {
     pub fn loading_bytes(&self, window: Window) -> Result<u64> {
         let n_copies = 1 + u64::from(self.orientation != Orientation::NoTransforms);
         let averaged = if self.step > 1 { window.n_pixels() * size_of::<[f32; 4]>() } else { 0 };
-        Ok(n_copies * Header::read(&self.path)?.decoding_bytes + averaged as u64)
+        // A mask is held decoded, then turned or thresholded, and then at the window's size.
+        let of_mask = |path: &Path| Ok(2 * Header::read(path)?.decoding_bytes + window.n_pixels() as u64);
+        let of_mask = self.mask.as_deref().map_or(Ok(0), of_mask)?;
+        Ok(n_copies * Header::read(&self.path)?.decoding_bytes + averaged as u64 + of_mask)
+    }
+
+    /// The BLAKE3 hash of the file. With a mask, it is the hash of both files' hashes.
+    pub fn file_hash(&self) -> Result<String> {
+        let own = file_hash(&self.path)?;
+        let Some(mask) = &self.mask else { return Ok(own) };
+        Ok(blake3::hash((own + &file_hash(mask)?).as_bytes()).to_string())
+    }
+
+    /// The files that it is read from.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        [&*self.path].into_iter().chain(self.mask.as_deref())
+    }
+
+    /// A mask may have any size, if it has the photograph's shape.
+    pub fn load_mask(&self, window: Window) -> Result<Option<Mask>> {
+        let Some(path) = &self.mask else { return Ok(None) };
+        let (header, [width, height]) = (Header::read(path)?, self.full_size.map(u64::from));
+        // The smaller image's sides may each have been rounded by up to a pixel.
+        let fits = |orientation: &Orientation| {
+            let [w, h] = turned_size(header.size, *orientation).map(u64::from);
+            (w * height).abs_diff(h * width) < w.max(h).max(width).max(height)
+        };
+        let own = if self.orientation == Orientation::NoTransforms { self.orientation } else { header.orientation };
+        let orientation = [own, self.orientation].into_iter().find(fits).ok_or_else(|| {
+            let [w, h] = header.size;
+            let cause = format!("this mask is {w} x {h}, but {} is {width} x {height}", self.path.display());
+            Error::input(cause, "give the mask the shape of its photograph").in_file(path)
+        })?;
+        Mask::of_image(&DecodedImage::open(path)?.turned(orientation), self.full_size, self.step, window).map(Some)
+    }
+
+    /// Whether its mask leaves no pixel of the window.
+    pub fn is_masked_out(&self, window: Window) -> Result<bool> {
+        Ok(self.load_mask(window)?.is_some_and(|mask| mask.n_inside() == 0))
     }
 
     /// Box-averages straight RGBA and only then composites, as NeRF's and mip-NeRF's own loaders do.
@@ -59,7 +109,7 @@ impl Photo {
             1 => self.decode(window)?,
             _ => DecodedImage::of_rgba([window.width, window.height], self.read(window, |rgba| rgba)?)?,
         };
-        Ok(Composited::new(image, blend))
+        Ok(self.load_mask(window)?.into_iter().fold(Composited::new(image, blend), Composited::within))
     }
 
     #[cfg(test)]

@@ -15,11 +15,16 @@ pub(super) fn camera_files(folder: &Path) -> Vec<PathBuf> {
 
 /// The distorted and the undistorted images have the same names and size, so only the file's name says which it means.
 pub(super) fn image_folder(camera_file: &Path) -> Option<PathBuf> {
-    let names: &[&str] = if file_name(camera_file).to_lowercase().contains("undistorted") {
-        &["resized_undistorted_images", "undistorted_images"]
-    } else {
-        &["resized_images"]
-    };
+    sibling(camera_file, [&["resized_images"], &["resized_undistorted_images", "undistorted_images"]])
+}
+
+pub(super) fn mask_folder(camera_file: &Path) -> Option<PathBuf> {
+    sibling(camera_file, [&["resized_anon_masks"], &["resized_undistorted_masks", "undistorted_anon_masks"]])
+}
+
+/// `names` are those of the distorted images' folder, and those of the undistorted ones'.
+fn sibling(camera_file: &Path, names: [&[&str]; 2]) -> Option<PathBuf> {
+    let names = names[usize::from(file_name(camera_file).to_lowercase().contains("undistorted"))];
     let folder = std::path::absolute(Path::new(".").join(folder_of(camera_file))).ok()?;
     let places = folder.ancestors().take(2).flat_map(|folder| names.iter().map(|name| folder.join(name)));
     places.into_iter().find(|path| path.is_dir())

@@ -28,8 +28,13 @@ pub(super) fn read_all(paths: &[PathBuf]) -> Result<Listing> {
         all.notes.extend(notes.iter().map(|note| format!("{}: {note}", locate::file_name(path))));
     }
     check_view_count(all.views.len() as u64)?;
-    locate::drop_ambiguous(all.views.iter_mut().map(|view| &mut view.images).collect());
+    drop_ambiguous(&mut all.views);
     Ok(all)
+}
+
+fn drop_ambiguous(views: &mut [View]) {
+    locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.images).collect());
+    locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.masks).collect());
 }
 
 pub(super) fn recognises(top: &Value) -> bool {
@@ -43,15 +48,12 @@ pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
         Some(images) if locate::image_folders(folder).is_empty() => Locator::with_images(folder, images),
         _ => Locator::new(folder),
     };
-    let views = frames.iter().map(|frame| frame.view(&mut locator).map_err(|error| frame.place(error)));
+    let mut masks = Locator::for_masks(folder, scannetpp::mask_folder(path));
+    let views = frames.iter().map(|frame| frame.view(&mut locator, &mut masks).map_err(|error| frame.place(error)));
     let mut views = views.collect::<Result<Vec<_>>>().map_err(|error| keys::blame(top, error))?;
-    locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.images).collect());
+    drop_ambiguous(&mut views);
 
     let mut notes = keys::misspelt(top);
-    let n_masked = frames.iter().filter(|frame| frame.has("mask_path") || frame.has("mask_file_path")).count();
-    if n_masked > 0 && top["has_mask"] != false {
-        notes.push(format!("{n_masked} frames name a mask, which is not used: scores cover whole images"));
-    }
     if frames.iter().any(|frame| frame.has("near") != frame.has("far")) {
         notes.push("near or far is given without the other, and is not used".into());
     }
@@ -156,12 +158,17 @@ impl<'a> TransformsFrame<'a> {
         Ok(self.get(&[key], |_, value| json::flag(value))? == Some(true))
     }
 
-    fn view(&self, locator: &mut Locator) -> Result<View> {
+    fn view(&self, locator: &mut Locator, masks: &mut Locator) -> Result<View> {
         let start = "transform_matrix_start";
         let key = if self.own["transform_matrix"].is_null() && self.has(start) { start } else { "transform_matrix" };
         let world_from_camera = json::required(self.own, key, json::pose_matrix)?;
         let images = json::optional(self.own, "file_path", |path| locator.find(json::text(path)?))?;
         let mut view = View::new(images.unwrap_or_default(), self.intrinsics()?, world_from_camera);
+        if self.top["has_mask"] != false {
+            let found =
+                self.get(&["mask_path", "mask_file_path"], |_, path| json::text(path))?.map(|it| masks.find(it));
+            view.masks = found.transpose()?.unwrap_or_default().apart_from(&view.images);
+        }
         view.file_angle_x =
             json::number(&self.top["camera_angle_x"]).ok().filter(|&it| Focal::Angle(it).checked().is_ok());
         if let (Some(near), Some(far)) = (self.number(&["near"])?, self.number(&["far"])?) {

@@ -1,6 +1,6 @@
 //! One camera of a dataset, and that camera at a chosen size.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use glam::{DMat4, DVec2};
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,7 @@ pub(crate) struct View {
     /// Other splits that share this view.
     pub(super) also_in: Vec<Split>,
     pub(super) images: Images,
+    pub(super) masks: Images,
     pub(super) bounds: Option<[f64; 2]>,
     /// LLFF's convention: the principal point is the middle of the image after downscaling.
     pub(super) always_centred: bool,
@@ -60,7 +61,7 @@ pub(crate) struct ScaledView {
     pub camera: Camera,
     /// Near and far, if the file states them.
     pub bounds: Option<[f64; 2]>,
-    /// When this is `None`, [`View::why_no_photo`] says why.
+    /// When this is `None`, [`View::why_no_photo`] says why. It has no mask until the caller gives it one.
     pub photo: Option<Photo>,
 }
 
@@ -87,6 +88,7 @@ impl View {
             split: Split::Train,
             also_in: Vec::new(),
             images,
+            masks: Images::default(),
             bounds: None,
             always_centred: false,
             colmap_id: None,
@@ -110,6 +112,22 @@ impl View {
     /// The path of the largest copy of the image that was found, or else the path that the camera file names.
     pub fn image_path(&self) -> Option<&Path> {
         self.images.found.values().next().or(self.images.named.as_ref()).map(|path| path.as_path())
+    }
+
+    pub fn has_mask(&self) -> bool {
+        !self.masks.found.is_empty()
+    }
+
+    /// The copy of the mask that was made for this downscale, or else the largest.
+    pub fn mask_path(&self, downscale: u32) -> Result<PathBuf> {
+        let found = self.masks.found.get(&downscale).or(self.masks.found.values().next());
+        found.cloned().ok_or_else(|| {
+            let error = match &self.masks.named {
+                Some(path) => Error::input("its mask is missing", "restore it, or leave out `masked`").in_file(path),
+                None => Error::input("it has no mask", "give its frame a mask_path, or leave out `masked`"),
+            };
+            error.about([Setting::Masked]).at(format_args!("view {}", self.name))
+        })
     }
 
     /// Describes the view at full size. If its image is unusable, the camera file's values are given unchanged.
@@ -174,7 +192,8 @@ impl View {
             world_from_camera: self.world_from_camera,
         };
         check_corners(&camera)?;
-        let photo = source.map(|(_, path)| Photo { path: path.to_owned(), orientation, full_size: size, step });
+        let photo =
+            source.map(|(_, path)| Photo { path: path.to_owned(), orientation, full_size: size, step, mask: None });
         Ok(ScaledView { name: self.name.clone(), camera, bounds: self.bounds, photo })
     }
 

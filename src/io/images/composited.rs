@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::image::{DecodedImage, composite};
+use super::mask::Mask;
 use super::rows::{Rows, computed};
+use crate::error::Result;
 
 /// What becomes of an image's transparent pixels.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,6 +43,8 @@ pub(crate) struct Composited {
     pub rgb: Arc<dyn Rows>,
     /// How much of each pixel the background does not show through.
     pub opacity: Arc<dyn Rows>,
+    /// If there is a mask, only the pixels inside it are scored, and `rgb` is black outside it.
+    pub mask: Option<Arc<Mask>>,
 }
 
 impl Composited {
@@ -59,6 +63,19 @@ impl Composited {
             }
             Ok(())
         });
-        Self { rgb, opacity }
+        Self { rgb, opacity, mask: None }
+    }
+
+    pub fn within(self, mask: Mask) -> Self {
+        let mask = Arc::new(mask);
+        Self { rgb: mask.apply(self.rgb), opacity: self.opacity, mask: Some(mask) }
+    }
+
+    /// The BLAKE3 hash of the colours, and of the mask if there is one.
+    pub fn hash(&self) -> Result<String> {
+        let of_colours = self.rgb.hash()?;
+        let Some(mask) = &self.mask else { return Ok(of_colours) };
+        let mut hasher = blake3::Hasher::new();
+        Ok(hasher.update(of_colours.as_bytes()).update(bytemuck::cast_slice(&mask.is_inside)).finalize().to_string())
     }
 }

@@ -131,6 +131,8 @@ impl StoredRun {
         let sizes = BTreeSet::from_iter(run.views.iter().map(|view| format!("{} x {}", view.width, view.height)));
         run.conditions = vec![(PROTOCOL, text(&json["protocol"]["name"]))];
         run.conditions.extend(CONDITIONS.map(|(key, name)| (name, text(&json["protocol"][key]))));
+        // Older reports lack this field, and were not masked.
+        run.conditions.push(("masking", if json["protocol"]["masked"] == true { "on" } else { "off" }.into()));
         run.conditions.push(("size", Vec::from_iter(sizes).join(" and ")));
         Ok(run)
     }

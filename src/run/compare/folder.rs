@@ -18,15 +18,32 @@ const REDUCED_SIDE: u32 = 64;
 pub(super) struct Folder(pub BTreeMap<String, Vec<PathBuf>>);
 
 impl Folder {
-    pub fn list(path: &Path) -> Result<Self> {
+    fn of_images(path: &Path, name_of: impl Fn(&Path) -> String) -> Result<Self> {
         let entries = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let paths: Vec<PathBuf> = entries.map_err(|error| Error::read(path, &error))?;
         let mut images = BTreeMap::<_, Vec<_>>::new();
         for path in paths.into_iter().filter(|path| images::is_image_path(path) && path.is_file()) {
-            images.entry(view_name(&path)).or_default().push(path);
+            images.entry(name_of(&path)).or_default().push(path);
         }
         images.retain(|name, _| !name.starts_with('.'));
+        images.values_mut().for_each(|files: &mut Vec<_>| files.sort());
+        Ok(Self(images))
+    }
 
+    /// COLMAP names the mask of `a.jpg` as `a.jpg.png`. If some names have the word `mask`, the others are left out.
+    pub fn of_masks(path: &Path) -> Result<Self> {
+        let mut masks = Self::of_images(path, |path| {
+            let inner = path.with_extension("");
+            view_name(if images::is_image_path(&inner) { &inner } else { path })
+        })?;
+        let is_marked = |name: &String| name.to_lowercase().contains("mask");
+        let has_marks = masks.0.keys().any(is_marked);
+        masks.0.retain(|name, _| !has_marks || is_marked(name));
+        Ok(masks)
+    }
+
+    pub fn list(path: &Path) -> Result<Self> {
+        let Self(mut images) = Self::of_images(path, view_name)?;
         let colour: Vec<Words> =
             images.keys().map(|it| Words::of(it)).filter(|it| !it.marks_other_than_colour()).collect();
         let numbers: BTreeSet<u64> = colour.iter().flat_map(Words::numbers).collect();

@@ -12,7 +12,7 @@ use self::open::Pair;
 use crate::backend::device::Device;
 use crate::camera::Window;
 use crate::error::{Error, Result};
-use crate::io::images::{Storage, file_hash};
+use crate::io::images::Storage;
 use crate::render::RenderOptions;
 use crate::report::{
     Claim, Compared, ComparisonProtocol, Destination, Journal, MemoryReport, Output, OutputImage, Reporting, RunReport,
@@ -52,7 +52,6 @@ pub(crate) fn compare(
     task.reporting.gates.baseline.as_ref().map(|baseline| baseline.check(&protocol, truths)).transpose()?;
     let _claim = destination.map(|destination| claim(destination, pairs)).transpose()?;
 
-    warnings.iter().for_each(|warning| log::warn!("{warning}"));
     task.observer.begin(pairs.len(), pairs.iter().map(|pair| pair.photo.whole().n_pixels() as u64).sum(), "pixels");
     let views = pairs.iter().enumerate().map(|(index, pair)| score_pair(pair, index, &mut tiles, host.storage(), task));
     let views = views.collect::<Result<Vec<_>>>()?;
@@ -75,7 +74,7 @@ pub(crate) fn compare(
 }
 
 fn claim<'a>(destination: &'a Destination, pairs: &[Pair]) -> Result<Claim<'a>> {
-    let claim = Claim::new(destination, pairs.iter().flat_map(|pair| [&*pair.render.path, &*pair.photo.path]))?;
+    let claim = Claim::new(destination, pairs.iter().flat_map(|pair| pair.render.files().chain(pair.photo.files())))?;
     if Journal::holds_rendering(&destination.folder) {
         let cause = "it holds a rendering's report, which this would replace";
         return Err(Error::would_overwrite(&destination.folder, cause));
@@ -104,19 +103,20 @@ fn score_pair(
 ) -> Result<ViewReport> {
     let (Pair { name, render, photo }, CompareTask { protocol, destination, observer, .. }) = (pair, task);
     let (started, size, blend) = (Instant::now(), photo.size(), protocol.name.blend(protocol.background));
-    let load_truth = || photo.composited(photo.whole(), blend).and_then(|truth| Ok((truth.rgb.hash()?, truth)));
+    let load_truth = || photo.composited(photo.whole(), blend).and_then(|truth| Ok((truth.hash()?, truth)));
     let (predicted, truth) = rayon::join(|| render.composited(photo.whole(), blend), load_truth);
     let (predicted, (pixel_hash, truth)) = (predicted?, truth?);
     let with_map = destination.is_some_and(|destination| destination.wanted().contains(&Output::SsimMap));
     let (images, progress) = ([&*predicted.rgb, &*truth.rgb], |n_pixels| observer.advance(n_pixels));
-    let scored =
-        tiles.run(|tiler| metrics::score(tiler, images, protocol.name, with_map.then_some(storage), &progress));
+    let scored = tiles.run(|tiler| {
+        metrics::score(tiler, images, truth.mask.as_ref(), protocol.name, with_map.then_some(storage), &progress)
+    });
     let (scores, map) = scored.map_err(|error| error.in_file(&render.path))?;
     scores.warn_if_too_small(name, protocol.name);
     let misfit = (index == 0).then(|| metrics::misfit([&predicted, &truth], protocol.background, MISFIT_CAUSE));
     let view = ViewReport {
         scores: Some(scores),
-        photo_hash: Some(file_hash(&photo.path)?),
+        photo_hash: Some(photo.file_hash()?),
         pixel_hash: Some(pixel_hash),
         misfit: misfit.transpose()?.flatten().map(|misfit| logging::warn(&misfit.at(format_args!("view {name}")))),
         ..ViewReport::new(name, index, size, started)

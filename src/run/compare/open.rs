@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use super::folder::{Folder, choose_file};
 use super::names::{Words, view_name};
-use super::pairing::{InSplit, pair};
+use super::pairing::{InSplit, pair, pair_masks};
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{Dataset, Photo, View};
+use crate::logging;
 use crate::report::{About, folder_name, relative};
-use crate::run::scene::Selection;
+use crate::run::scene::{Selection, empty_mask};
 
 pub(super) struct Pair {
     pub name: String,
@@ -48,8 +49,9 @@ impl Comparison {
         Ok(joined.map_err(|error| error.in_file(predicted))?.named(predicted, truth))
     }
 
-    /// Pairs a folder of renders, or one render, with the selected views of a dataset.
-    pub fn with_dataset(predicted: &Path, data: &Path, selection: &Selection) -> Result<Self> {
+    /// Pairs a folder of renders, or one render, with the selected views of a dataset. `has_own_masks` says that the caller
+    /// will give masks, so that the dataset's are not missed.
+    pub fn with_dataset(predicted: &Path, data: &Path, selection: &Selection, has_own_masks: bool) -> Result<Self> {
         let dataset = Dataset::open(data)?;
         dataset.warn_of_notes();
         let (all, views) = (dataset.split(selection.split)?, selection.views(&dataset)?);
@@ -57,7 +59,9 @@ impl Comparison {
         let indices: Vec<usize> = views.iter().filter_map(index).collect();
         let names: Vec<&str> = views.iter().map(|view| view.name.as_str()).collect();
         let photo = |position: usize| {
-            Ok(views[position].scaled(selection.factor())?.photo.ok_or_else(|| views[position].why_no_photo()))
+            let view = views[position];
+            let photo = view.scaled(selection.factor())?.photo.map(|photo| selection.with_mask(photo, view));
+            Ok(photo.transpose()?.ok_or_else(|| view.why_no_photo()))
         };
         let renders = match predicted.is_file() {
             true if names.len() == 1 => Folder([(names[0].to_owned(), vec![predicted.to_owned()])].into()),
@@ -67,11 +71,49 @@ impl Comparison {
         let photos = (&names[..], Some(InSplit { indices: &indices, n_views: all.len() }));
         let is_subset = selection.is_subset();
         let joined = Self::join(&renders, photos, photo, |position| names[position].into(), !is_subset);
-        Ok(Self { is_subset, ..joined.map_err(|error| error.in_file(predicted))?.named(predicted, data) })
+        let mut joined = joined.map_err(|error| error.in_file(predicted))?.named(predicted, data);
+        joined.warnings.extend(selection.unused_masks(&views).filter(|_| !has_own_masks).as_ref().map(logging::warn));
+        Self { is_subset, ..joined }.without_empty_masks()
     }
 
     fn named(self, predicted: &Path, truth: &Path) -> Self {
         Self { about: About { label: folder_name(predicted), ..About::of(None, Some(truth)) }, ..self }
+    }
+
+    /// Gives each photograph its mask from a folder, in which they are paired as renders are. One file serves them all.
+    pub fn with_masks(mut self, masks: &Path) -> Result<Self> {
+        masks.metadata().map_err(|error| Error::read(masks, &error))?;
+        let mut found = vec![masks.is_file().then(|| masks.to_owned()); self.pairs.len()];
+        if masks.is_dir() {
+            let folder = Folder::of_masks(masks)?;
+            let (names, files): (Vec<&str>, Vec<_>) = folder.0.iter().map(|(name, it)| (name.as_str(), it)).unzip();
+            let photos = Vec::from_iter(self.pairs.iter().map(|pair| view_name(&pair.photo.path)));
+            let (positions, how) = pair_masks(&names, &Vec::from_iter(photos.iter().map(String::as_str)));
+            positions.iter().for_each(|&[mask, photo]| found[photo] = Some(files[mask][0].clone()));
+            if let Some((how, &[mask, photo])) = how.zip(positions.last()) {
+                log::info!("the masks are paired {how}, such as {} with {}", files[mask][0].display(), photos[photo]);
+            }
+        }
+        for (Pair { photo, .. }, mask) in self.pairs.iter_mut().zip(found) {
+            let cause = format!("it holds no mask for {}", photo.path.display());
+            let missing = Error::input(cause, "give each mask the name of its photograph").in_file(masks);
+            photo.mask = Some(mask.ok_or(missing)?);
+        }
+        self.without_empty_masks()
+    }
+
+    /// A pair whose mask leaves no pixel has no score, and counts as unpaired.
+    fn without_empty_masks(mut self) -> Result<Self> {
+        let (mut kept, mut reason) = (Vec::new(), None);
+        for pair in self.pairs {
+            if pair.photo.is_masked_out(pair.photo.whole())? {
+                log::warn!("{}", reason.insert(empty_mask(&pair.photo)).without_remedy());
+                self.unpaired.push(pair.name);
+            } else {
+                kept.push(pair);
+            }
+        }
+        reason.filter(|_| kept.is_empty()).map_or(Ok(Self { pairs: kept, ..self }), Err)
     }
 
     /// `photo` opens the photograph at a position or says why there is none, and `label` names it for the user. A render
@@ -119,6 +161,7 @@ impl Comparison {
             .iter()
             .find(|pair| pair.is_one_file())
             .map(|it| format!("{} is compared with itself", relative(&it.photo.path)));
+        warning.iter().for_each(|warning| log::warn!("{warning}"));
         Self { pairs, unpaired, warnings: warning.into_iter().collect(), about: About::default(), is_subset: false }
     }
 

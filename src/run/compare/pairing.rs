@@ -65,6 +65,15 @@ pub(super) fn pair(
     Err(Error::input(cause, remedy).about([Setting::Data, Setting::Views, Setting::Every]))
 }
 
+/// Pairs masks as renders are paired. There may be masks for more photographs than are scored, so equal numbers are
+/// enough, as with DTU's `mask/007.png` and `image/000007.png`.
+pub(super) fn pair_masks(masks: &[&str], photos: &[&str]) -> (Pairs, Option<&'static str>) {
+    pair(masks, photos, None).unwrap_or_else(|_| {
+        let number = |name: &&str| Words::of(name).numbers().last().ok_or(name.to_string());
+        (by_key(masks, photos, number), Some("by their numbers"))
+    })
+}
+
 /// Pairs the names that have equal keys, if no other name on either side has that key.
 fn by_key<'a, K: Eq + Hash>(renders: &[&'a str], photos: &[&'a str], key: impl Fn(&&'a str) -> K) -> Pairs {
     let mut sides: HashMap<K, [Vec<usize>; 2]> = HashMap::new();

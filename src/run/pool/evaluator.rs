@@ -12,7 +12,7 @@ use crate::backend::device::{Device, SizeCaps, Workspace};
 use crate::camera::rig::quantile;
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::Photo;
-use crate::io::images::{Composited, Raster, Storage, StoredImage, file_hash};
+use crate::io::images::{Composited, Raster, Storage, StoredImage};
 use crate::logging;
 use crate::metrics::{self, DepthMap, DepthRange, SOLID_OPACITY, Scoring, Tiler};
 use crate::model::field::Field;
@@ -133,7 +133,7 @@ impl Evaluator {
         let photo = scoring.map(|_| view.photo.clone()).transpose()?;
         let load = |photo: Photo| -> Result<_> {
             let truth = photo.composited(window, scoring.unwrap_or_default().blend_for(&field))?;
-            Ok(((file_hash(&photo.path)?, truth.rgb.hash()?), truth))
+            Ok(((photo.file_hash()?, truth.hash()?), truth))
         };
         let (frame, truth) = thread::scope(|scope| {
             let truth = photo.map(|photo| scope.spawn(move || load(photo)));
@@ -145,11 +145,12 @@ impl Evaluator {
         let map_storage = wanted.contains(&Output::SsimMap).then_some(storage);
         let score = |(truth, scoring): (&Composited, Scoring)| {
             let images = [&*frame.rgb, &*truth.rgb];
-            self.device.attempt(|(_, tiler)| metrics::score(tiler, images, scoring, map_storage, &|_| ()))
+            self.device
+                .attempt(|(_, tiler)| metrics::score(tiler, images, truth.mask.as_ref(), scoring, map_storage, &|_| ()))
         };
         let (scores, map) = truth.as_ref().zip(scoring).map(score).transpose()?.unzip();
         scores.zip(scoring).inspect(|(scores, scoring)| scores.warn_if_too_small(&view.name, *scoring));
-        let render = Composited { rgb: frame.rgb.clone(), opacity: frame.opacity.clone() };
+        let render = Composited { rgb: frame.rgb.clone(), opacity: frame.opacity.clone(), mask: None };
         let check = |(truth, cause)| metrics::misfit([&render, truth], field.settings.background, cause);
         let misfit = truth.as_ref().zip(misfit_cause).map(check).transpose()?.flatten();
 

@@ -1,6 +1,7 @@
 //! The task that a device pool is given, and the observer that it reports progress to.
 
 use crate::error::Result;
+use crate::io::dataset::Photo;
 use crate::metrics::Scoring;
 use crate::report::{Claim, Destination, Journal, Reporting, Shard, Video, ViewReport};
 use crate::run::scene::{Scene, SceneView};
@@ -52,7 +53,7 @@ impl<'a> Task<'a> {
 
     /// Makes and locks the output folders. It fails if they hold the scene's photographs or cannot be written.
     pub fn claim(&self, scene: &Scene) -> Result<Claim<'a>> {
-        let photos = scene.views.iter().filter_map(|view| Some(view.photo.as_ref().ok()?.path.as_path()));
+        let photos = scene.views.iter().flat_map(|view| &view.photo).flat_map(Photo::files);
         Claim::new(self.destination, photos)
     }
 }

@@ -6,7 +6,7 @@ use super::{SceneView, Selection};
 use crate::camera::Window;
 use crate::error::Result;
 use crate::io::dataset::{Photo, Split};
-use crate::io::images::{Blend, file_hash};
+use crate::io::images::Blend;
 use crate::metrics::Scoring;
 use crate::model::field::Field;
 use crate::report::GroundTruth;
@@ -29,6 +29,7 @@ struct Conditions {
     split: Split,
     downscale: u32,
     crop: Option<Window>,
+    masked: bool,
 }
 
 pub(crate) fn check_baseline(task: &Task<'_>, views: &[SceneView], field: &Field, selection: &Selection) -> Result<()> {
@@ -45,6 +46,7 @@ pub(crate) fn check_baseline(task: &Task<'_>, views: &[SceneView], field: &Field
         split: selection.split,
         downscale: selection.factor(),
         crop: selection.crop,
+        masked: selection.masked,
     };
     let truths = task.own_views(views).filter_map(|SceneView { name, photo, target, .. }| {
         Some(ScoredPhoto {
@@ -67,10 +69,10 @@ impl GroundTruth for ScoredPhoto<'_> {
     }
 
     fn file_hash(&self) -> Result<Option<String>> {
-        file_hash(&self.photo.path).map(Some)
+        self.photo.file_hash().map(Some)
     }
 
     fn pixel_hash(&self) -> Result<Option<String>> {
-        self.photo.composited(self.window, self.blend)?.rgb.hash().map(Some)
+        self.photo.composited(self.window, self.blend)?.hash().map(Some)
     }
 }

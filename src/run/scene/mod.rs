@@ -57,7 +57,13 @@ pub(crate) fn scene_views(
         let shot = view.scaled(selection.factor())?;
         let target = target_of(&shot, dataset, field, flags).and_then(|target| selection.frame(target));
         let target = target.map_err(|error| error.at(format_args!("view {}", shot.name)))?;
-        let photo = shot.photo.ok_or_else(|| view.why_no_photo());
+        let photo = shot.photo.map(|photo| selection.with_mask(photo, view)).transpose()?;
+        let photo = match photo {
+            Some(photo) if photo.is_masked_out(target.window)? => {
+                Err(empty_mask(&photo).at(format_args!("view {}", shot.name)))
+            }
+            photo => photo.ok_or_else(|| view.why_no_photo()),
+        };
         Ok(SceneView {
             name: shot.name,
             index: indices[&view.name],
@@ -67,6 +73,12 @@ pub(crate) fn scene_views(
         })
     };
     views.into_iter().map(prepare).collect::<Result<_>>().map_err(|error| error.in_file(&dataset.path))
+}
+
+/// The reason why a photograph whose mask leaves no pixel has no score.
+pub(crate) fn empty_mask(photo: &Photo) -> Error {
+    let error = Error::input("its mask leaves no pixel to score", "make the mask white where pixels count");
+    error.in_file(photo.mask.as_ref().unwrap_or(&photo.path))
 }
 
 pub(crate) struct Scene {
@@ -82,6 +94,7 @@ pub(crate) struct Scene {
     pub misfit_cause: String,
     /// The reason why the views may be rendered but not scored, if there is one.
     unknown_split: Option<Error>,
+    unused_masks: Option<Error>,
     /// There is a frame rate if the views are the frames of a path.
     pub fps: Option<f64>,
     pub load_seconds: f64,
@@ -104,7 +117,9 @@ impl Scene {
     pub fn new(trained: LoadedModel, dataset: &Dataset, selection: Selection) -> Result<Self> {
         let selection = selection.on(Some(dataset));
         let unknown_split = dataset.followed.as_ref().and_then(|followed| followed.unknown_split.clone());
-        let mut views = scene_views(dataset, selection.views(dataset)?, &trained.field, &trained.flags, &selection)?;
+        let chosen = selection.views(dataset)?;
+        let unused_masks = selection.unused_masks(&chosen);
+        let mut views = scene_views(dataset, chosen, &trained.field, &trained.flags, &selection)?;
         let trained_views = trained.checkpoint.model.provenance.iter().flat_map(|provenance| &provenance.views);
         let poses: HashSet<&String> = trained_views.map(|view| &view.pose).collect();
         for view in &mut views {
@@ -121,6 +136,7 @@ impl Scene {
             skipped: Vec::new(),
             warnings: Vec::new(),
             unknown_split,
+            unused_masks,
             fps: None,
             load_seconds: 0.0,
         })
@@ -137,7 +153,8 @@ impl Scene {
             }
         }
         if !self.skipped.is_empty() {
-            log::warn!("not scored, because their images are missing: {}", self.skipped.join(", "));
+            let or_masks = if self.selection.masked { " or their masks are empty" } else { "" };
+            log::warn!("not scored, because their images are missing{or_masks}: {}", self.skipped.join(", "));
         }
         let settings = &self.trained.field.settings;
         if scoring.background().is_some_and(|own| own != settings.background) {
@@ -153,6 +170,7 @@ impl Scene {
             ));
         }
         self.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        self.warnings.extend(self.unused_masks.as_ref().map(logging::warn));
         if let (Some((setting, factor)), None) = (&model.loader.reduced_by, self.selection.downscale) {
             let cause = format!("the model was trained with {setting}, and is scored at full size");
             let remedy = format!("use `downscale={factor}` to score it at the size that it was trained at");

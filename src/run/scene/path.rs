@@ -154,6 +154,7 @@ impl Scene {
             warnings: Vec::new(),
             misfit_cause: String::new(),
             unknown_split: None,
+            unused_masks: None,
             fps,
             load_seconds,
         })

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use crate::camera::Window;
 use crate::error::{Error, Result, Setting};
-use crate::io::dataset::{Dataset, Split, View};
+use crate::io::dataset::{Dataset, Photo, Split, View};
 use crate::io::{images, text};
 use crate::render::Target;
 
@@ -51,11 +51,13 @@ pub(crate) struct Selection {
     pub downscale: Option<u32>,
     pub size: Option<[u32; 2]>,
     pub crop: Option<Window>,
+    /// Whether only the pixels inside the dataset's masks are scored.
+    pub masked: bool,
 }
 
 impl Selection {
     pub fn whole(split: Split, downscale: u32) -> Self {
-        Self { split, views: None, every: None, downscale: Some(downscale), size: None, crop: None }
+        Self { split, views: None, every: None, downscale: Some(downscale), size: None, crop: None, masked: false }
     }
 
     pub fn factor(&self) -> u32 {
@@ -108,6 +110,20 @@ impl Selection {
         let mut is_taken = vec![false; all.len()];
         let indices = ranges.iter().cloned().flatten().filter(|&index| !std::mem::replace(&mut is_taken[index], true));
         Ok(indices.map(|index| all[index]).collect())
+    }
+
+    /// Gives the view's photograph its mask, if the scores are to be masked.
+    pub fn with_mask(&self, photo: Photo, view: &View) -> Result<Photo> {
+        Ok(photo.with_mask(self.masked.then(|| view.mask_path(self.factor())).transpose()?))
+    }
+
+    /// The warning for views that have masks, if they are scored without them.
+    pub fn unused_masks(&self, views: &[&View]) -> Option<Error> {
+        let warning = Error::usage(
+            "the dataset has masks, but the scores cover whole images",
+            "use `masked` to score only the pixels inside them",
+        );
+        (!self.masked && views.iter().any(|view| view.has_mask())).then(|| warning.about([Setting::Masked]))
     }
 
     /// Applies `size` and `crop`.

@@ -14,6 +14,7 @@ use crate::backend::training::{PACKET_RAYS, TrainerArray};
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::dataset::Dataset;
 use crate::io::model_file::{self, Extras};
+use crate::logging;
 use crate::metrics::Scoring;
 use crate::model::field::Field;
 use crate::model::{Model, Settings};
@@ -42,6 +43,8 @@ pub(crate) struct TrainOptions {
     pub aabb_scale: Option<u32>,
     pub validate_every: u32,
     pub n_validation_views: usize,
+    /// Whether validation covers only the pixels inside the masks.
+    pub masked: bool,
     pub resume: bool,
     pub overwrite: bool,
     pub strict: bool,
@@ -73,6 +76,7 @@ pub(crate) fn train(
     let chosen = validation.iter().map(|view| ViewChoice::Name(view.name.clone()));
     let selection = Selection {
         views: is_subset.then(|| ViewList(chosen.collect())),
+        masked: options.masked,
         ..Selection::whole(validation_split, options.downscale)
     };
     let cameras: Vec<_> =
@@ -80,6 +84,7 @@ pub(crate) fn train(
     let frame = cameras.iter().fold([1, 1], |[w, h], camera| [w.max(camera.width), h.max(camera.height)]);
     let may_shrink = checkpoint.is_none() && options.log2_table_size.is_none();
     let (field, render) = start::plan(options, device, &mut state, frame, may_shrink)?;
+    let warnings = Vec::from_iter(selection.unused_masks(&validation).as_ref().map(logging::warn));
     let views = scene_views(&dataset, validation, &field, &Settings::default(), &selection)?;
     // A photograph that cannot be read is found now, and not after the work.
     for view in &views {
@@ -113,6 +118,7 @@ pub(crate) fn train(
         (rendering.step, rendering.startup.load_seconds) = (Some(run.session.state.step.into()), load_seconds);
     }
     report.skipped = skipped;
+    report.warnings.extend(warnings);
     report.training = Some(run.summary());
     report.about = About::of(Some(&options.destination.folder.join(MODEL)), Some(&options.data));
     reporting.finish(report, Some(&options.destination), &run.history.entries)

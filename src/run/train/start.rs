@@ -52,7 +52,7 @@ pub(super) fn resumed(
     let is_scale_changed = options.aabb_scale.is_some() && shape.cascades.count != fresh.shape.cascades.count;
     let differences = [
         (saved.background != fresh.background, Setting::Background, format!("{red},{green},{blue}")),
-        (checkpoint.images != images, Setting::Downscale, String::new()),
+        (!TrainingSet::continues(images, &checkpoint.images), Setting::Downscale, String::new()),
         (was.seed != now.seed, Setting::Seed, was.seed.to_string()),
         (was.samples_per_step != now.samples_per_step, Setting::SamplesPerStep, was.samples_per_step.to_string()),
         (was.learning_rate != now.learning_rate, Setting::LearningRate, was.learning_rate.to_string()),
@@ -63,7 +63,7 @@ pub(super) fn resumed(
         return Ok(State { goal: options.goal.unwrap_or(saved.goal), ..saved.clone() });
     };
     let cause = match setting {
-        Setting::Downscale => "that run was started with other images or cameras, or another `downscale`".into(),
+        Setting::Downscale => "that run was started with other images, masks or cameras, or another `downscale`".into(),
         _ => format!("that run was started with `{setting}={value}`"),
     };
     let error = Error::usage(cause, "resume it as it was started, or give another `out`");

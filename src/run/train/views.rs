@@ -44,7 +44,10 @@ pub(super) fn divide<'a>(dataset: &'a Dataset, options: &TrainOptions) -> Result
     for view in &training {
         let ScaledView { name, camera, photo, .. } = view.scaled(options.downscale)?;
         match photo {
-            Some(photo) => found.push((name, camera, photo)),
+            Some(photo) => {
+                let mask = view.has_mask().then(|| view.mask_path(options.downscale)).transpose()?;
+                found.push((name, camera, photo.with_mask(mask)));
+            }
             None => missing.push(view),
         }
     }
@@ -52,6 +55,13 @@ pub(super) fn divide<'a>(dataset: &'a Dataset, options: &TrainOptions) -> Result
         return Err(view.why_no_photo());
     }
     let images = load(&found, options)?;
+    if images.n_pixels() == 0 {
+        let remedy = "make the masks white where pixels count";
+        return Err(Error::input("its masks leave no pixel to train on", remedy).in_file(&dataset.path));
+    } else if found.iter().any(|(.., photo)| photo.mask.is_some()) {
+        let n_all: usize = found.iter().map(|(.., photo)| photo.whole().n_pixels()).sum();
+        log::info!("the masks leave {:.1}% of the pixels to train on", 100.0 * images.n_pixels() as f64 / n_all as f64);
+    }
 
     let trained: HashSet<String> = training.iter().map(pose).collect();
     let candidates = [Split::Val, Split::Test].map(|split| {
@@ -77,7 +87,8 @@ fn load(views: &[(String, Camera, Photo)], options: &TrainOptions) -> Result<Tra
     let each = sizes.max().unwrap_or(1).saturating_mul(4).saturating_mul((options.downscale as usize).pow(2));
     let decode = |(name, camera, photo): &(String, Camera, Photo)| {
         options.render.interrupt.check()?;
-        Ok(TrainingImage { name: name.clone(), camera: *camera, pixels: photo.load_rgba8()? })
+        let (pixels, mask) = (photo.load_rgba8()?, photo.load_mask(photo.whole())?);
+        Ok(TrainingImage { name: name.clone(), camera: *camera, pixels, mask })
     };
     let groups = views.chunks((DECODING_BYTES / each).max(1));
     TrainingSet::load(groups.flat_map(|group| group.par_iter().map(decode).collect::<Vec<_>>()), store)

@@ -84,6 +84,9 @@ fn dtu_projections_are_factored_at_any_scale() {
         assert!(numbers(&shot).iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-9), "{shot:?}");
         assert!(shot.camera.world_from_camera.abs_diff_eq(nerf_pose(), 1e-9), "{shot:?}");
         assert_eq!((dataset.format, shot.name.as_str()), ("dtu", "000"));
+        let masked = folder.image("mask/a.png", [8, 4], 255).open().unwrap();
+        assert_eq!(masked.views[0].mask_path(1).unwrap(), folder.path("mask/a.png"));
+        assert_noted(&folder.image("mask/b.png", [8, 4], 255).open().unwrap(), "1 cameras for 2 masks");
         assert_refused(folder.image("image/001.png", [8, 4], 0).open(), &["1 cameras for 2 images"]);
     }
     assert_refused(dtu(&[("world_mat_0", DMat4::ZERO)]).open(), &["cameras.npz", "world_mat_0", "singular"]);

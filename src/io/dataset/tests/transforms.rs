@@ -163,9 +163,19 @@ fn cameras_without_images_are_all_test_views() {
 }
 
 #[test]
-fn masks_are_said_to_be_unused() {
-    let masked = json!({"frames": [with(frame("a"), json!({"mask_path": "masks/a.png"}))]});
-    assert_noted(&Folder::new().transforms(&with(naming(&["a"]), masked)).unwrap(), "mask, which is not used");
+fn masks_are_found_or_said_to_be_missing() {
+    let masked = with(naming(&["a"]), json!({"frames": [with(frame("a.png"), json!({"mask_path": "masks/a.png"}))]}));
+    let folder = Folder::new();
+    // The photograph has the mask's name, and must not stand in for it.
+    let dataset = folder.image("a.png", [8, 4], 9).transforms(&masked).unwrap();
+    assert_noted(&dataset, "1 of 1 masks are missing");
+    assert_refused(dataset.views[0].mask_path(1), &["a.png", "its mask is missing"]);
+
+    let dataset = folder.image("masks/a.png", [8, 4], 9).image("masks_2/a.png", [4, 2], 9).open().unwrap();
+    let paths = [1, 2, 4].map(|downscale| dataset.views[0].mask_path(downscale).unwrap());
+    assert_eq!(paths, ["masks/a.png", "masks_2/a.png", "masks/a.png"].map(|name| folder.path(name)));
+    assert!(dataset.notes.is_empty(), "{:?}", dataset.notes);
+    assert!(!folder.transforms(&with(masked, json!({"has_mask": false}))).unwrap().views[0].has_mask());
     assert_noted(&Folder::new().write("masks/a.png", "").transforms(&naming(&["a"])).unwrap(), "masks folder");
 }
 

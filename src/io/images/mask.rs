@@ -1,0 +1,105 @@
+//! The pixels of an image that are scored or trained on.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::image::DecodedImage;
+use super::rows::{Rows, computed};
+use crate::camera::Window;
+use crate::error::Result;
+use crate::memory::try_zeros;
+
+pub(crate) struct Mask {
+    pub width: usize,
+    /// Whether each pixel is inside the mask, row by row.
+    pub is_inside: Vec<bool>,
+}
+
+impl Mask {
+    /// Stretches `image` over a photograph of `size`, reduces that by `step`, and takes `window` of the result. A pixel
+    /// is inside if at least half of the mask's pixels that it covers are.
+    pub fn of_image(image: &DecodedImage, size: [u32; 2], step: u32, window: Window) -> Result<Self> {
+        let stored = Self::thresholded(image)?;
+        let covered = |axis: usize, position: u32| -> Range<usize> {
+            let [start, end] = [position, position + 1]
+                .map(|edge| (u64::from(edge * step) * u64::from(image.size[axis]) / u64::from(size[axis])) as usize);
+            start..end.max(start + 1)
+        };
+        let columns = Vec::from_iter((window.x..window.x + window.width).map(|x| covered(0, x)));
+        let mut is_inside = try_zeros(window.n_pixels())?;
+        for (row, y) in is_inside.chunks_mut(columns.len()).zip(window.y..) {
+            let rows = covered(1, y);
+            for (is_inside, columns) in row.iter_mut().zip(&columns) {
+                let pixels = rows.clone().flat_map(|y| &stored.row(y as u32)[columns.clone()]);
+                *is_inside = 2 * pixels.filter(|&&is_inside| is_inside).count() >= rows.len() * columns.len();
+            }
+        }
+        Ok(Self { width: columns.len(), is_inside })
+    }
+
+    /// An image with any transparency is read by its alpha, and any other by its brightest channel. The threshold is
+    /// half of the greatest value, because some programs write 1 for inside and others 255.
+    fn thresholded(image: &DecodedImage) -> Result<Self> {
+        let [width, height] = image.size.map(|side| side as usize);
+        let (mut row, mut is_opaque, mut greatest) = (vec![[0.0; 4]; width], true, [0.0f32; 2]);
+        let values = |&[red, green, blue, alpha]: &[f32; 4]| [alpha, red.max(green).max(blue)];
+        for y in 0..height {
+            image.rgba_row(y as u32, &mut row);
+            for [alpha, brightness] in row.iter().map(values) {
+                is_opaque &= alpha >= 1.0;
+                greatest = [greatest[0].max(alpha), greatest[1].max(brightness)];
+            }
+        }
+        let (which, mut is_inside) = (usize::from(is_opaque), try_zeros(width * height)?);
+        for (out, y) in is_inside.chunks_mut(width).zip(0..) {
+            image.rgba_row(y, &mut row);
+            out.iter_mut().zip(&row).for_each(|(out, rgba)| *out = values(rgba)[which] > 0.5 * greatest[which]);
+        }
+        Ok(Self { width, is_inside })
+    }
+
+    pub fn row(&self, y: u32) -> &[bool] {
+        &self.is_inside[y as usize * self.width..][..self.width]
+    }
+
+    pub fn n_inside(&self) -> usize {
+        self.is_inside.iter().filter(|&&is_inside| is_inside).count()
+    }
+
+    /// Makes an RGB image black outside the mask.
+    pub fn apply<'a>(self: &Arc<Self>, image: Arc<dyn Rows + 'a>) -> Arc<dyn Rows + 'a> {
+        let mask = self.clone();
+        computed(image.size(), 3, move |x, y, out| {
+            image.read(x, y, out)?;
+            let pixels = out.chunks_mut(3).zip(&mask.row(y)[x as usize..]);
+            pixels.filter(|(_, is_inside)| !**is_inside).for_each(|(pixel, _)| pixel.fill(0.0));
+            Ok(())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn inside(pixels: &[[f32; 4]], size: [u32; 2], step: u32, window: Window) -> Vec<bool> {
+        let image = DecodedImage::of_rgba([4, pixels.len() as u32 / 4], pixels.to_vec()).unwrap();
+        Mask::of_image(&image, size, step, window).unwrap().is_inside
+    }
+
+    #[test]
+    fn a_mask_is_read_by_its_alpha_or_by_its_own_greatest_value() {
+        let read = |pixels: [[f32; 4]; 4]| inside(&pixels, [4, 1], 1, Window::whole(4, 1));
+        assert_eq!(read([0.0, 0.004, 0.001, 0.003].map(|it| [0.0, it, 0.0, 1.0])), [false, true, false, true]);
+        assert_eq!(read([0.0, 1.0, 0.4, 0.6].map(|it| [1.0 - it, 0.0, 0.0, it])), [false, true, false, true]);
+        assert_eq!(read([[0.0, 0.0, 0.0, 1.0]; 4]), [false; 4]);
+    }
+
+    #[test]
+    fn a_mask_follows_its_photograph_through_any_size_and_crop() {
+        let pixels = [1.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0].map(|it| [it, it, it, 1.0]);
+        assert_eq!(inside(&pixels, [4, 2], 2, Window::whole(2, 1)), [true, false]);
+        assert_eq!(inside(&pixels, [2, 1], 1, Window::whole(2, 1)), [true, false]);
+        assert_eq!(inside(&pixels, [8, 4], 1, Window { x: 5, y: 1, width: 2, height: 2 }), [false, false, false, true]);
+    }
+}
