@@ -16,6 +16,8 @@ pub(super) const ROWS_PER_TASK: usize = 64;
 pub(crate) struct Tiler {
     backend: Box<dyn TileFilter>,
     side: u32,
+    /// The most pixels that a tile may have with its halo.
+    max_pixels: u64,
     interrupt: Interrupt,
     input: Vec<f32>,
     output: Vec<f32>,
@@ -27,7 +29,7 @@ impl Tiler {
         let (side, interrupt) = (workspace.plan.tile.size, interrupt.clone());
         let n_values = Filter::MAX_CHANNELS * workspace.plan.tile_pixels as usize;
         let [input, output] = [n_values; 2].map(Vec::with_capacity);
-        Ok(Self { backend, side, interrupt, input, output })
+        Ok(Self { backend, side, max_pixels: workspace.plan.tile_pixels, interrupt, input, output })
     }
 
     /// Compiles a filter now, so that compilation is not counted in a view's time.
@@ -45,7 +47,10 @@ impl Tiler {
         sink: &mut dyn FnMut(Window, &[f32]) -> Result<()>,
     ) -> Result<()> {
         let ([width, height], halo) = (inputs[0].size(), filter.halo());
-        for tile in tiles(Window::whole(width, height), self.side) {
+        // A planned tile is no larger than the frame, but an image that was given a border is.
+        let n_pixels = |side: u32| [width, height].map(|it| u64::from(it.min(side) + 2 * halo)).iter().product::<u64>();
+        let side = (1..=self.side).rev().find(|&side| n_pixels(side) <= self.max_pixels).unwrap_or(1);
+        for tile in tiles(Window::whole(width, height), side) {
             self.interrupt.check()?;
             let (left, right) = (tile.x.saturating_sub(halo), (tile.x + tile.width + halo).min(width));
             let floats = |n_pixels: u32| n_pixels as usize * n_channels(filter);
