@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, Args, Parser, Subcommand, value_parser};
 
 use super::flags::{
-    DeviceArgs, GateArgs, NameArgs, OutputArgs, PathArgs, SceneArgs, SettingsArgs, ShardArgs, SizeArg, TensorboardArg,
-    TrainArgs, VideoArg, ViewArgs, values,
+    DeviceArgs, EstimateArg, GateArgs, NameArgs, OutputArgs, PathArgs, SceneArgs, SettingsArgs, ShardArgs, SizeArg,
+    TensorboardArg, TrainArgs, VideoArg, ViewArgs, values,
 };
 use super::paper::{FigureArgs, TableArgs};
 use crate::metrics::Scoring;
@@ -131,6 +131,11 @@ pub(super) struct EvalArgs {
     /// Score only the pixels inside the dataset's masks
     #[arg(long)]
     pub masked: bool,
+    #[command(flatten)]
+    pub estimate: EstimateArg,
+    /// The random seed for the pixels of --estimate
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
     #[command(flatten)]
     pub scene: SceneArgs,
     #[command(flatten)]

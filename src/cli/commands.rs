@@ -34,9 +34,10 @@ pub(super) fn demo(args: &DemoArgs, invocation: &Invocation) -> Result<u8> {
 }
 
 pub(super) fn train(args: &TrainArgs, invocation: &Invocation) -> Result<u8> {
-    let destination = args.output.destination("train", &[Output::Rgb, Output::Depth, Output::Normals], |_| true)?;
+    let mut destination = args.output.destination("train", &[Output::Rgb, Output::Depth, Output::Normals], |_| true)?;
+    let estimate = args.estimate(&mut destination)?;
     let reporting = args.gates.open(args.output.names.reporting(invocation), Some(&destination), true)?;
-    let options = args.options(required(&args.data, "data")?, destination);
+    let options = args.options(required(&args.data, "data")?, destination, estimate);
     let report = run::train(&options, &args.device.device.open_first()?, &reporting, &Progress::new())?;
     invocation.conclude(&report, Some(&options.destination))
 }

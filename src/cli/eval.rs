@@ -10,6 +10,7 @@ use super::progress::Progress;
 use super::{DONE, signals};
 use crate::error::{Error, Result};
 use crate::io::dataset::Dataset;
+use crate::metrics::EstimateGoal;
 use crate::report::{Destination, EventFile, FileLayout, Output, Reporting, Shard, WatchedScores};
 use crate::run::pool::Task;
 use crate::run::scene::{Scene, Selection};
@@ -21,6 +22,7 @@ struct Scorer<'a> {
     reporting: Reporting,
     watched: WatchedScores,
     destination: Destination,
+    estimate: Option<EstimateGoal>,
     shard: Option<Shard>,
     /// The TensorBoard file is created only once a model has loaded.
     events: Option<EventFile>,
@@ -30,13 +32,22 @@ pub(super) fn run(args: &EvalArgs, invocation: &Invocation) -> Result<u8> {
     let default: &[Output] = if args.layout == FileLayout::Raybatch { &[Output::Rgb] } else { &[] };
     let destination = args.output.destination("eval", default, |_| true)?;
     let (shard, folder) = args.sharding.shard(&destination.folder)?;
-    let destination = Destination { folder, layout: args.layout, ..destination };
+    let mut destination = Destination { folder, layout: args.layout, ..destination };
+    let estimate = args.estimate.goal(args.seed, &args.gates, args.output.outputs.is_some(), &mut destination)?;
     let (model, data) = (required(&args.scene.model, "model")?, args.scene.data.as_deref());
     let selection = args.scene.selection(None);
     let is_subset = selection.is_subset() || shard.is_some();
     let reporting = args.gates.open(args.output.names.reporting(invocation), Some(&destination), is_subset)?;
-    let mut scorer =
-        Scorer { args, invocation, reporting, watched: WatchedScores::default(), destination, shard, events: None };
+    let mut scorer = Scorer {
+        args,
+        invocation,
+        reporting,
+        watched: WatchedScores::default(),
+        destination,
+        estimate,
+        shard,
+        events: None,
+    };
     if !(args.watch || args.watch_until.is_some() || args.watch_timeout.is_some()) {
         let scene = scorer.open(model, data)?;
         return scorer.score(&scene, None);
@@ -101,6 +112,7 @@ impl Scorer<'_> {
         let resume = args.sharding.resume && watched_step == folder_step;
         let task = Task {
             resume,
+            estimate: self.estimate,
             shard: self.shard,
             reporting: &self.reporting,
             ..Task::new(&destination, Some(args.protocol))

@@ -83,6 +83,15 @@ impl Observer for Progress {
         self.log_now_and_then();
     }
 
+    fn begin_round(&self, index: u32, n_rays: u64) {
+        self.show(0, n_rays.max(1), Some("rays"), 0);
+        BAR.set_message(format!("round {}", index + 1));
+    }
+
+    fn round_done(&self, score: &str) {
+        log::info!("so far {score}");
+    }
+
     fn begin_training(&self, progress: f64) {
         self.show((progress * TRAINING_TICKS) as u64, TRAINING_TICKS as u64, None, 0);
     }

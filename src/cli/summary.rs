@@ -8,9 +8,9 @@ use crate::run::Benchmark;
 
 /// `is_verbose` adds each view's sampling, audit and time, and the devices and their kernels.
 pub(super) fn scores(report: &RunReport, destination: Option<&Destination>, is_verbose: bool) -> String {
-    let files = destination.map(|Destination { folder, shown, .. }| match shown.is_empty() {
-        true => folder.display().to_string(),
-        false => format!("{}; open {}", folder.display(), folder.join(PAGE).display()),
+    let files = destination.map(|destination @ Destination { folder, .. }| match destination.has_page() {
+        false => folder.display().to_string(),
+        true => format!("{}; open {}", folder.display(), folder.join(PAGE).display()),
     });
     let mut facts = report.facts();
     facts.extend(if is_verbose { report.details() } else { Vec::new() });
@@ -39,7 +39,7 @@ fn views(report: &RunReport, is_verbose: bool) -> String {
     };
     let metrics = report.metrics();
     let cells = |scores: Option<Scores>| metrics.iter().map(|metric| metric.text(metric.of(&scores))).collect();
-    let titles = metrics.iter().map(|metric| metric.title.into()).collect();
+    let titles = metrics.iter().map(|&metric| report.title_of(metric)).collect();
     let mut rows = vec![row("view".into(), titles, ["change", "sampling", "audit dB", "seconds"].map(String::from))];
     for view in report.views_to_list() {
         let audit = view.sampled.as_ref().and_then(|sampled| sampled.audit);

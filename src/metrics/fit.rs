@@ -9,7 +9,7 @@ use crate::io::images::Composited;
 /// The check reads about this many rows, and as many pixels of each.
 const N_ROWS: u32 = 256;
 /// A better score than this is never a misfit. A plain crop can have one and still be no better than its mean colour.
-const GOOD_DB: f64 = 30.0;
+pub(crate) const GOOD_DB: f64 = 30.0;
 /// Below this score, a background that gains [`SEVERAL_DB`] is pointed out. Above it, or if the background shows
 /// through both images, the gain must be three times as large: even a model that suits any background scores several
 /// dB more on one than on another.

@@ -1,6 +1,7 @@
 //! Scores, normals and pictures of depth. All are computed in tiles, so that they fit the budget at any image size.
 
 mod border;
+mod estimate;
 mod fit;
 mod pictures;
 mod score;
@@ -10,7 +11,8 @@ mod sum;
 mod tests;
 mod tiler;
 
-pub(crate) use fit::misfit;
+pub(crate) use estimate::{Estimate, EstimateGoal, Round, ViewSample};
+pub(crate) use fit::{GOOD_DB, misfit};
 pub(crate) use pictures::{DepthMap, DepthRange, SOLID_OPACITY, height_normals, turbo};
 pub(crate) use score::{Decibels, Scores, score};
 pub(crate) use scoring::Scoring;

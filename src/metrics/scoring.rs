@@ -67,18 +67,18 @@ impl Scoring {
 
     /// The values that every score is computed from.
     pub(super) fn prepared(self, image: &dyn Rows) -> Arc<dyn Rows + '_> {
-        computed(image.size(), 3, move |x, y, out| {
-            image.read(x, y, out)?;
-            let mut to_8_bits =
-                |offset: f32| out.iter_mut().for_each(|it| *it = f32::from((*it * 255.0 + offset) as u8) / 255.0);
-            match self {
-                Self::Mipnerf | Self::Jnerf | Self::Skimage => {}
-                Self::Nerfbaselines => to_8_bits(0.0),
-                Self::GaussianSplatting => to_8_bits(0.5),
-                Self::Nerfstudio | Self::InstantNgp => out.iter_mut().for_each(|value| *value = value.clamp(0.0, 1.0)),
-            }
-            Ok(())
-        })
+        computed(image.size(), 3, move |x, y, out| image.read(x, y, out).map(|()| self.prepare(out)))
+    }
+
+    pub(super) fn prepare(self, values: &mut [f32]) {
+        let mut to_8_bits =
+            |offset: f32| values.iter_mut().for_each(|it| *it = f32::from((*it * 255.0 + offset) as u8) / 255.0);
+        match self {
+            Self::Mipnerf | Self::Jnerf | Self::Skimage => {}
+            Self::Nerfbaselines => to_8_bits(0.0),
+            Self::GaussianSplatting => to_8_bits(0.5),
+            Self::Nerfstudio | Self::InstantNgp => values.iter_mut().for_each(|value| *value = value.clamp(0.0, 1.0)),
+        }
     }
 
     /// What SSIM's window sees beyond the image. With `None`, SSIM covers only the pixels whose window is inside it.

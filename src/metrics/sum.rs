@@ -40,10 +40,12 @@ impl ExactSum {
     /// Fails if any value was not finite.
     pub fn total(&self) -> Result<f64> {
         let terms = self.0.iter().zip(0..255).map(|(&sum, exponent)| sum as f64 * 2f64.powi(exponent.max(1) - 150));
-        let overflow =
-            || Error::input("the pixels are so large that the scores overflow", "scale the images to the range 0 to 1");
         (self.0[255] == 0).then(|| terms.sum()).ok_or_else(overflow)
     }
+}
+
+pub(super) fn overflow() -> Error {
+    Error::input("the pixels are so large that the scores overflow", "scale the images to the range 0 to 1")
 }
 
 #[cfg(test)]

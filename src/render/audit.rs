@@ -30,10 +30,10 @@ impl Audit {
     }
 }
 
-pub(super) fn run(renderer: &mut ViewRenderer, target: &Target) -> Result<Audit> {
+pub(super) fn run(renderer: &mut ViewRenderer, target: &Target, max_rays: usize) -> Result<Audit> {
     let width = target.camera.width as usize;
     let n_pixels = width * target.camera.height as usize;
-    let n_rays = (n_pixels / PIXELS_PER_RAY).clamp(MIN_RAYS, MAX_RAYS).min(n_pixels);
+    let n_rays = (n_pixels / PIXELS_PER_RAY).min(max_rays).clamp(MIN_RAYS, MAX_RAYS).min(n_pixels);
     let mut random = Random::new(0);
     // One ray is drawn from each equal stretch of the pixels, so that no part of the view goes unseen.
     let draw = |ray: usize| {

@@ -112,7 +112,7 @@ impl RenderedView {
 }
 
 /// A ray that the model itself ends early counts as opaque.
-fn opacity(field: &Field, sum: &RaySum) -> f32 {
+pub(super) fn opacity(field: &Field, sum: &RaySum) -> f32 {
     let has_ended = field.min_transmittance() > 0.0 && sum.opacity > 1.0 - field.min_transmittance();
     if has_ended { 1.0 } else { sum.opacity }
 }

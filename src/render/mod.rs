@@ -3,6 +3,7 @@
 mod audit;
 mod frame;
 mod occupancy;
+mod pixels;
 mod setup;
 mod target;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use audit::{AUDIT_FLOOR_DB, Audit};
 pub(crate) use frame::{PLANE_CHANNELS, PartialView, RenderedView};
 pub(crate) use occupancy::GridSource;
+pub(crate) use pixels::RenderedPixels;
 pub(crate) use setup::{PrecisionChoice, RenderOptions};
 pub(crate) use target::Target;
 
@@ -112,7 +114,12 @@ impl ViewRenderer {
 
     /// Returns `None` if sampling is exact anyway.
     pub fn audit(&mut self, target: &Target) -> Result<Option<Audit>> {
-        (self.sampling == Sampling::Fast).then(|| audit::run(self, target)).transpose()
+        self.audit_briefly(target, usize::MAX)
+    }
+
+    /// Audits with no more than `max_rays`, or than the least that any audit takes.
+    pub fn audit_briefly(&mut self, target: &Target, max_rays: usize) -> Result<Option<Audit>> {
+        (self.sampling == Sampling::Fast).then(|| audit::run(self, target, max_rays)).transpose()
     }
 
     /// Renders the pixels that `frame` still lacks. Tells `progress` how many each batch finished.

@@ -75,6 +75,10 @@ impl Baseline {
         if baseline.format != FORMAT {
             return Err(refuse(format!("its format is {}, and this version reads {FORMAT}", baseline.format)));
         }
+        if !baseline.protocol["estimate"].is_null() {
+            let cause = "it holds an estimate, in which each view's PSNR is too uncertain to be a baseline";
+            return Err(Error::input(cause, "make the baseline from every pixel").in_file(&path));
+        }
         Ok(Self { path, ..baseline })
     }
 

@@ -77,7 +77,9 @@ pub(super) fn of_training(entries: &[LogEntry]) -> String {
         }
     }
     let loss = Panel { title: "log10 of the loss", training: losses, validation: Vec::new() };
-    svg(&[Panel { title: "PSNR (dB)", training, validation }, loss])
+    let is_estimated = entries.iter().any(|entry| matches!(entry.event, Event::Validation { estimate: Some(_), .. }));
+    let title = if is_estimated { "PSNR (dB), validation estimated" } else { "PSNR (dB)" };
+    svg(&[Panel { title, training, validation }, loss])
 }
 
 pub(super) fn svg(panels: &[Panel]) -> String {

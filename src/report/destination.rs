@@ -48,8 +48,10 @@ pub(crate) struct Destination {
     pub outputs: Vec<Output>,
     pub raw: Vec<RawFormat>,
     pub layout: FileLayout,
-    /// What `report.html` shows. There is no page if this is empty.
+    /// What `report.html` shows. There is usually no page if this is empty.
     pub shown: Vec<Output>,
+    /// Whether there is a page all the same, which then has no pictures.
+    pub has_bare_page: bool,
     /// `depth16` stores the depth multiplied by this.
     pub depth_scale: f32,
 }
@@ -58,11 +60,30 @@ impl Destination {
     /// Makes a destination that writes only the outputs' usual files, and no `report.html`.
     pub fn new(folder: &Path, outputs: Vec<Output>) -> Self {
         let (raw, shown) = (Vec::new(), Vec::new());
-        Self { folder: folder.to_owned(), outputs, raw, layout: FileLayout::Raybatch, shown, depth_scale: 1000.0 }
+        Self {
+            folder: folder.to_owned(),
+            outputs,
+            raw,
+            layout: FileLayout::Raybatch,
+            shown,
+            has_bare_page: false,
+            depth_scale: 1000.0,
+        }
+    }
+
+    pub fn has_page(&self) -> bool {
+        self.has_bare_page || !self.shown.is_empty()
+    }
+
+    pub fn without_pictures(&self) -> Self {
+        Self { has_bare_page: self.has_page(), ..Self::new(&self.folder, Vec::new()) }
     }
 
     /// Reconstructs the destination whose [`files`](Self::files) these are, if there is one.
     pub fn of_files(folder: &Path, files: &[String], has_page: bool) -> Option<Self> {
+        if files.is_empty() {
+            return Some(Self { has_bare_page: has_page, ..Self::new(folder, Vec::new()) });
+        }
         let has = |start: &str, end: &str| files.iter().any(|file| file.starts_with(start) && file.ends_with(end));
         let outputs = Output::VARIANTS.iter().filter(|output| has(&format!("{output}/"), ""));
         let outputs = Vec::from_iter(outputs.copied());

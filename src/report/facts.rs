@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{DeviceReport, MemoryReport, Metric, Rendering, RunReport, TrainingReport, ViewReport};
 use crate::memory::Bytes;
-use crate::metrics::Scores;
+use crate::metrics::{Estimate, Scores};
 use crate::render::Sampling;
 
 /// A note names at most this many views.
@@ -27,6 +27,7 @@ impl RunReport {
             format!("{steps} steps on {} views in {seconds:.0} s", views.len())
         });
         known([
+            ("PSNR", self.estimated_psnr().map(|score| format!("{score}. {}", Estimate::CAVEAT))),
             ("model", joined([self.about.model.clone(), step])),
             ("data", self.about.data.clone()),
             ("training", training),
@@ -35,6 +36,16 @@ impl RunReport {
             ("memory", Some(memory_use(&self.memory))),
             ("command", self.about.command.clone()),
         ])
+    }
+
+    /// The mean PSNR with its margin and its share of the pixels, if it is an estimate.
+    pub fn estimated_psnr(&self) -> Option<String> {
+        Some(self.estimate?.describe(self.finite_mean()?.psnr))
+    }
+
+    /// The heading of a metric's column.
+    pub fn title_of(&self, metric: Metric) -> String {
+        format!("{}{}", metric.title, if self.estimate.is_some() { ", estimated" } else { "" })
     }
 
     fn which_views(&self) -> String {

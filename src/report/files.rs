@@ -32,7 +32,7 @@ impl RunReport {
             let parts: Vec<_> = self.views.iter().map(|view| destination.path("points/*.ply", view)).collect();
             points::join(&destination.folder.join(POINTS), &parts)?;
         }
-        if !destination.shown.is_empty() {
+        if destination.has_page() {
             let curves = if history.is_empty() { String::new() } else { curves::of_training(history) };
             write(PAGE, &page::html(self, destination.pictures(), &curves))?;
         }

@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer};
 
 use super::{Baseline, Metric, RunReport};
-use crate::metrics::Decibels;
+use crate::metrics::{Decibels, Estimate};
 
 #[derive(Default)]
 pub(crate) struct Gates {
@@ -91,6 +91,15 @@ impl Gates {
                 let bound = if metric.is_higher_better { "" } else { "at most " };
                 format!("the mean {} is {mean}, and {bound}{limit} is required", metric.title)
             });
+            let holds = |it: &Estimate| metric == Metric::PSNR && it.psnr_low.0 < limit && limit <= it.psnr_high.0;
+            let miss = match report.estimate.filter(holds) {
+                Some(_) => Some(format!(
+                    "the estimate's interval holds the limit of {limit} dB; give that limit to each shard, so that it \
+                     samples until the whole run is clear of it"
+                )),
+                None if report.estimate.is_some() => miss.map(|miss| format!("by its estimate, {miss}")),
+                None => miss,
+            };
             GateCheck::new(metric.gate, limit, value, miss.into_iter().collect())
         };
         let mut checks = Vec::from_iter(self.limits.iter().map(check));

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::backend::Kernel;
 use crate::camera::Window;
 use crate::io::dataset::Split;
-use crate::metrics::Scoring;
+use crate::metrics::{EstimateGoal, Scoring};
 use crate::model::field::ResolvedSettings;
 use crate::render::Sampling;
 
@@ -91,6 +91,8 @@ pub(crate) struct Protocol {
     /// Whether the scores cover only the pixels inside the dataset's masks.
     #[serde(default)]
     pub masked: bool,
+    /// This is `None` unless the PSNR is estimated from a sample of the pixels.
+    pub estimate: Option<EstimateGoal>,
     /// Whether the photographs' alpha is dropped, as the model's program did, and not composited over the background.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drops_alpha: Option<bool>,

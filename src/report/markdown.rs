@@ -36,7 +36,7 @@ fn table(report: &RunReport) -> String {
     let of_mean = |(name, mean)| row(format!("**{name}**"), cells(Some(mean)), String::new(), report.sampling());
     let of_view =
         |view: &ViewReport| row(markdown(&view.name), cells(view.scores), view.change_text(), view.sampling());
-    let titles = metrics.iter().map(|metric| metric.title.into()).collect();
+    let titles = metrics.iter().map(|&metric| report.title_of(metric)).collect();
     let heading = row("view".into(), titles, "PSNR change".into(), "sampling".into());
     let means = report.means().into_iter().rev().map(of_mean);
     markdown_table([heading].into_iter().chain(means).chain(report.views_to_list().into_iter().map(of_view)))

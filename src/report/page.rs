@@ -26,7 +26,7 @@ pub(super) fn html(report: &RunReport, pictures: BTreeMap<String, String>, curve
         "report": report,
         "pictures": pictures,
         "title": report.about.title(),
-        "headline": Metric::phrases(&report.finite_mean()),
+        "headline": report.estimated_psnr().map_or_else(|| Metric::phrases(&report.finite_mean()), |score| vec![score]),
         "scales": Vec::from_iter(scales),
         "verdict": report.gates.sentence(),
         "gates": Vec::from_iter(report.gates.checks.iter().map(|check| check.cells())),

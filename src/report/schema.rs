@@ -14,7 +14,7 @@ use crate::backend::training::TrainedShape;
 use crate::error::{Error, Result};
 use crate::io::dataset::{Split, read_json};
 use crate::memory::{Limit, Use};
-use crate::metrics::{Decibels, Scores, Scoring};
+use crate::metrics::{Decibels, Estimate, Scores, Scoring};
 use crate::render::{Audit, Sampling, Startup};
 use crate::train::Hyperparameters;
 
@@ -33,6 +33,9 @@ pub(crate) struct RunReport {
     pub views: Vec<ViewReport>,
     /// The mean of the views' scores, or `None` if nothing was scored.
     pub mean: Option<Scores>,
+    /// The interval of the mean PSNR, if that is estimated. Like the gates, it leaves out views that have no error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<Estimate>,
     #[serde(skip_serializing_if = "Vec::is_empty", default)]
     pub mean_per_scale: Vec<Scale>,
     /// The BLAKE3 hash of all the views' `photo_hash`es.
@@ -114,6 +117,8 @@ pub(crate) struct ViewReport {
     pub index: usize,
     #[serde(flatten)]
     pub scores: Option<Scores>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<Estimate>,
     /// The PSNR less that of the baseline's view of the same name.
     #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
     pub psnr_change: Option<Decibels>,
@@ -238,6 +243,7 @@ impl RunReport {
             about: About::default(),
             gates: Verdict::default(),
             mean: mean_scores(views.iter()),
+            estimate: mean_estimate(&views),
             mean_per_scale: by_size.into_iter().filter(|_| is_multiscale).filter_map(scale).collect(),
             truth_hash: (!photos.is_empty()).then(|| blake3::hash(photos.concat().as_bytes()).to_hex().to_string()),
             views,
@@ -311,6 +317,12 @@ fn mean_scores<'a>(views: impl Iterator<Item = &'a ViewReport> + Clone) -> Optio
     let scores = views.filter_map(|view| view.scores);
     let ssim = mean(scores.clone().filter_map(|scores| scores.ssim));
     mean(scores.map(|scores| scores.psnr.0)).map(|psnr| Scores { psnr: Decibels(psnr), ssim })
+}
+
+fn mean_estimate(views: &[ViewReport]) -> Option<Estimate> {
+    let all = views.iter().filter_map(|view| Some((view.scores?.psnr.0, view.estimate?)));
+    let finite = all.clone().filter(|(psnr, _)| psnr.is_finite());
+    Estimate::of_mean(finite).or(Estimate::of_mean(all)).map(|(_, estimate)| estimate)
 }
 
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {

@@ -6,9 +6,12 @@ pub(super) fn csv(report: &RunReport) -> String {
     let row = |view: &ViewReport| {
         let [psnr, ssim] = numbers(view).map(|score| score.map(|score| score.to_string()).unwrap_or_default());
         let (name, sampling) = (markup::spreadsheet(&view.name).replace('"', "\"\""), view.sampling());
-        format!("\"{name}\",{psnr},{ssim},{sampling},{},{},{:.3}\n", view.width, view.height, view.seconds)
+        let interval = view.estimate.map(|it| format!(",{},{}", it.psnr_low, it.psnr_high)).unwrap_or_default();
+        format!("\"{name}\",{psnr},{ssim},{sampling},{},{},{:.3}{interval}\n", view.width, view.height, view.seconds)
     };
-    "view,psnr,ssim,sampling,width,height,seconds\n".to_owned() + &report.views.iter().map(row).collect::<String>()
+    let interval = if report.estimate.is_some() { ",psnr_low,psnr_high" } else { "" };
+    format!("view,psnr,ssim,sampling,width,height,seconds{interval}\n")
+        + &report.views.iter().map(row).collect::<String>()
 }
 
 /// Returns the list of PSNR and the list of SSIM.

@@ -31,7 +31,8 @@ impl EventFile {
 
     /// Writes the report's mean scores, and the pictures that are already in `destination`.
     pub fn report(&self, step: u64, report: &RunReport, destination: &Destination) -> Result<()> {
-        let scores = [("psnr", report.mean.map(|mean| mean.psnr.0)), ("ssim", report.mean.and_then(|mean| mean.ssim))];
+        let psnr = if report.estimate.is_some() { "psnr_estimate" } else { "psnr" };
+        let scores = [(psnr, report.mean.map(|mean| mean.psnr.0)), ("ssim", report.mean.and_then(|mean| mean.ssim))];
         scores.iter().try_for_each(|&(tag, value)| value.map_or(Ok(()), |value| self.scalar(step, tag, value)))?;
         for view in report.views.iter().take(MAX_PICTURED_VIEWS) {
             for (output, pattern) in destination.pictures() {

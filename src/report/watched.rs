@@ -24,12 +24,12 @@ impl WatchedScores {
         }
         self.0.insert(step, json!(report.finite_mean()));
         let panels = report.metrics().into_iter().map(|metric| Panel {
-            title: metric.title,
+            title: if report.estimate.is_some() { "PSNR, estimated" } else { metric.title },
             training: Vec::new(),
             validation: self.0.iter().filter_map(|(&step, mean)| Some((step as f64, metric.of(mean)?))).collect(),
         });
         let panels = Vec::from_iter(panels);
-        if panels.is_empty() || destination.shown.is_empty() {
+        if panels.is_empty() || !destination.has_page() {
             return Ok(());
         }
         let curves = curves::svg(&panels);
@@ -47,7 +47,14 @@ impl WatchedScores {
 fn earlier_steps(folder: &Path, report: &RunReport) -> BTreeMap<u64, Value> {
     let now = json!(report);
     let is_alike = |then: &Value| {
-        let keys = ["/label", "/truth_hash", "/protocol/name", "/protocol/downscale", "/protocol/crop"];
+        let keys = [
+            "/label",
+            "/truth_hash",
+            "/protocol/name",
+            "/protocol/downscale",
+            "/protocol/crop",
+            "/protocol/estimate/margin_db",
+        ];
         keys.iter().all(|key| then.pointer(key) == now.pointer(key))
     };
     let entries = folder.read_dir().into_iter().flatten().flatten();

@@ -43,6 +43,8 @@ pub(crate) fn evaluate_with(
         kept.views = still_valid(kept.views, &scene.views, &task).map_err(|error| error.in_file(folder))?;
         // Views without this hash were scored by a release that always composited the photographs.
         kept.views.retain(|view| view.pixel_hash.is_some() || run.protocol.drops_alpha != Some(true));
+        // An estimate has no view that is finished before the others, so it starts again.
+        kept.views.retain(|_| task.estimate.is_none());
         let n_own = task.own_views(&scene.views).count();
         log::info!("{} of {n_own} views were finished before", kept.views.len());
         finished = RunReport::read(&folder.join(REPORT)).ok().filter(|_| kept.views.len() == n_own);

@@ -158,6 +158,7 @@ fn a_validation_that_fails_loses_no_training_step() {
         n_validation_views: 1,
         resume: false,
         masked: false,
+        estimate: None,
         overwrite: false,
         strict: false,
         render: RenderOptions::new(Sampling::Exact),

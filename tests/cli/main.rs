@@ -3,6 +3,7 @@
 mod commands;
 mod compare;
 mod conformance;
+mod estimate;
 mod families;
 mod faults;
 mod folders;

@@ -13,7 +13,7 @@ use crate::report::{Baseline, Destination, Gates, Metric, Reporting, junit};
 pub(in crate::cli) struct GateArgs {
     /// Exit with 3 if the mean PSNR is below this
     #[arg(long, value_name = "DB", value_parser = values::finite, allow_negative_numbers = true)]
-    min_psnr: Option<f64>,
+    pub min_psnr: Option<f64>,
     /// Exit with 3 if the mean SSIM is below this
     #[arg(long, value_name = "X", value_parser = values::finite, allow_negative_numbers = true)]
     min_ssim: Option<f64>,
@@ -32,6 +32,11 @@ pub(in crate::cli) struct GateArgs {
 }
 
 impl GateArgs {
+    /// The gates that need more than the mean PSNR, and whether each is set.
+    pub fn beyond_mean_psnr(&self) -> [(&'static str, bool); 2] {
+        [("--min-ssim", self.min_ssim.is_some()), ("--baseline", self.baseline.is_some())]
+    }
+
     /// Adds the gates to `reporting`, and reads the baseline before the work starts.
     /// `is_subset` says that views were left out on purpose.
     pub fn open(&self, reporting: Reporting, destination: Option<&Destination>, is_subset: bool) -> Result<Reporting> {

@@ -1,6 +1,7 @@
 //! Groups of flags, each converted to what `run` takes. A scene file's keys are these same flags.
 
 mod device;
+mod estimate;
 mod gates;
 mod output;
 mod path;
@@ -11,6 +12,7 @@ mod train;
 pub(super) mod values;
 
 pub(super) use device::DeviceArgs;
+pub(super) use estimate::EstimateArg;
 pub(super) use gates::GateArgs;
 pub(super) use output::{NameArgs, OutputArgs, TensorboardArg};
 pub(super) use path::{PathArgs, VideoArg};

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use clap::{Args, value_parser};
 
 use super::device::BatchArg;
-use super::{DeviceArgs, GateArgs, OutputArgs, TensorboardArg, values};
+use super::{DeviceArgs, EstimateArg, GateArgs, OutputArgs, TensorboardArg, values};
+use crate::error::Result;
+use crate::metrics::EstimateGoal;
 use crate::report::Destination;
 use crate::run::TrainOptions;
 use crate::train::{Goal, Hyperparameters};
@@ -27,7 +29,7 @@ pub(in crate::cli) struct TrainArgs {
     /// Stop after this long. The model then depends on the machine's speed
     #[arg(long, value_name = "N", value_parser = values::positive)]
     seconds: Option<f64>,
-    /// The random seed for the initial parameters and the choice of rays
+    /// The random seed for the initial parameters, the choice of rays and the pixels of --estimate
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// Continue from the checkpoint in --out, if there is one
@@ -85,10 +87,17 @@ struct ValidationArgs {
     /// Validate only on the pixels inside the dataset's masks. Training always leaves out the others
     #[arg(long)]
     masked: bool,
+    #[command(flatten)]
+    estimate: EstimateArg,
 }
 
 impl TrainArgs {
-    pub fn options(&self, data: &Path, destination: Destination) -> TrainOptions {
+    /// Takes the pictures out of `destination` if validation is by estimates.
+    pub fn estimate(&self, destination: &mut Destination) -> Result<Option<EstimateGoal>> {
+        self.validation.estimate.goal(self.seed, &self.gates, self.output.outputs.is_some(), destination)
+    }
+
+    pub fn options(&self, data: &Path, destination: Destination, estimate: Option<EstimateGoal>) -> TrainOptions {
         let Self { steps, seconds, seed, ref optimiser, ref validation, .. } = *self;
         let OptimiserArgs { samples_per_step, learning_rate, .. } = *optimiser;
         TrainOptions {
@@ -102,6 +111,7 @@ impl TrainArgs {
             validate_every: validation.validate_every,
             n_validation_views: validation.validation_views,
             masked: validation.masked,
+            estimate,
             resume: self.resume,
             overwrite: self.overwrite,
             strict: self.gates.strict,

@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use super::{FORMAT, JOURNAL, Metric, REPORT, folder_name, relative};
 use crate::error::{Error, Result};
 use crate::io::dataset::read_json;
+use crate::metrics::Estimate;
 
 /// The condition that must agree between scenes too, because the mean runs over them.
 pub(super) const PROTOCOL: &str = "protocol";
@@ -26,6 +27,7 @@ pub(crate) struct StoredRun {
     pub(super) label: String,
     pub(super) scene: String,
     pub(super) mean: Value,
+    pub(super) estimate: Option<Estimate>,
     pub(super) views: Vec<StoredView>,
     pub(super) files: Vec<String>,
     pub(super) is_subset: bool,

@@ -33,6 +33,7 @@ struct Notation {
     bold: fn(&str) -> String,
     /// The arrows that mark a metric of which less is better, and one of which more is.
     arrows: [&'static str; 2],
+    plus_minus: &'static str,
     difference: fn(&str, Option<&str>) -> String,
 }
 
@@ -40,6 +41,7 @@ const MARKDOWN: Notation = Notation {
     escape: markdown,
     bold: |text| format!("**{text}**"),
     arrows: ["↓", "↑"],
+    plus_minus: "±",
     difference: |value, margin| margin.map_or(value.into(), |margin| format!("{value} ± {margin}")),
 };
 
@@ -47,6 +49,7 @@ const LATEX: Notation = Notation {
     escape: latex,
     bold: |text| format!(r"\textbf{{{text}}}"),
     arrows: [r"$\downarrow$", r"$\uparrow$"],
+    plus_minus: r"$\pm$",
     difference: |value, margin| margin.map_or(format!("${value}$"), |margin| format!(r"${value} \pm {margin}$")),
 };
 
@@ -64,7 +67,7 @@ impl Table {
 
     /// The block's heading, and then its rows.
     fn rows(&self, Block { metric, against, rows }: &Block, notation: &Notation) -> Vec<Vec<String>> {
-        let Notation { escape, bold, arrows, difference } = notation;
+        let Notation { escape, bold, arrows, plus_minus, difference } = notation;
         let title = match against {
             Some(against) => format!("{} against {}", metric.title, escape(against)),
             None => format!("{} {}", metric.title, arrows[usize::from(metric.is_higher_better)]),
@@ -74,8 +77,12 @@ impl Table {
                 let margin = margin.map(|margin| metric.text(Some(margin)));
                 difference(&format!("{:+.*}", metric.digits, value.0), margin.as_deref())
             }
-            Some(Cell { value, is_best: true, .. }) => bold(&metric.text(Some(value.0))),
-            _ => metric.text(cell.map(|cell| cell.value.0)),
+            Some(Cell { value, margin, is_best }) => {
+                let text = metric.text(Some(value.0));
+                let text = if is_best { bold(&text) } else { text };
+                margin.map_or(text.clone(), |margin| format!("{text} {plus_minus} {}", metric.text(Some(margin))))
+            }
+            None => metric.text(None),
         };
         let heading = [title].into_iter().chain(self.columns.iter().map(|column| escape(column))).collect();
         let row = |Row { label, cells }: &Row| [escape(label)].into_iter().chain(cells.iter().map(cell)).collect();
@@ -98,14 +105,18 @@ impl Table {
         include_str!("../../../assets/report/table.tex").replace("% table\n", &(table + &notes.collect::<String>()))
     }
 
-    /// The values are not rounded. A difference has a row for each end of its interval, and notes have the last column.
+    /// The values are not rounded. An interval has a row for each of its ends, and notes have the last column.
     fn csv(&self) -> String {
         let heading =
             ["metric", "method"].map(String::from).into_iter().chain(self.columns.iter().map(|it| spreadsheet(it)));
         let mut records = vec![Vec::from_iter(heading)];
         for Block { metric, against, rows } in &self.blocks {
-            let kinds: &[_] =
-                if against.is_some() { &[("_change", 0.0), ("_low", -1.0), ("_high", 1.0)] } else { &[("", 0.0)] };
+            let has_margins = rows.iter().flat_map(|row| row.cells.iter().flatten()).any(|cell| cell.margin.is_some());
+            let kinds: &[_] = match against {
+                Some(_) => &[("_change", 0.0), ("_low", -1.0), ("_high", 1.0)],
+                None if has_margins => &[("", 0.0), ("_estimate_low", -1.0), ("_estimate_high", 1.0)],
+                None => &[("", 0.0)],
+            };
             for (Row { label, cells }, &(suffix, side)) in
                 rows.iter().flat_map(|row| kinds.iter().map(move |it| (row, it)))
             {

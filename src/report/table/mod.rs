@@ -11,7 +11,7 @@ use super::Metric;
 use super::stored::{PROTOCOL, StoredRun, distinct};
 use crate::error::{Error, Result};
 use crate::io::text::suggest;
-use crate::metrics::Decibels;
+use crate::metrics::{Decibels, Estimate};
 
 #[derive(Serialize)]
 pub(crate) struct Table {
@@ -39,7 +39,7 @@ struct Row {
 #[derive(Clone, Copy, Serialize)]
 struct Cell {
     value: Decibels,
-    /// Half the width of a difference's 95% interval.
+    /// Half the width of the 95% interval of a difference or of an estimate.
     margin: Option<f64>,
     is_best: bool,
 }
@@ -75,6 +75,14 @@ impl Table {
         let mut blocks = Vec::from_iter(metrics.iter().map(|&metric| grid.scores(metric)));
         let mut notes = Vec::from_iter(differences.iter().map(|it| format!("Not comparable: {it}.")));
         notes.extend(grid.caveats());
+        let estimated = Vec::from_iter(runs.iter().filter(|run| run.estimate.is_some()).map(StoredRun::name));
+        if !estimated.is_empty() {
+            notes.push(format!(
+                "Estimated from a sample of the pixels: {}. {}",
+                estimated.join(", "),
+                Estimate::CAVEAT
+            ));
+        }
         if let Some(against) = against.filter(|_| grid.labels.len() > 1) {
             blocks.extend(metrics.iter().map(|&metric| grid.differences(metric, against)));
             notes.push("Differences are paired by view, and are given with their 95% intervals over the views.".into());
@@ -110,8 +118,12 @@ impl Grid<'_> {
             let mut values = Vec::from_iter(self.scenes.iter().map(|scene| metric.of(&self.run(label, scene)?.mean)));
             // A mean over fewer scenes than the others' would favour whoever skipped the hard ones.
             values.push(values.iter().copied().sum::<Option<f64>>().map(|sum| sum / values.len() as f64));
-            let cell = |value| Cell { value: Decibels(value), margin: None, is_best: false };
-            Row { label: label.clone(), cells: values.into_iter().map(|value| value.map(cell)).collect() }
+            let mut margins =
+                Vec::from_iter(self.scenes.iter().map(|it| Some(self.run(label, it)?.estimate?.margin_db)));
+            margins.push(margins.iter().flatten().copied().reduce(f64::hypot).map(|sum| sum / margins.len() as f64));
+            let cell =
+                |(value, margin): (Option<f64>, _)| Some(Cell { value: Decibels(value?), margin, is_best: false });
+            Row { label: label.clone(), cells: values.into_iter().zip(margins).map(cell).collect() }
         };
         let mut rows = Vec::from_iter(self.labels.iter().map(row));
         for column in 0..=self.scenes.len() {

@@ -25,6 +25,7 @@ impl DevicePool {
             downscale: selection.factor(),
             crop: selection.crop,
             masked: selection.masked,
+            estimate: task.estimate,
             settings: field.settings.clone(),
         };
         RunIdentity {
@@ -55,13 +56,15 @@ impl DevicePool {
 
 /// The device and its kernel are left out, because they change a result only by rounding.
 fn fingerprint(field: &Field, views: &[SceneView], protocol: &Protocol) -> String {
-    let Protocol { name, sampling, precision, split, downscale, depth_scale, settings, masked, .. } = protocol;
+    let Protocol { name, sampling, precision, split, downscale, depth_scale, settings, masked, estimate, .. } =
+        protocol;
     let mut hasher = blake3::Hasher::new();
     hasher.update(field.digest.as_bytes());
     let protocol = serde_json::json!([name, sampling, precision, split, downscale, depth_scale, settings]);
     hasher.update(protocol.to_string().as_bytes());
-    // This is added only when set, so that runs from before there were masks keep their fingerprints.
+    // These are added only when set, so that runs from before they existed keep their fingerprints.
     hasher.update(if *masked { b"masked" } else { b"" });
+    hasher.update(estimate.map(|goal| serde_json::json!(goal).to_string()).unwrap_or_default().as_bytes());
     for SceneView { name, target, .. } in views {
         hasher.update(serde_json::json!([name, target.window, target.bounds]).to_string().as_bytes());
         hasher.update(bytemuck::bytes_of(&target.world_camera()));

@@ -44,7 +44,10 @@ impl EvaluatorSpec {
     /// Lists the task's filters for compiling at start-up, so that compilation is not counted in a view's time.
     pub fn warm_for(self, task: &Task<'_>) -> Self {
         let of_outputs = task.destination.wanted().into_iter().filter_map(filter_for);
-        Self { filters: of_outputs.chain(task.scoring.map(|_| Filter::Ssim)).collect(), ..self }
+        Self {
+            filters: of_outputs.chain(task.scoring.filter(|_| task.estimate.is_none()).map(|_| Filter::Ssim)).collect(),
+            ..self
+        }
     }
 
     /// Checks, without allocating, that the work fits on at least one device. Returns the first such device's plan.
@@ -96,6 +99,11 @@ impl Evaluator {
 
     pub fn renderer(&self) -> &ViewRenderer {
         &self.device.resources.0
+    }
+
+    /// `work` runs again if the device is lost.
+    pub(super) fn attempt<T>(&mut self, work: impl Fn(&mut ViewRenderer) -> Result<T>) -> Result<T> {
+        self.device.attempt(|(renderer, _)| work(renderer))
     }
 
     /// Loads new weights for a hash grid of the same shape and settings.

@@ -8,6 +8,7 @@ use crate::camera::Window;
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::io::images::{Storage, png_writing_bytes};
 use crate::memory::{Bytes, PATCH_SIDE, host_free_bytes, require_on_host};
+use crate::metrics::ViewSample;
 use crate::render::PLANE_CHANNELS;
 use crate::report::{Destination, Output, Video};
 use crate::run::scene::SceneView;
@@ -55,13 +56,17 @@ impl HostDemand {
 
     pub fn of_views(views: &[SceneView], task: &Task<'_>, n_devices: usize) -> Result<Self> {
         let (mut largest, mut image_bytes) = (Window::whole(1, 1), 0);
-        for SceneView { target, photo, .. } in task.own_views(views) {
+        // An estimate samples every shard's views, and holds their draws in place of frames.
+        let shard = task.shard.filter(|_| task.estimate.is_none());
+        for SceneView { target, photo, .. } in (Task { shard, ..*task }).own_views(views) {
             largest = std::cmp::max_by_key(largest, target.window, Window::n_pixels);
             if let (Ok(photo), Some(_)) = (photo, task.scoring) {
                 image_bytes = photo.loading_bytes(target.window)?.max(image_bytes);
             }
         }
-        Ok(Self { image_bytes, ..Self::of_frames([largest.width, largest.height], task, n_devices) })
+        let whole = Self { image_bytes, ..Self::of_frames([largest.width, largest.height], task, n_devices) };
+        let image_bytes = image_bytes + ViewSample::host_bytes(largest.n_pixels());
+        Ok(if task.estimate.is_some() { Self { image_bytes, frame_channels: 0, ..whole } } else { whole })
     }
 
     pub fn plan(&self, destination: Option<&Destination>, budget_bytes: u64) -> HostPlan {

@@ -1,6 +1,7 @@
 //! The devices of a run, which take its views from one queue and recover from their faults.
 
 mod describe;
+mod estimate;
 mod evaluator;
 mod host;
 mod outputs;
@@ -107,31 +108,45 @@ impl DevicePool {
     pub fn run(&mut self, views: &[SceneView], selection: &Selection, task: &Task<'_>) -> Result<RunReport> {
         let nothing = FinishedViews::default();
         let kept = task.journal.map_or(&nothing, |journal| &journal.kept);
-        let done: HashMap<_, _> = kept.views.iter().map(|view| (view.name.clone(), view.clone())).collect();
-        let waiting: VecDeque<_> = task.own_views(views).filter(|view| !done.contains_key(&view.name)).collect();
-        let n_pixels: usize = waiting.iter().map(|view| view.target.window.n_pixels()).sum();
         let budget_bytes = self.primary().renderer().workspace.budget.bytes;
         let demand = HostDemand::of_views(views, task, self.members.len())?;
         let host = demand.plan(Some(task.destination), budget_bytes);
         host.check(&demand, 0)?;
-        task.observer.begin(waiting.len(), n_pixels as u64, "rays");
-        let started = Instant::now();
-        let first = task.own_views(views).next().map(|view| &view.name);
-        let queue = ViewQueue { waiting: waiting.into(), done: done.into(), task, host, first };
-        self.work(&queue)?;
-        let rays_per_second = n_pixels as f64 / started.elapsed().as_secs_f64().max(1e-9);
+        let (started, host_bytes) = (Instant::now(), host.bytes);
+        let (reports, n_rays) = match task.estimate {
+            Some(goal) => self.estimate(views, task, goal, (host_bytes / demand.image_bytes).max(1) as usize)?,
+            None => self.render_whole(views, task, kept, host)?,
+        };
+        let rays_per_second = n_rays as f64 / started.elapsed().as_secs_f64().max(1e-9);
 
-        let run = self.describe(views, selection, task);
-        let views: Vec<_> = views.iter().filter_map(|view| lock(&queue.done).remove(&view.name)).collect();
+        let (run, views) = (self.describe(views, selection, task), reports);
         let mut devices = self.devices(&kept.devices);
         for device in &mut devices {
             device.n_views = views.iter().filter(|view| view.device.as_ref() == Some(&device.label)).count();
         }
-        let memory = MemoryReport { host_bytes: queue.host.bytes, ..devices[0].memory.clone() };
+        let memory = MemoryReport { host_bytes, ..devices[0].memory.clone() };
         let report = RunReport::new(views, memory, devices[0].info.clone());
         let startup = self.members[0].evaluator.renderer().startup.clone();
         let rendering = Rendering { devices, rays_per_second, startup, step: None, fps: None, run };
         Ok(RunReport { rendering: Some(rendering), ..report })
+    }
+
+    /// Returns the reports of the task's own views, and the number of rays that were rendered.
+    fn render_whole(
+        &mut self,
+        views: &[SceneView],
+        task: &Task<'_>,
+        kept: &FinishedViews,
+        host: HostPlan,
+    ) -> Result<(Vec<ViewReport>, u64)> {
+        let done: HashMap<_, _> = kept.views.iter().map(|view| (view.name.clone(), view.clone())).collect();
+        let waiting: VecDeque<_> = task.own_views(views).filter(|view| !done.contains_key(&view.name)).collect();
+        let n_pixels = waiting.iter().map(|view| view.target.window.n_pixels() as u64).sum();
+        task.observer.begin(waiting.len(), n_pixels, "rays");
+        let first = task.own_views(views).next().map(|view| &view.name);
+        let queue = ViewQueue { waiting: waiting.into(), done: done.into(), task, host, first };
+        self.work(&queue)?;
+        Ok((views.iter().filter_map(|view| lock(&queue.done).remove(&view.name)).collect(), n_pixels))
     }
 
     /// Calls [`run`](Self::run), and adds the scene's names, step, frame rate, load time and warnings to the report.

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::io::dataset::Photo;
-use crate::metrics::Scoring;
+use crate::metrics::{EstimateGoal, Scoring};
 use crate::report::{Claim, Destination, Journal, Reporting, Shard, Video, ViewReport};
 use crate::run::scene::{Scene, SceneView};
 use crate::train::LossSums;
@@ -13,6 +13,8 @@ pub(crate) struct Task<'a> {
     pub destination: &'a Destination,
     /// With `None`, the views are rendered but not scored.
     pub scoring: Option<Scoring>,
+    /// With a goal, only the PSNR is scored, from a sample of the pixels.
+    pub estimate: Option<EstimateGoal>,
     /// Whether to keep the views that an earlier run finished.
     pub resume: bool,
     pub shard: Option<Shard>,
@@ -32,6 +34,7 @@ impl<'a> Task<'a> {
         Self {
             destination,
             scoring,
+            estimate: None,
             resume: false,
             shard: None,
             depth_range: None,
@@ -64,6 +67,10 @@ pub(crate) trait Observer: Sync {
     fn advance(&self, _n_units: usize) {}
     /// This is called once the view's files are on disk.
     fn view_done(&self, _view: &ViewReport) {}
+    /// An estimate calls this in place of `begin`, for each round. It renders at most `n_rays` in the round.
+    fn begin_round(&self, _index: u32, _n_rays: u64) {}
+    /// This is called with the score so far, if it is not yet good enough.
+    fn round_done(&self, _score: &str) {}
     /// `progress` runs from 0 to 1, and a resumed run starts part of the way.
     fn begin_training(&self, _progress: f64) {}
     fn step_done(&self, _step: u32, _progress: f64, _recent: &LossSums) {}

@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::io::dataset::Dataset;
 use crate::io::model_file::{self, Extras};
 use crate::logging;
-use crate::metrics::Scoring;
+use crate::metrics::{EstimateGoal, Scoring};
 use crate::model::field::Field;
 use crate::model::{Model, Settings};
 use crate::render::RenderOptions;
@@ -45,6 +45,7 @@ pub(crate) struct TrainOptions {
     pub n_validation_views: usize,
     /// Whether validation covers only the pixels inside the masks.
     pub masked: bool,
+    pub estimate: Option<EstimateGoal>,
     pub resume: bool,
     pub overwrite: bool,
     pub strict: bool,
@@ -90,7 +91,8 @@ pub(crate) fn train(
     for view in &views {
         view.photo.clone()?.load_rgba8()?;
     }
-    let task = Task { reporting, ..Task::new(&options.destination, Some(Scoring::default())) };
+    let task =
+        Task { reporting, estimate: options.estimate, ..Task::new(&options.destination, Some(Scoring::default())) };
     check_baseline(&task, &views, &field, &selection)?;
     let claim = Claim::new(&options.destination, dataset.views.iter().filter_map(|view| view.image_path()))?;
     let load_seconds = started.elapsed().as_secs_f64();
@@ -164,31 +166,46 @@ impl TrainingRun<'_> {
             }
             if step.is_multiple_of(options.validate_every) && progress < 1.0 {
                 let folder = folder::of_validation(&options.destination.folder, step);
-                self.validate(&Destination { folder, shown: Vec::new(), ..options.destination.clone() })?;
+                // The gate judges only the last validation, so the others need not be clear of it.
+                let estimate = options.estimate.map(|goal| EstimateGoal { min_psnr: None, ..goal });
+                self.validate(
+                    &Destination { folder, shown: Vec::new(), has_bare_page: false, ..options.destination.clone() },
+                    estimate,
+                )?;
                 last_save = Instant::now();
             } else if last_save.elapsed() > SAVE_INTERVAL {
                 self.save(&self.session.model()?)?;
                 last_save = Instant::now();
             }
         }
-        self.validate(&options.destination)
+        self.validate(&options.destination, options.estimate)
     }
 
     /// The run is saved first, so that a validation that fails or is killed loses no step.
-    fn validate(&mut self, destination: &Destination) -> Result<RunReport> {
+    fn validate(&mut self, destination: &Destination, estimate: Option<EstimateGoal>) -> Result<RunReport> {
         let (model, step) = (self.session.model()?, self.session.state.step);
         self.save(&model)?;
         let rendered = Field::new(&model, &model.stated).and_then(|field| {
             self.pool.reload(&Arc::new(field))?;
-            self.pool.run(&self.views, &self.selection, &Task::new(destination, Some(Scoring::default())))
+            self.pool.run(
+                &self.views,
+                &self.selection,
+                &Task { estimate, ..Task::new(destination, Some(Scoring::default())) },
+            )
         });
         let report = rendered.map_err(|error| error.at(format_args!("validation at step {step}")))?;
         if let Some(mean) = report.mean {
             let ssim = mean.ssim.map(|ssim| format!(", SSIM {ssim:.4}")).unwrap_or_default();
             let sampling = self.pool.primary().renderer().sampling;
-            log::info!("step {step}: validation {:.2} dB{ssim}, {sampling}", mean.psnr);
+            let psnr = report.estimated_psnr().unwrap_or(format!("{:.2} dB", mean.psnr));
+            log::info!("step {step}: validation {psnr}{ssim}, {sampling}");
             let peak_bytes = report.memory.peak_bytes;
-            self.log(Event::Validation { psnr: mean.psnr.0.min(200.0), ssim: mean.ssim, peak_bytes })?;
+            self.log(Event::Validation {
+                psnr: mean.psnr.0.min(200.0),
+                ssim: mean.ssim,
+                peak_bytes,
+                estimate: report.estimate,
+            })?;
             // The state holds the log, which has just gained this score.
             self.save_state()?;
         }
