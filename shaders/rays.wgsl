@@ -1,7 +1,9 @@
 // Makes each pixel's ray, its view term and its first level's `t`. A thread owns a ray.
 // Per-ray arrays are `[index][ray]` here and in later stages, so that neighbouring threads read neighbours.
 
-@group(0) @binding(0) var<uniform> view: ViewParams;
+// `view` is not a uniform, because the lens's branch depends on it alone. Mesa 22's lavapipe would compile the shader
+// again at every dispatch with that value inlined, and keep each copy until the pipeline is destroyed.
+@group(0) @binding(0) var<storage> view: ViewParams;
 @group(0) @binding(1) var<storage> pixels: array<vec2u>;
 @group(0) @binding(2) var<storage, read_write> rays: array<DeviceRay>;
 @group(0) @binding(3) var<storage, read_write> sums: array<RaySum>;

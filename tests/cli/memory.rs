@@ -131,6 +131,20 @@ fn what_the_host_cannot_hold_is_refused_before_the_work() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_hundreds_of_batches_take_the_memory_of_a_few() {
+    let sandbox = Sandbox::new();
+    let flags =
+        "--model @tiny/models/mip-flax --data @tiny/spheres --views 0 --samples 3 --levels 1 --exact --device 0";
+    // The first run fills the driver's cache of shaders, because compiling them takes more memory than rendering.
+    let [_, few, many] = [2, 2, 400]
+        .map(|n| host_kib(&sandbox, &format!("render {flags} --outputs all --chunk 4 --tile 2 --size 4x{n}")).0);
+    // A driver that compiled a shader again for each batch kept 0.27 MiB each time.
+    assert!(many < few + (16 << 10), "{few} KiB, then {many} KiB");
+}
+
+#[test]
 #[ignore = "needs a wgpu adapter"]
 fn on_adapter_images_far_larger_than_the_budget_are_scored() {
     let sandbox = Sandbox::new();

@@ -63,7 +63,7 @@ impl StepBuilder<'_> {
         let prepare = if index == 0 {
             let shader =
                 stage!("rays", "common/camera", "common/spacing", "encodings/frequency", "encodings/harmonics");
-            let shader = shader.bind(&[view, h.pixels.read(), rays, sums, t.write()]);
+            let shader = shader.bind(&[h.view.read(), h.pixels.read(), rays, sums, t.write()]);
             step(Stage::Rays, shader.bind(&[h.weights.read(), h.view_terms.write()]))?
         } else {
             let bindings = [view, rays, earlier_t.read(), h.sample_weights.write(), t.write()];
