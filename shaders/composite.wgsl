@@ -5,16 +5,18 @@
 @group(0) @binding(2) var<storage, read_write> sums: array<RaySum>;
 @group(0) @binding(3) var<storage> colour_samples: array<ColourSample>;
 @group(0) @binding(4) var<storage> activations: array<vec4f>;
+@group(0) @binding(5) var<storage, read_write> queue: Queue;
 
 override COLOUR_AT: u32;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= view.n_rays || rays[id.x].n_entries == 0u {
+    let own = live_ray(id.x);
+    if own >= view.n_rays || rays[own].n_entries == 0u {
         return;
     }
-    let ray = rays[id.x];
-    var sum = sums[id.x];
+    let ray = rays[own];
+    var sum = sums[own];
     for (var i = 0u; i < ray.n_entries; i++) {
         let sample = colour_samples[ray.first_entry + i];
         let raw = activations[sample.slot * ROW_VECTORS + COLOUR_AT].xyz;
@@ -22,5 +24,5 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         sum.rgb += sample.weight * colour(raw);
     }
     sum.n_colour_evaluations += ray.n_entries;
-    sums[id.x] = sum;
+    sums[own] = sum;
 }

@@ -1,6 +1,6 @@
 // Encodes each queued sample into the start of its row of activations. A thread owns a sample.
 
-@group(0) @binding(0) var<storage, read_write> counts: Counts;
+@group(0) @binding(0) var<storage> queue: QueueLengths;
 @group(0) @binding(1) var<storage> samples: array<Sample>;
 @group(0) @binding(2) var<storage, read_write> activations: array<vec4f>;
 
@@ -8,7 +8,7 @@ override N_ENCODED: u32;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= counts.n_rows {
+    if id.x >= queue.n_rows {
         return;
     }
     let sample = samples[id.x];

@@ -1,9 +1,10 @@
 // Looks up each queued sample's features, into the start of its row of activations. A thread owns a sample.
 
-@group(0) @binding(0) var<storage, read_write> counts: Counts;
+@group(0) @binding(0) var<storage> queue: QueueLengths;
 @group(0) @binding(1) var<storage> samples: array<Sample>;
 @group(0) @binding(2) var<storage, read_write> activations: array<Piece>;
 @group(0) @binding(3) var<uniform> levels: array<HashLevel, 32>;
+@group(0) @binding(4) var<storage> table: array<TableElement>;
 
 override N_LEVELS: u32;
 override N_ENCODED: u32;
@@ -15,7 +16,7 @@ override FIRST_ENTRY: u32;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= counts.n_rows {
+    if id.x >= queue.n_rows {
         return;
     }
     let position = samples[id.x].mean;

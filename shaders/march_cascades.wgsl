@@ -4,17 +4,18 @@
 @group(0) @binding(0) var<uniform> view: ViewParams;
 @group(0) @binding(1) var<storage, read_write> rays: array<DeviceRay>;
 @group(0) @binding(2) var<storage> occupancy: array<u32>;
-@group(0) @binding(3) var<storage, read_write> counts: Counts;
+@group(0) @binding(3) var<storage, read_write> queue: Queue;
 @group(0) @binding(4) var<storage, read_write> samples: array<Sample>;
 
 const FINISHED = 0xffffffffu;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= view.n_rays || rays[id.x].cursor == FINISHED {
+    let own = live_ray(id.x);
+    if own >= view.n_rays || rays[own].cursor == FINISHED {
         return;
     }
-    let ray = rays[id.x];
+    let ray = rays[own];
     let span = span_of(ray.origin, ray.direction, view.near, view.far, 0.5 * STEP);
     var cursor = select(ray.cursor, FINISHED, ray.transmittance < view.skipping.min_transmittance);
     var points: array<Point, STRIDE>;
@@ -29,11 +30,12 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
 
     // Only a ray that queues nothing is finished, so that later stages find nothing stale in it.
-    rays[id.x].cursor = select(cursor, FINISHED, n_points == 0u);
-    rays[id.x].n_entries = n_points;
+    rays[own].cursor = select(cursor, FINISHED, n_points == 0u);
+    rays[own].n_entries = n_points;
     if n_points > 0u {
-        let first_slot = atomicAdd(&counts.n_pushed, n_points);
-        rays[id.x].first_entry = first_slot;
+        let first_slot = atomicAdd(&queue.n_pushed, n_points);
+        keep_live(own);
+        rays[own].first_entry = first_slot;
         for (var i = 0u; i < n_points; i++) {
             let point = points[i];
             samples[first_slot + i] = Sample(point.position, point.distance * HALF_SIDE / length(ray.direction), vec3f(), point.delta);

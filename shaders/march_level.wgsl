@@ -5,7 +5,7 @@
 @group(0) @binding(1) var<storage, read_write> rays: array<DeviceRay>;
 @group(0) @binding(2) var<storage> t: array<f32>;
 @group(0) @binding(3) var<storage> grid: array<u32>;
-@group(0) @binding(4) var<storage, read_write> counts: Counts;
+@group(0) @binding(4) var<storage, read_write> queue: Queue;
 @group(0) @binding(5) var<storage, read_write> samples: array<Sample>;
 @group(0) @binding(6) var<storage, read_write> sample_ranges: array<SampleRange>;
 
@@ -69,11 +69,12 @@ fn merged(ray: DeviceRay, range: SampleRange) -> Sample {
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= view.n_rays {
+    let own = live_ray(id.x);
+    if own >= view.n_rays {
         return;
     }
-    ray_index = id.x;
-    let ray = rays[id.x];
+    ray_index = own;
+    let ray = rays[own];
     var cursor = select(ray.cursor, N_SAMPLES, ray.transmittance < view.skipping.min_transmittance);
     let n_spans = select(min(inverseSqrt(max(ray.transmittance, 1e-9)), LONG_STEP_SPANS), LONG_STEP_SPANS, takes_long_steps(ray));
     var ranges: array<SampleRange, STRIDE>;
@@ -91,11 +92,12 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         n_ranges++;
     }
 
-    rays[id.x].cursor = cursor;
-    rays[id.x].n_entries = n_ranges;
+    rays[own].cursor = cursor;
+    rays[own].n_entries = n_ranges;
     if n_ranges > 0u {
-        let first_slot = atomicAdd(&counts.n_pushed, n_ranges);
-        rays[id.x].first_entry = first_slot;
+        let first_slot = atomicAdd(&queue.n_pushed, n_ranges);
+        keep_live(own);
+        rays[own].first_entry = first_slot;
         for (var i = 0u; i < n_ranges; i++) {
             samples[first_slot + i] = merged(ray, ranges[i]);
             sample_ranges[first_slot + i] = ranges[i];

@@ -4,17 +4,18 @@
 @group(0) @binding(0) var<uniform> view: ViewParams;
 @group(0) @binding(1) var<storage, read_write> rays: array<DeviceRay>;
 @group(0) @binding(2) var<storage> occupancy: array<u32>;
-@group(0) @binding(3) var<storage, read_write> counts: Counts;
+@group(0) @binding(3) var<storage, read_write> queue: Queue;
 @group(0) @binding(4) var<storage, read_write> samples: array<Sample>;
 
 const FINISHED = 0xffffffffu;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= view.n_rays || rays[id.x].cursor == FINISHED {
+    let own = live_ray(id.x);
+    if own >= view.n_rays || rays[own].cursor == FINISHED {
         return;
     }
-    let ray = rays[id.x];
+    let ray = rays[own];
     let span = span_of(ray.origin, ray.direction);
     var cursor = select(ray.cursor, FINISHED, ray.transmittance < view.skipping.min_transmittance);
     var found: array<Sample, STRIDE>;
@@ -29,12 +30,13 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
 
     // Only a ray that queues nothing is finished, so that later stages find nothing stale in it.
-    rays[id.x].cursor = select(cursor, FINISHED, n_found == 0u);
-    rays[id.x].n_entries = n_found;
+    rays[own].cursor = select(cursor, FINISHED, n_found == 0u);
+    rays[own].n_entries = n_found;
     if n_found > 0u {
-        let first_slot = atomicAdd(&counts.n_pushed, n_found);
-        rays[id.x].first_entry = first_slot;
-        rays[id.x].n_marched += n_found;
+        let first_slot = atomicAdd(&queue.n_pushed, n_found);
+        keep_live(own);
+        rays[own].first_entry = first_slot;
+        rays[own].n_marched += n_found;
         for (var i = 0u; i < n_found; i++) {
             samples[first_slot + i] = found[i];
         }

@@ -10,6 +10,7 @@
 @group(0) @binding(4) var<storage, read_write> t: array<f32>;
 @group(0) @binding(5) var<storage> weights: array<vec4f>;
 @group(0) @binding(6) var<storage, read_write> view_terms: array<vec4f>;
+@group(0) @binding(7) var<storage, read_write> queue: Queue;
 
 override IS_UNIT: bool;
 override IS_NDC: bool;
@@ -20,8 +21,8 @@ override RADIUS_BY_AREA: bool;
 override IS_DISPARITY = false;
 override N_EDGES: u32;
 override VIEW_IS_HARMONICS: bool;
-// The view term's numbers of inputs and outputs, and its place in `weights`, all count vectors of four.
-override VIEW_INPUTS: u32;
+// The view term's numbers of inputs and outputs, and its place in `weights`, all count vectors of four. The host
+// declares the constant VIEW_INPUTS.
 override VIEW_OUTPUTS: u32;
 override VIEW_WEIGHTS_AT: u32;
 override VIEW_BIAS_AT: u32;
@@ -57,8 +58,7 @@ fn pixel_spacing(pixel: vec2i) -> f32 {
 }
 
 fn write_view_term(ray: u32, direction: vec3f) {
-    // The largest encoding has 24 octaves.
-    var features: array<vec4f, 37>;
+    var features: array<vec4f, VIEW_INPUTS>;
     var basis = harmonics(direction);
     for (var v = 0u; v < VIEW_INPUTS; v++) {
         features[v] = select(frequency_features(v, direction, vec3f()), basis[v % 4u], VIEW_IS_HARMONICS);
@@ -96,6 +96,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     rays[id.x] = ray;
     sums[id.x] = RaySum();
+    keep_live(id.x);
 
     for (var i = 0u; i < N_EDGES; i++) {
         let u = f32(i) / f32(max(N_EDGES, 2u) - 1u);

@@ -6,8 +6,11 @@
 @group(0) @binding(2) var<storage> t: array<f32>;
 @group(0) @binding(3) var<storage, read_write> sample_weights: array<f32>;
 @group(0) @binding(4) var<storage, read_write> next_t: array<f32>;
+@group(0) @binding(5) var<storage, read_write> queue: Queue;
 
 override N_WEIGHTS: u32;
+// The number of weights that this level will keep for the next.
+override N_NEXT_WEIGHTS: u32;
 override N_DRAWN: u32;
 override N_KEPT: u32;
 override BLURS: bool;
@@ -111,6 +114,11 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     for (; n_merged < N_KEPT; n_merged++) {
         next_t[at(N_DRAWN + n_merged)] = t[at(n_merged)];
     }
+    // A skipped sample's weight is never written.
+    for (var i = 0u; i < N_NEXT_WEIGHTS; i++) {
+        sample_weights[at(i)] = 0.0;
+    }
+    keep_live(id.x);
     rays[id.x].cursor = 0u;
     rays[id.x].transmittance = 1.0;
 }

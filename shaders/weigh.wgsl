@@ -7,7 +7,7 @@
 @group(0) @binding(3) var<storage> samples: array<Sample>;
 @group(0) @binding(4) var<storage> activations: array<vec4f>;
 @group(0) @binding(5) var<storage> sample_ranges: array<SampleRange>;
-@group(0) @binding(6) var<storage, read_write> counts: Counts;
+@group(0) @binding(6) var<storage, read_write> queue: Queue;
 @group(0) @binding(7) var<storage, read_write> colour_samples: array<ColourSample>;
 @group(0) @binding(8) var<storage, read_write> sample_weights: array<f32>;
 
@@ -17,11 +17,12 @@ override FILLS_WITH_LAST: bool;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= view.n_rays || rays[id.x].n_entries == 0u {
+    let own = live_ray(id.x);
+    if own >= view.n_rays || rays[own].n_entries == 0u {
         return;
     }
-    var ray = rays[id.x];
-    var sum = sums[id.x];
+    var ray = rays[own];
+    var sum = sums[own];
     sum.n_density_evaluations += ray.n_entries;
     let took_long_steps = takes_long_steps(ray);
     ray.found_weight = 0u;
@@ -48,7 +49,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         let takes_rest = view.skipping.is_fast != 0u && ray.transmittance < view.skipping.min_transmittance;
         let weight = select(before * (1.0 - survival), before, takes_rest);
         if !IS_LAST_LEVEL {
-            sample_weights[sample_ranges[slot].first * view.n_rays + id.x] = weight;
+            sample_weights[sample_ranges[slot].first * view.n_rays + own] = weight;
             continue;
         }
         sum.median_t = select(sum.median_t, sample.t, sum.opacity < 0.5);
@@ -59,19 +60,19 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
             ray.carried += ray.transmittance;
         }
         if ray.carried > view.skipping.min_weight {
-            queued[n_queued] = ColourSample(slot, id.x, ray.carried);
+            queued[n_queued] = ColourSample(slot, own, ray.carried);
             n_queued++;
             ray.carried = 0.0;
         }
     }
 
     if IS_LAST_LEVEL {
-        ray.first_entry = atomicAdd(&counts.n_pushed, n_queued);
+        ray.first_entry = atomicAdd(&queue.n_colours, n_queued);
         ray.n_entries = n_queued;
         for (var i = 0u; i < n_queued; i++) {
             colour_samples[ray.first_entry + i] = queued[i];
         }
     }
-    rays[id.x] = ray;
-    sums[id.x] = sum;
+    rays[own] = ray;
+    sums[own] = sum;
 }

@@ -35,7 +35,7 @@ pub enum ErrorKind {
 pub(crate) enum Setting {
     Background, DensityBias, Far, FineSamples, Levels, Lindisp, Ndc, Near, ResamplePadding, RgbPadding, Samples,
     Crop, Data, Downscale, Every, Masked, Model, Split, Views,
-    Device, Disable, Kernel, Memory, Precision, Protocol,
+    Device, Disable, Kernel, Memory, Precision, Protocol, Verbose,
     Out, Overwrite, Resume, Shard, Strict, Video,
     AabbScale, LearningRate, SamplesPerStep, Seed, TableSize,
 }
@@ -124,6 +124,14 @@ impl Error {
         Self { settings: self.settings.into_iter().chain(settings).collect(), ..self }
     }
 
+    pub(crate) fn is_about(&self, setting: Setting) -> bool {
+        self.settings.contains(&setting)
+    }
+
+    pub(crate) fn with_remedy(self, remedy: &str) -> Self {
+        Self { remedy: remedy.into(), ..self }
+    }
+
     pub(crate) fn caused_by(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self { source: Some(source.into().into()), ..self }
     }
@@ -131,6 +139,11 @@ impl Error {
     /// Whether another device might do the same work.
     pub(crate) fn is_device_fault(&self) -> bool {
         matches!(self.kind, ErrorKind::Budget | ErrorKind::OutOfMemory | ErrorKind::Device)
+    }
+
+    /// All memory is allocated before the work begins, so after such an error another device can start afresh.
+    pub(crate) fn is_lack_of_memory(&self) -> bool {
+        matches!(self.kind, ErrorKind::Budget | ErrorKind::OutOfMemory)
     }
 
     /// The operating system's reason for a failed read or write.

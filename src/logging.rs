@@ -1,4 +1,4 @@
-//! Passes this crate's log messages, and none of its dependencies', to the interface that shows them.
+//! Passes this crate's log messages to the interface that shows them, and on request those of wgpu and the drivers.
 
 use std::sync::OnceLock;
 
@@ -19,14 +19,28 @@ impl LogSink {
     }
 }
 
+fn is_verbose() -> bool {
+    log::max_level() >= log::LevelFilter::Debug
+}
+
 impl log::Log for LogSink {
     fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
-        metadata.target().starts_with("raybatch")
+        let target = metadata.target();
+        // wgpu tells why an API or an adapter is missing only at the level of debugging, where the rest of it is chatty.
+        let is_telling = metadata.level() <= log::Level::Warn || target == "wgpu_core::instance";
+        target.starts_with("raybatch") || (is_verbose() && target.starts_with("wgpu") && is_telling)
     }
 
     fn log(&self, record: &log::Record<'_>) {
-        if self.enabled(record.metadata()) {
-            self.0(record.level(), &on_one_line(&record.args().to_string()));
+        if !self.enabled(record.metadata()) {
+            return;
+        }
+        let text = record.args().to_string();
+        if record.target().starts_with("raybatch") {
+            self.0(record.level(), &on_one_line(&text));
+        } else if !text.trim_start().starts_with("objects:") {
+            // What a driver calls an error is often harmless, such as a missing library for another vendor's GPU.
+            self.0(log::Level::Debug, &format!("wgpu: {}", Vec::from_iter(text.split_whitespace()).join(" ")));
         }
     }
 

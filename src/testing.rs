@@ -18,7 +18,7 @@ pub(crate) fn adapter() -> Adapter {
 }
 
 pub(crate) fn gpu() -> Device {
-    Device::on(&adapter()).unwrap()
+    Device::on(&adapter())
 }
 
 impl field::synthetic::NetworkShape {
@@ -142,6 +142,19 @@ pub(crate) mod faults {
         pub static N_SUBMISSIONS: Cell<usize> = const { Cell::new(0) };
         /// The submissions, counted from 0, at which the device is lost.
         pub static LOSSES: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+        /// The submissions that are dropped without a word.
+        pub static DROPS: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+        pub static N_PASSES: Cell<usize> = const { Cell::new(0) };
+        /// A compute pass that is left out of its submission.
+        pub static DROPPED_PASS: Cell<Option<usize>> = const { Cell::new(None) };
+        /// The shaders whose names start with this do nothing.
+        pub static IDLE_SHADERS: Cell<Option<&'static str>> = const { Cell::new(None) };
+        /// The device is lost when it compiles a shader of this name.
+        pub static REFUSED_SHADER: Cell<Option<&'static str>> = const { Cell::new(None) };
+        /// For each device that was closed, the handles to it that were still alive.
+        pub static HANDLES_LEFT: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+        /// What adapters claim to be.
+        pub static DEVICE_TYPE: Cell<Option<wgpu::DeviceType>> = const { Cell::new(None) };
     }
 
     pub fn at_reservation(held_after: u64) -> Result<()> {
@@ -158,7 +171,24 @@ pub(crate) mod faults {
         answers
     }
 
-    pub fn loses_device_at_submission() -> bool {
-        LOSSES.with_borrow(|losses| losses.contains(&N_SUBMISSIONS.replace(N_SUBMISSIONS.get() + 1)))
+    pub fn at_submission(device: &wgpu::Device, commands: wgpu::CommandBuffer) -> wgpu::CommandBuffer {
+        let number = N_SUBMISSIONS.replace(N_SUBMISSIONS.get() + 1);
+        if LOSSES.with_borrow(|losses| losses.contains(&number)) {
+            device.destroy();
+        }
+        let is_dropped = DROPS.with_borrow(|drops| drops.contains(&number));
+        if is_dropped { device.create_command_encoder(&Default::default()).finish() } else { commands }
+    }
+
+    pub fn drops_pass() -> bool {
+        DROPPED_PASS.get() == Some(N_PASSES.replace(N_PASSES.get() + 1))
+    }
+
+    pub fn at_closing(n_handles: usize) {
+        HANDLES_LEFT.with_borrow_mut(|all| all.push(n_handles));
+    }
+
+    pub fn at_listing(info: wgpu::AdapterInfo) -> wgpu::AdapterInfo {
+        wgpu::AdapterInfo { device_type: DEVICE_TYPE.get().unwrap_or(info.device_type), ..info }
     }
 }

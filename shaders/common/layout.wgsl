@@ -95,9 +95,16 @@ struct ColourSample {
     weight: f32,
 }
 
-struct Counts {
-    n_pushed: atomic<u32>,
+struct QueueLengths {
     n_rows: u32,
+    n_colours: u32,
+    is_given: u32,
+    n_pushed: u32,
+}
+
+struct Progress {
+    n_live_rays: u32,
+    flops: f32,
 }
 
 struct LayerPlace {

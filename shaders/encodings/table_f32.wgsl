@@ -1,6 +1,6 @@
-// Reads a hash grid's table of f32.
+// Reads a hash grid's `table` of f32.
 
-@group(0) @binding(4) var<storage> table: array<Piece>;
+alias TableElement = Piece;
 
 fn table_piece(index: u32) -> Piece {
     return table[index];

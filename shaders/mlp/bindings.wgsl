@@ -11,13 +11,13 @@ alias Scalar = f32;
 
 {% include "common/layout.wgsl" %}
 
-@group(0) @binding(0) var<storage, read_write> counts: Counts;
+@group(0) @binding(0) var<storage> queue: QueueLengths;
 @group(0) @binding(1) var<storage> colour_samples: array<ColourSample>;
-@group(0) @binding(2) var<storage> view_terms: array<vec4f>;
+@group(0) @binding(2) var<storage> view_terms: array<{{ "Pair" if loads_pairs else "vec4f" }}>;
 @group(0) @binding(3) var<storage, read_write> activations: array<vec4f>;
 // `biases` and `weights` are views of one buffer. Biases are always f32.
-@group(0) @binding(4) var<storage> biases: array<vec4f>;
-@group(0) @binding(5) var<storage> weights: array<{{ "Scalar" if matrix_side else "vec4<Scalar>" }}>;
+@group(0) @binding(4) var<storage> biases: array<{{ "Pair" if loads_pairs else "vec4f" }}>;
+@group(0) @binding(5) var<storage> weights: array<{{ "Tile" if matrix_side else "Pair" if loads_pairs else "vec4<Scalar>" }}>;
 // These are not constants, so that layers of one shape share a pipeline.
 @group(0) @binding(6) var<uniform> places: array<LayerPlace, {{ layers | length }}>;
 
@@ -25,15 +25,33 @@ alias Scalar = f32;
 const {{ name | upper }} = array({% for layer in layers %}{{ layer[name] | int }}u, {% endfor %});
 {% endfor %}
 
+// A kernel sets these first. On a software adapter, loading them for every row would be slow.
+var<private> n_rows: u32;
+var<private> slot_mask: u32;
+
+// Given encodings fill 32 rows. A longer queue repeats them, so that a kernel can be timed in the least memory.
+fn read_queue() {
+    n_rows = {{ "queue.n_colours" if is_colour else "queue.n_rows" }};
+    slot_mask = select(0xffffffffu, 31u, queue.is_given == 1u);
+}
+
 // Rows past the queue's end repeat its last, so that only stores need a guard.
 fn row_start(row: u32) -> u32 {
-    let last = min(row, counts.n_rows - 1u);
-    return {{ "colour_samples[last].slot" if is_colour else "last" }} * {{ row_vectors }}u;
+    let last = min(row, n_rows - 1u);
+    return {{ "colour_samples[last].slot" if is_colour else "(last & slot_mask)" }} * {{ row_vectors }}u;
 }
 
 fn view_term_start(row: u32) -> u32 {
-    return colour_samples[min(row, counts.n_rows - 1u)].ray * {{ n_view_terms // 4 }}u;
+    return colour_samples[min(row, n_rows - 1u)].ray * {{ n_view_terms // 4 }}u;
 }
+
+// A fused kernel's colour layers are dispatched for every queued sample, and fewer may need a colour.
+{% macro leave_if_past_queue(first_row) %}
+    if {{ first_row }} >= {{ "queue.n_colours" if is_colour else "queue.n_rows" }} {
+        return;
+    }
+    read_queue();
+{% endmacro %}
 
 {% if precision == "f16" %}
 fn narrow(x: vec4f) -> vec4h {

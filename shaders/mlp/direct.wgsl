@@ -11,6 +11,7 @@ const WIDTH = {{ layer.n_outputs // 4 }}u;
 
 @compute @workgroup_size({{ threads }})
 fn main(@builtin(global_invocation_id) id: vec3u) {
+    read_queue();
     let place = places[0];
     let row = id.x * {{ rows }}u;
     let column = id.y * {{ columns }}u;
@@ -40,7 +41,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
 
     {% for r in range(rows) %}
-    if row + {{ r }}u < counts.n_rows {
+    if row + {{ r }}u < n_rows {
         {% for c in range(columns) %}
         activations[start{{ r }} + place.output + column + {{ c }}u] = {{ "relu" if layer.relu }}(sum{{ r }}_{{ c }});
         {% endfor %}

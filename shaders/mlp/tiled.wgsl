@@ -17,6 +17,7 @@ fn main(
     @builtin(local_invocation_id) thread: vec3u,
     @builtin(local_invocation_index) index: u32,
 ) {
+    read_queue();
     let place = places[0];
     let row = group.x * 64u + thread.y;
     // A thread's columns are 16 apart and its rows 8 apart, so that neighbouring threads read neighbours.
@@ -54,7 +55,7 @@ fn main(
     }
 
     {% for r in range(8) %}{% for c in range(columns) %}
-    if row + {{ 8 * r }}u < counts.n_rows && column{{ c }} < WIDTH {
+    if row + {{ 8 * r }}u < n_rows && column{{ c }} < WIDTH {
         activations[row_start(row + {{ 8 * r }}u) + place.output + column{{ c }}] = {{ "relu" if layer.relu }}(sum{{ r }}_{{ c }});
     }
     {% endfor %}{% endfor %}

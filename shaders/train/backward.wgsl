@@ -19,11 +19,12 @@ fn run_back(layer: Layer, n_inputs: u32, n_outputs: u32, follows_relu: bool) {
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= counts.n_rows || points[id.x].is_kept == 0u {
+    let slot = queue.first_row + id.x;
+    if id.x >= queue.n_rows || points[slot].is_kept == 0u {
         return;
     }
-    let point = points[id.x];
-    select_row(id.x);
+    let point = points[slot];
+    select_row(slot);
     run_back(LAYER4, LAYER4.n_inputs, 1u, true);
     run_back(LAYER3, LAYER3.n_inputs, LAYER3.n_outputs, true);
     run_back(LAYER2, LAYER1.n_outputs, LAYER2.n_outputs, false);

@@ -4,17 +4,26 @@
 @group(0) @binding(0) var<uniform> params: StepParams;
 @group(0) @binding(1) var<storage> rays: array<TrainRay>;
 @group(0) @binding(2) var<storage, read_write> states: array<RayState>;
-@group(0) @binding(3) var<storage, read_write> counts: Counts;
+@group(0) @binding(3) var<storage, read_write> queue: TrainQueue;
 @group(0) @binding(4) var<storage, read_write> points: array<TrainPoint>;
 @group(0) @binding(5) var<storage, read_write> activations: array<vec4f>;
 @group(0) @binding(6) var<storage> parameters: array<vec4f>;
+// No stage uses both of these, and a stage may bind only eight storage buffers.
 @group(0) @binding(7) var<storage, read_write> gradients: array<atomic<i32>>;
-@group(0) @binding(8) var<storage> occupancy: array<u32>;
-@group(0) @binding(9) var<uniform> levels: array<HashLevel, 32>;
+@group(0) @binding(7) var<storage> occupancy: array<u32>;
+@group(0) @binding(8) var<uniform> levels: array<HashLevel, 32>;
+// The run of samples that each ray queued in each round, as `[round][ray]`: 16 times its first slot, plus its length.
+@group(0) @binding(9) var<storage, read_write> runs: array<u32>;
 
 override GRADIENTS_AT = ROW_VECTORS / 2u;
 
 var<private> row_start: u32;
+
+// The first slot of a run, and the slot after its last.
+fn run_of(round: u32, ray: u32) -> vec2u {
+    let run = runs[round * params.n_rays + ray];
+    return vec2u(run / 16u, run / 16u + run % 16u);
+}
 
 fn select_row(slot: u32) {
     row_start = slot * ROW_VECTORS;

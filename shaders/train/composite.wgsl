@@ -1,19 +1,13 @@
-// Adds each ray's new samples, front to back. A ray is marched twice: the first pass gives its colour,
-// and the second, knowing that, each sample's gradient. So nothing is kept for more than a round.
+// Adds each ray's selected samples, front to back. That is done twice: the first pass gives the ray's colour, and the
+// second, knowing that, each sample's gradient.
 // A thread owns a ray. src/backend/cpu/train/loss.rs explains the formula.
 
 override IS_SECOND_PASS: bool;
 override GAIN = 1.0 + 2.0 * RGB_PADDING;
 
-@compute @workgroup_size(64)
-fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= params.n_rays || states[id.x].n_entries == 0u {
-        return;
-    }
-    var ray = states[id.x];
-    let background = rays[id.x].background;
-    for (var i = 0u; i < ray.n_entries && 1.0 - ray.opacity >= MIN_TRANSMITTANCE; i++) {
-        let slot = ray.first_entry + i;
+fn add_run(earlier: RayState, run: vec2u, background: vec3f) -> RayState {
+    var ray = earlier;
+    for (var slot = run.x; slot < run.y && 1.0 - ray.opacity >= MIN_TRANSMITTANCE; slot++) {
         let point = points[slot];
         select_row(slot);
         let raw = vec4f(load(LAYER4.output).rgb, load(LAYER1.output).x);
@@ -44,6 +38,18 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         }
         ray.opacity += weight;
         ray.depth += weight * contracted;
+    }
+    return ray;
+}
+
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    if id.x >= params.n_rays || queue.n_rows == 0u || runs[queue.first_round * params.n_rays + id.x] == 0u {
+        return;
+    }
+    var ray = states[id.x];
+    for (var round = queue.first_round; round < queue.end_round; round++) {
+        ray = add_run(ray, run_of(round, id.x), rays[id.x].background);
     }
     states[id.x] = ray;
 }

@@ -2,12 +2,13 @@
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= counts.n_rows {
+    if id.x >= queue.n_rows {
         return;
     }
-    select_row(id.x);
-    run_density(points[id.x].position);
-    var basis = harmonics(rays[points[id.x].ray].span.direction);
+    let slot = queue.first_row + id.x;
+    select_row(slot);
+    run_density(points[slot].position);
+    var basis = harmonics(rays[points[slot].ray].span.direction);
     for (var v = 0u; v < 4u; v++) {
         store(LAYER1.output + LAYER1.n_outputs + v, basis[v]);
     }

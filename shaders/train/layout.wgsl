@@ -8,6 +8,7 @@ override HUBER_DELTA: f32;
 override MAX_FEATURE_GRADIENT: f32;
 override TABLE_SCALE: f32;
 override WEIGHT_SCALE: f32;
+override PACKET_RAYS: u32;
 // The table starts at this vector of the parameters.
 override TABLE_AT: u32;
 // The checksum of wraps is this word of the gradients.
@@ -56,8 +57,7 @@ struct RayState {
     total_depth: f32,
     cursor: u32,
     n_marched: u32,
-    first_entry: u32,
-    n_entries: u32,
+    padding: vec2u,
 }
 
 struct TrainPoint {
@@ -67,4 +67,18 @@ struct TrainPoint {
     ray: u32,
     is_kept: u32,
     density_gradient: f32,
+}
+
+struct TrainQueue {
+    n_pushed: atomic<u32>,
+    first_row: u32,
+    n_rows: u32,
+    first_round: u32,
+    end_round: u32,
+    next_row: u32,
+    next_round: u32,
+    n_rounds: u32,
+    n_samples: u32,
+    is_overwritten: u32,
+    has_ended: u32,
 }

@@ -21,13 +21,13 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
 
     states[id.x].cursor = cursor;
-    states[id.x].n_entries = n_found;
+    var first_slot = 0u;
     if n_found > 0u {
-        let first_slot = atomicAdd(&counts.n_pushed, n_found);
-        states[id.x].first_entry = first_slot;
+        first_slot = atomicAdd(&queue.n_pushed, n_found);
         states[id.x].n_marched = n_marched + n_found;
         for (var i = 0u; i < n_found; i++) {
             points[first_slot + i] = TrainPoint(found[i].position, found[i].distance, found[i].delta, id.x, 0u, 0.0);
         }
     }
+    runs[queue.next_round * params.n_rays + id.x] = 16u * first_slot + n_found;
 }

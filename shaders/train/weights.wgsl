@@ -1,7 +1,5 @@
-// Computes the weights' gradients. A thread owns 4 x 4 weights and one packet of rays, whose samples of this
-// round it sums in the rays' order, not the queue's.
-
-override PACKET_RAYS: u32;
+// Computes the weights' gradients. A thread owns 4 x 4 weights and one round of one packet of rays, whose samples it
+// sums in the rays' order, not the queue's.
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
@@ -14,16 +12,15 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let k = block / layer.n_outputs;
     let column = block % layer.n_outputs;
     // All but the first vector of the last layer's outputs are padding.
-    if counts.n_rows == 0u || (layer.weights == LAYER4.weights && column > 0u) {
+    if layer.weights == LAYER4.weights && column > 0u {
         return;
     }
 
     var sums = mat4x4f();
     var n_samples = 0u;
     for (var ray = id.y * PACKET_RAYS; ray < (id.y + 1u) * PACKET_RAYS; ray++) {
-        let first = states[ray].first_entry;
-        let end = first + states[ray].n_entries;
-        for (var slot = first; slot < end; slot++) {
+        let run = run_of(queue.first_round + id.z, ray);
+        for (var slot = run.x; slot < run.y; slot++) {
             if points[slot].is_kept == 1u {
                 select_row(slot);
                 let x = load(layer.input + k);

@@ -1,10 +1,12 @@
 //! The two back ends, and the traits through which everything else uses them: to trace rays, filter tiles and train.
 
+pub(crate) mod check;
 pub(crate) mod cpu;
 pub(crate) mod device;
 pub(crate) mod gpu;
 mod kernel;
 mod layout;
+mod lost;
 pub(crate) mod training;
 
 use std::collections::BTreeMap;
@@ -14,6 +16,7 @@ use serde::Serialize;
 
 pub(crate) use kernel::{Kernel, Precision, check_known_answers};
 pub(crate) use layout::{CameraParams, FilterParams, RaySum, SampleRange, Skipping, ViewParams};
+pub(crate) use lost::Lost;
 
 use crate::error::Result;
 use crate::interrupt::Interrupt;
@@ -33,7 +36,7 @@ pub(crate) trait Tracer: Send {
     /// Starts on a batch. At most two may be unfinished, so that one is read while the next runs.
     fn start(&mut self, view: &ViewParams, pixels: &[[u32; 2]], interrupt: &Interrupt) -> Result<()>;
 
-    /// Waits for the oldest unfinished batch. Either call drops its batch if it is interrupted.
+    /// Waits for the oldest unfinished batch. If either call is interrupted, it may drop any unfinished batch.
     fn finish(&mut self, interrupt: &Interrupt) -> Result<Vec<RaySum>>;
 
     /// Gives the raw density of one network at any number of samples.
@@ -109,3 +112,23 @@ pub(crate) enum Stage {
 }
 
 pub(crate) type StageSeconds = BTreeMap<Stage, f64>;
+
+/// What a device's queue has been given since it was opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub(crate) struct QueueCounts {
+    pub submissions: u64,
+    pub dispatches: u64,
+    /// The submissions that found the queue empty, so that the device had been waiting for the host.
+    pub idle_waits: u64,
+}
+
+impl QueueCounts {
+    /// The counts of work that began on an empty queue, which is not counted as a wait.
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            submissions: self.submissions.saturating_sub(earlier.submissions),
+            dispatches: self.dispatches.saturating_sub(earlier.dispatches),
+            idle_waits: self.idle_waits.saturating_sub(earlier.idle_waits + 1),
+        }
+    }
+}

@@ -38,7 +38,8 @@ pub(super) fn train(args: &TrainArgs, invocation: &Invocation) -> Result<u8> {
     let estimate = args.estimate(&mut destination)?;
     let reporting = args.gates.open(args.output.names.reporting(invocation), Some(&destination), true)?;
     let options = args.options(required(&args.data, "data")?, destination, estimate);
-    let report = run::train(&options, &args.device.device.open_first()?, &reporting, &Progress::new())?;
+    let train = |device: &_| run::train(&options, device, &reporting, &Progress::new());
+    let report = args.device.device.open_first()?.first_that_works(Error::is_lack_of_memory, train)?;
     invocation.conclude(&report, Some(&options.destination))
 }
 
@@ -154,8 +155,8 @@ pub(super) fn bench(args: &BenchArgs, json: bool) -> Result<u8> {
     let field = trained.as_ref().map_or_else(Benchmark::random_field, |trained| Ok(trained.field.clone()))?;
     let target =
         target.map_or_else(|| args.selection(size.size).frame(Benchmark::default_target(&device, &field)), Ok)?;
-    let benchmark =
-        run::bench(&device, &field, trained.as_ref().and_then(LoadedModel::stored_grid), &options, &target)?;
+    let bench = |it: &_| run::bench(it, &field, trained.as_ref().and_then(LoadedModel::stored_grid), &options, &target);
+    let benchmark = device.first_that_works(Error::is_device_fault, bench)?;
     print(&benchmark, json, summary::timings).map(|()| DONE)
 }
 

@@ -6,11 +6,10 @@ use super::columns::table;
 use super::terminal::print;
 use super::{DONE, FAILED};
 use crate::backend::Kernel;
-use crate::backend::device::{Device, DeviceInfo};
-use crate::backend::gpu::Adapter;
+use crate::backend::device::{self, Device, DeviceInfo};
 use crate::error::Result;
 use crate::memory::{Bytes, Limits};
-use crate::run;
+use crate::{logging, run};
 
 #[derive(Serialize)]
 struct ListedDevice {
@@ -34,13 +33,16 @@ struct Check {
 }
 
 pub(super) fn run(check: bool, json: bool) -> Result<u8> {
-    let adapters = Adapter::all();
-    if adapters.is_empty() {
+    let listing = device::adapters();
+    if let Some(reason) = device::missing_gpu(&listing) {
+        logging::warn(&reason);
+    } else if listing.adapters.is_empty() {
         log::warn!("no wgpu adapter was found; install a Vulkan driver (`mesa-vulkan-drivers` has a software one)");
     }
-    let opened = adapters.iter().enumerate().filter_map(|(index, adapter)| {
-        Some((Some(index), Device::on(adapter).inspect_err(|error| log::warn!("{}", error.without_remedy())).ok()?))
-    });
+    // The adapters are dropped, because a check may have to open a device again.
+    let listed = Vec::from_iter(listing.adapters.into_iter().map(|adapter| Device::on(&adapter)));
+    let opens = |device: &Device| device.open().inspect_err(|error| log::warn!("{}", error.without_remedy())).is_ok();
+    let opened = (0..).map(Some).zip(listed).filter(|(_, device)| opens(device));
     let entry = |(index, device): (Option<usize>, Device)| {
         let (kernels, info, limits) = (device.kernels(), device.info(), device.limits());
         let checks = kernels.iter().filter(|_| check).map(|&kernel| run_check(&device, kernel)).collect();

@@ -58,7 +58,9 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
 /// Spells a setting as a flag, if `command` takes it. `merge` also speaks of the flags that made its shards.
 fn as_flag(command: &clap::Command, setting: Setting, value: Option<&str>) -> Option<String> {
     let name = setting.to_string().replace('_', "-");
-    let is_offered = command.get_name() == "merge" || command.get_arguments().any(|it| it.get_long() == Some(&name));
+    let is_offered = command.get_name() == "merge"
+        || setting == Setting::Verbose
+        || command.get_arguments().any(|it| it.get_long() == Some(&name));
     is_offered.then(|| flag_with(setting, value))
 }
 
@@ -76,6 +78,9 @@ fn parse(mut arguments: Vec<OsString>) -> Result<Result<Cli, clap::Error>> {
 }
 
 fn execute(Cli { command, json, verbose }: Cli, arguments: &[OsString]) -> Result<u8> {
+    if verbose {
+        log::set_max_level(log::LevelFilter::Debug);
+    }
     let warnings = repeated::warnings(arguments);
     warnings.iter().for_each(|warning| log::warn!("{warning}"));
     let invocation = Invocation { json, verbose, command: command_line(&arguments[1..]), warnings };

@@ -10,7 +10,7 @@ use super::flags::required;
 use super::terminal::print;
 use crate::backend::Kernel;
 use crate::backend::device::{Device, DeviceInfo, DeviceKind, Workspace, skip_failed_devices};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::memory::{Bound, Bytes, Limit, Limits, PlannedBuffer};
 use crate::metrics::Scoring;
 use crate::model::field::Field;
@@ -63,7 +63,9 @@ pub(super) fn run(args: &RenderArgs, json: bool) -> Result<u8> {
     let (devices, options) = (args.device.device.open_all()?, args.options());
     let demand = HostDemand { n_devices: devices.len(), ..demand };
     let on_host = |budget_bytes| demand.plan(Some(&destination), budget_bytes);
-    let plans = devices.iter().map(|device| explain(device, &options, &trained.field, frame, &on_host));
+    let plans = devices.iter().map(|device| {
+        device.first_that_works(Error::is_device_fault, |it| explain(it, &options, &trained.field, frame, &on_host))
+    });
     let mut plans = skip_failed_devices(plans.collect())?;
     let text = plans.iter().map(describe).collect::<Vec<_>>().join("\n\n");
     let first = plans.remove(0);

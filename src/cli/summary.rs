@@ -1,6 +1,7 @@
 //! The tables that are printed at the end of a run.
 
 use super::columns::{name_of, table};
+use crate::backend::QueueCounts;
 use crate::logging::on_one_line;
 use crate::metrics::Scores;
 use crate::report::{Destination, PAGE, RunReport};
@@ -68,5 +69,9 @@ pub(super) fn timings(benchmark: &Benchmark) -> String {
         });
         table(1, [["stage", "seconds", "share"].map(String::from)].into_iter().chain(rows))
     });
-    format!("{device}, kernel {kernel}, {n_rays} rays, {sampling}\n\n{rates}\n{stages}")
+    let QueueCounts { submissions, dispatches, idle_waits } = benchmark.queue;
+    let queue =
+        format!("{submissions} submissions, {dispatches} dispatches, {idle_waits} waits with an empty queue\n\n");
+    let queue = if submissions > 0 { &queue } else { "" };
+    format!("{device}, kernel {kernel}, {n_rays} rays, {sampling}\n\n{rates}\n{queue}{stages}")
 }

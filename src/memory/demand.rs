@@ -83,6 +83,7 @@ pub(crate) struct Limits {
     pub max_buffer_bytes: u64,
     /// The most workgroups along one axis of a dispatch.
     pub max_workgroups: u64,
-    /// The work that a slow device of this class finishes well before the driver's watchdog would reset it.
+    /// The work that a fast device of this class finishes well before the driver's watchdog would reset it. On a slower
+    /// one, the back end makes its submissions smaller than the plan allows.
     pub max_flops_per_submission: u64,
 }

@@ -22,6 +22,8 @@ use crate::error::{Error, Result, Setting};
 pub(crate) const MAX_HALO: u32 = 5;
 /// The halo is 4% of a tile this large, so a larger one gains nothing.
 pub(crate) const DEFAULT_MAX_TILE: u32 = 512;
+/// However small the frame is, a batch may have this many rays, because the audit's come from the whole view.
+const MIN_FRAME_RAYS: u64 = 1024;
 /// Shaders index buffers with 32 bits.
 const MAX_ITEMS: u64 = 1 << 24;
 
@@ -128,7 +130,7 @@ impl Plan {
 
         // A quarter of the remaining surplus is reserved for tiles. They also get whatever the ray batch leaves unused.
         let reserved = tiles.bytes(tile_pixels(choose_tile(least_tile_bytes + surplus / 4)?.size.into()));
-        let n_pixels = u64::from(*width) * u64::from(*height);
+        let n_pixels = (u64::from(*width) * u64::from(*height)).max(MIN_FRAME_RAYS);
         let choose_batch =
             |rays| choose(rays, |n| n, budget_bytes - reserved, &request.limits, n_pixels, request.max_rays);
         let batch = rays.as_ref().map(choose_batch).transpose()?;

@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use rayon::prelude::*;
 
 use crate::backend::device::{Device, Workspace};
-use crate::backend::{Filter, FilterParams, TileFilter};
+use crate::backend::{Filter, FilterParams, Lost, TileFilter};
 use crate::camera::Window;
 use crate::error::Result;
 use crate::interrupt::Interrupt;
@@ -30,6 +30,11 @@ impl Tiler {
         let n_values = Filter::MAX_CHANNELS * workspace.plan.tile_pixels as usize;
         let [input, output] = [n_values; 2].map(Vec::with_capacity);
         Ok(Self { backend, side, max_pixels: workspace.plan.tile_pixels, interrupt, input, output })
+    }
+
+    /// Lets go of a device that has failed.
+    pub fn release(&mut self) {
+        self.backend = Box::new(Lost);
     }
 
     /// Compiles a filter now, so that compilation is not counted in a view's time.

@@ -2,6 +2,7 @@
 
 mod audit;
 mod frame;
+mod kernel_choice;
 mod occupancy;
 mod pixels;
 mod setup;
@@ -80,6 +81,7 @@ pub(crate) struct ViewRenderer {
     pub tracer: Box<dyn Tracer>,
     /// Fast sampling needs this for a model that has no cascades of its own.
     pub grid: Option<OccupancyGrid>,
+    rays_check: Option<setup::RaysCheck>,
     interrupt: Interrupt,
 }
 
@@ -103,13 +105,16 @@ impl ViewRenderer {
             (startup.grid, startup.grid_seconds) = (Some(source), started.elapsed().as_secs_f64());
         }
         let (sampling, interrupt) = (options.sampling, options.interrupt.clone());
-        Ok(Self { field: field.clone(), kernel, sampling, workspace, startup, tracer, grid, interrupt })
+        let rays_check = setup::RaysCheck::new(device, kernel, sampling, &workspace);
+        Ok(Self { field: field.clone(), kernel, sampling, workspace, startup, tracer, grid, rays_check, interrupt })
     }
 
     /// Takes another hash grid of the same shape and settings. It allocates nothing on the device.
     pub fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
         self.field = field.clone();
-        self.tracer.reload(field)
+        self.tracer.reload(field)?;
+        // An untrained model is empty, so the check at start-up may have met no sample.
+        self.rays_check.map_or(Ok(()), |check| check.run(&mut *self.tracer, field, &self.interrupt))
     }
 
     /// Returns `None` if sampling is exact anyway.

@@ -68,7 +68,7 @@ pub(super) fn obtain(
     Ok((grid, GridSource::Built))
 }
 
-fn cache_folder() -> Option<PathBuf> {
+pub(super) fn cache_folder() -> Option<PathBuf> {
     let chosen = std::env::var_os("RAYBATCH_CACHE_DIR").filter(|folder| !folder.is_empty());
     chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("raybatch")))
 }

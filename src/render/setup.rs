@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Sampling;
-use crate::backend::device::{Device, SizeCaps, Workspace};
-use crate::backend::{Kernel, Precision, Tracer, check_known_answers};
+use super::kernel_choice::KernelChoice;
+use super::{Sampling, Target};
+use crate::backend::device::{Device, DeviceKind, SizeCaps, Workspace};
+use crate::backend::{Kernel, Precision, Tracer, check, check_known_answers};
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::memory::{Demand, Training};
@@ -49,6 +50,7 @@ impl RenderOptions {
 
     /// Lists at least one kernel to try, in order, each with the memory that it needs.
     fn candidates(&self, device: &Device, field: &Field) -> Result<Vec<(Kernel, Demand)>> {
+        device.open()?;
         let offered = device.kernels();
         let n_automatic = offered.iter().position(|&kernel| kernel == device.baseline()).map_or(0, |index| index + 1);
         let suits = |(index, kernel): &(usize, Kernel)| {
@@ -75,11 +77,49 @@ impl RenderOptions {
                 Err(error) => refusal = error.at(format_args!("kernel {kernel}")),
             }
         }
+        if let Some(fastest) = self.choice(device, field, &candidates).and_then(|choice| choice.cached()) {
+            candidates.sort_by_key(|(kernel, _)| *kernel != fastest);
+        }
         if candidates.is_empty() { Err(refusal) } else { Ok(candidates) }
+    }
+
+    /// Without the cache, kernels are not timed, because the next run might then give other pixels.
+    fn choice(&self, device: &Device, field: &Field, candidates: &[(Kernel, Demand)]) -> Option<KernelChoice> {
+        let is_candidate = |kernel: &Kernel| candidates.iter().any(|(other, _)| other == kernel);
+        let kernels = Vec::from_iter(device.kernels().into_iter().filter(is_candidate));
+        self.use_cache.then(|| KernelChoice::new(device, field, &kernels)).flatten()
     }
 }
 
-/// Starts the fastest kernel that compiles and passes its known-answer check.
+/// The check of an adapter's whole rays, through every stage. They are exact, and the audit checks fast rays against those.
+#[derive(Clone, Copy)]
+pub(super) struct RaysCheck {
+    is_software: bool,
+    precision: Precision,
+    n_rays_per_batch: usize,
+}
+
+impl RaysCheck {
+    /// A software adapter takes a second or more for 64 rays if a sample has more operations than this. It traces 9.
+    const HEAVY_FLOPS: usize = 200_000;
+
+    pub fn new(device: &Device, kernel: Kernel, sampling: Sampling, workspace: &Workspace) -> Option<Self> {
+        matches!(device, Device::Gpu(..)).then(|| Self {
+            is_software: device.info().kind == DeviceKind::Software,
+            precision: if sampling == Sampling::Fast { Precision::F32 } else { kernel.precision() },
+            n_rays_per_batch: workspace.plan.n_rays_per_batch() as usize,
+        })
+    }
+
+    pub fn run(self, tracer: &mut dyn Tracer, field: &Arc<Field>, interrupt: &Interrupt) -> Result<()> {
+        let side = if self.is_software && field.flops_per_sample() > Self::HEAVY_FLOPS { 3 } else { 8 };
+        let target = Target::overview(field, side, 0.7);
+        let view = target.view_params(Sampling::Exact.skipping(field, target.bounds));
+        check::rays(tracer, self.n_rays_per_batch, self.precision, field, &view, interrupt)
+    }
+}
+
+/// Starts the fastest kernel that compiles and passes its checks.
 pub(super) fn first_that_passes(
     device: &Device,
     field: &Arc<Field>,
@@ -92,17 +132,31 @@ pub(super) fn first_that_passes(
         let mut tracer =
             device.tracer(field, kernel, with_grid, workspace.plan.n_rays_per_batch(), &workspace.ledger)?;
         check_known_answers(&mut *tracer, kernel, field)?;
+        let rays = RaysCheck::new(device, kernel, options.sampling, &workspace);
+        rays.map_or(Ok(()), |check| check.run(&mut *tracer, field, &options.interrupt))?;
         Ok((kernel, workspace, tracer))
     };
+    // A device that fails for no stated reason is given a second start with the same kernel, and so the same pixels.
+    let is_kernels_fault = |kernel: Kernel, error: &Error| {
+        error.kind() == ErrorKind::Device && (error.is_about(Setting::Kernel) || device.suspect(kernel))
+    };
     let mut candidates = options.candidates(device, field)?;
+    if let Some(choice) = options.choice(device, field, &candidates).filter(|choice| choice.cached().is_none()) {
+        let ledger = options.workspace(device, candidates[0].1.clone(), frame)?.ledger;
+        choice.make(|kernel| match device.seconds_per_sample(field, kernel, &ledger) {
+            Err(error) if is_kernels_fault(kernel, &error) => Ok(None),
+            result => result,
+        })?;
+        candidates = options.candidates(device, field)?;
+    }
     loop {
         let candidate = candidates.remove(0);
         let kernel = candidate.0;
         match attempt(candidate) {
-            Err::<_, Error>(error) if error.kind() == ErrorKind::Device && !candidates.is_empty() => {
+            Err::<_, Error>(error) if !candidates.is_empty() && is_kernels_fault(kernel, &error) => {
                 log::warn!("kernel {kernel} is not used: {}", error.without_remedy());
             }
-            result => return result,
+            result => return result.inspect(|_| log::debug!("kernel {kernel} has passed its checks")),
         }
     }
 }

@@ -77,7 +77,8 @@ impl RunReport {
         let mut kinds = BTreeMap::<String, (usize, usize)>::new();
         for DeviceReport { info, kernel, n_views, failure, .. } in self.devices() {
             let end = if failure.is_some() { ", then failed" } else { "" };
-            let kind = kinds.entry(format!("{info}, kernel {kernel}{end}")).or_default();
+            let work = kernel.map_or("could not start".into(), |kernel| format!("kernel {kernel}{end}"));
+            let kind = kinds.entry(format!("{info}, {work}")).or_default();
             *kind = (kind.0 + 1, kind.1 + n_views);
         }
         let describe = |(kind, (count, n_views))| match self.devices().len() {

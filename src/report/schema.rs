@@ -161,9 +161,10 @@ pub(crate) struct DeviceReport {
     pub label: String,
     #[serde(flatten)]
     pub info: DeviceInfo,
-    pub kernel: Kernel,
+    /// A device that could not start has neither this nor `memory`.
+    pub kernel: Option<Kernel>,
     pub n_views: usize,
-    pub memory: MemoryReport,
+    pub memory: Option<MemoryReport>,
     /// The error that made the device stop, if any.
     pub failure: Option<String>,
 }

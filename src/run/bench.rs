@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde::Serialize;
 
 use crate::backend::device::{Device, DeviceInfo, DeviceKind};
-use crate::backend::{Kernel, Stage, StageSeconds, check_known_answers};
+use crate::backend::{Kernel, QueueCounts, Stage, StageSeconds, check_known_answers};
 use crate::error::Result;
 use crate::memory::Ledger;
 use crate::model::Model;
@@ -24,6 +24,9 @@ pub(crate) struct Benchmark {
     pub startup: Startup,
     /// This rate includes the audit, if sampling is fast.
     pub rays_per_second: f64,
+    /// These counts are for the view and its audit.
+    #[serde(flatten)]
+    pub queue: QueueCounts,
     /// This and the fields after it leave out the audit.
     pub samples_per_second: f64,
     pub evaluations_per_ray: f64,
@@ -62,11 +65,12 @@ pub(crate) fn bench(
 ) -> Result<Benchmark> {
     let (window, n_rays) = (target.window, target.window.n_pixels());
     let mut renderer = ViewRenderer::new(device, field, stored_grid, options, [window.width, window.height])?;
-    let started = Instant::now();
+    let (counts_before, started) = (device.queue_counts()?, Instant::now());
     let audit = renderer.audit(target)?;
     let audit_seconds = started.elapsed().as_secs_f64();
     let frame = renderer.render_audited(target, audit)?;
     let seconds = started.elapsed().as_secs_f64();
+    let queue = device.queue_counts()?.since(counts_before);
 
     let mut stage_seconds = None;
     if renderer.tracer.start_profile() {
@@ -89,6 +93,7 @@ pub(crate) fn bench(
         n_rays_per_batch: renderer.workspace.plan.n_rays_per_batch(),
         startup: renderer.startup,
         rays_per_second: n_rays as f64 / seconds,
+        queue,
         samples_per_second: n_density / (seconds - audit_seconds),
         evaluations_per_ray: n_density / n_rays as f64,
         colour_evaluations_per_ray: n_colour / n_rays as f64,

@@ -1,9 +1,11 @@
 //! A run must recover when memory runs out, a kernel is wrong or a device is lost. `testing::faults` causes each.
 
 use std::fs;
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::*;
+use crate::backend::Kernel;
 use crate::backend::device::{Device, SizeCaps};
 use crate::error::Result;
 use crate::io::dataset::Split;
@@ -13,7 +15,7 @@ use crate::render::{RenderOptions, Sampling};
 use crate::report::{Destination, Output, RunReport};
 use crate::run::pool::{DevicePool, EvaluatorSpec, Observer, Task};
 use crate::run::scene::{Scene, Selection};
-use crate::testing::faults::{FREE_BYTES, LOSSES, MISCOMPILED, N_SUBMISSIONS};
+use crate::testing::faults::*;
 use crate::testing::{gpu, on_both_back_ends, test_file};
 use crate::train::{Goal, Hyperparameters, TrainingCheckpoint};
 
@@ -75,13 +77,13 @@ fn a_plan_shrinks_to_the_memory_that_is_left_with_the_same_pixels(device: &Devic
 
 fn a_kernel_that_fails_its_check_is_dropped(device: &Device) {
     let (trusting, _) = run(device, None).unwrap();
-    let first = trusting.devices()[0].kernel;
+    let first = trusting.devices()[0].kernel.unwrap();
     MISCOMPILED.set(Some(first));
     if first == device.baseline() {
         return assert!(run(device, None).unwrap_err().to_string().contains("known-answer check"));
     }
     let (report, _) = run(device, None).unwrap();
-    assert_ne!(report.devices()[0].kernel, first);
+    assert_ne!(report.devices()[0].kernel, Some(first));
     assert!((report.mean.unwrap().psnr.0 - trusting.mean.unwrap().psnr.0).abs() < 1e-4);
 }
 
@@ -124,11 +126,80 @@ fn on_adapter_a_device_that_fails_hands_its_views_to_the_others() {
     assert_eq!((lost.n_views, left.n_views, report.mean), (0, 2, whole.mean));
     assert!(report.views.iter().all(|view| view.device.as_ref() == Some(&left.label)) && left.label.ends_with("#2"));
 
-    // A device that cannot even start is left out.
+    // A device that cannot even start takes no view, and the report says why.
     LOSSES.take();
     FREE_BYTES.set(1000);
     let (report, got) = run_on(&[gpu(), gpu(), gpu()], None).unwrap();
-    assert!(got == want && matches!(report.devices(), [only] if only.label.ends_with("#3")));
+    let [works, first, second] = report.devices() else { panic!() };
+    assert!(got == want && works.label.ends_with("#3") && works.n_views == 2);
+    assert!(
+        [first, second].iter().all(|it| it.kernel.is_none() && it.failure.as_ref().unwrap().contains("does not fit"))
+    );
+}
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_work_that_is_silently_dropped_is_never_scored() {
+    let (_, want) = run(&gpu(), Some(100)).unwrap();
+    let (n_submissions, n_passes) = (N_SUBMISSIONS.take(), N_PASSES.take());
+    // The first submission has the weights, and the last ones have the second view's rays and tiles.
+    for number in [0].into_iter().chain(n_submissions - 4..n_submissions) {
+        N_SUBMISSIONS.set(0);
+        DROPS.set(vec![number]);
+        assert!(run(&gpu(), Some(100)).unwrap().1 == want, "submission {number}");
+        // It was handled as a lost device, to which no handle was left.
+        assert_eq!(HANDLES_LEFT.take(), [0], "submission {number}");
+    }
+    DROPS.take();
+    N_PASSES.set(0);
+    DROPPED_PASS.set(Some(n_passes - 3));
+    assert!(run(&gpu(), Some(100)).unwrap().1 == want);
+    assert_eq!(HANDLES_LEFT.take(), [0]);
+}
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_a_stage_that_does_nothing_is_found_at_start_up() {
+    let direct = |stage| {
+        IDLE_SHADERS.set(Some(stage));
+        let scene = spheres(&Settings { samples: Some(8), ..Settings::default() });
+        let options = RenderOptions { kernel: Some(Kernel::Direct), ..RenderOptions::new(Sampling::Exact) };
+        let destination =
+            Destination::new(Path::new("unused"), vec![Output::Normals, Output::Depth, Output::DepthNormals]);
+        let spec = EvaluatorSpec::new(&scene.trained.field, None, options, scene.frame());
+        DevicePool::new(&[gpu()], &spec.warm_for(&Task::new(&destination, Some(Scoring::Mipnerf)))).err()
+    };
+    assert!(direct("no such stage").is_none());
+    let filters = ["filters/ssim", "filters/normals", "filters/depth_colours", "filters/depth_normals"];
+    for stage in ["rays", "march", "encode", "weigh", "resample", "composite"].into_iter().chain(filters) {
+        let message = direct(stage).expect(stage).to_string();
+        assert!(message.contains("of the cpu back end"), "{stage}: {message}");
+    }
+}
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_the_next_kernel_starts_on_a_new_device_after_a_refusal() {
+    let (trusting, _) = run(&gpu(), None).unwrap();
+    DEVICE_TYPE.set(Some(wgpu::DeviceType::DiscreteGpu));
+    REFUSED_SHADER.set(Some("mlp/fused.wgsl"));
+    let (report, _) = run(&gpu(), None).unwrap();
+    assert_eq!((report.devices()[0].kernel, HANDLES_LEFT.take()), (Some(Kernel::Tiled), vec![0]));
+    assert!((report.mean.unwrap().psnr.0 - trusting.mean.unwrap().psnr.0).abs() < 1e-4);
+
+    REFUSED_SHADER.set(Some("rays"));
+    assert!(run(&gpu(), None).unwrap_err().to_string().contains("it cannot compile rays"));
+}
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_a_gpu_that_cannot_start_gives_way_to_the_next_device() {
+    let (Device::Gpu(slot, _), (_, want)) = (gpu(), run(&Device::Cpu, None).unwrap()) else { panic!() };
+    REFUSED_SHADER.set(Some("stamp"));
+    let (report, got) = run(&Device::Gpu(slot, vec![gpu(), Device::Cpu]), None).unwrap();
+    let [native, first, second] = report.devices() else { panic!() };
+    assert!(got == want && native.n_views == 2 && report.device.api == "native");
+    assert!(first.failure.is_some() && second.failure.is_some() && second.label.ends_with("#2"));
 }
 
 #[test]

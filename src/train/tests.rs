@@ -229,6 +229,48 @@ fn on_adapter_training_agrees_with_the_native_one_step_for_step() {
 }
 
 #[test]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_a_faulty_stage_or_a_dropped_submission_stops_training() {
+    use crate::testing::faults::{DROPS, IDLE_SHADERS, N_SUBMISSIONS};
+    let device = gpu();
+    let mut session = session(&device);
+    for stage in ["train/march", "train/forward", "train/backward", "train/weights", "train/adam", "train/occupancy"] {
+        IDLE_SHADERS.set(Some(stage));
+        let error = device.trainer(&session.state.shape, 1, &Ledger::new(u64::MAX)).err().expect(stage);
+        assert!(error.to_string().contains("a test step's"), "{stage}: {error}");
+    }
+    // The last submission of a step is the optimiser's, and nothing is read back from it.
+    let before = N_SUBMISSIONS.get();
+    session.trainer.optimise(&schedule::step_params(&session.state)).unwrap();
+    assert_eq!(N_SUBMISSIONS.get(), before + 1);
+    DROPS.set(vec![before + 1]);
+    session.trainer.optimise(&schedule::step_params(&session.state)).unwrap();
+    assert!(session.step().unwrap_err().to_string().contains("dropped some of its work"));
+}
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_a_batch_that_fits_takes_one_submission_and_gives_the_same_gradients() {
+    let (device, native) = (gpu(), session(&Device::Cpu));
+    let params = schedule::step_params(&native.state);
+    let rays = native.images.draw(&native.state, params.step, 0..PACKET_RAYS as u32);
+    let [repeated, kept] = [1, 100].map(|n_packets| {
+        let mut trainer = device.trainer(&native.state.shape, n_packets, &Ledger::new(u64::MAX)).unwrap();
+        for array in [TrainerArray::Parameters, TrainerArray::Occupancy] {
+            trainer.write(array, &native.trainer.read(array).unwrap()).unwrap();
+        }
+        // The first batch teaches the trainer how many rounds to submit.
+        trainer.accumulate(&params, &rays).unwrap();
+        let before = device.queue_counts().unwrap();
+        trainer.accumulate(&params, &rays).and_then(|_| trainer.has_wrapped()).unwrap();
+        let n_submissions = device.queue_counts().unwrap().since(before).submissions;
+        (n_submissions, trainer.read(TrainerArray::Gradients).unwrap().into_owned())
+    });
+    assert_eq!((repeated.0, kept.0), (2, 1));
+    assert!(repeated.1 == kept.1 && kept.1.iter().any(|&gradient| gradient != 0));
+}
+
+#[test]
 fn a_scene_that_no_camera_sees_is_an_error_and_not_an_empty_model() {
     let mut session = session(&Device::Cpu);
     session.state.shape.cascades.centre = [50.0, 0.0, 0.0];

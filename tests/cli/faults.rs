@@ -106,3 +106,18 @@ fn a_closed_stdout_is_no_failure() {
     drop((child.stdout.take(), child.stderr.take()));
     assert!(child.wait().unwrap().success() && sandbox.path("out/report.json").exists());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_verbose_shows_why_a_driver_does_not_load() {
+    let sandbox = Sandbox::new();
+    let driver = r#"{"library_path": "libabsent-driver.so", "api_version": "1.3.0"}"#;
+    sandbox.write("driver.json", format!(r#"{{"file_format_version": "1.0.0", "ICD": {driver}}}"#));
+    let [quiet, verbose] = ["", "--verbose"].map(|flag| {
+        let mut command = sandbox.command(&format!("bench --device gpu {flag}"));
+        stderr(&command.env("VK_ICD_FILENAMES", sandbox.path("driver.json")).output().unwrap())
+    });
+    assert!(quiet.contains("use --verbose") && !quiet.contains("wgpu:"), "{quiet}");
+    assert!(verbose.contains("libabsent-driver.so"), "{verbose}");
+}

@@ -9,13 +9,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::choice::{DeviceChoice, skip_failed_devices};
+pub(crate) use self::choice::{DeviceChoice, missing_gpu, skip_failed_devices};
+pub(crate) use self::visible::adapters;
 pub(crate) use self::workspace::{SizeCaps, Workspace};
 use crate::backend::cpu::{self, CpuFilter, CpuTracer, CpuTrainer};
-use crate::backend::gpu::{Adapter, Gpu, GpuFilter, GpuTracer, GpuTrainer};
+use crate::backend::gpu::{Adapter, GpuFilter, GpuSlot, GpuTracer, GpuTrainer};
 use crate::backend::training::{TrainedShape, Trainer};
-use crate::backend::{Kernel, TileFilter, Tracer};
-use crate::error::Result;
+use crate::backend::{Kernel, QueueCounts, TileFilter, Tracer, check};
+use crate::error::{Error, Result};
 use crate::memory::{Demand, Ledger, Limits};
 use crate::model::field::Field;
 
@@ -45,30 +46,79 @@ impl fmt::Display for DeviceInfo {
 
 #[derive(Clone)]
 pub(crate) enum Device {
-    Gpu(Box<Gpu>),
+    /// The devices in the list take its place, in turn, if it cannot start.
+    Gpu(Arc<GpuSlot>, Vec<Device>),
     Cpu,
 }
 
 impl Device {
-    pub fn on(adapter: &Adapter) -> Result<Self> {
-        Ok(Self::Gpu(Box::new(Gpu::open(adapter)?)))
+    /// The adapter is opened when it is first needed.
+    pub fn on(adapter: &Adapter) -> Self {
+        Self::Gpu(Arc::new(GpuSlot::new(adapter, adapter.features(), adapter.limits())), Vec::new())
     }
 
-    /// Opens the same device again after a failure. Everything that was allocated on it is lost.
-    pub fn reopen(&self) -> Result<Self> {
+    /// After a failure this opens the adapter again, so whatever was made on it must be dropped first.
+    pub fn open(&self) -> Result<()> {
         match self {
-            Self::Gpu(gpu) => Ok(Self::Gpu(Box::new(gpu.reopen()?))),
-            Self::Cpu => Ok(Self::Cpu),
+            Self::Gpu(slot, _) => slot.open().map(drop),
+            Self::Cpu => Ok(()),
+        }
+    }
+
+    /// This device alone, and then those that may take its place.
+    pub fn alternatives(&self) -> Vec<Self> {
+        match self {
+            Self::Gpu(slot, others) => [&[Self::Gpu(slot.clone(), Vec::new())][..], others].concat(),
+            Self::Cpu => vec![Self::Cpu],
+        }
+    }
+
+    /// Runs `work` on one [alternative](Self::alternatives) after another, for as long as it fails in a way that
+    /// `may_pass_on` accepts. If none succeeds, the first error is returned.
+    pub fn first_that_works<T>(
+        &self,
+        may_pass_on: fn(&Error) -> bool,
+        work: impl FnMut(&Self) -> Result<T>,
+    ) -> Result<T> {
+        self.first_that_works_noting(may_pass_on, work, &mut Vec::new())
+    }
+
+    /// Also lists the alternatives that failed, in `failures`, which starts empty.
+    pub fn first_that_works_noting<T>(
+        &self,
+        may_pass_on: fn(&Error) -> bool,
+        mut work: impl FnMut(&Self) -> Result<T>,
+        failures: &mut Vec<(DeviceInfo, Error)>,
+    ) -> Result<T> {
+        for device in self.alternatives() {
+            if let Some((earlier, error)) = failures.last() {
+                log::warn!("{} is tried, because {earlier} cannot start: {}", device.info(), error.without_remedy());
+            }
+            match device.open().map(|()| work(&device)) {
+                Ok(Err(error)) if !may_pass_on(&error) => return Err(error),
+                Ok(Ok(done)) => return Ok(done),
+                Err(error) | Ok(Err(error)) => failures.push((device.info(), error)),
+            }
+        }
+        Err(failures[0].1.clone())
+    }
+
+    /// Notes that the device failed while `kernel` was being started. Returns whether that has happened before.
+    pub fn suspect(&self, kernel: Kernel) -> bool {
+        match self {
+            Self::Gpu(slot, _) => slot.suspect(kernel),
+            Self::Cpu => true,
         }
     }
 
     pub fn info(&self) -> DeviceInfo {
         match self {
-            Self::Gpu(gpu) => {
-                let info = &gpu.adapter.info;
+            Self::Gpu(slot, _) => {
+                let info = &slot.info;
+                let is_software = info.device_type == wgpu::DeviceType::Cpu;
                 DeviceInfo {
                     name: info.name.clone(),
-                    kind: if gpu.adapter.is_software() { DeviceKind::Software } else { DeviceKind::Gpu },
+                    kind: if is_software { DeviceKind::Software } else { DeviceKind::Gpu },
                     api: info.backend.to_string(),
                     driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
                 }
@@ -82,22 +132,36 @@ impl Device {
 
     pub fn limits(&self) -> Limits {
         match self {
-            Self::Gpu(gpu) => gpu.limits(),
+            Self::Gpu(slot, _) => slot.limits,
             Self::Cpu => cpu::limits(),
         }
     }
 
     pub fn free_bytes(&self) -> Option<u64> {
         match self {
-            Self::Gpu(gpu) => gpu.adapter.free_bytes(),
+            Self::Gpu(slot, _) => slot.open().ok()?.adapter.free_bytes(),
             Self::Cpu => crate::memory::host_free_bytes(),
         }
     }
 
-    /// Lists the kernels, fastest first. Those after [`baseline`](Self::baseline) run only on request.
+    /// The `cpu` back end has no queue, so its counts are zero.
+    pub fn queue_counts(&self) -> Result<QueueCounts> {
+        match self {
+            Self::Gpu(slot, _) => Ok(slot.open()?.queue_counts()),
+            Self::Cpu => Ok(QueueCounts::default()),
+        }
+    }
+
+    /// Times a kernel's networks. Returns `None` for the `cpu` back end, whose kernels have a known order.
+    pub fn seconds_per_sample(&self, field: &Arc<Field>, kernel: Kernel, ledger: &Ledger) -> Result<Option<f64>> {
+        let Self::Gpu(slot, _) = self else { return Ok(None) };
+        GpuTracer::new(&slot.open()?, field, kernel, false, 1, ledger)?.seconds_per_sample().map(Some)
+    }
+
+    /// Lists the kernels in order of preference. Those after [`baseline`](Self::baseline) run only on request.
     pub fn kernels(&self) -> Vec<Kernel> {
         match self {
-            Self::Gpu(gpu) => gpu.kernels(),
+            Self::Gpu(slot, _) => slot.kernels.clone(),
             Self::Cpu => cpu::kernels(),
         }
     }
@@ -105,35 +169,39 @@ impl Device {
     /// The kernel that needs no optional feature of the device.
     pub fn baseline(&self) -> Kernel {
         match self {
-            Self::Gpu(gpu) => gpu.adapter.baseline(),
+            Self::Gpu(slot, _) => slot.baseline,
             Self::Cpu => Kernel::Scalar,
         }
     }
 
     pub fn ray_demand(&self, field: &Field, kernel: Kernel, with_grid: bool) -> Result<Demand> {
         match self {
-            Self::Gpu(gpu) => GpuTracer::demand(gpu, field, kernel, with_grid),
+            Self::Gpu(slot, _) => GpuTracer::demand(&slot.open()?, field, kernel, with_grid),
             Self::Cpu => Ok(CpuTracer::demand(field, with_grid)),
         }
     }
 
     pub fn tile_demand(&self) -> Demand {
         match self {
-            Self::Gpu(_) => GpuFilter::demand(),
+            Self::Gpu(..) => GpuFilter::demand(),
             Self::Cpu => CpuFilter::demand(),
         }
     }
 
     pub fn training_demand(&self, shape: &TrainedShape) -> Demand {
         match self {
-            Self::Gpu(_) => GpuTrainer::demand(shape),
+            Self::Gpu(..) => GpuTrainer::demand(shape),
             Self::Cpu => CpuTrainer::demand(shape),
         }
     }
 
     pub fn trainer(&self, shape: &TrainedShape, n_packets: u32, ledger: &Ledger) -> Result<Box<dyn Trainer>> {
         Ok(match self {
-            Self::Gpu(gpu) => Box::new(GpuTrainer::new(gpu, shape, n_packets, ledger)?),
+            Self::Gpu(slot, _) => {
+                let gpu = slot.open()?;
+                check::training(shape, |small| GpuTrainer::new(&gpu, small, 1, ledger))?;
+                Box::new(GpuTrainer::new(&gpu, shape, n_packets, ledger)?)
+            }
             Self::Cpu => Box::new(CpuTrainer::new(shape, cpu::kernels()[0], n_packets, ledger)?),
         })
     }
@@ -147,14 +215,14 @@ impl Device {
         ledger: &Ledger,
     ) -> Result<Box<dyn Tracer>> {
         Ok(match self {
-            Self::Gpu(gpu) => Box::new(GpuTracer::new(gpu, field, kernel, with_grid, n_rays, ledger)?),
+            Self::Gpu(slot, _) => Box::new(GpuTracer::new(&slot.open()?, field, kernel, with_grid, n_rays, ledger)?),
             Self::Cpu => Box::new(CpuTracer::new(field, kernel, with_grid, n_rays, ledger)?),
         })
     }
 
     pub fn filter(&self, n_pixels: u64, ledger: &Ledger) -> Result<Box<dyn TileFilter>> {
         Ok(match self {
-            Self::Gpu(gpu) => Box::new(GpuFilter::new(gpu, n_pixels, ledger)?),
+            Self::Gpu(slot, _) => Box::new(GpuFilter::new(&slot.open()?, n_pixels, ledger)?),
             Self::Cpu => Box::new(CpuFilter::new(n_pixels, ledger)?),
         })
     }

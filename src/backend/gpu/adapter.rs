@@ -1,34 +1,45 @@
 //! Finds the adapters, and the kernels that each can run.
 
-use wgpu::{CooperativeScalarType, DeviceType, Features};
+use wgpu::{AdapterInfo, Backend, CooperativeScalarType, DeviceType, Features, InstanceFlags};
 
+use super::context::caught;
+use super::native;
+use super::pace::SECONDS_PER_SUBMISSION;
 use crate::backend::Kernel;
 use crate::memory::Limits;
-
-/// This is an eighth of the two seconds after which Windows resets a GPU.
-const SECONDS_PER_SUBMISSION: f64 = 0.25;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Adapter {
     pub(super) raw: wgpu::Adapter,
-    pub info: wgpu::AdapterInfo,
+    pub info: AdapterInfo,
+    /// This tells apart identical cards for which the API gives no address.
+    pub(super) n_alike_before: usize,
 }
 
 impl Adapter {
     /// Every adapter that can compute, best first.
     pub fn all() -> Vec<Self> {
-        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle_from_env();
-        // Our indirect dispatches are within limits by plan, and validating them takes memory outside the ledger.
-        descriptor.flags = wgpu::InstanceFlags::empty().with_env();
-        let backends = descriptor.backends;
-        let adapters = pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
+        if log::log_enabled!(log::Level::Debug) {
+            // The Vulkan loader speaks only to a debugging instance. That one is not kept, because it changes the shaders.
+            enumerate(InstanceFlags::DEBUG);
+        }
         let computes = |raw: &wgpu::Adapter| {
             let needed = wgpu::DownlevelFlags::COMPUTE_SHADERS | wgpu::DownlevelFlags::INDIRECT_EXECUTION;
-            raw.get_downlevel_capabilities().flags.contains(needed)
+            let computes = raw.get_downlevel_capabilities().flags.contains(needed);
+            let AdapterInfo { name, backend, driver, driver_info, .. } = raw.get_info();
+            let verdict = if computes { "" } else { ", which cannot run compute shaders" };
+            log::debug!("found {name} through {backend}, driver {driver} {driver_info}{verdict}");
+            computes
         };
-        let mut adapters: Vec<Self> =
-            adapters.into_iter().filter(computes).map(|raw| Self { info: raw.get_info(), raw }).collect();
-        adapters.sort_by(|a, b| b.assumed_flops().total_cmp(&a.assumed_flops()));
+        // Our indirect dispatches are within limits by plan, and validating them takes memory outside the ledger.
+        let mut adapters: Vec<Self> = Vec::new();
+        for raw in enumerate(InstanceFlags::empty()).into_iter().filter(computes) {
+            let info = raw.get_info();
+            #[cfg(test)]
+            let info = crate::testing::faults::at_listing(info);
+            adapters.push(Self { n_alike_before: adapters.iter().filter(|it| it.info == info).count(), raw, info });
+        }
+        adapters.sort_by(|a, b| b.flops_range()[0].total_cmp(&a.flops_range()[0]));
         adapters
     }
 
@@ -40,20 +51,35 @@ impl Adapter {
         let host = crate::memory::host_free_bytes;
         match self.info.device_type {
             DeviceType::Cpu => host(),
-            DeviceType::IntegratedGpu => {
-                super::free_memory::query(&self.raw).map(|free| free.min(host().unwrap_or(free)))
-            }
-            _ => super::free_memory::query(&self.raw),
+            DeviceType::IntegratedGpu => native::free_bytes(&self.raw).map(|free| free.min(host().unwrap_or(free))),
+            _ => native::free_bytes(&self.raw),
         }
     }
 
-    /// The operations a second that a modest device of this class sustains on the MLP.
-    fn assumed_flops(&self) -> f64 {
+    /// The identifier that CUDA also knows a card by. Only Vulkan tells it.
+    pub fn uuid(&self) -> Option<[u8; 16]> {
+        native::uuid(&self.raw)
+    }
+
+    /// Every feature that the adapter has and some kernel can use.
+    pub fn features(&self) -> Features {
+        let mut wanted = Features::SHADER_F16 | Features::SUBGROUP | Features::TIMESTAMP_QUERY;
+        wanted.set(Features::EXPERIMENTAL_COOPERATIVE_MATRIX, !native::denies_cooperative_matrices(&self.raw));
+        wanted.set(Features::SHADER_INT64, self.is_software());
+        wanted & self.raw.features()
+    }
+
+    pub fn limits(&self) -> wgpu::Limits {
+        self.raw.limits()
+    }
+
+    /// Two rates for a device of this class, in operations a second. The first is what a modest one sustains, and sizes
+    /// submissions until one has been timed. The second sizes the buffers, so that a fast one can be kept busy.
+    pub(super) fn flops_range(&self) -> [f64; 2] {
         match self.info.device_type {
-            DeviceType::DiscreteGpu => 1e12,
-            DeviceType::IntegratedGpu | DeviceType::VirtualGpu | DeviceType::Other => 1e11,
-            // A software adapter is never reset, so the limit only keeps the progress bar moving.
-            DeviceType::Cpu => 4e10,
+            DeviceType::DiscreteGpu => [1e12, 2e13],
+            DeviceType::IntegratedGpu | DeviceType::VirtualGpu | DeviceType::Other => [1e11, 1e12],
+            DeviceType::Cpu => [4e10, 4e10],
         }
     }
 
@@ -63,14 +89,21 @@ impl Adapter {
             max_binding_bytes: limits.max_storage_buffer_binding_size.min(i32::MAX as u64),
             max_buffer_bytes: limits.max_buffer_size,
             max_workgroups: limits.max_compute_workgroups_per_dimension.into(),
-            max_flops_per_submission: (SECONDS_PER_SUBMISSION * self.assumed_flops()) as u64,
+            max_flops_per_submission: (SECONDS_PER_SUBMISSION * self.flops_range()[1]) as u64,
         }
     }
 
-    /// The kernels that it offers with `features`, fastest first. Those after its baseline run only on request.
+    /// The least and the most threads that a compute shader's subgroup may have.
+    pub(super) fn subgroup_sizes(&self) -> [usize; 2] {
+        let AdapterInfo { backend, ref name, subgroup_min_size, subgroup_max_size, .. } = self.info;
+        // On Metal wgpu states 4 to 64 without asking. Apple's own GPUs compute in groups of 32.
+        let is_apple = backend == Backend::Metal && name.starts_with("Apple");
+        if is_apple { [32; 2] } else { [subgroup_min_size as usize, subgroup_max_size as usize] }
+    }
+
+    /// The kernels that it offers with `features`, in order of preference. Those after its baseline run only on request.
     pub(super) fn kernels(&self, features: Features) -> Vec<Kernel> {
-        let has_f16 = features.contains(Features::SHADER_F16);
-        let has_subgroups = features.contains(Features::SUBGROUP) && self.info.subgroup_min_size >= 8;
+        let (has_f16, has_subgroups) = (features.contains(Features::SHADER_F16), features.contains(Features::SUBGROUP));
         let has_matrices = |side: u32| {
             has_f16
                 && has_subgroups
@@ -87,13 +120,22 @@ impl Adapter {
             (Kernel::Fused, true),
             (Kernel::Tiled, true),
         ];
-        let for_software = [(Kernel::Shuffle, has_subgroups), (Kernel::Direct, true)];
+        let shuffles = has_subgroups && self.subgroup_sizes()[0] >= 8 && features.contains(Features::SHADER_INT64);
+        let for_software = [(Kernel::Shuffle, shuffles), (Kernel::Direct, true)];
         let order = if self.is_software() { [&for_software[..], &for_gpus] } else { [&for_gpus[..], &for_software] };
         order.concat().into_iter().filter_map(|(kernel, is_offered)| is_offered.then_some(kernel)).collect()
     }
 
     /// The kernel that needs nothing optional.
-    pub fn baseline(&self) -> Kernel {
+    pub(super) fn baseline(&self) -> Kernel {
         if self.is_software() { Kernel::Direct } else { Kernel::Tiled }
     }
+}
+
+fn enumerate(flags: InstanceFlags) -> Vec<wgpu::Adapter> {
+    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle_from_env();
+    descriptor.flags = flags.with_env();
+    let backends = descriptor.backends;
+    let found = caught(|| pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends)));
+    found.inspect_err(|cause| log::warn!("the adapters cannot be listed: {cause}")).unwrap_or_default()
 }

@@ -4,93 +4,146 @@
 use std::marker::PhantomData;
 use std::ops::{Index, Range};
 use std::sync::mpsc;
+use std::time::Duration;
 
 use bytemuck::Pod;
 use wgpu::{Buffer, CommandEncoder as Work, MapMode, PollType, SubmissionIndex};
 
 use super::Gpu;
-use super::handle::{BufferList, Handle, Staging, Upload};
+use super::handle::{BufferList, Handle, STAMP, Staging, Upload};
+use super::program::{Program, pass};
+use super::shader::{Shader, Size, wgsl};
+use super::stamp::{ExpectedStamp, STAMP_BYTES};
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::memory::{Bytes, Ledger, Reservation};
 
 pub(super) struct Buffers {
     pub gpu: Gpu,
     pub all: Vec<Buffer>,
+    pub stamp: ExpectedStamp,
+    /// This ends every pass. It is `None` only until the buffers exist.
+    pub stamper: Option<Program>,
     _reservation: Reservation,
 }
 
-/// Elements that have been asked for, and are not yet on the host.
-pub(super) struct Pending<T> {
-    staging: Staging,
-    submission: SubmissionIndex,
+/// Elements whose copy to a staging buffer has been recorded.
+pub(super) struct Download<T> {
+    via: Handle<u8>,
     bytes: u64,
+    stamp: u32,
     element: PhantomData<T>,
 }
+
+/// Elements that have been asked for, and are not yet on the host.
+pub(super) type Pending<T> = (Download<T>, SubmissionIndex);
 
 impl Buffers {
     pub fn new(gpu: &Gpu, list: &BufferList, n_items: u64, ledger: &Ledger) -> Result<Self> {
         let reservation = ledger.reserve("the plan", list.allocations.iter().map(|it| it.bytes(n_items)).sum())?;
-        let mut buffers = Self { gpu: gpu.clone(), all: Vec::new(), _reservation: reservation };
+        let mut buffers = Self {
+            gpu: gpu.clone(),
+            all: Vec::new(),
+            stamp: ExpectedStamp::default(),
+            stamper: None,
+            _reservation: reservation,
+        };
         for (allocation, &usage) in list.allocations.iter().zip(&list.usages) {
             let (label, size) = (Some(allocation.name), allocation.bytes(n_items));
             let scope = gpu.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
-            let buffer =
-                gpu.device.create_buffer(&wgpu::BufferDescriptor { label, size, usage, mapped_at_creation: false });
+            let descriptor = wgpu::BufferDescriptor { label, size, usage, mapped_at_creation: false };
+            let buffer = gpu.guarded(|| gpu.device.create_buffer(&descriptor));
             if pollster::block_on(scope.pop()).is_some() {
                 let cause = format!("{} has no {} free for {}", gpu.adapter.info.name, Bytes(size), allocation.name);
                 let error =
                     Error::new(ErrorKind::OutOfMemory, cause, "stop what else uses it, or choose another `device`");
                 return Err(error.about([Setting::Device]));
             }
-            buffers.all.push(buffer);
+            buffers.all.push(buffer?);
         }
+        let stamper = Shader::new("stamp", wgsl!("stamp").into()).bind(&[STAMP.write()]).over(Size::Fixed(1, 1));
+        buffers.stamper = Some(Program::new(&buffers, stamper, &[])?);
         Ok(buffers)
     }
 
     /// Returns an encoder that starts by copying `uploads`, which must fit in the staging buffer together.
     pub fn send(&self, staging: Staging, uploads: &[Upload<'_>]) -> Result<Work> {
+        let mut work = self.gpu.encoder();
+        self.upload(&mut work, staging, uploads).map(|()| work)
+    }
+
+    pub fn upload(&self, work: &mut Work, staging: Staging, uploads: &[Upload<'_>]) -> Result<()> {
         let (source, total) = (&self[staging.upload], uploads.iter().map(|it| it.bytes.len() as u64).sum());
         self.map(source, MapMode::Write, total, PollType::Poll)?;
         let mut mapped = source.get_mapped_range_mut(..total).map_err(|error| self.gpu.failure(&error.to_string()))?;
-        let (mut encoder, mut start) = (self.gpu.encoder(), 0);
+        let mut start = 0;
         for &Upload { index, offset, bytes } in uploads {
             mapped.slice(start..start + bytes.len()).copy_from_slice(bytes);
-            encoder.copy_buffer_to_buffer(source, start as u64, &self.all[index], offset, bytes.len() as u64);
+            work.copy_buffer_to_buffer(source, start as u64, &self.all[index], offset, bytes.len() as u64);
             start += bytes.len();
         }
         drop(mapped);
         source.unmap();
-        Ok(encoder)
+        work.clear_buffer(&self[STAMP], 4, Some(4));
+        self.stamp.add_upload();
+        Ok(())
     }
 
     /// Uploads any amount, in pieces.
     pub fn fill(&self, staging: Staging, upload: Upload<'_>) -> Result<()> {
         let piece = self[staging.upload].size();
         for (bytes, number) in upload.bytes.chunks(piece as usize).zip(0..) {
-            self.gpu
-                .submit(self.send(staging, &[Upload { bytes, offset: upload.offset + number * piece, ..upload }])?)?;
+            self.submit(self.send(staging, &[Upload { bytes, offset: upload.offset + number * piece, ..upload }])?)?;
         }
         Ok(())
     }
 
-    /// Submits `work`, and after it a copy of a range of a buffer's elements for [`receive`](Self::receive).
-    pub fn request<T>(&self, via: Staging, mut work: Work, from: Handle<T>, range: Range<usize>) -> Result<Pending<T>> {
-        let [offset, bytes] = [range.start, range.len()].map(|count| (count * size_of::<T>()) as u64);
-        work.copy_buffer_to_buffer(&self[from], offset, &self[via.download], 0, bytes);
-        Ok(Pending { staging: via, submission: self.gpu.submit(work)?, bytes, element: PhantomData })
+    /// Every encoder that has recorded an upload or a pass must be submitted, or the stamp will not match.
+    pub fn submit(&self, mut work: Work) -> Result<SubmissionIndex> {
+        self.ensure_stamp(&mut work);
+        self.stamp.add_submission();
+        self.gpu.submit(work)
     }
 
-    pub fn receive<T: Pod>(&self, Pending { staging, submission, bytes, .. }: Pending<T>) -> Result<Vec<T>> {
-        let source = &self[staging.download];
-        self.map(source, MapMode::Read, bytes, PollType::Wait { submission_index: Some(submission), timeout: None })?;
-        let values = source.get_mapped_range(..bytes).map(|mapped| bytemuck::pod_collect_to_vec(&mapped));
+    fn ensure_stamp(&self, work: &mut Work) {
+        if !self.stamp.is_fresh() {
+            self.run(&mut pass(work), [], 0);
+        }
+    }
+
+    /// Records a copy of a range of a buffer's elements, for [`receive`](Self::receive).
+    pub fn download<T>(&self, work: &mut Work, via: Handle<u8>, from: Handle<T>, range: Range<usize>) -> Download<T> {
+        let [offset, bytes] = [range.start, range.len()].map(|count| (count * size_of::<T>()) as u64);
+        self.ensure_stamp(work);
+        work.copy_buffer_to_buffer(&self[from], offset, &self[via], STAMP_BYTES, bytes);
+        work.copy_buffer_to_buffer(&self[STAMP], 0, &self[via], 0, 4);
+        Download { via, bytes, stamp: self.stamp.count(), element: PhantomData }
+    }
+
+    /// Submits `work`, and after it a [`download`](Self::download).
+    pub fn request<T>(&self, via: Staging, mut work: Work, from: Handle<T>, range: Range<usize>) -> Result<Pending<T>> {
+        Ok((self.download(&mut work, via.download, from, range), self.submit(work)?))
+    }
+
+    /// Fails as a lost device does, if any work up to this download was dropped.
+    pub fn receive<T: Pod>(&self, (Download { via, bytes, stamp, .. }, submission): Pending<T>) -> Result<Vec<T>> {
+        let (source, end) = (&self[via], STAMP_BYTES + bytes);
+        self.map(source, MapMode::Read, end, PollType::Wait { submission_index: Some(submission), timeout: None })?;
+        let values = source.get_mapped_range(..end).map(|mapped| {
+            (mapped[..4] == stamp.to_ne_bytes()).then(|| bytemuck::pod_collect_to_vec(&mapped[STAMP_BYTES as usize..]))
+        });
         source.unmap();
-        values.map_err(|error| self.gpu.failure(&error.to_string()))
+        let values = values.map_err(|error| self.gpu.failure(&error.to_string()))?;
+        values.ok_or_else(|| self.gpu.failure("it dropped some of its work without reporting it"))
     }
 
     /// Submits `work`, and waits for the first `count` elements of a buffer.
     pub fn fetch<T: Pod>(&self, via: Staging, work: Work, from: Handle<T>, count: usize) -> Result<Vec<T>> {
         self.receive(self.request(via, work, from, 0..count)?)
+    }
+
+    pub fn has_finished(&self, submission: &SubmissionIndex) -> Result<bool> {
+        let now = PollType::Wait { submission_index: Some(submission.clone()), timeout: Some(Duration::ZERO) };
+        Ok(self.gpu.guarded(|| self.gpu.device.poll(now))?.is_ok())
     }
 
     /// Waits for all work only if `first_try` is not enough, so that a later batch keeps running.
@@ -100,7 +153,7 @@ impl Buffers {
         self.gpu.poll(first_try)?;
         let result = match receiver.try_recv() {
             Ok(result) => Some(result),
-            Err(_) => self.gpu.poll(PollType::wait_indefinitely()).map(|()| receiver.recv().ok())?,
+            Err(_) => self.gpu.poll(PollType::wait_indefinitely()).map(|_| receiver.try_recv().ok())?,
         };
         result.and_then(Result::ok).ok_or_else(|| self.gpu.failure("a staging buffer could not be mapped"))
     }

@@ -7,7 +7,7 @@ use super::buffers::Buffers;
 use super::handle::{BufferList, Handle, Staging};
 use super::program::{Program, WORKGROUP, pass};
 use super::shader::{Shader, overrides, stage, wgsl};
-use crate::backend::{Filter, FilterParams, TileFilter};
+use crate::backend::{Filter, FilterParams, TileFilter, check};
 use crate::error::Result;
 use crate::memory::{Allocation, Demand, Ledger, Use};
 
@@ -15,8 +15,9 @@ use crate::memory::{Allocation, Demand, Ledger, Use};
 const MAX_INTERMEDIATES: usize = 12;
 
 pub(crate) struct GpuFilter {
-    /// A filter is compiled when it is first used.
+    /// A filter is compiled and checked when it is first used.
     passes: HashMap<Filter, Vec<Program>>,
+    n_pixels: u64,
     handles: TileHandles,
     buffers: Buffers,
 }
@@ -53,10 +54,10 @@ impl GpuFilter {
 
     pub fn new(gpu: &Gpu, n_pixels: u64, ledger: &Ledger) -> Result<Self> {
         let (handles, list) = TileHandles::declare();
-        Ok(Self { passes: HashMap::new(), handles, buffers: Buffers::new(gpu, &list, n_pixels, ledger)? })
+        Ok(Self { passes: HashMap::new(), n_pixels, handles, buffers: Buffers::new(gpu, &list, n_pixels, ledger)? })
     }
 
-    fn compile(&self, filter: Filter) -> Result<Vec<Program>> {
+    pub(super) fn compile(&self, filter: Filter) -> Result<Vec<Program>> {
         let shader = match filter {
             Filter::Ssim => stage!("filters/ssim", "filters/bindings"),
             Filter::Normals => stage!("filters/normals", "filters/bindings", "filters/slopes", "common/camera"),
@@ -74,6 +75,8 @@ impl TileFilter for GpuFilter {
     fn apply(&mut self, filter: Filter, params: &FilterParams, input: &[f32], output: &mut [f32]) -> Result<()> {
         if !self.passes.contains_key(&filter) {
             self.passes.insert(filter, self.compile(filter)?);
+            let n_pixels = self.n_pixels;
+            check::filter(self, filter, n_pixels).inspect_err(|_| _ = self.passes.remove(&filter))?;
         }
         let h = self.handles;
         let mut encoder = self.buffers.send(h.staging, &[h.params.put(&[*params]), h.input.put(input)])?;

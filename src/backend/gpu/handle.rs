@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 use wgpu::BufferUsages as Usage;
 
+use super::stamp::STAMP_BYTES;
 use crate::memory::{Allocation, Use};
 
 /// A buffer whose elements are `T`.
@@ -61,10 +62,20 @@ pub(super) struct Staging {
     pub download: Handle<u8>,
 }
 
-#[derive(Default)]
 pub(super) struct BufferList {
     pub allocations: Vec<Allocation>,
     pub usages: Vec<Usage>,
+}
+
+/// Every list starts with the buffer of `shaders/stamp.wgsl`.
+pub(super) const STAMP: Handle<[u32; 2]> = Handle { index: 0, element: PhantomData };
+
+impl Default for BufferList {
+    fn default() -> Self {
+        let mut list = Self { allocations: Vec::new(), usages: Vec::new() };
+        list.fixed::<[u32; 2]>("stamp", 1);
+        list
+    }
 }
 
 impl BufferList {
@@ -97,10 +108,13 @@ impl BufferList {
     }
 
     pub fn staging(&mut self, upload: Allocation, download: Allocation) -> Staging {
-        let mut add = |allocation, usage| self.add_for(Allocation { purpose: Use::Staging, ..allocation }, usage);
-        Staging {
-            upload: add(upload, Usage::MAP_WRITE | Usage::COPY_SRC),
-            download: add(download, Usage::MAP_READ | Usage::COPY_DST),
-        }
+        let upload = self.add_for(Allocation { purpose: Use::Staging, ..upload }, Usage::MAP_WRITE | Usage::COPY_SRC);
+        Staging { upload, download: self.download(download) }
+    }
+
+    /// Adds a buffer that the host can read, with room for the stamp besides.
+    pub fn download(&mut self, allocation: Allocation) -> Handle<u8> {
+        let allocation = Allocation { purpose: Use::Staging, ..allocation.plus(STAMP_BYTES as usize) };
+        self.add_for(allocation, Usage::MAP_READ | Usage::COPY_DST)
     }
 }

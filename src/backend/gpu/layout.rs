@@ -35,13 +35,49 @@ pub(super) struct ColourSample {
     pub weight: f32,
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
+/// The start of the queue's state. `shaders/common/queue.wgsl` has all of it.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Counts {
-    /// The length of the queue that is being filled.
-    pub n_pushed: u32,
+pub(super) struct QueueLengths {
     /// The length of the queue that is being read.
     pub n_rows: u32,
+    pub n_colours: u32,
+    /// Whether the host has put the samples' encodings in their rows, to check or time a kernel.
+    pub is_given: u32,
+    /// The length of the queue that is being filled.
+    pub n_pushed: u32,
+}
+
+/// What a submission tells the host. It follows the [`QueueLengths`].
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Progress {
+    /// The number of rays that queued a sample in the last round.
+    pub n_live_rays: u32,
+    /// The networks' operations in this submission.
+    pub flops: f32,
+}
+
+/// The state of a training batch's rounds. `shaders/train/schedule.wgsl` explains it.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct TrainQueue {
+    /// The next free slot.
+    pub n_pushed: u32,
+    /// The stages work on these slots, which were queued in these rounds.
+    pub first_row: u32,
+    pub n_rows: u32,
+    pub first_round: u32,
+    pub end_round: u32,
+    /// The round that is being filled starts at this slot, and has this index in the table of runs.
+    pub next_row: u32,
+    pub next_round: u32,
+    /// These count the rounds that queued anything, and their samples.
+    pub n_rounds: u32,
+    pub n_samples: u32,
+    pub is_overwritten: u32,
+    /// Whether the first pass is over.
+    pub has_ended: u32,
 }
 
 /// Where a layer's operands start, in vectors of four.
@@ -74,8 +110,7 @@ pub(super) struct RayState {
     pub total_depth: f32,
     pub cursor: u32,
     pub n_marched: u32,
-    pub first_entry: u32,
-    pub n_entries: u32,
+    pub padding: [u32; 2],
 }
 
 /// A queued training sample.

@@ -34,6 +34,9 @@ pub(super) struct Launch {
 
 pub(super) struct Chain {
     pub launches: Vec<Launch>,
+    pub is_fused: bool,
+    /// Whether its one launch also computes the samples' encoding.
+    pub encodes: bool,
     /// The vector of a sample's row that holds the result.
     pub result_at: usize,
 }
@@ -57,6 +60,9 @@ struct LayerShape {
     from_view_term: bool,
     /// Whether a fused kernel must write its output to the sample's row.
     is_kept: bool,
+    /// `shaders/mlp/shuffle.wgsl` explains these.
+    takes_transposed: bool,
+    gives_transposed: bool,
 }
 
 /// A field's networks, laid out for a kernel.
@@ -75,42 +81,58 @@ pub(super) struct Specialised {
 impl Specialised {
     pub fn new(gpu: &Gpu, field: &Field, kernel: Kernel, with_grid: bool) -> Result<Self> {
         let (mut weights, mut shapes) = (Weights::default(), vec![DispatchShape { rows: WORKGROUP, columns: 1 }]);
-        let exact = (kernel.precision() == Precision::F16 && with_grid).then(|| gpu.adapter.baseline());
-        let kernels = [kernel].into_iter().chain(exact).map(|it| MlpLaunches::new(gpu, field, it, &mut weights));
+        let limits = gpu.device.limits();
+        let max_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
+        let parts = |mlp: &Mlp| mlp.position.grid().map_or(Vec::new(), |grid| tables::split(grid, max_bytes));
+        let table_parts: Vec<_> = field.mlps.iter().map(parts).collect();
+        // `fused` needs a fraction of the baseline's dispatches, and shorter rows, so a batch holds more rays.
+        let fits = !gpu.adapter.is_software() && MlpLaunches::fit(gpu, field, Kernel::Fused);
+        let exact = if fits { Kernel::Fused } else { gpu.adapter.baseline() };
+        let exact = (kernel.precision() == Precision::F16 && with_grid).then_some(exact);
+        let kernels = [kernel].into_iter().chain(exact);
+        let kernels = kernels.map(|kernel| MlpLaunches::new(gpu, field, kernel, &table_parts, &mut weights));
         let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
         for launch in kernels.iter().flat_map(|it| it.density.iter().chain([&it.colour])).flat_map(|it| &it.launches) {
             shapes.extend((!shapes.contains(&launch.shape)).then_some(launch.shape));
         }
         let levels = |mlp: &Mlp| mlp.position.grid().map_or((0, 0), |grid| weights.add_table(&padded_levels(grid)));
         let grid_levels = field.mlps.iter().map(levels).collect();
-        let limits = gpu.device.limits();
-        let max_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
-        let parts = |mlp: &Mlp| mlp.position.grid().map_or(Vec::new(), |grid| tables::split(grid, max_bytes));
-        Ok(Self { kernels, grid_levels, table_parts: field.mlps.iter().map(parts).collect(), weights, shapes })
+        Ok(Self { kernels, grid_levels, table_parts, weights, shapes })
     }
 }
 
 impl MlpLaunches {
+    fn fit(gpu: &Gpu, field: &Field, kernel: Kernel) -> bool {
+        !is_fused(kernel)
+            || FusedBlock::new(gpu, kernel, field.max_of(Mlp::n_encoded), field.max_of(Mlp::max_width)).is_some()
+    }
+
     /// Adds the parameters to `weights`.
-    fn new(gpu: &Gpu, field: &Field, kernel: Kernel, weights: &mut Weights) -> Result<Self> {
+    fn new(gpu: &Gpu, field: &Field, kernel: Kernel, tables: &[Vec<TablePart>], weights: &mut Weights) -> Result<Self> {
         let (n_encoded, max_width) = (field.max_of(Mlp::n_encoded), field.max_of(Mlp::max_width));
-        let fused_rows = fused_rows(gpu, kernel, n_encoded, max_width)?;
+        if !Self::fit(gpu, field, kernel) {
+            let cause = format!("layers of {max_width} units do not fit in a workgroup");
+            return Err(Error::device(cause, "choose another `kernel`").about([Setting::Kernel]));
+        }
         // After the encoding come two places that layers alternate between. In a fused kernel, one holds the trunk's
         // output and the other a chain's result.
         let regions = [n_encoded / 4, (n_encoded + max_width) / 4];
-        let row_vectors = regions[1] + if fused_rows.is_some() { 1 } else { max_width / 4 };
+        let row_vectors = regions[1] + if is_fused(kernel) { 1 } else { max_width / 4 };
         let shared = context! {
-            row_vectors, n_encoded, max_width,
+            row_vectors,
+            loads_pairs => kernel == Kernel::Shuffle,
             n_view_terms => field.last_mlp().n_view_terms(),
             precision => Serde(kernel.precision()),
             matrix_side => matrix_side(kernel),
         };
-        let mut builder = LaunchBuilder { gpu, kernel, fused_rows, regions, shared, weights };
+        let mut builder = LaunchBuilder { gpu, kernel, regions, shared, weights };
 
-        let density = field.mlps.iter().map(|mlp| builder.chain(mlp, false)).collect();
-        let colour = builder.chain(field.last_mlp(), true);
+        // A kernel binds one part of a table, so it cannot look up a grid that has several.
+        let density = field.mlps.iter().zip(tables).map(|(mlp, parts)| builder.chain(mlp, false, parts.len() <= 1));
+        let density = density.collect();
+        let colour = builder.chain(field.last_mlp(), true, false);
         let view_term =
-            field.last_mlp().view_term.as_ref().map(|term| builder.weights.add_layer(&term.layer, Precision::F32));
+            field.last_mlp().view_term.as_ref().map(|term| builder.weights.add_layer(&term.layer, Kernel::Direct));
         Ok(Self { row_vectors, density, colour, view_term })
     }
 }
@@ -118,26 +140,25 @@ impl MlpLaunches {
 struct LaunchBuilder<'a> {
     gpu: &'a Gpu,
     kernel: Kernel,
-    fused_rows: Option<usize>,
     regions: [usize; 2],
     shared: Value,
     weights: &'a mut Weights,
 }
 
 impl LaunchBuilder<'_> {
-    fn chain(&mut self, mlp: &Mlp, is_colour: bool) -> Chain {
+    fn chain(&mut self, mlp: &Mlp, is_colour: bool, can_encode: bool) -> Chain {
         // The colour layers carry on from the trunk, in the place of the density layer.
         let (layers, depth): (&[Layer], usize) =
             if is_colour { (&mlp.colour, mlp.density.len() - 1) } else { (&mlp.density, 0) };
-        let (mut shapes, mut places) = (Vec::new(), Vec::new());
+        let (mut shapes, mut places, is_fused) = (Vec::new(), Vec::new(), is_fused(self.kernel));
+        // The trunk's last output stays in rows, because the colour layers take some rows and not others.
+        let is_transposed =
+            |input: usize| !is_colour && (1..layers.len() - 1).contains(&input) && layers[input].n_encoded == 0;
         for (index, layer) in layers.iter().enumerate() {
             let relu = index + 1 < layers.len();
-            let [input, output] = match self.fused_rows {
-                Some(_) => [0, usize::from(!relu)],
-                None => [depth + index + 1, depth + index].map(|turn| turn % 2),
-            }
-            .map(|region| self.regions[region] as u32);
-            let Offsets { weights, bias, n_outputs } = self.weights.add_layer(layer, self.kernel.precision());
+            let turns = if is_fused { [0, usize::from(!relu)] } else { [depth + index + 1, depth + index] };
+            let [input, output] = turns.map(|turn| self.regions[turn % 2] as u32);
+            let Offsets { weights, bias, n_outputs } = self.weights.add_layer(layer, self.kernel);
             places.push(LayerPlace { weights, bias, input, output });
             shapes.push(LayerShape {
                 n_hidden: layer.n_hidden,
@@ -146,42 +167,85 @@ impl LaunchBuilder<'_> {
                 relu,
                 from_view_term: is_colour && mlp.takes_view_term(index),
                 is_kept: !relu || (!is_colour && !mlp.colour.is_empty() && index + 2 == layers.len()),
+                takes_transposed: is_transposed(index),
+                gives_transposed: is_transposed(index + 1),
             });
         }
-        let per_launch = if self.fused_rows.is_some() { layers.len() } else { 1 };
-        let launches = shapes.chunks(per_launch).zip(places.chunks(per_launch));
-        Chain {
-            launches: launches.map(|(layers, places)| self.launch(layers, places, is_colour)).collect(),
-            result_at: places[places.len() - 1].output as usize,
-        }
+        let (result_at, encodes) = (places[places.len() - 1].output as usize, is_fused && can_encode);
+        let launches = if is_fused {
+            vec![self.fused(mlp, shapes, &places, is_colour, encodes)]
+        } else {
+            shapes
+                .chunks(1)
+                .zip(places.chunks(1))
+                .map(|(layer, place)| self.one_layer(layer, place, is_colour))
+                .collect()
+        };
+        Chain { launches, is_fused, encodes, result_at }
     }
 
-    fn launch(&mut self, layers: &[LayerShape], places: &[LayerPlace], is_colour: bool) -> Launch {
-        let subgroup = self.gpu.adapter.info.subgroup_max_size as usize;
+    fn fused(
+        &mut self,
+        mlp: &Mlp,
+        mut layers: Vec<LayerShape>,
+        places: &[LayerPlace],
+        is_colour: bool,
+        encodes: bool,
+    ) -> Launch {
+        let n_encoded = layers.iter().map(|layer| layer.n_encoded).max().unwrap_or(0);
+        let max_width = layers.iter().map(|layer| layer.n_hidden).max().unwrap_or(0);
+        // The field's widest layers are known to fit.
+        let FusedBlock { rows, lanes, pitch } =
+            FusedBlock::new(self.gpu, self.kernel, n_encoded, max_width).unwrap_or_default();
+        let is_cooperative = matrix_side(self.kernel).is_some();
+        let starts_from_encoding = !is_cooperative && layers[0].n_hidden == 0;
+        if starts_from_encoding {
+            (layers[0].n_hidden, layers[0].n_encoded) = (layers[0].n_encoded, 0);
+        }
+        let is_read_again = mlp.colour.iter().any(|layer| layer.n_encoded > 0)
+            || (!is_cooperative && layers.iter().any(|layer| layer.n_encoded > 0));
+        let block = context! {
+            rows, lanes, pitch, max_width, starts_from_encoding,
+            threads => 4 * self.gpu.adapter.subgroup_sizes()[1],
+            encoding => encodes.then_some(if mlp.position.grid().is_some() { "grid" } else { "frequency" }),
+            keeps_features => encodes && is_read_again,
+        };
+        let shader = if is_cooperative { "mlp/cooperative.wgsl" } else { "mlp/fused.wgsl" };
+        self.launch((shader, DispatchShape { rows, columns: 1 }, block), &layers, places, is_colour)
+    }
+
+    fn one_layer(&mut self, layers: &[LayerShape], places: &[LayerPlace], is_colour: bool) -> Launch {
+        let subgroup = self.gpu.adapter.subgroup_sizes()[1];
         // All but the first four outputs of a chain's last layer are padding.
         let width = if layers[0].relu { layers[0].n_outputs / 4 } else { 1 };
         let software_columns = [8, 4].into_iter().find(|columns| width.is_multiple_of(*columns)).unwrap_or(1);
-        let (shader, shape, block) = match (self.fused_rows, self.kernel) {
-            (Some(rows), kernel) => {
-                let shader = if matrix_side(kernel).is_some() { "mlp/cooperative.wgsl" } else { "mlp/fused.wgsl" };
-                (shader, DispatchShape { rows, columns: 1 }, context! { rows, threads => 4 * subgroup })
-            }
-            (None, Kernel::Tiled) => {
+        let kernel = match self.kernel {
+            Kernel::Tiled => {
                 let columns = if width > 16 { 2 } else { 1 };
                 let shape = DispatchShape { rows: 64, columns: width.div_ceil(16 * columns) };
                 ("mlp/tiled.wgsl", shape, context! { columns })
             }
-            (None, Kernel::Shuffle) => {
+            Kernel::Shuffle => {
                 // Inputs are loaded once for each block. A narrow layer does not repay the longer compilation.
                 let columns = if width >= 32 && width.is_multiple_of(16) { 16 } else { software_columns };
-                let block = context! { threads => subgroup, rows => 4, columns };
+                let block = context! { threads => subgroup, columns };
                 ("mlp/shuffle.wgsl", DispatchShape { rows: 4 * subgroup, columns: 1 }, block)
             }
-            (None, _) => {
+            _ => {
                 let block = context! { threads => 8, rows => 8, columns => software_columns };
                 ("mlp/direct.wgsl", DispatchShape { rows: 64, columns: width / software_columns }, block)
             }
         };
+        self.launch(kernel, layers, places, is_colour)
+    }
+
+    fn launch(
+        &mut self,
+        (shader, shape, block): (&'static str, DispatchShape, Value),
+        layers: &[LayerShape],
+        places: &[LayerPlace],
+        is_colour: bool,
+    ) -> Launch {
         let context = context! { layers => Serde(layers), runs => runs(layers), is_colour, ..block };
         let context = context! { ..context, ..self.shared.clone() };
         Launch { shader, context, shape, places: self.weights.add_table(places) }
@@ -204,7 +268,7 @@ fn runs(layers: &[LayerShape]) -> Vec<Value> {
     layers.chunk_by(|a, b| form(a) == form(b)).map(describe).collect()
 }
 
-fn matrix_side(kernel: Kernel) -> Option<usize> {
+pub(super) fn matrix_side(kernel: Kernel) -> Option<usize> {
     match kernel {
         Kernel::Coop16 => Some(16),
         Kernel::Coop8 => Some(8),
@@ -212,19 +276,33 @@ fn matrix_side(kernel: Kernel) -> Option<usize> {
     }
 }
 
-/// The number of samples whose activations fit in a workgroup's memory, or `None` for a kernel that is not fused.
-fn fused_rows(gpu: &Gpu, kernel: Kernel, n_encoded: usize, max_width: usize) -> Result<Option<usize>> {
-    // Each kernel's granularity, the most that its registers allow, and the bytes of one sample.
-    let (step, most, bytes) = match (kernel, matrix_side(kernel)) {
-        (_, Some(side)) => (side, 3 * side * 256 / max_width.max(256), 2 * (max_width + n_encoded) + 16 * side),
-        (Kernel::FusedF16, _) => (8, 64, 2 * max_width),
-        (Kernel::Fused, _) => (8, 32, 4 * max_width),
-        _ => return Ok(None),
-    };
-    let rows = (gpu.device.limits().max_compute_workgroup_storage_size as usize / bytes).min(most) / step * step;
-    if rows == 0 || max_width > MAX_FUSED_WIDTH {
-        let cause = format!("layers of {max_width} units do not fit in a workgroup");
-        return Err(Error::device(cause, "choose another `kernel`").about([Setting::Kernel]));
+fn is_fused(kernel: Kernel) -> bool {
+    matches!(kernel, Kernel::Coop16 | Kernel::Coop8 | Kernel::FusedF16 | Kernel::Fused)
+}
+
+/// What a workgroup of a fused kernel holds.
+#[derive(Default)]
+struct FusedBlock {
+    /// The number of samples.
+    rows: usize,
+    /// Without cooperative matrices, this many threads share a sample's outputs.
+    lanes: usize,
+    /// The number of a sample's values in workgroup memory.
+    pitch: usize,
+}
+
+impl FusedBlock {
+    /// Returns `None` if layers of this width do not fit.
+    fn new(gpu: &Gpu, kernel: Kernel, n_encoded: usize, width: usize) -> Option<Self> {
+        let lanes = (width / 4).next_power_of_two().clamp(8, 32);
+        let pitch = if matrix_side(kernel).is_some() { width + n_encoded } else { width.max(n_encoded) };
+        // Each kernel's granularity, the most that its registers allow, and the bytes of one sample.
+        let (step, most, bytes) = match matrix_side(kernel) {
+            Some(side) => (side, (768 / width.max(1)).min(4) * side, 2 * pitch + 16 * side),
+            None if kernel == Kernel::FusedF16 => (8, 2048 / lanes.max(16), 2 * pitch),
+            None => (8, 1024 / lanes, 4 * pitch),
+        };
+        let rows = (gpu.device.limits().max_compute_workgroup_storage_size as usize / bytes).min(most) / step * step;
+        (rows > 0 && width <= MAX_FUSED_WIDTH).then_some(Self { rows, lanes, pitch })
     }
-    Ok(Some(rows))
 }

@@ -17,6 +17,7 @@ pub(super) fn level(field: &Field, index: usize) -> Overrides {
         VIEW_IS_IN_NDC = rays.view_direction() == ViewDirection::InNdc,
         RADIUS_BY_AREA = rays.radius == Radius::SameArea, FILLS_WITH_LAST = level.is_last && field.fill == Fill::LastSample,
         N_SAMPLES = level.n_samples, N_EDGES = level.n_edges, N_INTERVALS = level.n_edges.saturating_sub(1),
+        N_NEXT_WEIGHTS = if level.is_last { 0 } else { level.n_samples },
         N_WEIGHTS = before.n_samples, N_DRAWN = level.n_drawn, N_KEPT = level.n_edges - level.n_drawn,
         IS_LAST_LEVEL = level.is_last, FOLLOWS_OTHER = level.follows_other,
         LONG_STEP_SPANS = Skipping::LONG_STEP_SPANS, DENSE_SPANS = Skipping::DENSE_SPANS,
@@ -99,8 +100,12 @@ pub(super) fn table(TablePart { levels, first_entry, .. }: &TablePart) -> Overri
 
 /// Declares the type in which a shader reads a grid's features.
 pub(super) fn piece(grid: &Grid) -> String {
-    let (name, components) = [("f32", "x"), ("vec2f", "xy"), ("vec4f", "xyzw")][piece_size(grid) as usize / 2];
-    format!("alias Piece = {name}; fn to_piece(all: vec4f) -> Piece {{ return all.{components}; }}")
+    let forms = [("f32", "x", "vec4f(piece)"), ("vec2f", "xy", "piece.xyxy"), ("vec4f", "xyzw", "piece")];
+    let (name, components, repeated) = forms[piece_size(grid) as usize / 2];
+    format!(
+        "alias Piece = {name}; fn to_piece(all: vec4f) -> Piece {{ return all.{components}; }} \
+         fn repeated(piece: Piece) -> vec4f {{ return {repeated}; }}"
+    )
 }
 
 /// A shader reads a grid's entry in pieces of this many features.

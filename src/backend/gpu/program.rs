@@ -4,8 +4,9 @@ use wgpu::BindingResource::Buffer;
 use wgpu::{ComputePass, ErrorFilter};
 
 use super::buffers::Buffers;
+use super::context::caught;
 use super::shader::{Shader, Size};
-use crate::error::Result;
+use crate::error::{Result, Setting};
 use crate::sync::lock;
 
 /// The threads in a workgroup of every stage but the MLP.
@@ -20,13 +21,20 @@ pub(super) struct Program {
 }
 
 impl Program {
-    pub fn new(Buffers { gpu, all, .. }: &Buffers, shader: Shader, overrides: &[(&str, f64)]) -> Result<Self> {
+    pub fn new(Buffers { gpu, all, .. }: &Buffers, shader: Shader, overrides: &[(&'static str, f64)]) -> Result<Self> {
+        #[cfg(test)]
+        let shader = super::tests::at_compilation(gpu, shader, overrides);
         let Shader { name, entry, ref source, .. } = shader;
-        let is_declared = |name: &str| [":", " ="].iter().any(|end| source.contains(&format!("override {name}{end}")));
-        let constants: Vec<_> = overrides.iter().copied().filter(|(name, _)| is_declared(name)).collect();
+        let constants = shader.declared(overrides);
         let scopes = [ErrorFilter::Validation, ErrorFilter::Internal].map(|it| gpu.device.push_error_scope(it));
         let (key, compile) = (format!("{entry} {constants:?} {source}"), || compile(&gpu.device, &shader, &constants));
-        let pipeline = lock(&gpu.pipelines).entry(key).or_insert_with(compile).clone();
+        // A driver that refuses a pipeline may lose the device too, so it is never used again after a refusal.
+        let refused = |cause: String| {
+            let error = gpu.failure(&format!("it cannot compile {name}: {cause}"));
+            error.with_remedy("update the driver, or choose another `kernel`").about([Setting::Kernel])
+        };
+        gpu.guarded(|| ())?;
+        let pipeline = caught(|| lock(&gpu.pipelines).entry(key).or_insert_with(compile).clone()).map_err(refused)?;
         let entries = shader.bindings.iter().zip(0..).map(|(it, binding)| {
             let (buffer, offset, size) = (&all[it.index], it.range.0, wgpu::BufferSize::new(it.range.1));
             wgpu::BindGroupEntry { binding, resource: Buffer(wgpu::BufferBinding { buffer, offset, size }) }
@@ -34,24 +42,31 @@ impl Program {
         let (layout, entries) = (&pipeline.get_bind_group_layout(0), &entries.collect::<Vec<_>>());
         let bindings = gpu.device.create_bind_group(&wgpu::BindGroupDescriptor { label: Some(name), layout, entries });
         let errors: Vec<_> = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
-        match errors.first() {
-            Some(error) => Err(gpu.failure(&format!("it cannot compile {name}: {error}"))),
+        match errors.last().map(ToString::to_string).or_else(|| gpu.fault()) {
+            Some(cause) => Err(refused(cause)),
             None => Ok(Self { name, pipeline, bindings, size: shader.size }),
         }
     }
 }
 
 impl Buffers {
-    /// Records `programs` in order, over a batch of `n_items` rays or pixels.
+    /// Records `programs` in order, over a batch of `n_items` rays or pixels, and then the stamp.
     pub fn run<'a>(&self, pass: &mut ComputePass, programs: impl IntoIterator<Item = &'a Program>, n_items: usize) {
-        for Program { name, pipeline, bindings, size } in programs {
+        let mut counts = lock(&self.gpu.counts);
+        self.stamp.add_pass();
+        #[cfg(test)]
+        if crate::testing::faults::drops_pass() {
+            return;
+        }
+        let programs: Vec<&Program> = programs.into_iter().collect();
+        for Program { name, pipeline, bindings, size } in programs.into_iter().chain(&self.stamper) {
+            counts.dispatches += 1;
             pass.insert_debug_marker(name);
             pass.set_pipeline(pipeline);
             pass.set_bind_group(0, bindings, &[]);
             match *size {
                 Size::Fixed(x, y) => pass.dispatch_workgroups(x as u32, y as u32, 1),
                 Size::Items => pass.dispatch_workgroups(n_items.div_ceil(WORKGROUP) as u32, 1, 1),
-                Size::Rows(x) => pass.dispatch_workgroups(x as u32, n_items.div_ceil(WORKGROUP) as u32, 1),
                 Size::Queue(sizes, entry) => pass.dispatch_workgroups_indirect(&self[sizes], 16 * entry as u64),
             }
         }
@@ -63,6 +78,7 @@ pub(super) fn pass(encoder: &mut wgpu::CommandEncoder) -> ComputePass<'_> {
 }
 
 fn compile(device: &wgpu::Device, shader: &Shader, constants: &[(&str, f64)]) -> wgpu::ComputePipeline {
+    log::debug!("compiling {}", shader.name);
     let entries = shader.bindings.iter().zip(0..).map(|(it, binding)| {
         let ty = wgpu::BindingType::Buffer { ty: it.kind, has_dynamic_offset: false, min_binding_size: None };
         wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }

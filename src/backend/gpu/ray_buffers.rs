@@ -3,17 +3,21 @@
 use wgpu::BufferUsages;
 
 use super::handle::{BufferList, Handle, Staging};
-use super::layout::{ColourSample, Counts, DeviceRay};
+use super::layout::{ColourSample, DeviceRay, Progress, QueueLengths};
 use super::mlp::Specialised;
+use super::program::WORKGROUP;
+use super::rounds::MAX_IN_FLIGHT;
 use super::tables::TablePart;
 use crate::backend::{RaySum, Sample, SampleRange, Skipping, ViewParams, occupancy_allocation};
 use crate::memory::{Allocation, Use};
 use crate::model::field::Field;
 
 /// The queue has room for a multiple of this many samples, and so always for the known-answer check.
-const QUEUE_STEP: usize = 32;
+pub(super) const QUEUE_STEP: usize = 32;
 /// Weights and the grid are uploaded in pieces of at least this size.
 const UPLOAD_PIECE: usize = 32 << 10;
+/// The sizes of `Queue` without its groups, and of a `RayGroup`, in `shaders/common/queue.wgsl`.
+pub(super) const QUEUE_BYTES: [u64; 2] = [36, 12];
 pub(super) const MAX_TIMESTAMPS: u32 = 32;
 
 pub(super) struct RayHandles {
@@ -22,9 +26,12 @@ pub(super) struct RayHandles {
     pub tables: Vec<Vec<Handle<u8>>>,
     pub occupancy: Handle<u32>,
     pub view: Handle<ViewParams>,
-    pub counts: Handle<Counts>,
+    pub queue: Handle<QueueLengths>,
     pub dispatches: Handle<[u32; 4]>,
     pub timestamps: Handle<[u64; 2]>,
+    pub timestamps_download: Handle<u8>,
+    /// Submissions use these in turn to tell their [`Progress`].
+    pub progress: [Handle<u8>; MAX_IN_FLIGHT],
     pub pixels: Handle<[u32; 2]>,
     pub rays: Handle<DeviceRay>,
     pub sums: Handle<RaySum>,
@@ -48,6 +55,9 @@ impl RayHandles {
         let row_vectors = specialised.kernels.iter().map(|launches| launches.row_vectors).max().unwrap_or(0);
         let table = |part: &TablePart| Allocation::fixed("table", Use::Weights, part.bytes.len());
         let timestamps = Allocation::fixed("timestamps", Use::Scratch, 8 * MAX_TIMESTAMPS as usize);
+        let [fixed_bytes, bytes_per_step] = QUEUE_BYTES;
+        let queue = Allocation { fixed_bytes, bytes_per_step, items_per_step: WORKGROUP as u64, ..per_ray("queue", 0) };
+        let header_bytes = size_of::<ViewParams>() + size_of::<QueueLengths>();
         let mut list = BufferList::default();
         let handles = Self {
             weights: list.add(Allocation::fixed("weights", Use::Weights, specialised.weights.bytes.len())),
@@ -56,8 +66,11 @@ impl RayHandles {
                 .collect(),
             occupancy: list.add(occupancy_allocation(field, with_grid)),
             view: list.fixed("view", 1),
-            counts: list.fixed("counts", 1),
-            dispatches: list.dispatches(specialised.shapes.len()),
+            queue: list.add(queue),
+            dispatches: list.dispatches(specialised.shapes.len() + 1),
+            timestamps_download: list.download(Allocation { name: "timestamps download", ..timestamps.clone() }),
+            progress: [(); _]
+                .map(|()| list.download(Allocation::fixed("progress", Use::Staging, size_of::<Progress>()))),
             timestamps: list.add_for(timestamps, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC),
             pixels: list.per_item("pixels", 1),
             rays: list.per_item("rays", 1),
@@ -75,7 +88,7 @@ impl RayHandles {
                     per_ray("first download", size_of::<RaySum>()).plus(16 * QUEUE_STEP),
                 ),
                 list.staging(
-                    per_ray("second upload", size_of::<[u32; 2]>()).plus(size_of::<ViewParams>()),
+                    per_ray("second upload", size_of::<[u32; 2]>()).plus(header_bytes),
                     per_ray("second download", size_of::<RaySum>()),
                 ),
             ],

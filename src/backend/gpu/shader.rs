@@ -35,8 +35,6 @@ pub(super) enum Size {
     Fixed(usize, usize),
     /// The dispatch has a thread for each item.
     Items,
-    /// The dispatch has a row of this many workgroups for each 64 items.
-    Rows(usize),
     /// The size is read from this entry of the buffer that `schedule.wgsl` fills.
     Queue(Handle<[u32; 4]>, usize),
 }
@@ -68,6 +66,12 @@ impl Shader {
         Self { source: self.source + declarations, ..self }
     }
 
+    /// Keeps the overrides that this shader declares, because wgpu refuses any other.
+    pub fn declared(&self, overrides: &[(&'static str, f64)]) -> Overrides {
+        let is_declared = |name| [":", " ="].iter().any(|end| self.source.contains(&format!("override {name}{end}")));
+        overrides.iter().copied().filter(|&(name, _)| is_declared(name)).collect()
+    }
+
     pub fn bind(self, more: &[BufferBinding]) -> Self {
         Self { bindings: [&self.bindings, more].concat(), ..self }
     }
@@ -84,6 +88,7 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let sources = [
         ("common/layout.wgsl", wgsl!("common/layout")),
         ("mlp/bindings.wgsl", wgsl!("mlp/bindings")),
+        ("mlp/features.wgsl", wgsl!("mlp/features")),
         ("mlp/direct.wgsl", wgsl!("mlp/direct")),
         ("mlp/shuffle.wgsl", wgsl!("mlp/shuffle")),
         ("mlp/tiled.wgsl", wgsl!("mlp/tiled")),

@@ -1,8 +1,12 @@
+mod schedule;
+mod translation;
+
+use std::cell::RefCell;
 use std::mem::offset_of;
 use std::sync::Arc;
 
-use super::layout::{ColourSample, Counts, DeviceRay, LayerPlace, RayState, TrainPoint};
-use super::shader::{Shader, stage, wgsl};
+use super::layout::{ColourSample, DeviceRay, LayerPlace, Progress, QueueLengths, RayState, TrainPoint, TrainQueue};
+use super::shader::{Overrides, Shader, stage, wgsl};
 use super::*;
 use crate::backend::device::Device;
 use crate::backend::training::{RayLoss, StepParams, TrainRay};
@@ -11,6 +15,7 @@ use crate::memory::Ledger;
 use crate::model::field::Field;
 use crate::model::field::synthetic::{self, NetworkShape};
 use crate::model::{HashLevel, Model, Span};
+use crate::testing::faults;
 
 #[test]
 fn shader_structs_are_laid_out_like_their_rust_counterparts() {
@@ -34,14 +39,16 @@ fn shader_structs_are_laid_out_like_their_rust_counterparts() {
         FilterParams { camera origin size curve_range depth_scale ssim_c2 window turbo }
         DeviceRay { origin radius direction cursor transmittance carried first_entry n_entries found_weight n_steps_back n_marched padding }
         ColourSample { slot ray weight }
-        Counts { n_pushed n_rows }
+        QueueLengths { n_rows n_colours is_given n_pushed }
+        Progress { n_live_rays flops }
         LayerPlace { weights bias input output }
         HashLevel { multipliers is_hashed scale shift first_entry n_entries }
         TrainRay { span truth padding background spare }
         StepParams { step min_optical_depth focus distortion weight_rate table_rate gradient_scale per_ray average_rate grid_round grid_decay cascade n_rays }
         RayLoss { loss squared_error n_samples overflowed }
-        RayState { result rgb opacity gradient remaining depth distortion total_opacity total_depth cursor n_marched first_entry n_entries }
+        RayState { result rgb opacity gradient remaining depth distortion total_opacity total_depth cursor n_marched padding }
         TrainPoint { position distance delta ray is_kept density_gradient }
+        TrainQueue { n_pushed first_row n_rows first_round end_round next_row next_round n_rounds n_samples is_overwritten has_ended }
     };
     let module = naga::front::wgsl::parse_str(&stage!("train/layout").source).unwrap();
     let wgsl = module.types.iter().filter_map(|(_, ty)| {
@@ -51,6 +58,46 @@ fn shader_structs_are_laid_out_like_their_rust_counterparts() {
     });
     assert_eq!(wgsl.collect::<Vec<_>>(), rust);
     assert!(wgsl!("common/layout").contains(&format!("const STRIDE = {}u;", Skipping::STRIDE)));
+
+    let module = naga::front::wgsl::parse_str(&stage!("schedule", "common/queue").source).unwrap();
+    let members =
+        |name: &str| match module.types.iter().find(|(_, ty)| ty.name.as_deref() == Some(name)).unwrap().1.inner {
+            naga::TypeInner::Struct { ref members, span } => {
+                (Vec::from_iter(members.iter().map(|it| u64::from(it.offset))), span)
+            }
+            _ => panic!(),
+        };
+    let (queue, (_, group)) = (members("Queue").0, members("RayGroup"));
+    assert_eq!([queue[queue.len() - 1], group.into()], ray_buffers::QUEUE_BYTES);
+    assert_eq!(queue[4], size_of::<QueueLengths>() as u64);
+}
+
+thread_local! {
+    /// While this is a list, shaders are added to it, and not compiled.
+    static COLLECTED: RefCell<Option<Vec<(Shader, Overrides)>>> = const { RefCell::new(None) };
+}
+
+/// Plays the faults that a test has asked for.
+pub(super) fn at_compilation(gpu: &Gpu, shader: Shader, overrides: &[(&'static str, f64)]) -> Shader {
+    if faults::REFUSED_SHADER.get() == Some(shader.name) {
+        gpu.device.destroy();
+        return Shader { source: "refused".into(), ..shader };
+    }
+    let collect = |all: &mut Vec<_>| all.push((shader.clone(), shader.declared(overrides)));
+    let is_collected = COLLECTED.with_borrow_mut(|all| all.as_mut().map(collect).is_some());
+    if is_collected || faults::IDLE_SHADERS.get().is_some_and(|start| shader.name.starts_with(start)) {
+        // The hash keeps apart the pipelines of shaders that bind different buffers.
+        let hash = blake3::hash(shader.source.as_bytes());
+        return Shader {
+            source: format!("@compute @workgroup_size(1) fn {}() {{}} // {hash}", shader.entry),
+            ..shader
+        };
+    }
+    shader
+}
+
+fn with_limits(limits: wgpu::Limits) -> Device {
+    Device::Gpu(Arc::new(GpuSlot::new(&crate::testing::adapter(), wgpu::Features::empty(), limits)), Vec::new())
 }
 
 fn nerf(shape: NetworkShape) -> Model {
@@ -68,6 +115,17 @@ fn assert_known_answers(device: &Device, kernel: Kernel) {
         let mut tracer = device.tracer(&field, kernel, false, 1, &Ledger::new(u64::MAX)).unwrap();
         let result = check_known_answers(&mut *tracer, kernel, &field);
         assert!(result.is_ok(), "{kernel} on field {index}: {result:?}");
+    }
+}
+
+/// A fused kernel computes the encoding itself, which only the check of whole rays covers.
+fn assert_whole_rays(device: &Device, kernel: Kernel) {
+    use crate::render::{RenderOptions, Sampling, ViewRenderer};
+    let options = RenderOptions { kernel: Some(kernel), ..RenderOptions::new(Sampling::Exact) };
+    let settings = crate::model::Settings { samples: Some(8), fine_samples: Some(8), ..Default::default() };
+    for model in [crate::testing::model_of_many_parts(), nerf(NetworkShape::ODD[1])] {
+        let field = Arc::new(Field::new(&model, &settings).unwrap());
+        assert_eq!(ViewRenderer::new(device, &field, None, &options, [8, 8]).err().map(|it| it.to_string()), None);
     }
 }
 
@@ -92,9 +150,10 @@ fn a_kernel_that_computes_another_function_fails_its_check() {
 fn cooperative_matrices_give_the_known_answers() {
     let mut n_checked = 0;
     for adapter in Adapter::all() {
-        let device = Device::on(&adapter).unwrap();
+        let device = Device::on(&adapter);
         for kernel in device.kernels().into_iter().filter(|kernel| matches!(kernel, Kernel::Coop8 | Kernel::Coop16)) {
             assert_known_answers(&device, kernel);
+            assert_whole_rays(&device, kernel);
             n_checked += 1;
         }
     }
@@ -112,8 +171,7 @@ mod on_adapter {
     #[test]
     #[ignore = "needs a wgpu adapter"]
     fn the_baselines_need_only_default_limits_and_no_feature() {
-        let gpu = Gpu::open_with(&adapter(), wgpu::Features::empty(), wgpu::Limits::defaults()).unwrap();
-        let device = Device::Gpu(Box::new(gpu));
+        let device = with_limits(wgpu::Limits::defaults());
         [Kernel::Tiled, Kernel::Direct].into_iter().for_each(|kernel| assert_known_answers(&device, kernel));
     }
 
@@ -125,6 +183,15 @@ mod on_adapter {
         let kernels: Vec<Kernel> = device.kernels().into_iter().filter(optional).collect();
         assert!(kernels.contains(&Kernel::Fused), "every adapter offers `fused`, but this has {kernels:?}");
         kernels.into_iter().for_each(|kernel| assert_known_answers(&device, kernel));
+        assert_whole_rays(&device, Kernel::Fused);
+    }
+
+    #[test]
+    #[ignore = "needs a wgpu adapter"]
+    fn a_kernel_is_timed_in_the_memory_of_one_ray() {
+        let (device, field) = (gpu(), field(NetworkShape::ODD[3]));
+        let ledger = Ledger::new(device.ray_demand(&field, Kernel::Direct, false).unwrap().bytes(1));
+        assert!(device.seconds_per_sample(&field, Kernel::Direct, &ledger).unwrap().is_some_and(f64::is_normal));
     }
 
     #[test]
@@ -141,7 +208,7 @@ mod on_adapter {
         // The table has 384 KiB.
         let [whole, split] = [1 << 20, 300 << 10].map(|max_storage_buffer_binding_size| {
             let limits = wgpu::Limits { max_storage_buffer_binding_size, ..wgpu::Limits::defaults() };
-            let device = Device::Gpu(Box::new(Gpu::open_with(&adapter(), wgpu::Features::empty(), limits).unwrap()));
+            let device = with_limits(limits);
             device.tracer(&field, Kernel::Direct, false, 8, &Ledger::new(u64::MAX)).unwrap().probe(1, &samples).unwrap()
         });
         assert!(whole == split && whole[0] != whole[1], "{whole:?} {split:?}");
@@ -163,11 +230,13 @@ mod on_adapter {
     #[test]
     #[ignore = "needs a wgpu adapter"]
     fn the_ledger_agrees_with_wgpus_counters() {
-        let gpu = Gpu::open(&adapter()).unwrap();
+        let device = gpu();
+        let Device::Gpu(slot, _) = &device else { panic!() };
+        let gpu = slot.open().unwrap();
         // wgpu frees a staging buffer of its own after the first submission.
         gpu.submit(gpu.encoder()).and_then(|_| gpu.poll(wgpu::PollType::wait_indefinitely())).unwrap();
         let held = || gpu.device.get_internal_counters().hal.buffer_memory.read() as u64;
-        let (before, device) = (held(), Device::Gpu(Box::new(gpu.clone())));
+        let before = held();
         let caps = SizeCaps { memory: Some(Memory::Bytes(3 << 20)), ..SizeCaps::default() };
         let options = RenderOptions { caps, ..RenderOptions::new(Sampling::Exact) };
         let mut renderer =
@@ -185,6 +254,6 @@ mod on_adapter {
     #[test]
     #[ignore = "needs a wgpu adapter"]
     fn the_driver_tells_its_free_memory() {
-        assert!(free_memory::query(&adapter().raw).is_some_and(|bytes| bytes > 1 << 20));
+        assert!(native::free_bytes(&adapter().raw).is_some_and(|bytes| bytes > 1 << 20));
     }
 }

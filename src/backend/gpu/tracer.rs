@@ -1,18 +1,22 @@
-//! Submits batches of rays. Nothing is read back until a batch ends, except whether any ray in cascades is still
-//! live: such rays could need thousands of rounds, but usually need dozens.
+//! Submits batches of rays, and keeps a few submissions running while it reads those that have finished.
 
 use std::collections::VecDeque;
+use std::mem::offset_of;
 use std::sync::Arc;
+use std::time::Instant;
 
-use wgpu::CommandEncoder;
+use wgpu::{CommandEncoder, SubmissionIndex};
 
 use super::Gpu;
-use super::buffers::{Buffers, Pending};
-use super::handle::{Staging, Upload};
-use super::layout::{ColourSample, Counts};
+use super::buffers::{Buffers, Download};
+use super::handle::Upload;
+use super::layout::{ColourSample, Progress, QueueLengths};
 use super::mlp::Specialised;
+use super::pace::{Pace, Timing};
+use super::profile::Profile;
 use super::program::pass;
-use super::ray_buffers::{MAX_TIMESTAMPS, RayHandles};
+use super::ray_buffers::{QUEUE_STEP, RayHandles};
+use super::rounds::{Action, MAX_IN_FLIGHT, Rounds, Ticket, flops_per_round};
 use super::wavefront::{Step, StepBuilder, Wavefront};
 use crate::backend::{Kernel, RaySum, Sample, Skipping, StageSeconds, Tracer, ViewParams};
 use crate::error::Result;
@@ -20,10 +24,10 @@ use crate::interrupt::Interrupt;
 use crate::memory::{Demand, Ledger};
 use crate::model::field::Field;
 use crate::model::occupancy::OccupancyGrid;
+use crate::random::Random;
 
-const ROUNDS_PER_POLL: usize = 8;
-/// This many submissions of a batch are left running. They keep the device busy, and an interrupt must wait for them.
-const MAX_IN_FLIGHT: usize = 2;
+/// A kernel is timed on a queue that takes at least this long, so that the submission's own cost does not count.
+const TIMED_SECONDS: f64 = 0.02;
 
 pub(crate) struct GpuTracer {
     field: Arc<Field>,
@@ -31,12 +35,27 @@ pub(crate) struct GpuTracer {
     with_grid: bool,
     /// There is one of these for each of the [kernels](Specialised::kernels). Exact rays go through the last.
     wavefronts: Vec<Wavefront>,
-    /// The unfinished batches, each with the index of its staging buffers. One is read while the next runs.
-    pending: VecDeque<(usize, Pending<RaySum>)>,
+    rounds: Rounds,
+    in_flight: VecDeque<InFlight>,
+    n_submitted: usize,
+    /// The operations that have finished since the queue was last empty or the kernel changed, and when that was.
+    busy: (f64, Instant),
+    /// The sizes of the unfinished batches, and the sums that have arrived for them.
+    batches: VecDeque<usize>,
+    sums: Vec<RaySum>,
     n_rays: usize,
-    profile: Option<(wgpu::QuerySet, StageSeconds)>,
+    profile: Option<Profile>,
     handles: RayHandles,
     buffers: Buffers,
+}
+
+struct InFlight {
+    index: SubmissionIndex,
+    ticket: Ticket,
+    /// When it was submitted, if the operations before it are not to be timed together with its own.
+    starts_timing: Option<Instant>,
+    progress: Download<Progress>,
+    sums: Vec<Download<RaySum>>,
 }
 
 impl GpuTracer {
@@ -64,14 +83,28 @@ impl GpuTracer {
         let build =
             |launches| StepBuilder { field, specialised, launches, handles: &handles, buffers: &buffers }.build();
         let wavefronts = specialised.kernels.iter().map(build).collect::<Result<_>>()?;
-        let (field, pending, n_rays) = (field.clone(), VecDeque::new(), n_rays as usize);
-        let tracer = Self { field, kernel, with_grid, wavefronts, pending, n_rays, profile: None, handles, buffers };
+        let tracer = Self {
+            field: field.clone(),
+            kernel,
+            with_grid,
+            wavefronts,
+            rounds: Rounds::new(field, Pace(gpu.adapter.flops_range()[0]), !gpu.adapter.is_software()),
+            in_flight: VecDeque::new(),
+            n_submitted: 0,
+            busy: (0.0, Instant::now()),
+            batches: VecDeque::new(),
+            sums: Vec::new(),
+            n_rays: n_rays as usize,
+            profile: None,
+            handles,
+            buffers,
+        };
         tracer.upload(specialised).map(|()| tracer)
     }
 
     fn upload(&self, Specialised { weights, shapes, table_parts, .. }: &Specialised) -> Result<()> {
-        let (h, dispatches) =
-            (&self.handles, Vec::from_iter(shapes.iter().map(|it| [0, it.columns as u32, 1, it.rows as u32])));
+        let dispatches = shapes.iter().map(|it| [0, it.columns as u32, 1, it.rows as u32]).chain([[0, 1, 1, 0]]);
+        let (h, dispatches) = (&self.handles, Vec::from_iter(dispatches));
         let tables = self.field.mlps.iter().zip(&h.tables).zip(table_parts).flat_map(|((mlp, handles), parts)| {
             let table = mlp.position.grid().map_or(&[][..], |grid| grid.table.bytes());
             handles.iter().zip(parts).map(|(handle, part)| handle.put(&table[part.bytes.clone()]))
@@ -85,104 +118,161 @@ impl GpuTracer {
         &self.wavefronts[self.wavefronts.len() - 1]
     }
 
-    fn record(&self, encoder: &mut CommandEncoder, steps: &[Step], n_rays: usize) {
-        self.buffers.run(&mut pass(encoder), steps.iter().map(|step| &step.1), n_rays);
-    }
-
-    /// Runs `steps` with a pass for each stage, and waits to learn how long each took.
-    fn time(&self, via: Staging, mut encoder: CommandEncoder, steps: &[Step], n_rays: usize) -> Result<StageSeconds> {
-        let Some((query_set, _)) = &self.profile else { return Ok(StageSeconds::new()) };
-        let stages: Vec<&[Step]> = steps.chunk_by(|a, b| a.0 == b.0).collect();
-        for (steps, index) in stages.iter().zip(0..) {
-            let timestamp_writes = Some(wgpu::ComputePassTimestampWrites {
-                query_set,
-                beginning_of_pass_write_index: Some(2 * index),
-                end_of_pass_write_index: Some(2 * index + 1),
-            });
-            let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
-            self.buffers.run(&mut pass, steps.iter().map(|step| &step.1), n_rays);
+    /// Submits until enough is running, or until nothing more can be. It never waits.
+    fn top_up(&mut self) -> Result<()> {
+        while self.in_flight.front().map_or(Ok(false), |oldest| self.buffers.has_finished(&oldest.index))? {
+            self.read_oldest()?;
         }
-        encoder.resolve_query_set(query_set, 0..2 * stages.len() as u32, &self.buffers[self.handles.timestamps], 0);
-        let ticks = self.buffers.fetch(via, encoder, self.handles.timestamps, stages.len())?;
-        let period = f64::from(self.buffers.gpu.queue.get_timestamp_period()) * 1e-9;
-        let seconds = ticks.iter().map(|&[start, end]| end.saturating_sub(start) as f64 * period);
-        Ok(stages.iter().map(|steps| steps[0].0).zip(seconds).collect())
-    }
-
-    /// Returns an encoder that uploads a queue of `n_rows`, and runs `steps` over it.
-    fn run_queue(&self, steps: &[Step], n_rows: usize, queue: Upload<'_>) -> Result<CommandEncoder> {
-        let counts = [Counts { n_pushed: n_rows as u32, n_rows: 0 }];
-        let mut encoder = self.buffers.send(self.handles.staging[0], &[self.handles.counts.put(&counts), queue])?;
-        self.record(&mut encoder, steps, 0);
-        Ok(encoder)
-    }
-}
-
-fn flops_per_round(field: &Field) -> u64 {
-    (Skipping::STRIDE * field.flops_per_sample()) as u64
-}
-
-impl Tracer for GpuTracer {
-    fn start(&mut self, view: &ViewParams, pixels: &[[u32; 2]], interrupt: &Interrupt) -> Result<()> {
-        interrupt.check()?;
-        let (turn, n_rays) = (self.pending.back().map_or(0, |(turn, _)| 1 - turn), pixels.len());
-        let (h, buffers, view) = (&self.handles, &self.buffers, ViewParams { n_rays: n_rays as u32, ..*view });
-        let mut encoder = buffers.send(h.staging[turn], &[h.view.put(&[view]), h.pixels.put(pixels)])?;
-        let gpu = &buffers.gpu;
-        let take = |encoder: &mut CommandEncoder| std::mem::replace(encoder, gpu.encoder());
-
-        let rounds_per_submission =
-            gpu.limits().max_flops_per_submission / (flops_per_round(&self.field) * n_rays as u64);
-        let (mut n_unsubmitted, mut times, mut in_flight) = (0, Vec::new(), VecDeque::new());
-        let weight_bytes = (4 * n_rays * self.field.max_weights()) as u64;
-        let wavefront = if view.skipping.is_fast == 0 { self.exact() } else { &self.wavefronts[0] };
-        for level in &wavefront.levels {
-            for round in 0..=level.n_rounds {
-                let mut steps = if round == 0 { std::slice::from_ref(&level.prepare) } else { &level.round };
-                if self.field.sampler.occupancy().is_some() && round > 0 && round % ROUNDS_PER_POLL == 0 {
-                    // The batch is finished once a march queues no sample.
-                    self.record(&mut encoder, &steps[..1], n_rays);
-                    if buffers.fetch(h.staging[turn], take(&mut encoder), h.counts, 1)?[0].n_pushed == 0 {
-                        break;
-                    }
-                    steps = &steps[1..];
-                }
-                if self.profile.is_some() {
-                    times.extend(self.time(h.staging[turn], take(&mut encoder), steps, n_rays)?);
-                } else {
-                    self.record(&mut encoder, steps, n_rays);
-                    n_unsubmitted += 1;
-                }
-                if round == 0 {
-                    // A skipped sample's weight is never written.
-                    encoder.clear_buffer(&buffers[h.sample_weights], 0, Some(weight_bytes));
-                }
-                if n_unsubmitted >= rounds_per_submission.max(1) {
-                    in_flight.push_back(gpu.submit(take(&mut encoder))?);
-                    n_unsubmitted = 0;
-                    if in_flight.len() > MAX_IN_FLIGHT {
-                        gpu.poll(wgpu::PollType::Wait { submission_index: in_flight.pop_front(), timeout: None })?;
-                    }
-                    // Between two rounds the queue is empty, so the next batch finds nothing of this one.
-                    interrupt.check()?;
-                }
-            }
-        }
-        self.pending.push_back((turn, buffers.request(h.staging[turn], encoder, h.sums, 0..n_rays)?));
-        if let Some((_, total)) = &mut self.profile {
-            times.into_iter().for_each(|(stage, seconds)| *total.entry(stage).or_default() += seconds);
+        while self.in_flight.len() < MAX_IN_FLIGHT
+            && let Some((actions, ticket)) = self.rounds.next_submission()
+        {
+            self.submit(actions, ticket)?;
         }
         Ok(())
     }
 
-    fn finish(&mut self, _: &Interrupt) -> Result<Vec<RaySum>> {
-        self.pending.pop_front().map_or(Ok(Vec::new()), |(_, read)| self.buffers.receive(read))
+    fn submit(&mut self, actions: Vec<Action>, ticket: Ticket) -> Result<()> {
+        let (h, buffers) = (&self.handles, &self.buffers);
+        let levels = &self.wavefronts[if ticket.is_fast { 0 } else { self.wavefronts.len() - 1 }].levels;
+        let (mut work, mut sums) = (buffers.gpu.encoder(), Vec::new());
+        let flops_at = size_of::<QueueLengths>() + offset_of!(Progress, flops);
+        work.clear_buffer(&buffers[h.queue], flops_at as u64, Some(4));
+        let steps_of = |action: &Action| match *action {
+            Action::Prepare { level, n_rays } => Some((&levels[level].prepare, n_rays)),
+            Action::Round { level } => Some((&levels[level].round, 0)),
+            Action::Upload { .. } | Action::Download { .. } => None,
+        };
+        for run in actions.chunk_by(|a, b| steps_of(a).is_some() && steps_of(b).is_some()) {
+            let stages = run.iter().filter_map(steps_of);
+            match (&run[0], &mut self.profile) {
+                (Action::Upload { turn, view, pixels }, _) => {
+                    let (view, lengths) = ([*view], [QueueLengths::default()]);
+                    let uploads = [h.view.put(&view), h.queue.put(&lengths), h.pixels.put(pixels)];
+                    buffers.upload(&mut work, h.staging[*turn], &uploads)?;
+                    // A skipped sample's weight is never written.
+                    let weight_bytes = 4 * pixels.len() * self.field.max_weights();
+                    work.clear_buffer(&buffers[h.sample_weights], 0, Some(weight_bytes as u64));
+                }
+                (&Action::Download { turn, n_rays }, _) => {
+                    sums.push(buffers.download(&mut work, h.staging[turn].download, h.sums, 0..n_rays));
+                }
+                (_, Some(profile)) => {
+                    for (steps, n_rays) in stages {
+                        profile.run(buffers, h, std::mem::replace(&mut work, buffers.gpu.encoder()), steps, n_rays)?;
+                    }
+                }
+                (_, None) => {
+                    let n_rays = stages.clone().map(|(_, n_rays)| n_rays).max().unwrap_or(0);
+                    buffers.run(&mut pass(&mut work), stages.flat_map(|it| it.0).map(|step| &step.1), n_rays);
+                }
+            }
+        }
+        let (via, at) =
+            (h.progress[self.n_submitted % MAX_IN_FLIGHT], size_of::<QueueLengths>() / size_of::<Progress>());
+        let progress = buffers.download(&mut work, via, h.queue.cast(), at..at + 1);
+        let follows = self.in_flight.back().is_some_and(|before| before.ticket.is_fast == ticket.is_fast);
+        let starts_timing = (!follows).then(Instant::now);
+        self.in_flight.push_back(InFlight { index: buffers.submit(work)?, ticket, starts_timing, progress, sums });
+        self.n_submitted += 1;
+        Ok(())
+    }
+
+    /// Waits for the oldest submission.
+    fn read_oldest(&mut self) -> Result<()> {
+        let Some(InFlight { index, ticket, starts_timing, progress, sums }) = self.in_flight.pop_front() else {
+            return Err(self.buffers.gpu.failure("a batch ended without all of its rays"));
+        };
+        let asked = Instant::now();
+        let progress = self.buffers.receive((progress, index.clone()))?[0];
+        let (flops, since) = starts_timing.map_or(self.busy, |submitted| (0.0, submitted));
+        self.busy = (flops + f64::from(progress.flops), since);
+        let [seconds, seconds_waited] = [since, asked].map(|start| start.elapsed().as_secs_f64());
+        // A profile waits for its rounds before they count as submitted, which would make them seem to take no time.
+        let flops = if self.profile.is_some() { 0.0 } else { self.busy.0 };
+        self.rounds.finished(&ticket, progress, &Timing { flops, seconds, seconds_waited });
+        for download in sums {
+            self.sums.extend(self.buffers.receive((download, index.clone()))?);
+        }
+        Ok(())
+    }
+
+    /// If it is interrupted, it drops every batch. Between two rounds the queue is empty, so a later one finds nothing.
+    fn check(&mut self, interrupt: &Interrupt) -> Result<()> {
+        interrupt.check().inspect_err(|_| {
+            self.rounds.clear();
+            self.in_flight.clear();
+            self.batches.clear();
+            self.sums.clear();
+        })
+    }
+
+    /// Returns an encoder that uploads a queue of `n_rows`, and runs `steps` over it.
+    fn run_queue(&self, steps: &[Step], n_rows: usize, is_given: bool, queue: Upload<'_>) -> Result<CommandEncoder> {
+        let lengths = [QueueLengths { n_pushed: n_rows as u32, is_given: is_given.into(), ..QueueLengths::default() }];
+        let mut work = self.buffers.send(self.handles.staging[0], &[self.handles.queue.put(&lengths), queue])?;
+        self.buffers.run(&mut pass(&mut work), steps.iter().map(|step| &step.1), 0);
+        Ok(work)
+    }
+
+    /// The byte at which a vector of a sample's row of activations starts.
+    fn address(&self, row: usize, vector: usize) -> u64 {
+        16 * (row * self.wavefronts[0].row_vectors + vector) as u64
+    }
+
+    fn give(&self, encoded: &[Vec<f32>]) -> Result<()> {
+        let h = &self.handles;
+        let rows = (0..).zip(encoded).map(|(row, it)| Upload { offset: self.address(row, 0), ..h.activations.put(it) });
+        self.buffers.submit(self.buffers.send(h.staging[0], &Vec::from_iter(rows))?).map(drop)
+    }
+
+    /// Times the density layers of every network, on a few rows that a long queue repeats. So it needs the least memory.
+    pub fn seconds_per_sample(&self) -> Result<f64> {
+        let (h, mut random, mut total) = (&self.handles, Random::new(0), 0.0);
+        // No kernel's workgroup takes fewer than eight rows.
+        let max_rows = 8 * self.buffers.gpu.device.limits().max_compute_workgroups_per_dimension.min(1 << 20) as usize;
+        for (mlp, (steps, _)) in self.field.mlps.iter().zip(&self.wavefronts[0].chains) {
+            self.give(&Vec::from_iter((0..QUEUE_STEP).map(|_| random.signed(mlp.n_encoded()))))?;
+            let time = |n_rows: usize| -> Result<f64> {
+                let work = self.run_queue(steps, n_rows, true, h.samples.put(&[Sample::default()]))?;
+                let started = Instant::now();
+                self.buffers.fetch(h.staging[0], work, h.queue, 1).map(|_| started.elapsed().as_secs_f64())
+            };
+            // The least of several times leaves out a compilation, a clock that is still rising, and other jobs.
+            let least =
+                |n_rows, n_times| (0..n_times).try_fold(f64::MAX, |least, _| time(n_rows).map(|it| it.min(least)));
+            let mut n_rows = QUEUE_STEP;
+            while 2 * n_rows <= max_rows && least(n_rows, 2)? < TIMED_SECONDS {
+                n_rows *= 2;
+            }
+            total += least(n_rows, 3)? / n_rows as f64;
+        }
+        Ok(total)
+    }
+}
+
+impl Tracer for GpuTracer {
+    fn start(&mut self, view: &ViewParams, pixels: &[[u32; 2]], interrupt: &Interrupt) -> Result<()> {
+        self.check(interrupt)?;
+        self.rounds.add(view, pixels);
+        self.batches.push_back(pixels.len());
+        self.top_up()
+    }
+
+    fn finish(&mut self, interrupt: &Interrupt) -> Result<Vec<RaySum>> {
+        let Some(n_rays) = self.batches.pop_front() else { return Ok(Vec::new()) };
+        while self.sums.len() < n_rays {
+            self.check(interrupt)?;
+            self.read_oldest()?;
+            self.top_up()?;
+        }
+        let later = self.sums.split_off(n_rays);
+        Ok(std::mem::replace(&mut self.sums, later))
     }
 
     fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>> {
         let (h, mut raw) = (&self.handles, Vec::with_capacity(samples.len()));
         for samples in samples.chunks(Skipping::STRIDE * self.n_rays) {
-            let encoder = self.run_queue(&self.exact().probes[mlp], samples.len(), h.samples.put(samples))?;
+            let encoder = self.run_queue(&self.exact().probes[mlp], samples.len(), false, h.samples.put(samples))?;
             raw.extend(self.buffers.fetch::<f32>(h.staging[0], encoder, h.sample_ranges.cast(), samples.len())?);
         }
         Ok(raw)
@@ -199,19 +289,16 @@ impl Tracer for GpuTracer {
 
     fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<[f32; 4]>> {
         let (h, buffers, wavefront, n_rows) = (&self.handles, &self.buffers, &self.wavefronts[0], encoded.len());
-        let address = |row: usize, vector: usize| 16 * (row * wavefront.row_vectors + vector) as u64;
-        let rows =
-            encoded.iter().enumerate().map(|(row, it)| Upload { offset: address(row, 0), ..h.activations.put(it) });
-        self.buffers.gpu.submit(buffers.send(h.staging[0], &Vec::from_iter(rows))?)?;
+        self.give(encoded)?;
         buffers.fill(h.staging[0], h.view_terms.put(view_term))?;
 
         // The queue is in reverse, so that a kernel that ignores the slots fails.
         let queue = Vec::from_iter((0..n_rows as u32).rev().map(|slot| ColourSample { slot, ray: 0, weight: 0.0 }));
         let run = |(steps, result_at): &(Vec<Step>, usize)| -> Result<Vec<[f32; 4]>> {
-            let mut encoder = self.run_queue(steps, n_rows, h.colour_samples.put(&queue))?;
+            let mut encoder = self.run_queue(steps, n_rows, true, h.colour_samples.put(&queue))?;
             let (from, to) = (&buffers[h.activations], &buffers[h.samples]);
             for row in 0..n_rows {
-                encoder.copy_buffer_to_buffer(from, address(row, *result_at), to, 16 * row as u64, 16);
+                encoder.copy_buffer_to_buffer(from, self.address(row, *result_at), to, 16 * row as u64, 16);
             }
             buffers.fetch(h.staging[0], encoder, h.samples.cast(), n_rows)
         };
@@ -221,15 +308,11 @@ impl Tracer for GpuTracer {
     }
 
     fn start_profile(&mut self) -> bool {
-        let has_timestamps = self.buffers.gpu.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
-        let descriptor =
-            wgpu::QuerySetDescriptor { label: Some("stages"), ty: wgpu::QueryType::Timestamp, count: MAX_TIMESTAMPS };
-        self.profile =
-            has_timestamps.then(|| (self.buffers.gpu.device.create_query_set(&descriptor), StageSeconds::new()));
-        has_timestamps
+        self.profile = Profile::new(&self.buffers.gpu.device);
+        self.profile.is_some()
     }
 
     fn profile(&self) -> StageSeconds {
-        self.profile.as_ref().map(|(_, seconds)| seconds.clone()).unwrap_or_default()
+        self.profile.as_ref().map(|profile| profile.seconds.clone()).unwrap_or_default()
     }
 }

@@ -1,12 +1,12 @@
 //! The wgpu trainer: its buffers, and the stages in `shaders/train/` in order.
 
 use std::borrow::Cow;
-
-use wgpu::CommandEncoder;
+use std::time::Instant;
 
 use super::buffers::Buffers;
 use super::handle::{BufferList, Handle, Staging};
-use super::layout::{Counts, RayState, TrainPoint};
+use super::layout::{RayState, TrainPoint, TrainQueue};
+use super::pace::{Pace, Timing};
 use super::program::{Program, WORKGROUP, pass};
 use super::shader::{Overrides, Shader, Size, overrides, stage, wgsl};
 use super::weights::padded_levels;
@@ -18,8 +18,11 @@ use crate::model::{Grid, HashLevel};
 
 /// A ray queues this many samples in one round.
 const STRIDE: usize = 8;
-/// The first pass asks this often whether any ray is still live.
+/// A batch is small enough that this many full rounds fit in a submission.
 const ROUNDS_PER_SUBMISSION: usize = 4;
+/// The first pass runs a quarter more rounds than the last batch needed, and this many besides, before it is asked
+/// whether it has ended.
+const SPARE_ROUNDS: usize = 4;
 /// The trainer's arrays are copied in pieces of at least this size.
 const PIECE: usize = 256 << 10;
 /// Adam's dispatch is this many workgroups wide.
@@ -54,7 +57,8 @@ fn constants(shape: &TrainedShape, is_second_pass: bool) -> Overrides {
         NEAR_PERIOD = c.probe_periods[0], FAR_PERIOD = c.probe_periods[1],
         ROW_VECTORS = row_vectors() as u32, TABLE_AT = N_WEIGHTS as u32 / 4, PACKET_RAYS = PACKET_RAYS as u32,
         WRAPS_AT = WRAPS_AT as u32,
-        IS_SECOND_PASS = is_second_pass, N_PARAMETERS = shape.n_words(TrainerArray::Parameters) as u32, N_DISPATCHES = 1,
+        IS_SECOND_PASS = is_second_pass, N_PARAMETERS = shape.n_words(TrainerArray::Parameters) as u32,
+        WEIGHT_WORKGROUPS = (N_WEIGHTS / 16 / WORKGROUP) as u32,
     };
     [own, parts::cascades(&shape.cascades), parts::activations(&ACTIVATIONS)].concat()
 }
@@ -65,14 +69,18 @@ struct TrainingHandles {
     arrays: [Handle<u32>; 7],
     levels: Handle<HashLevel>,
     params: Handle<StepParams>,
-    counts: Handle<Counts>,
+    queue: Handle<TrainQueue>,
     dispatches: Handle<[u32; 4]>,
     sum_of_cells: Handle<u64>,
     rays: Handle<TrainRay>,
     states: Handle<RayState>,
+    runs: Handle<u32>,
     points: Handle<TrainPoint>,
     activations: Handle<[f32; 4]>,
     staging: Staging,
+    /// The optimiser's parameters go up through this, so that the next batch need not wait for them. The queue comes down.
+    small_staging: Staging,
+    wraps_download: Handle<u8>,
 }
 
 impl TrainingHandles {
@@ -83,17 +91,23 @@ impl TrainingHandles {
             arrays: TrainerArray::all().map(|array| list.add(array.allocation(shape))),
             levels: list.fixed("levels", Grid::MAX_LEVELS),
             params: list.fixed("step", 1),
-            counts: list.fixed("counts", 1),
-            dispatches: list.dispatches(1),
+            queue: list.fixed("training queue", 1),
+            dispatches: list.dispatches(3),
             sum_of_cells: list.fixed("sum of cells", 1),
             rays: list.per_item("training rays", PACKET_RAYS),
             states: list.per_item("ray states", PACKET_RAYS),
+            runs: list.per_item("runs", PACKET_RAYS * (CONSTANTS.max_samples as usize / STRIDE + 1)),
             points: list.per_item("points", PACKET_RAYS * STRIDE),
             activations: list.per_item("activations", PACKET_RAYS * STRIDE * row_vectors()),
             staging: list.staging(
                 staged("training upload", size_of::<TrainRay>()),
                 staged("training download", size_of::<RayState>()),
             ),
+            small_staging: list.staging(
+                Allocation::fixed("step upload", Use::Staging, size_of::<StepParams>()),
+                Allocation::fixed("queue download", Use::Staging, size_of::<TrainQueue>()),
+            ),
+            wraps_download: list.download(Allocation::fixed("wraps download", Use::Staging, 4)),
         };
         (handles, list)
     }
@@ -101,10 +115,17 @@ impl TrainingHandles {
 
 pub(crate) struct GpuTrainer {
     shape: TrainedShape,
-    /// Each pass holds the programs of one round.
-    first_pass: Vec<Program>,
+    /// The programs of one round of the first pass.
+    round: Vec<Program>,
+    /// These follow the rounds. They do nothing unless the first pass has ended, and only the loss if it did not fit.
     second_pass: Vec<Program>,
-    loss: Program,
+    /// One round of the second pass, for when the first did not fit.
+    repeated_round: Vec<Program>,
+    pace: Pace,
+    /// The rounds that the last batch needed.
+    n_rounds: usize,
+    /// This is known if the gradients have not been written since the last batch.
+    has_wrapped: Option<bool>,
     adam: Program,
     probe: Program,
     mark: [Program; 2],
@@ -124,36 +145,36 @@ impl GpuTrainer {
         let (h, list) = TrainingHandles::declare(shape);
         let buffers = Buffers::new(gpu, &list, n_packets.into(), ledger)?;
         buffers.fill(h.staging, h.levels.put(&padded_levels(&shape.grid.lay_out())))?;
-        buffers.fill(h.staging, h.dispatches.put(&[[0, 1, 1, WORKGROUP as u32]]))?;
         let compile = |shader| Program::new(&buffers, shader, &constants(shape, false));
         let network =
             [wgsl!("train/network"), wgsl!("encodings/grid"), wgsl!("common/activations")].concat() + &declarations();
         let [parameters, gradients, first, second, average, cells, occupancy] = h.arrays;
-        let (params, counts, levels) = (h.params.uniform(), h.counts.write(), h.levels.uniform());
+        let (params, queue, levels) = (h.params.uniform(), h.queue.write(), h.levels.uniform());
 
         let on_batch = |shader: Shader| {
+            let either = if shader.name == "train/march" { occupancy.read() } else { gradients.write() };
             let shader = shader.with(concat!(wgsl!("train/layout"), wgsl!("train/bindings"), wgsl!("common/float")));
-            let shader = shader.bind(&[
-                params,
-                h.rays.read(),
-                h.states.write(),
-                counts,
-                h.points.write(),
-                h.activations.write(),
-            ]);
-            shader.with(&network).bind(&[parameters.read(), gradients.write(), occupancy.read(), levels])
+            let shader =
+                shader.bind(&[params, h.rays.read(), h.states.write(), queue, h.points.write(), h.activations.write()]);
+            shader.with(&network).bind(&[parameters.read(), either, levels, h.runs.write()])
         };
-        let round = [
-            on_batch(stage!("train/march", "common/cascades")),
-            stage!("schedule").bind(&[counts, h.dispatches.write()]).over(Size::Fixed(1, 1)),
-            on_batch(stage!("train/forward", "encodings/harmonics")).over(Size::Queue(h.dispatches, 0)),
-            on_batch(stage!("train/composite")),
-            on_batch(stage!("train/backward")).over(Size::Queue(h.dispatches, 0)),
-            on_batch(stage!("train/weights")).over(Size::Rows(N_WEIGHTS / 16 / WORKGROUP)),
+        let schedule = |entry| {
+            let shader = Shader { entry, ..stage!("train/schedule", "train/layout") };
+            compile(shader.bind(&[params, queue, h.dispatches.write(), h.points.read()]).over(Size::Fixed(1, 1)))
+        };
+        let sized = |shader, entry| compile(on_batch(shader).over(Size::Queue(h.dispatches, entry)));
+        let forward = [
+            compile(on_batch(stage!("train/march", "common/cascades")))?,
+            schedule("close_round")?,
+            sized(stage!("train/forward", "encodings/harmonics"), 0)?,
         ];
-        let first_pass = round[..4].iter().cloned().map(compile).collect::<Result<_>>()?;
-        let second_pass = round.into_iter().map(|it| Program::new(&buffers, it, &constants(shape, true)));
-        let (second_pass, loss) = (second_pass.collect::<Result<_>>()?, compile(on_batch(stage!("train/loss")))?);
+        let backward = [
+            Program::new(&buffers, on_batch(stage!("train/composite")), &constants(shape, true))?,
+            sized(stage!("train/backward"), 0)?,
+            sized(stage!("train/weights"), 1)?,
+        ];
+        let round = [&forward[..], &[compile(on_batch(stage!("train/composite")))?]].concat();
+        let second_pass = [&[schedule("close_pass")?, sized(stage!("train/loss"), 2)?][..], &backward].concat();
 
         let adam = stage!("train/adam", "train/layout").bind(&[params]);
         let adam = adam.bind(&[parameters, gradients, first, second, average].map(Handle::write));
@@ -169,45 +190,84 @@ impl GpuTrainer {
         };
         let (n_cells, n_words) = (shape.cascades.cells.pow(3) as usize, shape.n_words(TrainerArray::Occupancy));
         let (probe, mark) = (on_cells("probe", n_cells)?, [on_cells("sum", n_words)?, on_cells("mark", n_words)?]);
-        Ok(Self { shape: shape.clone(), first_pass, second_pass, loss, adam, probe, mark, handles: h, buffers })
+        Ok(Self {
+            shape: shape.clone(),
+            round,
+            second_pass,
+            repeated_round: [forward, backward].concat(),
+            pace: Pace(gpu.adapter.flops_range()[0]),
+            n_rounds: 0,
+            has_wrapped: None,
+            adam,
+            probe,
+            mark,
+            handles: h,
+            buffers,
+        })
     }
 
     fn run(&self, params: StepParams, program: &Program) -> Result<()> {
-        let mut encoder = self.buffers.send(self.handles.staging, &[self.handles.params.put(&[params])])?;
+        let mut encoder = self.buffers.send(self.handles.small_staging, &[self.handles.params.put(&[params])])?;
         self.buffers.run(&mut pass(&mut encoder), [program], 0);
-        self.buffers.gpu.submit(encoder).map(drop)
+        self.buffers.submit(encoder).map(drop)
+    }
+
+    /// Runs `work` and `count` rounds, of the first pass or the repeated one, in as many submissions as their time needs. It waits only at the end.
+    fn run_rounds(
+        &mut self,
+        mut work: wgpu::CommandEncoder,
+        is_repeat: bool,
+        count: usize,
+        n_rays: usize,
+    ) -> Result<(TrainQueue, Vec<RayState>)> {
+        let (h, buffers) = (self.handles, &self.buffers);
+        let (round, last) =
+            if is_repeat { (&self.repeated_round, &[][..]) } else { (&self.round, &self.second_pass[..]) };
+        let most = ((self.pace.flops_per_submission() / (n_rays * STRIDE * FLOPS_PER_SAMPLE) as f64) as usize).max(1);
+        for first in (0..count).step_by(most) {
+            if first > 0 {
+                buffers.submit(std::mem::replace(&mut work, buffers.gpu.encoder()))?;
+            }
+            let rounds = std::iter::repeat_n(round, most.min(count - first)).flatten();
+            buffers.run(&mut pass(&mut work), rounds.chain(last.iter().filter(|_| first + most >= count)), n_rays);
+        }
+        let gradients = h.arrays[TrainerArray::Gradients as usize];
+        let wraps = buffers.download(&mut work, h.wraps_download, gradients, WRAPS_AT..WRAPS_AT + 1);
+        let queue = buffers.download(&mut work, h.small_staging.download, h.queue, 0..1);
+        let (states, index) = buffers.request(h.staging, work, h.states, 0..n_rays)?;
+        self.has_wrapped = Some(buffers.receive((wraps, index.clone()))? != [0]);
+        Ok((buffers.receive((queue, index.clone()))?[0], buffers.receive((states, index))?))
     }
 }
 
 impl Trainer for GpuTrainer {
+    /// It reads back once, unless the batch needs many more rounds than the last, or its activations do not all fit.
     fn accumulate(&mut self, params: &StepParams, rays: &[TrainRay]) -> Result<Vec<RayLoss>> {
-        let (h, buffers, n_rays) = (self.handles, &self.buffers, rays.len());
+        let (h, n_rays, started) = (self.handles, rays.len(), Instant::now());
         let params = [StepParams { n_rays: n_rays as u32, ..*params }];
-        let mut encoder = buffers.send(h.staging, &[h.params.put(&params), h.rays.put(rays)])?;
-        encoder.clear_buffer(&buffers[h.states], 0, None);
-        let run_rounds = |encoder: &mut CommandEncoder, round: &[Program]| {
-            buffers.run(&mut pass(encoder), std::iter::repeat_n(round, ROUNDS_PER_SUBMISSION).flatten(), n_rays);
-            std::mem::replace(encoder, buffers.gpu.encoder())
-        };
-        let mut n_submissions = 1;
-        while buffers.fetch(h.staging, run_rounds(&mut encoder, &self.first_pass), h.counts, 1)?[0].n_rows > 0 {
-            n_submissions += 1;
+        let mut work = self.buffers.send(h.staging, &[h.params.put(&params), h.rays.put(rays)])?;
+        work.clear_buffer(&self.buffers[h.states], 0, Some((n_rays * size_of::<RayState>()) as u64));
+        work.clear_buffer(&self.buffers[h.queue], 0, None);
+        let (mut queue, mut states) = self.run_rounds(work, false, self.n_rounds * 5 / 4 + SPARE_ROUNDS, n_rays)?;
+        while queue.has_ended == 0 {
+            let count = queue.n_rounds as usize / 2 + SPARE_ROUNDS;
+            (queue, states) = self.run_rounds(self.buffers.gpu.encoder(), false, count, n_rays)?;
         }
-        buffers.run(&mut pass(&mut encoder), [&self.loss], n_rays);
-        for _ in 0..n_submissions {
-            buffers.gpu.submit(run_rounds(&mut encoder, &self.second_pass))?;
+        self.n_rounds = queue.n_rounds as usize;
+        if queue.is_overwritten != 0 {
+            states = self.run_rounds(self.buffers.gpu.encoder(), true, self.n_rounds, n_rays)?.1;
         }
-        Ok(buffers.fetch(h.staging, encoder, h.states, n_rays)?.iter().map(|state| state.result).collect())
+        let (flops, seconds) = (f64::from(queue.n_samples) * FLOPS_PER_SAMPLE as f64, started.elapsed().as_secs_f64());
+        self.pace.record(&Timing { flops, seconds, seconds_waited: seconds / self.n_rounds.max(1) as f64 });
+        Ok(states.iter().map(|state| state.result).collect())
     }
 
     fn has_wrapped(&self) -> Result<bool> {
-        let (h, buffers) = (self.handles, &self.buffers);
-        let gradients = h.arrays[TrainerArray::Gradients as usize];
-        let pending = buffers.request(h.staging, buffers.gpu.encoder(), gradients, WRAPS_AT..WRAPS_AT + 1)?;
-        Ok(buffers.receive(pending)? != [0])
+        self.has_wrapped.map_or_else(|| Ok(self.read(TrainerArray::Gradients)?[WRAPS_AT] != 0), Ok)
     }
 
     fn optimise(&mut self, params: &StepParams) -> Result<()> {
+        self.has_wrapped = Some(false);
         self.run(*params, &self.adam)
     }
 
@@ -217,7 +277,7 @@ impl Trainer for GpuTrainer {
         let mut encoder = self.buffers.gpu.encoder();
         encoder.clear_buffer(&self.buffers[self.handles.sum_of_cells], 0, None);
         self.buffers.run(&mut pass(&mut encoder), &self.mark, 0);
-        self.buffers.gpu.submit(encoder).map(drop)
+        self.buffers.submit(encoder).map(drop)
     }
 
     fn read(&self, array: TrainerArray) -> Result<Cow<'_, [u32]>> {
@@ -232,6 +292,7 @@ impl Trainer for GpuTrainer {
     }
 
     fn write(&mut self, array: TrainerArray, words: &[u32]) -> Result<()> {
+        self.has_wrapped = None;
         self.buffers.fill(self.handles.staging, self.handles.arrays[array as usize].put(words))
     }
 }

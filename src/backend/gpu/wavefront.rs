@@ -7,19 +7,17 @@ use super::parts;
 use super::program::Program;
 use super::ray_buffers::RayHandles;
 use super::shader::{Overrides, Shader, Size, overrides, stage, wgsl};
-use crate::backend::{Skipping, Stage};
+use crate::backend::Stage;
 use crate::error::Result;
-use crate::model::field::Field;
+use crate::model::field::{Field, Layer};
 use crate::model::{Encoding, Sampler};
 
 pub(super) type Step = (Stage, Program);
 
 pub(super) struct LevelSteps {
-    /// This step places the level's samples.
-    pub prepare: Step,
+    /// These steps place the level's samples.
+    pub prepare: Vec<Step>,
     pub round: Vec<Step>,
-    /// This many rounds are enough for a ray that skips nothing.
-    pub n_rounds: usize,
 }
 
 pub(super) struct Wavefront {
@@ -42,9 +40,13 @@ pub(super) struct StepBuilder<'a> {
 impl StepBuilder<'_> {
     pub fn build(&self) -> Result<Wavefront> {
         let MlpLaunches { density, colour, row_vectors, .. } = self.launches;
-        let chains = density.iter().map(|chain| (chain, Stage::DensityMlp)).chain([(colour, Stage::ColourMlp)]);
+        let networks = density.iter().zip(0..).chain([(colour, density.len() - 1)]);
+        let alone = |(index, (chain, network)): (usize, (&Chain, usize))| {
+            let stage = if index < density.len() { Stage::DensityMlp } else { Stage::ColourMlp };
+            Ok(([vec![self.schedule(stage, network)?], self.chain(chain, network, stage)?].concat(), chain.result_at))
+        };
         Ok(Wavefront {
-            chains: chains.map(|(it, stage)| Ok((self.chain(it, stage)?, it.result_at))).collect::<Result<_>>()?,
+            chains: networks.enumerate().map(alone).collect::<Result<_>>()?,
             levels: (0..self.field.levels.len()).map(|index| self.level(index)).collect::<Result<_>>()?,
             probes: (0..density.len()).map(|network| self.probe(network)).collect::<Result<_>>()?,
             row_vectors: *row_vectors,
@@ -56,46 +58,52 @@ impl StepBuilder<'_> {
         let (density_at, colour_at) = (self.launches.density[level.network].result_at, self.launches.colour.result_at);
         let results = overrides! { DENSITY_AT = density_at as u32, COLOUR_AT = colour_at as u32 };
         let constants = [parts::level(self.field, index), results, self.view_term()].concat();
-        let step = |stage, shader| self.step(stage, shader, &constants);
-        let (view, rays, sums, counts) = (h.view.uniform(), h.rays.write(), h.sums.write(), h.counts.write());
+        let step = |stage, shader: Shader| self.step(stage, shader.with(wgsl!("common/queue")), &constants);
+        let on_live_rays = |stage, shader: Shader| step(stage, shader.over(self.queue(self.specialised.shapes.len())));
+        let (view, rays, sums, queue) = (h.view.uniform(), h.rays.write(), h.sums.write(), h.queue.write());
         let (t, earlier_t) = (h.t[index % 2], h.t[1 - index % 2]);
 
         let prepare = if index == 0 {
             let shader =
                 stage!("rays", "common/camera", "common/spacing", "encodings/frequency", "encodings/harmonics");
+            let n_inputs = self.field.last_mlp().view_term.as_ref().map_or(1, |term| term.encoding.n_features().max(1));
+            let shader = shader.with(&format!("const VIEW_INPUTS = {}u;", n_inputs.div_ceil(4)));
             let shader = shader.bind(&[h.view.read(), h.pixels.read(), rays, sums, t.write()]);
-            step(Stage::Rays, shader.bind(&[h.weights.read(), h.view_terms.write()]))?
+            step(Stage::Rays, shader.bind(&[h.weights.read(), h.view_terms.write(), queue]))?
         } else {
-            let bindings = [view, rays, earlier_t.read(), h.sample_weights.write(), t.write()];
+            let bindings = [view, rays, earlier_t.read(), h.sample_weights.write(), t.write(), queue];
             step(Stage::Resample, stage!("resample", "common/spacing").bind(&bindings))?
         };
-        let queue = [h.occupancy.read(), counts, h.samples.write()];
+        let prepare = vec![prepare.clone(), self.schedule(prepare.0, level.network)?];
+        let marched = [h.occupancy.read(), queue, h.samples.write()];
         let march = match self.field.sampler {
-            Sampler::Cascades { .. } => stage!("march_cascades", "common/cascades").bind(&[view, rays]).bind(&queue),
+            Sampler::Cascades { .. } => stage!("march_cascades", "common/cascades").bind(&[view, rays]).bind(&marched),
             Sampler::Steps { steps, .. } => {
                 let shader = stage!("march_steps", "common/warp", "common/steps").with(&parts::crop(&steps.crop));
-                shader.bind(&[view, rays]).bind(&queue)
+                shader.bind(&[view, rays]).bind(&marched)
             }
             Sampler::Hierarchical(_) => {
                 let shader = stage!("march_level", "common/warp", "common/occupancy", "common/merging");
-                shader.bind(&[view, rays, t.read()]).bind(&queue).bind(&[h.sample_ranges.write()])
+                shader.bind(&[view, rays, t.read()]).bind(&marched).bind(&[h.sample_ranges.write()])
             }
         };
         let weigh = stage!("weigh", "common/float", "common/activations", "common/merging")
             .bind(&[view, rays, sums, h.samples.read(), h.activations.read(), h.sample_ranges.read()])
-            .bind(&[counts, h.colour_samples.write(), h.sample_weights.write()]);
-        let mut round = vec![step(Stage::March, march)?];
+            .bind(&[queue, h.colour_samples.write(), h.sample_weights.write()]);
+        let mut round = vec![on_live_rays(Stage::March, march)?];
         round.extend(self.densities(level.network)?);
-        round.push(step(Stage::Weigh, weigh)?);
-        let mut n_rounds = (level.n_samples as usize).div_ceil(Skipping::STRIDE);
+        round.push(on_live_rays(Stage::Weigh, weigh)?);
         if level.is_last {
             let composite = stage!("composite", "common/float", "common/activations");
             let composite = composite.bind(&[view, h.rays.read(), sums, h.colour_samples.read(), h.activations.read()]);
-            round.extend(self.chain(&self.launches.colour, Stage::ColourMlp)?);
-            round.push(step(Stage::Composite, composite)?);
-            n_rounds += Skipping::MAX_STEPS_BACK as usize;
+            // A fused kernel is dispatched for every queued sample, and its spare workgroups leave at once.
+            if !self.launches.colour.is_fused {
+                round.push(self.scheduling(Stage::ColourMlp, "size_colours", level.network)?);
+            }
+            round.extend(self.chain(&self.launches.colour, level.network, Stage::ColourMlp)?);
+            round.push(on_live_rays(Stage::Composite, composite.bind(&[queue]))?);
         }
-        Ok(LevelSteps { prepare, round, n_rounds })
+        Ok(LevelSteps { prepare, round })
     }
 
     fn view_term(&self) -> Overrides {
@@ -103,7 +111,7 @@ impl StepBuilder<'_> {
         let encoding = term.map_or(&Encoding::Harmonics, |term| &term.encoding);
         let layer = overrides! {
             VIEW_IS_HARMONICS = *encoding == Encoding::Harmonics,
-            VIEW_INPUTS = encoding.n_features().div_ceil(4) as u32, VIEW_OUTPUTS = offsets.n_outputs as u32 / 4,
+            VIEW_OUTPUTS = offsets.n_outputs as u32 / 4,
             VIEW_WEIGHTS_AT = offsets.weights, VIEW_BIAS_AT = offsets.bias,
         };
         [layer, parts::encoding(encoding)].concat()
@@ -111,50 +119,73 @@ impl StepBuilder<'_> {
 
     fn probe(&self, network: usize) -> Result<Vec<Step>> {
         let (h, result_at) = (self.handles, self.launches.density[network].result_at as u32);
-        let shader = stage!("probe").bind(&[h.counts.write(), h.activations.read(), h.sample_ranges.write()]);
+        let shader = stage!("probe").bind(&[h.queue.read(), h.activations.read(), h.sample_ranges.write()]);
         let gather = self.step(Stage::Weigh, shader.over(self.queue(0)), &overrides! { DENSITY_AT = result_at })?;
         Ok([self.densities(network)?, vec![gather]].concat())
     }
 
     /// Closes the queue, encodes its samples, and runs a network's density chain.
     fn densities(&self, network: usize) -> Result<Vec<Step>> {
-        let (h, mlp) = (self.handles, &self.field.mlps[network]);
-        let queue = [h.counts.write(), h.samples.read(), h.activations.write()];
-        let constants = [parts::encoding(&mlp.position), overrides! { N_ENCODED = mlp.n_encoded() as u32 }].concat();
-        let encode = |shader: Shader, more: Overrides| {
-            self.step(Stage::Encode, shader.over(self.queue(0)), &[&constants[..], &more].concat())
-        };
-        let encodes = match mlp.position.grid() {
-            None => vec![encode(stage!("encode_frequency", "encodings/frequency").bind(&queue), Vec::new())?],
-            Some(grid) => {
-                let levels = BufferBinding { range: self.specialised.grid_levels[network], ..h.weights.uniform() };
-                let table =
-                    if grid.table.is_f16() { wgsl!("encodings/table_f16") } else { wgsl!("encodings/table_f32") };
-                let shader = stage!("encode_grid", "encodings/grid").with(table).with(&parts::piece(grid)).bind(&queue);
-                let parts = h.tables[network].iter().zip(&self.specialised.table_parts[network]);
-                let bound =
-                    parts.map(|(table, part)| (shader.clone().bind(&[levels, table.read()]), parts::table(part)));
-                bound.map(|(shader, constants)| encode(shader, constants)).collect::<Result<_>>()?
-            }
-        };
-        let mut steps = self.chain(&self.launches.density[network], Stage::DensityMlp)?;
-        steps[0].0 = Stage::Encode;
-        steps.splice(1..1, encodes);
-        Ok(steps)
+        let (h, chain) = (self.handles, &self.launches.density[network]);
+        let mut steps = vec![self.schedule(Stage::March, network)?];
+        let n_encodes = if chain.encodes { 0 } else { h.tables[network].len().max(1) };
+        for part in 0..n_encodes {
+            let is_grid = self.field.mlps[network].position.grid().is_some();
+            let shader = if is_grid { stage!("encode_grid") } else { stage!("encode_frequency") };
+            let shader = shader.bind(&[h.queue.read(), h.samples.read(), h.activations.write()]).over(self.queue(0));
+            let (shader, constants) = self.with_encoding(shader, network, part);
+            steps.push(self.step(Stage::Encode, shader, &constants)?);
+        }
+        Ok([steps, self.chain(chain, network, Stage::DensityMlp)?].concat())
     }
 
-    /// Closes the queue, and then runs the layers over it.
-    fn chain(&self, chain: &Chain, stage: Stage) -> Result<Vec<Step>> {
-        let (h, shapes) = (self.handles, &self.specialised.shapes);
-        let schedule = stage!("schedule").bind(&[h.counts.write(), h.dispatches.write()]).over(Size::Fixed(1, 1));
-        let mut steps = vec![self.step(stage, schedule, &overrides! { N_DISPATCHES = shapes.len() as u32 })?];
+    /// Adds a network's encoding to a shader. For a hash grid, it binds the levels and one part of the table.
+    fn with_encoding(&self, shader: Shader, network: usize, part: usize) -> (Shader, Overrides) {
+        let (h, mlp) = (self.handles, &self.field.mlps[network]);
+        let constants = [parts::encoding(&mlp.position), overrides! { N_ENCODED = mlp.n_encoded() as u32 }].concat();
+        let Some(grid) = mlp.position.grid() else {
+            return (shader.with(wgsl!("encodings/frequency")), constants);
+        };
+        let levels = BufferBinding { range: self.specialised.grid_levels[network], ..h.weights.uniform() };
+        let table = match grid.table.is_f16() {
+            true if grid.features.is_multiple_of(4) => wgsl!("encodings/table_f16x4"),
+            true => wgsl!("encodings/table_f16"),
+            false => wgsl!("encodings/table_f32"),
+        };
+        let shader = shader.with(wgsl!("encodings/grid")).with(table).with(&parts::piece(grid));
+        let of_part = parts::table(&self.specialised.table_parts[network][part]);
+        (shader.bind(&[levels, h.tables[network][part].read()]), [constants, of_part].concat())
+    }
+
+    /// Closes the queue and the list of live rays.
+    fn schedule(&self, stage: Stage, network: usize) -> Result<Step> {
+        self.scheduling(stage, "close_round", network)
+    }
+
+    fn scheduling(&self, stage: Stage, entry: &'static str, network: usize) -> Result<Step> {
+        let (h, flops) = (self.handles, Layer::flops(&self.field.mlps[network].density));
+        let shader = Shader { entry, ..stage!("schedule", "common/queue") };
+        let constants = overrides! { N_SHAPES = self.specialised.shapes.len() as u32, FLOPS_PER_SAMPLE = flops as f32 };
+        self.step(stage, shader.bind(&[h.queue.write(), h.dispatches.write()]).over(Size::Fixed(1, 1)), &constants)
+    }
+
+    /// Runs the layers over the queue.
+    fn chain(&self, chain: &Chain, network: usize, stage: Stage) -> Result<Vec<Step>> {
+        let (h, shapes, mut steps) = (self.handles, &self.specialised.shapes, Vec::new());
         for launch in &chain.launches {
             let places = BufferBinding { range: launch.places, ..h.weights.uniform() };
             let shader = Shader::from_template(launch.shader, launch.context.clone())?
-                .bind(&[h.counts.write(), h.colour_samples.read(), h.view_terms.read(), h.activations.write()])
-                .bind(&[h.weights.read(), h.weights.read(), places]);
-            let size = self.queue(shapes.iter().take_while(|&&shape| shape != launch.shape).count());
-            steps.push(self.step(stage, shader.over(size), &[])?);
+                .bind(&[h.queue.read(), h.colour_samples.read(), h.view_terms.read(), h.activations.write()])
+                .bind(&[h.weights.read(), h.weights.read(), places])
+                .over(self.queue(shapes.iter().take_while(|&&shape| shape != launch.shape).count()));
+            let (shader, constants) = if chain.encodes {
+                self.with_encoding(shader.bind(&[h.samples.read()]), network, 0)
+            } else if launch.shader == "mlp/shuffle.wgsl" {
+                (shader.bind(&[h.activations.write()]), Vec::new())
+            } else {
+                (shader, Vec::new())
+            };
+            steps.push(self.step(stage, shader, &constants)?);
         }
         Ok(steps)
     }

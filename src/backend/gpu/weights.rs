@@ -2,7 +2,8 @@
 
 use half::f16;
 
-use crate::backend::Precision;
+use super::mlp::matrix_side;
+use crate::backend::{Kernel, Precision};
 use crate::model::field::Layer;
 use crate::model::{Grid, HashLevel};
 
@@ -14,7 +15,7 @@ pub(super) struct Weights {
     pub bytes: Vec<u8>,
 }
 
-/// A layer's place in the buffer, in vectors of four of the type that each part is stored as.
+/// A layer's place in the buffer, in vectors of four of the type that each part is stored as, or else in tiles.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Offsets {
     pub weights: u32,
@@ -23,14 +24,15 @@ pub(super) struct Offsets {
 }
 
 impl Weights {
-    pub fn add_layer(&mut self, layer: &Layer, precision: Precision) -> Offsets {
-        let bias = self.add(bytemuck::cast_slice(&layer.bias), 16) / 16;
-        let weights = if precision == Precision::F16 {
-            let halves: Vec<f16> = layer.weights.iter().map(|&weight| f16::from_f32(weight)).collect();
-            // Cooperative loads want their start aligned to a tile's row.
-            self.add(bytemuck::cast_slice(&halves), 32) / 8
+    pub fn add_layer(&mut self, layer: &Layer, kernel: Kernel) -> Offsets {
+        // `shuffle` loads two vectors at a time.
+        let bias = self.add(bytemuck::cast_slice(&layer.bias), 32) / 16;
+        let weights = if let Some(side) = matrix_side(kernel) {
+            self.add_halves(&tile_by_tile(layer, side), side * side)
+        } else if kernel.precision() == Precision::F16 {
+            self.add_halves(&layer.weights, 4)
         } else {
-            self.add(bytemuck::cast_slice(&layer.weights), 16) / 16
+            self.add(bytemuck::cast_slice(&layer.weights), 32) / 16
         };
         Offsets { weights: weights as u32, bias: bias as u32, n_outputs: layer.n_outputs() }
     }
@@ -40,12 +42,28 @@ impl Weights {
         (self.add(bytemuck::cast_slice(entries), TABLE_ALIGNMENT) as u64, size_of_val(entries) as u64)
     }
 
+    /// Returns the offset in elements of this many values.
+    fn add_halves(&mut self, values: &[f32], per_element: usize) -> usize {
+        let halves: Vec<f16> = values.iter().map(|&value| f16::from_f32(value)).collect();
+        self.add(bytemuck::cast_slice(&halves), 2 * per_element) / (2 * per_element)
+    }
+
     fn add(&mut self, bytes: &[u8], alignment: usize) -> usize {
         let start = self.bytes.len().next_multiple_of(alignment);
         self.bytes.resize(start, 0);
         self.bytes.extend(bytes);
         start
     }
+}
+
+/// The tiles are in row-major order. Within a tile, the weights of one output are consecutive.
+fn tile_by_tile(layer: &Layer, side: usize) -> Vec<f32> {
+    let width = layer.n_outputs();
+    let weight = |index: usize| {
+        let (tile, output, input) = (index / (side * side), index / side % side, index % side);
+        layer.weights[(tile / (width / side) * side + input) * width + tile % (width / side) * side + output]
+    };
+    (0..layer.weights.len()).map(weight).collect()
 }
 
 /// A uniform array has a fixed length, so the levels are padded to the most that a grid may have.

@@ -44,13 +44,14 @@ impl DevicePool {
         let own = self.members.iter().map(|PoolMember { label, info, evaluator, failure }| DeviceReport {
             label: label.clone(),
             info: info.clone(),
-            kernel: evaluator.renderer().kernel,
+            kernel: Some(evaluator.renderer().kernel),
             n_views: 0,
-            memory: MemoryReport::of(&evaluator.renderer().workspace),
+            memory: Some(MemoryReport::of(&evaluator.renderer().workspace)),
             failure: failure.clone(),
         });
-        let is_gone = |device: &&DeviceReport| self.members.iter().all(|member| member.label != device.label);
-        own.chain(earlier.iter().filter(is_gone).cloned()).collect()
+        let own = Vec::from_iter(own.chain(self.left_out.iter().cloned()));
+        let is_gone = |device: &&DeviceReport| own.iter().all(|other| other.label != device.label);
+        own.iter().chain(earlier.iter().filter(is_gone)).cloned().collect()
     }
 }
 

@@ -7,8 +7,8 @@ use std::time::Instant;
 use super::outputs::{OutputSources, filter_for, shared};
 use super::recovery::{Recoverable, ResourceSpec};
 use super::{Observer, Task};
-use crate::backend::Filter;
 use crate::backend::device::{Device, SizeCaps, Workspace};
+use crate::backend::{Filter, Lost};
 use crate::camera::rig::quantile;
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::Photo;
@@ -52,8 +52,10 @@ impl EvaluatorSpec {
 
     /// Checks, without allocating, that the work fits on at least one device. Returns the first such device's plan.
     pub fn fits_any(&self, devices: &[Device]) -> Result<Workspace> {
-        let plans = devices.iter().map(|device| self.plan(device, self.options.caps));
-        let first = plans.reduce(|first, other| first.or_else(|error| other.map_err(|_| error)));
+        let mut plans =
+            devices.iter().flat_map(Device::alternatives).map(|device| self.plan(&device, self.options.caps));
+        // The devices after the first that fits are not opened.
+        let first = plans.next().map(|first| first.or_else(|error| plans.find_map(Result::ok).ok_or(error)));
         first.unwrap_or_else(|| Err(Error::usage("no device is named", "give `device`").about([Setting::Device])))
     }
 }
@@ -80,6 +82,11 @@ impl ResourceSpec for EvaluatorSpec {
             renderer.startup = earlier.startup.clone();
         }
         Ok((renderer, tiler))
+    }
+
+    fn release((renderer, tiler): &mut Self::Resources) {
+        renderer.tracer = Box::new(Lost);
+        tiler.release();
     }
 
     fn can_reopen_device(&self) -> bool {

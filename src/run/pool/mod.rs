@@ -23,13 +23,15 @@ pub(crate) use self::tiles::TileDevice;
 use crate::backend::device::{Device, DeviceInfo, skip_failed_devices};
 use crate::error::{Error, Result};
 use crate::model::field::Field;
-use crate::report::{About, FinishedViews, MemoryReport, OutputImage, Rendering, RunReport, ViewReport};
+use crate::report::{About, DeviceReport, FinishedViews, MemoryReport, OutputImage, Rendering, RunReport, ViewReport};
 use crate::run::scene::{Scene, SceneView, Selection};
 use crate::sync::lock;
 
 pub(crate) struct DevicePool {
     /// At least one of these has not failed.
     members: Vec<PoolMember>,
+    /// The devices that could not start.
+    left_out: Vec<DeviceReport>,
 }
 
 struct PoolMember {
@@ -52,21 +54,37 @@ struct ViewQueue<'a> {
 impl DevicePool {
     /// A device that cannot start is left out, unless none can.
     pub fn new(devices: &[Device], spec: &EvaluatorSpec) -> Result<Self> {
-        let infos: Vec<DeviceInfo> = devices.iter().map(Device::info).collect();
-        let start = |index: usize| {
-            let info = infos[index].clone();
-            let label = match infos[..index].iter().filter(|other| other.name == info.name).count() {
-                0 => info.name.clone(),
-                n_before => format!("{} #{}", info.name, n_before + 1),
-            };
-            let evaluator = Evaluator::new(&devices[index], spec.clone())
-                .map_err(|error| if devices.len() > 1 { error.at(&label) } else { error })?;
-            Ok(PoolMember { label, info, evaluator, failure: None })
+        let start = |device: &Device| {
+            let mut failures = Vec::new();
+            let start_one = |it: &Device| Evaluator::new(it, spec.clone()).map(|evaluator| (it.info(), evaluator));
+            let started = device.first_that_works_noting(Error::is_device_fault, start_one, &mut failures);
+            (failures, started.map_err(|error| if devices.len() > 1 { error.at(device.info().name) } else { error }))
         };
-        // The first device starts alone, so that similar ones find its occupancy grid in the cache.
-        let mut members = vec![start(0)];
-        members.extend(in_parallel(1..devices.len(), start));
-        Ok(Self { members: skip_failed_devices(members)? })
+        // The first device starts alone, so that similar ones find its occupancy grid and its kernel in the cache.
+        let mut results = vec![start(&devices[0])];
+        results.extend(in_parallel(&devices[1..], start));
+
+        let (mut names, mut members, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
+        let mut label = |info: &DeviceInfo| {
+            names.push(info.name.clone());
+            match names.iter().filter(|&name| *name == info.name).count() {
+                1 => info.name.clone(),
+                number => format!("{} #{number}", info.name),
+            }
+        };
+        for (failures, started) in results {
+            for (info, error) in failures {
+                let (label, failure) = (label(&info), Some(error.without_remedy()));
+                left_out.push(DeviceReport { label, info, kernel: None, n_views: 0, memory: None, failure });
+            }
+            members.push(started.map(|(info, evaluator)| PoolMember {
+                label: label(&info),
+                info,
+                evaluator,
+                failure: None,
+            }));
+        }
+        Ok(Self { members: skip_failed_devices(members)?, left_out })
     }
 
     /// The first device that has not failed.
@@ -124,7 +142,7 @@ impl DevicePool {
         for device in &mut devices {
             device.n_views = views.iter().filter(|view| view.device.as_ref() == Some(&device.label)).count();
         }
-        let memory = MemoryReport { host_bytes, ..devices[0].memory.clone() };
+        let memory = MemoryReport { host_bytes, ..MemoryReport::of(&self.members[0].evaluator.renderer().workspace) };
         let report = RunReport::new(views, memory, devices[0].info.clone());
         let startup = self.members[0].evaluator.renderer().startup.clone();
         let rendering = Rendering { devices, rays_per_second, startup, step: None, fps: None, run };

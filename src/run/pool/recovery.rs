@@ -1,7 +1,7 @@
 //! Recovery after a device has run out of memory or been lost. A smaller plan gives the same results.
 
 use crate::backend::device::{Device, SizeCaps, Workspace};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::memory::{Bytes, Memory};
 
 /// A device is reopened at most this many times in one run.
@@ -15,6 +15,9 @@ pub(super) trait ResourceSpec {
 
     /// The new resources must give the same results as the `earlier` ones.
     fn build(&self, device: &Device, caps: SizeCaps, earlier: Option<&Self::Resources>) -> Result<Self::Resources>;
+
+    /// Drops all that is on a device that has failed, because it cannot be opened again before that.
+    fn release(resources: &mut Self::Resources);
 
     /// This is false if the device also holds something that cannot be rebuilt, such as a trainer.
     fn can_reopen_device(&self) -> bool {
@@ -65,22 +68,25 @@ impl DeviceState {
             let plan = |caps| spec.plan(device, caps);
             match retry_with_less_memory(&mut self.caps, plan, |caps| spec.build(device, caps, earlier)) {
                 Ok(resources) => return Ok(resources),
-                Err(error) => self.reopen(spec, error)?,
+                // Every kernel has been tried, each on a working device.
+                Err(error) if error.is_about(Setting::Kernel) && self.n_losses == 0 => return Err(error),
+                Err(error) => self.reopen(spec, error, || ())?,
             }
         }
     }
 
     /// Returns `error` instead, if reopening the device cannot help.
-    fn reopen(&mut self, spec: &impl ResourceSpec, error: Error) -> Result<()> {
+    fn reopen(&mut self, spec: &impl ResourceSpec, error: Error, release: impl FnOnce()) -> Result<()> {
         if error.kind() != ErrorKind::Device || !spec.can_reopen_device() || matches!(self.device, Device::Cpu) {
             return Err(error);
         }
+        release();
         self.n_losses += 1;
         if self.n_losses > MAX_LOSSES {
             return Err(error.at(format_args!("after {MAX_LOSSES} fresh starts")));
         }
         log::warn!("opening the device again with smaller batches, after this: {}", error.without_remedy());
-        self.device = self.device.reopen()?;
+        self.device.open()?;
         self.caps.memory = halved(&spec.plan(&self.device, self.caps)?).map(Memory::Bytes).or(self.caps.memory);
         Ok(())
     }
@@ -97,7 +103,7 @@ impl<S: ResourceSpec> Recoverable<S> {
         loop {
             match work(&mut self.resources) {
                 Ok(result) => return Ok(result),
-                Err(error) => self.state.reopen(&self.spec, error)?,
+                Err(error) => self.state.reopen(&self.spec, error, || S::release(&mut self.resources))?,
             }
             self.resources = self.state.build(&self.spec, Some(&self.resources))?;
         }

@@ -2,7 +2,7 @@
 
 use super::recovery::{Recoverable, ResourceSpec};
 use crate::backend::device::{Device, SizeCaps, Workspace};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::interrupt::Interrupt;
 use crate::metrics::Tiler;
 use crate::render::RenderOptions;
@@ -25,12 +25,17 @@ impl ResourceSpec for TilerSpec {
         let workspace = self.plan(device, caps)?;
         Tiler::new(device, &workspace, &self.interrupt).map(|tiler| (workspace, tiler))
     }
+
+    fn release((_, tiler): &mut Self::Resources) {
+        tiler.release();
+    }
 }
 
 impl TileDevice {
     /// `frame` is the greatest width and height of the images.
     pub fn new(device: &Device, options: &RenderOptions, frame: [u32; 2]) -> Result<Self> {
-        Recoverable::new(device, options.caps, TilerSpec { frame, interrupt: options.interrupt.clone() }).map(Self)
+        let spec = || TilerSpec { frame, interrupt: options.interrupt.clone() };
+        device.first_that_works(Error::is_device_fault, |it| Recoverable::new(it, options.caps, spec())).map(Self)
     }
 
     pub fn workspace(&self) -> &Workspace {

@@ -1,0 +1,172 @@
+//! Decides which rounds of which rays go into each submission. It needs no device, and no result depends on it.
+//!
+//! A submission takes as many rounds as fit its time if every ray that may be live queues all it can. The host learns
+//! how many are live from submissions that have finished, and never waits to ask. When it learns that none is, it leaves
+//! out the level's other rounds. Those that were submitted meanwhile run no thread.
+
+use std::collections::VecDeque;
+
+use super::layout::Progress;
+use super::pace::{Pace, Timing};
+use crate::backend::{Skipping, ViewParams};
+use crate::model::field::Field;
+
+/// This many submissions keep a device busy even if some have little to do. An interrupt must wait for them.
+pub(super) const MAX_IN_FLIGHT: usize = 3;
+/// A ray in cascades could need thousands of rounds, but usually needs dozens. So few are submitted ahead.
+const OPEN_ROUNDS_AHEAD: usize = 24;
+
+pub(super) enum Action {
+    /// Starts on a part of a batch. Parts use two pairs of staging buffers in turn.
+    Upload {
+        turn: usize,
+        view: ViewParams,
+        pixels: Vec<[u32; 2]>,
+    },
+    Prepare {
+        level: usize,
+        n_rays: usize,
+    },
+    Round {
+        level: usize,
+    },
+    Download {
+        turn: usize,
+        n_rays: usize,
+    },
+}
+
+/// What the host remembers of a submission until it has finished.
+pub(super) struct Ticket {
+    pub is_fast: bool,
+    /// The number of the part, and the level, in which it stopped.
+    stopped_in: Option<(usize, usize)>,
+    n_downloads: usize,
+}
+
+/// The rays that are on the device. They are a whole batch, unless one round of that would take too long.
+struct Part {
+    number: usize,
+    skipping: Skipping,
+    n_rays: usize,
+    level: usize,
+    /// The level's rounds that have been submitted, or `None` before its samples are placed.
+    n_rounds: Option<usize>,
+    /// At most this many rays are live.
+    n_live: usize,
+}
+
+pub(super) struct Rounds {
+    /// For each level, the rounds of a ray that skips nothing.
+    max_rounds: Vec<usize>,
+    is_open_ended: bool,
+    flops_per_round: f64,
+    /// The first is for exact rays, and the second for fast ones, whose kernel may be faster.
+    paces: [Pace; 2],
+    /// A software adapter is never reset, so it takes whole batches.
+    splits_batches: bool,
+    waiting: VecDeque<(ViewParams, Vec<[u32; 2]>)>,
+    part: Option<Part>,
+    n_started: usize,
+    n_read: usize,
+}
+
+impl Rounds {
+    pub fn new(field: &Field, pace: Pace, splits_batches: bool) -> Self {
+        Self {
+            max_rounds: field.levels.iter().map(|it| (it.n_samples as usize).div_ceil(Skipping::STRIDE)).collect(),
+            is_open_ended: field.sampler.occupancy().is_some(),
+            flops_per_round: flops_per_round(field) as f64,
+            paces: [pace; 2],
+            splits_batches,
+            waiting: VecDeque::new(),
+            part: None,
+            n_started: 0,
+            n_read: 0,
+        }
+    }
+
+    pub fn add(&mut self, view: &ViewParams, pixels: &[[u32; 2]]) {
+        self.waiting.extend((!pixels.is_empty()).then(|| (*view, pixels.to_vec())));
+    }
+
+    /// Drops all rays. The tickets that were given out must be dropped too.
+    pub fn clear(&mut self) {
+        (self.waiting, self.part, self.n_read) = (VecDeque::new(), None, self.n_started);
+    }
+
+    /// Returns `None` if there is nothing to submit, or if an earlier submission must be read first.
+    pub fn next_submission(&mut self) -> Option<(Vec<Action>, Ticket)> {
+        let is_fast = self.next_skipping()?.is_fast != 0;
+        let allowed = self.paces[usize::from(is_fast)].flops_per_submission();
+        let (mut actions, mut flops, mut n_rounds) = (Vec::new(), 0.0, 0);
+        let (n_levels, mut n_downloads) = (self.max_rounds.len(), 0);
+        while self.next_skipping().is_some_and(|next| (next.is_fast != 0) == is_fast) {
+            let Some(part) = &mut self.part else {
+                actions.push(self.start_part(allowed));
+                continue;
+            };
+            let Part { level, n_rays, .. } = *part;
+            let steps_back = level + 1 == n_levels && part.skipping.merge_span > 0.0;
+            let most = self.max_rounds[level] + if steps_back { Skipping::MAX_STEPS_BACK as usize } else { 0 };
+            match part.n_rounds {
+                None => {
+                    actions.push(Action::Prepare { level, n_rays });
+                    (part.n_rounds, part.n_live) = (Some(0), n_rays);
+                }
+                Some(done) if done < most && part.n_live > 0 => {
+                    flops += part.n_live as f64 * self.flops_per_round;
+                    let is_far_ahead = self.is_open_ended && n_rounds == OPEN_ROUNDS_AHEAD / MAX_IN_FLIGHT;
+                    if n_rounds > 0 && (flops > allowed || is_far_ahead) {
+                        break;
+                    }
+                    actions.push(Action::Round { level });
+                    (part.n_rounds, n_rounds) = (Some(done + 1), n_rounds + 1);
+                }
+                Some(_) if level + 1 < n_levels => (part.level, part.n_rounds) = (level + 1, None),
+                Some(_) => {
+                    actions.push(Action::Download { turn: part.number % 2, n_rays });
+                    (self.part, n_downloads) = (None, n_downloads + 1);
+                }
+            }
+        }
+        let stopped_in = self.part.as_ref().map(|part| (part.number, part.level));
+        Some((actions, Ticket { is_fast, stopped_in, n_downloads }))
+    }
+
+    /// Submissions finish in their order.
+    pub fn finished(&mut self, ticket: &Ticket, progress: Progress, timing: &Timing) {
+        self.n_read += ticket.n_downloads;
+        if let Some(part) = self.part.as_mut().filter(|part| ticket.stopped_in == Some((part.number, part.level))) {
+            part.n_live = progress.n_live_rays as usize;
+        }
+        self.paces[usize::from(ticket.is_fast)].record(timing);
+        if !ticket.is_fast {
+            self.paces[1].0 = self.paces[1].0.max(self.paces[0].0);
+        }
+    }
+
+    /// How the rays sample that are to be worked on next, if there are any and they have staging buffers.
+    fn next_skipping(&self) -> Option<Skipping> {
+        let waiting = self.waiting.front().filter(|_| self.n_started < self.n_read + 2);
+        self.part.as_ref().map(|part| part.skipping).or(waiting.map(|(view, _)| view.skipping))
+    }
+
+    fn start_part(&mut self, allowed_flops: f64) -> Action {
+        let (view, rest) = &mut self.waiting[0];
+        let most = if self.splits_batches { (allowed_flops / self.flops_per_round) as usize } else { usize::MAX };
+        // Parts of equal size leave no remainder that is too small to fill the device.
+        let n_rays = rest.len().div_ceil(rest.len().div_ceil(most.max(1)));
+        let (view, pixels) = (ViewParams { n_rays: n_rays as u32, ..*view }, rest.drain(..n_rays).collect());
+        self.waiting.retain(|(_, rest)| !rest.is_empty());
+        let number = self.n_started;
+        self.n_started += 1;
+        self.part = Some(Part { number, skipping: view.skipping, n_rays, level: 0, n_rounds: None, n_live: n_rays });
+        Action::Upload { turn: number % 2, view, pixels }
+    }
+}
+
+/// The most operations that one ray causes in one round.
+pub(super) fn flops_per_round(field: &Field) -> u64 {
+    (Skipping::STRIDE * field.flops_per_sample()) as u64
+}

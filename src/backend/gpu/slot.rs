@@ -1,0 +1,80 @@
+//! An adapter's device, which is opened when it is first needed, and again after it has failed.
+
+use std::sync::Mutex;
+
+use wgpu::{AdapterInfo, Features};
+
+use super::{Adapter, Gpu};
+use crate::backend::Kernel;
+use crate::error::{Error, Result, Setting};
+use crate::memory::Limits;
+use crate::sync::lock;
+
+/// The fields are plain data, because DX12 hands back a lost device for as long as any handle to it or its adapter lives.
+pub(crate) struct GpuSlot {
+    pub info: AdapterInfo,
+    pub limits: Limits,
+    pub kernels: Vec<Kernel>,
+    pub baseline: Kernel,
+    n_alike_before: usize,
+    request: (Features, wgpu::Limits),
+    state: Mutex<SlotState>,
+    /// The kernels that were being started when the device failed.
+    suspects: Mutex<Vec<Kernel>>,
+}
+
+enum SlotState {
+    Listed(Adapter),
+    Open(Gpu),
+    Closed,
+}
+
+impl GpuSlot {
+    pub fn new(adapter: &Adapter, features: Features, limits: wgpu::Limits) -> Self {
+        Self {
+            info: adapter.info.clone(),
+            limits: adapter.planner_limits(&limits),
+            kernels: adapter.kernels(features),
+            baseline: adapter.baseline(),
+            n_alike_before: adapter.n_alike_before,
+            request: (features, limits),
+            state: Mutex::new(SlotState::Listed(adapter.clone())),
+            suspects: Mutex::default(),
+        }
+    }
+
+    /// Returns a device that has not failed. Whatever was made on one that has must be dropped before this call.
+    pub fn open(&self) -> Result<Gpu> {
+        let mut state = lock(&self.state);
+        let adapter = match std::mem::replace(&mut *state, SlotState::Closed) {
+            SlotState::Open(gpu) if gpu.fault().is_none() => {
+                *state = SlotState::Open(gpu.clone());
+                return Ok(gpu);
+            }
+            SlotState::Open(gpu) => {
+                gpu.close();
+                self.find_again()?
+            }
+            SlotState::Closed => self.find_again()?,
+            SlotState::Listed(adapter) => adapter,
+        };
+        let gpu = Gpu::open(&adapter, self.request.0, self.request.1.clone())?;
+        *state = SlotState::Open(gpu.clone());
+        Ok(gpu)
+    }
+
+    /// Notes that the device failed while `kernel` was being started. Returns whether that has happened before.
+    pub fn suspect(&self, kernel: Kernel) -> bool {
+        let mut suspects = lock(&self.suspects);
+        suspects.push(kernel);
+        suspects.iter().filter(|&&other| other == kernel).count() > 1
+    }
+
+    fn find_again(&self) -> Result<Adapter> {
+        let found = Adapter::all().into_iter().filter(|other| other.info == self.info).nth(self.n_alike_before);
+        found.ok_or_else(|| {
+            let cause = format!("the driver no longer lists {}", self.info.name);
+            Error::device(cause, "choose another `device`").about([Setting::Device])
+        })
+    }
+}

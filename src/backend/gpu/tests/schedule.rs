@@ -1,0 +1,162 @@
+//! Plays a view of 800 x 800 on a fast GPU that exists only as a clock.
+
+use std::collections::VecDeque;
+
+use bytemuck::Zeroable;
+
+use super::super::pace::{Pace, Timing};
+use super::super::rounds::{Action, MAX_IN_FLIGHT, Rounds, Ticket, flops_per_round};
+use super::*;
+
+struct Played {
+    rounds: Rounds,
+    flops_per_second: f64,
+    flops_per_ray: f64,
+    /// The share of a batch's rays that is live in a level's round, for fast and for exact rays.
+    live_share: fn(bool, usize) -> f64,
+    /// The host's clock, and the time at which the device will have finished.
+    now: f64,
+    busy_until: f64,
+    busy: (f64, f64),
+    /// The rays of the part that is on the device, and its rounds so far in this level.
+    part: (usize, usize),
+    in_flight: VecDeque<(Ticket, Progress, f64, usize)>,
+    counts: QueueCounts,
+    longest: f64,
+}
+
+impl Played {
+    /// The host records a dispatch in this time, and the device needs as long for one that has no threads.
+    const DISPATCH_SECONDS: f64 = 5e-6;
+
+    fn new(flops_per_second: f64, live_share: fn(bool, usize) -> f64) -> Self {
+        let model = Model::mip_nerf(vec![synthetic::network(NetworkShape::PAPER, 1)]);
+        let field = Field::new(&model, &model.stated).unwrap();
+        Self {
+            rounds: Rounds::new(&field, Pace(1e12), true),
+            flops_per_second,
+            flops_per_ray: flops_per_round(&field) as f64,
+            live_share,
+            now: 0.0,
+            busy_until: 0.0,
+            busy: (0.0, 0.0),
+            part: (0, 0),
+            in_flight: VecDeque::new(),
+            counts: QueueCounts::default(),
+            longest: 0.0,
+        }
+    }
+
+    fn top_up(&mut self) {
+        while self.in_flight.len() < MAX_IN_FLIGHT
+            && let Some((actions, ticket)) = self.rounds.next_submission()
+        {
+            let (mut n_dispatches, mut flops, mut n_live, mut n_read) = (1, 0.0, 0.0, 0);
+            for action in actions {
+                match action {
+                    Action::Upload { .. } => n_dispatches += 1,
+                    Action::Prepare { n_rays, .. } => {
+                        (self.part, n_live) = ((n_rays, 0), n_rays as f64);
+                        n_dispatches += 2;
+                    }
+                    Action::Round { level } => {
+                        n_live = (self.part.0 as f64 * (self.live_share)(ticket.is_fast, self.part.1)).ceil();
+                        flops += n_live * self.flops_per_ray;
+                        n_dispatches += FUSED_ROUNDS[level];
+                        self.part.1 += 1;
+                    }
+                    Action::Download { n_rays, .. } => n_read += n_rays,
+                }
+            }
+            let overhead = n_dispatches as f64 * Self::DISPATCH_SECONDS;
+            self.now += overhead;
+            self.counts.submissions += 1;
+            self.counts.dispatches += n_dispatches as u64;
+            self.counts.idle_waits += u64::from(self.busy_until < self.now);
+            if self.in_flight.is_empty() {
+                self.busy = (0.0, self.now);
+            }
+            self.longest = self.longest.max(flops / self.flops_per_second);
+            self.busy_until = self.busy_until.max(self.now) + overhead + flops / self.flops_per_second;
+            let progress = Progress { n_live_rays: n_live as u32, flops: flops as f32 };
+            self.in_flight.push_back((ticket, progress, self.busy_until, n_read));
+        }
+    }
+
+    fn trace(&mut self, is_fast: bool, batches: &[usize]) {
+        let skipping = Skipping { is_fast: is_fast.into(), merge_span: f32::from(is_fast), ..Skipping::NONE };
+        for &n_rays in batches {
+            self.rounds.add(&ViewParams { skipping, ..Zeroable::zeroed() }, &vec![[0; 2]; n_rays]);
+            self.top_up();
+        }
+        let mut n_done = 0;
+        while let Some((ticket, progress, end, n_read)) = self.in_flight.pop_front() {
+            let seconds_waited = (end - self.now).max(0.0);
+            self.now += seconds_waited;
+            self.busy.0 += f64::from(progress.flops);
+            let timing = Timing { flops: self.busy.0, seconds: self.now - self.busy.1, seconds_waited };
+            self.rounds.finished(&ticket, progress, &timing);
+            self.top_up();
+            // The host stores the pixels of a batch that has arrived.
+            self.now += 5e-8 * n_read as f64;
+            n_done += n_read;
+        }
+        assert_eq!(n_done, batches.iter().sum::<usize>());
+    }
+
+    /// The batches are the largest that a binding of 2 GiB holds.
+    fn audited_view(mut self) -> Self {
+        self.trace(true, &[1280]);
+        self.trace(false, &[1280]);
+        self.trace(true, &[377_016, 262_984]);
+        self
+    }
+}
+
+/// The dispatches of a fused kernel's round, at a level that only places samples and at the last.
+const FUSED_ROUNDS: [usize; 2] = [4, 6];
+
+/// As in lego, a third of the rays meet the object, and a ray has 20 samples on average. Here one ray never ends early.
+fn like_lego(is_fast: bool, round: usize) -> f64 {
+    if is_fast { 0.36 * 0.86f64.powi(round as i32) } else { 1.0 }
+}
+
+#[test]
+fn a_fast_gpu_gets_few_submissions_and_is_kept_busy() {
+    let counts = Played::new(2e13, like_lego).audited_view().counts.since(QueueCounts::default());
+    assert!(counts.submissions <= 60 && counts.dispatches <= 1500 && counts.idle_waits <= 2, "{counts:?}");
+    println!("{counts:?}");
+}
+
+#[test]
+fn a_slow_gpu_is_never_given_work_that_would_reset_it() {
+    for flops_per_second in [3e11, 2e12, 2e14] {
+        let longest = Played::new(flops_per_second, |_, _| 1.0).audited_view().longest;
+        assert!((0.1..1.0).contains(&longest), "{flops_per_second}: {longest}");
+    }
+}
+
+#[test]
+fn a_level_ends_soon_after_its_last_ray() {
+    let dispatches = |live_share| {
+        let mut played = Played::new(1e12, live_share);
+        played.trace(true, &[50_000]);
+        played.counts.dispatches
+    };
+    let (early, late) = (dispatches(|_, round| f64::from(round < 3)), dispatches(|_, _| 1.0));
+    assert!(4 * early < late, "{early} and {late}");
+}
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_a_fused_kernel_has_the_dispatches_that_are_played() {
+    use crate::render::{RenderOptions, Sampling, Target};
+    let model = Model::mip_nerf(vec![synthetic::network(NetworkShape::ODD[3], 1)]);
+    let field = Arc::new(Field::new(&model, &model.stated).unwrap());
+    let options = RenderOptions { kernel: Some(Kernel::Fused), ..RenderOptions::new(Sampling::Exact) };
+    let benchmark =
+        crate::run::bench(&crate::testing::gpu(), &field, None, &options, &Target::overview(&field, 4, 0.0));
+    // Each of two levels has two dispatches to prepare and 32 rounds, and one dispatch is the stamp.
+    let dispatches = 2 * 2 + 32 * FUSED_ROUNDS.iter().sum::<usize>() as u64 + 1;
+    assert_eq!(benchmark.unwrap().queue, QueueCounts { submissions: 1, dispatches, idle_waits: 0 });
+}
