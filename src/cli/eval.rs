@@ -67,7 +67,7 @@ pub(super) fn run(args: &EvalArgs, invocation: &Invocation) -> Result<u8> {
                 log::info!("scoring {}", path.display());
                 (code, n_scored) = (scorer.score(&scene, Some(step))?, n_scored + 1);
                 if args.watch_until.is_some_and(|last| step >= last) {
-                    break;
+                    return Ok(code);
                 }
             }
             Err(_) if !path.exists() => log::warn!("{} was removed before it could be scored", path.display()),
@@ -77,6 +77,9 @@ pub(super) fn run(args: &EvalArgs, invocation: &Invocation) -> Result<u8> {
     if n_scored == 0 {
         let remedy = "check the path, or raise --watch-timeout";
         return Err(Error::input("no complete checkpoint appeared in it", remedy).in_file(model));
+    }
+    if let Some(last) = args.watch_until {
+        log::warn!("step {last} was not reached in time, so the verdict is that of an earlier checkpoint");
     }
     Ok(code)
 }
@@ -104,6 +107,7 @@ impl Scorer<'_> {
         let args = self.args;
         let folder_step = watched_step.filter(|_| args.layout == FileLayout::Raybatch);
         let destination = folder_step.map_or(self.destination.clone(), |step| self.destination.for_step(step));
+        self.reporting.gates.baseline.as_ref().map(|baseline| baseline.check_is_kept(&destination)).transpose()?;
         // Devices are opened for each checkpoint, so that no GPU memory is held while the trainer needs it.
         let devices = args.scene.device.device.open_all()?;
         if self.events.is_none() {

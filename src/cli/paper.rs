@@ -54,8 +54,8 @@ pub(super) fn table(args: &TableArgs, json: bool) -> Result<u8> {
     let table = Table::new(&runs, args.against.as_deref(), args.mixed)?;
     let text = table.text(args.format.unwrap_or(TableFormat::of_file(args.out.as_deref().unwrap_or("".as_ref()))));
     if let Some(path) = &args.out {
-        if runs.iter().any(|run| run.path.canonicalize().ok() == path.canonicalize().ok()) {
-            return Err(Error::would_overwrite(path, "it is one of the runs"));
+        if runs.iter().any(|run| run.owns(path)) {
+            return Err(Error::would_overwrite(path, "it belongs to one of the runs"));
         }
         atomic_file::write(path, |file| file.write_all(text.as_bytes()))?;
     }

@@ -66,10 +66,6 @@ impl Baseline {
     pub fn read(path: &Path, destination: Option<&Destination>) -> Result<Self> {
         let path = if path.is_dir() { path.join(super::REPORT) } else { path.to_owned() };
         let refuse = |cause: String| Error::input(cause, "give the report.json of `eval` or `compare`").in_file(&path);
-        let replaced = destination.and_then(|destination| destination.folder.join(super::REPORT).canonicalize().ok());
-        if replaced.is_some() && replaced == path.canonicalize().ok() {
-            return Err(Error::would_overwrite(&path, "this run would replace its own baseline"));
-        }
         let baseline = Self::deserialize(read_json(&path)?)
             .map_err(|error| refuse(format!("it is not a report of scores: {error}")).caused_by(error))?;
         if baseline.format != FORMAT {
@@ -79,7 +75,17 @@ impl Baseline {
             let cause = "it holds an estimate, in which each view's PSNR is too uncertain to be a baseline";
             return Err(Error::input(cause, "make the baseline from every pixel").in_file(&path));
         }
-        Ok(Self { path, ..baseline })
+        let baseline = Self { path, ..baseline };
+        destination.map(|destination| baseline.check_is_kept(destination)).transpose().map(|_| baseline)
+    }
+
+    /// A run that replaced its own baseline would pass when it is tried again.
+    pub fn check_is_kept(&self, destination: &Destination) -> Result<()> {
+        let replaced = destination.folder.join(super::REPORT).canonicalize().ok();
+        if replaced.is_some() && replaced == self.path.canonicalize().ok() {
+            return Err(Error::would_overwrite(&self.path, "this run would replace its own baseline"));
+        }
+        Ok(())
     }
 
     /// Refuses a run whose scores could not be set against these. It needs no render, so it is called before the work.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{CSV, MARKDOWN, PAGE, POINTS};
+use super::files::{POINTS, REPORT_FILES};
 use super::lock::FolderLock;
 use super::{Destination, JOURNAL, REPORT, ViewReport};
 use crate::error::{Error, Result};
@@ -62,7 +62,7 @@ impl<'a> Claim<'a> {
 
     /// An earlier run's reports would be mistaken for this run's if it were killed.
     pub(super) fn remove_reports(&self) {
-        [REPORT, PAGE, CSV, MARKDOWN].iter().for_each(|name| _ = fs::remove_file(self.destination.folder.join(name)));
+        REPORT_FILES.iter().for_each(|name| _ = fs::remove_file(self.destination.folder.join(name)));
     }
 
     /// Removes the files that the earlier run lists, except this run's inputs and the files of the `kept` views.

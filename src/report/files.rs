@@ -9,8 +9,9 @@ use crate::train::LogEntry;
 
 pub(crate) const PAGE: &str = "report.html";
 pub(super) const POINTS: &str = "points.ply";
-pub(super) const CSV: &str = "scores.csv";
-pub(super) const MARKDOWN: &str = "scores.md";
+const CSV: &str = "scores.csv";
+const MARKDOWN: &str = "scores.md";
+pub(super) const REPORT_FILES: [&str; 4] = [REPORT, PAGE, CSV, MARKDOWN];
 
 impl RunReport {
     /// `report.json` is written last, so that its presence means that the run finished.

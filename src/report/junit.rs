@@ -6,14 +6,16 @@ use std::path::Path;
 
 use serde_json::json;
 
+use super::files::REPORT_FILES;
 use super::{RunReport, markup};
 use crate::error::{Error, Result};
-use crate::io::atomic_file;
+use crate::io::{atomic_file, text};
 
 /// Removes an earlier run's file, which would pass for this run's if it fails, and checks that a new one can be made.
 pub(crate) fn prepare(path: &Path) -> Result<()> {
-    if fs::read(path).is_ok_and(|text| !text.is_empty() && !text.starts_with(b"<?xml")) {
-        return Err(Error::usage("it exists, and is not a JUnit file", "give --junit another name").in_file(path));
+    let is_other = fs::read(path).is_ok_and(|it| !it.is_empty() && !text::decode(&it).contains("<testsuite"));
+    if is_other || REPORT_FILES.iter().any(|name| path.ends_with(name)) {
+        return Err(Error::usage("it names a file that is not a JUnit file", "give --junit another name").in_file(path));
     }
     atomic_file::write(path, |_| Ok(()))?;
     fs::remove_file(path).map_err(|error| Error::write(path, &error))

@@ -43,6 +43,11 @@ pub(super) fn markdown_table(rows: impl IntoIterator<Item = Vec<String>>) -> Str
     lines.join("\n") + "\n"
 }
 
+/// pdflatex reads few signs beyond Latin letters. These are the ones that methods' names often have.
+const MATH_SIGNS: &str = "αalpha βbeta γgamma δdelta εvarepsilon ζzeta ηeta θtheta ιiota κkappa λlambda μmu νnu ξxi \
+    πpi ρrho σsigma τtau υupsilon φphi χchi ψpsi ωomega ΓGamma ΔDelta ΘTheta ΛLambda ΞXi ΠPi ΣSigma ΦPhi ΨPsi ΩOmega \
+    ≤leq ≥geq ≈approx ≠neq ∞infty";
+
 pub(super) fn latex(text: &str) -> String {
     let escaped = |character: char| match character {
         '#' | '$' | '%' | '&' | '_' | '{' | '}' => format!("\\{character}"),
@@ -56,6 +61,9 @@ pub(super) fn latex(text: &str) -> String {
         '\'' => r"\textquotesingle{}".into(),
         // LaTeX's default text font has no straight double quote.
         '"' => r"\texttt{\char34}".into(),
+        _ if let Some(name) = MATH_SIGNS.split(' ').find_map(|sign| sign.strip_prefix(character)) => {
+            format!("$\\{name}$")
+        }
         // The end of the row before would take these as its own arguments.
         '[' | '*' => format!("{{{character}}}"),
         _ if character.is_control() => " ".into(),

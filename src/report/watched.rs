@@ -45,18 +45,15 @@ impl WatchedScores {
 
 /// A watcher that is started again continues the curves of the steps that were scored in the same way.
 fn earlier_steps(folder: &Path, report: &RunReport) -> BTreeMap<u64, Value> {
-    let now = json!(report);
-    let is_alike = |then: &Value| {
-        let keys = [
-            "/label",
-            "/truth_hash",
-            "/protocol/name",
-            "/protocol/downscale",
-            "/protocol/crop",
-            "/protocol/estimate/margin_db",
-        ];
-        keys.iter().all(|key| then.pointer(key) == now.pointer(key))
+    let conditions = |report: &Value| {
+        let mut protocol = report["protocol"].as_object().cloned().unwrap_or_default();
+        // These depend on the device, and change a score only by rounding.
+        protocol.retain(|key, _| key != "kernel" && key != "precision");
+        json!([report["label"], report["truth_hash"], protocol])
     };
+    // The report goes through text as the stored ones did, so that equal floats compare equal.
+    let now: Value = serde_json::to_string(report).and_then(|text| serde_json::from_str(&text)).unwrap_or_default();
+    let is_alike = |then: &Value| conditions(then) == conditions(&now);
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let steps = entries.filter_map(|entry| {
         let step = entry.file_name().to_str()?.strip_prefix("step_")?.parse().ok()?;

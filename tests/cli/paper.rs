@@ -50,7 +50,12 @@ fn a_table_has_methods_by_scenes_with_means_and_paired_differences() {
     assert!(sandbox.text("table.csv").starts_with("metric,method,fox,lego,mean\npsnr,a,28.130"));
     sandbox.fails(&format!("table {runs} --against A"), 2, &["did you mean `a`?"]);
     sandbox.fails("table a-fox a-fox/report.json", 2, &["given twice"]);
-    sandbox.fails("table a-fox --out a-fox/report.json", 2, &["one of the runs"]);
+    sandbox.fails("table a-fox --out a-fox/scores.csv", 2, &["one of the runs"]);
+    sandbox.fails("table a-fox table.csv", 1, &["table.csv", "give a report.json"]);
+
+    // Leaving out the view that is perfect would put the better method behind.
+    scored(&sandbox, "d", "fox", [0, 2], "");
+    assert_eq!(row(&sandbox.prints("table b-fox d-fox", 0), "d"), ["**inf**", "**inf**"]);
     sandbox.fails("table @tiny/spheres/transforms_test.json", 1, &["transforms_test.json", "not a report"]);
 }
 
@@ -75,6 +80,8 @@ fn a_table_refuses_what_was_not_scored_alike() {
         sandbox.fails("table first out", 2, &[phrase, "--mixed"]);
         assert!(sandbox.prints("table first out --mixed", 0).split_once("Not comparable").unwrap().1.contains(phrase));
     }
+    sandbox.json("compare first/rgb --data @tiny/spheres --every 1 --device cpu --out compared");
+    assert!(!sandbox.prints("table first compared", 0).contains("subset"));
     eval("--data @tiny/spheres --label first");
     assert_eq!(row(&sandbox.prints("table first out", 0), "first (out)").len(), 2);
 }

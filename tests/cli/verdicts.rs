@@ -33,7 +33,17 @@ fn a_missed_gate_shows_in_every_file() {
     // A run that ends in an error must not leave the verdict of the one before.
     sandbox.fails(&format!("{EVAL} --views 9 --junit ci/gates.xml"), 2, &[]);
     assert!(!sandbox.path("ci/gates.xml").exists());
-    sandbox.fails(&format!("{EVAL} --junit out/report.json"), 2, &["not a JUnit file"]);
+    sandbox.write("pom.xml", "<?xml version='1.0'?><project/>");
+    for path in ["pom.xml", "new/report.json"] {
+        sandbox.fails(&format!("{EVAL} --junit {path}"), 2, &["not a JUnit file"]);
+    }
+}
+
+#[test]
+fn a_watcher_keeps_its_baseline_and_says_when_it_stops_early() {
+    let sandbox = Sandbox::new();
+    sandbox.fails(&format!("{EVAL} --watch-until 2000 --watch-timeout 0.1"), 0, &["step 2000 was not reached"]);
+    sandbox.fails(&format!("{EVAL} --watch-until 1 --baseline out/step_1500"), 2, &["its own baseline"]);
 }
 
 #[test]
@@ -41,9 +51,12 @@ fn a_missed_gate_shows_in_every_file() {
 fn the_reports_command_repeats_the_run_and_has_no_absolute_path() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command(&format!("{EVAL} --out runs/first"));
-    assert!(command.args(["--label", "it's $(mine) & more"]).output().unwrap().status.success());
+    assert!(command.args(["--label", "/it's $(mine) & more"]).output().unwrap().status.success());
     let first = read_json(sandbox.path("runs/first/report.json"));
-    assert!(!first.to_string().contains("\"/") && !first["command"].as_str().unwrap().contains(" /"), "{first}");
+    assert!(
+        !first.to_string().replace("/it's", "").contains("\"/") && !first["command"].as_str().unwrap().contains(" /"),
+        "{first}"
+    );
     assert!(
         sandbox
             .path("runs/first")
@@ -55,7 +68,7 @@ fn the_reports_command_repeats_the_run_and_has_no_absolute_path() {
     std::fs::remove_dir_all(sandbox.path("runs")).unwrap();
     sandbox.shell(first["command"].as_str().unwrap());
     let second = read_json(sandbox.path("runs/first/report.json"));
-    assert_eq!([&second["label"], &second["mean"]], [&json!("it's $(mine) & more"), &first["mean"]]);
+    assert_eq!([&second["label"], &second["mean"]], [&json!("/it's $(mine) & more"), &first["mean"]]);
 }
 
 #[test]

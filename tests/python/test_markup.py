@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 LABEL = "=<b>A&B</b> _x_ 5% | \"q\" 'r' $y$ \\z{} [#1]"
-SCENE = "*s* ~^ &amp; `t` --"
+SCENE = "λ≥1 *s* ~^ &amp; `t` --"
 VIEW = "=<i>&_v_%|\"'"
 
 

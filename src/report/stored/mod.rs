@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::files::REPORT_FILES;
 use super::{FORMAT, JOURNAL, Metric, REPORT, folder_name, relative};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::io::dataset::read_json;
 use crate::metrics::Estimate;
 
+const GIVE_A_REPORT: &str = "give a report.json, or a file of results from nerfstudio's ns-eval or from nerfbaselines";
 /// The condition that must agree between scenes too, because the mean runs over them.
 pub(super) const PROTOCOL: &str = "protocol";
 /// The other fields of a report's protocol that change a score, each with its name in messages.
@@ -23,7 +25,7 @@ const CONDITIONS: [(&str, &str); 3] =
 #[serde(default)]
 pub(crate) struct StoredRun {
     #[serde(skip)]
-    pub path: PathBuf,
+    pub(super) path: PathBuf,
     pub(super) label: String,
     pub(super) scene: String,
     pub(super) mean: Value,
@@ -90,7 +92,12 @@ impl StoredRun {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let json = read_json(path)?;
+        let json = read_json(path).map_err(|error| match error.kind() {
+            ErrorKind::Input if path.is_file() => {
+                Error::input("it is not a report of scores", GIVE_A_REPORT).caused_by(error)
+            }
+            _ => error,
+        })?;
         let run = match foreign::read(&json)? {
             Some(run) => run,
             None => Self::of_report(&json)?,
@@ -102,31 +109,28 @@ impl StoredRun {
     }
 
     fn of_report(json: &Value) -> Result<Self> {
-        let remedy = "give a report.json, or a file of results from nerfstudio's ns-eval or from nerfbaselines";
         match &json["format"] {
             format if *format == FORMAT => {}
-            Value::Null => return Err(Error::input("it is not a report of scores", remedy)),
+            Value::Null => return Err(Error::input("it is not a report of scores", GIVE_A_REPORT)),
             format => {
-                return Err(Error::input(format!("its format is {format}, and this version reads {FORMAT}"), remedy));
+                return Err(Error::input(
+                    format!("its format is {format}, and this version reads {FORMAT}"),
+                    GIVE_A_REPORT,
+                ));
             }
         }
-        let mut run = Self::deserialize(json)
-            .map_err(|error| Error::input(format!("it is not a report of scores: {error}"), remedy).caused_by(error))?;
+        let mut run = Self::deserialize(json).map_err(|error| {
+            Error::input(format!("it is not a report of scores: {error}"), GIVE_A_REPORT).caused_by(error)
+        })?;
         run.program = "raybatch";
         let lacks_views = json["training"].is_null() && json["skipped"].as_array().is_some_and(|it| !it.is_empty());
         run.is_subset |= lacks_views || !json["shard"].is_null();
         if run.views.iter().any(|view| view.others.get("trained_on") == Some(&Value::Bool(true))) {
             run.warnings.push("the model was trained on some of these views, so their scores are too high".into());
         }
-        let finite =
-            Vec::from_iter(run.views.iter().filter_map(|it| it.score(Metric::PSNR)).filter(|it| it.is_finite()));
-        if (1..run.views.len()).contains(&finite.len()) && run.mean.is_object() {
-            run.warnings.push("the mean PSNR leaves out the views that equal their photographs".into());
-            run.mean[Metric::PSNR.key] = (finite.iter().sum::<f64>() / finite.len() as f64).into();
-        }
 
         let text = |value: &Value| match value {
-            Value::Null => "none".to_owned(),
+            Value::Null | Value::Bool(false) => "none".to_owned(),
             Value::String(text) => text.clone(),
             other => other.to_string(),
         };
@@ -141,6 +145,12 @@ impl StoredRun {
 
     pub(super) fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// Whether `path` is this run's file of results, or one of the reports beside it.
+    pub fn owns(&self, path: &Path) -> bool {
+        let files = REPORT_FILES.iter().map(|name| self.folder().join(name)).chain([self.path.clone()]);
+        path.canonicalize().is_ok_and(|path| files.flat_map(|file| file.canonicalize()).any(|file| file == path))
     }
 
     pub(super) fn name(&self) -> String {

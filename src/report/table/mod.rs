@@ -162,6 +162,9 @@ impl Grid<'_> {
             });
             subset.into_iter().chain(unchecked)
         };
-        self.scenes.iter().flat_map(of_scene).collect()
+        let infinite = self.runs.iter().filter(|run| Metric::PSNR.of(&run.mean).is_some_and(f64::is_infinite));
+        let infinite =
+            infinite.map(|run| format!("{} has infinite PSNR, because a view equals its photograph.", run.name()));
+        self.scenes.iter().flat_map(of_scene).chain(infinite).collect()
     }
 }

@@ -71,7 +71,7 @@ impl Selection {
     }
 
     pub fn is_subset(&self) -> bool {
-        self.views.is_some() || self.every.is_some()
+        self.views.is_some() || self.every.is_some_and(|every| every > 1)
     }
 
     pub fn views<'a>(&self, dataset: &'a Dataset) -> Result<Vec<&'a View>> {
