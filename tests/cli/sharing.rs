@@ -43,7 +43,8 @@ fn merged_shards_give_the_files_and_scores_of_one_run() {
     ] {
         let sandbox = Sandbox::new();
         let one = sandbox.json(&format!("{line} --out one"));
-        let merged = sandbox.json(&format!("merge {} --out merged", shards(&sandbox, &line, count)));
+        let gate = line.find("--min-psnr").map_or("", |start| &line[start..]);
+        let merged = sandbox.json(&format!("merge {} --out merged {gate}", shards(&sandbox, &line, count)));
         assert_eq!(merged, read_json(sandbox.path("merged/report.json")));
         assert_eq!(timeless(merged), timeless(one), "{line}");
         assert!(sandbox.outputs("merged") == sandbox.outputs("one"), "{line}");
