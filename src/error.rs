@@ -35,7 +35,7 @@ pub enum ErrorKind {
 pub(crate) enum Setting {
     Background, DensityBias, Far, FineSamples, Levels, Lindisp, Ndc, Near, ResamplePadding, RgbPadding, Samples,
     Crop, Data, Downscale, Every, Masked, Model, Split, Views,
-    Device, Disable, Kernel, Memory, Precision, Protocol, Verbose,
+    Device, Disable, Kernel, Lpips, LpipsWeights, Memory, Precision, Protocol, Verbose,
     Out, Overwrite, Resume, Shard, Strict, Video,
     AabbScale, LearningRate, SamplesPerStep, Seed, TableSize,
 }
@@ -119,6 +119,10 @@ impl Error {
         Self { place: format!("{place}: {}", self.place), ..self }
     }
 
+    pub(crate) fn with_remedy(self, remedy: &str) -> Self {
+        Self { remedy: remedy.into(), ..self }
+    }
+
     /// Lists the settings that the message names.
     pub(crate) fn about(self, settings: impl IntoIterator<Item = Setting>) -> Self {
         Self { settings: self.settings.into_iter().chain(settings).collect(), ..self }
@@ -126,10 +130,6 @@ impl Error {
 
     pub(crate) fn is_about(&self, setting: Setting) -> bool {
         self.settings.contains(&setting)
-    }
-
-    pub(crate) fn with_remedy(self, remedy: &str) -> Self {
-        Self { remedy: remedy.into(), ..self }
     }
 
     pub(crate) fn caused_by(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {

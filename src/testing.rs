@@ -171,6 +171,13 @@ pub(crate) mod faults {
         answers
     }
 
+    pub fn at_lpips_answers<const N: usize>(kernel: Kernel, mut taps: [Vec<f64>; N]) -> [Vec<f64>; N] {
+        if MISCOMPILED.get() == Some(kernel) {
+            taps[N - 1].reverse();
+        }
+        taps
+    }
+
     pub fn at_submission(device: &wgpu::Device, commands: wgpu::CommandBuffer) -> wgpu::CommandBuffer {
         let number = N_SUBMISSIONS.replace(N_SUBMISSIONS.get() + 1);
         if LOSSES.with_borrow(|losses| losses.contains(&number)) {

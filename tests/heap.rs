@@ -230,6 +230,24 @@ fn ssim_tiles() {
     });
 }
 
+#[test]
+fn lpips_strips() {
+    for_each_budget("lpips_strips", &[3 * MIB, 4 * MIB], |budget| {
+        image::GrayImage::new(1024, 256).save("a.png").unwrap();
+        let files = ["narrow-vgg.pth", "narrow-vgg-linear.pth"];
+        files.iter().for_each(|name| _ = fs::copy(in_project("tests/tiny/lpips").join(name), name).unwrap());
+        let lpips = format!("--lpips vgg --lpips-weights {}", files.join(" --lpips-weights "));
+        let memory = report_of(&format!("compare a.png a.png --device cpu --memory {budget} {lpips}"))["memory"].take();
+        let options = Options::default().device("cpu").memory(budget.to_string()).lpips("vgg");
+        let options = files.into_iter().fold(options, Options::lpips_weights);
+        let image = Image::new([1500, 20], 3, vec![0.5; 3 * 1500 * 20]).unwrap();
+        let on_host = HEAP.held();
+        let peak = HEAP.peak_during(|| _ = Metrics::new(&options).unwrap().lpips(&image, &image).unwrap());
+        // The plan has room for the widest strip, and these may be narrower.
+        assert_measured(peak - on_host, budget, &memory, budget / 16);
+    });
+}
+
 /// The trainer's arrays are anonymous maps, which no allocator sees. Only they ask for huge pages in this process.
 #[cfg(target_os = "linux")]
 fn mapped_bytes() -> i64 {

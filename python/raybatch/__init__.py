@@ -5,8 +5,18 @@ Warnings go to the logger ``raybatch``.
 """
 
 from ._camera import Camera, cameras
-from ._metrics import depth_to_normals, psnr, ssim, visualize_suite
+from ._metrics import depth_to_normals, lpips, psnr, ssim, visualize_suite
 from ._native import __version__
 from ._renderer import Renderer
 
-__all__ = ["Camera", "Renderer", "__version__", "cameras", "depth_to_normals", "psnr", "ssim", "visualize_suite"]
+__all__ = [
+    "Camera",
+    "Renderer",
+    "__version__",
+    "cameras",
+    "depth_to_normals",
+    "lpips",
+    "psnr",
+    "ssim",
+    "visualize_suite",
+]

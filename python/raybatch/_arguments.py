@@ -14,6 +14,7 @@ Array = NDArray[np.float32]
 Device = Union[str, int, Iterable[Union[str, int]]]
 Memory = Union[str, int, None]
 Path = Union[str, "os.PathLike[str]"]
+Paths = Union[Path, Iterable[Path]]
 
 
 def to_numpy(value: Any, name: str) -> NDArray[Any]:
@@ -49,3 +50,8 @@ def device_text(device: Device) -> str:
 
 def memory_text(memory: Memory) -> str | None:
     return None if memory is None else str(memory)
+
+
+def path_texts(paths: Paths) -> tuple[str, ...]:
+    listed: Iterable[Path] = [paths] if isinstance(paths, (str, os.PathLike)) else paths
+    return tuple(os.fspath(path) for path in listed)

@@ -1,4 +1,4 @@
-"""Replacements for mip-NeRF's ``compute_ssim`` and ``visualize_suite`` that work in tiles, to bound their memory."""
+"""Scores, and mip-NeRF's ``visualize_suite``, which work on a part of an image at a time to bound their memory."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arguments import Array, Device, Memory, device_text, memory_text, to_float32, to_numpy
+from ._arguments import Array, Device, Memory, Paths, device_text, memory_text, path_texts, to_float32, to_numpy
 
 _lock = threading.RLock()
 # Devices are kept open, because opening one and compiling its shaders takes longer than any call.
@@ -21,9 +21,9 @@ _opened = functools.lru_cache(maxsize=2)(_native.Metrics)
 
 
 @contextlib.contextmanager
-def _metrics(device: Device, memory: Memory) -> Iterator[_native.Metrics]:
+def _metrics(device: Device, memory: Memory, net: str | None = None, weights: Paths = ()) -> Iterator[_native.Metrics]:
     with _lock:
-        yield _opened(device_text(device), memory_text(memory))
+        yield _opened(device_text(device), memory_text(memory), (net, path_texts(weights)))
 
 
 def _image(value: ArrayLike, name: str, max_val: float | None) -> Array:
@@ -116,6 +116,40 @@ def ssim(
     if len(shape) > 3:
         return np.reshape(maps, shape[:-3] + maps[0].shape)
     return maps[0] if len(shape) == 3 else maps[0][..., 0]
+
+
+def lpips(
+    a: ArrayLike,
+    b: ArrayLike,
+    net: str = "alex",
+    *,
+    return_map: bool = False,
+    lpips_weights: Paths = (),
+    max_val: float | None = None,
+    device: Device = "auto",
+    memory: Memory = None,
+) -> Any:
+    """LPIPS 0.1, as the ``lpips`` package gives it with ``normalize=True``.
+
+    Args:
+        a, b: RGB or grey images of one shape: (H, W), (H, W, C), or a batch (..., H, W, C).
+        net: "alex", which needs 31 pixels on each side, or "vgg", which needs 16.
+        return_map: whether to return the map (..., H, W) in place of its mean.
+        lpips_weights: files that hold the backbone, or other linear layers. By default the backbone comes from the
+            caches of torchvision and Hugging Face.
+        max_val, device, memory: as for `ssim`.
+
+    Returns:
+        A float, an array of them for a batch, or the map.
+    """
+    if net not in ("alex", "vgg"):
+        raise ValueError(f'net is {net!r}; give "alex" or "vgg"')
+    shape, pairs = _pairs(a, b, max_val)
+    with _metrics(device, memory, net, lpips_weights) as metrics:
+        if not return_map:
+            return _per_image([metrics.lpips(*pair) for pair in pairs], shape)
+        maps = [metrics.lpips_map(*pair) for pair in pairs]
+    return np.reshape(maps, shape[:-3] + maps[0].shape[:2])
 
 
 def depth_to_normals(depth: ArrayLike, *, device: Device = "auto", memory: Memory = None) -> Array:

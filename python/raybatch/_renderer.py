@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from . import _native
-from ._arguments import Array, Device, Memory, Path, device_text, memory_text, to_numpy
+from ._arguments import Array, Device, Memory, Path, Paths, device_text, memory_text, path_texts, to_numpy
 from ._camera import Camera, as_camera, open_dataset, placement
 from ._parameters import flatten
 
@@ -30,7 +30,11 @@ class Renderer:
         memory: the limit for each device: bytes, "64MiB", or a share of the free memory. The default is "50%".
         exact: whether to evaluate every sample that the model's original code would, instead of skipping empty space.
         precision: the network's precision: "auto", "f32" or "f16".
-        protocol: how PSNR and SSIM are computed: "mipnerf", "nerfbaselines", "jnerf" or "skimage".
+        protocol: whose conventions the scores follow: "mipnerf", "nerfbaselines", "nerfstudio", "instant-ngp", "3dgs",
+            "jnerf" or "skimage".
+        lpips: the networks by which `evaluate` adds LPIPS: "alex", "vgg", a list of both, or "none". By default the
+            protocols "nerfstudio" and "3dgs" have their programs' network, if its weights are found.
+        lpips_weights: as for `lpips`. A nerfstudio checkpoint's own AlexNet comes before the caches.
         settings: overrides of the model's settings, such as ``samples``, ``near`` and ``background``.
 
     Raises:
@@ -49,16 +53,20 @@ class Renderer:
         exact: bool = False,
         precision: str = "auto",
         protocol: str = "mipnerf",
+        lpips: str | Iterable[str] | None = None,
+        lpips_weights: Paths = (),
         **settings: Any,
     ) -> None:
         if isinstance(settings.get("background"), str):
             settings["background"] = _COLOURS.get(settings["background"], settings["background"])
         stated = json.dumps(settings, allow_nan=False, default=lambda value: to_numpy(value, "a setting").tolist())
         source = os.fspath(model) if isinstance(model, (str, os.PathLike)) else flatten(model)
+        networks = lpips if lpips is None or isinstance(lpips, str) else ",".join(lpips) or "none"
+        how = (bool(exact), precision, protocol)
         # A signal handler runs inside a call, and may close the renderer.
         self._lock = threading.RLock()
         self._native: _native.Renderer | None = _native.Renderer(
-            source, stated, device_text(device), memory_text(memory), (bool(exact), precision, protocol)
+            source, stated, device_text(device), memory_text(memory), how, (networks, path_texts(lpips_weights))
         )
 
     def render(self, camera: Camera | Mapping[str, Any]) -> dict[str, Array]:

@@ -77,3 +77,8 @@ fn relu(x: vec4f) -> vec4f {
 {% macro input(layer, k) -%}
 select({{ k }} + place.input, {{ k }} - {{ layer.n_hidden // 4 }}u, {{ k }} >= {{ layer.n_hidden // 4 }}u)
 {%- endmacro %}
+
+// Where the outputs of a row go, whose inputs are at `start`.
+{% macro output(start, row) -%}
+{{ start }} + place.output
+{%- endmacro %}

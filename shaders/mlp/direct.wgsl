@@ -4,7 +4,7 @@
 // On such adapters every load is a scalar loop over the lanes and costs about as much as twenty
 // multiply-adds, so the block is as large as compile time allows.
 
-{% include "mlp/bindings.wgsl" %}
+{% include "lpips/bindings.wgsl" if stencil is defined else "mlp/bindings.wgsl" %}
 {% set layer = layers[0] %}
 
 const WIDTH = {{ layer.n_outputs // 4 }}u;
@@ -43,7 +43,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     {% for r in range(rows) %}
     if row + {{ r }}u < n_rows {
         {% for c in range(columns) %}
-        activations[start{{ r }} + place.output + column + {{ c }}u] = {{ "relu" if layer.relu }}(sum{{ r }}_{{ c }});
+        activations[{{ output("start" ~ r, "row + " ~ r ~ "u") }} + column + {{ c }}u] = {{ "relu" if layer.relu }}(sum{{ r }}_{{ c }});
         {% endfor %}
     }
     {% endfor %}

@@ -2,7 +2,7 @@
 // A workgroup owns 64 samples by 16 * COLUMNS vectors of outputs, and stages 16 inputs at a time in
 // workgroup memory. A thread keeps 8 samples by COLUMNS vectors in registers.
 
-{% include "mlp/bindings.wgsl" %}
+{% include "lpips/bindings.wgsl" if stencil is defined else "mlp/bindings.wgsl" %}
 {% set layer = layers[0] %}
 
 const WIDTH = {{ layer.n_outputs // 4 }}u;
@@ -28,10 +28,10 @@ fn main(
     var sum{{ r }}_{{ c }} = {{ bias(layer, "row + " ~ (8 * r) ~ "u", "clamped" ~ c) }};
     {% endfor %}
     {% endfor %}
-    let loaded = vec2u(row_start(group.x * 64u + index / 4u), row_start(group.x * 64u + index / 4u + 32u)) + index % 4u;
+    let loaded = vec2u(row_start(group.x * 64u + index / 4u), row_start(group.x * 64u + index / 4u + 32u));
 
     for (var k = 0u; k < {{ (layer.n_hidden + layer.n_encoded) // 4 }}u; k += 4u) {
-        let at = {{ input(layer, "k") }};
+        let at = {{ input(layer, "(k + index % 4u)") }};
         inputs[index / 4u][index % 4u] = activations[loaded.x + at];
         inputs[index / 4u + 32u][index % 4u] = activations[loaded.y + at];
         {% for j in [0, 8] %}{% for c in range(columns) %}
@@ -56,7 +56,7 @@ fn main(
 
     {% for r in range(8) %}{% for c in range(columns) %}
     if row + {{ 8 * r }}u < n_rows && column{{ c }} < WIDTH {
-        activations[row_start(row + {{ 8 * r }}u) + place.output + column{{ c }}] = {{ "relu" if layer.relu }}(sum{{ r }}_{{ c }});
+        activations[{{ output("row_start(row + " ~ (8 * r) ~ "u)", "row + " ~ (8 * r) ~ "u") }} + column{{ c }}] = {{ "relu" if layer.relu }}(sum{{ r }}_{{ c }});
     }
     {% endfor %}{% endfor %}
 }

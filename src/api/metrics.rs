@@ -3,11 +3,14 @@
 use std::fmt;
 
 use super::{Image, Options};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::io::images::{Raster, Rows, Storage};
-use crate::memory::DEFAULT_MAX_TILE;
-use crate::metrics::{self, Decibels, DepthMap, DepthRange, ExactSum, Scoring};
+use crate::metrics::{self, Decibels, DepthMap, DepthRange, ExactSum, ScoredPair, Scoring};
+use crate::render::RenderOptions;
 use crate::run::pool::TileDevice;
+
+/// The images' sizes are not known in advance, so memory is planned for this one. The plan works for any size.
+const FRAME: [u32; 2] = [1024, 1024];
 
 /// The PSNR of two images with values from 0 to 1, in dB. It is infinite if they are equal. It needs no device.
 ///
@@ -24,7 +27,7 @@ pub fn psnr(a: &Image<'_>, b: &Image<'_>) -> Result<f64> {
     Ok(Decibels::of_error(total / a.values().len() as f64).0)
 }
 
-/// Computes mip-NeRF's SSIM and depth pictures in tiles, so one allocation on the device serves images of any size.
+/// Computes mip-NeRF's SSIM and depth pictures, and LPIPS. One allocation on the device serves images of any size.
 ///
 /// ```
 /// use raybatch::{Image, Metrics, Options};
@@ -52,7 +55,9 @@ pub struct DepthPictures {
 impl Metrics {
     /// Opens one device: the first, if `options` name several.
     pub fn new(options: &Options) -> Result<Self> {
-        TileDevice::new(&options.devices()?.open_first()?, &options.for_rendering()?, [DEFAULT_MAX_TILE; 2]).map(Self)
+        let lpips = options.lpips_request()?.load(None, None, None)?;
+        let device = options.devices()?.open_first()?;
+        TileDevice::new(&device, &RenderOptions { lpips, ..options.for_rendering()? }, FRAME).map(Self)
     }
 
     /// The mean SSIM of images with values from 0 to 1, with an 11 x 11 Gaussian window of sigma 1.5 and no padding.
@@ -68,6 +73,17 @@ impl Metrics {
         }
         let values = (0..maps[0].values.len()).step_by(3).flat_map(|at| maps.iter().map(move |map| map.values[at]));
         Ok(Image::of(Raster { channels, values: values.collect(), ..maps[0] }))
+    }
+
+    /// The LPIPS of RGB or grey images with values from 0 to 1, by the network in [`Options::lpips`]. If that names
+    /// both, VGG is used.
+    pub fn lpips(&mut self, a: &Image<'_>, b: &Image<'_>) -> Result<f64> {
+        self.distance(a, b, None).map(|(mean, _)| mean)
+    }
+
+    /// The LPIPS at each pixel. The map has the images' size and one channel, and its mean is the score.
+    pub fn lpips_map(&mut self, a: &Image<'_>, b: &Image<'_>) -> Result<Image<'static>> {
+        self.distance(a, b, Some(Storage::Memory)).map(|(_, mut maps)| Image::of(maps.remove(0)))
     }
 
     /// Treats depth as a height field over the pixels and returns its unit normals, as mip-NeRF does.
@@ -98,6 +114,28 @@ impl Metrics {
             let [depth, depth_mod, depth_normals] = pictures.map(|picture| picture.into_raster().map(Image::of));
             Ok(DepthPictures { depth: depth?, depth_mod: depth_mod?, depth_normals: depth_normals? })
         })
+    }
+
+    fn distance(
+        &mut self,
+        a: &Image<'_>,
+        b: &Image<'_>,
+        map_storage: Option<Storage<'_>>,
+    ) -> Result<(f64, Vec<Raster>)> {
+        check_alike(a, b)?;
+        if ![1, 3].contains(&a.channels()) {
+            let cause = format!("the images have {} channels", a.channels());
+            return Err(Error::usage(cause, "give RGB or grey images, with their channels last"));
+        }
+        a.check_finite("the first image").and_then(|()| b.check_finite("the second image"))?;
+        let [a, b] = [a, b].map(|image| AsRgb { image, channel: (image.channels() == 1).then_some(0) });
+        let pair = ScoredPair { images: [&a, &b], mask: None, scoring: Scoring::Mipnerf, map_storage };
+        let unchosen = || Error::usage("LPIPS has no network", "set `lpips=vgg`").about([Setting::Lpips]);
+        let distance = self.0.run(|tiler| {
+            let lpips = tiler.lpips.as_mut().ok_or_else(unchosen)?;
+            lpips.distance(lpips.last(), pair)
+        })?;
+        Ok((distance.mean, distance.map.iter().map(|map| map.to_raster()).collect::<Result<_>>()?))
     }
 
     /// The filter takes RGB, so any other image goes through it a channel at a time, with a map for each.

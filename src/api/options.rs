@@ -1,11 +1,13 @@
 //! Where and how the work runs.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use crate::backend::device::{DeviceChoice, SizeCaps};
 use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
+use crate::io::import::LpipsRequest;
 use crate::metrics::Scoring;
 use crate::render::{RenderOptions, Sampling};
 
@@ -25,6 +27,8 @@ pub struct Options {
     memory: Option<String>,
     protocol: Option<String>,
     precision: Option<String>,
+    lpips: Option<String>,
+    lpips_weights: Vec<PathBuf>,
     exact: bool,
     interrupt: Arc<AtomicBool>,
 }
@@ -45,6 +49,19 @@ impl Options {
     /// `instant-ngp`, `3dgs`, `jnerf` or `skimage`.
     pub fn protocol(self, name: impl Into<String>) -> Self {
         Self { protocol: Some(name.into()), ..self }
+    }
+
+    /// Adds LPIPS: `alex`, `vgg`, both as `alex,vgg`, or `none`. By default the protocols `nerfstudio` and `3dgs` have
+    /// their programs' network, if its weights are found.
+    pub fn lpips(self, networks: impl Into<String>) -> Self {
+        Self { lpips: Some(networks.into()), ..self }
+    }
+
+    /// Adds a file that holds a backbone or linear layers for LPIPS. By default a backbone comes from a nerfstudio
+    /// checkpoint that is scored, or else from the caches of torchvision and Hugging Face.
+    pub fn lpips_weights(mut self, file: impl Into<PathBuf>) -> Self {
+        self.lpips_weights.push(file.into());
+        self
     }
 
     /// Whether to evaluate every sample that the model's original code would. By default, empty space is skipped.
@@ -69,6 +86,12 @@ impl Options {
 
     pub(super) fn scoring(&self) -> Result<Scoring> {
         self.protocol.as_deref().map_or(Ok(Scoring::default()), |name| parse_name(Setting::Protocol, name))
+    }
+
+    pub(super) fn lpips_request(&self) -> Result<LpipsRequest> {
+        let refuse = |remedy| Error::usage("`lpips` names no network", remedy).about([Setting::Lpips]);
+        let chosen = self.lpips.as_deref().map(str::parse).transpose().map_err(refuse)?;
+        Ok(LpipsRequest { chosen, files: self.lpips_weights.clone() })
     }
 
     pub(super) fn for_rendering(&self) -> Result<RenderOptions> {

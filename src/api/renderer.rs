@@ -69,8 +69,10 @@ impl Renderer {
     /// Fails now if there is no such device, or if the budget is too small for one ray.
     pub fn new(model: Model, options: &Options) -> Result<Self> {
         let (choice, scoring) = (options.devices()?, options.scoring()?);
+        let lpips = options.lpips_request()?.load(scoring.backbone(), Some(&model.checkpoint), None)?;
         // Parameters from memory change at every step, and would only fill the cache.
-        let options = RenderOptions { use_cache: !model.checkpoint.files.is_empty(), ..options.for_rendering()? };
+        let options =
+            RenderOptions { use_cache: !model.checkpoint.files.is_empty(), lpips, ..options.for_rendering()? };
         // Until another dataset is used, a camera's pose is in the coordinates of the one that the model names.
         let named = model.checkpoint.model.dataset.as_ref().and_then(|rules| rules.existing_path());
         let named = named.and_then(|path| dataset::Dataset::open(path).ok());

@@ -17,6 +17,11 @@ impl Report {
         self.0.mean?.ssim
     }
 
+    /// The mean of the views' LPIPS by the network `alex` or `vgg`. `None` if it was not used, or they are too small.
+    pub fn lpips(&self, network: &str) -> Option<f64> {
+        self.0.mean?.all_lpips().find(|(it, _)| it.to_string().eq_ignore_ascii_case(network)).map(|(_, mean)| mean)
+    }
+
     /// Each view's name, PSNR and SSIM.
     pub fn views(&self) -> impl Iterator<Item = (&str, f64, Option<f64>)> {
         self.0.views.iter().filter_map(|view| view.scores.map(|it| (view.name.as_str(), it.psnr.0, it.ssim)))

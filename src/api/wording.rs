@@ -14,7 +14,7 @@ impl fmt::Display for Error {
 pub(crate) fn as_rust(setting: Setting, value: Option<&str>) -> Option<String> {
     use Setting::*;
     let owner = match setting {
-        Device | Memory | Precision | Protocol => "Options",
+        Device | Lpips | LpipsWeights | Memory | Precision | Protocol => "Options",
         Downscale | Masked | Split | Views => "Dataset",
         Background | DensityBias | Far | Near | Ndc | RgbPadding => "Settings",
         FineSamples | Levels | Lindisp | ResamplePadding | Samples => "Settings",

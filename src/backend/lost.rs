@@ -1,7 +1,8 @@
-//! What takes the place of a failed device's tracer and filter, so that nothing keeps that device alive.
+//! What takes the place of a failed device's tracer, filter and convolver, so that nothing keeps that device alive.
 
 use std::sync::Arc;
 
+use super::lpips::{Batch, Convolver};
 use super::{Filter, FilterParams, RaySum, Sample, StageSeconds, TileFilter, Tracer, ViewParams};
 use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
@@ -50,6 +51,12 @@ impl Tracer for Lost {
 
 impl TileFilter for Lost {
     fn apply(&mut self, _: Filter, _: &FilterParams, _: &[f32], _: &mut [f32]) -> Result<()> {
+        lost()
+    }
+}
+
+impl Convolver for Lost {
+    fn run(&mut self, _: usize, _: &Batch) -> Result<Vec<f32>> {
         lost()
     }
 }

@@ -7,6 +7,7 @@ pub(crate) mod gpu;
 mod kernel;
 mod layout;
 mod lost;
+pub(crate) mod lpips;
 pub(crate) mod training;
 
 use std::collections::BTreeMap;

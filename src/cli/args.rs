@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, Args, Parser, Subcommand, value_parser};
 
 use super::flags::{
-    DeviceArgs, EstimateArg, GateArgs, NameArgs, OutputArgs, PathArgs, SceneArgs, SettingsArgs, ShardArgs, SizeArg,
-    TensorboardArg, TrainArgs, VideoArg, ViewArgs, values,
+    DeviceArgs, EstimateArg, GateArgs, LpipsArgs, NameArgs, OutputArgs, PathArgs, SceneArgs, SettingsArgs, ShardArgs,
+    SizeArg, TensorboardArg, TrainArgs, VideoArg, ViewArgs, values,
 };
 use super::paper::{FigureArgs, TableArgs};
 use crate::metrics::Scoring;
+use crate::model::lpips::Backbones;
 use crate::report::FileLayout;
 
 /// Renders, scores and trains NeRF, mip-NeRF and hash-grid scenes on a GPU or CPU, within a memory budget
@@ -68,7 +69,7 @@ pub(super) enum Command {
     Convert(ConvertArgs),
     /// Print the memory plan and its reasons, without rendering
     #[command(after_help = "Example:\n  raybatch plan scenes/lego.toml --memory 16MiB")]
-    Plan(RenderArgs),
+    Plan(PlanArgs),
     /// List the devices, with their limits, free memory and MLP kernels
     #[command(after_help = "Example:\n  raybatch devices --check")]
     Devices {
@@ -104,7 +105,7 @@ impl Command {
             Self::Train(args) => return Some(("train", args.file.as_deref()?)),
             Self::Eval(args) => ("eval", &args.scene),
             Self::Render(args) => ("render", &args.scene),
-            Self::Plan(args) => ("plan", &args.scene),
+            Self::Plan(args) => ("plan", &args.render.scene),
             Self::Bench(args) => ("bench", &args.scene),
             _ => return None,
         };
@@ -125,7 +126,7 @@ pub(super) struct DemoArgs {
 
 #[derive(Args)]
 pub(super) struct EvalArgs {
-    /// How PSNR and SSIM are computed. It also sets the default background
+    /// How the scores are computed. It also sets the default background
     #[arg(long, default_value = "mipnerf")]
     pub protocol: Scoring,
     /// Score only the pixels inside the dataset's masks
@@ -147,6 +148,8 @@ pub(super) struct EvalArgs {
     pub tensorboard: TensorboardArg,
     #[command(flatten)]
     pub sharding: ShardArgs,
+    #[command(flatten)]
+    pub lpips: LpipsArgs,
     #[command(flatten)]
     pub gates: GateArgs,
     /// Score the latest checkpoint in the --model folder and then each new one, writing to DIR/step_N
@@ -175,7 +178,18 @@ pub(super) struct RenderArgs {
 }
 
 #[derive(Args)]
+pub(super) struct PlanArgs {
+    #[command(flatten)]
+    pub render: RenderArgs,
+    #[command(flatten)]
+    pub lpips: LpipsArgs,
+}
+
+#[derive(Args)]
 pub(super) struct BenchArgs {
+    /// Check and time LPIPS with these networks, with random weights, in place of a view: alex, vgg or alex,vgg
+    #[arg(long, value_name = "NETS")]
+    pub time_lpips: Option<Backbones>,
     #[command(flatten)]
     pub scene: SceneArgs,
     #[command(flatten)]
@@ -196,7 +210,7 @@ pub(super) struct CompareArgs {
     /// The colour behind transparent pixels: white, black or R,G,B from 0 to 1 [default: the protocol's, else white]
     #[arg(long, value_name = "COLOUR", value_parser = values::background)]
     pub background: Option<[f32; 3]>,
-    /// How PSNR and SSIM are computed
+    /// How the scores are computed
     #[arg(long, default_value = "mipnerf")]
     pub protocol: Scoring,
     /// Score only the pixels inside the dataset's masks
@@ -209,6 +223,8 @@ pub(super) struct CompareArgs {
     pub views: ViewArgs,
     #[command(flatten)]
     pub output: OutputArgs,
+    #[command(flatten)]
+    pub lpips: LpipsArgs,
     #[command(flatten)]
     pub gates: GateArgs,
     #[command(flatten)]

@@ -12,14 +12,15 @@ use crate::error::{Error, Result};
 use crate::io::dataset::{Dataset, Split};
 use crate::metrics::Scoring;
 use crate::model::Settings;
-use crate::render::Sampling;
+use crate::model::lpips::LpipsNetwork;
+use crate::render::{RenderOptions, Sampling};
 use crate::report::{ComparisonProtocol, Destination, EventFile, Output, Video};
 use crate::run::pool::Task;
 use crate::run::scene::{LoadedModel, Scene, Selection};
 use crate::run::{self, Benchmark, CompareTask, Comparison, Shards};
 
 pub(super) fn demo(args: &DemoArgs, invocation: &Invocation) -> Result<u8> {
-    let destination = args.output.destination("demo", Output::ALL, |_| true)?;
+    let destination = args.output.destination("demo", Output::ALL, |output| output != Output::LpipsMap)?;
     let folder = destination.folder.join("scene");
     let model = run::unpack_demo(&folder)?;
     let scene =
@@ -37,7 +38,10 @@ pub(super) fn train(args: &TrainArgs, invocation: &Invocation) -> Result<u8> {
     let mut destination = args.output.destination("train", &[Output::Rgb, Output::Depth, Output::Normals], |_| true)?;
     let estimate = args.estimate(&mut destination)?;
     let reporting = args.gates.open(args.output.names.reporting(invocation), Some(&destination), true)?;
-    let options = args.options(required(&args.data, "data")?, destination, estimate);
+    args.lpips.check_with_estimate(estimate.is_some())?;
+    let mut options = args.options(required(&args.data, "data")?, destination, estimate);
+    options.render.lpips = args.lpips.load(None, None, None, &options.destination)?;
+    reporting.gates.check_lpips(&LpipsNetwork::hashes(&options.render.lpips))?;
     let train = |device: &_| run::train(&options, device, &reporting, &Progress::new());
     let report = args.device.device.open_first()?.first_that_works(Error::is_lack_of_memory, train)?;
     invocation.conclude(&report, Some(&options.destination))
@@ -88,9 +92,8 @@ pub(super) fn open_frames(RenderArgs { scene, size, path, .. }: &RenderArgs) -> 
 }
 
 pub(super) fn compare(args: &CompareArgs, invocation: &Invocation) -> Result<u8> {
-    let destination =
-        args.output.destination("compare", &[], |output| output == Output::Rgb || output.needs_photo())?;
-    let destination = Some(&destination).filter(|_| args.output.out.is_some() || args.output.outputs.is_some());
+    let asked = args.output.destination("compare", &[], |output| output == Output::Rgb || output.needs_photo())?;
+    let destination = Some(&asked).filter(|_| args.output.out.is_some() || args.output.outputs.is_some());
     let selection = Selection { masked: args.masked && args.masks.is_none(), ..args.views.selection() };
     let mut comparison = match &args.truth {
         Some(_) if selection.masked => {
@@ -107,14 +110,18 @@ pub(super) fn compare(args: &CompareArgs, invocation: &Invocation) -> Result<u8>
     comparison.check_paired(args.gates.strict)?;
     let reporting = &args.gates.open(args.output.names.reporting(invocation), destination, selection.is_subset())?;
     reporting.gates.is_any_set().then(|| comparison.check_for_gates()).transpose()?;
-    let protocol = ComparisonProtocol {
+    let lpips = args.lpips.load(args.protocol.backbone(), None, Some(comparison.frame()), &asked)?;
+    reporting.gates.check_lpips(&LpipsNetwork::hashes(&lpips))?;
+    let protocol = &ComparisonProtocol {
+        lpips: LpipsNetwork::hashes(&lpips),
         name: args.protocol,
         background: args.background.or(args.protocol.background()).unwrap_or([1.0; 3]),
         masked: args.masked || args.masks.is_some(),
         split: args.data.as_ref().map(|_| selection.split),
         downscale: selection.downscale.or(args.data.as_ref().map(|_| 1)),
     };
-    let (device, options) = (args.device.device.open_first()?, args.device.options(None, signals::RERUN));
+    let (device, options) =
+        (args.device.device.open_first()?, RenderOptions { lpips, ..args.device.options(None, signals::RERUN) });
     let report = run::compare(
         &comparison,
         &device,
@@ -139,8 +146,12 @@ pub(super) fn convert(args: &ConvertArgs, json: bool) -> Result<u8> {
 }
 
 pub(super) fn bench(args: &BenchArgs, json: bool) -> Result<u8> {
-    let BenchArgs { scene: args, size } = args;
+    let BenchArgs { scene: args, size, time_lpips } = args;
     let (device, mut options) = (args.device.device.open_first()?, args.options());
+    if let Some(backbones) = time_lpips {
+        let benchmark = run::bench_lpips(&device, backbones, &options, size.size)?;
+        return print(&benchmark, json, ToString::to_string).map(|()| DONE);
+    }
     let (trained, target) = match (&args.model, &args.data) {
         (_, Some(_)) => {
             open_scene(args, size.size).map(|mut scene| (Some(scene.trained), Some(scene.views.remove(0).target)))?

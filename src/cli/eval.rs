@@ -1,6 +1,7 @@
 //! `eval`: scores one checkpoint, or each one that appears in a folder.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::args::EvalArgs;
@@ -11,6 +12,8 @@ use super::{DONE, signals};
 use crate::error::{Error, Result};
 use crate::io::dataset::Dataset;
 use crate::metrics::EstimateGoal;
+use crate::model::lpips::LpipsNetwork;
+use crate::render::RenderOptions;
 use crate::report::{Destination, EventFile, FileLayout, Output, Reporting, Shard, WatchedScores};
 use crate::run::pool::Task;
 use crate::run::scene::{Scene, Selection};
@@ -26,6 +29,8 @@ struct Scorer<'a> {
     shard: Option<Shard>,
     /// The TensorBoard file is created only once a model has loaded.
     events: Option<EventFile>,
+    /// LPIPS's networks are read with the first checkpoint, which may hold one.
+    lpips: Option<Vec<Arc<LpipsNetwork>>>,
 }
 
 pub(super) fn run(args: &EvalArgs, invocation: &Invocation) -> Result<u8> {
@@ -38,6 +43,7 @@ pub(super) fn run(args: &EvalArgs, invocation: &Invocation) -> Result<u8> {
     let selection = args.scene.selection(None);
     let is_subset = selection.is_subset() || shard.is_some();
     let reporting = args.gates.open(args.output.names.reporting(invocation), Some(&destination), is_subset)?;
+    args.lpips.check_with_estimate(estimate.is_some())?;
     let mut scorer = Scorer {
         args,
         invocation,
@@ -47,6 +53,7 @@ pub(super) fn run(args: &EvalArgs, invocation: &Invocation) -> Result<u8> {
         estimate,
         shard,
         events: None,
+        lpips: None,
     };
     if !(args.watch || args.watch_until.is_some() || args.watch_timeout.is_some()) {
         let scene = scorer.open(model, data)?;
@@ -92,13 +99,20 @@ impl Scorer<'_> {
         (0..).take_while(is_used).count() as u64
     }
 
-    fn open(&self, model: &Path, data: Option<&Path>) -> Result<Scene> {
+    fn open(&mut self, model: &Path, data: Option<&Path>) -> Result<Scene> {
         let args = self.args;
         let flags = args.protocol.complete(&args.scene.settings.settings());
         let selection = Selection { masked: args.masked, ..args.scene.selection(None) };
         let mut scene = Scene::open(model, data, &flags, selection)?;
         scene.keep_scorable(args.protocol, args.gates.strict)?;
         scene.warnings.extend_from_slice(&self.invocation.warnings);
+        if self.lpips.is_none() {
+            let (checkpoint, frame) = (Some(&scene.trained.checkpoint), Some(scene.frame()));
+            let of_protocol = args.protocol.backbone().filter(|_| self.estimate.is_none());
+            let networks = args.lpips.load(of_protocol, checkpoint, frame, &self.destination)?;
+            self.reporting.gates.check_lpips(&LpipsNetwork::hashes(&networks))?;
+            self.lpips = Some(networks);
+        }
         Ok(scene)
     }
 
@@ -121,7 +135,8 @@ impl Scorer<'_> {
             reporting: &self.reporting,
             ..Task::new(&destination, Some(args.protocol))
         };
-        let report = run::evaluate(scene, &devices, &args.scene.options(), &task.observed_by(&Progress::new()))?;
+        let options = RenderOptions { lpips: self.lpips.clone().unwrap_or_default(), ..args.scene.options() };
+        let report = run::evaluate(scene, &devices, &options, &task.observed_by(&Progress::new()))?;
         if let Some(events) = &self.events {
             events.report(watched_step.or(scene.trained.checkpoint.step).unwrap_or(0), &report, &destination)?;
         }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::DONE;
-use super::args::RenderArgs;
+use super::args::{PlanArgs, RenderArgs};
 use super::columns::{name_of, table};
 use super::commands::open_frames;
 use super::flags::required;
@@ -37,13 +37,16 @@ struct Explanation {
     batch_bounds: Vec<Bound>,
     tile_bounds: Vec<Bound>,
     tile_limited_by: Limit,
+    /// The columns of a strip of LPIPS, and the limit that decided them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lpips_strip: Option<Bound>,
     buffers: Vec<PlannedBuffer>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     other_devices: Vec<Explanation>,
 }
 
 /// Takes the flags of `render`, so that a command line can be planned by changing one word.
-pub(super) fn run(args: &RenderArgs, json: bool) -> Result<u8> {
+pub(super) fn run(PlanArgs { render: args, lpips }: &PlanArgs, json: bool) -> Result<u8> {
     let all @ RenderArgs { scene: args, size, path, .. } = args;
     // A dataset's views are planned as `eval` would run them, which takes more of the host than `render` does.
     let is_scored = args.data.is_some() && path.request().is_none() && size.size.is_none();
@@ -60,7 +63,8 @@ pub(super) fn run(args: &RenderArgs, json: bool) -> Result<u8> {
         let frame = size.size.unwrap_or(DEFAULT_FRAME);
         (frame, HostDemand::of_frames(frame, &task, 1), trained)
     };
-    let (devices, options) = (args.device.device.open_all()?, args.options());
+    let lpips = lpips.load(None, Some(&trained.checkpoint), Some(frame), &destination)?;
+    let (devices, options) = (args.device.device.open_all()?, RenderOptions { lpips, ..args.options() });
     let demand = HostDemand { n_devices: devices.len(), ..demand };
     let on_host = |budget_bytes| demand.plan(Some(&destination), budget_bytes);
     let plans = devices.iter().map(|device| {
@@ -100,6 +104,7 @@ fn explain(
         batch_bounds: plan.batch.map(|batch| batch.bounds).unwrap_or_default(),
         tile_bounds: plan.tile.bounds,
         tile_limited_by: plan.tile.limited_by,
+        lpips_strip: plan.lpips.map(|columns| Bound { limit: columns.limited_by, allows: columns.size }),
         buffers: plan.buffers,
         other_devices: Vec::new(),
     })
@@ -135,6 +140,9 @@ fn describe(plan: &Explanation) -> String {
     ]);
     let batch = format!("n_rays_per_batch {}, limited by {}", memory.n_rays_per_batch, name_of(memory.limited_by));
     let tile = format!("tile side {}, limited by {}", memory.tile_size, name_of(plan.tile_limited_by));
+    let strip =
+        plan.lpips_strip.map(|it| format!("\nLPIPS strip {} columns, limited by {}", it.allows, name_of(it.limit)));
+    let tile = tile + &strip.unwrap_or_default();
     let (bounds, uses) = (table(2, bounds), table(1, uses));
     format!("{device}, kernel {kernel}, {sampling} sampling\n\n{bounds}\n{uses}\n{batch}\n{tile}")
 }

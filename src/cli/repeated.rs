@@ -21,5 +21,7 @@ pub(super) fn warnings(arguments: &[OsString]) -> Vec<String> {
         let ignored = values.iter().find(|value| *value != last)?;
         Some(format!("--{name} is given more than once: {last} is used, and {ignored} is not"))
     };
-    cli.find_subcommand(name).into_iter().flat_map(|command| command.get_arguments()).filter_map(warning).collect()
+    let original = Cli::command();
+    let flags = original.find_subcommand(name).into_iter().flat_map(|command| command.get_arguments());
+    flags.filter(|flag| is_single(flag)).filter_map(warning).collect()
 }

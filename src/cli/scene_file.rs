@@ -16,7 +16,7 @@ use crate::run::scene::PathKind;
 /// The optional key `format` names this version.
 const FORMAT: i64 = 1;
 const COMMANDS: [&str; 5] = ["eval", "render", "train", "plan", "bench"];
-const PATHS: [&str; 6] = ["model", "data", "out", "baseline", "junit", "tensorboard-dir"];
+const PATHS: [&str; 7] = ["model", "data", "out", "baseline", "junit", "lpips-weights", "tensorboard-dir"];
 
 /// Returns the file's keys as flags for `command`. Keys that only other commands take are ignored. A model or a
 /// dataset in the file's place becomes the flag that names it.
@@ -59,7 +59,12 @@ fn translate(bytes: &[u8], folder: &Path, command: &str) -> Result<Vec<OsString>
     let cli = Cli::command();
     let flags_of = |command: &str| cli.find_subcommand(command).into_iter().flat_map(|command| command.get_arguments());
     let mut flags = Vec::new();
-    for (key, value) in &table {
+    // A list of files becomes a flag for each, because a path may hold a comma.
+    let entries = table.iter().flat_map(|(key, value)| {
+        let files = value.as_array().filter(|_| key.replace('_', "-") == "lpips-weights");
+        files.map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(move |value| (key, value))
+    });
+    for (key, value) in entries {
         let is_named = |flag: &&Arg| names(flag).any(|name| name.replace('_', "-") == key.replace('_', "-"));
         let Some(flag) = flags_of(command).find(is_named) else {
             if COMMANDS.into_iter().flat_map(flags_of).any(|flag| is_named(&flag)) {

@@ -35,6 +35,7 @@ pub(crate) struct Request {
     pub rays: Option<Demand>,
     pub tiles: Demand,
     pub training: Option<Training>,
+    pub lpips: Option<Strips>,
     /// The greatest width and height of the frames.
     pub frame: [u32; 2],
     pub max_rays: Option<u32>,
@@ -49,6 +50,14 @@ pub(crate) struct Training {
     /// The most packets that one step can have.
     pub max_packets: u32,
     pub requested_packets: Option<u32>,
+}
+
+/// What LPIPS needs. The items of its demand are the columns of a strip of the image.
+#[derive(Clone, Debug)]
+pub(crate) struct Strips {
+    pub demand: Demand,
+    /// Columns beyond the frame's width make the strip's bands of rows taller.
+    pub max_columns: u32,
 }
 
 /// Something that bounds a batch or a tile.
@@ -94,6 +103,8 @@ pub(crate) struct Plan {
     pub batch: Option<Choice>,
     /// The number of packets in a training batch.
     pub training: Option<Choice>,
+    /// The number of columns in a strip of LPIPS.
+    pub lpips: Option<Choice>,
     /// A tile's side, without its halo.
     pub tile: Choice,
     /// The number of pixels in the largest tile, with its halo.
@@ -104,14 +115,15 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub fn new(request: &Request) -> Result<Self> {
-        let Request { budget_bytes, rays, tiles, training, frame: [width, height], .. } = request;
+        let Request { budget_bytes, rays, tiles, training, lpips, frame: [width, height], .. } = request;
         let tile_pixels = |side: u64| -> u64 {
             [width, height].map(|&extent| side.min(extent.into()) + 2 * u64::from(MAX_HALO)).iter().product()
         };
         let ray_bytes = |n_rays: u32| rays.as_ref().map_or(0, |rays| rays.bytes(n_rays.into()));
         let least_tile_bytes = tiles.bytes(tile_pixels(1));
         let training_bytes = |n_packets: u32| training.as_ref().map_or(0, |it| it.demand.bytes(n_packets.into()));
-        let least_bytes = training_bytes(1) + ray_bytes(1) + least_tile_bytes;
+        let lpips_bytes = |n_columns: u32| lpips.as_ref().map_or(0, |it| it.demand.bytes(n_columns.into()));
+        let least_bytes = training_bytes(1) + lpips_bytes(1) + ray_bytes(1) + least_tile_bytes;
         let surplus = budget_bytes.checked_sub(least_bytes).ok_or_else(|| too_small(request, least_bytes))?;
 
         // Training takes most of the time, so it is sized first. It may use three quarters of the surplus.
@@ -122,6 +134,16 @@ impl Plan {
         let packets = training.as_ref().map(choose_packets).transpose()?;
         let n_packets = packets.as_ref().map_or(0, |packets| packets.size);
         let budget_bytes = budget_bytes - training_bytes(n_packets);
+
+        // LPIPS takes far longer than the tiles, so it may use three quarters of what is left, or half beside rays.
+        let surplus = budget_bytes - lpips_bytes(1) - ray_bytes(1) - least_tile_bytes;
+        let choose_columns = |it: &Strips| {
+            let bytes = lpips_bytes(1) + surplus / 4 * if rays.is_some() { 2 } else { 3 };
+            choose(&it.demand, |n| n, bytes, &request.limits, it.max_columns.into(), request.max_tile)
+        };
+        let columns = lpips.as_ref().map(choose_columns).transpose()?;
+        let n_columns = columns.as_ref().map_or(0, |columns| columns.size);
+        let budget_bytes = budget_bytes - lpips_bytes(n_columns);
         let surplus = budget_bytes - ray_bytes(1) - least_tile_bytes;
 
         let longest_side = u64::from(*width.max(height));
@@ -140,12 +162,21 @@ impl Plan {
         let tile_pixels = tile_pixels(tile.size.into());
         let demands = rays.iter().map(|rays| (rays, n_rays.into())).chain([(tiles, tile_pixels)]);
         let demands = demands.chain(training.iter().map(|it| (&it.demand, n_packets.into())));
+        let demands = demands.chain(lpips.iter().map(|it| (&it.demand, n_columns.into())));
         let buffers = demands.flat_map(|(demand, n_items)| {
             let planned =
                 move |it: &Allocation| PlannedBuffer { name: it.name, purpose: it.purpose, bytes: it.bytes(n_items) };
             demand.allocations.iter().map(planned)
         });
-        Ok(Self { batch, training: packets, tile, tile_pixels, buffers: buffers.collect(), least_bytes })
+        Ok(Self {
+            batch,
+            training: packets,
+            lpips: columns,
+            tile,
+            tile_pixels,
+            buffers: buffers.collect(),
+            least_bytes,
+        })
     }
 
     pub fn n_rays_per_batch(&self) -> u32 {
@@ -206,6 +237,8 @@ fn too_small(request: &Request, least_bytes: u64) -> Error {
         (None, Some(_)) => "the model and one ray",
         (None, None) => "one tile",
     };
-    let cause = format!("the memory budget is too small for {work}: the least that would do is {least_bytes} bytes");
+    let lpips = if request.lpips.is_some() { ", with LPIPS" } else { "" };
+    let cause =
+        format!("the memory budget is too small for {work}{lpips}: the least that would do is {least_bytes} bytes");
     Error::budget(cause, format!("use `memory={}KiB` or more", least_bytes.div_ceil(1024))).about([Setting::Memory])
 }

@@ -46,6 +46,7 @@ fn request() -> impl Strategy<Value = Request> {
             rays: Some(rays),
             tiles,
             training: None,
+            lpips: None,
             frame,
             max_rays,
             max_tile,
@@ -67,6 +68,25 @@ fn respects(demand: &Demand, n: u64, limits: &Limits) -> bool {
 
 proptest! {
     #![proptest_config(config())]
+
+    #[test]
+    fn lpips_shares_the_budget_with_rays_and_tiles(request in request(), demand in demand(), max_columns in 1..9000u32) {
+        let lpips = Some(Strips { demand: demand.clone(), max_columns });
+        let bytes = |n_columns: u32, n_rays: u32, side: u32| {
+            let rays = request.rays.as_ref().unwrap();
+            demand.bytes(n_columns.into()) + rays.bytes(n_rays.into()) + request.tiles.bytes(tile_pixels(&request, side))
+        };
+        match Plan::new(&Request { lpips, ..request.clone() }) {
+            Ok(plan) => {
+                let n_columns = plan.lpips.as_ref().unwrap().size;
+                let total = bytes(n_columns, plan.n_rays_per_batch(), plan.tile.size);
+                prop_assert_eq!((plan.total_bytes(), plan.least_bytes), (total, bytes(1, 1, 1)));
+                prop_assert!(total <= request.budget_bytes && plan.n_rays_per_batch() > 0);
+                prop_assert!((1..=max_columns).contains(&n_columns) && respects(&demand, n_columns.into(), &request.limits));
+            }
+            Err(_) => prop_assert!(request.budget_bytes < bytes(1, 1, 1)),
+        }
+    }
 
     #[test]
     fn a_trainer_shares_the_budget_with_its_validation(request in request(), demand in demand(), max_packets in 1..1025u32) {
@@ -157,7 +177,8 @@ fn the_last_workgroup_that_the_adapter_allows_is_used_and_no_more() {
         };
         let (budget_bytes, rays, tiles, frame) = (1 << 40, Some(demand.clone()), demand.clone(), [4096; 2]);
         let (max_rays, max_tile) = (None, None);
-        let request = Request { budget_bytes, limits, rays, tiles, training: None, frame, max_rays, max_tile };
+        let request =
+            Request { budget_bytes, limits, rays, tiles, training: None, lpips: None, frame, max_rays, max_tile };
         let batch = Plan::new(&request).unwrap().batch.unwrap();
         assert_eq!((u64::from(batch.size), batch.limited_by), (64 * max_workgroups, Limit::Dispatch));
     }

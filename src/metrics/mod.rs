@@ -3,6 +3,7 @@
 mod border;
 mod estimate;
 mod fit;
+mod lpips;
 mod pictures;
 mod score;
 mod scoring;
@@ -13,6 +14,7 @@ mod tiler;
 
 pub(crate) use estimate::{Estimate, EstimateGoal, Round, ViewSample};
 pub(crate) use fit::{GOOD_DB, misfit};
+pub(crate) use lpips::{Lpips, ScoredPair};
 pub(crate) use pictures::{DepthMap, DepthRange, SOLID_OPACITY, height_normals, turbo};
 pub(crate) use score::{Decibels, Scores, score};
 pub(crate) use scoring::Scoring;

@@ -8,12 +8,14 @@ use bytemuck::Zeroable;
 use glam::Vec3;
 use rayon::prelude::*;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use strum::VariantArray;
 
 use super::sum::ExactSum;
 use super::{Scoring, Tiler};
 use crate::backend::{Filter, FilterParams};
 use crate::error::Result;
 use crate::io::images::{Mask, Rows, Storage, StoredImage};
+use crate::model::lpips::Backbone;
 
 /// The shares of red, green and blue in luminance, by BT.709.
 const LUMINANCE: Vec3 = Vec3::new(0.2126, 0.7152, 0.0722);
@@ -57,9 +59,34 @@ pub(crate) struct Scores {
     pub psnr: Decibels,
     /// This is `None` for an image smaller than SSIM's window, and under a protocol without SSIM.
     pub ssim: Option<f64>,
+    /// These are `None` unless they were asked for, and for an image that is too small for the network.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lpips_alex: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lpips_vgg: Option<f64>,
 }
 
 impl Scores {
+    pub fn new(psnr: Decibels, ssim: Option<f64>) -> Self {
+        Self { psnr, ssim, lpips_alex: None, lpips_vgg: None }
+    }
+
+    pub fn lpips(&self, backbone: Backbone) -> Option<f64> {
+        if backbone == Backbone::Alex { self.lpips_alex } else { self.lpips_vgg }
+    }
+
+    pub fn lpips_mut(&mut self, backbone: Backbone) -> &mut Option<f64> {
+        match backbone {
+            Backbone::Alex => &mut self.lpips_alex,
+            Backbone::Vgg => &mut self.lpips_vgg,
+        }
+    }
+
+    /// Each network that gave a score, and that score.
+    pub fn all_lpips(self) -> impl Iterator<Item = (Backbone, f64)> {
+        Backbone::VARIANTS.iter().filter_map(move |&backbone| Some((backbone, self.lpips(backbone)?)))
+    }
+
     pub fn warn_if_too_small(&self, name: &str, scoring: Scoring) {
         if let Some(radius) = scoring.radius().filter(|_| self.ssim.is_none()) {
             log::warn!(
@@ -87,7 +114,7 @@ pub(crate) fn score(
     let psnr = |squared_error: f64| Decibels::of_error(squared_error / (3.0 * n_scored as f64));
     let Some((border, margin)) = scoring.border().zip(scoring.radius()) else {
         let (squared_error, ssim, map) = score_inside(tiler, [&*a, &*b], mask, scoring, map_storage, progress)?;
-        return Ok((Scores { psnr: psnr(squared_error), ssim }, map));
+        return Ok((Scores::new(psnr(squared_error), ssim), map));
     };
     let (squared_error, range) = squared_error_and_range([&*a, &*b])?;
     // SSIM's constants grow with the square of the range, so dividing the images by it has the same effect.
@@ -99,7 +126,7 @@ pub(crate) fn score(
     let extended = [&a, &b].map(|image| border.around(&**image, margin, convert));
     let (_, ssim, map) = score_inside(tiler, [&*extended[0], &*extended[1]], mask, scoring, map_storage, &|_| ())?;
     progress(a.size()[0] as usize * a.size()[1] as usize);
-    Ok((Scores { psnr: psnr(squared_error), ssim }, map))
+    Ok((Scores::new(psnr(squared_error), ssim), map))
 }
 
 /// The range is the larger of the two images' own, each from its least value to its greatest.

@@ -1,4 +1,4 @@
-//! Protocols: the ways in which other programs compute PSNR and SSIM.
+//! Protocols: the ways in which other programs compute their scores.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use super::border::Border;
 use crate::io::images::{Blend, Rows, computed};
 use crate::model::Settings;
 use crate::model::field::Field;
+use crate::model::lpips::Backbone;
 
 const SIGMA: f64 = 1.5;
 const C2: f64 = 0.03 * 0.03;
@@ -28,13 +29,14 @@ pub(crate) enum Scoring {
     Jnerf,
     /// scikit-image's default SSIM: a uniform 7 x 7 window and sample covariance
     Skimage,
-    /// ns-eval: clipped images; SSIM over every pixel, with mirrored borders and the images' own range
+    /// ns-eval: clipped images; SSIM over every pixel, with mirrored borders and the images' own range; LPIPS with AlexNet
     Nerfstudio,
     /// instant-ngp's run.py: on black, blended in linear light; SSIM of luminance with a 5 x 5 window
     #[strum(serialize = "instant-ngp")]
     #[serde(rename = "instant-ngp")]
     InstantNgp,
-    /// 3D Gaussian Splatting's metrics.py: on black, rounded to 8 bits; SSIM over every pixel, padded with zeros
+    /// 3D Gaussian Splatting's metrics.py: on black, rounded to 8 bits; SSIM over every pixel, padded with zeros;
+    /// LPIPS with VGG, of values left in [0, 1]
     #[strum(serialize = "3dgs")]
     #[serde(rename = "3dgs")]
     GaussianSplatting,
@@ -52,6 +54,15 @@ impl Scoring {
             Self::Nerfbaselines => Some([1.0; 3]),
             Self::Jnerf | Self::InstantNgp | Self::GaussianSplatting => Some([0.0; 3]),
             Self::Mipnerf | Self::Skimage | Self::Nerfstudio => None,
+        }
+    }
+
+    /// The network of the LPIPS that the protocol's program always prints.
+    pub fn backbone(self) -> Option<Backbone> {
+        match self {
+            Self::Nerfstudio => Some(Backbone::Alex),
+            Self::GaussianSplatting => Some(Backbone::Vgg),
+            _ => None,
         }
     }
 

@@ -22,7 +22,7 @@ on_both_back_ends!(
 
 fn tiler(device: &Device, side: u32) -> Tiler {
     let caps = SizeCaps { max_tile: Some(side), ..SizeCaps::default() };
-    let workspace = Workspace::for_tiles(device, caps, [512, 512]).unwrap();
+    let workspace = Workspace::for_tiles(device, caps, &[], [512, 512]).unwrap();
     assert_eq!(workspace.plan.tile.size, side);
     Tiler::new(device, &workspace, &Default::default()).unwrap()
 }

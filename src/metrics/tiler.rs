@@ -1,8 +1,11 @@
 //! Feeds a frame of any size through a filter, a tile at a time. A tile's halo is the border that the filter reads.
 
+use std::sync::Arc;
+
 use bytemuck::Zeroable;
 use rayon::prelude::*;
 
+use super::{Lpips, ScoredPair, Scores};
 use crate::backend::device::{Device, Workspace};
 use crate::backend::{Filter, FilterParams, Lost, TileFilter};
 use crate::camera::Window;
@@ -14,6 +17,8 @@ use crate::memory::tiles;
 pub(super) const ROWS_PER_TASK: usize = 64;
 
 pub(crate) struct Tiler {
+    /// LPIPS has strips of its own in place of tiles. This is `None` unless it is asked for.
+    pub lpips: Option<Lpips>,
     backend: Box<dyn TileFilter>,
     side: u32,
     /// The most pixels that a tile may have with its halo.
@@ -29,11 +34,22 @@ impl Tiler {
         let (side, interrupt) = (workspace.plan.tile.size, interrupt.clone());
         let n_values = Filter::MAX_CHANNELS * workspace.plan.tile_pixels as usize;
         let [input, output] = [n_values; 2].map(Vec::with_capacity);
-        Ok(Self { backend, side, max_pixels: workspace.plan.tile_pixels, interrupt, input, output })
+        Ok(Self { lpips: None, backend, side, max_pixels: workspace.plan.tile_pixels, interrupt, input, output })
+    }
+
+    /// Calls [`Lpips::add_to`], if LPIPS is asked for.
+    pub fn add_lpips(
+        &mut self,
+        scores: &mut Scores,
+        name: &str,
+        pair: ScoredPair<'_>,
+    ) -> Result<Option<Arc<dyn Rows>>> {
+        self.lpips.as_mut().map_or(Ok(None), |lpips| lpips.add_to(scores, name, pair))
     }
 
     /// Lets go of a device that has failed.
     pub fn release(&mut self) {
+        self.lpips.iter_mut().for_each(Lpips::release);
         self.backend = Box::new(Lost);
     }
 

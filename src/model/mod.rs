@@ -7,6 +7,7 @@ mod encoding;
 pub(crate) mod field;
 mod grid;
 mod loader;
+pub(crate) mod lpips;
 mod network;
 pub(crate) mod occupancy;
 mod presets;

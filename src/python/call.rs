@@ -1,5 +1,6 @@
 //! A call from Python releases the GIL, responds to Ctrl-C, logs its warnings and raises its errors.
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -39,6 +40,9 @@ fn as_keyword(setting: Setting, value: Option<&str>) -> Option<String> {
     })
 }
 
+/// The arguments `lpips` and `lpips_weights`.
+pub(super) type LpipsArguments = (Option<String>, Vec<PathBuf>);
+
 /// A `Renderer` or `Metrics`, with the flag that interrupts it. The Python side lets one thread in at a time.
 pub(super) struct Interruptible<T> {
     /// This is `None` only during `drop`. The lock is there because a Python class must be `Sync`.
@@ -51,11 +55,14 @@ impl<T: Send> Interruptible<T> {
         py: Python<'_>,
         device: String,
         memory: Option<String>,
+        (lpips, lpips_weights): LpipsArguments,
         make: impl FnOnce(Options) -> Result<T> + Send,
     ) -> PyResult<Self> {
         let flag: Arc<AtomicBool> = Arc::default();
         let options =
             memory.into_iter().fold(Options::default().device(device), Options::memory).interrupt(flag.clone());
+        let options =
+            lpips_weights.into_iter().fold(lpips.into_iter().fold(options, Options::lpips), Options::lpips_weights);
         Ok(Self { inner: Some(interruptibly(py, &flag, || make(options))?.into()), flag })
     }
 

@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 
 use super::arrays::{InputArray, OutputArray, array, image};
-use super::call::{Interruptible, without_gil};
+use super::call::{Interruptible, LpipsArguments, without_gil};
 
 #[pyfunction]
 pub(super) fn psnr(py: Python<'_>, a: InputArray<'_>, b: InputArray<'_>) -> PyResult<f64> {
@@ -17,8 +17,8 @@ pub(super) struct PyMetrics(Interruptible<crate::Metrics>);
 #[pymethods]
 impl PyMetrics {
     #[new]
-    fn new(py: Python<'_>, device: String, memory: Option<String>) -> PyResult<Self> {
-        Interruptible::new(py, device, memory, |options| crate::Metrics::new(&options)).map(Self)
+    fn new(py: Python<'_>, device: String, memory: Option<String>, lpips: LpipsArguments) -> PyResult<Self> {
+        Interruptible::new(py, device, memory, lpips, |options| crate::Metrics::new(&options)).map(Self)
     }
 
     fn ssim(&mut self, py: Python<'_>, a: InputArray<'_>, b: InputArray<'_>) -> PyResult<f64> {
@@ -29,6 +29,16 @@ impl PyMetrics {
     fn ssim_map<'py>(&mut self, py: Python<'py>, a: InputArray<'_>, b: InputArray<'_>) -> PyResult<OutputArray<'py>> {
         let (a, b) = (image(&a)?, image(&b)?);
         array(py, self.0.call(py, |metrics| metrics.ssim_map(&a, &b))?)
+    }
+
+    fn lpips(&mut self, py: Python<'_>, a: InputArray<'_>, b: InputArray<'_>) -> PyResult<f64> {
+        let (a, b) = (image(&a)?, image(&b)?);
+        self.0.call(py, |metrics| metrics.lpips(&a, &b))
+    }
+
+    fn lpips_map<'py>(&mut self, py: Python<'py>, a: InputArray<'_>, b: InputArray<'_>) -> PyResult<OutputArray<'py>> {
+        let (a, b) = (image(&a)?, image(&b)?);
+        array(py, self.0.call(py, |metrics| metrics.lpips_map(&a, &b))?)
     }
 
     fn depth_to_normals<'py>(&mut self, py: Python<'py>, depth: InputArray<'_>) -> PyResult<OutputArray<'py>> {

@@ -7,7 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{OutputArray, array};
-use super::call::{Interruptible, without_gil};
+use super::call::{Interruptible, LpipsArguments, without_gil};
 use crate::{Camera, Dataset, Frame, Model, Options, Renderer, Settings};
 
 /// Size, focal lengths, centre and pose.
@@ -70,6 +70,7 @@ impl PyRenderer {
         device: String,
         memory: Option<String>,
         how: (bool, String, String),
+        lpips: LpipsArguments,
     ) -> PyResult<Self> {
         let settings: Settings = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(settings))
             .map_err(|error| {
@@ -90,7 +91,7 @@ impl PyRenderer {
         let (exact, precision, protocol) = how;
         let model = model.with_settings(settings);
         let make = |it: Options| Renderer::new(model, &it.exact(exact).precision(precision).protocol(protocol));
-        Interruptible::new(py, device, memory, make).map(Self)
+        Interruptible::new(py, device, memory, lpips, make).map(Self)
     }
 
     /// `origin` is the dataset's camera that this one was made from.

@@ -10,6 +10,7 @@ use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::memory::{Demand, Training};
 use crate::model::field::Field;
+use crate::model::lpips::LpipsNetwork;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumMessage, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -30,6 +31,8 @@ pub(crate) struct RenderOptions {
     pub use_cache: bool,
     /// A trainer that the budget must hold too.
     pub training: Option<Training>,
+    /// The networks by which LPIPS is scored, which the budget must hold too.
+    pub lpips: Vec<Arc<LpipsNetwork>>,
     pub interrupt: Interrupt,
 }
 
@@ -45,7 +48,7 @@ impl RenderOptions {
     }
 
     fn workspace(&self, device: &Device, rays: Demand, frame: [u32; 2]) -> Result<Workspace> {
-        Workspace::new(device, self.caps, Some(rays), self.training.clone(), frame)
+        Workspace::new(device, self.caps, Some(rays), self.training.clone(), &self.lpips, frame)
     }
 
     /// Lists at least one kernel to try, in order, each with the memory that it needs.

@@ -1,4 +1,4 @@
-//! A baseline is an earlier report, whose PSNR each view must keep.
+//! A baseline is an earlier report, whose PSNR and LPIPS each view must keep.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -9,7 +9,8 @@ use serde_json::Value;
 use super::{Destination, FORMAT, RunReport, ViewReport};
 use crate::error::{Error, Result};
 use crate::io::dataset::read_json;
-use crate::metrics::Decibels;
+use crate::metrics::{Decibels, Scores};
+use crate::model::lpips::LpipsHashes;
 
 /// Scores are not comparable if any of these fields of the protocol has changed.
 const MUST_MATCH: [&str; 7] = ["name", "background", "drops_alpha", "split", "downscale", "crop", "masked"];
@@ -27,7 +28,8 @@ pub(crate) struct Baseline {
 #[derive(Deserialize)]
 struct BaselineView {
     name: String,
-    psnr: Decibels,
+    #[serde(flatten)]
+    scores: Scores,
     width: Option<u32>,
     height: Option<u32>,
     photo_hash: Option<String>,
@@ -123,8 +125,41 @@ impl Baseline {
         Ok(())
     }
 
+    /// Refuses a run whose LPIPS has other weights, and warns of one that leaves it out.
+    pub(super) fn check_lpips(&self, hashes: &LpipsHashes) -> Result<()> {
+        for (backbone, then) in LpipsHashes::deserialize(&self.protocol["lpips"]).unwrap_or_default() {
+            let title = backbone.title();
+            match hashes.get(&backbone) {
+                None => log::warn!("the baseline's LPIPS with {title} is not checked, as this run does not score it"),
+                Some(now) if *now == then => {}
+                Some(_) => {
+                    let remedy = "give the same weights, or make a new baseline";
+                    return Err(
+                        Error::usage(format!("its LPIPS with {title} had other weights"), remedy).in_file(&self.path)
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the rise in LPIPS and a line about it, for each view and network that both runs scored, the worst first.
+    pub(super) fn lpips_rises(&self, report: &RunReport) -> Vec<(f64, String)> {
+        let views: HashMap<&String, _> = report.views.iter().map(|view| (&view.name, view.scores)).collect();
+        let scores = self.views.iter().flat_map(|view| view.scores.all_lpips().map(|score| (&view.name, score)));
+        let mut rises = Vec::from_iter(scores.filter_map(|(name, (backbone, then))| {
+            let now = (*views.get(name)?)?.lpips(backbone)?;
+            Some((
+                now - then,
+                format!("view {name} rose from {then:.4} to {now:.4} in LPIPS with {}", backbone.title()),
+            ))
+        }));
+        rises.sort_by(|a, b| b.0.total_cmp(&a.0));
+        rises
+    }
+
     pub(super) fn add_changes(&self, views: &mut [ViewReport]) {
-        let earlier: HashMap<&String, f64> = self.views.iter().map(|view| (&view.name, view.psnr.0)).collect();
+        let earlier: HashMap<&String, f64> = self.views.iter().map(|view| (&view.name, view.scores.psnr.0)).collect();
         for view in views {
             let pair = view.scores.map(|scores| scores.psnr.0).zip(earlier.get(&view.name).copied());
             // Two infinite scores are equal, and have no difference.
@@ -137,11 +172,11 @@ impl Baseline {
     pub(super) fn regressions(&self, report: &RunReport, max_drop: f64, is_subset: bool) -> Vec<String> {
         let views: HashMap<&String, _> = report.views.iter().map(|view| (&view.name, view)).collect();
         let skipped: HashSet<&String> = report.skipped.iter().collect();
-        let line = |BaselineView { name, psnr: Decibels(then), .. }: &BaselineView| match views.get(name) {
+        let line = |BaselineView { name, scores, .. }: &BaselineView| match views.get(name) {
             None => (!is_subset || skipped.contains(name))
                 .then(|| (f64::INFINITY, format!("view {name} is in the baseline, and was not scored"))),
             Some(view) => {
-                let (now, drop) = (view.scores?.psnr.0, -view.psnr_change?.0);
+                let (then, now, drop) = (scores.psnr.0, view.scores?.psnr.0, -view.psnr_change?.0);
                 (drop > max_drop).then(|| (drop, format!("view {name} fell from {then:.3} to {now:.3} dB")))
             }
         };

@@ -187,8 +187,12 @@ impl Destination {
     }
 
     fn kinds_of(&self, view: &ViewReport) -> impl Iterator<Item = FileKind> {
-        let has_map = view.scores.is_some_and(|scores| scores.ssim.is_some());
-        self.kinds().into_iter().filter(move |kind| kind.output != Output::SsimMap || has_map)
+        let scores = view.scores;
+        self.kinds().into_iter().filter(move |kind| match kind.output {
+            Output::SsimMap => scores.is_some_and(|scores| scores.ssim.is_some()),
+            Output::LpipsMap => scores.is_some_and(|scores| scores.all_lpips().next().is_some()),
+            _ => true,
+        })
     }
 
     /// The first of a view's files that is not there.

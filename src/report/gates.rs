@@ -3,7 +3,11 @@
 use serde::{Serialize, Serializer};
 
 use super::{Baseline, Metric, RunReport};
+use crate::error::{Error, Result, Setting};
 use crate::metrics::{Decibels, Estimate};
+use crate::model::lpips::{Backbone, LpipsHashes};
+
+const DEFAULT_MAX_LPIPS_RISE: f64 = 0.002;
 
 #[derive(Default)]
 pub(crate) struct Gates {
@@ -12,6 +16,9 @@ pub(crate) struct Gates {
     pub baseline: Option<Baseline>,
     /// How far a view's PSNR may fall below the baseline's.
     pub max_drop: f64,
+    /// These two hold for each network that the run's LPIPS uses.
+    pub max_lpips: Option<f64>,
+    pub max_lpips_rise: Option<f64>,
     /// Whether views were left out on purpose, so that the baseline's other views are not missed.
     pub is_subset: bool,
 }
@@ -75,7 +82,19 @@ impl Verdict {
 
 impl Gates {
     pub fn is_any_set(&self) -> bool {
-        !self.limits.is_empty() || self.baseline.is_some()
+        !self.limits.is_empty() || self.max_lpips.is_some() || self.baseline.is_some()
+    }
+
+    /// Refuses, before the work, gates that a run with these networks could not be held to.
+    pub fn check_lpips(&self, hashes: &LpipsHashes) -> Result<()> {
+        if hashes.is_empty() && self.max_lpips.or(self.max_lpips_rise).is_some() {
+            return Err(Error::usage(
+                "a gate on LPIPS needs a network",
+                "score with `lpips=vgg`, or with `lpips=alex`",
+            )
+            .about([Setting::Lpips]));
+        }
+        self.baseline.as_ref().map_or(Ok(()), |baseline| baseline.check_lpips(hashes))
     }
 
     /// Adds the verdict to the report, and each view's change from the baseline.
@@ -103,11 +122,21 @@ impl Gates {
             GateCheck::new(metric.gate, limit, value, miss.into_iter().collect())
         };
         let mut checks = Vec::from_iter(self.limits.iter().map(check));
+        let metric = |backbone| if backbone == Backbone::Alex { Metric::LPIPS_ALEX } else { Metric::LPIPS_VGG };
+        checks.extend(report.backbones().filter_map(|backbone| Some(check(&(metric(backbone), self.max_lpips?)))));
         if let Some(baseline) = &self.baseline {
             baseline.add_changes(&mut report.views);
             let drops = report.views.iter().filter_map(|view| Some(0.0 - view.psnr_change?.0));
             let misses = baseline.regressions(report, self.max_drop, self.is_subset);
             checks.push(GateCheck::new("max-drop", self.max_drop, drops.reduce(f64::max), misses));
+            let (rises, limit) = (baseline.lpips_rises(report), self.max_lpips_rise.unwrap_or(DEFAULT_MAX_LPIPS_RISE));
+            if let Some(&(worst, _)) = rises.first() {
+                let misses = rises.into_iter().filter(|(rise, _)| *rise > limit).map(|(_, line)| line).collect();
+                checks.push(GateCheck::new("max-lpips-rise", limit, Some(worst), misses));
+            } else if self.max_lpips_rise.is_some() {
+                let miss = "the baseline has no LPIPS by this run's network".into();
+                checks.push(GateCheck::new("max-lpips-rise", limit, None, vec![miss]));
+            }
         }
         report.gates = Verdict { passed: checks.iter().all(|check| check.passed), checks };
     }

@@ -10,6 +10,7 @@ use crate::camera::Window;
 use crate::io::dataset::Split;
 use crate::metrics::{EstimateGoal, Scoring};
 use crate::model::field::ResolvedSettings;
+use crate::model::lpips::LpipsHashes;
 use crate::render::Sampling;
 
 /// Every field except `shard` describes the whole run, and so is the same in all its shards.
@@ -96,6 +97,9 @@ pub(crate) struct Protocol {
     /// Whether the photographs' alpha is dropped, as the model's program did, and not composited over the background.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drops_alpha: Option<bool>,
+    /// The BLAKE3 hash of each LPIPS network's weights.
+    #[serde(default)]
+    pub lpips: LpipsHashes,
     /// `depth16` stores the depth multiplied by this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub depth_scale: Option<f32>,

@@ -23,6 +23,7 @@ pub(crate) enum Output {
     /// The photograph as it was scored.
     Truth,
     MedianDepth,
+    LpipsMap,
 }
 
 impl Output {
@@ -37,7 +38,7 @@ impl Output {
     }
 
     pub fn needs_photo(self) -> bool {
-        matches!(self, Self::SsimMap | Self::Truth)
+        matches!(self, Self::SsimMap | Self::LpipsMap | Self::Truth)
     }
 
     /// Whether the output is meant for viewing. The others hold the same data in a form for other programs.

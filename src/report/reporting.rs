@@ -23,7 +23,14 @@ impl Reporting {
         label: None,
         scene: None,
         command: None,
-        gates: Gates { limits: Vec::new(), baseline: None, max_drop: 0.0, is_subset: false },
+        gates: Gates {
+            limits: Vec::new(),
+            baseline: None,
+            max_drop: 0.0,
+            max_lpips: None,
+            max_lpips_rise: None,
+            is_subset: false,
+        },
         junit: None,
     };
 

@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::io::dataset::{Split, read_json};
 use crate::memory::{Limit, Use};
 use crate::metrics::{Decibels, Estimate, Scores, Scoring};
+use crate::model::lpips::{Backbone, LpipsHashes};
 use crate::render::{Audit, Sampling, Startup};
 use crate::train::Hyperparameters;
 
@@ -55,11 +56,13 @@ pub(crate) struct RunReport {
     pub training: Option<TrainingReport>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct ComparisonProtocol {
     pub name: Scoring,
     pub background: [f32; 3],
     pub masked: bool,
+    /// The BLAKE3 hash of each LPIPS network's weights.
+    pub lpips: LpipsHashes,
     /// These two are given if the photographs come from a dataset, or are reduced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub split: Option<Split>,
@@ -289,6 +292,14 @@ impl RunReport {
         self.mean.map(|mean| Scores { psnr: self.mean_finite_psnr().map_or(mean.psnr, Decibels), ..mean })
     }
 
+    /// The networks that LPIPS used.
+    pub fn backbones(&self) -> impl Iterator<Item = Backbone> {
+        let of_rendering = self.rendering.iter().map(|it| &it.run.protocol.lpips);
+        of_rendering
+            .chain(self.comparison.iter().map(|it| &it.protocol.lpips))
+            .flat_map(|hashes| hashes.keys().copied())
+    }
+
     /// The protocol and the background.
     pub fn scored_by(&self) -> (Scoring, [f32; 3]) {
         match (&self.rendering, &self.comparison) {
@@ -317,7 +328,9 @@ impl RunReport {
 fn mean_scores<'a>(views: impl Iterator<Item = &'a ViewReport> + Clone) -> Option<Scores> {
     let scores = views.filter_map(|view| view.scores);
     let ssim = mean(scores.clone().filter_map(|scores| scores.ssim));
-    mean(scores.map(|scores| scores.psnr.0)).map(|psnr| Scores { psnr: Decibels(psnr), ssim })
+    let lpips_alex = mean(scores.clone().filter_map(|scores| scores.lpips_alex));
+    let lpips_vgg = mean(scores.clone().filter_map(|scores| scores.lpips_vgg));
+    mean(scores.map(|scores| scores.psnr.0)).map(|psnr| Scores { psnr: Decibels(psnr), ssim, lpips_alex, lpips_vgg })
 }
 
 fn mean_estimate(views: &[ViewReport]) -> Option<Estimate> {

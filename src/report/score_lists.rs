@@ -7,10 +7,16 @@ pub(super) fn csv(report: &RunReport) -> String {
         let [psnr, ssim] = numbers(view).map(|score| score.map(|score| score.to_string()).unwrap_or_default());
         let (name, sampling) = (markup::spreadsheet(&view.name).replace('"', "\"\""), view.sampling());
         let interval = view.estimate.map(|it| format!(",{},{}", it.psnr_low, it.psnr_high)).unwrap_or_default();
-        format!("\"{name}\",{psnr},{ssim},{sampling},{},{},{:.3}{interval}\n", view.width, view.height, view.seconds)
+        let lpips = report.backbones().map(|backbone| view.scores.and_then(|scores| scores.lpips(backbone)));
+        let lpips: String = lpips.map(|score| score.map_or(",".into(), |score| format!(",{score}"))).collect();
+        format!(
+            "\"{name}\",{psnr},{ssim},{sampling},{},{},{:.3}{interval}{lpips}\n",
+            view.width, view.height, view.seconds
+        )
     };
     let interval = if report.estimate.is_some() { ",psnr_low,psnr_high" } else { "" };
-    format!("view,psnr,ssim,sampling,width,height,seconds{interval}\n")
+    let lpips: String = report.backbones().map(|backbone| format!(",lpips_{backbone}")).collect();
+    format!("view,psnr,ssim,sampling,width,height,seconds{interval}{lpips}\n")
         + &report.views.iter().map(row).collect::<String>()
 }
 

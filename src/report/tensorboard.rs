@@ -34,6 +34,9 @@ impl EventFile {
         let psnr = if report.estimate.is_some() { "psnr_estimate" } else { "psnr" };
         let scores = [(psnr, report.mean.map(|mean| mean.psnr.0)), ("ssim", report.mean.and_then(|mean| mean.ssim))];
         scores.iter().try_for_each(|&(tag, value)| value.map_or(Ok(()), |value| self.scalar(step, tag, value)))?;
+        for (backbone, value) in report.mean.into_iter().flat_map(|mean| mean.all_lpips()) {
+            self.scalar(step, &format!("lpips_{backbone}"), value)?;
+        }
         for view in report.views.iter().take(MAX_PICTURED_VIEWS) {
             for (output, pattern) in destination.pictures() {
                 let path = destination.path(&pattern, view);

@@ -78,6 +78,7 @@ impl Shards {
         interrupt: &Interrupt,
     ) -> Result<RunReport> {
         let FinishedShard { report: first, rendering, .. } = &self.0[0];
+        reporting.gates.check_lpips(&rendering.run.protocol.lpips)?;
         if let Some(baseline) = &reporting.gates.baseline {
             baseline.check(&rendering.run.protocol, self.0.iter().flat_map(|part| &part.report.views))?;
         }

@@ -1,6 +1,7 @@
 //! The commands, each from paths to a report. They print nothing.
 
 mod bench;
+mod bench_lpips;
 mod compare;
 mod convert;
 mod demo;
@@ -15,6 +16,7 @@ mod train;
 mod watch;
 
 pub(crate) use bench::{Benchmark, bench, check_kernel};
+pub(crate) use bench_lpips::bench_lpips;
 pub(crate) use compare::{CompareTask, Comparison, compare};
 pub(crate) use convert::convert;
 pub(crate) use demo::unpack_demo;

@@ -21,6 +21,10 @@ pub(crate) enum Event {
     Validation {
         psnr: f64,
         ssim: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        lpips_alex: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        lpips_vgg: Option<f64>,
         peak_bytes: u64,
         #[serde(skip_serializing_if = "Option::is_none")]
         estimate: Option<Estimate>,

@@ -24,7 +24,7 @@ pub fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-/// A temporary working folder that has its own cache of occupancy grids.
+/// A temporary working folder that has its own caches of occupancy grids and of LPIPS's weights.
 pub struct Sandbox(tempfile::TempDir);
 
 impl Sandbox {
@@ -52,6 +52,7 @@ impl Sandbox {
         let mut command = Command::new(env!("CARGO_BIN_EXE_raybatch"));
         command.args(line.split_whitespace().map(expand)).current_dir(&self.0);
         command.env("RAYBATCH_CACHE_DIR", self.path("cache"));
+        command.env("TORCH_HOME", self.path("torch")).env("HF_HUB_CACHE", self.path("hub"));
         command
     }
 

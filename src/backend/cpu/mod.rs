@@ -5,6 +5,7 @@ mod filters;
 mod frequency;
 mod hash;
 mod lookup;
+mod lpips;
 mod mlp;
 mod ray;
 mod resample;
@@ -16,6 +17,7 @@ mod train;
 mod worker;
 
 pub(crate) use filters::CpuFilter;
+pub(crate) use lpips::CpuConvolver;
 pub(crate) use simd::kernels;
 pub(crate) use tracer::CpuTracer;
 pub(crate) use train::CpuTrainer;

@@ -12,12 +12,13 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::choice::{DeviceChoice, missing_gpu, skip_failed_devices};
 pub(crate) use self::visible::adapters;
 pub(crate) use self::workspace::{SizeCaps, Workspace};
-use crate::backend::cpu::{self, CpuFilter, CpuTracer, CpuTrainer};
-use crate::backend::gpu::{Adapter, GpuFilter, GpuSlot, GpuTracer, GpuTrainer};
+use crate::backend::cpu::{self, CpuConvolver, CpuFilter, CpuTracer, CpuTrainer};
+use crate::backend::gpu::{Adapter, GpuConvolver, GpuFilter, GpuSlot, GpuTracer, GpuTrainer};
+use crate::backend::lpips::{self, BAND_ROWS, Capacity, Convolver, Networks, STRIP_STEP};
 use crate::backend::training::{TrainedShape, Trainer};
 use crate::backend::{Kernel, QueueCounts, TileFilter, Tracer, check};
 use crate::error::{Error, Result};
-use crate::memory::{Demand, Ledger, Limits};
+use crate::memory::{Demand, Ledger, Limits, Strips};
 use crate::model::field::Field;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -225,5 +226,46 @@ impl Device {
             Self::Gpu(slot, _) => Box::new(GpuFilter::new(&slot.open()?, n_pixels, ledger)?),
             Self::Cpu => Box::new(CpuFilter::new(n_pixels, ledger)?),
         })
+    }
+
+    /// LPIPS uses `preferred` if that can run it, and else an adapter's baseline or the fastest native kernel.
+    pub fn lpips_kernel(&self, preferred: Option<Kernel>) -> Kernel {
+        let (offered, usual) = match self {
+            Self::Cpu => (cpu::kernels(), cpu::kernels()[0]),
+            _ => (GpuConvolver::KERNELS.into(), self.baseline()),
+        };
+        preferred.filter(|kernel| offered.contains(kernel)).unwrap_or(usual)
+    }
+
+    /// What LPIPS needs for frames of up to this size, or `None` if there is no network.
+    pub fn lpips_strips(&self, networks: &Networks, [width, height]: [u32; 2]) -> Option<Strips> {
+        // Taller bands keep more threads busy.
+        let (demand, n_bands) = match self {
+            _ if networks.is_empty() => return None,
+            Self::Gpu(..) => {
+                (GpuConvolver::demand(networks), if self.info().kind == DeviceKind::Software { 2 } else { 8 })
+            }
+            Self::Cpu => (CpuConvolver::demand(networks), (rayon::current_num_threads() as u32 / 4).clamp(1, 8)),
+        };
+        let (step, n_bands) = (STRIP_STEP as u32, n_bands.min(height.div_ceil(BAND_ROWS as u32)));
+        Some(Strips { demand, max_columns: width.next_multiple_of(step).saturating_mul(n_bands) })
+    }
+
+    /// An adapter's kernel must first give the native back end's answers.
+    pub fn convolver(
+        &self,
+        networks: &Networks,
+        kernel: Kernel,
+        capacity: Capacity,
+        ledger: &Ledger,
+    ) -> Result<Box<dyn Convolver>> {
+        let Self::Gpu(slot, _) = self else {
+            return Ok(Box::new(CpuConvolver::new(networks, kernel, capacity, ledger)?));
+        };
+        let mut convolver = GpuConvolver::new(&slot.open()?, networks, kernel, capacity, ledger)?;
+        let small = Capacity::new(networks, capacity.n_columns.min(2 * STRIP_STEP));
+        let mut native = CpuConvolver::new(networks, cpu::kernels()[0], small, &Ledger::new(u64::MAX))?;
+        lpips::check_known_answers((&mut convolver, kernel), &mut native, networks, small)?;
+        Ok(Box::new(convolver))
     }
 }

@@ -1,6 +1,7 @@
 //! A device's budget and plan.
 
 use super::Device;
+use crate::backend::lpips::Networks;
 use crate::error::Result;
 use crate::memory::{Budget, Demand, Ledger, Memory, Plan, Request, Training};
 
@@ -21,8 +22,8 @@ pub(crate) struct Workspace {
 }
 
 impl Workspace {
-    pub fn for_tiles(device: &Device, caps: SizeCaps, frame: [u32; 2]) -> Result<Self> {
-        Self::new(device, caps, None, None, frame)
+    pub fn for_tiles(device: &Device, caps: SizeCaps, lpips: &Networks, frame: [u32; 2]) -> Result<Self> {
+        Self::new(device, caps, None, None, lpips, frame)
     }
 
     pub fn new(
@@ -30,12 +31,14 @@ impl Workspace {
         caps: SizeCaps,
         rays: Option<Demand>,
         training: Option<Training>,
+        lpips: &Networks,
         frame: [u32; 2],
     ) -> Result<Self> {
         let SizeCaps { memory, max_rays, max_tile } = caps;
         let budget = Budget::new(memory, device.free_bytes())?;
         let (budget_bytes, limits, tiles) = (budget.bytes, device.limits(), device.tile_demand());
-        let request = Request { budget_bytes, limits, rays, tiles, training, frame, max_rays, max_tile };
+        let lpips = device.lpips_strips(lpips, frame);
+        let request = Request { budget_bytes, limits, rays, tiles, training, lpips, frame, max_rays, max_tile };
         let plan = Plan::new(&request)?;
         Ok(Self { ledger: Ledger::new(budget.bytes), budget, plan })
     }

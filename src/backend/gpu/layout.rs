@@ -125,3 +125,25 @@ pub(super) struct TrainPoint {
     pub is_kept: u32,
     pub density_gradient: f32,
 }
+
+/// What one layer of LPIPS's network does in a batch. Places count vectors of four floats.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct LayerBand {
+    pub weights: u32,
+    pub bias: u32,
+    pub linear: u32,
+    pub width: u32,
+    pub n_rows: u32,
+    pub input: u32,
+    pub input_pitch: u32,
+    pub output: u32,
+    pub output_pitch: u32,
+    pub tap: u32,
+    pub tap_width: u32,
+    pub n_distances: u32,
+    pub first_distance: u32,
+    pub move_from: u32,
+    pub move_to: u32,
+    pub n_moved: u32,
+}

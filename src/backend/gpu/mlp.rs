@@ -215,28 +215,9 @@ impl LaunchBuilder<'_> {
     }
 
     fn one_layer(&mut self, layers: &[LayerShape], places: &[LayerPlace], is_colour: bool) -> Launch {
-        let subgroup = self.gpu.adapter.subgroup_sizes()[1];
         // All but the first four outputs of a chain's last layer are padding.
         let width = if layers[0].relu { layers[0].n_outputs / 4 } else { 1 };
-        let software_columns = [8, 4].into_iter().find(|columns| width.is_multiple_of(*columns)).unwrap_or(1);
-        let kernel = match self.kernel {
-            Kernel::Tiled => {
-                let columns = if width > 16 { 2 } else { 1 };
-                let shape = DispatchShape { rows: 64, columns: width.div_ceil(16 * columns) };
-                ("mlp/tiled.wgsl", shape, context! { columns })
-            }
-            Kernel::Shuffle => {
-                // Inputs are loaded once for each block. A narrow layer does not repay the longer compilation.
-                let columns = if width >= 32 && width.is_multiple_of(16) { 16 } else { software_columns };
-                let block = context! { threads => subgroup, columns };
-                ("mlp/shuffle.wgsl", DispatchShape { rows: 4 * subgroup, columns: 1 }, block)
-            }
-            _ => {
-                let block = context! { threads => 8, rows => 8, columns => software_columns };
-                ("mlp/direct.wgsl", DispatchShape { rows: 64, columns: width / software_columns }, block)
-            }
-        };
-        self.launch(kernel, layers, places, is_colour)
+        self.launch(one_layer(self.gpu, self.kernel, width), layers, places, is_colour)
     }
 
     fn launch(
@@ -249,6 +230,29 @@ impl LaunchBuilder<'_> {
         let context = context! { layers => Serde(layers), runs => runs(layers), is_colour, ..block };
         let context = context! { ..context, ..self.shared.clone() };
         Launch { shader, context, shape, places: self.weights.add_table(places) }
+    }
+}
+
+/// The template, the dispatch and the block sizes of a kernel that is not fused, for `width` vectors of outputs.
+pub(super) fn one_layer(gpu: &Gpu, kernel: Kernel, width: usize) -> (&'static str, DispatchShape, Value) {
+    let subgroup = gpu.adapter.subgroup_sizes()[1];
+    let software_columns = [8, 4].into_iter().find(|columns| width.is_multiple_of(*columns)).unwrap_or(1);
+    match kernel {
+        Kernel::Tiled => {
+            let columns = if width > 16 { 2 } else { 1 };
+            let shape = DispatchShape { rows: 64, columns: width.div_ceil(16 * columns) };
+            ("mlp/tiled.wgsl", shape, context! { columns })
+        }
+        Kernel::Shuffle => {
+            // Inputs are loaded once for each block. A narrow layer does not repay the longer compilation.
+            let columns = if width >= 32 && width.is_multiple_of(16) { 16 } else { software_columns };
+            let block = context! { threads => subgroup, columns };
+            ("mlp/shuffle.wgsl", DispatchShape { rows: 4 * subgroup, columns: 1 }, block)
+        }
+        _ => {
+            let block = context! { threads => 8, rows => 8, columns => software_columns };
+            ("mlp/direct.wgsl", DispatchShape { rows: 64, columns: width / software_columns }, block)
+        }
     }
 }
 

@@ -47,6 +47,11 @@ impl Program {
             None => Ok(Self { name, pipeline, bindings, size: shader.size }),
         }
     }
+
+    /// The same program, for a dispatch of another size.
+    pub fn over(&self, size: Size) -> Self {
+        Self { size, ..self.clone() }
+    }
 }
 
 impl Buffers {

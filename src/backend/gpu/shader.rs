@@ -87,6 +87,8 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().unwrap_or_default());
     let sources = [
         ("common/layout.wgsl", wgsl!("common/layout")),
+        ("lpips/layout.wgsl", wgsl!("lpips/layout")),
+        ("lpips/bindings.wgsl", wgsl!("lpips/bindings")),
         ("mlp/bindings.wgsl", wgsl!("mlp/bindings")),
         ("mlp/features.wgsl", wgsl!("mlp/features")),
         ("mlp/direct.wgsl", wgsl!("mlp/direct")),

@@ -5,7 +5,9 @@ use std::cell::RefCell;
 use std::mem::offset_of;
 use std::sync::Arc;
 
-use super::layout::{ColourSample, DeviceRay, LayerPlace, Progress, QueueLengths, RayState, TrainPoint, TrainQueue};
+use super::layout::{
+    ColourSample, DeviceRay, LayerBand, LayerPlace, Progress, QueueLengths, RayState, TrainPoint, TrainQueue,
+};
 use super::shader::{Overrides, Shader, stage, wgsl};
 use super::*;
 use crate::backend::device::Device;
@@ -49,8 +51,9 @@ fn shader_structs_are_laid_out_like_their_rust_counterparts() {
         RayState { result rgb opacity gradient remaining depth distortion total_opacity total_depth cursor n_marched padding }
         TrainPoint { position distance delta ray is_kept density_gradient }
         TrainQueue { n_pushed first_row n_rows first_round end_round next_row next_round n_rounds n_samples is_overwritten has_ended }
+        LayerBand { weights bias linear width n_rows input input_pitch output output_pitch tap tap_width n_distances first_distance move_from move_to n_moved }
     };
-    let module = naga::front::wgsl::parse_str(&stage!("train/layout").source).unwrap();
+    let module = naga::front::wgsl::parse_str(&stage!("lpips/layout", "train/layout").source).unwrap();
     let wgsl = module.types.iter().filter_map(|(_, ty)| {
         let naga::TypeInner::Struct { members, span } = &ty.inner else { return None };
         let fields = members.iter().map(|member| (member.name.clone().unwrap(), member.offset as usize));

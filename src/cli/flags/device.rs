@@ -17,7 +17,8 @@ pub(in crate::cli) struct DeviceArgs {
     /// The memory limit for each device: 64MiB, 2G, 500MB, or a share of the free memory [default: 50%]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Memory>,
-    /// The largest side, in pixels, of the tiles in which normals and SSIM are computed [default: 512]
+    /// The largest side, in pixels, of the tiles in which normals and SSIM are computed [default: 512]. If
+    /// given, it also limits the width of LPIPS's strips
     #[arg(long, value_name = "N", alias = "tile-size", value_parser = value_parser!(u32).range(1..))]
     tile: Option<u32>,
 }

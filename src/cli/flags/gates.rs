@@ -17,12 +17,18 @@ pub(in crate::cli) struct GateArgs {
     /// Exit with 3 if the mean SSIM is below this
     #[arg(long, value_name = "X", value_parser = values::finite, allow_negative_numbers = true)]
     min_ssim: Option<f64>,
-    /// Exit with 3 if any view's PSNR has dropped since this earlier report.json
+    /// Exit with 3 if the mean LPIPS, by any network that is used, is above this
+    #[arg(long, value_name = "X", value_parser = values::finite)]
+    max_lpips: Option<f64>,
+    /// Exit with 3 if any view's PSNR has dropped, or its LPIPS has risen, since this earlier report.json
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// How far a view's PSNR may drop below the baseline's [default: 0.1]
     #[arg(long, value_name = "DB", value_parser = values::finite)]
     max_drop: Option<f64>,
+    /// How far a view's LPIPS may rise above the baseline's [default: 0.002]
+    #[arg(long, value_name = "X", value_parser = values::finite)]
+    max_lpips_rise: Option<f64>,
     /// Write the gates as a JUnit file, for a CI system to show
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
@@ -44,10 +50,15 @@ impl GateArgs {
         if self.max_drop.is_some() && self.baseline.is_none() {
             return Err(Error::usage("--max-drop needs a baseline", "pass --baseline report.json"));
         }
+        if self.max_lpips_rise.is_some() && self.baseline.is_none() {
+            return Err(Error::usage("--max-lpips-rise needs a baseline", "pass --baseline report.json"));
+        }
         let baseline = self.baseline.as_deref().map(|path| Baseline::read(path, destination)).transpose()?;
         let limits = [(Metric::PSNR, self.min_psnr), (Metric::SSIM, self.min_ssim)];
         let limits = limits.into_iter().filter_map(|(metric, limit)| Some((metric, limit?))).collect();
-        let gates = Gates { limits, baseline, max_drop: self.max_drop.unwrap_or(0.1), is_subset };
+        let Self { max_lpips, max_lpips_rise, .. } = *self;
+        let gates =
+            Gates { limits, baseline, max_drop: self.max_drop.unwrap_or(0.1), max_lpips, max_lpips_rise, is_subset };
         Ok(Reporting { gates, junit: self.junit.clone(), ..reporting })
     }
 }

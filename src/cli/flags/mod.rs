@@ -3,6 +3,7 @@
 mod device;
 mod estimate;
 mod gates;
+mod lpips;
 mod output;
 mod path;
 mod scene;
@@ -14,6 +15,7 @@ pub(super) mod values;
 pub(super) use device::DeviceArgs;
 pub(super) use estimate::EstimateArg;
 pub(super) use gates::GateArgs;
+pub(super) use lpips::LpipsArgs;
 pub(super) use output::{NameArgs, OutputArgs, TensorboardArg};
 pub(super) use path::{PathArgs, VideoArg};
 pub(super) use scene::{SceneArgs, SizeArg, ViewArgs, required};

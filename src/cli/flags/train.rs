@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, value_parser};
 
 use super::device::BatchArg;
-use super::{DeviceArgs, EstimateArg, GateArgs, OutputArgs, TensorboardArg, values};
+use super::{DeviceArgs, EstimateArg, GateArgs, LpipsArgs, OutputArgs, TensorboardArg, values};
 use crate::error::Result;
 use crate::metrics::EstimateGoal;
 use crate::report::Destination;
@@ -42,6 +42,8 @@ pub(in crate::cli) struct TrainArgs {
     optimiser: OptimiserArgs,
     #[command(flatten)]
     validation: ValidationArgs,
+    #[command(flatten)]
+    pub lpips: LpipsArgs,
     #[command(flatten)]
     pub device: DeviceArgs,
     #[command(flatten)]

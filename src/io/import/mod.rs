@@ -6,6 +6,7 @@ mod containers;
 mod errors;
 mod families;
 mod locate;
+mod lpips;
 mod orbax;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use self::containers::{Container, Storage, torch};
 use self::families::Source;
 pub(crate) use self::locate::{checkpoints_in, run_or_file};
+pub(crate) use self::lpips::LpipsRequest;
 use crate::error::Result;
 use crate::io::model_file::{self, Extras};
 use crate::io::tensor_file;

@@ -139,6 +139,9 @@ impl StoredRun {
         run.conditions.extend(CONDITIONS.map(|(key, name)| (name, text(&json["protocol"][key]))));
         // Older reports lack this field, and were not masked.
         run.conditions.push(("masking", if json["protocol"]["masked"] == true { "on" } else { "off" }.into()));
+        for (key, name) in [("alex", "hash of AlexNet's weights"), ("vgg", "hash of VGG's weights")] {
+            run.conditions.extend(json["protocol"]["lpips"].get(key).map(|hash| (name, text(hash))));
+        }
         run.conditions.push(("size", Vec::from_iter(sizes).join(" and ")));
         Ok(run)
     }

@@ -13,6 +13,8 @@ use crate::backend::device::Device;
 use crate::camera::Window;
 use crate::error::{Error, Result};
 use crate::io::images::Storage;
+use crate::metrics::ScoredPair;
+use crate::model::lpips::LpipsNetwork;
 use crate::render::RenderOptions;
 use crate::report::{
     Claim, Compared, ComparisonProtocol, Destination, Journal, MemoryReport, Output, OutputImage, Reporting, RunReport,
@@ -28,7 +30,7 @@ const MISFIT_CAUSE: &str = "the images are probably paired wrongly, or show diff
 #[derive(Clone, Copy)]
 pub(crate) struct CompareTask<'a> {
     /// Transparent images are composited over its background.
-    pub protocol: ComparisonProtocol,
+    pub protocol: &'a ComparisonProtocol,
     pub destination: Option<&'a Destination>,
     pub reporting: &'a Reporting,
     pub observer: &'a dyn Observer,
@@ -42,25 +44,25 @@ pub(crate) fn compare(
 ) -> Result<RunReport> {
     let (Comparison { pairs, unpaired, warnings, about, is_subset }, CompareTask { protocol, destination, .. }) =
         (comparison, task);
-    let frame = [0, 1].map(|axis| pairs.iter().map(|pair| pair.photo.size()[axis]).max().unwrap_or(1));
-    let mut tiles = TileDevice::new(device, options, frame)?;
+    let mut tiles = TileDevice::new(device, options, comparison.frame())?;
     let demand = host_demand(pairs, destination)?;
     let host = demand.plan(destination, tiles.workspace().budget.bytes);
     host.check(&demand, 0)?;
     let blend = protocol.name.blend(protocol.background);
     let truths = pairs.iter().map(|Pair { name, photo, .. }| ScoredPhoto { name, photo, window: photo.whole(), blend });
-    task.reporting.gates.baseline.as_ref().map(|baseline| baseline.check(&protocol, truths)).transpose()?;
+    task.reporting.gates.baseline.as_ref().map(|baseline| baseline.check(protocol, truths)).transpose()?;
     let _claim = destination.map(|destination| claim(destination, pairs)).transpose()?;
 
     task.observer.begin(pairs.len(), pairs.iter().map(|pair| pair.photo.whole().n_pixels() as u64).sum(), "pixels");
     let views = pairs.iter().enumerate().map(|(index, pair)| score_pair(pair, index, &mut tiles, host.storage(), task));
     let views = views.collect::<Result<Vec<_>>>()?;
+    let warnings = warnings.iter().chain(LpipsNetwork::warnings(&options.lpips));
     let report = RunReport {
         about: about.clone(),
         skipped: unpaired.clone(),
-        warnings: warnings.iter().chain(views.iter().flat_map(|view| &view.misfit)).cloned().collect(),
+        warnings: warnings.chain(views.iter().flat_map(|view| &view.misfit)).cloned().collect(),
         comparison: Some(Compared {
-            protocol,
+            protocol: protocol.clone(),
             is_subset: *is_subset,
             files: destination.map(Destination::files).unwrap_or_default(),
         }),
@@ -89,7 +91,7 @@ fn host_demand(pairs: &[Pair], destination: Option<&Destination>) -> Result<Host
         largest = std::cmp::max_by_key(largest, photo.whole(), Window::n_pixels);
         image_bytes = image_bytes.max(render.loading_bytes(photo.whole())? + photo.loading_bytes(photo.whole())?);
     }
-    let frame_channels = if destination.is_some_and(|it| it.wanted().contains(&Output::SsimMap)) { 3 } else { 0 };
+    let frame_channels = destination.map_or(0, HostDemand::map_channels);
     let frame = [largest.width, largest.height];
     Ok(HostDemand { frame, frame_channels, output_channels: Vec::new(), image_bytes, has_gif: false, n_devices: 1 })
 }
@@ -108,10 +110,14 @@ fn score_pair(
     let (predicted, (pixel_hash, truth)) = (predicted?, truth?);
     let with_map = destination.is_some_and(|destination| destination.wanted().contains(&Output::SsimMap));
     let (images, progress) = ([&*predicted.rgb, &*truth.rgb], |n_pixels| observer.advance(n_pixels));
+    let map_storage = destination.filter(|it| it.outputs.contains(&Output::LpipsMap)).map(|_| storage);
+    let for_lpips = ScoredPair { images, mask: truth.mask.as_ref(), scoring: protocol.name, map_storage };
     let scored = tiles.run(|tiler| {
         metrics::score(tiler, images, truth.mask.as_ref(), protocol.name, with_map.then_some(storage), &progress)
     });
-    let (scores, map) = scored.map_err(|error| error.in_file(&render.path))?;
+    let (mut scores, map) = scored.map_err(|error| error.in_file(&render.path))?;
+    let lpips_map = tiles.run(|tiler| tiler.add_lpips(&mut scores, name, for_lpips));
+    let lpips_map = lpips_map.map_err(|error| error.in_file(&render.path))?;
     scores.warn_if_too_small(name, protocol.name);
     let misfit = (index == 0).then(|| metrics::misfit([&predicted, &truth], protocol.background, MISFIT_CAUSE));
     let view = ViewReport {
@@ -123,7 +129,8 @@ fn score_pair(
     };
     if let Some(destination) = destination {
         let map = map.map(|map| (Output::SsimMap, std::sync::Arc::new(map) as _));
-        for (output, values) in [(Output::Rgb, predicted.rgb), (Output::Truth, truth.rgb)].into_iter().chain(map) {
+        let maps = map.into_iter().chain(lpips_map.map(|map| (Output::LpipsMap, map)));
+        for (output, values) in [(Output::Rgb, predicted.rgb), (Output::Truth, truth.rgb)].into_iter().chain(maps) {
             destination.write(&view, &OutputImage { output, values, picture: None })?;
         }
     }

@@ -8,8 +8,21 @@ const RENDER_WORDS: [&str; 9] =
     ["color", "colour", "rgb", "pred", "predicted", "prediction", "render", "rendered", "fine"];
 const PHOTO_WORDS: [&str; 6] = ["gt", "truth", "groundtruth", "target", "ref", "reference"];
 /// Programs write pictures of these things beside a view's colour.
-const OTHER_WORDS: [&str; 12] =
-    ["depth", "distance", "disp", "disparity", "normal", "normals", "acc", "opacity", "alpha", "mask", "error", "ssim"];
+const OTHER_WORDS: [&str; 13] = [
+    "depth",
+    "distance",
+    "disp",
+    "disparity",
+    "normal",
+    "normals",
+    "acc",
+    "opacity",
+    "alpha",
+    "mask",
+    "error",
+    "ssim",
+    "lpips",
+];
 
 /// The file's name without its extension. If that is not text or is too long, a hash of it keeps it unique.
 pub(super) fn view_name(path: &Path) -> String {

@@ -172,6 +172,11 @@ impl Comparison {
         Err(Error::usage("it would be compared with itself, and so pass any gate", remedy).in_file(&pair.photo.path))
     }
 
+    /// The greatest width and height of the images.
+    pub fn frame(&self) -> [u32; 2] {
+        [0, 1].map(|axis| self.pairs.iter().map(|pair| pair.photo.size()[axis]).max().unwrap_or(1))
+    }
+
     /// An image that has no pair is an error if `strict`, and otherwise gives a warning.
     pub fn check_paired(&self, strict: bool) -> Result<()> {
         let cause = format!("{} unpaired: {}", self.unpaired.len(), self.unpaired.join(", "));

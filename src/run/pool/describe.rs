@@ -2,6 +2,7 @@
 
 use super::{DevicePool, PoolMember, Task};
 use crate::model::field::Field;
+use crate::model::lpips::LpipsNetwork;
 use crate::render::{AUDIT_FLOOR_DB, Sampling, ViewRenderer};
 use crate::report::{DeviceReport, MemoryReport, Output, Protocol, RunIdentity};
 use crate::run::scene::{SceneView, Selection};
@@ -15,6 +16,7 @@ impl DevicePool {
         let protocol = Protocol {
             name: task.scoring,
             drops_alpha: task.scoring.map(|_| field.loader.drops_alpha),
+            lpips: LpipsNetwork::hashes(self.primary().lpips()),
             depth_scale: destination.outputs.contains(&Output::Depth16).then_some(destination.depth_scale),
             depth_range: task.depth_range,
             sampling,

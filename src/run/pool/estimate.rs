@@ -193,7 +193,7 @@ impl SampledView<'_> {
         let SceneView { name, index, target, .. } = self.view;
         let evaluations_per_ray = self.n_evaluations as f64 / estimate.n_rays as f64;
         ViewReport {
-            scores: Some(Scores { psnr: Decibels(psnr), ssim: None }),
+            scores: Some(Scores::new(Decibels(psnr), None)),
             estimate: Some(estimate),
             seconds: self.seconds,
             photo_hash: self.photo_hash.clone(),

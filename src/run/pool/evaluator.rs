@@ -14,8 +14,9 @@ use crate::error::{Error, Result, Setting};
 use crate::io::dataset::Photo;
 use crate::io::images::{Composited, Raster, Storage, StoredImage};
 use crate::logging;
-use crate::metrics::{self, DepthMap, DepthRange, SOLID_OPACITY, Scoring, Tiler};
+use crate::metrics::{self, DepthMap, DepthRange, Lpips, SOLID_OPACITY, ScoredPair, Scoring, Tiler};
 use crate::model::field::Field;
+use crate::model::lpips::LpipsNetwork;
 use crate::model::occupancy::Key;
 use crate::render::{AUDIT_FLOOR_DB, PartialView, RenderOptions, RenderedView, Target, ViewRenderer};
 use crate::report::{FileLayout, Output, OutputImage, Sampled, ViewReport};
@@ -77,6 +78,7 @@ impl ResourceSpec for EvaluatorSpec {
 
         let (started, mut tiler) = (Instant::now(), Tiler::new(device, &renderer.workspace, &options.interrupt)?);
         self.filters.iter().try_for_each(|&filter| tiler.warm_up(filter))?;
+        tiler.lpips = Lpips::new(device, &renderer.workspace, &options.lpips, self.options.kernel, &options.interrupt)?;
         renderer.startup.compile_seconds += started.elapsed().as_secs_f64();
         if let Some(earlier) = earlier {
             renderer.startup = earlier.startup.clone();
@@ -111,6 +113,10 @@ impl Evaluator {
     /// `work` runs again if the device is lost.
     pub(super) fn attempt<T>(&mut self, work: impl Fn(&mut ViewRenderer) -> Result<T>) -> Result<T> {
         self.device.attempt(|(renderer, _)| work(renderer))
+    }
+
+    pub fn lpips(&self) -> &[Arc<LpipsNetwork>] {
+        &self.device.spec.options.lpips
     }
 
     /// Loads new weights for a hash grid of the same shape and settings.
@@ -163,8 +169,15 @@ impl Evaluator {
             self.device
                 .attempt(|(_, tiler)| metrics::score(tiler, images, truth.mask.as_ref(), scoring, map_storage, &|_| ()))
         };
-        let (scores, map) = truth.as_ref().zip(scoring).map(score).transpose()?.unzip();
+        let (mut scores, map) = truth.as_ref().zip(scoring).map(score).transpose()?.unzip();
         scores.zip(scoring).inspect(|(scores, scoring)| scores.warn_if_too_small(&view.name, *scoring));
+        let mut lpips_map = None;
+        if let (Some(scores), Some(truth), Some(scoring)) = (&mut scores, &truth, scoring) {
+            let map_storage = wanted.contains(&Output::LpipsMap).then_some(storage);
+            let pair =
+                ScoredPair { images: [&*frame.rgb, &*truth.rgb], mask: truth.mask.as_ref(), scoring, map_storage };
+            lpips_map = self.device.attempt(|(_, tiler)| tiler.add_lpips(scores, &view.name, pair))?;
+        }
         let render = Composited { rgb: frame.rgb.clone(), opacity: frame.opacity.clone(), mask: None };
         let check = |(truth, cause)| metrics::misfit([&render, truth], field.settings.background, cause);
         let misfit = truth.as_ref().zip(misfit_cause).map(check).transpose()?.flatten();
@@ -190,6 +203,7 @@ impl Evaluator {
             background: field.background(),
             truth: truth.map(|truth| truth.rgb),
             ssim_map: map.flatten().map(shared),
+            lpips_map,
             depth_range: task.depth_range.map_or(own_range, DepthRange::Fixed),
             storage,
         };

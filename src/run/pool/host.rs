@@ -40,10 +40,16 @@ pub(crate) struct HostPlan {
 }
 
 impl HostDemand {
+    /// The floats for each pixel that the scores' maps take. LPIPS's five taps have fewer than two between them.
+    pub fn map_channels(destination: &Destination) -> usize {
+        let maps = [(Output::SsimMap, 3), (Output::LpipsMap, 2)];
+        maps.iter().filter(|(output, _)| destination.wanted().contains(output)).map(|(_, channels)| channels).sum()
+    }
+
     /// Describes rendering frames of this size, without photographs.
     pub fn of_frames(frame: [u32; 2], task: &Task<'_>, n_devices: usize) -> Self {
         let wanted = task.destination.wanted();
-        let of_map = if wanted.contains(&Output::SsimMap) { 3 } else { 0 };
+        let of_map = Self::map_channels(task.destination);
         Self {
             frame,
             frame_channels: PLANE_CHANNELS.iter().sum::<usize>() + of_map,

@@ -23,6 +23,7 @@ pub(crate) use self::tiles::TileDevice;
 use crate::backend::device::{Device, DeviceInfo, skip_failed_devices};
 use crate::error::{Error, Result};
 use crate::model::field::Field;
+use crate::model::lpips::LpipsNetwork;
 use crate::report::{About, DeviceReport, FinishedViews, MemoryReport, OutputImage, Rendering, RunReport, ViewReport};
 use crate::run::scene::{Scene, SceneView, Selection};
 use crate::sync::lock;
@@ -175,8 +176,8 @@ impl DevicePool {
             (rendering.step, rendering.fps) = (scene.trained.checkpoint.step, scene.fps);
             rendering.startup.load_seconds = scene.load_seconds;
         }
-        let warnings =
-            scene.warnings.iter().chain(report.views.iter().flat_map(|view| &view.misfit)).cloned().collect();
+        let warnings = scene.warnings.iter().chain(LpipsNetwork::warnings(self.primary().lpips()));
+        let warnings = warnings.chain(report.views.iter().flat_map(|view| &view.misfit)).cloned().collect();
         let about = About::of(scene.trained.checkpoint.files.first().map(AsRef::as_ref), scene.data.as_deref());
         Ok(RunReport { about, skipped: scene.skipped.clone(), warnings, ..report })
     }

@@ -33,6 +33,7 @@ pub(super) fn filter_for(output: Output) -> Option<Filter> {
         Output::Normals | Output::Points => Some(Filter::Normals),
         Output::DepthNormals => Some(Filter::DepthNormals),
         Output::Rgb | Output::Opacity | Output::SsimMap | Output::Rgba | Output::Depth16 | Output::Truth => None,
+        Output::LpipsMap => None,
     }
 }
 
@@ -42,12 +43,13 @@ pub(super) struct OutputSources<'a> {
     pub background: [f32; 3],
     pub truth: Option<Arc<dyn Rows>>,
     pub ssim_map: Option<Arc<dyn Rows>>,
+    pub lpips_map: Option<Arc<dyn Rows>>,
     pub depth_range: DepthRange,
     pub storage: Storage<'a>,
 }
 
 impl OutputSources<'_> {
-    /// Returns `None` for an output that needs a photograph or an SSIM map, if the view has none.
+    /// Returns `None` for an output that needs a photograph or a score's map, if the view has none.
     pub fn image(&self, tiler: &mut Tiler, output: Output) -> Result<Option<OutputImage>> {
         let RenderedView { rgb, depth, opacity, median_depth, .. } = &self.frame;
         let map = DepthMap { depth: &**depth, opacity: &**opacity, storage: self.storage };
@@ -74,7 +76,8 @@ impl OutputSources<'_> {
             }
             Output::SsimMap if let Some(map) = &self.ssim_map => (map.clone(), None),
             Output::Truth if let Some(truth) = &self.truth => (truth.clone(), None),
-            Output::SsimMap | Output::Truth => return Ok(None),
+            Output::LpipsMap if let Some(map) = &self.lpips_map => (map.clone(), None),
+            Output::SsimMap | Output::LpipsMap | Output::Truth => return Ok(None),
         };
         Ok(Some(OutputImage { output, values, picture }))
     }

@@ -17,6 +17,7 @@ use crate::io::model_file::{self, Extras};
 use crate::logging;
 use crate::metrics::{EstimateGoal, Scoring};
 use crate::model::field::Field;
+use crate::model::lpips::LpipsNetwork;
 use crate::model::{Model, Settings};
 use crate::render::RenderOptions;
 use crate::report::{About, Claim, Destination, EventFile, History, Reporting, RunReport, TrainingReport};
@@ -121,6 +122,7 @@ pub(crate) fn train(
     }
     report.skipped = skipped;
     report.warnings.extend(warnings);
+    report.warnings.extend(LpipsNetwork::warnings(&options.render.lpips).cloned());
     report.training = Some(run.summary());
     report.about = About::of(Some(&options.destination.folder.join(MODEL)), Some(&options.data));
     reporting.finish(report, Some(&options.destination), &run.history.entries)
@@ -196,13 +198,16 @@ impl TrainingRun<'_> {
         let report = rendered.map_err(|error| error.at(format_args!("validation at step {step}")))?;
         if let Some(mean) = report.mean {
             let ssim = mean.ssim.map(|ssim| format!(", SSIM {ssim:.4}")).unwrap_or_default();
+            let lpips: String = mean.all_lpips().map(|(net, score)| format!(", LPIPS {net} {score:.4}")).collect();
             let sampling = self.pool.primary().renderer().sampling;
             let psnr = report.estimated_psnr().unwrap_or(format!("{:.2} dB", mean.psnr));
-            log::info!("step {step}: validation {psnr}{ssim}, {sampling}");
+            log::info!("step {step}: validation {psnr}{ssim}{lpips}, {sampling}");
             let peak_bytes = report.memory.peak_bytes;
             self.log(Event::Validation {
                 psnr: mean.psnr.0.min(200.0),
                 ssim: mean.ssim,
+                lpips_alex: mean.lpips_alex,
+                lpips_vgg: mean.lpips_vgg,
                 peak_bytes,
                 estimate: report.estimate,
             })?;

@@ -31,6 +31,11 @@ impl Contents {
         self.tensors.contains_key(name)
     }
 
+    /// A tensor that is missing has no axes.
+    pub fn shape(&self, name: &str) -> &[usize] {
+        self.tensors.get(name).map_or(&[], |tensor| &tensor.shape)
+    }
+
     /// Finds what precedes `name` wherever it occurs: wrappers such as `state_dict.module.`.
     pub fn prefixes(&self, name: &str) -> Vec<String> {
         let prefixes = self.tensors.keys().filter_map(|key| key.strip_suffix(name));

@@ -142,7 +142,11 @@ impl<'a> Value<'a> {
 
     pub fn entries(self) -> impl Iterator<Item = (Self, Self)> {
         let ids = if let Node::Object { entries, .. } = self.node() { entries.as_slice() } else { &[] };
-        ids.as_chunks().0.iter().map(move |&[key, value]| (self.at(key), self.at(value)))
+        // Python 2 pickled an ordered dictionary as a call with a list of pairs.
+        let given = self.call("collections").filter(|(class, _)| *class == "OrderedDict");
+        let pairs = given.and_then(|(_, arguments)| arguments.item(0)?.items()).into_iter().flatten();
+        let set = ids.as_chunks().0.iter().map(move |&[key, value]| (self.at(key), self.at(value)));
+        pairs.map_while(|pair| pair.item(0).zip(pair.item(1))).chain(set)
     }
 
     /// The module and name of a class or function.

@@ -89,6 +89,14 @@ impl Tensor {
         self
     }
 
+    /// The part at one index of the first axis, which keeps that axis.
+    pub fn at(&self, index: usize) -> Self {
+        let mut part = self.clone();
+        part.offset = self.offset.saturating_add(index.saturating_mul(*self.strides.first().unwrap_or(&usize::MAX)));
+        part.shape.iter_mut().take(1).for_each(|length| *length = 1);
+        part
+    }
+
     /// Decodes the values in C order.
     pub fn values(&self) -> Result<Vec<f64>> {
         let count = self.n_values();

@@ -113,7 +113,7 @@ fn storage(id: Value<'_>) -> Option<(&str, Element)> {
 
 fn flatten(root: Value, storages: &Storages, big_endian: bool) -> Result<Contents> {
     dictionaries::flatten(root, &|value| {
-        value.call("torch").filter(|(function, _)| function.starts_with("_rebuild_"))?;
+        value.call("torch").filter(|(function, _)| function.starts_with("_rebuild_") || *function == "Parameter")?;
         // A sparse or quantised tensor is refused only if it is among the weights.
         let refusal = || Storage::deferred(4, || Err(unsupported("it is not a plain tensor")));
         Some(tensor(value, storages, big_endian).unwrap_or_else(|| Tensor::stored(refusal(), Element::F32, Vec::new())))
@@ -122,7 +122,9 @@ fn flatten(root: Value, storages: &Storages, big_endian: bool) -> Result<Content
 
 fn tensor(value: Value, storages: &Storages, big_endian: bool) -> Option<Tensor> {
     let arguments = match value.call("torch")? {
-        ("_rebuild_parameter" | "_rebuild_parameter_with_state", wrapped) => wrapped.item(0)?.call("torch")?.1,
+        ("Parameter" | "_rebuild_parameter" | "_rebuild_parameter_with_state", wrapped) => {
+            wrapped.item(0)?.call("torch")?.1
+        }
         (_, arguments) => arguments,
     };
     let (key, element) = storage(arguments.item(0)?.persistent_id()?)?;

@@ -34,6 +34,16 @@ fn a_storage_is_checked_only_if_it_is_used() {
 }
 
 #[test]
+fn python_2s_ordered_dictionaries_and_parameters_are_read() {
+    let tensor = "ctorch._utils\n_rebuild_tensor\n((U\x07storagectorch\nFloatStorage\nU\x010tQK\0(K\x01t(K\x01ttR";
+    let pairs = format!("(](U\x01a{tensor}e](U\x01bctorch.nn.parameter\nParameter\n({tensor}tRee");
+    let pickles = format!("N.N.N.ccollections\nOrderedDict\n(]{pairs}tR.]U\x010a.");
+    let file = [pickles.as_bytes(), &1_u64.to_le_bytes(), &2_f32.to_le_bytes()].concat();
+    let mut contents = torch::read_legacy(&file.into()).unwrap();
+    assert_eq!(["a", "b"].map(|name| contents.take_floats(name).unwrap().1), [[2.0]; 2]);
+}
+
+#[test]
 fn plain_values_are_kept_and_other_objects_are_named() {
     let scalar = b"cnumpy.core.multiarray\nscalar\ncnumpy\ndtype\nU\x02i4\x85R(K\x03U\x01<tbC\x04\x07\0\0\0\x86R";
     let pickle = [&b"}U\x01h}(U\x01a(K\x01\x88NU\x01xtU\x01bctorch.nn\nReLU\n)RU\x01c"[..], scalar, b"us."].concat();
