@@ -16,12 +16,12 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         return;
     }
     let ray = rays[own];
-    let span = span_of(ray.origin, ray.direction, view.near, view.far, 0.5 * STEP);
+    let span = span_of(ray.origin, ray.direction, view.near, view.far, 0.5 * view.step);
     var cursor = select(ray.cursor, FINISHED, ray.transmittance < view.skipping.min_transmittance);
     var points: array<Point, STRIDE>;
     var n_points = 0u;
     while n_points < STRIDE && cursor != FINISHED {
-        let point = march(span, STEP, &cursor);
+        let point = march(span, view.step, &cursor);
         if point.delta == 0.0 {
             break;
         }

@@ -98,6 +98,18 @@ pub(crate) fn model_of_many_parts() -> Model {
     }
 }
 
+/// The occupancy grid of a raw density, found by probes alone, and by as few as an 8 x 256 network gets.
+pub(crate) fn grid_of(field: &field::Field, raw_density: impl Fn(glam::Vec3) -> f32) -> occupancy::OccupancyGrid {
+    let effort = occupancy::Effort { n_boxes: 0, ..occupancy::Effort::at_cost(1_000_000) };
+    occupancy::build(field, effort, |_, samples| Ok(samples.iter().map(|it| raw_density(it.mean.into())).collect()))
+        .unwrap()
+}
+
+pub(crate) fn raw_densities(field: &std::sync::Arc<field::Field>, samples: &[field::Sample]) -> Vec<f32> {
+    let tracer = Device::Cpu.tracer(field, Device::Cpu.baseline(), false, 64, &crate::memory::Ledger::new(u64::MAX));
+    tracer.unwrap().probe(0, samples).unwrap()
+}
+
 impl ViewRenderer {
     pub fn render(&mut self, target: &Target) -> crate::Result<RenderedView> {
         let audit = self.audit(target)?;

@@ -29,7 +29,7 @@ class Renderer:
             divides its views among the devices.
         memory: the limit for each device: bytes, "64MiB", or a share of the free memory. The default is "50%".
         exact: whether to evaluate every sample that the model's original code would, instead of skipping empty space.
-        precision: the network's precision: "auto", "f32" or "f16".
+        precision: the network's precision: "auto", "f32", "f16", "i16" or "i8".
         protocol: whose conventions the scores follow: "mipnerf", "nerfbaselines", "nerfstudio", "instant-ngp", "3dgs",
             "jnerf" or "skimage".
         lpips: the networks by which `evaluate` adds LPIPS: "alex", "vgg", a list of both, or "none". By default the
@@ -123,4 +123,4 @@ class Renderer:
 
 def _with_infinity(fields: dict[str, Any]) -> dict[str, Any]:
     """JSON has no infinity, so the report holds the string "inf"."""
-    return fields | {key: float(fields[key]) for key in ("psnr", "agreement_db") if key in fields}
+    return fields | {key: float(fields[key]) for key in fields if key == "psnr" or key.endswith("agreement_db")}

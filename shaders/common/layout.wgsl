@@ -29,7 +29,8 @@ struct ViewParams {
     ndc_scale: vec2f,
     near: f32,
     far: f32,
-    padding: vec3u,
+    padding: vec2u,
+    step: f32,
     n_rays: u32,
 }
 

@@ -69,7 +69,7 @@ impl Options {
         Self { exact, ..self }
     }
 
-    /// Chooses the network's precision: `auto`, `f32` or `f16`.
+    /// Chooses the network's precision: `auto`, `f32`, `f16`, `i16` or `i8`.
     pub fn precision(self, name: impl Into<String>) -> Self {
         Self { precision: Some(name.into()), ..self }
     }

@@ -7,7 +7,7 @@ use glam::{DMat3, DMat4, DVec3, Vec3};
 
 use super::cpu::{self, CpuFilter, CpuTracer, CpuTrainer};
 use super::training::{CONSTANTS, N_WEIGHTS, PACKET_RAYS, StepParams, TrainRay, TrainedShape, Trainer, TrainerArray};
-use super::{CameraParams, Filter, FilterParams, Kernel, Precision, RaySum, TileFilter, Tracer, ViewParams};
+use super::{CameraParams, Filter, FilterParams, Precision, RaySum, TileFilter, Tracer, ViewParams};
 use crate::camera::Camera;
 use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
@@ -15,10 +15,6 @@ use crate::memory::Ledger;
 use crate::model::field::Field;
 use crate::model::{Cascades, GridSpec, Span};
 use crate::random::Random;
-
-fn native_kernel() -> Kernel {
-    cpu::kernels().into_iter().find(|kernel| kernel.precision() == Precision::F32).unwrap_or(Kernel::Scalar)
-}
 
 fn disagreement(cause: String) -> Error {
     Error::device(cause, "update the driver, or choose another `device`").about([Setting::Device])
@@ -42,12 +38,12 @@ pub(crate) fn rays(
 ) -> Result<()> {
     let [width, height] = view.camera.size;
     let pixels = Vec::from_iter((0..width * height).map(|index| [index % width, index / width]));
-    let trace = |tracer: &mut dyn Tracer, n_rays: usize| -> Result<Vec<RaySum>> {
-        let batch = |pixels| tracer.start(view, pixels, interrupt).and_then(|()| tracer.finish(interrupt));
+    let trace = |tracer: &mut dyn Tracer, precision: Precision, n_rays: usize| -> Result<Vec<RaySum>> {
+        let batch = |pixels| tracer.start(view, precision, pixels, interrupt).and_then(|()| tracer.finish(interrupt));
         Ok(pixels.chunks(n_rays).map(batch).collect::<Result<Vec<_>>>()?.concat())
     };
-    let mut native = CpuTracer::new(field, native_kernel(), false, pixels.len() as u32, &Ledger::new(u64::MAX))?;
-    let (want, got) = (trace(&mut native, pixels.len())?, trace(tracer, n_rays)?);
+    let mut native = CpuTracer::new(field, cpu::widest_vectors(), false, pixels.len() as u32, &Ledger::new(u64::MAX))?;
+    let (want, got) = (trace(&mut native, Precision::F32, pixels.len())?, trace(tracer, precision, n_rays)?);
 
     let tolerance = if precision == Precision::F32 { 0.01 } else { 0.1 };
     let (mut n_seen, mut n_off) = (0, 0);
@@ -100,7 +96,7 @@ pub(super) fn filter(device: &mut dyn TileFilter, filter: Filter, n_pixels: u64)
 pub(super) fn training<T: Trainer>(shape: &TrainedShape, start: impl FnOnce(&TrainedShape) -> Result<T>) -> Result<()> {
     let grid = GridSpec { log2_table_size: shape.grid.log2_table_size.min(8), ..shape.grid.clone() };
     let shape = TrainedShape { grid, cascades: Cascades { cells: 8, ..shape.cascades } };
-    let want = one_step(&mut CpuTrainer::new(&shape, native_kernel(), 1, &Ledger::new(u64::MAX))?, &shape)?;
+    let want = one_step(&mut CpuTrainer::new(&shape, cpu::widest_vectors(), 1, &Ledger::new(u64::MAX))?, &shape)?;
     let got = one_step(&mut start(&shape)?, &shape)?;
     match want.iter().zip(&got).find(|(want, got)| relative_error(&want.1, &got.1) > 0.05) {
         Some(((name, _), _)) => Err(disagreement(format!("a test step's {name} differ from the cpu back end's"))),

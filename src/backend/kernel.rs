@@ -29,6 +29,16 @@ pub(crate) enum Kernel {
     Shuffle,
     /// Barrier-free: the baseline for software adapters
     Direct,
+    /// Like `avx512`, but with VNNI's products of 8-bit integers
+    Avx512I8,
+    /// Like `avx2`, but with VNNI's products of 8-bit integers
+    Avx2I8,
+    /// Like `neon`, but with dot products of 8-bit integers
+    NeonI8,
+    /// Like `avx512`, but with products of 16-bit integers
+    Avx512I16,
+    /// Like `avx2`, but with products of 16-bit integers
+    Avx2I16,
     /// The CPU back end with 512-bit x86 vectors
     Avx512,
     /// The CPU back end with 256-bit x86 vectors
@@ -39,18 +49,57 @@ pub(crate) enum Kernel {
     Scalar,
 }
 
-/// The type in which a kernel holds weights and activations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display)]
+/// The type in which a kernel multiplies weights and activations. The narrowest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Precision {
-    F32,
+    I8,
     F16,
+    I16,
+    F32,
+}
+
+impl Precision {
+    pub fn is_integer(self) -> bool {
+        matches!(self, Self::I8 | Self::I16)
+    }
+
+    /// The relative error that the known-answer check allows.
+    fn tolerance(self) -> f64 {
+        match self {
+            Self::I8 => 5e-2,
+            Self::F16 | Self::I16 => 1e-2,
+            Self::F32 => 1e-4,
+        }
+    }
 }
 
 impl Kernel {
     pub fn precision(self) -> Precision {
-        if matches!(self, Self::Coop16 | Self::Coop8 | Self::FusedF16) { Precision::F16 } else { Precision::F32 }
+        self.precisions()[0]
+    }
+
+    /// The kernel's own precision, and then the wider ones that fast sampling can fall back to.
+    pub fn precisions(self) -> &'static [Precision] {
+        use Precision::*;
+        match self {
+            Self::Coop16 | Self::Coop8 | Self::FusedF16 => &[F16, F32],
+            Self::Avx512I8 | Self::Avx2I8 => &[I8, I16, F32],
+            Self::NeonI8 => &[I8, F32],
+            Self::Avx512I16 | Self::Avx2I16 => &[I16, F32],
+            _ => &[F32],
+        }
+    }
+
+    /// The kernel that does an integer kernel's work in f32. Any other kernel gives itself.
+    pub fn in_f32(self) -> Self {
+        match self {
+            Self::Avx512I8 | Self::Avx512I16 => Self::Avx512,
+            Self::Avx2I8 | Self::Avx2I16 => Self::Avx2,
+            Self::NeonI8 => Self::Neon,
+            _ => self,
+        }
     }
 }
 
@@ -80,7 +129,7 @@ pub(crate) fn check_known_answers(tracer: &mut dyn Tracer, kernel: Kernel, field
             worst = worst.max(if error.is_finite() { (error / size).sqrt() } else { f64::INFINITY });
         }
     }
-    let tolerance = if kernel.precision() == Precision::F16 { 1e-2 } else { 1e-4 };
+    let tolerance = kernel.precision().tolerance();
     if worst > tolerance {
         let cause = format!("its known-answer check is off by {worst:.1e}, where {tolerance:.0e} is allowed");
         return Err(Error::device(cause, "update the driver, or choose another `kernel`").about([Setting::Kernel]));

@@ -35,7 +35,14 @@ fn occupancy_allocation(field: &Field, with_grid: bool) -> Allocation {
 /// Renders batches of rays through one field.
 pub(crate) trait Tracer: Send {
     /// Starts on a batch. At most two may be unfinished, so that one is read while the next runs.
-    fn start(&mut self, view: &ViewParams, pixels: &[[u32; 2]], interrupt: &Interrupt) -> Result<()>;
+    /// `precision` must be one of the kernel's [precisions](Kernel::precisions), and that of any unfinished batch.
+    fn start(
+        &mut self,
+        view: &ViewParams,
+        precision: Precision,
+        pixels: &[[u32; 2]],
+        interrupt: &Interrupt,
+    ) -> Result<()>;
 
     /// Waits for the oldest unfinished batch. If either call is interrupted, it may drop any unfinished batch.
     fn finish(&mut self, interrupt: &Interrupt) -> Result<Vec<RaySum>>;

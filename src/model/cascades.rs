@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use glam::{IVec3, UVec3, Vec3};
 use serde::{Deserialize, Serialize};
 
-use super::Warp;
+use super::{Clearance, Warp};
 use crate::error::{Error, Result};
 
 const BLOCK_SIDE: u32 = 4;
@@ -96,7 +96,14 @@ impl Cascades {
 
     /// The next sample in an occupied cell. `cursor` counts `step`s from the span's start.
     #[inline(always)]
-    pub fn march(&self, occupancy: &[u32], span: &Span, step: f32, cursor: &mut u32) -> Option<Point> {
+    pub fn march(
+        &self,
+        occupancy: &[u32],
+        clearance: &Clearance,
+        span: &Span,
+        step: f32,
+        cursor: &mut u32,
+    ) -> Option<Point> {
         let (origin, direction) = (Vec3::from(span.origin), Vec3::from(span.direction));
         let (half_cells, blocks) = ((self.cells / 2) as f32, self.cells / BLOCK_SIDE);
         let steps_per_cell = (direction.abs().max(Vec3::splat(1e-9)) * (half_cells * step)).recip();
@@ -119,7 +126,8 @@ impl Cascades {
             }
             let side = if bits == 0 { BLOCK_SIDE } else { 1 };
             let inside = at - (cell & !(side - 1)).as_ivec3().as_vec3();
-            let to_wall = Vec3::select(direction.cmpgt(Vec3::ZERO), side as f32 - inside, inside);
+            let to_wall =
+                Vec3::select(direction.cmpgt(Vec3::ZERO), side as f32 - inside, inside) + clearance.cells(block);
             *cursor = after(*cursor + ((to_wall * steps_per_cell).min_element() * size as f32) as u32);
         }
     }
@@ -154,7 +162,10 @@ mod tests {
             let span = cascades.span(origin + Vec3::from(cascades.centre), direction, [0.1, 1e9], 0.01);
             let [mut every, found] = [&full, &sparse].map(|occupancy| {
                 let mut cursor = 0;
-                std::iter::from_fn(|| cascades.march(occupancy, &span, cascades.step, &mut cursor)).collect::<Vec<_>>()
+                std::iter::from_fn(|| {
+                    cascades.march(occupancy, &Clearance::default(), &span, cascades.step, &mut cursor)
+                })
+                .collect::<Vec<_>>()
             });
             let length: f32 = every.iter().map(|point| point.delta).sum();
             assert!((length - (span.end - span.start).max(0.0)).abs() <= 4.0 * cascades.step);

@@ -1,6 +1,7 @@
 //! A trained model, as a choice of parts. A program's family of models is one such choice, and no more than that.
 
 mod cascades;
+mod clearance;
 mod dataset_rules;
 mod digest;
 mod encoding;
@@ -23,6 +24,7 @@ mod warp;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use cascades::{Cascades, Point, Span};
+pub(crate) use clearance::Clearance;
 pub(crate) use dataset_rules::{DatasetRules, Downscale, HoldOut, ViewOrder};
 pub(crate) use encoding::{Encoding, Frequencies, N_HARMONICS};
 pub(crate) use grid::{Grid, GridLevel, GridSpec, HashLevel};

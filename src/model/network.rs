@@ -92,6 +92,16 @@ impl Activations {
         }
     }
 
+    /// The raw output that gives this positive density.
+    pub fn raw_density(&self, density: f32) -> f32 {
+        let x = match self.density {
+            Activation::Relu => density,
+            Activation::Softplus => density + (-(-density).exp_m1()).ln(),
+            Activation::Exp => density.ln(),
+        };
+        x - self.density_bias
+    }
+
     #[inline]
     pub fn colour(&self, raw: f32) -> f32 {
         (1.0 + 2.0 * self.rgb_padding) / (1.0 + (-raw).exp()) - self.rgb_padding

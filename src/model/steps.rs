@@ -6,7 +6,7 @@
 use glam::{IVec3, Mat3, UVec3, Vec3};
 use serde::{Deserialize, Serialize};
 
-use super::{Point, Span};
+use super::{Clearance, Point, Span};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,7 +90,14 @@ impl Steps {
 
     /// The next sample in an occupied cell. Its position is in the model's world.
     #[inline(always)]
-    pub fn march(&self, lattice: &Lattice, occupancy: &[u32], span: &Span, progress: &mut Progress) -> Option<Point> {
+    pub fn march(
+        &self,
+        lattice: &Lattice,
+        occupancy: &[u32],
+        clearance: &Clearance,
+        span: &Span,
+        progress: &mut Progress,
+    ) -> Option<Point> {
         let (origin, direction) = (Vec3::from(span.origin), Vec3::from(span.direction));
         let (per_unit, is_summed) = (direction.abs().max(Vec3::splat(1e-9)).recip(), self.stepping == Stepping::Summed);
         let cascade_of_step = |t: f32| if is_summed { cascade_of(256.0 * self.step_at(t)) } else { 0 };
@@ -115,7 +122,9 @@ impl Steps {
             let side = if bits == 0 && cascade_of_step(t + 7.0 * cell_side) <= cascade { 4 } else { 1 };
             let inside = at - (cell & !(side - 1)).as_vec3();
             let to_wall = Vec3::select(direction.cmpgt(Vec3::ZERO), side as f32 - inside, inside);
-            let exit = (t + (to_wall * per_unit).min_element() * cell_side).min(span.end);
+            let exit = |margin: f32| (t + ((to_wall + margin) * per_unit).min_element() * cell_side).min(span.end);
+            let far = exit(clearance.cells(bit / 64));
+            let exit = if cascade_of_step(far) <= cascade { far } else { exit(0.0) };
             progress.cursor = if is_summed {
                 let mut t = t + self.step_at(t);
                 while t < exit {
@@ -197,7 +206,7 @@ fn cascade_of(size: f32) -> u32 {
 }
 
 #[inline(always)]
-fn morton(cell: UVec3) -> u32 {
+pub(super) fn morton(cell: UVec3) -> u32 {
     let spread: UVec3 = (cell | cell << 8_u32) & 0x0000_f00f_u32;
     let spread = (spread | spread << 4_u32) & 0x000c_30c3_u32;
     let spread = (spread | spread << 2_u32) & 0x0024_9249_u32;
@@ -254,7 +263,7 @@ mod tests {
         for _ in 0..40 {
             let [origin, direction] = [0; 2].map(|_| Vec3::from_slice(&random.signed(3)));
             let (span, mut progress) = (steps.span(origin, direction.normalize(), [0.0, 1e9]), Progress::default());
-            let march = || steps.march(&Lattice::of(&steps), &occupancy, &span, &mut progress);
+            let march = || steps.march(&Lattice::of(&steps), &occupancy, &Clearance::default(), &span, &mut progress);
             let got = Vec::from_iter(std::iter::from_fn(march).map(|point| f64::from(point.distance)));
             let want = naive(&steps, &occupancy, origin, direction.normalize());
             let n_matched = want.iter().filter(|&t| got.iter().any(|other| (other / t - 1.0).abs() < 1e-4)).count();

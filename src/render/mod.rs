@@ -24,10 +24,10 @@ pub(crate) use setup::{PrecisionChoice, RenderOptions};
 pub(crate) use target::Target;
 
 use crate::backend::device::{Device, Workspace};
-use crate::backend::{Kernel, RaySum, Skipping, Tracer};
+use crate::backend::{Kernel, Precision, RaySum, Skipping, Tracer};
 use crate::error::Result;
 use crate::interrupt::Interrupt;
-use crate::io::images::{Storage, StoredImage};
+use crate::io::images::{Rows, Storage, StoredImage};
 use crate::memory::batches;
 use crate::model::Spacing;
 use crate::model::field::Field;
@@ -124,18 +124,29 @@ impl ViewRenderer {
 
     /// Audits with no more than `max_rays`, or than the least that any audit takes.
     pub fn audit_briefly(&mut self, target: &Target, max_rays: usize) -> Result<Option<Audit>> {
-        (self.sampling == Sampling::Fast).then(|| audit::run(self, target, max_rays)).transpose()
+        (self.sampling == Sampling::Fast).then(|| audit::before_render(self, target, max_rays)).transpose()
+    }
+
+    /// Extends the audit of a view that was rendered fast, given its colour and its photograph within the window.
+    pub fn audit_against(&mut self, target: &Target, audit: Audit, images: [&dyn Rows; 2]) -> Result<Audit> {
+        audit::after_render(self, target, audit, images)
     }
 
     /// Renders the pixels that `frame` still lacks. Tells `progress` how many each batch finished.
     pub fn fill(&mut self, frame: &mut PartialView, target: &Target, progress: &dyn Fn(usize)) -> Result<()> {
         let field = self.field.clone();
         let batches = batches(target.window, frame.n_done, self.workspace.plan.n_rays_per_batch());
-        self.trace(target, frame.view.sampling, batches, &mut |pixels, sums| {
-            pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, &field, pixel, sum))?;
-            progress(pixels.len());
-            Ok(())
-        })
+        self.trace(
+            target,
+            frame.view.sampling,
+            self.precision(frame.view.sampling, frame.view.audit),
+            batches,
+            &mut |pixels, sums| {
+                pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, &field, pixel, sum))?;
+                progress(pixels.len());
+                Ok(())
+            },
+        )
     }
 
     pub fn render_audited(&mut self, target: &Target, audit: Option<Audit>) -> Result<RenderedView> {
@@ -152,20 +163,27 @@ impl ViewRenderer {
         frame.view.map_planes(StoredImage::into_raster)
     }
 
+    /// A view has the precision that its audit chose. The exact rays of a fast renderer are in f32.
+    fn precision(&self, sampling: Sampling, audit: Option<Audit>) -> Precision {
+        let own = audit.and_then(|audit| audit.precision).unwrap_or(self.kernel.precision());
+        if sampling == self.sampling { own } else { Precision::F32 }
+    }
+
     /// Keeps one batch running while the one before it is handed to `sink`.
     fn trace(
         &mut self,
         target: &Target,
         sampling: Sampling,
+        precision: Precision,
         mut batches: impl Iterator<Item = Vec<[u32; 2]>>,
         sink: &mut impl FnMut(&[[u32; 2]], &[RaySum]) -> Result<()>,
     ) -> Result<()> {
-        let view = target.view_params(sampling.skipping(&self.field, target.bounds));
+        let view = target.view_params(&self.field, sampling.skipping(&self.field, target.bounds));
         let mut running = VecDeque::new();
         let mut run_all = || -> Result<()> {
             loop {
                 for pixels in batches.by_ref().take(2 - running.len()) {
-                    self.tracer.start(&view, &pixels, &self.interrupt)?;
+                    self.tracer.start(&view, precision, &pixels, &self.interrupt)?;
                     running.push_back(pixels);
                 }
                 let Some(pixels) = running.pop_front() else { return Ok(()) };

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::RenderOptions;
 use crate::backend::device::{Device, DeviceKind};
-use crate::backend::{Kernel, Tracer};
+use crate::backend::{Kernel, Tracer, cpu};
 use crate::error::Result;
 use crate::io::atomic_file;
 use crate::memory::Ledger;
 use crate::model::field::Field;
-use crate::model::occupancy::{self, Key, OccupancyGrid};
+use crate::model::occupancy::{self, Effort, Key, OccupancyGrid};
 
 /// This many rays are enough to give every core a worker.
 const HOST_RAYS: u32 = 2048;
@@ -40,7 +40,7 @@ pub(super) fn obtain(
         return Ok((grid, GridSource::Model));
     }
     let is_software = device.info().kind == DeviceKind::Software;
-    let (builder, kernel) = if is_software { (&Device::Cpu, Device::Cpu.kernels()[0]) } else { (device, kernel) };
+    let (builder, kernel) = if is_software { (&Device::Cpu, cpu::widest_vectors()) } else { (device, kernel.in_f32()) };
     let info = builder.info();
     let name = key.file_name(&format!("{} {} {kernel}", info.name, info.driver));
     let cache = cache_folder().filter(|_| options.use_cache).map(|folder| folder.join(name));
@@ -52,7 +52,7 @@ pub(super) fn obtain(
     // A software adapter is this same processor at a fraction of its speed, so the host does the work.
     let mut native =
         is_software.then(|| builder.tracer(field, kernel, false, HOST_RAYS, &Ledger::new(u64::MAX))).transpose()?;
-    let grid = occupancy::build(field, |mlp, samples| {
+    let grid = occupancy::build(field, Effort::of(field), |mlp, samples| {
         options.interrupt.check()?;
         match &mut native {
             Some(native) => native.probe(mlp, samples),

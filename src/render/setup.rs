@@ -9,8 +9,11 @@ use crate::backend::{Kernel, Precision, Tracer, check, check_known_answers};
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::memory::{Demand, Training};
-use crate::model::field::Field;
+use crate::model::field::{Field, Mlp};
 use crate::model::lpips::LpipsNetwork;
+
+/// In a narrower network, rounding the activations to integers costs more time than it saves.
+const MIN_WIDTH_FOR_INTEGERS: usize = 128;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumMessage, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -19,6 +22,8 @@ pub(crate) enum PrecisionChoice {
     Auto,
     F32,
     F16,
+    I16,
+    I8,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -56,15 +61,21 @@ impl RenderOptions {
         device.open()?;
         let offered = device.kernels();
         let n_automatic = offered.iter().position(|&kernel| kernel == device.baseline()).map_or(0, |index| index + 1);
+        let is_wide = field.max_of(Mlp::max_width) >= MIN_WIDTH_FOR_INTEGERS;
         let suits = |(index, kernel): &(usize, Kernel)| {
             let by_precision = match (self.precision, self.kernel) {
                 (PrecisionChoice::F16, _) => kernel.precision() == Precision::F16,
+                (PrecisionChoice::I16, _) => kernel.precision() == Precision::I16,
+                (PrecisionChoice::I8, _) => kernel.precision() == Precision::I8,
                 (PrecisionChoice::F32, Some(_)) => kernel.precision() == Precision::F32,
                 (PrecisionChoice::Auto, Some(_)) => true,
-                (PrecisionChoice::Auto, None) if self.sampling == Sampling::Fast => *index < n_automatic,
+                (PrecisionChoice::Auto, None) if self.sampling == Sampling::Fast => {
+                    *index < n_automatic && (is_wide || !kernel.precision().is_integer())
+                }
                 (_, None) => *index < n_automatic && kernel.precision() == Precision::F32,
             };
-            by_precision && self.kernel.is_none_or(|only| only == *kernel) && !self.disabled.contains(kernel)
+            let is_disabled = self.disabled.contains(kernel) || self.disabled.contains(&kernel.in_f32());
+            by_precision && self.kernel.is_none_or(|only| only == *kernel) && !is_disabled
         };
         let names: Vec<String> = offered.iter().map(Kernel::to_string).collect();
         let (has_disabled, has_precision) = (!self.disabled.is_empty(), self.precision != PrecisionChoice::Auto);
@@ -117,7 +128,7 @@ impl RaysCheck {
     pub fn run(self, tracer: &mut dyn Tracer, field: &Arc<Field>, interrupt: &Interrupt) -> Result<()> {
         let side = if self.is_software && field.flops_per_sample() > Self::HEAVY_FLOPS { 3 } else { 8 };
         let target = Target::overview(field, side, 0.7);
-        let view = target.view_params(Sampling::Exact.skipping(field, target.bounds));
+        let view = target.view_params(field, Sampling::Exact.skipping(field, target.bounds));
         check::rays(tracer, self.n_rays_per_batch, self.precision, field, &view, interrupt)
     }
 }
@@ -157,7 +168,9 @@ pub(super) fn first_that_passes(
         let kernel = candidate.0;
         match attempt(candidate) {
             Err::<_, Error>(error) if !candidates.is_empty() && is_kernels_fault(kernel, &error) => {
-                log::warn!("kernel {kernel} is not used: {}", error.without_remedy());
+                // Some networks do not suit integers, which is no fault of the device.
+                let level = if kernel.precision().is_integer() { log::Level::Debug } else { log::Level::Warn };
+                log::log!(level, "kernel {kernel} is not used: {}", error.without_remedy());
             }
             result => return result.inspect(|_| log::debug!("kernel {kernel} has passed its checks")),
         }

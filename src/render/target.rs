@@ -1,6 +1,6 @@
 //! What is to be rendered: a window of a camera's view, and how that camera sits in the field's space.
 
-use glam::{DMat3, DMat4, DVec2, DVec3, DVec4};
+use glam::{DMat3, DMat4, DVec2, DVec3, DVec4, Vec3};
 
 use crate::backend::{CameraParams, Skipping, ViewParams};
 use crate::camera::rig::without_scale;
@@ -103,18 +103,45 @@ impl Target {
         pose.transform_point3(self.camera.direction(pixel) * depth / pose.z_axis.length())
     }
 
+    /// The pixels whose rays may meet a box, from its corners in the encoding's domain. Returns `None` if the box is out
+    /// of view, or reaches behind the camera.
+    pub(super) fn window_around(&self, warp: Warp, corners: [Vec3; 8]) -> Option<Window> {
+        let (camera, camera_from_field) = (&self.camera, self.field_from_camera.inverse());
+        let (mut low, mut high) = (DVec2::INFINITY, DVec2::NEG_INFINITY);
+        for corner in corners {
+            let mut point = warp.undo(corner).as_dvec3();
+            if self.rays.ndc {
+                let z = -2.0 / (1.0 - point.z).max(1.0 / MAX_NDC_DEPTH);
+                point = (-z * point.truncate() / self.ndc_scale).extend(z);
+            }
+            let point = Some(camera_from_field.transform_point3(point)).filter(|point| point.z < 0.0)?;
+            let distorted = camera.lens.distort(DVec2::new(-point.x, point.y) / point.z);
+            let pixel = distorted * camera.focal + camera.centre - self.rays.pixel_offset;
+            (low, high) = (low.min(pixel), high.max(pixel));
+        }
+        let size = DVec2::new(camera.width.into(), camera.height.into());
+        let (start, end) = (low.ceil().as_uvec2(), (high.floor() + 1.0).min(size).as_uvec2());
+        start.cmplt(end).all().then(|| Window {
+            x: start.x,
+            y: start.y,
+            width: end.x - start.x,
+            height: end.y - start.y,
+        })
+    }
+
     pub fn resize(&mut self, size: [u32; 2]) {
         (self.camera, self.window) = (self.camera.resized(size), Window::whole(size[0], size[1]));
     }
 
-    pub(super) fn view_params(&self, skipping: Skipping) -> ViewParams {
+    pub(super) fn view_params(&self, field: &Field, skipping: Skipping) -> ViewParams {
         ViewParams {
             camera: self.camera_params(self.field_from_camera),
             skipping,
             ndc_scale: self.ndc_scale.as_vec2().into(),
             near: self.bounds[0],
             far: self.bounds[1],
-            padding: [0; 3],
+            padding: [0; 2],
+            step: field.sampler.cascades().map_or(0.0, |(cascades, _)| cascades.step),
             n_rays: 0,
         }
     }

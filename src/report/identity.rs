@@ -60,6 +60,7 @@ impl RunIdentity {
         let facts = |run: &Self| {
             let mut facts = serde_json::Map::from_iter([("model".to_owned(), json!(run.model_hash))]);
             facts.extend(json!(run.protocol).as_object().cloned().unwrap_or_default());
+            facts.insert("precision".into(), json!(run.protocol.comparable_precision()));
             facts.insert("fingerprint of views and cameras".into(), json!(run.fingerprint));
             facts
         };
@@ -82,7 +83,7 @@ pub(crate) struct Protocol {
     /// The sampling that was requested. A view that fails its audit is sampled exactly regardless.
     pub sampling: Sampling,
     pub audit_floor_db: Option<f64>,
-    /// `f32`, `f16`, or `mixed` if the devices differ.
+    /// The kernels' own precision, or `mixed` if the devices differ. A view's audit may have chosen a wider one.
     pub precision: String,
     /// The first device's kernel.
     pub kernel: Kernel,
@@ -108,4 +109,12 @@ pub(crate) struct Protocol {
     pub depth_range: Option<[f32; 2]>,
     #[serde(flatten)]
     pub settings: ResolvedSettings,
+}
+
+impl Protocol {
+    /// The audit holds integers close to f32, so machines with different instruction sets can share a fast run.
+    pub fn comparable_precision(&self) -> &str {
+        let is_audited = self.sampling == Sampling::Fast && ["i8", "i16"].contains(&self.precision.as_str());
+        if is_audited { "f32" } else { &self.precision }
+    }
 }

@@ -45,6 +45,10 @@ pub(crate) fn evaluate_with(
         kept.views.retain(|view| view.pixel_hash.is_some() || run.protocol.drops_alpha != Some(true));
         // An estimate has no view that is finished before the others, so it starts again.
         kept.views.retain(|_| task.estimate.is_none());
+        // A narrower precision than this run's would be hidden by its report.
+        let own = run.protocol.kernel.precision();
+        let precision_of = |view: &ViewReport| view.sampled.as_ref()?.audit?.precision;
+        kept.views.retain(|view| precision_of(view).is_none_or(|it| !it.is_integer() || it >= own));
         let n_own = task.own_views(&scene.views).count();
         log::info!("{} of {n_own} views were finished before", kept.views.len());
         finished = RunReport::read(&folder.join(REPORT)).ok().filter(|_| kept.views.len() == n_own);

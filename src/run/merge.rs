@@ -82,7 +82,10 @@ impl Shards {
         if let Some(baseline) = &reporting.gates.baseline {
             baseline.check(&rendering.run.protocol, self.0.iter().flat_map(|part| &part.report.views))?;
         }
-        let run = RunIdentity { shard: None, ..rendering.run.clone() };
+        let mut run = RunIdentity { shard: None, ..rendering.run.clone() };
+        if self.0.iter().any(|part| part.rendering.run.protocol.precision != run.protocol.precision) {
+            run.protocol.precision = "mixed".into();
+        }
         let (mut views, mut names) = (BTreeMap::new(), HashSet::new());
         for part in &self.0 {
             for (position, view) in part.shard.positions(run.n_views).zip(&part.report.views) {

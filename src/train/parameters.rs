@@ -3,10 +3,10 @@
 use bytemuck::cast_slice;
 use glam::{DVec2, Mat4, Vec2, Vec3, Vec3Swizzles};
 use half::f16;
-use half::slice::HalfFloatSliceExt;
 use half::vec::HalfFloatVecExt;
 use rayon::prelude::*;
 
+use super::schedule::rendering_step;
 use super::shape::NEAR;
 use super::{State, TrainingSet};
 use crate::backend::training::{ACTIVATIONS, LAYERS, N_DENSITY_LAYERS, N_WEIGHTS, Trainer, TrainerArray, first_weight};
@@ -82,10 +82,11 @@ pub(super) fn model(state: &State, parameters: &[f32], occupancy: Vec<u32>) -> M
         let rows = parameters[first_weight(layer)..first_weight(layer + 1)].chunks(padded);
         ([n_inputs, n_outputs], rows.flat_map(|row| &row[..n_outputs]).copied().collect())
     });
-    let (mut density, cascades): (Vec<_>, _) = (matrices.collect(), state.shape.cascades);
+    let (mut density, cascades): (Vec<_>, _) =
+        (matrices.collect(), Cascades { step: rendering_step(state), ..state.shape.cascades });
     let colour = density.split_off(N_DENSITY_LAYERS);
-    let table = Vec::<f16>::from_f32_slice(&parameters[N_WEIGHTS..]).to_f32_vec();
-    let network = Network::on_grid(Grid { table: Table::F32(table), ..state.shape.grid.lay_out() }, density, colour);
+    let table = Vec::<f16>::from_f32_slice(&parameters[N_WEIGHTS..]);
+    let network = Network::on_grid(Grid { table: Table::F16(table), ..state.shape.grid.lay_out() }, density, colour);
     let stated = Settings {
         near: Some(NEAR * state.focus * cascades.half_side),
         density_activation: Some(ACTIVATIONS.density),

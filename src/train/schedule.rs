@@ -5,6 +5,7 @@ use std::f64::consts::PI;
 use serde::{Deserialize, Serialize};
 
 use super::State;
+use super::shape::MAX_STEP;
 use crate::backend::training::{CONSTANTS, PACKET_RAYS, StepParams};
 
 const MAX_RAYS_PER_STEP: u32 = 1 << 16;
@@ -14,6 +15,8 @@ pub(super) const STEPS_PER_GRID_ROUND: u32 = 16;
 const RAMP: (f64, f64) = (12_000.0, 0.8);
 const FIRST_SPACING_FACTOR: f64 = 4.0;
 const FIRST_SAMPLES_FACTOR: f64 = 1.0 / 8.0;
+/// Until about this step a model is a smooth fog, which fills fewer cells the longer it has trained.
+const FOG_STEPS: f32 = 200.0;
 const WARM_UP_STEPS: f64 = 8.0;
 /// The learning rate ends at this fraction of its peak.
 const FINAL_RATE: f64 = 0.02;
@@ -83,6 +86,12 @@ pub(super) fn step_params(state: &State) -> StepParams {
         grid_decay: (1.0 - 8.0 / (16.0 + grid_round as f32)).min(0.95),
         ..StepParams::default()
     }
+}
+
+/// The step along a ray with which the model is rendered. Fog needs few samples, and would otherwise get the most.
+pub(super) fn rendering_step(state: &State) -> f32 {
+    let step = state.shape.cascades.step;
+    (step * FOG_STEPS / state.step.max(1) as f32).min(MAX_STEP).max(step)
 }
 
 /// Chooses how many rays will give the wanted number of samples, given that the last step's rays gave `n_samples`.

@@ -12,6 +12,8 @@ use crate::model::{Cascades, GridSpec};
 
 /// Rays start at this fraction of the cameras' median distance from the scene.
 pub(super) const NEAR: f32 = 0.1;
+/// The longest step along a ray, in half-sides of the innermost cascade.
+pub(super) const MAX_STEP: f32 = 2.0 / 32.0;
 const MIN_LOG2_TABLE_SIZE: u32 = 12;
 /// A warning names at most this many views.
 const MAX_NAMES: usize = 8;
@@ -57,7 +59,7 @@ impl SceneExtent {
             return Err(Error::input(cause, "subtract the cameras' mean position from every pose"));
         }
         // Steps double with each cascade, so a scene with several starts from a shorter one.
-        let step = (STEP_PIXELS * pixel / reach.min(2.0)).clamp(2.0 / 1024.0, 2.0 / 32.0);
+        let step = (STEP_PIXELS * pixel / reach.min(2.0)).clamp(2.0 / 1024.0, MAX_STEP.into());
         let cells = ((0.4 / step) as u32).next_power_of_two().clamp(MIN_CELLS, 128);
         let cascades =
             Cascades { centre: centre.as_vec3().into(), half_side: half_side as f32, count, cells, step: step as f32 };

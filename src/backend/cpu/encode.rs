@@ -6,7 +6,6 @@ use super::frequency::FrequencyEncoder;
 use super::hash::harmonics;
 use super::lookup::Lookup;
 use super::mlp::Activations;
-use super::simd::dispatch;
 use crate::backend::{Kernel, Sample};
 use crate::model::{Encoding, Grid, HashLevel, N_HARMONICS};
 
@@ -20,8 +19,6 @@ impl Encoder {
     pub fn new(encoding: &Encoding, kernel: Kernel) -> Self {
         match encoding {
             Encoding::Frequency(frequencies) => Self::Frequency(FrequencyEncoder::new(*frequencies, kernel)),
-            // The lookups measure up to twice as slow when they are compiled for AVX-512.
-            Encoding::Grid(_) if kernel == Kernel::Avx512 => Self::new(encoding, Kernel::Avx2),
             Encoding::Grid(grid) => Self::Grid(kernel, grid.hash_levels(), grid.clone()),
             Encoding::Harmonics => Self::Harmonics,
         }
@@ -30,7 +27,7 @@ impl Encoder {
     pub fn encode(&self, samples: &[Sample], output: &mut Activations) {
         match self {
             Self::Frequency(encoder) => encoder.encode(samples, output),
-            Self::Grid(kernel, levels, grid) => dispatch(*kernel, Lookup { levels, grid, samples, output }),
+            Self::Grid(kernel, levels, grid) => Lookup { levels, grid, samples, output }.run(*kernel),
             Self::Harmonics => {
                 output.set_width(N_HARMONICS);
                 samples.iter().enumerate().for_each(|(row, sample)| output.line_mut(row, 0).0 = harmonics(sample.mean));

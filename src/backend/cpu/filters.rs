@@ -5,7 +5,7 @@ use std::f32::consts::PI;
 use glam::Vec3;
 use rayon::prelude::*;
 
-use super::simd::kernels;
+use super::simd::widest_vectors;
 use super::ssim::ssim;
 use crate::backend::{Filter, FilterParams, Kernel, TileFilter};
 use crate::error::Result;
@@ -32,7 +32,7 @@ impl CpuFilter {
     pub fn new(n_pixels: u64, ledger: &Ledger) -> Result<Self> {
         let reservation = ledger.reserve("the tiles", Self::demand().bytes(n_pixels))?;
         let intermediate = vec![Slopes::default(); n_pixels as usize];
-        Ok(Self { kernel: kernels()[0], intermediate, _reservation: reservation })
+        Ok(Self { kernel: widest_vectors(), intermediate, _reservation: reservation })
     }
 
     /// Takes a `difference` along each axis, blurs it across the axis with `[1, 2, 1] / 4`, and gives both to `shade`.

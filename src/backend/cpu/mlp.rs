@@ -69,16 +69,31 @@ impl Activations {
     }
 
     #[inline(always)]
+    pub fn tiles(&self, group: usize) -> &[[Line; GROUP]] {
+        &self.tiles[group * self.n_lines..][..self.n_lines]
+    }
+
+    #[inline(always)]
+    pub fn tiles_mut(&mut self, group: usize) -> &mut [[Line; GROUP]] {
+        &mut self.tiles[group * self.n_lines..][..self.n_lines]
+    }
+
+    /// Fills the rest of the last group with zeros.
+    #[inline(always)]
+    pub fn clear_after(&mut self, n_rows: usize) {
+        if !n_rows.is_multiple_of(GROUP) {
+            self.tiles_mut(n_rows / GROUP).iter_mut().for_each(|tile| tile[n_rows % GROUP..].fill(Line::zeroed()));
+        }
+    }
+
+    #[inline(always)]
     fn list_active(&mut self, n_rows: usize) {
+        self.clear_after(n_rows);
         let width = self.n_lines * LANES;
         for group in 0..n_rows.div_ceil(GROUP) {
             let list = &mut self.active[group * width..][..width];
-            let n_used = (n_rows - group * GROUP).min(GROUP);
             let mut count = 0;
-            for (line, tile) in self.tiles[group * self.n_lines..][..self.n_lines].iter_mut().enumerate() {
-                if n_used < GROUP {
-                    tile[n_used..].fill(Line::zeroed());
-                }
+            for (line, tile) in self.tiles[group * self.n_lines..][..self.n_lines].iter().enumerate() {
                 let mut bits = [0u32; LANES];
                 for row in tile.iter() {
                     (0..LANES).for_each(|lane| bits[lane] |= row.0[lane].to_bits());
@@ -95,12 +110,12 @@ impl Activations {
     #[inline(always)]
     fn group(&self, group: usize) -> (&[[Line; GROUP]], &[u16]) {
         let active = &self.active[group * self.n_lines * LANES..][..self.n_active[group].into()];
-        (&self.tiles[group * self.n_lines..][..self.n_lines], active)
+        (self.tiles(group), active)
     }
 }
 
 /// A layer whose weights are cut into panels of columns, each contiguous, to stay in the L1 cache.
-pub(super) struct PackedLayer {
+pub(super) struct FloatLayer {
     kernel: Kernel,
     n_hidden: usize,
     n_inputs: usize,
@@ -117,7 +132,7 @@ pub(super) struct RowBias<'a> {
     pub offsets: &'a [u32],
 }
 
-impl PackedLayer {
+impl FloatLayer {
     pub fn bytes(layer: &Layer) -> usize {
         4 * (layer.weights.len() + layer.bias.len())
     }
@@ -147,7 +162,7 @@ pub(super) struct Product<'a> {
     pub output: &'a mut Activations,
 }
 
-struct LayerJob<'a>(&'a PackedLayer, Product<'a>);
+struct LayerJob<'a>(&'a FloatLayer, Product<'a>);
 
 impl WithSimd for LayerJob<'_> {
     type Output = ();
@@ -173,7 +188,7 @@ impl WithSimd for LayerJob<'_> {
 
 /// `V` is the number of vectors across a panel.
 #[inline(always)]
-fn multiply<S: Simd, const V: usize>(simd: S, layer: &PackedLayer, product: Product<'_>) {
+fn multiply<S: Simd, const V: usize>(simd: S, layer: &FloatLayer, product: Product<'_>) {
     let Product { n_rows, hidden, encoded, row_bias, relu, output } = product;
     let per_line = LANES / S::F32_LANES;
     let floor = simd.splat_f32s(if relu { 0.0 } else { f32::NEG_INFINITY });

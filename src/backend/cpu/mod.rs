@@ -4,6 +4,8 @@ mod encode;
 mod filters;
 mod frequency;
 mod hash;
+mod integer;
+mod layer;
 mod lookup;
 mod lpips;
 mod mlp;
@@ -18,7 +20,7 @@ mod worker;
 
 pub(crate) use filters::CpuFilter;
 pub(crate) use lpips::CpuConvolver;
-pub(crate) use simd::kernels;
+pub(crate) use simd::{float_kernels, kernels, widest_vectors};
 pub(crate) use tracer::CpuTracer;
 pub(crate) use train::CpuTrainer;
 

@@ -6,7 +6,8 @@ use crate::backend::{RaySum, Sample, SampleRange, Skipping, ViewParams};
 use crate::model::field::Field;
 use crate::model::occupancy::OccupancyGrid;
 use crate::model::{
-    Activations, Fill, Footprint, Lattice, LevelPlan, Progress, Radius, RayShape, Sampler, Span, ViewDirection,
+    Activations, Clearance, Fill, Footprint, Lattice, LevelPlan, Progress, Radius, RayShape, Sampler, Span,
+    ViewDirection,
 };
 
 /// A disc of this radius has the same variance as a square pixel of side 1.
@@ -47,6 +48,7 @@ pub(super) struct LevelContext<'a> {
     pub level: LevelPlan,
     pub skipping: Skipping,
     pub lattice: Lattice,
+    pub clearance: &'a Clearance,
     /// The occupancy grid, with the centre of its region and the reciprocal of the half-sides.
     pub grid: Option<(&'a OccupancyGrid, Vec3, Vec3)>,
 }
@@ -128,16 +130,16 @@ impl Ray {
         let found = match &context.field.sampler {
             Sampler::Hierarchical(hierarchy) => return self.march_level(context, hierarchy.footprint, t),
             Sampler::Cascades { cascades, occupancy } => {
-                cascades.march(occupancy, &self.span, cascades.step, &mut self.cursor).map(|point| {
+                cascades.march(occupancy, context.clearance, &self.span, cascades.step, &mut self.cursor).map(|point| {
                     (point.position, point.distance * cascades.half_side / self.direction.length(), point.delta)
                 })
             }
-            Sampler::Steps { steps, occupancy } => {
-                steps.march(&context.lattice, occupancy, &self.span, &mut self.progress).map(|point| {
+            Sampler::Steps { steps, occupancy } => steps
+                .march(&context.lattice, occupancy, context.clearance, &self.span, &mut self.progress)
+                .map(|point| {
                     let warped = context.field.warp.apply(point.position.into());
                     (warped.unwrap_or_default().into(), point.distance, warped.map_or(0.0, |_| point.delta))
-                })
-            }
+                }),
         };
         let Some((mean, t, delta)) = found else {
             self.cursor = u32::MAX;

@@ -2,10 +2,23 @@
 
 use pulp::{Simd, WithSimd};
 
+use super::integer;
 use crate::backend::Kernel;
 
 /// Lists the kernels that this processor can run, fastest first.
 pub(crate) fn kernels() -> Vec<Kernel> {
+    let in_integers =
+        [Kernel::Avx512I8, Kernel::Avx2I8, Kernel::NeonI8, Kernel::Avx512I16, Kernel::Avx2I16].into_iter();
+    in_integers.filter(|&kernel| integer::method(kernel, kernel.precision()).is_some()).chain(float_kernels()).collect()
+}
+
+/// The fastest kernel in f32.
+pub(crate) fn widest_vectors() -> Kernel {
+    float_kernels().next().unwrap_or(Kernel::Scalar)
+}
+
+/// Lists the kernels in f32, fastest first.
+pub(crate) fn float_kernels() -> impl Iterator<Item = Kernel> {
     let offered = [
         #[cfg(target_arch = "x86_64")]
         (Kernel::Avx512, pulp::x86::V4::is_available()),
@@ -15,12 +28,12 @@ pub(crate) fn kernels() -> Vec<Kernel> {
         (Kernel::Neon, pulp::aarch64::Neon::is_available()),
         (Kernel::Scalar, true),
     ];
-    offered.into_iter().filter_map(|(kernel, is_available)| is_available.then_some(kernel)).collect()
+    offered.into_iter().filter_map(|(kernel, is_available)| is_available.then_some(kernel))
 }
 
 /// Runs `job` compiled for `kernel`'s instructions. Only what is inlined into it benefits.
 pub(super) fn dispatch<J: WithSimd>(kernel: Kernel, job: J) -> J::Output {
-    match kernel {
+    match kernel.in_f32() {
         #[cfg(target_arch = "x86_64")]
         Kernel::Avx512 if let Some(simd) = pulp::x86::V4::try_new() => Simd::vectorize(simd, job),
         #[cfg(target_arch = "x86_64")]

@@ -5,45 +5,63 @@ use std::time::Instant;
 use bytemuck::Zeroable;
 
 use super::encode::Encoder;
-use super::mlp::{Activations, LANES, Line, PackedLayer, Product, RowBias, lines};
+use super::integer::Scratch;
+use super::layer::PackedLayer;
+use super::mlp::{Activations, FloatLayer, LANES, Line, Product, RowBias, lines};
 use super::ray::{LevelContext, Ray};
 use super::resample::{resample, stratify};
-use crate::backend::{Kernel, RaySum, Sample, SampleRange, Skipping, Stage, StageSeconds, ViewParams};
-use crate::model::Lattice;
-use crate::model::field::{Field, Layer, Mlp};
+use crate::backend::{Kernel, Precision, RaySum, Sample, SampleRange, Skipping, Stage, StageSeconds, ViewParams};
+use crate::model::field::{Field, Layer, Mlp, ViewTerm};
 use crate::model::occupancy::OccupancyGrid;
+use crate::model::{Clearance, Lattice};
 
 /// This many samples go through all layers together. Their activations stay in the L2 cache.
 pub(super) const BLOCK_ROWS: usize = 264;
 /// A worker takes this many rays at once. A block has room for a sample of each.
 pub(super) const PATCH_RAYS: usize = 256;
 
-/// An [`Mlp`] laid out for one kernel.
+/// An [`Mlp`] laid out for one kernel and one precision.
 pub(super) struct PackedMlp {
     position: Encoder,
     density: Vec<PackedLayer>,
     colour: Vec<PackedLayer>,
-    view_term: Option<(Encoder, PackedLayer)>,
+    view_term: Option<(Encoder, FloatLayer)>,
     /// The index of the colour layer that starts from the view term.
     view_term_enters: Option<usize>,
 }
 
 impl PackedMlp {
-    pub fn bytes(mlp: &Mlp) -> usize {
-        let view_term = mlp.view_term.iter().map(|term| &term.layer);
-        mlp.density.iter().chain(&mlp.colour).chain(view_term).map(PackedLayer::bytes).sum()
+    pub fn bytes(mlp: &Mlp, kernel: Kernel, precision: Precision) -> usize {
+        let layers =
+            with_precisions(&mlp.density, precision).chain(with_precisions(&mlp.colour, for_colour(precision)));
+        let view_term = mlp.view_term.iter().map(|term| FloatLayer::bytes(&term.layer));
+        layers.map(|(layer, precision)| PackedLayer::bytes(layer, kernel, precision)).chain(view_term).sum()
     }
 
-    pub fn new(mlp: &Mlp, kernel: Kernel) -> Self {
-        let pack = |layer: &Layer| PackedLayer::new(layer, kernel);
+    pub fn new(mlp: &Mlp, kernel: Kernel, precision: Precision) -> Self {
+        let kernel = kernel.in_f32();
+        let pack = |chain, precision| {
+            with_precisions(chain, precision).map(|(it, own)| PackedLayer::new(it, kernel, own)).collect()
+        };
+        let pack_term = |term: &ViewTerm| (Encoder::new(&term.encoding, kernel), FloatLayer::new(&term.layer, kernel));
         Self {
             position: Encoder::new(&mlp.position, kernel),
-            density: mlp.density.iter().map(pack).collect(),
-            colour: mlp.colour.iter().map(pack).collect(),
-            view_term: mlp.view_term.as_ref().map(|term| (Encoder::new(&term.encoding, kernel), pack(&term.layer))),
+            density: pack(&mlp.density, precision),
+            colour: pack(&mlp.colour, for_colour(precision)),
+            view_term: mlp.view_term.as_ref().map(pack_term),
             view_term_enters: mlp.view_term.as_ref().map(|term| term.enters),
         }
     }
+}
+
+/// The last layer of a chain stays in f32. It is cheap, and no later layer averages its errors.
+fn with_precisions(chain: &[Layer], precision: Precision) -> impl Iterator<Item = (&Layer, Precision)> {
+    (1..).zip(chain).map(move |(count, layer)| (layer, if count < chain.len() { precision } else { Precision::F32 }))
+}
+
+/// The colour layers take a twentieth of the time, but would cause a third of the error in bytes.
+fn for_colour(precision: Precision) -> Precision {
+    precision.max(Precision::I16)
 }
 
 /// What all workers read.
@@ -51,6 +69,7 @@ pub(super) struct PackedField<'a> {
     pub field: &'a Field,
     pub mlps: &'a [PackedMlp],
     pub grid: Option<&'a OccupancyGrid>,
+    pub clearance: Option<&'a Clearance>,
 }
 
 /// The ray and the row of the block that a queued sample belongs to.
@@ -81,6 +100,7 @@ pub(super) struct Worker {
     /// These hold the last layer's input and its output.
     hidden: Activations,
     output: Activations,
+    scratch: Scratch,
 
     /// The seconds so far and the end of the last stage, when profiling.
     pub profile: Option<(StageSeconds, Instant)>,
@@ -93,7 +113,13 @@ impl Worker {
 
     pub fn block_bytes(field: &Field) -> usize {
         let activations: usize = Self::widths(field).iter().map(|&width| Activations::bytes(BLOCK_ROWS, width)).sum();
-        activations + BLOCK_ROWS * (size_of::<Sample>() + size_of::<QueuedSample>() + 4)
+        activations
+            + Scratch::bytes(Self::max_inputs(field))
+            + BLOCK_ROWS * (size_of::<Sample>() + size_of::<QueuedSample>() + 4)
+    }
+
+    fn max_inputs(field: &Field) -> usize {
+        field.max_of(Mlp::n_encoded).max(field.max_of(Mlp::max_width))
     }
 
     fn widths(field: &Field) -> [usize; 4] {
@@ -122,6 +148,7 @@ impl Worker {
             directions,
             hidden,
             output,
+            scratch: Scratch::new(Self::max_inputs(field)),
             profile: None,
         }
     }
@@ -141,9 +168,11 @@ impl Worker {
 
         let (centre, extent) = OccupancyGrid::region(field);
         let grid = packed.grid.filter(|_| view.skipping.is_fast != 0).map(|grid| (grid, centre, extent.recip()));
+        let none = Clearance::default();
+        let clearance = packed.clearance.filter(|_| view.skipping.is_fast != 0).unwrap_or(&none);
         let lattice = field.sampler.steps().map(Lattice::of).unwrap_or_default();
         for (index, &level) in field.levels.iter().enumerate() {
-            let context = LevelContext { field, level, skipping: view.skipping, lattice, grid };
+            let context = LevelContext { field, level, skipping: view.skipping, lattice, clearance, grid };
             self.weights.fill(0.0);
             self.rays.iter_mut().for_each(Ray::begin_level);
             self.live.extend(0..pixels.len() as u32);
@@ -263,7 +292,7 @@ impl Worker {
     }
 
     /// Computes the term of each ray that is shaded for the first time, and points every row at its own.
-    fn add_view_terms(&mut self, encoder: &Encoder, layer: &PackedLayer) {
+    fn add_view_terms(&mut self, encoder: &Encoder, layer: &FloatLayer) {
         let offset = |entry: &QueuedSample| entry.ray * self.n_view_lines as u32;
         self.samples.clear();
         self.bias_offsets.clear();
@@ -286,12 +315,12 @@ impl Worker {
     }
 
     fn run_chain(&mut self, chain: &[PackedLayer], n_rows: usize, view_term_enters: Option<usize>) {
-        let Self { hidden, encoded, output, view_terms, bias_offsets, .. } = self;
+        let Self { hidden, encoded, output, view_terms, bias_offsets, scratch, .. } = self;
         for (index, layer) in chain.iter().enumerate() {
             let row_bias =
                 (view_term_enters == Some(index)).then_some(RowBias { lines: view_terms, offsets: bias_offsets });
             let relu = index + 1 < chain.len();
-            layer.apply(Product { n_rows, hidden, encoded, row_bias, relu, output });
+            layer.apply(Product { n_rows, hidden, encoded, row_bias, relu, output }, scratch);
             if relu {
                 std::mem::swap(hidden, output);
             }

@@ -178,7 +178,7 @@ impl Device {
     pub fn ray_demand(&self, field: &Field, kernel: Kernel, with_grid: bool) -> Result<Demand> {
         match self {
             Self::Gpu(slot, _) => GpuTracer::demand(&slot.open()?, field, kernel, with_grid),
-            Self::Cpu => Ok(CpuTracer::demand(field, with_grid)),
+            Self::Cpu => Ok(CpuTracer::demand(field, kernel, with_grid)),
         }
     }
 
@@ -203,7 +203,7 @@ impl Device {
                 check::training(shape, |small| GpuTrainer::new(&gpu, small, 1, ledger))?;
                 Box::new(GpuTrainer::new(&gpu, shape, n_packets, ledger)?)
             }
-            Self::Cpu => Box::new(CpuTrainer::new(shape, cpu::kernels()[0], n_packets, ledger)?),
+            Self::Cpu => Box::new(CpuTrainer::new(shape, cpu::widest_vectors(), n_packets, ledger)?),
         })
     }
 
@@ -231,7 +231,7 @@ impl Device {
     /// LPIPS uses `preferred` if that can run it, and else an adapter's baseline or the fastest native kernel.
     pub fn lpips_kernel(&self, preferred: Option<Kernel>) -> Kernel {
         let (offered, usual) = match self {
-            Self::Cpu => (cpu::kernels(), cpu::kernels()[0]),
+            Self::Cpu => (Vec::from_iter(cpu::float_kernels()), cpu::widest_vectors()),
             _ => (GpuConvolver::KERNELS.into(), self.baseline()),
         };
         preferred.filter(|kernel| offered.contains(kernel)).unwrap_or(usual)
@@ -264,7 +264,7 @@ impl Device {
         };
         let mut convolver = GpuConvolver::new(&slot.open()?, networks, kernel, capacity, ledger)?;
         let small = Capacity::new(networks, capacity.n_columns.min(2 * STRIP_STEP));
-        let mut native = CpuConvolver::new(networks, cpu::kernels()[0], small, &Ledger::new(u64::MAX))?;
+        let mut native = CpuConvolver::new(networks, cpu::widest_vectors(), small, &Ledger::new(u64::MAX))?;
         lpips::check_known_answers((&mut convolver, kernel), &mut native, networks, small)?;
         Ok(Box::new(convolver))
     }

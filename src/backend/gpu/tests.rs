@@ -33,7 +33,7 @@ fn shader_structs_are_laid_out_like_their_rust_counterparts() {
     let rust = layouts! {
         CameraParams { rotation origin lens radial tangential focal centre size }
         Skipping { is_fast min_transmittance min_weight merge_span }
-        ViewParams { camera skipping ndc_scale near far padding n_rays }
+        ViewParams { camera skipping ndc_scale near far padding step n_rays }
         Sample { mean t variance delta }
         SampleRange { first end }
         RaySum { rgb opacity weighted_t n_density_evaluations n_colour_evaluations overflowed median_t padding }

@@ -18,7 +18,7 @@ use super::program::pass;
 use super::ray_buffers::{QUEUE_STEP, RayHandles};
 use super::rounds::{Action, MAX_IN_FLIGHT, Rounds, Ticket, flops_per_round};
 use super::wavefront::{Step, StepBuilder, Wavefront};
-use crate::backend::{Kernel, RaySum, Sample, Skipping, StageSeconds, Tracer, ViewParams};
+use crate::backend::{Kernel, Precision, RaySum, Sample, Skipping, StageSeconds, Tracer, ViewParams};
 use crate::error::Result;
 use crate::interrupt::Interrupt;
 use crate::memory::{Demand, Ledger};
@@ -35,6 +35,8 @@ pub(crate) struct GpuTracer {
     with_grid: bool,
     /// There is one of these for each of the [kernels](Specialised::kernels). Exact rays go through the last.
     wavefronts: Vec<Wavefront>,
+    /// The precision of the unfinished batches.
+    precision: Precision,
     rounds: Rounds,
     in_flight: VecDeque<InFlight>,
     n_submitted: usize,
@@ -88,6 +90,7 @@ impl GpuTracer {
             kernel,
             with_grid,
             wavefronts,
+            precision: Precision::F32,
             rounds: Rounds::new(field, Pace(gpu.adapter.flops_range()[0]), !gpu.adapter.is_software()),
             in_flight: VecDeque::new(),
             n_submitted: 0,
@@ -133,7 +136,8 @@ impl GpuTracer {
 
     fn submit(&mut self, actions: Vec<Action>, ticket: Ticket) -> Result<()> {
         let (h, buffers) = (&self.handles, &self.buffers);
-        let levels = &self.wavefronts[if ticket.is_fast { 0 } else { self.wavefronts.len() - 1 }].levels;
+        let levels =
+            &self.wavefronts[if self.precision == Precision::F32 { self.wavefronts.len() - 1 } else { 0 }].levels;
         let (mut work, mut sums) = (buffers.gpu.encoder(), Vec::new());
         let flops_at = size_of::<QueueLengths>() + offset_of!(Progress, flops);
         work.clear_buffer(&buffers[h.queue], flops_at as u64, Some(4));
@@ -251,8 +255,15 @@ impl GpuTracer {
 }
 
 impl Tracer for GpuTracer {
-    fn start(&mut self, view: &ViewParams, pixels: &[[u32; 2]], interrupt: &Interrupt) -> Result<()> {
+    fn start(
+        &mut self,
+        view: &ViewParams,
+        precision: Precision,
+        pixels: &[[u32; 2]],
+        interrupt: &Interrupt,
+    ) -> Result<()> {
         self.check(interrupt)?;
+        self.precision = precision;
         self.rounds.add(view, pixels);
         self.batches.push_back(pixels.len());
         self.top_up()

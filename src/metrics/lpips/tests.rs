@@ -138,7 +138,7 @@ fn assert_kernels_agree(device: &Device, kernels: &[Kernel]) {
 
 #[test]
 fn the_native_kernels_agree() {
-    assert_kernels_agree(&Device::Cpu, &Device::Cpu.kernels());
+    assert_kernels_agree(&Device::Cpu, &Vec::from_iter(crate::backend::cpu::float_kernels()));
 }
 
 #[test]

@@ -4,7 +4,7 @@ mod fold;
 mod resolve;
 pub(crate) mod synthetic;
 
-pub(crate) use fold::{ALIGNMENT, Layer, Mlp};
+pub(crate) use fold::{ALIGNMENT, Layer, Mlp, ViewTerm};
 pub(crate) use resolve::ResolvedSettings;
 
 use super::{Activations, Fill, LevelPlan, Loader, Model, Placement, Rays, Sampler, Settings, Warp};

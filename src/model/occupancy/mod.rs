@@ -4,12 +4,21 @@
 //! bounds need not be known, and its size is fixed before it is built. Each network has a grid of its own, because a
 //! coarse network has density where the fine one has none.
 
+mod bounds;
 mod build;
+mod cells;
+mod grow;
+mod probe;
 mod store;
+mod survey;
+#[cfg(test)]
+mod tests;
 
-use glam::{UVec3, Vec3};
+use std::sync::Arc;
 
-pub(crate) use build::build;
+use glam::{IVec3, U8Vec3, UVec3, Vec3};
+
+pub(crate) use build::{Effort, build};
 pub(crate) use store::{EXTRA_NAME, Key};
 
 use super::Warp;
@@ -26,10 +35,14 @@ const EMPTY_SLOT: u32 = 0;
 const FULL_SLOT: u32 = 1;
 /// The size of one network's grid.
 pub(crate) const N_WORDS: usize = TABLE_WORDS + N_SLOTS * BLOCK_WORDS;
+const MAX_DOUBTS: usize = 512;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct OccupancyGrid {
     words: Vec<u32>,
+    /// The cells of the last network near which a miss is most likely: those of small matter, and those whose raw
+    /// density came close to counting. Only the audit reads them.
+    doubts: Arc<[[u8; 3]]>,
 }
 
 impl OccupancyGrid {
@@ -45,6 +58,22 @@ impl OccupancyGrid {
             Warp::None => (Vec3::ZERO, Vec3::splat(rays.far - rays.near)),
             Warp::Box { .. } | Warp::Contract => (Vec3::splat(0.5), Vec3::splat(0.5)),
         }
+    }
+
+    /// The region's lowest corner, and the size of a cell.
+    fn corner_and_cell(field: &Field) -> (Vec3, Vec3) {
+        let (centre, extent) = Self::region(field);
+        (centre - extent, 2.0 * extent / CELLS as f32)
+    }
+
+    /// The eight corners of a box around each doubtful cell, in the encoding's domain.
+    pub fn doubts(&self, field: &Field) -> impl Iterator<Item = [Vec3; 8]> {
+        let (corner, size) = Self::corner_and_cell(field);
+        self.doubts.iter().map(move |&cell| {
+            let mut corners = [U8Vec3::from(cell).as_vec3() - 0.5; 8];
+            corners.iter_mut().zip(cube(2)).for_each(|(point, offset)| *point += 2.0 * offset.as_vec3());
+            corners.map(|point| corner + point * size)
+        })
     }
 
     pub fn words(&self) -> &[u32] {
@@ -93,10 +122,11 @@ impl OccupancyGrid {
     }
 
     /// Returns `None` unless `words` can be looked up safely.
-    fn from_words(words: Vec<u32>, n_mlps: usize) -> Option<Self> {
+    fn from_parts(words: Vec<u32>, doubts: &[[u8; 3]], n_mlps: usize) -> Option<Self> {
         let in_range = |pair: &u32| (pair & 0xffff).max(pair >> 16) < N_SLOTS as u32;
-        (words.len() == n_mlps * N_WORDS && words.chunks(N_WORDS).all(|part| part[..TABLE_WORDS].iter().all(in_range)))
-            .then_some(Self { words })
+        let is_complete = words.len() == n_mlps * N_WORDS && doubts.len() <= MAX_DOUBTS;
+        (is_complete && words.chunks(N_WORDS).all(|part| part[..TABLE_WORDS].iter().all(in_range)))
+            .then(|| Self { words, doubts: doubts.into() })
     }
 }
 
@@ -108,6 +138,12 @@ fn index(at: UVec3, side: u32) -> usize {
 /// Every position in a cube, in the order of [`index`].
 fn cube(side: u32) -> impl Iterator<Item = UVec3> {
     (0..side.pow(3)).map(move |i| UVec3::new(i % side, i / side % side, i / (side * side)))
+}
+
+/// The positions within `radius` of `at` on every axis, inside a cube.
+fn around(at: UVec3, radius: i32, side: u32) -> impl Iterator<Item = UVec3> {
+    let others = cube(2 * radius as u32 + 1).map(move |offset| at.as_ivec3() + offset.as_ivec3() - radius);
+    others.filter(move |other| other.min_element() >= 0 && other.max_element() < side as i32).map(IVec3::as_uvec3)
 }
 
 /// The result is in squared half-cells, which is enough for sorting.

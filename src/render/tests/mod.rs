@@ -104,7 +104,7 @@ fn neither_batch_nor_crop_changes_a_bit(device: &Device) {
         let field = Arc::new(Field::new(&model, &model.stated).unwrap());
         let mut target = Target::new(camera, &field, None);
         // Forced to pass, so that it is fast sampling that is compared.
-        let audit = (sampling == Sampling::Fast).then_some(Audit { n_rays: 0, agreement_db: metrics::Decibels(99.0) });
+        let audit = (sampling == Sampling::Fast).then_some(Audit::new(0, [metrics::Decibels(99.0); 3]));
         let mut first = ViewRenderer::new(device, &field, None, &RenderOptions::new(sampling), [64, 64]).unwrap();
         let whole = first.render_audited(&target, audit).unwrap();
         let stored = first.grid.map(|grid| grid.to_bytes(crate::model::occupancy::Key::of(&field)));
@@ -131,7 +131,7 @@ fn a_view_that_fails_its_audit_is_rendered_exactly(device: &Device) {
     let mut fast = renderer(device, &model, &RenderOptions::new(Sampling::Fast));
     assert_eq!(render(&mut fast, camera).0.sampling, Sampling::Fast);
 
-    let empty = crate::model::occupancy::build(&fast.field, |_, samples| Ok(vec![0.0; samples.len()])).unwrap();
+    let empty = crate::testing::grid_of(&fast.field, |_| 0.0);
     fast.tracer.set_grid(&empty).unwrap();
     let (frame, _) = render(&mut fast, camera);
     assert!(frame.sampling == Sampling::Exact && frame.audit.unwrap().agreement_db.0 < 10.0);

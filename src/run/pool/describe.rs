@@ -59,8 +59,8 @@ impl DevicePool {
 
 /// The device and its kernel are left out, because they change a result only by rounding.
 fn fingerprint(field: &Field, views: &[SceneView], protocol: &Protocol) -> String {
-    let Protocol { name, sampling, precision, split, downscale, depth_scale, settings, masked, estimate, .. } =
-        protocol;
+    let Protocol { name, sampling, split, downscale, depth_scale, settings, masked, estimate, .. } = protocol;
+    let precision = protocol.comparable_precision();
     let mut hasher = blake3::Hasher::new();
     hasher.update(field.digest.as_bytes());
     let protocol = serde_json::json!([name, sampling, precision, split, downscale, depth_scale, settings]);

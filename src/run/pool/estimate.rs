@@ -128,7 +128,7 @@ impl DevicePool {
         if pixels.is_empty() {
             return Ok(None);
         }
-        let sampling = state.sampled.as_ref().map_or(Sampling::Exact, |sampled| sampled.sampling);
+        let sampling = state.sampled.as_ref().map_or((Sampling::Exact, None), |it| (it.sampling, it.audit));
         let render =
             self.on_any(|it| it.attempt(|renderer| renderer.render_pixels(target, sampling, &pixels, &|_| ())))?;
         let as_row = |[rgb, opacity]: [Vec<f32>; 2]| {
@@ -167,7 +167,7 @@ impl SampledView<'_> {
     fn render(&mut self, member: &mut PoolMember, round: Round, task: &Task<'_>) -> Result<()> {
         let (started, SceneView { name, target, trained_on, .. }) = (Instant::now(), self.view);
         let sampling = match &self.sampled {
-            Some(sampled) => sampled.sampling,
+            Some(sampled) => (sampled.sampling, sampled.audit),
             None => {
                 let max_rays = (round.n_per_view() / DRAWS_PER_AUDIT_RAY) as usize;
                 let audit = member.evaluator.attempt(|renderer| renderer.audit_briefly(target, max_rays))?;
@@ -176,7 +176,7 @@ impl SampledView<'_> {
                 }
                 let sampling = if audit.is_some_and(|it| it.passes()) { Sampling::Fast } else { Sampling::Exact };
                 self.sampled = Some(Sampled { sampling, audit, evaluations_per_ray: 0.0, trained_on: *trained_on });
-                sampling
+                (sampling, audit)
             }
         };
         let (pixels, progress) = (Vec::from_iter(self.sample.pixels()), |n_rays| task.observer.advance(n_rays));

@@ -12,13 +12,13 @@ use crate::backend::{Filter, Lost};
 use crate::camera::rig::quantile;
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::Photo;
-use crate::io::images::{Composited, Raster, Storage, StoredImage};
+use crate::io::images::{Composited, Raster, Rows, Storage, StoredImage};
 use crate::logging;
 use crate::metrics::{self, DepthMap, DepthRange, Lpips, SOLID_OPACITY, ScoredPair, Scoring, Tiler};
 use crate::model::field::Field;
 use crate::model::lpips::LpipsNetwork;
 use crate::model::occupancy::Key;
-use crate::render::{AUDIT_FLOOR_DB, PartialView, RenderOptions, RenderedView, Target, ViewRenderer};
+use crate::render::{Audit, PartialView, RenderOptions, RenderedView, Target, ViewRenderer};
 use crate::report::{FileLayout, Output, OutputImage, Sampled, ViewReport};
 use crate::run::scene::SceneView;
 
@@ -160,7 +160,16 @@ impl Evaluator {
             let truth = photo.map(|photo| scope.spawn(move || load(photo)));
             (self.render(&view.name, &view.target, storage, observer), truth.map(joined).transpose())
         });
-        let (frame, (hashes, truth)) = (frame?, truth?.unzip());
+        let (mut frame, (hashes, truth)) = (frame?, truth?.unzip());
+        if let Some((before, truth)) = frame.audit.filter(Audit::passes).zip(truth.as_ref()) {
+            let images: [&dyn Rows; 2] = [&frame.rgb, &*truth.rgb];
+            let audit = self.device.attempt(|(renderer, _)| renderer.audit_against(&view.target, before, images))?;
+            frame.audit = Some(audit);
+            if !audit.passes() || audit.precision != before.precision {
+                drop(frame);
+                frame = self.render_audited(&view.name, &view.target, Some(audit), storage, &())?;
+            }
+        }
         let frame = frame.map_planes(|plane| Ok(shared(plane)))?;
 
         let map_storage = wanted.contains(&Output::SsimMap).then_some(storage);
@@ -228,7 +237,6 @@ impl Evaluator {
         Ok((frame, normals.into_raster()?))
     }
 
-    /// If the device is lost, only the batches that were running are rendered again.
     fn render(
         &mut self,
         name: &str,
@@ -237,9 +245,20 @@ impl Evaluator {
         observer: &dyn Observer,
     ) -> Result<RenderedView<StoredImage>> {
         let audit = self.device.attempt(|(renderer, _)| renderer.audit(target))?;
-        if let Some(audit) = audit.filter(|audit| !audit.passes()) {
-            let agreement = format!("fast sampling agrees with exact to {:.1} dB", audit.agreement_db);
-            log::warn!("{name}: {agreement}, below the floor of {AUDIT_FLOOR_DB} dB, so it is rendered exactly");
+        self.render_audited(name, target, audit, storage, observer)
+    }
+
+    /// If the device is lost, only the batches that were running are rendered again.
+    fn render_audited(
+        &mut self,
+        name: &str,
+        target: &Target,
+        audit: Option<Audit>,
+        storage: Storage<'_>,
+        observer: &dyn Observer,
+    ) -> Result<RenderedView<StoredImage>> {
+        if let Some(failure) = audit.as_ref().and_then(Audit::failure) {
+            log::warn!("{name}: {failure}, so it is rendered exactly");
         }
         let progress = |n_pixels: usize| observer.advance(n_pixels);
         let mut frame = PartialView::new(target, audit, storage)?;

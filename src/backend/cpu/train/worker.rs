@@ -10,7 +10,7 @@ use super::loss::{WeightedSample, differentiate};
 use super::network::{FULL_ROWS, LevelGradients, Parameters, Tape, WeightArray};
 use crate::backend::cpu::hash::{GROUP, harmonics};
 use crate::backend::training::{ACTIVATIONS, CONSTANTS, PACKET_RAYS, RayLoss, StepParams, TrainRay, WRAPS_AT};
-use crate::model::{Cascades, Point};
+use crate::model::{Cascades, Clearance, Point};
 use crate::sync::lock;
 
 pub(super) struct TrainingWorker {
@@ -46,7 +46,8 @@ impl TrainingWorker {
         for _ in 0..CONSTANTS.max_samples as usize / GROUP {
             let (mut points, mut n_points) = ([Point::default(); GROUP], 0);
             while n_points < GROUP
-                && let Some(point) = cascades.march(occupancy, &ray.span, params.step, &mut cursor)
+                && let Some(point) =
+                    cascades.march(occupancy, &Clearance::default(), &ray.span, params.step, &mut cursor)
             {
                 points[n_points] = point;
                 n_points += 1;
