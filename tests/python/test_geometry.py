@@ -31,18 +31,23 @@ def test_every_form_of_depth_holds_the_same_values(run):
 
 
 def test_rgba_over_any_background_is_the_render_on_it(run):
-    run(f"{RENDER} --views 0 --outputs rgba")
+    run(f"{RENDER} --views 0 --outputs rgba --out alpha")
     run(f"{RENDER} --views 0 --background 0.2,0.4,0.9 --raw npy")
-    rgba = np.asarray(Image.open("out/rgba/r_0.png")) / 255
+    rgba = np.asarray(Image.open("alpha/rgba/r_0.png")) / 255
     over = rgba[..., :3] * rgba[..., 3:] + np.array([0.2, 0.4, 0.9]) * (1 - rgba[..., 3:])
     assert np.abs(over - np.load("out/rgb/r_0.npy")).max() < 2 / 255 and rgba[..., 3].max() == 1
 
 
 def test_the_point_cloud_is_the_toy_in_the_datasets_world(run):
-    run(f"{RENDER} --downscale 4 --outputs points,opacity --raw npy")
+    run(f"{RENDER} --downscale 4 --outputs points,opacity,depth --raw npy")
     points = PlyData.read("out/points.ply")["vertex"].data
-    n_solid = sum((np.load(path) > 0.5).sum() for path in Path("out/opacity").glob("*.npy"))
-    assert 0.999 * n_solid < len(points) <= n_solid
+    solid, depth = (
+        np.stack([np.load(it) for it in sorted(Path("out", name).glob("*.npy"))]) for name in ("opacity", "depth")
+    )
+    solid = solid > 0.5
+    # Only a pixel at a step in depth may be left out, as a flying point.
+    steps = [np.abs(np.roll(depth, shift, axis) - depth) for shift in (-1, 1) for axis in (1, 2)]
+    assert 0.999 * (solid & (np.max(steps, axis=0) < 0.15)).sum() < len(points) <= solid.sum()
     # The green base is 16 by 10 studs of 0.115, and its top is 2.6 studs below the middle.
     is_base = (
         (points["green"] > 110) & (points["green"] > 1.3 * points["red"]) & (points["green"] > 1.3 * points["blue"])

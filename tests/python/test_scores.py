@@ -57,7 +57,7 @@ def test_names_stay_text_in_the_tables(run):
     assert run("compare a b --out out")["mean"]["psnr"] == "inf"
     (row,) = csv.DictReader(Path("out/scores.csv").read_text().splitlines())
     assert (row["view"], float(row["psnr"])) == ("'" + name, float("inf"))
-    assert r"| \=1\+1\,\"a\"\|\<b\> | inf | 1.0000 |" in Path("out/scores.md").read_text()
+    assert r'| =1+1,"a"\|\<b\> |  inf | 1.0000 |' in Path("out/scores.md").read_text()
 
 
 def test_a_baseline_names_the_views_that_got_worse(run):
