@@ -5,6 +5,7 @@
 //! the weights are read. Adding zero changes no sum, so a sample's result does not depend on its group.
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+use glam::Vec4;
 use pulp::{Simd, WithSimd};
 
 use super::simd::dispatch;
@@ -14,6 +15,22 @@ use crate::model::field::{ALIGNMENT, Layer};
 /// This many samples share each load of weights. With 4 vectors of outputs, their sums fill 24 of the 32 registers.
 pub(super) const GROUP: usize = 6;
 pub(super) const LANES: usize = ALIGNMENT;
+
+/// For each mask of eight lanes, this lists the lanes that it holds.
+pub(super) static LANES_OF_MASK: [[u8; 8]; 256] = lanes_of_masks();
+
+/// For each mask of `N` lanes, lists the lanes that it holds. There are `2^N` masks.
+pub(super) const fn lanes_of_masks<const N: usize, const N_MASKS: usize>() -> [[u8; N]; N_MASKS] {
+    let (mut table, mut entry) = ([[0; N]; N_MASKS], 0);
+    while entry < N * N_MASKS {
+        let (mask, lane) = (entry / N, entry % N);
+        if mask >> lane & 1 == 1 {
+            table[mask][(mask & ((1 << lane) - 1)).count_ones() as usize] = lane as u8;
+        }
+        entry += 1;
+    }
+    table
+}
 
 /// Sixteen features on one cache line.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -87,20 +104,25 @@ impl Activations {
     }
 
     #[inline(always)]
-    fn list_active(&mut self, n_rows: usize) {
+    fn list_active<S: Simd>(&mut self, simd: S, n_rows: usize) {
         self.clear_after(n_rows);
         let width = self.n_lines * LANES;
         for group in 0..n_rows.div_ceil(GROUP) {
             let list = &mut self.active[group * width..][..width];
             let mut count = 0;
             for (line, tile) in self.tiles[group * self.n_lines..][..self.n_lines].iter().enumerate() {
-                let mut bits = [0u32; LANES];
-                for row in tile.iter() {
-                    (0..LANES).for_each(|lane| bits[lane] |= row.0[lane].to_bits());
+                let mut any = [tile[0]];
+                for row in &tile[1..] {
+                    for (any, &row) in cast_slice_mut(&mut any).iter_mut().zip(cast_slice(std::slice::from_ref(row))) {
+                        *any = simd.or_f32s(*any, row);
+                    }
                 }
-                for (lane, &bits) in bits.iter().enumerate() {
-                    list[count] = (line * LANES + lane) as u16;
-                    count += usize::from(bits != 0);
+                for (half, [low, high]) in bytemuck::cast::<_, [[[f32; 4]; 2]; 2]>(any).into_iter().enumerate() {
+                    let nonzero = |four| Vec4::from_array(four).cmpne(Vec4::ZERO).bitmask();
+                    let (mask, first) = ((nonzero(low) | nonzero(high) << 4) as u8, (line * LANES + 8 * half) as u16);
+                    list[count..count + 8]
+                        .copy_from_slice(&LANES_OF_MASK[usize::from(mask)].map(|lane| u16::from(lane) | first));
+                    count += mask.count_ones() as usize;
                 }
             }
             self.n_active[group] = count as u16;
@@ -171,10 +193,10 @@ impl WithSimd for LayerJob<'_> {
     fn with_simd<S: Simd>(self, simd: S) {
         let Self(layer, product) = self;
         if layer.n_hidden > 0 {
-            product.hidden.list_active(product.n_rows);
+            product.hidden.list_active(simd, product.n_rows);
         }
         if layer.n_inputs > layer.n_hidden {
-            product.encoded.list_active(product.n_rows);
+            product.encoded.list_active(simd, product.n_rows);
         }
         product.output.set_width(layer.bias.len() * LANES);
         match layer.panel_lines * LANES / S::F32_LANES {

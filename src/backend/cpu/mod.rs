@@ -1,5 +1,6 @@
 //! The native back end: the shaders' stages in SIMD, on all cores.
 
+mod empty_space;
 mod encode;
 mod filters;
 mod frequency;

@@ -21,11 +21,11 @@ pub(super) struct Ray {
     direction: Vec3,
     radius: f32,
     /// The part of the ray that lies in the cascades, if the field has any.
-    span: Span,
+    pub span: Span,
     pub view_direction: Vec3,
     pub has_view_term: bool,
     /// The index of this level's next sample.
-    cursor: u32,
+    pub cursor: u32,
     /// Only a ray that takes [steps](Sampler::Steps) uses this.
     progress: Progress,
     transmittance: f32,

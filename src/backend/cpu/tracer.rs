@@ -86,6 +86,7 @@ impl Tracer for CpuTracer {
         let Some((view, precision, pixels)) = self.pending.pop_front() else { return Ok(Vec::new()) };
         let packed = PackedField {
             field: &self.field,
+            kernel: self.kernel,
             mlps: &self.mlps[&precision],
             grid: self.grid.as_ref(),
             clearance: self.clearance.as_ref(),

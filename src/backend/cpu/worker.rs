@@ -4,16 +4,18 @@ use std::time::Instant;
 
 use bytemuck::Zeroable;
 
+use super::empty_space::Crossing;
 use super::encode::Encoder;
 use super::integer::Scratch;
 use super::layer::PackedLayer;
 use super::mlp::{Activations, FloatLayer, LANES, Line, Product, RowBias, lines};
 use super::ray::{LevelContext, Ray};
 use super::resample::{resample, stratify};
+use super::simd::dispatch;
 use crate::backend::{Kernel, Precision, RaySum, Sample, SampleRange, Skipping, Stage, StageSeconds, ViewParams};
 use crate::model::field::{Field, Layer, Mlp, ViewTerm};
 use crate::model::occupancy::OccupancyGrid;
-use crate::model::{Clearance, Lattice};
+use crate::model::{Clearance, Lattice, Sampler};
 
 /// This many samples go through all layers together. Their activations stay in the L2 cache.
 pub(super) const BLOCK_ROWS: usize = 264;
@@ -67,6 +69,7 @@ fn for_colour(precision: Precision) -> Precision {
 /// What all workers read.
 pub(super) struct PackedField<'a> {
     pub field: &'a Field,
+    pub kernel: Kernel,
     pub mlps: &'a [PackedMlp],
     pub grid: Option<&'a OccupancyGrid>,
     pub clearance: Option<&'a Clearance>,
@@ -176,7 +179,7 @@ impl Worker {
             self.weights.fill(0.0);
             self.rays.iter_mut().for_each(Ray::begin_level);
             self.live.extend(0..pixels.len() as u32);
-            while self.round(&context, &packed.mlps[level.network]) {}
+            while self.round(&context, packed.kernel, &packed.mlps[level.network]) {}
             if let Some((hierarchy, next)) = hierarchy.zip(field.levels.get(index + 1)) {
                 for start in (0..pixels.len()).map(|ray| ray * self.n_edges) {
                     let t = &self.t[start..][..level.n_edges as usize];
@@ -218,8 +221,12 @@ impl Worker {
     }
 
     /// Returns false once no ray is live.
-    fn round(&mut self, context: &LevelContext<'_>, mlp: &PackedMlp) -> bool {
+    fn round(&mut self, context: &LevelContext<'_>, kernel: Kernel, mlp: &PackedMlp) -> bool {
         self.live.retain(|&ray| self.rays[ray as usize].begin_round(context));
+        if let Sampler::Cascades { cascades, occupancy } = &context.field.sampler {
+            let (clearance, rays, live) = (context.clearance, &mut self.rays[..], &self.live[..]);
+            dispatch(kernel, Crossing { cascades, occupancy, clearance, rays, live });
+        }
         // Merging is decided round by round, so there the stride must not depend on the other rays.
         let stride = match BLOCK_ROWS / self.live.len().max(1) {
             _ if context.merges() => Skipping::STRIDE,

@@ -247,16 +247,3 @@ fn vector_of<V: Vectors>(line: &Line, part: usize) -> V::Vector {
 fn store<T: Pod, V: Pod>(to: &mut [T], vector: V) {
     cast_slice_mut(&mut to[..size_of::<V>() / size_of::<T>()]).copy_from_slice(bytemuck::bytes_of(&vector));
 }
-
-/// For each mask of `N` lanes, lists the lanes that it holds. There are `2^N` masks.
-pub(super) const fn lanes_of_masks<const N: usize, const N_MASKS: usize>() -> [[u8; N]; N_MASKS] {
-    let (mut table, mut entry) = ([[0; N]; N_MASKS], 0);
-    while entry < N * N_MASKS {
-        let (mask, lane) = (entry / N, entry % N);
-        if mask >> lane & 1 == 1 {
-            table[mask][(mask & ((1 << lane) - 1)).count_ones() as usize] = lane as u8;
-        }
-        entry += 1;
-    }
-    table
-}

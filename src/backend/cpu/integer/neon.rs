@@ -6,7 +6,8 @@ use bytemuck::cast;
 use pulp::aarch64::Neon;
 
 use super::Method;
-use super::multiply::{Job, Vectors, lanes_of_masks};
+use super::multiply::{Job, Vectors};
+use crate::backend::cpu::mlp::lanes_of_masks;
 use crate::backend::{Kernel, Precision};
 
 /// Returns `None` unless this processor can multiply in that precision with the instructions of `kernel`.

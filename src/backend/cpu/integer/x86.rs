@@ -6,7 +6,8 @@ use bytemuck::{bytes_of, cast};
 use pulp::x86::{V3, V4};
 
 use super::Method;
-use super::multiply::{Job, Vectors, lanes_of_masks};
+use super::multiply::{Job, Vectors};
+use crate::backend::cpu::mlp::LANES_OF_MASK;
 use crate::backend::{Kernel, Precision};
 
 /// Returns `None` unless this processor can multiply in that precision with the instructions of `kernel`.
@@ -199,8 +200,7 @@ impl Vectors for V3 {
 
     #[inline(always)]
     fn compress(self, mask: u32, vector: __m256i) -> __m256i {
-        static LANES: [[u8; 8]; 256] = lanes_of_masks();
-        let lanes = self.avx2._mm256_cvtepu8_epi32(cast([LANES[mask as usize % 256], [0; 8]]));
+        let lanes = self.avx2._mm256_cvtepu8_epi32(cast([LANES_OF_MASK[mask as usize % 256], [0; 8]]));
         self.avx2._mm256_permutevar8x32_epi32(vector, lanes)
     }
 
