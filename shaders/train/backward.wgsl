@@ -9,7 +9,7 @@ fn run_back(layer: Layer, n_inputs: u32, n_outputs: u32, follows_relu: bool) {
             let delta = load(GRADIENTS_AT + layer.output + column);
             let first = layer.weights + 4u * k * layer.n_outputs + column;
             for (var i = 0u; i < 4u; i++) {
-                sum[i] += dot(delta, parameters[first + i * layer.n_outputs]);
+                sum[i] += dot(delta, weights[first + i * layer.n_outputs]);
             }
         }
         let is_off = (load(layer.input + k) <= vec4f()) & vec4(follows_relu);

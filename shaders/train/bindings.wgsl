@@ -14,6 +14,7 @@
 @group(0) @binding(8) var<uniform> levels: array<HashLevel, 32>;
 // The run of samples that each ray queued in each round, as `[round][ray]`: 16 times its first slot, plus its length.
 @group(0) @binding(9) var<storage, read_write> runs: array<u32>;
+@group(0) @binding(10) var<uniform> weights: array<vec4f, WEIGHT_VECTORS>;
 
 override GRADIENTS_AT = ROW_VECTORS / 2u;
 

@@ -1,5 +1,6 @@
-// Runs the networks over one sample's row. The stage that uses this file defines `load`, `store` and `parameters`.
-// A thread owns the sample, so there is no barrier, and all threads read the same weights.
+// Runs the networks over one sample's row. The stage that uses this file defines `load` and `store`, and binds
+// `parameters`. It also binds their start as the uniform `weights`, because all threads read the same weight at once, and
+// lavapipe reads a uniform ten times as fast. A thread owns the sample, so there is no barrier.
 
 // All fields count vectors of four. The host defines LAYER0 to LAYER4 from its own list of layers.
 struct Layer {
@@ -24,7 +25,7 @@ fn run_layer(layer: Layer, has_relu: bool) {
             let first = layer.weights + 4u * k * layer.n_outputs + column;
             for (var i = 0u; i < 4u; i++) {
                 let row = first + i * layer.n_outputs;
-                sums += x[i] * mat4x4f(parameters[row], parameters[row + 1u], parameters[row + 2u], parameters[row + 3u]);
+                sums += x[i] * mat4x4f(weights[row], weights[row + 1u], weights[row + 2u], weights[row + 3u]);
             }
         }
         // ReLU is a select, because `max` would turn NaN into a number.

@@ -8,6 +8,7 @@
 // The sum of the cells, as its low and its high word.
 @group(0) @binding(4) var<storage, read_write> total: array<atomic<u32>, 2>;
 @group(0) @binding(5) var<uniform> levels: array<HashLevel, 32>;
+@group(0) @binding(6) var<uniform> weights: array<vec4f, WEIGHT_VECTORS>;
 
 override CELLS_PER_CASCADE = CELLS * CELLS * CELLS;
 override CELL_SCALE: f32;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::Instant;
 
 use super::buffers::Buffers;
-use super::handle::{BufferList, Handle, Staging};
+use super::handle::{BufferBinding, BufferList, Handle, Staging};
 use super::layout::{RayState, TrainPoint, TrainQueue};
 use super::pace::{Pace, Timing};
 use super::program::{Program, WORKGROUP, pass};
@@ -43,7 +43,10 @@ fn declarations() -> String {
         let fields = [input_at(layer), n_inputs / 4, input_at(layer + 1), n_outputs / 4, first_weight(layer) / 4];
         format!("const LAYER{layer} = Layer({});", fields.map(|field| field.to_string()).join(", "))
     });
-    layers.fold(format!("const TRAINING_STRIDE = {STRIDE}u;"), |all, layer| all + &layer)
+    layers
+        .fold(format!("const TRAINING_STRIDE = {STRIDE}u; const WEIGHT_VECTORS = {};", N_WEIGHTS / 4), |all, layer| {
+            all + &layer
+        })
 }
 
 fn constants(shape: &TrainedShape, is_second_pass: bool) -> Overrides {
@@ -150,13 +153,14 @@ impl GpuTrainer {
             [wgsl!("train/network"), wgsl!("encodings/grid"), wgsl!("common/activations")].concat() + &declarations();
         let [parameters, gradients, first, second, average, cells, occupancy] = h.arrays;
         let (params, queue, levels) = (h.params.uniform(), h.queue.write(), h.levels.uniform());
+        let weights = BufferBinding { range: (0, 4 * N_WEIGHTS as u64), ..parameters.uniform() };
 
         let on_batch = |shader: Shader| {
             let either = if shader.name == "train/march" { occupancy.read() } else { gradients.write() };
             let shader = shader.with(concat!(wgsl!("train/layout"), wgsl!("train/bindings"), wgsl!("common/float")));
             let shader =
                 shader.bind(&[params, h.rays.read(), h.states.write(), queue, h.points.write(), h.activations.write()]);
-            shader.with(&network).bind(&[parameters.read(), either, levels, h.runs.write()])
+            shader.with(&network).bind(&[parameters.read(), either, levels, h.runs.write(), weights])
         };
         let schedule = |entry| {
             let shader = Shader { entry, ..stage!("train/schedule", "train/layout") };
@@ -185,7 +189,7 @@ impl GpuTrainer {
             let shader =
                 Shader { entry, ..stage!("train/occupancy", "train/layout", "common/cascades").with(&network) };
             let bindings =
-                [params, parameters.read(), cells.write(), occupancy.write(), h.sum_of_cells.write(), levels];
+                [params, parameters.read(), cells.write(), occupancy.write(), h.sum_of_cells.write(), levels, weights];
             compile(shader.bind(&bindings).over(Size::Fixed(n_threads / WORKGROUP, 1)))
         };
         let (n_cells, n_words) = (shape.cascades.cells.pow(3) as usize, shape.n_words(TrainerArray::Occupancy));
