@@ -4,7 +4,7 @@
 @group(0) @binding(1) var<storage> samples: array<Sample>;
 @group(0) @binding(2) var<storage, read_write> activations: array<Piece>;
 @group(0) @binding(3) var<uniform> levels: array<HashLevel, 32>;
-@group(0) @binding(4) var<storage> table: array<TableElement>;
+const TABLE_BINDING = 4;
 
 override N_LEVELS: u32;
 override N_ENCODED: u32;

@@ -1,4 +1,4 @@
-// Advances each live ray by up to STRIDE samples that are worth evaluating, and appends them to
+// Advances each live ray by a stride of samples that are worth evaluating, and appends them to
 // one dense queue. A thread owns a ray. The queue's order varies, and no result depends on it.
 
 @group(0) @binding(0) var<uniform> view: ViewParams;
@@ -8,6 +8,8 @@
 @group(0) @binding(4) var<storage, read_write> queue: Queue;
 @group(0) @binding(5) var<storage, read_write> samples: array<Sample>;
 @group(0) @binding(6) var<storage, read_write> sample_ranges: array<SampleRange>;
+// A ray's ranges wait here until they have their slots, because a stride can be too long for an array.
+@group(0) @binding(7) var<storage, read_write> found: array<SampleRange>;
 
 override N_SAMPLES: u32;
 override N_INTERVALS: u32;
@@ -77,9 +79,10 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let ray = rays[own];
     var cursor = select(ray.cursor, N_SAMPLES, ray.transmittance < view.skipping.min_transmittance);
     let n_spans = select(min(inverseSqrt(max(ray.transmittance, 1e-9)), LONG_STEP_SPANS), LONG_STEP_SPANS, takes_long_steps(ray));
-    var ranges: array<SampleRange, STRIDE>;
+    // Merging is decided round by round, so there the stride must not depend on the batch.
+    let stride = select(view.stride, STRIDE, merges());
     var n_ranges = 0u;
-    while n_ranges < STRIDE && cursor < N_SAMPLES {
+    while n_ranges < stride && cursor < N_SAMPLES {
         let first = cursor;
         cursor++;
         if is_skipped(ray, first) {
@@ -88,7 +91,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         while merges() && cursor < N_INTERVALS && edge(cursor + 1u) - edge(first) < n_spans * view.skipping.merge_span {
             cursor++;
         }
-        ranges[n_ranges] = SampleRange(first, cursor);
+        found[n_ranges * view.n_rays + own] = SampleRange(first, cursor);
         n_ranges++;
     }
 
@@ -99,8 +102,9 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         keep_live(own);
         rays[own].first_entry = first_slot;
         for (var i = 0u; i < n_ranges; i++) {
-            samples[first_slot + i] = merged(ray, ranges[i]);
-            sample_ranges[first_slot + i] = ranges[i];
+            let range = found[i * view.n_rays + own];
+            samples[first_slot + i] = merged(ray, range);
+            sample_ranges[first_slot + i] = range;
         }
     }
 }

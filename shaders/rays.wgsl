@@ -8,7 +8,7 @@
 @group(0) @binding(2) var<storage, read_write> rays: array<DeviceRay>;
 @group(0) @binding(3) var<storage, read_write> sums: array<RaySum>;
 @group(0) @binding(4) var<storage, read_write> t: array<f32>;
-@group(0) @binding(5) var<storage> weights: array<vec4f>;
+const PARAMETERS_BINDING = 5;
 @group(0) @binding(6) var<storage, read_write> view_terms: array<vec4f>;
 @group(0) @binding(7) var<storage, read_write> queue: Queue;
 
@@ -21,8 +21,8 @@ override RADIUS_BY_AREA: bool;
 override IS_DISPARITY = false;
 override N_EDGES: u32;
 override VIEW_IS_HARMONICS: bool;
-// The view term's numbers of inputs and outputs, and its place in `weights`, all count vectors of four. The host
-// declares the constant VIEW_INPUTS.
+// The view term's numbers of inputs and outputs, and its place among the parameters, all count vectors of four. The
+// host declares the constant VIEW_INPUTS.
 override VIEW_OUTPUTS: u32;
 override VIEW_WEIGHTS_AT: u32;
 override VIEW_BIAS_AT: u32;
@@ -64,11 +64,11 @@ fn write_view_term(ray: u32, direction: vec3f) {
         features[v] = select(frequency_features(v, direction, vec3f()), basis[v % 4u], VIEW_IS_HARMONICS);
     }
     for (var column = 0u; column < VIEW_OUTPUTS; column++) {
-        var sum = weights[VIEW_BIAS_AT + column];
+        var sum = parameter(VIEW_BIAS_AT + column);
         for (var v = 0u; v < VIEW_INPUTS; v++) {
             let first = VIEW_WEIGHTS_AT + 4u * v * VIEW_OUTPUTS + column;
             for (var i = 0u; i < 4u; i++) {
-                sum += features[v][i] * weights[first + i * VIEW_OUTPUTS];
+                sum += features[v][i] * parameter(first + i * VIEW_OUTPUTS);
             }
         }
         view_terms[ray * VIEW_OUTPUTS + column] = sum;

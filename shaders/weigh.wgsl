@@ -6,7 +6,7 @@
 @group(0) @binding(2) var<storage, read_write> sums: array<RaySum>;
 @group(0) @binding(3) var<storage> samples: array<Sample>;
 @group(0) @binding(4) var<storage> activations: array<vec4f>;
-@group(0) @binding(5) var<storage> sample_ranges: array<SampleRange>;
+@group(0) @binding(5) var<storage, read_write> sample_ranges: array<SampleRange>;
 @group(0) @binding(6) var<storage, read_write> queue: Queue;
 @group(0) @binding(7) var<storage, read_write> colour_samples: array<ColourSample>;
 @group(0) @binding(8) var<storage, read_write> sample_weights: array<f32>;
@@ -23,12 +23,12 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     var ray = rays[own];
     var sum = sums[own];
-    sum.n_density_evaluations += ray.n_entries;
     let took_long_steps = takes_long_steps(ray);
     ray.found_weight = 0u;
-    var queued: array<ColourSample, STRIDE>;
     var n_queued = 0u;
     for (var i = 0u; i < ray.n_entries && !(ray.transmittance < view.skipping.min_transmittance); i++) {
+        // Only the samples that a full batch would evaluate are counted, so that the count does not depend on the budget.
+        sum.n_density_evaluations += select(0u, min(ray.n_entries - i, STRIDE), i % STRIDE == 0u);
         let slot = ray.first_entry + i;
         let sample = samples[slot];
         let raw = activations[slot * ROW_VECTORS + DENSITY_AT].x;
@@ -60,18 +60,21 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
             ray.carried += ray.transmittance;
         }
         if ray.carried > view.skipping.min_weight {
-            queued[n_queued] = ColourSample(slot, own, ray.carried);
+            // Until it has its place in the queue, the sample waits in one of the ray's ranges that has been read.
+            sample_ranges[ray.first_entry + n_queued] = SampleRange(slot, bitcast<u32>(ray.carried));
             n_queued++;
             ray.carried = 0.0;
         }
     }
 
     if IS_LAST_LEVEL {
-        ray.first_entry = atomicAdd(&queue.n_colours, n_queued);
-        ray.n_entries = n_queued;
+        let first_colour = atomicAdd(&queue.n_colours, n_queued);
         for (var i = 0u; i < n_queued; i++) {
-            colour_samples[ray.first_entry + i] = queued[i];
+            let waiting = sample_ranges[ray.first_entry + i];
+            colour_samples[first_colour + i] = ColourSample(waiting.first, own, bitcast<f32>(waiting.end));
         }
+        ray.first_entry = first_colour;
+        ray.n_entries = n_queued;
     }
     rays[own] = ray;
     sums[own] = sum;

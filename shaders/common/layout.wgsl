@@ -1,6 +1,6 @@
 // The data in buffers. The Rust structs of the same names describe the fields, and a test compares the two.
 
-// A ray queues up to this many samples in a round. It sizes arrays, so it cannot be an override.
+// A ray of a full batch queues up to this many samples in a round. It sizes arrays, so it cannot be an override.
 const STRIDE = 4u;
 // A queued sample's row of activations holds this many vectors of four floats.
 override ROW_VECTORS: u32;
@@ -29,7 +29,8 @@ struct ViewParams {
     ndc_scale: vec2f,
     near: f32,
     far: f32,
-    padding: vec2u,
+    padding: u32,
+    stride: u32,
     step: f32,
     n_rays: u32,
 }

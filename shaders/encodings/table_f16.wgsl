@@ -1,7 +1,7 @@
 // Reads a hash grid's `table` of f16 whose pieces have one or two features. It needs no f16 arithmetic.
 // `to_piece` keeps a vector's first components.
 
-alias TableElement = u32;
+@group(0) @binding(TABLE_BINDING) var<storage> table: array<u32>;
 
 fn table_piece(index: u32) -> Piece {
     let first = index * PIECE_FEATURES;

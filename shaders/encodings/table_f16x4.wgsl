@@ -1,6 +1,6 @@
 // Reads a hash grid's `table` of f16 whose pieces have four features, with one load for each.
 
-alias TableElement = vec2u;
+@group(0) @binding(TABLE_BINDING) var<storage> table: array<vec2u>;
 
 fn table_piece(index: u32) -> Piece {
     let packed = table[index];

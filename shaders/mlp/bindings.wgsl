@@ -13,13 +13,17 @@ alias Scalar = f32;
 
 @group(0) @binding(0) var<storage> queue: QueueLengths;
 @group(0) @binding(1) var<storage> colour_samples: array<ColourSample>;
-@group(0) @binding(2) var<storage> view_terms: array<{{ "Pair" if loads_pairs else "vec4f" }}>;
-@group(0) @binding(3) var<storage, read_write> activations: array<vec4f>;
+@group(0) @binding(2) var<storage> view_terms: array<{{ "Pair" if is_shuffle else "vec4f" }}>;
+@group(0) @binding(3) var<storage, read_write> activations: array<{{ "Pair" if is_shuffle else "vec4f" }}>;
+{% if is_shuffle %}
+const PARAMETERS_BINDING = 4;
+{% else %}
 // `biases` and `weights` are views of one buffer. Biases are always f32.
-@group(0) @binding(4) var<storage> biases: array<{{ "Pair" if loads_pairs else "vec4f" }}>;
-@group(0) @binding(5) var<storage> weights: array<{{ "Tile" if matrix_side else "Pair" if loads_pairs else "vec4<Scalar>" }}>;
+@group(0) @binding(4) var<storage> biases: array<vec4f>;
+@group(0) @binding(5) var<storage> weights: array<{{ "Tile" if matrix_side else "vec4<Scalar>" }}>;
+{% endif %}
 // These are not constants, so that layers of one shape share a pipeline.
-@group(0) @binding(6) var<uniform> places: array<LayerPlace, {{ layers | length }}>;
+@group(0) @binding({{ 5 if is_shuffle else 6 }}) var<uniform> places: array<LayerPlace, {{ layers | length }}>;
 
 {% for name in ["n_hidden", "n_encoded", "is_kept"] %}
 const {{ name | upper }} = array({% for layer in layers %}{{ layer[name] | int }}u, {% endfor %});

@@ -6,7 +6,7 @@
 {% endif %}
 {% if encoding == "grid" %}
 @group(0) @binding(8) var<uniform> levels: array<HashLevel, 32>;
-@group(0) @binding(9) var<storage> table: array<TableElement>;
+const TABLE_BINDING = 9;
 
 override N_LEVELS: u32;
 override PIECE_FEATURES: u32;

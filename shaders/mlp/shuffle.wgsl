@@ -1,28 +1,33 @@
-// One layer for software adapters with subgroups, without barriers. A workgroup is one SIMD register's worth of threads,
-// and a thread owns four samples, whose outputs it makes a block of columns at a time.
+// All the layers of a chain, for software adapters with subgroups. A workgroup is one SIMD register's worth of threads.
+// A thread owns a sample, whose outputs it makes a block of columns at a time.
 //
-// On such adapters every load is a scalar loop over the lanes, whose cost hardly depends on its width. So:
-// - Eight floats are loaded or stored at a time, as four u64.
+// On lavapipe, a load from a buffer is a scalar loop that stalls for every component of every lane. A private array or a
+// texture is many times faster. So:
+// - The activations stay in a private array from the first layer to the last, and the weights are in a texture.
+// - Eight floats are loaded from a buffer or stored at a time, as four u64.
 // - Eight threads each load another row of weights and hand them round, which is one instruction.
-// - Only the inputs that are nonzero in some sample of the subgroup are visited, which in a trained network saves about
-//   a third. They are added one by one in their order, and adding zero changes no sum, so a sample does not depend on
-//   its neighbours.
-// - Between hidden layers, each 4 x 4 block of a thread's activations is transposed. One load then gives an input for
-//   all four samples.
+// - Only the inputs that are nonzero in some sample of the subgroup are visited. They are added one by one in their
+//   order, and adding zero changes no sum, so a sample does not depend on its neighbours.
 
 {% include "mlp/bindings.wgsl" %}
-{% set layer = layers[0] %}
 
 alias Pair = vec4<u64>;
 
-// This is another view of `activations`.
-@group(0) @binding(7) var<storage, read_write> pairs: array<Pair>;
+const LAST = {{ layers | length - 1 }}u;
+const N_OUTPUTS = array({% for layer in layers %}{{ layer.n_outputs }}u, {% endfor %});
+// The units are the encoding, one that stays zero, and two places that the layers alternate between.
+const ZERO = {{ n_encoded }}u;
+const PLACES = vec2(ZERO + 16u, ZERO + {{ 16 + max_width }}u);
+const N_UNITS = PLACES.y + {{ max_width }}u;
 
-const WIDTH = {{ layer.n_outputs // 4 }}u;
-const N_INPUTS = {{ layer.n_hidden + layer.n_encoded }}u;
-
-// Of the inputs that are nonzero in the subgroup, every eighth is this thread's.
-var<private> own_inputs: array<u32, N_INPUTS / 8u>;
+var<private> units: array<f32, N_UNITS>;
+// A bit says that a unit is nonzero in this thread.
+var<private> nonzero: array<u32, N_UNITS / 16u>;
+// Of the inputs that a layer visits, every eighth is this thread's. Each is a unit, with its row of weights above it.
+var<private> own_inputs: array<u32, PLACES.y / 8u>;
+var<private> lane: u32;
+// Loops start from this zero, which the compiler cannot see. It would otherwise unroll them, and take minutes.
+var<private> zero: u32;
 
 fn unpack(pair: Pair) -> mat2x4f {
     let even = bitcast<vec4f>(vec4u(pair));
@@ -30,110 +35,111 @@ fn unpack(pair: Pair) -> mat2x4f {
     return mat2x4f(even.x, odd.x, even.y, odd.y, even.z, odd.z, even.w, odd.w);
 }
 
-fn pack(first: vec4f, second: vec4f) -> Pair {
-    let even = bitcast<vec4u>(vec4f(first.xz, second.xz));
-    let odd = bitcast<vec4u>(vec4f(first.yw, second.yw));
-    return Pair(even) | (Pair(odd) << vec4u(32u));
+fn pack(even: vec4f, odd: vec4f) -> Pair {
+    return Pair(bitcast<vec4u>(even)) | (Pair(bitcast<vec4u>(odd)) << vec4u(32u));
+}
+
+// Sets four units, and returns a bit for each that is nonzero.
+fn set_units(first: u32, values: vec4f) -> u32 {
+    {% for i in range(4) %}
+    units[first + {{ i }}u] = values[{{ i }}];
+    {% endfor %}
+    return dot(vec4u(bitcast<vec4u>(values) != vec4u()), vec4u(1u, 2u, 4u, 8u));
+}
+
+// Reads the encoding and the first layer's hidden inputs from the sample's row.
+fn load(start: u32) {
+    for (var i = zero; i < ZERO + N_HIDDEN[0]; i += 8u) {
+        let values = unpack(activations[start / 2u + select(i / 8u, places[0].input / 2u + (i - ZERO) / 8u, i >= ZERO)]);
+        let unit = select(i, PLACES.x + i - ZERO, i >= ZERO);
+        nonzero[unit / 16u] |= (set_units(unit, values[0]) + 16u * set_units(unit + 4u, values[1])) << (unit % 16u);
+    }
 }
 
 // Fills `own_inputs`, and returns how many there are in all.
-fn list_nonzero(place: LayerPlace, starts: vec4u, lane: u32) -> u32 {
+fn list_inputs(layer: u32) -> u32 {
     var count = 0u;
-    for (var k = 0u; k < N_INPUTS / 4u; k += 2u) {
-        let at = {{ input(layer, "k") }};
-        {% for r in range(4) %}
-        let x{{ r }} = pairs[(starts[{{ r }}] + at) / 2u];
-        {% endfor %}
-        {% if layer.takes_transposed %}
-        let low = vec4({% for r in range(4) %}(x{{ r }}.x | x{{ r }}.y) != 0lu, {% endfor %});
-        let high = vec4({% for r in range(4) %}(x{{ r }}.z | x{{ r }}.w) != 0lu, {% endfor %});
-        {% else %}
-        let any_row = unpack(x0 | x1 | x2 | x3);
-        let low = bitcast<vec4u>(any_row[0]) != vec4u();
-        let high = bitcast<vec4u>(any_row[1]) != vec4u();
-        {% endif %}
-        let mask = subgroupOr(dot(vec4u(low), vec4u(1u, 2u, 4u, 8u)) + dot(vec4u(high), vec4u(16u, 32u, 64u, 128u)));
+    for (var input = zero; input < N_HIDDEN[layer] + N_ENCODED[layer]; input += 16u) {
+        let unit = select(PLACES[layer % 2u] + input, input - N_HIDDEN[layer], input >= N_HIDDEN[layer]);
+        let mask = subgroupOr(nonzero[unit / 16u]);
         let n_before = (lane - count) % 8u;
         var rest = mask;
-        {% for i in range(7) %}
-        rest = select(rest, rest & (rest - 1u), n_before > {{ i }}u);
+        {% for turn in range(2) %}
+        {% for i in range(8) %}
+        rest = select(rest, rest & (rest - 1u), {{ "true" if turn else "n_before > " ~ i ~ "u" }});
         {% endfor %}
-        if n_before < countOneBits(mask) {
-            own_inputs[(count + n_before) / 8u] = 4u * k + firstTrailingBit(rest);
+        if rest != 0u {
+            own_inputs[(count + n_before) / 8u + {{ turn }}u] = (input << 16u) + unit + 0x10001u * firstTrailingBit(rest);
         }
+        {% endfor %}
         count += countOneBits(mask);
     }
     return count;
 }
 
-@compute @workgroup_size({{ threads }})
-fn main(@builtin(global_invocation_id) id: vec3u, @builtin(subgroup_invocation_id) lane: u32) {
-    read_queue();
-    let place = places[0];
-    let row = id.x * 4u;
-    let rows = vec4u({% for r in range(4) %}row_start(row + {{ r }}u), {% endfor %});
-    // A transposed block takes all four rows, even at the queue's end. The queue has room for them.
-    let block = ((min(row, (n_rows - 1u) & ~3u) & slot_mask) + vec4u(0u, 1u, 2u, 3u)) * {{ row_vectors }}u;
-    let starts = {{ "block" if layer.takes_transposed else "rows" }};
-    let count = list_nonzero(place, starts, lane);
-    {% if layer.from_view_term %}
-    let terms = vec4u({% for r in range(4) %}view_term_start(row + {{ r }}u), {% endfor %});
-    {% endif %}
-
-    for (var column = 0u; column < {{ "WIDTH" if layer.relu else "1u" }}; column += {{ columns }}u) {
-        {% for c in range(0, columns, 2) %}{% for r in range(4) %}
-        {% if layer.from_view_term %}
-        let bias{{ r }}_{{ c }} = unpack(view_terms[(terms[{{ r }}] + column + {{ c }}u) / 2u]);
-        {% else %}
-        let bias{{ r }}_{{ c }} = {% if r %}bias0_{{ c }}{% else %}unpack(biases[(place.bias + column + {{ c }}u) / 2u]){% endif %};
-        {% endif %}
-        var sum{{ r }}_{{ c }} = bias{{ r }}_{{ c }}[0];
-        var sum{{ r }}_{{ c + 1 }} = bias{{ r }}_{{ c }}[1];
-        {% endfor %}{% endfor %}
-        for (var first = 0u; first < count; first += 8u) {
-            let mine = own_inputs[first / 8u];
-            {% if layer.takes_transposed %}
-            let my_vector = mine % 4u * {{ row_vectors }}u + place.input + mine / 4u;
-            {% else %}
-            let my_vector = {{ input(layer, "(mine / 4u)") }};
-            {% endif %}
-            {% for j in range(8) %}
-            let vector{{ j }} = subgroupShuffle(my_vector, {{ j }}u);
-            {% if layer.takes_transposed %}
-            let x{{ j }} = select(vec4f(), activations[starts.x + vector{{ j }}], first + {{ j }}u < count);
-            {% else %}
-            let component{{ j }} = subgroupShuffle(mine % 4u, {{ j }}u);
-            let found{{ j }} = vec4f({% for r in range(4) %}activations[starts[{{ r }}] + vector{{ j }}][component{{ j }}], {% endfor %});
-            let x{{ j }} = select(vec4f(), found{{ j }}, first + {{ j }}u < count);
-            {% endif %}
-            {% endfor %}
-            {% for c in range(columns) %}
-            {% if c % 2 == 0 %}
-            let my_weights{{ c // 2 }} = unpack(weights[(place.weights + mine * WIDTH + column + {{ c }}u) / 2u]);
-            {% endif %}
-            {
-                {% for j in range(8) %}
-                let w{{ j }} = subgroupShuffle(my_weights{{ c // 2 }}[{{ c % 2 }}], {{ j }}u);
-                {% endfor %}
-                {% for r in range(4) %}
-                sum{{ r }}_{{ c }} = {% for j in range(7, -1, -1) %}fma(vec4(x{{ j }}[{{ r }}]), w{{ j }}, {% endfor %}sum{{ r }}_{{ c }}{% for j in range(8) %}){% endfor %};
-                {% endfor %}
-            }
-            {% endfor %}
-        }
-        {% for r in range(4) %}
-        if row{{ "" if layer.gives_transposed else " + " ~ r ~ "u" }} < n_rows {
-            {% for c in range(0, columns, 2) %}
-            {% if not layer.relu %}
-            activations[rows[{{ r }}] + place.output] = sum{{ r }}_0;
-            {% elif layer.gives_transposed %}
-            pairs[(block[{{ r }}] + place.output + column + {{ c }}u) / 2u] = pack({% for half in [c, c + 1] %}
-                relu(vec4f({% for i in range(4) %}sum{{ i }}_{{ half }}[{{ r }}], {% endfor %})),{% endfor %});
-            {% else %}
-            pairs[(rows[{{ r }}] + place.output + column + {{ c }}u) / 2u] = pack(relu(sum{{ r }}_{{ c }}), relu(sum{{ r }}_{{ c + 1 }}));
-            {% endif %}
-            {% endfor %}
-        }
+// Declares `sum0` and so on, which are a block of the outputs of `layer` from the vector `column` on.
+{% macro multiply(n_vectors) %}
+        {% for c in range(n_vectors) %}
+        var sum{{ c }} = parameter(places[layer].bias + column + {{ c }}u);
         {% endfor %}
+        {% for it in layers %}{% if it.from_view_term and it.relu == (n_vectors > 1) %}
+        if layer == {{ loop.index0 }}u {
+            {% for c in range(n_vectors) %}
+            {% if c % 2 == 0 %}
+            let term{{ c // 2 }} = unpack(view_terms[(view_term_start(id.x) + column + {{ c }}u) / 2u]);
+            {% endif %}
+            sum{{ c }} = term{{ c // 2 }}[{{ c % 2 }}];
+            {% endfor %}
+        }
+        {% endif %}{% endfor %}
+        let first_weight = places[layer].weights + column;
+        let pitch = N_OUTPUTS[layer] / 4u;
+        for (var first = 0u; first < count; first += 8u) {
+            let mine = select(ZERO, own_inputs[first / 8u], first + lane % 8u < count);
+            {% for c in range(n_vectors) %}
+            let weights{{ c }} = parameter(first_weight + (mine >> 16u) * pitch + {{ c }}u);
+            {% endfor %}
+            {% for j in range(8) %}
+            let x{{ j }} = vec4(units[subgroupShuffle(mine & 0xffffu, {{ j }}u)]);
+            {% endfor %}
+            {% for c in range(n_vectors) %}
+            sum{{ c }} = {% for j in range(7, -1, -1) %}fma(x{{ j }}, subgroupShuffle(weights{{ c }}, {{ j }}u), {% endfor %}sum{{ c }}{{ ")" * 8 }};
+            {% endfor %}
+        }
+{% endmacro %}
+
+@compute @workgroup_size({{ threads }})
+fn main(@builtin(global_invocation_id) id: vec3u, @builtin(workgroup_id) group: vec3u,
+        @builtin(subgroup_invocation_id) own_lane: u32) {
+    {{ leave_if_past_queue("group.x * " ~ threads ~ "u") }}
+    lane = own_lane;
+    zero = queue.is_given / 2u;
+    let start = row_start(id.x);
+    load(start);
+    // No thread needs this barrier. Without one, lavapipe's compiler compares every two accesses to a private array.
+    workgroupBarrier();
+    for (var layer = zero; layer < LAST; layer++) {
+        let count = list_inputs(layer);
+        let output = PLACES[1u - layer % 2u];
+        // A block may reach past the layer's outputs. No later layer reads those units.
+        for (var column = zero; 4u * column < N_OUTPUTS[layer]; column += {{ columns // 4 }}u) {
+            {{ multiply(columns // 4) }}
+            {% for line in range(columns // 16) %}
+            nonzero[(output + 4u * column) / 16u + {{ line }}u] = 0u{% for c in range(4 * line, 4 * line + 4) %}
+                + {{ 16 ** (c % 4) }}u * set_units(output + 4u * (column + {{ c }}u), relu(sum{{ c }})){% endfor %};
+            {% endfor %}
+        }
+        for (var i = zero; i < IS_KEPT[layer] * N_OUTPUTS[layer] && id.x < n_rows; i += 8u) {
+            activations[(start + places[layer].output) / 2u + i / 8u] = pack({% for parity in range(2) %}
+                vec4f({% for j in range(parity, 8, 2) %}units[output + i + {{ j }}u], {% endfor %}),{% endfor %});
+        }
+    }
+    // All but the first four outputs of the last layer are padding.
+    let layer = LAST;
+    let column = 0u;
+    let count = list_inputs(layer);
+    {{ multiply(1) }}
+    if id.x < n_rows {
+        activations[(start + places[LAST].output) / 2u] = pack(sum0.xzxz, sum0.ywyw);
     }
 }

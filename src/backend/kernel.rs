@@ -25,7 +25,7 @@ pub(crate) enum Kernel {
     Fused,
     /// Workgroup-tiled and register-blocked: the baseline for GPUs
     Tiled,
-    /// Barrier-free, sharing weights and skipping zeros within a subgroup
+    /// All layers in one dispatch, sharing weights and skipping zeros within a subgroup
     Shuffle,
     /// Barrier-free: the baseline for software adapters
     Direct,

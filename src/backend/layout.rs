@@ -101,7 +101,9 @@ pub(crate) struct ViewParams {
     pub ndc_scale: [f32; 2],
     pub near: f32,
     pub far: f32,
-    pub padding: [u32; 2],
+    pub padding: u32,
+    /// The back end sets this to the samples that a ray may queue in a round, at a level that merges none.
+    pub stride: u32,
     /// The step of the field's cascades, if it has any. It is not a constant, because it changes as a model trains.
     pub step: f32,
     /// The back end sets this.

@@ -35,7 +35,7 @@ fn occupancy_allocation(field: &Field, with_grid: bool) -> Allocation {
 /// Renders batches of rays through one field.
 pub(crate) trait Tracer: Send {
     /// Starts on a batch. At most two may be unfinished, so that one is read while the next runs.
-    /// `precision` must be one of the kernel's [precisions](Kernel::precisions), and that of any unfinished batch.
+    /// `precision` must be one of the kernel's [precisions](Kernel::precisions).
     fn start(
         &mut self,
         view: &ViewParams,

@@ -62,6 +62,13 @@ impl Sampling {
     }
 }
 
+/// How a batch of rays is traced.
+#[derive(Clone, Copy)]
+struct Mode {
+    sampling: Sampling,
+    precision: Precision,
+}
+
 /// The time that was spent before the first view.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Startup {
@@ -136,17 +143,12 @@ impl ViewRenderer {
     pub fn fill(&mut self, frame: &mut PartialView, target: &Target, progress: &dyn Fn(usize)) -> Result<()> {
         let field = self.field.clone();
         let batches = batches(target.window, frame.n_done, self.workspace.plan.n_rays_per_batch());
-        self.trace(
-            target,
-            frame.view.sampling,
-            self.precision(frame.view.sampling, frame.view.audit),
-            batches,
-            &mut |pixels, sums| {
-                pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, &field, pixel, sum))?;
-                progress(pixels.len());
-                Ok(())
-            },
-        )
+        let mode = self.mode(frame.view.sampling, frame.view.audit);
+        self.trace(target, batches.map(|pixels| (mode, pixels)), &mut |pixels, sums| {
+            pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, &field, pixel, sum))?;
+            progress(pixels.len());
+            Ok(())
+        })
     }
 
     pub fn render_audited(&mut self, target: &Target, audit: Option<Audit>) -> Result<RenderedView> {
@@ -164,25 +166,23 @@ impl ViewRenderer {
     }
 
     /// A view has the precision that its audit chose. The exact rays of a fast renderer are in f32.
-    fn precision(&self, sampling: Sampling, audit: Option<Audit>) -> Precision {
+    fn mode(&self, sampling: Sampling, audit: Option<Audit>) -> Mode {
         let own = audit.and_then(|audit| audit.precision).unwrap_or(self.kernel.precision());
-        if sampling == self.sampling { own } else { Precision::F32 }
+        Mode { sampling, precision: if sampling == self.sampling { own } else { Precision::F32 } }
     }
 
     /// Keeps one batch running while the one before it is handed to `sink`.
     fn trace(
         &mut self,
         target: &Target,
-        sampling: Sampling,
-        precision: Precision,
-        mut batches: impl Iterator<Item = Vec<[u32; 2]>>,
+        mut batches: impl Iterator<Item = (Mode, Vec<[u32; 2]>)>,
         sink: &mut impl FnMut(&[[u32; 2]], &[RaySum]) -> Result<()>,
     ) -> Result<()> {
-        let view = target.view_params(&self.field, sampling.skipping(&self.field, target.bounds));
         let mut running = VecDeque::new();
         let mut run_all = || -> Result<()> {
             loop {
-                for pixels in batches.by_ref().take(2 - running.len()) {
+                for (Mode { sampling, precision }, pixels) in batches.by_ref().take(2 - running.len()) {
+                    let view = target.view_params(&self.field, sampling.skipping(&self.field, target.bounds));
                     self.tracer.start(&view, precision, &pixels, &self.interrupt)?;
                     running.push_back(pixels);
                 }

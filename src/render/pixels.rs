@@ -36,21 +36,15 @@ impl ViewRenderer {
             opacity: vec![0.0; pixels.len()],
             n_density_evaluations: 0,
         };
-        self.trace(
-            target,
-            sampling,
-            self.precision(sampling, audit),
-            batches.map(|batch| batch.iter().map(in_view).collect()),
-            &mut |pixels, sums| {
-                for ((&pixel, sum), &index) in pixels.iter().zip(sums).zip(&mut places) {
-                    (rendered.rgb[index], rendered.opacity[index]) =
-                        (colour(&field, pixel, sum)?, opacity(&field, sum));
-                    rendered.n_density_evaluations += u64::from(sum.n_density_evaluations);
-                }
-                progress(pixels.len());
-                Ok(())
-            },
-        )?;
+        let mode = self.mode(sampling, audit);
+        self.trace(target, batches.map(|batch| (mode, batch.iter().map(in_view).collect())), &mut |pixels, sums| {
+            for ((&pixel, sum), &index) in pixels.iter().zip(sums).zip(&mut places) {
+                (rendered.rgb[index], rendered.opacity[index]) = (colour(&field, pixel, sum)?, opacity(&field, sum));
+                rendered.n_density_evaluations += u64::from(sum.n_density_evaluations);
+            }
+            progress(pixels.len());
+            Ok(())
+        })?;
         Ok(rendered)
     }
 }

@@ -133,14 +133,15 @@ impl Target {
         (self.camera, self.window) = (self.camera.resized(size), Window::whole(size[0], size[1]));
     }
 
-    pub(super) fn view_params(&self, field: &Field, skipping: Skipping) -> ViewParams {
+    pub fn view_params(&self, field: &Field, skipping: Skipping) -> ViewParams {
         ViewParams {
             camera: self.camera_params(self.field_from_camera),
             skipping,
             ndc_scale: self.ndc_scale.as_vec2().into(),
             near: self.bounds[0],
             far: self.bounds[1],
-            padding: [0; 2],
+            padding: 0,
+            stride: 0,
             step: field.sampler.cascades().map_or(0.0, |(cascades, _)| cascades.step),
             n_rays: 0,
         }

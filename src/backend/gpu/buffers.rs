@@ -1,25 +1,29 @@
 //! Device buffers, made from the planner's own list and entered in the ledger. Copies go through our own staging
 //! buffers, because wgpu's `write_buffer` allocates memory that the ledger would not see.
 
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::ops::{Index, Range};
 use std::sync::mpsc;
 use std::time::Duration;
 
 use bytemuck::Pod;
-use wgpu::{Buffer, CommandEncoder as Work, MapMode, PollType, SubmissionIndex};
+use wgpu::{Buffer, CommandEncoder as Work, MapMode, PollType, SubmissionIndex, Texture};
 
 use super::Gpu;
 use super::handle::{BufferList, Handle, STAMP, Staging, Upload};
 use super::program::{Program, pass};
 use super::shader::{Shader, Size, wgsl};
 use super::stamp::{ExpectedStamp, STAMP_BYTES};
+use super::texture;
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::memory::{Bytes, Ledger, Reservation};
 
 pub(super) struct Buffers {
     pub gpu: Gpu,
-    pub all: Vec<Buffer>,
+    /// Each is at its handle's index, in one map or the other.
+    pub all: BTreeMap<usize, Buffer>,
+    pub textures: BTreeMap<usize, Texture>,
     pub stamp: ExpectedStamp,
     /// This ends every pass. It is `None` only until the buffers exist.
     pub stamper: Option<Program>,
@@ -42,23 +46,29 @@ impl Buffers {
         let reservation = ledger.reserve("the plan", list.allocations.iter().map(|it| it.bytes(n_items)).sum())?;
         let mut buffers = Self {
             gpu: gpu.clone(),
-            all: Vec::new(),
+            all: BTreeMap::new(),
+            textures: BTreeMap::new(),
             stamp: ExpectedStamp::default(),
             stamper: None,
             _reservation: reservation,
         };
-        for (allocation, &usage) in list.allocations.iter().zip(&list.usages) {
+        for (index, (allocation, &usage)) in list.allocations.iter().zip(&list.usages).enumerate() {
             let (label, size) = (Some(allocation.name), allocation.bytes(n_items));
             let scope = gpu.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
-            let descriptor = wgpu::BufferDescriptor { label, size, usage, mapped_at_creation: false };
-            let buffer = gpu.guarded(|| gpu.device.create_buffer(&descriptor));
+            let created = gpu.guarded(|| match usage {
+                Some(usage) => {
+                    let descriptor = wgpu::BufferDescriptor { label, size, usage, mapped_at_creation: false };
+                    buffers.all.insert(index, gpu.device.create_buffer(&descriptor));
+                }
+                None => _ = buffers.textures.insert(index, texture::create(gpu, allocation.name, size)),
+            });
             if pollster::block_on(scope.pop()).is_some() {
                 let cause = format!("{} has no {} free for {}", gpu.adapter.info.name, Bytes(size), allocation.name);
                 let error =
                     Error::new(ErrorKind::OutOfMemory, cause, "stop what else uses it, or choose another `device`");
                 return Err(error.about([Setting::Device]));
             }
-            buffers.all.push(buffer?);
+            created?;
         }
         let stamper = Shader::new("stamp", wgsl!("stamp").into()).bind(&[STAMP.write()]).over(Size::Fixed(1, 1));
         buffers.stamper = Some(Program::new(&buffers, stamper, &[])?);
@@ -72,13 +82,23 @@ impl Buffers {
     }
 
     pub fn upload(&self, work: &mut Work, staging: Staging, uploads: &[Upload<'_>]) -> Result<()> {
-        let (source, total) = (&self[staging.upload], uploads.iter().map(|it| it.bytes.len() as u64).sum());
+        self.stage(work, staging, &Vec::from_iter(uploads.iter().map(|it| it.bytes)))?;
+        let mut start = 0;
+        for &Upload { index, offset, bytes } in uploads {
+            work.copy_buffer_to_buffer(&self[staging.upload], start, &self.all[&index], offset, bytes.len() as u64);
+            start += bytes.len() as u64;
+        }
+        Ok(())
+    }
+
+    /// Puts `pieces` side by side in the staging buffer. The caller must record their copies in `work`.
+    pub(super) fn stage(&self, work: &mut Work, staging: Staging, pieces: &[&[u8]]) -> Result<()> {
+        let (source, total) = (&self[staging.upload], pieces.iter().map(|it| it.len() as u64).sum());
         self.map(source, MapMode::Write, total, PollType::Poll)?;
         let mut mapped = source.get_mapped_range_mut(..total).map_err(|error| self.gpu.failure(&error.to_string()))?;
         let mut start = 0;
-        for &Upload { index, offset, bytes } in uploads {
+        for bytes in pieces {
             mapped.slice(start..start + bytes.len()).copy_from_slice(bytes);
-            work.copy_buffer_to_buffer(source, start as u64, &self.all[index], offset, bytes.len() as u64);
             start += bytes.len();
         }
         drop(mapped);
@@ -90,6 +110,9 @@ impl Buffers {
 
     /// Uploads any amount, in pieces.
     pub fn fill(&self, staging: Staging, upload: Upload<'_>) -> Result<()> {
+        if let Some(texture) = self.textures.get(&upload.index) {
+            return self.fill_texture(staging, texture, upload.bytes);
+        }
         let piece = self[staging.upload].size();
         for (bytes, number) in upload.bytes.chunks(piece as usize).zip(0..) {
             self.submit(self.send(staging, &[Upload { bytes, offset: upload.offset + number * piece, ..upload }])?)?;
@@ -162,7 +185,8 @@ impl Buffers {
 impl Drop for Buffers {
     /// Frees the memory when the ledger says so, and not only when the last bind group is dropped.
     fn drop(&mut self) {
-        self.all.iter().for_each(Buffer::destroy);
+        self.all.values().for_each(Buffer::destroy);
+        self.textures.values().for_each(Texture::destroy);
     }
 }
 
@@ -170,6 +194,6 @@ impl<T> Index<Handle<T>> for Buffers {
     type Output = Buffer;
 
     fn index(&self, handle: Handle<T>) -> &Buffer {
-        &self.all[handle.index]
+        &self.all[&handle.index]
     }
 }

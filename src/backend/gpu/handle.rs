@@ -6,6 +6,7 @@ use bytemuck::Pod;
 use wgpu::BufferUsages as Usage;
 
 use super::stamp::STAMP_BYTES;
+use super::texture;
 use crate::memory::{Allocation, Use};
 
 /// A buffer whose elements are `T`.
@@ -64,7 +65,8 @@ pub(super) struct Staging {
 
 pub(super) struct BufferList {
     pub allocations: Vec<Allocation>,
-    pub usages: Vec<Usage>,
+    /// A texture has `None`.
+    pub usages: Vec<Option<Usage>>,
 }
 
 /// Every list starts with the buffer of `shaders/stamp.wgsl`.
@@ -85,8 +87,16 @@ impl BufferList {
 
     pub fn add_for<T>(&mut self, allocation: Allocation, usage: Usage) -> Handle<T> {
         self.allocations.push(allocation);
-        self.usages.push(usage);
+        self.usages.push(Some(usage));
         Handle { index: self.usages.len() - 1, element: PhantomData }
+    }
+
+    /// Adds weights that shaders only [`read`](Handle::read), in a buffer or a texture.
+    pub fn read_only(&mut self, name: &'static str, bytes: usize, is_texture: bool) -> Handle<u8> {
+        let bytes = if is_texture { texture::padded(bytes) } else { bytes };
+        let handle = self.add(Allocation::fixed(name, Use::Weights, bytes));
+        self.usages[handle.index].take_if(|_| is_texture);
+        handle
     }
 
     /// Adds scratch space for `count` elements.

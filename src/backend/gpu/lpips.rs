@@ -123,7 +123,7 @@ impl GpuConvolver {
         let (apply, shape) = match &layer.dense {
             None => (step("pool", [n_vectors, side, stride])?, None),
             Some(dense) => {
-                let (name, shape, block) = one_layer(&self.buffers.gpu, kernel, n_vectors);
+                let (name, shape, block) = one_layer(kernel, n_vectors);
                 let dense =
                     context! { n_hidden => dense.n_hidden, n_encoded => 0, n_outputs => layer.n_outputs, relu => true };
                 let stencil = context! { side, stride, n_vectors => layer.n_inputs / 4 };

@@ -8,6 +8,7 @@ use super::Gpu;
 use super::layout::LayerPlace;
 use super::program::WORKGROUP;
 use super::tables::{self, TablePart};
+use super::texture;
 use super::weights::{Offsets, Weights, padded_levels};
 use crate::backend::{Kernel, Precision};
 use crate::error::{Error, Result, Setting};
@@ -60,9 +61,6 @@ struct LayerShape {
     from_view_term: bool,
     /// Whether a fused kernel must write its output to the sample's row.
     is_kept: bool,
-    /// `shaders/mlp/shuffle.wgsl` explains these.
-    takes_transposed: bool,
-    gives_transposed: bool,
 }
 
 /// A field's networks, laid out for a kernel.
@@ -83,6 +81,7 @@ impl Specialised {
         let (mut weights, mut shapes) = (Weights::default(), vec![DispatchShape { rows: WORKGROUP, columns: 1 }]);
         let limits = gpu.device.limits();
         let max_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
+        let max_bytes = if kernel == Kernel::Shuffle { max_bytes.min(texture::max_bytes(&limits)) } else { max_bytes };
         let parts = |mlp: &Mlp| mlp.position.grid().map_or(Vec::new(), |grid| tables::split(grid, max_bytes));
         let table_parts: Vec<_> = field.mlps.iter().map(parts).collect();
         // `fused` needs a fraction of the baseline's dispatches, and shorter rows, so a batch holds more rays.
@@ -104,6 +103,7 @@ impl Specialised {
 impl MlpLaunches {
     fn fit(gpu: &Gpu, field: &Field, kernel: Kernel) -> bool {
         !is_fused(kernel)
+            || kernel == Kernel::Shuffle
             || FusedBlock::new(gpu, kernel, field.max_of(Mlp::n_encoded), field.max_of(Mlp::max_width)).is_some()
     }
 
@@ -117,22 +117,28 @@ impl MlpLaunches {
         // After the encoding come two places that layers alternate between. In a fused kernel, one holds the trunk's
         // output and the other a chain's result.
         let regions = [n_encoded / 4, (n_encoded + max_width) / 4];
-        let row_vectors = regions[1] + if is_fused(kernel) { 1 } else { max_width / 4 };
+        // `shuffle` moves two vectors at a time.
+        let result_vectors = if kernel == Kernel::Shuffle { 2 } else { 1 };
+        let row_vectors = regions[1] + if is_fused(kernel) { result_vectors } else { max_width / 4 };
         let shared = context! {
             row_vectors,
-            loads_pairs => kernel == Kernel::Shuffle,
+            is_shuffle => kernel == Kernel::Shuffle,
             n_view_terms => field.last_mlp().n_view_terms(),
             precision => Serde(kernel.precision()),
             matrix_side => matrix_side(kernel),
         };
         let mut builder = LaunchBuilder { gpu, kernel, regions, shared, weights };
 
-        // A kernel binds one part of a table, so it cannot look up a grid that has several.
-        let density = field.mlps.iter().zip(tables).map(|(mlp, parts)| builder.chain(mlp, false, parts.len() <= 1));
+        // A kernel binds one part of a table, so it cannot look up a grid that has several. `shuffle` never encodes.
+        let density = field
+            .mlps
+            .iter()
+            .zip(tables)
+            .map(|(mlp, parts)| builder.chain(mlp, false, parts.len() <= 1 && kernel != Kernel::Shuffle));
         let density = density.collect();
         let colour = builder.chain(field.last_mlp(), true, false);
-        let view_term =
-            field.last_mlp().view_term.as_ref().map(|term| builder.weights.add_layer(&term.layer, Kernel::Direct));
+        let in_f32 = if kernel == Kernel::Shuffle { kernel } else { Kernel::Direct };
+        let view_term = field.last_mlp().view_term.as_ref().map(|term| builder.weights.add_layer(&term.layer, in_f32));
         Ok(Self { row_vectors, density, colour, view_term })
     }
 }
@@ -151,9 +157,6 @@ impl LaunchBuilder<'_> {
         let (layers, depth): (&[Layer], usize) =
             if is_colour { (&mlp.colour, mlp.density.len() - 1) } else { (&mlp.density, 0) };
         let (mut shapes, mut places, is_fused) = (Vec::new(), Vec::new(), is_fused(self.kernel));
-        // The trunk's last output stays in rows, because the colour layers take some rows and not others.
-        let is_transposed =
-            |input: usize| !is_colour && (1..layers.len() - 1).contains(&input) && layers[input].n_encoded == 0;
         for (index, layer) in layers.iter().enumerate() {
             let relu = index + 1 < layers.len();
             let turns = if is_fused { [0, usize::from(!relu)] } else { [depth + index + 1, depth + index] };
@@ -167,12 +170,12 @@ impl LaunchBuilder<'_> {
                 relu,
                 from_view_term: is_colour && mlp.takes_view_term(index),
                 is_kept: !relu || (!is_colour && !mlp.colour.is_empty() && index + 2 == layers.len()),
-                takes_transposed: is_transposed(index),
-                gives_transposed: is_transposed(index + 1),
             });
         }
         let (result_at, encodes) = (places[places.len() - 1].output as usize, is_fused && can_encode);
-        let launches = if is_fused {
+        let launches = if self.kernel == Kernel::Shuffle {
+            vec![self.shuffle(&shapes, &places, is_colour)]
+        } else if is_fused {
             vec![self.fused(mlp, shapes, &places, is_colour, encodes)]
         } else {
             shapes
@@ -214,10 +217,23 @@ impl LaunchBuilder<'_> {
         self.launch((shader, DispatchShape { rows, columns: 1 }, block), &layers, places, is_colour)
     }
 
+    fn shuffle(&mut self, layers: &[LayerShape], places: &[LayerPlace], is_colour: bool) -> Launch {
+        let rows = self.gpu.adapter.subgroup_sizes()[1];
+        let width = layers.iter().map(|it| it.n_hidden.max(if it.relu { it.n_outputs } else { 0 })).max().unwrap_or(0);
+        let columns = if width > 32 { 64 } else { 32 };
+        let block = context! {
+            columns,
+            threads => rows,
+            n_encoded => layers.iter().map(|layer| layer.n_encoded).max(),
+            max_width => width.next_multiple_of(columns),
+        };
+        self.launch(("mlp/shuffle.wgsl", DispatchShape { rows, columns: 1 }, block), layers, places, is_colour)
+    }
+
     fn one_layer(&mut self, layers: &[LayerShape], places: &[LayerPlace], is_colour: bool) -> Launch {
         // All but the first four outputs of a chain's last layer are padding.
         let width = if layers[0].relu { layers[0].n_outputs / 4 } else { 1 };
-        self.launch(one_layer(self.gpu, self.kernel, width), layers, places, is_colour)
+        self.launch(one_layer(self.kernel, width), layers, places, is_colour)
     }
 
     fn launch(
@@ -234,20 +250,13 @@ impl LaunchBuilder<'_> {
 }
 
 /// The template, the dispatch and the block sizes of a kernel that is not fused, for `width` vectors of outputs.
-pub(super) fn one_layer(gpu: &Gpu, kernel: Kernel, width: usize) -> (&'static str, DispatchShape, Value) {
-    let subgroup = gpu.adapter.subgroup_sizes()[1];
+pub(super) fn one_layer(kernel: Kernel, width: usize) -> (&'static str, DispatchShape, Value) {
     let software_columns = [8, 4].into_iter().find(|columns| width.is_multiple_of(*columns)).unwrap_or(1);
     match kernel {
         Kernel::Tiled => {
             let columns = if width > 16 { 2 } else { 1 };
             let shape = DispatchShape { rows: 64, columns: width.div_ceil(16 * columns) };
             ("mlp/tiled.wgsl", shape, context! { columns })
-        }
-        Kernel::Shuffle => {
-            // Inputs are loaded once for each block. A narrow layer does not repay the longer compilation.
-            let columns = if width >= 32 && width.is_multiple_of(16) { 16 } else { software_columns };
-            let block = context! { threads => subgroup, columns };
-            ("mlp/shuffle.wgsl", DispatchShape { rows: 4 * subgroup, columns: 1 }, block)
         }
         _ => {
             let block = context! { threads => 8, rows => 8, columns => software_columns };
@@ -281,7 +290,7 @@ pub(super) fn matrix_side(kernel: Kernel) -> Option<usize> {
 }
 
 fn is_fused(kernel: Kernel) -> bool {
-    matches!(kernel, Kernel::Coop16 | Kernel::Coop8 | Kernel::FusedF16 | Kernel::Fused)
+    matches!(kernel, Kernel::Coop16 | Kernel::Coop8 | Kernel::FusedF16 | Kernel::Fused | Kernel::Shuffle)
 }
 
 /// What a workgroup of a fused kernel holds.

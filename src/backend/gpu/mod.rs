@@ -21,6 +21,7 @@ mod stamp;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod texture;
 mod tracer;
 mod trainer;
 mod wavefront;

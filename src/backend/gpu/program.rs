@@ -1,11 +1,13 @@
 //! Compiles shaders, binds their buffers, and records their dispatches.
 
-use wgpu::BindingResource::Buffer;
+use wgpu::BindingResource::{Buffer, TextureView};
 use wgpu::{ComputePass, ErrorFilter};
 
 use super::buffers::Buffers;
 use super::context::caught;
+use super::handle::BufferBinding;
 use super::shader::{Shader, Size};
+use super::texture;
 use crate::error::{Result, Setting};
 use crate::sync::lock;
 
@@ -21,13 +23,14 @@ pub(super) struct Program {
 }
 
 impl Program {
-    pub fn new(Buffers { gpu, all, .. }: &Buffers, shader: Shader, overrides: &[(&'static str, f64)]) -> Result<Self> {
+    pub fn new(buffers: &Buffers, shader: Shader, overrides: &[(&'static str, f64)]) -> Result<Self> {
+        let Buffers { gpu, all, textures, .. } = buffers;
         #[cfg(test)]
         let shader = super::tests::at_compilation(gpu, shader, overrides);
         let Shader { name, entry, ref source, .. } = shader;
         let constants = shader.declared(overrides);
         let scopes = [ErrorFilter::Validation, ErrorFilter::Internal].map(|it| gpu.device.push_error_scope(it));
-        let (key, compile) = (format!("{entry} {constants:?} {source}"), || compile(&gpu.device, &shader, &constants));
+        let (key, compile) = (format!("{entry} {constants:?} {source}"), || compile(buffers, &shader, &constants));
         // A driver that refuses a pipeline may lose the device too, so it is never used again after a refusal.
         let refused = |cause: String| {
             let error = gpu.failure(&format!("it cannot compile {name}: {cause}"));
@@ -35,9 +38,12 @@ impl Program {
         };
         gpu.guarded(|| ())?;
         let pipeline = caught(|| lock(&gpu.pipelines).entry(key).or_insert_with(compile).clone()).map_err(refused)?;
-        let entries = shader.bindings.iter().zip(0..).map(|(it, binding)| {
-            let (buffer, offset, size) = (&all[it.index], it.range.0, wgpu::BufferSize::new(it.range.1));
-            wgpu::BindGroupEntry { binding, resource: Buffer(wgpu::BufferBinding { buffer, offset, size }) }
+        let view = |it: &BufferBinding| textures.get(&it.index).map(|texture| texture.create_view(&Default::default()));
+        let views = Vec::from_iter(shader.bindings.iter().map(view));
+        let entries = shader.bindings.iter().zip(&views).zip(0..).map(|((it, view), binding)| {
+            let (offset, size) = (it.range.0, wgpu::BufferSize::new(it.range.1));
+            let buffer = || Buffer(wgpu::BufferBinding { buffer: &all[&it.index], offset, size });
+            wgpu::BindGroupEntry { binding, resource: view.as_ref().map_or_else(buffer, TextureView) }
         });
         let (layout, entries) = (&pipeline.get_bind_group_layout(0), &entries.collect::<Vec<_>>());
         let bindings = gpu.device.create_bind_group(&wgpu::BindGroupDescriptor { label: Some(name), layout, entries });
@@ -82,10 +88,12 @@ pub(super) fn pass(encoder: &mut wgpu::CommandEncoder) -> ComputePass<'_> {
     encoder.begin_compute_pass(&Default::default())
 }
 
-fn compile(device: &wgpu::Device, shader: &Shader, constants: &[(&str, f64)]) -> wgpu::ComputePipeline {
+fn compile(buffers: &Buffers, shader: &Shader, constants: &[(&str, f64)]) -> wgpu::ComputePipeline {
     log::debug!("compiling {}", shader.name);
+    let device = &buffers.gpu.device;
     let entries = shader.bindings.iter().zip(0..).map(|(it, binding)| {
-        let ty = wgpu::BindingType::Buffer { ty: it.kind, has_dynamic_offset: false, min_binding_size: None };
+        let buffer = wgpu::BindingType::Buffer { ty: it.kind, has_dynamic_offset: false, min_binding_size: None };
+        let ty = if buffers.textures.contains_key(&it.index) { texture::BINDING_TYPE } else { buffer };
         wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
     });
     let (label, entries) = (Some(shader.name), &entries.collect::<Vec<_>>());

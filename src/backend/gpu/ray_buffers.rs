@@ -7,7 +7,6 @@ use super::layout::{ColourSample, DeviceRay, Progress, QueueLengths};
 use super::mlp::Specialised;
 use super::program::WORKGROUP;
 use super::rounds::MAX_IN_FLIGHT;
-use super::tables::TablePart;
 use crate::backend::{RaySum, Sample, SampleRange, Skipping, ViewParams, occupancy_allocation};
 use crate::memory::{Allocation, Use};
 use crate::model::field::Field;
@@ -22,6 +21,8 @@ pub(super) const MAX_TIMESTAMPS: u32 = 32;
 
 pub(super) struct RayHandles {
     pub weights: Handle<u8>,
+    /// Only the `shuffle` kernel has this texture of its layers. Its tables are textures too.
+    pub texels: Option<Handle<u8>>,
     /// Each network has a buffer for each part of its hash grid's table.
     pub tables: Vec<Vec<Handle<u8>>>,
     pub occupancy: Handle<u32>,
@@ -53,7 +54,7 @@ impl RayHandles {
         let per_sample =
             |name, bytes| per_ray(name, Skipping::STRIDE * bytes).in_steps_of(QUEUE_STEP / Skipping::STRIDE);
         let row_vectors = specialised.kernels.iter().map(|launches| launches.row_vectors).max().unwrap_or(0);
-        let table = |part: &TablePart| Allocation::fixed("table", Use::Weights, part.bytes.len());
+        let texel_bytes = 4 * specialised.weights.texels.len();
         let timestamps = Allocation::fixed("timestamps", Use::Scratch, 8 * MAX_TIMESTAMPS as usize);
         let [fixed_bytes, bytes_per_step] = QUEUE_BYTES;
         let queue = Allocation { fixed_bytes, bytes_per_step, items_per_step: WORKGROUP as u64, ..per_ray("queue", 0) };
@@ -61,8 +62,11 @@ impl RayHandles {
         let mut list = BufferList::default();
         let handles = Self {
             weights: list.add(Allocation::fixed("weights", Use::Weights, specialised.weights.bytes.len())),
+            texels: (texel_bytes > 0).then(|| list.read_only("layers", texel_bytes, true)),
             tables: (specialised.table_parts.iter())
-                .map(|parts| parts.iter().map(|part| list.add(table(part))).collect())
+                .map(|parts| {
+                    parts.iter().map(|part| list.read_only("table", part.bytes.len(), texel_bytes > 0)).collect()
+                })
                 .collect(),
             occupancy: list.add(occupancy_allocation(field, with_grid)),
             view: list.fixed("view", 1),

@@ -3,12 +3,14 @@
 //! A submission takes as many rounds as fit its time if every ray that may be live queues all it can. The host learns
 //! how many are live from submissions that have finished, and never waits to ask. When it learns that none is, it leaves
 //! out the level's other rounds. Those that were submitted meanwhile run no thread.
+//!
+//! A small batch, such as an audit's, takes longer strides along its rays. It then fills the device, in few rounds.
 
 use std::collections::VecDeque;
 
 use super::layout::Progress;
 use super::pace::{Pace, Timing};
-use crate::backend::{Skipping, ViewParams};
+use crate::backend::{Precision, Skipping, ViewParams};
 use crate::model::field::Field;
 
 /// This many submissions keep a device busy even if some have little to do. An interrupt must wait for them.
@@ -36,9 +38,16 @@ pub(super) enum Action {
     },
 }
 
+/// All the rays of a submission are of one kind.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct RayKind {
+    pub is_fast: bool,
+    pub precision: Precision,
+}
+
 /// What the host remembers of a submission until it has finished.
 pub(super) struct Ticket {
-    pub is_fast: bool,
+    pub kind: RayKind,
     /// The number of the part, and the level, in which it stopped.
     stopped_in: Option<(usize, usize)>,
     n_downloads: usize,
@@ -47,8 +56,11 @@ pub(super) struct Ticket {
 /// The rays that are on the device. They are a whole batch, unless one round of that would take too long.
 struct Part {
     number: usize,
-    skipping: Skipping,
+    kind: RayKind,
+    merges: bool,
     n_rays: usize,
+    /// The samples that a ray may queue in a round, at a level that merges none.
+    stride: usize,
     level: usize,
     /// The level's rounds that have been submitted, or `None` before its samples are placed.
     n_rounds: Option<usize>,
@@ -57,26 +69,29 @@ struct Part {
 }
 
 pub(super) struct Rounds {
-    /// For each level, the rounds of a ray that skips nothing.
-    max_rounds: Vec<usize>,
+    /// For each level, the samples of a ray that skips nothing.
+    n_samples: Vec<usize>,
+    /// The rays of a full batch.
+    capacity: usize,
     is_open_ended: bool,
-    flops_per_round: f64,
+    flops_per_sample: f64,
     /// The first is for exact rays, and the second for fast ones, whose kernel may be faster.
     paces: [Pace; 2],
     /// A software adapter is never reset, so it takes whole batches.
     splits_batches: bool,
-    waiting: VecDeque<(ViewParams, Vec<[u32; 2]>)>,
+    waiting: VecDeque<(RayKind, ViewParams, Vec<[u32; 2]>)>,
     part: Option<Part>,
     n_started: usize,
     n_read: usize,
 }
 
 impl Rounds {
-    pub fn new(field: &Field, pace: Pace, splits_batches: bool) -> Self {
+    pub fn new(field: &Field, capacity: usize, pace: Pace, splits_batches: bool) -> Self {
         Self {
-            max_rounds: field.levels.iter().map(|it| (it.n_samples as usize).div_ceil(Skipping::STRIDE)).collect(),
+            n_samples: field.levels.iter().map(|level| level.n_samples as usize).collect(),
+            capacity,
             is_open_ended: field.sampler.occupancy().is_some(),
-            flops_per_round: flops_per_round(field) as f64,
+            flops_per_sample: field.flops_per_sample() as f64,
             paces: [pace; 2],
             splits_batches,
             waiting: VecDeque::new(),
@@ -86,8 +101,9 @@ impl Rounds {
         }
     }
 
-    pub fn add(&mut self, view: &ViewParams, pixels: &[[u32; 2]]) {
-        self.waiting.extend((!pixels.is_empty()).then(|| (*view, pixels.to_vec())));
+    pub fn add(&mut self, view: &ViewParams, precision: Precision, pixels: &[[u32; 2]]) {
+        let kind = RayKind { is_fast: view.skipping.is_fast != 0, precision };
+        self.waiting.extend((!pixels.is_empty()).then(|| (kind, *view, pixels.to_vec())));
     }
 
     /// Drops all rays. The tickets that were given out must be dropped too.
@@ -97,25 +113,27 @@ impl Rounds {
 
     /// Returns `None` if there is nothing to submit, or if an earlier submission must be read first.
     pub fn next_submission(&mut self) -> Option<(Vec<Action>, Ticket)> {
-        let is_fast = self.next_skipping()?.is_fast != 0;
-        let allowed = self.paces[usize::from(is_fast)].flops_per_submission();
+        let kind = self.next_kind()?;
+        let allowed = self.paces[usize::from(kind.is_fast)].flops_per_submission();
         let (mut actions, mut flops, mut n_rounds) = (Vec::new(), 0.0, 0);
-        let (n_levels, mut n_downloads) = (self.max_rounds.len(), 0);
-        while self.next_skipping().is_some_and(|next| (next.is_fast != 0) == is_fast) {
+        let (n_levels, mut n_downloads) = (self.n_samples.len(), 0);
+        while self.next_kind() == Some(kind) {
             let Some(part) = &mut self.part else {
                 actions.push(self.start_part(allowed));
                 continue;
             };
             let Part { level, n_rays, .. } = *part;
-            let steps_back = level + 1 == n_levels && part.skipping.merge_span > 0.0;
-            let most = self.max_rounds[level] + if steps_back { Skipping::MAX_STEPS_BACK as usize } else { 0 };
+            let merges = level + 1 == n_levels && part.merges;
+            let (stride, n_steps_back) =
+                if merges { (Skipping::STRIDE, Skipping::MAX_STEPS_BACK) } else { (part.stride, 0) };
+            let most = self.n_samples[level].div_ceil(stride) + n_steps_back as usize;
             match part.n_rounds {
                 None => {
                     actions.push(Action::Prepare { level, n_rays });
                     (part.n_rounds, part.n_live) = (Some(0), n_rays);
                 }
                 Some(done) if done < most && part.n_live > 0 => {
-                    flops += part.n_live as f64 * self.flops_per_round;
+                    flops += (part.n_live * stride) as f64 * self.flops_per_sample;
                     let is_far_ahead = self.is_open_ended && n_rounds == OPEN_ROUNDS_AHEAD / MAX_IN_FLIGHT;
                     if n_rounds > 0 && (flops > allowed || is_far_ahead) {
                         break;
@@ -131,7 +149,7 @@ impl Rounds {
             }
         }
         let stopped_in = self.part.as_ref().map(|part| (part.number, part.level));
-        Some((actions, Ticket { is_fast, stopped_in, n_downloads }))
+        Some((actions, Ticket { kind, stopped_in, n_downloads }))
     }
 
     /// Submissions finish in their order.
@@ -140,28 +158,33 @@ impl Rounds {
         if let Some(part) = self.part.as_mut().filter(|part| ticket.stopped_in == Some((part.number, part.level))) {
             part.n_live = progress.n_live_rays as usize;
         }
-        self.paces[usize::from(ticket.is_fast)].record(timing);
-        if !ticket.is_fast {
+        self.paces[usize::from(ticket.kind.is_fast)].record(timing);
+        if !ticket.kind.is_fast {
             self.paces[1].0 = self.paces[1].0.max(self.paces[0].0);
         }
     }
 
-    /// How the rays sample that are to be worked on next, if there are any and they have staging buffers.
-    fn next_skipping(&self) -> Option<Skipping> {
+    /// The kind of the rays that are to be worked on next, if there are any and they have staging buffers.
+    fn next_kind(&self) -> Option<RayKind> {
         let waiting = self.waiting.front().filter(|_| self.n_started < self.n_read + 2);
-        self.part.as_ref().map(|part| part.skipping).or(waiting.map(|(view, _)| view.skipping))
+        self.part.as_ref().map(|part| part.kind).or(waiting.map(|&(kind, ..)| kind))
     }
 
     fn start_part(&mut self, allowed_flops: f64) -> Action {
-        let (view, rest) = &mut self.waiting[0];
-        let most = if self.splits_batches { (allowed_flops / self.flops_per_round) as usize } else { usize::MAX };
+        let (kind, view, ref mut rest) = self.waiting[0];
+        let in_time = if self.splits_batches { (allowed_flops / self.flops_per_sample) as usize } else { usize::MAX };
+        let room = in_time.clamp(Skipping::STRIDE, Skipping::STRIDE * self.capacity);
         // Parts of equal size leave no remainder that is too small to fill the device.
-        let n_rays = rest.len().div_ceil(rest.len().div_ceil(most.max(1)));
-        let (view, pixels) = (ViewParams { n_rays: n_rays as u32, ..*view }, rest.drain(..n_rays).collect());
-        self.waiting.retain(|(_, rest)| !rest.is_empty());
-        let number = self.n_started;
+        let n_rays = rest.len().div_ceil(rest.len().div_ceil(room / Skipping::STRIDE));
+        let n_strides = if self.is_open_ended { 1 } else { room / Skipping::STRIDE / n_rays };
+        let longest = self.n_samples.iter().fold(1, |longest, &n_samples| n_samples.max(longest));
+        let stride = Skipping::STRIDE * n_strides.min(longest.div_ceil(Skipping::STRIDE));
+        let pixels = rest.drain(..n_rays).collect();
+        let view = ViewParams { n_rays: n_rays as u32, stride: stride as u32, ..view };
+        self.waiting.retain(|(.., rest)| !rest.is_empty());
+        let (number, merges) = (self.n_started, view.skipping.merge_span > 0.0);
         self.n_started += 1;
-        self.part = Some(Part { number, skipping: view.skipping, n_rays, level: 0, n_rounds: None, n_live: n_rays });
+        self.part = Some(Part { number, kind, merges, n_rays, stride, level: 0, n_rounds: None, n_live: n_rays });
         Action::Upload { turn: number % 2, view, pixels }
     }
 }

@@ -33,7 +33,7 @@ fn shader_structs_are_laid_out_like_their_rust_counterparts() {
     let rust = layouts! {
         CameraParams { rotation origin lens radial tangential focal centre size }
         Skipping { is_fast min_transmittance min_weight merge_span }
-        ViewParams { camera skipping ndc_scale near far padding step n_rays }
+        ViewParams { camera skipping ndc_scale near far padding stride step n_rays }
         Sample { mean t variance delta }
         SampleRange { first end }
         RaySum { rgb opacity weighted_t n_density_evaluations n_colour_evaluations overflowed median_t padding }
@@ -61,6 +61,7 @@ fn shader_structs_are_laid_out_like_their_rust_counterparts() {
     });
     assert_eq!(wgsl.collect::<Vec<_>>(), rust);
     assert!(wgsl!("common/layout").contains(&format!("const STRIDE = {}u;", Skipping::STRIDE)));
+    assert!(wgsl!("common/texels").contains(&format!("const ROW_TEXELS = {}u;", texture::ROW_TEXELS)));
 
     let module = naga::front::wgsl::parse_str(&stage!("schedule", "common/queue").source).unwrap();
     let members =
@@ -163,6 +164,24 @@ fn cooperative_matrices_give_the_known_answers() {
     assert!(n_checked > 0, "no adapter offers cooperative matrices");
 }
 
+#[test]
+#[ignore = "needs an adapter with cooperative matrices"]
+fn cooperative_matrices_are_used_on_an_adapter_that_is_described_as_apples_are() {
+    let has_coop8 = |adapter: &Adapter| adapter.kernels(adapter.features()).contains(&Kernel::Coop8);
+    let Some(mut adapter) = Adapter::all().into_iter().find(has_coop8) else {
+        return assert!(!Adapter::all().iter().any(Adapter::is_software), "Mesa's adapter offers no `coop8`");
+    };
+    let info = &mut adapter.info;
+    (info.backend, info.device_type, info.name) =
+        (wgpu::Backend::Metal, wgpu::DeviceType::IntegratedGpu, "Apple M2".into());
+    (info.subgroup_min_size, info.subgroup_max_size) = (4, 64);
+    let device = Device::on(&adapter);
+    assert_eq!((device.kernels()[0], adapter.subgroup_sizes()), (Kernel::Coop8, [32; 2]));
+    let field = field(NetworkShape::ODD[3]);
+    let mut tracer = device.tracer(&field, Kernel::Coop8, false, 1, &Ledger::new(u64::MAX)).unwrap();
+    assert!(check_known_answers(&mut *tracer, Kernel::Coop8, &field).is_ok_and(|error| error < 1e-2));
+}
+
 mod on_adapter {
     use super::*;
     use crate::backend::device::SizeCaps;
@@ -209,12 +228,14 @@ mod on_adapter {
         let field = Arc::new(Field::new(&model, &model.stated).unwrap());
         let samples = Vec::from_iter((1..9).map(|n| Sample { mean: [0.1 * n as f32, 0.3, 0.7], ..Sample::default() }));
         // The table has 384 KiB.
-        let [whole, split] = [1 << 20, 300 << 10].map(|max_storage_buffer_binding_size| {
-            let limits = wgpu::Limits { max_storage_buffer_binding_size, ..wgpu::Limits::defaults() };
-            let device = with_limits(limits);
-            device.tracer(&field, Kernel::Direct, false, 8, &Ledger::new(u64::MAX)).unwrap().probe(1, &samples).unwrap()
-        });
-        assert!(whole == split && whole[0] != whole[1], "{whole:?} {split:?}");
+        for kernel in gpu().kernels().into_iter().filter(|kernel| matches!(kernel, Kernel::Direct | Kernel::Shuffle)) {
+            let [whole, split] = [1 << 20, 300 << 10].map(|max_storage_buffer_binding_size| {
+                let limits = wgpu::Limits { max_storage_buffer_binding_size, ..wgpu::Limits::defaults() };
+                let device = Device::Gpu(Arc::new(GpuSlot::new(&adapter(), adapter().features(), limits)), Vec::new());
+                device.tracer(&field, kernel, false, 8, &Ledger::new(u64::MAX)).unwrap().probe(1, &samples).unwrap()
+            });
+            assert!(whole == split && whole[0] != whole[1], "{kernel}: {whole:?} {split:?}");
+        }
     }
 
     #[test]
@@ -238,7 +259,10 @@ mod on_adapter {
         let gpu = slot.open().unwrap();
         // wgpu frees a staging buffer of its own after the first submission.
         gpu.submit(gpu.encoder()).and_then(|_| gpu.poll(wgpu::PollType::wait_indefinitely())).unwrap();
-        let held = || gpu.device.get_internal_counters().hal.buffer_memory.read() as u64;
+        let held = || {
+            let counters = gpu.device.get_internal_counters().hal;
+            (counters.buffer_memory.read() + counters.texture_memory.read()) as u64
+        };
         let before = held();
         let caps = SizeCaps { memory: Some(Memory::Bytes(3 << 20)), ..SizeCaps::default() };
         let options = RenderOptions { caps, ..RenderOptions::new(Sampling::Exact) };

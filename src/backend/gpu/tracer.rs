@@ -35,8 +35,6 @@ pub(crate) struct GpuTracer {
     with_grid: bool,
     /// There is one of these for each of the [kernels](Specialised::kernels). Exact rays go through the last.
     wavefronts: Vec<Wavefront>,
-    /// The precision of the unfinished batches.
-    precision: Precision,
     rounds: Rounds,
     in_flight: VecDeque<InFlight>,
     n_submitted: usize,
@@ -90,8 +88,7 @@ impl GpuTracer {
             kernel,
             with_grid,
             wavefronts,
-            precision: Precision::F32,
-            rounds: Rounds::new(field, Pace(gpu.adapter.flops_range()[0]), !gpu.adapter.is_software()),
+            rounds: Rounds::new(field, n_rays as usize, Pace(gpu.adapter.flops_range()[0]), !gpu.adapter.is_software()),
             in_flight: VecDeque::new(),
             n_submitted: 0,
             busy: (0.0, Instant::now()),
@@ -113,7 +110,9 @@ impl GpuTracer {
             handles.iter().zip(parts).map(|(handle, part)| handle.put(&table[part.bytes.clone()]))
         });
         let occupancy = self.field.sampler.occupancy().map(|bits| h.occupancy.put(bits));
-        let mut uploads = tables.chain(occupancy).chain([h.weights.put(&weights.bytes), h.dispatches.put(&dispatches)]);
+        let texels = h.texels.map(|texels| texels.put(bytemuck::cast_slice(&weights.texels)));
+        let mut uploads =
+            tables.chain(occupancy).chain(texels).chain([h.weights.put(&weights.bytes), h.dispatches.put(&dispatches)]);
         uploads.try_for_each(|upload| self.buffers.fill(h.staging[0], upload))
     }
 
@@ -136,8 +135,8 @@ impl GpuTracer {
 
     fn submit(&mut self, actions: Vec<Action>, ticket: Ticket) -> Result<()> {
         let (h, buffers) = (&self.handles, &self.buffers);
-        let levels =
-            &self.wavefronts[if self.precision == Precision::F32 { self.wavefronts.len() - 1 } else { 0 }].levels;
+        let is_f32 = ticket.kind.precision == Precision::F32;
+        let levels = &self.wavefronts[if is_f32 { self.wavefronts.len() - 1 } else { 0 }].levels;
         let (mut work, mut sums) = (buffers.gpu.encoder(), Vec::new());
         let flops_at = size_of::<QueueLengths>() + offset_of!(Progress, flops);
         work.clear_buffer(&buffers[h.queue], flops_at as u64, Some(4));
@@ -174,7 +173,7 @@ impl GpuTracer {
         let (via, at) =
             (h.progress[self.n_submitted % MAX_IN_FLIGHT], size_of::<QueueLengths>() / size_of::<Progress>());
         let progress = buffers.download(&mut work, via, h.queue.cast(), at..at + 1);
-        let follows = self.in_flight.back().is_some_and(|before| before.ticket.is_fast == ticket.is_fast);
+        let follows = self.in_flight.back().is_some_and(|before| before.ticket.kind == ticket.kind);
         let starts_timing = (!follows).then(Instant::now);
         self.in_flight.push_back(InFlight { index: buffers.submit(work)?, ticket, starts_timing, progress, sums });
         self.n_submitted += 1;
@@ -263,8 +262,7 @@ impl Tracer for GpuTracer {
         interrupt: &Interrupt,
     ) -> Result<()> {
         self.check(interrupt)?;
-        self.precision = precision;
-        self.rounds.add(view, pixels);
+        self.rounds.add(view, precision, pixels);
         self.batches.push_back(pixels.len());
         self.top_up()
     }

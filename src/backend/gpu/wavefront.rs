@@ -1,7 +1,7 @@
 //! The stages that a batch of rays goes through, as lists of compiled dispatches.
 
 use super::buffers::Buffers;
-use super::handle::BufferBinding;
+use super::handle::{BufferBinding, Handle};
 use super::mlp::{Chain, MlpLaunches, Specialised};
 use super::parts;
 use super::program::Program;
@@ -69,7 +69,7 @@ impl StepBuilder<'_> {
             let n_inputs = self.field.last_mlp().view_term.as_ref().map_or(1, |term| term.encoding.n_features().max(1));
             let shader = shader.with(&format!("const VIEW_INPUTS = {}u;", n_inputs.div_ceil(4)));
             let shader = shader.bind(&[h.view.read(), h.pixels.read(), rays, sums, t.write()]);
-            step(Stage::Rays, shader.bind(&[h.weights.read(), h.view_terms.write(), queue]))?
+            step(Stage::Rays, self.with_parameters(shader).bind(&[h.view_terms.write(), queue]))?
         } else {
             let bindings = [view, rays, earlier_t.read(), h.sample_weights.write(), t.write(), queue];
             step(Stage::Resample, stage!("resample", "common/spacing").bind(&bindings))?
@@ -84,11 +84,13 @@ impl StepBuilder<'_> {
             }
             Sampler::Hierarchical(_) => {
                 let shader = stage!("march_level", "common/warp", "common/occupancy", "common/merging");
-                shader.bind(&[view, rays, t.read()]).bind(&marched).bind(&[h.sample_ranges.write()])
+                // The queue of colours is empty between rounds, so it is lent to the march.
+                let ranges = [h.sample_ranges, h.colour_samples.cast()].map(Handle::write);
+                shader.bind(&[view, rays, t.read()]).bind(&marched).bind(&ranges)
             }
         };
         let weigh = stage!("weigh", "common/float", "common/activations", "common/merging")
-            .bind(&[view, rays, sums, h.samples.read(), h.activations.read(), h.sample_ranges.read()])
+            .bind(&[view, rays, sums, h.samples.read(), h.activations.read(), h.sample_ranges.write()])
             .bind(&[queue, h.colour_samples.write(), h.sample_weights.write()]);
         let mut round = vec![on_live_rays(Stage::March, march)?];
         round.extend(self.densities(level.network)?);
@@ -104,6 +106,16 @@ impl StepBuilder<'_> {
             round.push(on_live_rays(Stage::Composite, composite.bind(&[queue]))?);
         }
         Ok(LevelSteps { prepare, round })
+    }
+
+    /// Adds `fn parameter`, and binds what it reads.
+    fn with_parameters(&self, shader: Shader) -> Shader {
+        match self.handles.texels {
+            Some(texels) => {
+                shader.with(wgsl!("common/texels")).with(wgsl!("common/parameters_texture")).bind(&[texels.read()])
+            }
+            None => shader.with(wgsl!("common/parameters_buffer")).bind(&[self.handles.weights.read()]),
+        }
     }
 
     fn view_term(&self) -> Overrides {
@@ -148,13 +160,17 @@ impl StepBuilder<'_> {
         };
         let levels = BufferBinding { range: self.specialised.grid_levels[network], ..h.weights.uniform() };
         let table = match grid.table.is_f16() {
+            _ if h.texels.is_some() => concat!(wgsl!("common/texels"), wgsl!("encodings/table_texture")),
             true if grid.features.is_multiple_of(4) => wgsl!("encodings/table_f16x4"),
             true => wgsl!("encodings/table_f16"),
             false => wgsl!("encodings/table_f32"),
         };
         let shader = shader.with(wgsl!("encodings/grid")).with(table).with(&parts::piece(grid));
         let of_part = parts::table(&self.specialised.table_parts[network][part]);
-        (shader.bind(&[levels, h.tables[network][part].read()]), [constants, of_part].concat())
+        (
+            shader.bind(&[levels, h.tables[network][part].read()]),
+            [constants, of_part, overrides! { TABLE_IS_F16 = grid.table.is_f16() }].concat(),
+        )
     }
 
     /// Closes the queue and the list of live rays.
@@ -174,14 +190,19 @@ impl StepBuilder<'_> {
         let (h, shapes, mut steps) = (self.handles, &self.specialised.shapes, Vec::new());
         for launch in &chain.launches {
             let places = BufferBinding { range: launch.places, ..h.weights.uniform() };
-            let shader = Shader::from_template(launch.shader, launch.context.clone())?
-                .bind(&[h.queue.read(), h.colour_samples.read(), h.view_terms.read(), h.activations.write()])
-                .bind(&[h.weights.read(), h.weights.read(), places])
+            let shader = Shader::from_template(launch.shader, launch.context.clone())?.bind(&[
+                h.queue.read(),
+                h.colour_samples.read(),
+                h.view_terms.read(),
+                h.activations.write(),
+            ]);
+            let shader =
+                if h.texels.is_some() { self.with_parameters(shader) } else { shader.bind(&[h.weights.read(); 2]) };
+            let shader = shader
+                .bind(&[places])
                 .over(self.queue(shapes.iter().take_while(|&&shape| shape != launch.shape).count()));
             let (shader, constants) = if chain.encodes {
                 self.with_encoding(shader.bind(&[h.samples.read()]), network, 0)
-            } else if launch.shader == "mlp/shuffle.wgsl" {
-                (shader.bind(&[h.activations.write()]), Vec::new())
             } else {
                 (shader, Vec::new())
             };

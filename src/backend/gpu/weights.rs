@@ -1,4 +1,4 @@
-//! All of a field's parameters in one buffer, with a table of offsets.
+//! All of a field's parameters in one buffer, with a table of offsets. The `shuffle` kernel's layers are in a texture.
 
 use half::f16;
 
@@ -13,6 +13,7 @@ const TABLE_ALIGNMENT: usize = 256;
 #[derive(Default)]
 pub(super) struct Weights {
     pub bytes: Vec<u8>,
+    pub texels: Vec<f32>,
 }
 
 /// A layer's place in the buffer, in vectors of four of the type that each part is stored as, or else in tiles.
@@ -25,14 +26,20 @@ pub(super) struct Offsets {
 
 impl Weights {
     pub fn add_layer(&mut self, layer: &Layer, kernel: Kernel) -> Offsets {
-        // `shuffle` loads two vectors at a time.
-        let bias = self.add(bytemuck::cast_slice(&layer.bias), 32) / 16;
+        if kernel == Kernel::Shuffle {
+            let [bias, weights] = [&layer.bias, &layer.weights].map(|values| {
+                self.texels.extend(values);
+                ((self.texels.len() - values.len()) / 4) as u32
+            });
+            return Offsets { weights, bias, n_outputs: layer.n_outputs() };
+        }
+        let bias = self.add(bytemuck::cast_slice(&layer.bias), 16) / 16;
         let weights = if let Some(side) = matrix_side(kernel) {
             self.add_halves(&tile_by_tile(layer, side), side * side)
         } else if kernel.precision() == Precision::F16 {
             self.add_halves(&layer.weights, 4)
         } else {
-            self.add(bytemuck::cast_slice(&layer.weights), 32) / 16
+            self.add(bytemuck::cast_slice(&layer.weights), 16) / 16
         };
         Offsets { weights: weights as u32, bias: bias as u32, n_outputs: layer.n_outputs() }
     }

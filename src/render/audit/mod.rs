@@ -10,7 +10,7 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 use super::frame::{colour, opacity};
-use super::{Sampling, Target, ViewRenderer};
+use super::{Mode, Sampling, Target, ViewRenderer};
 use crate::backend::{Precision, RaySum};
 use crate::camera::Window;
 use crate::error::Result;
@@ -88,7 +88,8 @@ pub(super) fn before_render(renderer: &mut ViewRenderer, target: &Target, max_ra
     let pixels = aim::evenly(view, n_even).into_iter().chain(aim::at_windows(&windows, n_aimed));
     let drawn: Vec<_> = pixels.map(|pixel| (pixel, aim::rate_at_windows(&windows, n_aimed, pixel))).collect();
     drop(windows);
-    estimate(renderer, target, &drawn, n_even, renderer.kernel.precision())
+    let precisions = precisions_from(renderer, renderer.kernel.precision(), n_even);
+    estimate(renderer, target, &drawn, n_even, &precisions)
 }
 
 /// Adds rays where the fast render of the target's window differs most from the photograph.
@@ -106,13 +107,11 @@ pub(super) fn after_render(
         return Ok(earlier);
     }
     let drawn = aim::at_differences(target.window, images, n_even_rays(target.window).div_ceil(EVEN_PER_AIMED))?;
-    let later = estimate(
-        renderer,
-        target,
-        &drawn,
-        n_even_rays(whole_view(target)),
-        earlier.precision.unwrap_or(Precision::F32),
-    )?;
+    let (n_even, rendered) = (n_even_rays(whole_view(target)), earlier.precision.unwrap_or(Precision::F32));
+    let mut later = estimate(renderer, target, &drawn, n_even, &[rendered])?;
+    if !later.passes() && rendered != Precision::F32 {
+        later = estimate(renderer, target, &drawn, n_even, &precisions_from(renderer, rendered, n_even))?;
+    }
     let worse = std::array::from_fn(|index| Decibels(earlier.agreements()[index].min(later.agreements()[index])));
     Ok(Audit { precision: later.precision, ..Audit::new(earlier.n_rays + later.n_rays, worse) })
 }
@@ -125,55 +124,58 @@ fn n_even_rays(window: Window) -> usize {
     (window.n_pixels() / PIXELS_PER_RAY).clamp(MIN_RAYS, MAX_RAYS).min(window.n_pixels())
 }
 
-/// Traces each pixel exactly, and fast in each precision from `narrowest` on. A pixel comes with its rate
-/// among the aimed rays, to which the even rays' rate is added.
+/// The kernel's precisions that an audit of this size can judge, from `narrowest` to f32.
+fn precisions_from(renderer: &ViewRenderer, narrowest: Precision, n_even: usize) -> Vec<Precision> {
+    let suits = |&it: &Precision| it >= narrowest && (it != Precision::I8 || n_even >= MIN_RAYS_FOR_BYTES);
+    renderer.kernel.precisions().iter().copied().filter(suits).collect()
+}
+
+/// Traces each pixel exactly, and fast in each of `precisions`. Gives the audit of the first that passes and is close to
+/// the last, or else of the last. A pixel comes with its rate among the aimed rays, to which the even rays' rate is added.
 fn estimate(
     renderer: &mut ViewRenderer,
     target: &Target,
     drawn: &[([u32; 2], f64)],
     n_even: usize,
-    narrowest: Precision,
+    precisions: &[Precision],
 ) -> Result<Audit> {
-    let (field, view) = (renderer.field.clone(), whole_view(target));
-    let (n_pixels, n_even) = (view.n_pixels() as f64, n_even as f64);
-    let precisions = renderer.kernel.precisions().iter().filter(|it| (narrowest..Precision::F32).contains(it));
-    let precisions = precisions.filter(|&&it| it != Precision::I8 || n_even >= MIN_RAYS_FOR_BYTES as f64);
-    // A narrow precision has its errors against exact sampling, and against fast sampling in f32.
-    let (mut narrow, mut wide) = (Vec::from_iter(precisions.map(|&it| (it, [[0.0; 3]; 2]))), [0.0; 3]);
-    // The results of half a batch fit in the memory that is planned for a whole one.
-    for drawn in drawn.chunks(renderer.workspace.plan.n_rays_per_batch().div_ceil(2) as usize) {
-        let mut trace = |sampling: Sampling, precision: Precision| -> Result<Vec<RaySum>> {
-            let (mut all, batch) = (Vec::new(), drawn.iter().map(|&(pixel, _)| pixel).collect());
-            let mut keep = |_: &[[u32; 2]], sums: &[RaySum]| {
-                all = sums.to_vec();
-                Ok(())
-            };
-            renderer.trace(target, sampling, precision, std::iter::once(batch), &mut keep).map(|()| all)
-        };
+    let (field, n_pixels) = (renderer.field.clone(), whole_view(target).n_pixels() as f64);
+    let exact = Mode { sampling: Sampling::Exact, precision: Precision::F32 };
+    let fast = precisions.iter().map(|&precision| Mode { sampling: Sampling::Fast, precision });
+    let modes = Vec::from_iter(std::iter::once(exact).chain(fast));
+    // Each precision has its errors against exact sampling, and against the widest.
+    let mut totals = vec![[[0.0; 3]; 2]; precisions.len()];
+    // All the results of a chunk fit in the memory that is planned for those of one batch.
+    for drawn in drawn.chunks((renderer.workspace.plan.n_rays_per_batch() as usize).div_ceil(modes.len())) {
+        let mut sums = Vec::new();
+        let batches = modes.iter().map(|&mode| (mode, drawn.iter().map(|&(pixel, _)| pixel).collect()));
+        renderer.trace(target, batches, &mut |_, batch| {
+            sums.push(batch.to_vec());
+            Ok(())
+        })?;
         let add = |totals: &mut [f64; 3], first: &[RaySum], second: &[RaySum]| -> Result<()> {
             for (&(pixel, rate), (first, second)) in drawn.iter().zip(first.iter().zip(second)) {
-                let errors = squared_errors(&field, pixel, [first, second])?;
-                totals.iter_mut().zip(errors).for_each(|(total, error)| *total += error / (rate * n_pixels + n_even));
+                let (errors, rate) = (squared_errors(&field, pixel, [first, second])?, rate * n_pixels + n_even as f64);
+                totals.iter_mut().zip(errors).for_each(|(total, error)| *total += error / rate);
             }
             Ok(())
         };
-        let (fast, exact) = (trace(Sampling::Fast, Precision::F32)?, trace(Sampling::Exact, Precision::F32)?);
-        add(&mut wide, &fast, &exact)?;
-        for (precision, totals) in &mut narrow {
-            let rounded = trace(Sampling::Fast, *precision)?;
-            // A ray that overflows only in a narrow precision is a reason to take a wider one, and not an error.
-            if add(&mut totals[0], &rounded, &exact).and(add(&mut totals[1], &rounded, &fast)).is_err() {
-                totals[1][0] = f64::MAX;
+        let (exact, widest) = (&sums[0], &sums[precisions.len()]);
+        for (([to_exact, to_widest], fast), &precision) in totals.iter_mut().zip(&sums[1..]).zip(precisions) {
+            match add(to_exact, fast, exact).and(add(to_widest, fast, widest)) {
+                // A ray that overflows only in a narrow precision is a reason to take a wider one, and not an error.
+                Err(_) if precision != Precision::F32 => to_exact[0] = f64::MAX,
+                result => result?,
             }
         }
     }
-    let audit = |precision: Precision, totals: [f64; 3]| Audit {
-        precision: Some(precision),
-        ..Audit::new(drawn.len(), totals.map(Decibels::of_error))
+    let audit = |index: usize| Audit {
+        precision: Some(precisions[index]),
+        ..Audit::new(drawn.len(), totals[index][0].map(Decibels::of_error))
     };
-    let close = narrow.into_iter().filter(|(_, [_, rounding])| Decibels::of_error(rounding[0]).0 >= PRECISION_FLOOR_DB);
-    let passed = close.map(|(precision, [totals, _])| audit(precision, totals)).find(Audit::passes);
-    Ok(passed.unwrap_or(audit(Precision::F32, wide)))
+    let is_close = |&index: &usize| Decibels::of_error(totals[index][1][0]).0 >= PRECISION_FLOOR_DB;
+    let passed = (0..precisions.len()).filter(is_close).map(audit).find(Audit::passes);
+    Ok(passed.unwrap_or(audit(precisions.len() - 1)))
 }
 
 /// The squared errors of a ray's colour, opacity and depth.

@@ -5,13 +5,14 @@ use std::collections::VecDeque;
 use bytemuck::Zeroable;
 
 use super::super::pace::{Pace, Timing};
-use super::super::rounds::{Action, MAX_IN_FLIGHT, Rounds, Ticket, flops_per_round};
+use super::super::rounds::{Action, MAX_IN_FLIGHT, Rounds, Ticket};
 use super::*;
+use crate::backend::Precision::{self, F16, F32};
 
 struct Played {
     rounds: Rounds,
     flops_per_second: f64,
-    flops_per_ray: f64,
+    flops_per_sample: f64,
     /// The share of a batch's rays that is live in a level's round, for fast and for exact rays.
     live_share: fn(bool, usize) -> f64,
     /// The host's clock, and the time at which the device will have finished.
@@ -20,6 +21,7 @@ struct Played {
     busy: (f64, f64),
     /// The rays of the part that is on the device, and its rounds so far in this level.
     part: (usize, usize),
+    stride: usize,
     in_flight: VecDeque<(Ticket, Progress, f64, usize)>,
     counts: QueueCounts,
     longest: f64,
@@ -33,14 +35,15 @@ impl Played {
         let model = Model::mip_nerf(vec![synthetic::network(NetworkShape::PAPER, 1)]);
         let field = Field::new(&model, &model.stated).unwrap();
         Self {
-            rounds: Rounds::new(&field, Pace(1e12), true),
+            rounds: Rounds::new(&field, FULL_BATCH, Pace(1e12), true),
             flops_per_second,
-            flops_per_ray: flops_per_round(&field) as f64,
+            flops_per_sample: field.flops_per_sample() as f64,
             live_share,
             now: 0.0,
             busy_until: 0.0,
             busy: (0.0, 0.0),
             part: (0, 0),
+            stride: 0,
             in_flight: VecDeque::new(),
             counts: QueueCounts::default(),
             longest: 0.0,
@@ -54,14 +57,17 @@ impl Played {
             let (mut n_dispatches, mut flops, mut n_live, mut n_read) = (1, 0.0, 0.0, 0);
             for action in actions {
                 match action {
-                    Action::Upload { .. } => n_dispatches += 1,
+                    Action::Upload { view, .. } => {
+                        (self.stride, n_dispatches) = (view.stride as usize, n_dispatches + 1)
+                    }
                     Action::Prepare { n_rays, .. } => {
                         (self.part, n_live) = ((n_rays, 0), n_rays as f64);
                         n_dispatches += 2;
                     }
                     Action::Round { level } => {
-                        n_live = (self.part.0 as f64 * (self.live_share)(ticket.is_fast, self.part.1)).ceil();
-                        flops += n_live * self.flops_per_ray;
+                        n_live = (self.part.0 as f64 * (self.live_share)(ticket.kind.is_fast, self.part.1)).ceil();
+                        let stride = if level == 1 && ticket.kind.is_fast { Skipping::STRIDE } else { self.stride };
+                        flops += n_live * stride as f64 * self.flops_per_sample;
                         n_dispatches += FUSED_ROUNDS[level];
                         self.part.1 += 1;
                     }
@@ -83,10 +89,11 @@ impl Played {
         }
     }
 
-    fn trace(&mut self, is_fast: bool, batches: &[usize]) {
-        let skipping = Skipping { is_fast: is_fast.into(), merge_span: f32::from(is_fast), ..Skipping::NONE };
-        for &n_rays in batches {
-            self.rounds.add(&ViewParams { skipping, ..Zeroable::zeroed() }, &vec![[0; 2]; n_rays]);
+    /// A batch is whether it is fast, its precision and its size.
+    fn trace(&mut self, batches: &[(bool, Precision, usize)]) {
+        for &(is_fast, precision, n_rays) in batches {
+            let skipping = Skipping { is_fast: is_fast.into(), merge_span: f32::from(is_fast), ..Skipping::NONE };
+            self.rounds.add(&ViewParams { skipping, ..Zeroable::zeroed() }, precision, &vec![[0; 2]; n_rays]);
             self.top_up();
         }
         let mut n_done = 0;
@@ -101,18 +108,20 @@ impl Played {
             self.now += 5e-8 * n_read as f64;
             n_done += n_read;
         }
-        assert_eq!(n_done, batches.iter().sum::<usize>());
+        assert_eq!(n_done, batches.iter().map(|batch| batch.2).sum::<usize>());
     }
 
-    /// The batches are the largest that a binding of 2 GiB holds.
+    /// These are the batches of `eval` with an f16 kernel: the audit, the view, and the audit against the photograph.
     fn audited_view(mut self) -> Self {
-        self.trace(true, &[1280]);
-        self.trace(false, &[1280]);
-        self.trace(true, &[377_016, 262_984]);
+        self.trace(&[(false, F32, 1280), (true, F16, 1280), (true, F32, 1280)]);
+        self.trace(&[(true, F16, FULL_BATCH), (true, F16, 800 * 800 - FULL_BATCH)]);
+        self.trace(&[(false, F32, 256), (true, F16, 256)]);
         self
     }
 }
 
+/// This is the largest batch that a binding of 2 GiB holds.
+const FULL_BATCH: usize = 377_016;
 /// The dispatches of a fused kernel's round, at a level that only places samples and at the last.
 const FUSED_ROUNDS: [usize; 2] = [4, 6];
 
@@ -140,7 +149,7 @@ fn a_slow_gpu_is_never_given_work_that_would_reset_it() {
 fn a_level_ends_soon_after_its_last_ray() {
     let dispatches = |live_share| {
         let mut played = Played::new(1e12, live_share);
-        played.trace(true, &[50_000]);
+        played.trace(&[(true, F16, 50_000)]);
         played.counts.dispatches
     };
     let (early, late) = (dispatches(|_, round| f64::from(round < 3)), dispatches(|_, _| 1.0));
@@ -149,14 +158,23 @@ fn a_level_ends_soon_after_its_last_ray() {
 
 #[test]
 #[ignore = "needs a wgpu adapter"]
-fn on_adapter_a_fused_kernel_has_the_dispatches_that_are_played() {
-    use crate::render::{RenderOptions, Sampling, Target};
+fn on_adapter_a_small_batch_takes_a_level_in_one_round_and_gives_the_same_sums() {
+    use crate::render::Target;
     let model = Model::mip_nerf(vec![synthetic::network(NetworkShape::ODD[3], 1)]);
     let field = Arc::new(Field::new(&model, &model.stated).unwrap());
-    let options = RenderOptions { kernel: Some(Kernel::Fused), ..RenderOptions::new(Sampling::Exact) };
-    let benchmark =
-        crate::run::bench(&crate::testing::gpu(), &field, None, &options, &Target::overview(&field, 4, 0.0));
-    // Each of two levels has two dispatches to prepare and 32 rounds, and one dispatch is the stamp.
-    let dispatches = 2 * 2 + 32 * FUSED_ROUNDS.iter().sum::<usize>() as u64 + 1;
-    assert_eq!(benchmark.unwrap().queue, QueueCounts { submissions: 1, dispatches, idle_waits: 0 });
+    let skipping = Skipping { min_transmittance: 0.5, min_weight: 0.01, ..Skipping::NONE };
+    let (device, view) = (crate::testing::gpu(), Target::overview(&field, 2, 0.0).view_params(&field, skipping));
+    let [(short, n_short), (long, n_long)] = [4, 4 * 32].map(|capacity| {
+        let mut tracer = device.tracer(&field, Kernel::Fused, false, capacity, &Ledger::new(u64::MAX)).unwrap();
+        let (before, interrupt) = (device.queue_counts().unwrap(), Default::default());
+        tracer.start(&view, F32, &[[0, 0], [1, 0], [0, 1], [1, 1]], &interrupt).unwrap();
+        (tracer.finish(&interrupt).unwrap(), device.queue_counts().unwrap().since(before).dispatches)
+    });
+    assert!(short.iter().all(|sum| sum.n_colour_evaluations > 1 && sum.n_density_evaluations < 256), "{short:?}");
+    assert_eq!(format!("{long:?}"), format!("{short:?}"));
+    // These are the dispatches that are played above. Each level has two to prepare, and one is the stamp.
+    assert_eq!(
+        [n_short, n_long],
+        [32, 1].map(|n_rounds| 2 * 2 + n_rounds * FUSED_ROUNDS.iter().sum::<usize>() as u64 + 1)
+    );
 }
