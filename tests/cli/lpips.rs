@@ -49,7 +49,7 @@ fn both_networks_reach_the_report_the_csv_and_the_map() {
 fn a_backbone_is_found_in_either_cache_or_the_download_is_named() {
     let sandbox = Sandbox::new();
     let line = format!("{PAIR} --lpips vgg --lpips-weights @tiny/lpips/narrow-vgg-linear.pth");
-    let in_torch = "torch/hub/checkpoints/vgg16-397923af.pth";
+    let in_torch = &*["torch", "hub", "checkpoints", "vgg16-397923af.pth"].join(std::path::MAIN_SEPARATOR_STR);
     sandbox.fails(&line, 1, &["curl", "https://download.pytorch.org/models/vgg16-397923af.pth", in_torch]);
     sandbox.write("hub/models--timm--vgg16.tv_in1k/snapshots/0a1b/pytorch_model.bin", narrow_vgg());
     assert_near(&sandbox.json(&line)["mean"]["lpips_vgg"], 0.8873188, 1e-5);

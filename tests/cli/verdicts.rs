@@ -27,7 +27,8 @@ fn a_missed_gate_shows_in_every_file() {
             assert!(text.contains(phrase), "{phrase}: {text}");
         }
     }
-    assert!(!sandbox.text("out/scores.md").contains('\\'));
+    // Nothing is escaped needlessly. The command is code, and on Windows its paths have backslashes.
+    assert!(sandbox.text("out/scores.md").lines().all(|line| line.starts_with("- command") || !line.contains('\\')));
     assert_eq!(sandbox.text("ci/gates.xml").matches("<failure ").count(), 1);
 
     // A run that ends in an error must not leave the verdict of the one before.

@@ -108,6 +108,7 @@ pub(super) fn after_render(
     }
     let drawn = aim::at_differences(target.window, images, n_even_rays(target.window).div_ceil(EVEN_PER_AIMED))?;
     let (n_even, rendered) = (n_even_rays(whole_view(target)), earlier.precision.unwrap_or(Precision::F32));
+    // The even rays have already held this precision to its own floor, so these need not be traced fast in f32 too.
     let mut later = estimate(renderer, target, &drawn, n_even, &[rendered])?;
     if !later.passes() && rendered != Precision::F32 {
         later = estimate(renderer, target, &drawn, n_even, &precisions_from(renderer, rendered, n_even))?;
