@@ -17,6 +17,8 @@ const FIRST_SPACING_FACTOR: f64 = 4.0;
 const FIRST_SAMPLES_FACTOR: f64 = 1.0 / 8.0;
 /// Until about this step a model is a smooth fog, which fills fewer cells the longer it has trained.
 const FOG_STEPS: f32 = 200.0;
+/// Until about this step the fog has no outline, so that even fewer samples will do.
+const FEATURELESS_STEPS: f32 = 40.0;
 const WARM_UP_STEPS: f64 = 8.0;
 /// The learning rate ends at this fraction of its peak.
 const FINAL_RATE: f64 = 0.02;
@@ -90,8 +92,9 @@ pub(super) fn step_params(state: &State) -> StepParams {
 
 /// The step along a ray with which the model is rendered. Fog needs few samples, and would otherwise get the most.
 pub(super) fn rendering_step(state: &State) -> f32 {
-    let step = state.shape.cascades.step;
-    (step * FOG_STEPS / state.step.max(1) as f32).min(MAX_STEP).max(step)
+    let (step, n_steps) = (state.shape.cascades.step, state.step.max(1) as f32);
+    let longest = MAX_STEP * (FEATURELESS_STEPS / n_steps).clamp(1.0, 4.0);
+    (step * (FOG_STEPS / n_steps).powi(2)).min(longest).max(step)
 }
 
 /// Chooses how many rays will give the wanted number of samples, given that the last step's rays gave `n_samples`.
