@@ -41,7 +41,8 @@ fn merged_shards_give_the_files_and_scores_of_one_run() {
         (format!("{EVAL} --views 3,1 --min-psnr 5"), 3, &["scores.md"]),
         (format!("{render} --path orbit --frames 5 --fps 7 --outputs rgb,depth"), 2, &["rgb.gif", "depth.gif"]),
     ] {
-        let sandbox = Sandbox::new();
+        // `scores.md` states the budget, and the default one changes with the machine's free memory.
+        let (sandbox, line) = (Sandbox::new(), line.replacen(' ', " --memory 256MiB ", 1));
         let one = sandbox.json(&format!("{line} --out one"));
         let gate = line.find("--min-psnr").map_or("", |start| &line[start..]);
         let merged = sandbox.json(&format!("merge {} --out merged {gate}", shards(&sandbox, &line, count)));

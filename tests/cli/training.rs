@@ -1,7 +1,6 @@
 //! These tests run `train` and `demo` on the toy of `examples/bricks`, whose ray tracer gives the true geometry.
 
 use std::fs;
-use std::time::Duration;
 
 use glam::Vec3;
 use serde_json::{Value, json};
@@ -76,7 +75,7 @@ fn assert_resumes_to_the_same_bytes(device: &str, steps: u32, signal: &str) {
     sandbox.json(&format!("{line} --out unbroken"));
     let mut child = sandbox.command(&line).stderr(std::process::Stdio::null()).spawn().unwrap();
     while log(&sandbox, "out", "training").is_empty() && child.try_wait().unwrap().is_none() {
-        std::thread::sleep(Duration::from_millis(2));
+        std::thread::sleep(std::time::Duration::from_millis(2));
     }
     std::process::Command::new("sh").args(["-c", &format!("kill -s {signal} {}", child.id())]).status().unwrap();
     assert_eq!(child.wait().unwrap().code(), (signal == "INT").then_some(130));

@@ -27,8 +27,9 @@ fn a_missed_gate_shows_in_every_file() {
             assert!(text.contains(phrase), "{phrase}: {text}");
         }
     }
-    // Nothing is escaped needlessly. The command is code, and on Windows its paths have backslashes.
-    assert!(sandbox.text("out/scores.md").lines().all(|line| line.starts_with("- command") || !line.contains('\\')));
+    // Nothing is escaped needlessly. On Windows, paths have backslashes of their own.
+    let has_path = |line: &str| ["- model", "- data", "- command"].iter().any(|start| line.starts_with(start));
+    assert!(sandbox.text("out/scores.md").lines().all(|line| has_path(line) || !line.contains('\\')));
     assert_eq!(sandbox.text("ci/gates.xml").matches("<failure ").count(), 1);
 
     // A run that ends in an error must not leave the verdict of the one before.

@@ -8,6 +8,11 @@ use crate::backend::cpu::mlp::Activations;
 use crate::backend::{Kernel, Precision};
 use crate::random::Random;
 
+/// MinGW's `f32::mul_add` rounds its product, which is exact in f64.
+fn fma(a: f32, b: f32, c: f32) -> f32 {
+    (f64::from(a) * f64::from(b) + f64::from(c)) as f32
+}
+
 /// A plain model of vectors of `N` lanes.
 #[derive(Clone, Copy)]
 struct Plain<const N: usize>;
@@ -97,8 +102,7 @@ impl<const N: usize> Vectors for Plain<N> {
 
     fn rescale(self, sums: [u32; N], scales: [u32; N], step: f32, start: [u32; N], floor: f32) -> [u32; N] {
         from_fn(|lane| {
-            let value =
-                (sums[lane] as i32 as f32).mul_add(f32::from_bits(scales[lane]) * step, f32::from_bits(start[lane]));
+            let value = fma(sums[lane] as i32 as f32, f32::from_bits(scales[lane]) * step, f32::from_bits(start[lane]));
             if value < floor { floor } else { value }.to_bits()
         })
     }
@@ -141,7 +145,7 @@ fn naive(layer: &Layer, depth: usize, inputs: &[f32]) -> Vec<f32> {
             (input * step.recip()).round_ties_even() as i64 * (row[column] / gain / scale).round() as i64
         };
         let sum: i64 = inputs.iter().zip(layer.rows()).zip(&gains).map(product).sum();
-        (sum as f32).mul_add(scale * step, layer.bias[column]).max(0.0)
+        fma(sum as f32, scale * step, layer.bias[column]).max(0.0)
     };
     scales(layer, &gains, depth).iter().enumerate().map(output).collect()
 }
