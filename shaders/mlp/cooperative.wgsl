@@ -1,7 +1,7 @@
 // A sample's encoding and a whole chain of layers in one dispatch, on cooperative matrices: f16 products, f32 sums.
-// A workgroup owns ROWS samples, whose inputs stay in workgroup memory. Each of four subgroups keeps every fourth
-// column of tiles in registers. Tiles have no element access, so bias and ReLU are applied on the way back through
-// `staged`.
+// A workgroup owns ROWS samples, whose inputs stay in workgroup memory. Its subgroups take the columns of tiles in turn,
+// and keep their sums in registers. Tiles have no element access, so bias and ReLU are applied on the way back through
+// `staged`, a tile at a time.
 //
 // Inputs and weights are stored tile by tile, and within a tile along the sum. A thread then loads its part whole, and
 // the compiler can see that it is aligned, because bounds are checked only on the tile's index.
@@ -14,33 +14,43 @@ enable wgpu_cooperative_matrix;
 
 const SIDE = {{ side }}u;
 const ROWS = {{ rows }}u;
-const THREADS = {{ threads }}u;
+const N_SUBGROUPS = {{ n_subgroups }}u;
+const THREADS = N_SUBGROUPS * {{ subgroup_sizes[1] }}u;
 // A sample's inputs are the hidden units, then the encoded position.
 const ENCODED_AT = {{ max_width }}u;
 const TILES_PER_ROW = {{ pitch // side }}u;
-const STRIP = 4u * SIDE;
+// This many threads of a subgroup finish a tile, each eight consecutive sums at a time.
+{% set lanes = [subgroup_sizes[0], side * side // 8] | min %}
+const LANES = {{ lanes }}u;
 
 alias Tile = array<f16, SIDE * SIDE>;
 
 var<workgroup> inputs: array<array<Tile, TILES_PER_ROW>, ROWS / SIDE>;
-var<workgroup> staged: array<f32, ROWS * STRIP>;
+var<workgroup> staged: array<array<f32, SIDE * SIDE>, N_SUBGROUPS>;
 
-fn put(row: u32, vector: u32, value: vec4f) {
-    let x = narrow(value);
-    let at = row % SIDE * SIDE + vector % (SIDE / 4u) * 4u;
+fn put_at(tile_row: u32, column: u32, at: u32, x: vec4h) {
     {% for i in range(4) %}
-    inputs[row / SIDE][vector / (SIDE / 4u)][at + {{ i }}u] = x[{{ i }}];
+    inputs[tile_row][column][at + {{ i }}u] = x[{{ i }}];
     {% endfor %}
 }
 
-// A driver that picks a smaller subgroup than the largest gives more than four, and the others only help with the
-// stores. The branches on that are uniform within a subgroup, which naga's analysis cannot know.
+fn put(row: u32, vector: u32, value: vec4f) {
+    put_at(row / SIDE, vector / (SIDE / 4u), row % SIDE * SIDE + vector % (SIDE / 4u) * 4u, narrow(value));
+}
+
+fn staged_vector(subgroup: u32, at: u32) -> vec4f {
+    return vec4f({% for i in range(4) %}staged[subgroup][at + {{ i }}u], {% endfor %});
+}
+
+// A driver that picks a smaller subgroup than the largest gives more than N_SUBGROUPS, and the others only help with the
+// inputs. The branches on that are uniform within a subgroup, which naga's analysis cannot know.
 @diagnostic(off, derivative_uniformity)
 @compute @workgroup_size(THREADS)
 fn main(
     @builtin(workgroup_id) group: vec3u,
     @builtin(local_invocation_index) index: u32,
     @builtin(subgroup_id) subgroup: u32,
+    @builtin(subgroup_invocation_id) lane: u32,
 ) {
 {{ leave_if_past_queue("group.x * ROWS") }}
     let first_row = group.x * ROWS;
@@ -62,8 +72,10 @@ fn main(
         const WIDTH = {{ layer.n_outputs }}u;
         let place = places[depth];
         let n_hidden = N_HIDDEN[depth] / SIDE;
-        let has_columns = subgroup < min(4u, {{ "WIDTH / SIDE" if layer.relu else "1u" }});
-        {% set strips = (layer.n_outputs + 4 * side - 1) // (4 * side) if layer.relu else 1 %}
+        // All but the first four outputs of the last layer are padding.
+        {% set n_columns = layer.n_outputs // side if layer.relu else 1 %}
+        let has_columns = subgroup < min(N_SUBGROUPS, {{ n_columns }}u);
+        {% set strips = (n_columns + n_subgroups - 1) // n_subgroups %}
         {% for r in range(rows // side) %}{% for c in range(strips) %}
         var sum{{ r }}_{{ c }} = {{ matrix }}<f32, C>();
         {% endfor %}{% endfor %}
@@ -76,7 +88,7 @@ fn main(
             let first = place.weights + k * (WIDTH / SIDE);
             {% for c in range(strips) %}
             let w{{ c }} = coopLoad<{{ matrix }}<f16, B>>(
-                &weights[first + min({{ 4 * c }}u + subgroup, WIDTH / SIDE - 1u)][0], SIDE);
+                &weights[first + min({{ n_subgroups * c }}u + subgroup, WIDTH / SIDE - 1u)][0], SIDE);
             {% for r in range(rows // side) %}
             sum{{ r }}_{{ c }} = coopMultiplyAdd(x{{ r }}, w{{ c }}, sum{{ r }}_{{ c }});
             {% endfor %}
@@ -84,29 +96,32 @@ fn main(
         }
 
         {% for c in range(strips) %}
+        let column{{ c }} = {{ n_subgroups * c }}u + subgroup;
+        {% for r in range(rows // side) %}
         if has_columns {
-            {% for r in range(rows // side) %}
-            coopStoreT(sum{{ r }}_{{ c }}, &staged[{{ r }}u * SIDE * STRIP + subgroup % 4u * SIDE], STRIP);
-            {% endfor %}
+            coopStoreT(sum{{ r }}_{{ c }}, &staged[subgroup][0], SIDE);
         }
         workgroupBarrier();
-        for (var i = index; i < ROWS * STRIP / 4u; i += THREADS) {
-            let row = i / (STRIP / 4u);
-            let vector = {{ c }}u * STRIP / 4u + i % (STRIP / 4u);
-            if vector < {{ "WIDTH / 4u" if layer.relu else "1u" }} {
-                let sum = vec4f(staged[4u * i], staged[4u * i + 1u], staged[4u * i + 2u], staged[4u * i + 3u]);
-                let value = {{ "relu" if layer.relu }}(sum + {{ bias(layer, "first_row + row", "vector") }});
+        if has_columns && column{{ c }} < {{ n_columns }}u && lane < LANES {
+            {% for part in range(side * side // 8 // lanes) %}{% for half in range(2 if layer.relu else 1) %}
+            {
+                let at = 8u * (lane + {{ part * lanes }}u) + {{ 4 * half }}u;
+                let row = {{ r * side }}u + at / SIDE;
+                let vector = column{{ c }} * (SIDE / 4u) + at % SIDE / 4u;
+                let sum = staged_vector(subgroup, at) + {{ bias(layer, "first_row + row", "vector") }};
                 {% if layer.relu %}
-                put(row, vector, value);
+                put_at({{ r }}u, column{{ c }}, at, vec4h(clamp(sum, vec4f(), vec4f(65504.0))));
                 {% endif %}
                 {% if run.has_kept %}
-                if IS_KEPT[depth] == 1u && first_row + row < n_rows {
-                    activations[row_start(first_row + row) + place.output + vector] = value;
+                if IS_KEPT[depth] == 1u && first_row + row < n_rows {{ "" if layer.relu else "&& vector == 0u" }} {
+                    activations[row_start(first_row + row) + place.output + vector] = {{ "relu" if layer.relu }}(sum);
                 }
                 {% endif %}
             }
+            {% endfor %}{% endfor %}
         }
         workgroupBarrier();
+        {% endfor %}
         {% endfor %}
     }
     {% endfor %}

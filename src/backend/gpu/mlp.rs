@@ -16,6 +16,8 @@ use crate::model::field::{Field, Layer, Mlp};
 
 /// Beyond this, a fused kernel's sums no longer fit in registers.
 const MAX_FUSED_WIDTH: usize = 512;
+/// A workgroup of a cooperative kernel has this many subgroups.
+const N_SUBGROUPS: usize = 4;
 
 /// How many queued samples a workgroup takes, and how many workgroups share them.
 #[derive(Clone, Copy, PartialEq)]
@@ -209,7 +211,8 @@ impl LaunchBuilder<'_> {
             || (!is_cooperative && layers.iter().any(|layer| layer.n_encoded > 0));
         let block = context! {
             rows, lanes, pitch, max_width, starts_from_encoding,
-            threads => 4 * self.gpu.adapter.subgroup_sizes()[1],
+            n_subgroups => N_SUBGROUPS,
+            subgroup_sizes => self.gpu.adapter.subgroup_sizes().to_vec(),
             encoding => encodes.then_some(if mlp.position.grid().is_some() { "grid" } else { "frequency" }),
             keeps_features => encodes && is_read_again,
         };
@@ -311,11 +314,14 @@ impl FusedBlock {
         let pitch = if matrix_side(kernel).is_some() { width + n_encoded } else { width.max(n_encoded) };
         // Each kernel's granularity, the most that its registers allow, and the bytes of one sample.
         let (step, most, bytes) = match matrix_side(kernel) {
-            Some(side) => (side, (768 / width.max(1)).min(4) * side, 2 * pitch + 16 * side),
+            Some(side) => (side, (256 * N_SUBGROUPS / width.max(1)).min(4) * side, 2 * pitch),
             None if kernel == Kernel::FusedF16 => (8, 2048 / lanes.max(16), 2 * pitch),
             None => (8, 1024 / lanes, 4 * pitch),
         };
-        let rows = (gpu.device.limits().max_compute_workgroup_storage_size as usize / bytes).min(most) / step * step;
+        let staged = matrix_side(kernel).map_or(0, |side| 4 * side * side * N_SUBGROUPS);
+        let rows = ((gpu.device.limits().max_compute_workgroup_storage_size as usize - staged) / bytes).min(most)
+            / step
+            * step;
         (rows > 0 && width <= MAX_FUSED_WIDTH).then_some(Self { rows, lanes, pitch })
     }
 }
