@@ -22,19 +22,6 @@ fn to_unit_cube(point: vec3f) -> vec3f {
     return saturate(point * (0.5 / REACH) + 0.5);
 }
 
-fn span_of(world_origin: vec3f, world_direction: vec3f, near: f32, far: f32, offset: f32) -> Span {
-    let per_t = length(world_direction) / HALF_SIDE;
-    let origin = (world_origin - vec3f(CENTRE_X, CENTRE_Y, CENTRE_Z)) / HALF_SIDE;
-    let direction = normalize(world_direction);
-    let to_centre = select(-origin, origin, direction < vec3f());
-    let per_unit = 1.0 / max(abs(direction), vec3f(1e-9));
-    let entries = (to_centre - REACH) * per_unit;
-    let exits = (to_centre + REACH) * per_unit;
-    let start = max(max(entries.x, entries.y), max(entries.z, near * per_t));
-    let end = min(min(exits.x, exits.y), min(exits.z, far * per_t));
-    return Span(origin, start + offset, direction, select(0.0, end, start < 1e5));
-}
-
 fn march(span: Span, step: f32, cursor: ptr<function, u32>) -> Point {
     let steps_per_cell = 1.0 / (max(abs(span.direction), vec3f(1e-9)) * (f32(CELLS / 2u) * step));
     var found = Point();

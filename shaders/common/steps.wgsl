@@ -58,7 +58,7 @@ fn span_of(origin: vec3f, direction: vec3f) -> Span {
 }
 
 // Gives the next sample in an occupied cell, or one with a negative `t` once the ray has ended.
-fn next_sample(span: Span, cursor: ptr<function, u32>, n_earlier: u32) -> Sample {
+fn next_sample(span: Span, world_direction: vec3f, cursor: ptr<function, u32>, n_earlier: u32) -> Sample {
     let per_unit = 1.0 / max(abs(span.direction), vec3f(1e-9));
     var found = Sample(vec3f(), -1.0, vec3f(), 0.0);
     while found.t < 0.0 && n_earlier < MAX_SAMPLES {

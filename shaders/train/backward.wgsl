@@ -1,19 +1,36 @@
 // Propagates the gradients of a sample's raw density and colour back through both networks, and into
 // the table. A thread owns a sample.
 
+// The gradients of four inputs through four outputs, whose weights start at the vector `first`.
+fn through(layer: Layer, first: u32, delta: vec4f) -> vec4f {
+    let pitch = layer.n_outputs;
+    return delta * mat4x4f(weights[first], weights[first + pitch], weights[first + 2u * pitch], weights[first + 3u * pitch]);
+}
+
+fn store_back(at: u32, sum: vec4f, follows_relu: bool) {
+    store(GRADIENTS_AT + at, select(sum, vec4f(), (load(at) <= vec4f()) & vec4(follows_relu)));
+}
+
 // The gradients of a layer's first `n_inputs` vectors of inputs, from those of its first `n_outputs`.
+// Each gradient that is loaded serves sixteen inputs.
 fn run_back(layer: Layer, n_inputs: u32, n_outputs: u32, follows_relu: bool) {
-    for (var k = 0u; k < n_inputs; k++) {
-        var sum = vec4f();
+    let pitch = 4u * layer.n_outputs;
+    for (var k = 0u; k < n_inputs; k += 4u) {
+        var sums = mat4x4f();
         for (var column = 0u; column < n_outputs; column++) {
             let delta = load(GRADIENTS_AT + layer.output + column);
-            let first = layer.weights + 4u * k * layer.n_outputs + column;
-            for (var i = 0u; i < 4u; i++) {
-                sum[i] += dot(delta, weights[first + i * layer.n_outputs]);
-            }
+            let first = layer.weights + k * pitch + column;
+            sums += mat4x4f(
+                through(layer, first, delta),
+                through(layer, first + pitch, delta),
+                through(layer, first + 2u * pitch, delta),
+                through(layer, first + 3u * pitch, delta),
+            );
         }
-        let is_off = (load(layer.input + k) <= vec4f()) & vec4(follows_relu);
-        store(GRADIENTS_AT + layer.input + k, select(sum, vec4f(), is_off));
+        store_back(layer.input + k, sums[0], follows_relu);
+        store_back(layer.input + k + 1u, sums[1], follows_relu);
+        store_back(layer.input + k + 2u, sums[2], follows_relu);
+        store_back(layer.input + k + 3u, sums[3], follows_relu);
     }
 }
 

@@ -12,7 +12,7 @@
 @group(0) @binding(7) var<storage, read_write> gradients: array<atomic<i32>>;
 @group(0) @binding(7) var<storage> occupancy: array<u32>;
 @group(0) @binding(8) var<uniform> levels: array<HashLevel, 32>;
-// The run of samples that each ray queued in each round, as `[round][ray]`: 16 times its first slot, plus its length.
+// The runs of samples that the rays have queued, as `[index][ray]`: 16 times the first slot, plus the length.
 @group(0) @binding(9) var<storage, read_write> runs: array<u32>;
 @group(0) @binding(10) var<uniform> weights: array<vec4f, WEIGHT_VECTORS>;
 
@@ -21,8 +21,8 @@ override GRADIENTS_AT = ROW_VECTORS / 2u;
 var<private> row_start: u32;
 
 // The first slot of a run, and the slot after its last.
-fn run_of(round: u32, ray: u32) -> vec2u {
-    let run = runs[round * params.n_rays + ray];
+fn run_of(index: u32, ray: u32) -> vec2u {
+    let run = runs[index * params.n_rays + ray];
     return vec2u(run / 16u, run / 16u + run % 16u);
 }
 

@@ -44,12 +44,20 @@ fn add_run(earlier: RayState, run: vec2u, background: vec3f) -> RayState {
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= params.n_rays || queue.n_rows == 0u || runs[queue.first_round * params.n_rays + id.x] == 0u {
+    if id.x >= params.n_rays || queue.n_rows == 0u || runs[queue.first_run * params.n_rays + id.x] == 0u {
         return;
     }
     var ray = states[id.x];
-    for (var round = queue.first_round; round < queue.end_round; round++) {
-        ray = add_run(ray, run_of(round, id.x), rays[id.x].background);
+    var run = vec2u();
+    for (var index = queue.first_run; index < queue.end_run; index++) {
+        run = run_of(index, id.x);
+        if run.x == run.y {
+            break;
+        }
+        ray = add_run(ray, run, rays[id.x].background);
     }
     states[id.x] = ray;
+    if run.y - run.x == TRAINING_STRIDE && 1.0 - ray.opacity >= MIN_TRANSMITTANCE {
+        atomicAdd(&queue.n_live_rays, 1u);
+    }
 }

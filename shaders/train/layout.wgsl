@@ -9,6 +9,8 @@ override MAX_FEATURE_GRADIENT: f32;
 override TABLE_SCALE: f32;
 override WEIGHT_SCALE: f32;
 override PACKET_RAYS: u32;
+// A round of this many samples keeps the device busy.
+override BUSY_ROWS: u32;
 // The table starts at this vector of the parameters.
 override TABLE_AT: u32;
 // The checksum of wraps is this word of the gradients.
@@ -73,11 +75,13 @@ struct TrainQueue {
     n_pushed: atomic<u32>,
     first_row: u32,
     n_rows: u32,
-    first_round: u32,
-    end_round: u32,
+    first_run: u32,
+    end_run: u32,
     next_row: u32,
-    next_round: u32,
+    next_run: u32,
+    n_live_rays: atomic<u32>,
     n_rounds: u32,
+    n_runs: u32,
     n_samples: u32,
     is_overwritten: u32,
     has_ended: u32,

@@ -1,4 +1,4 @@
-// Advances each live training ray by up to TRAINING_STRIDE samples, and appends them to one dense queue.
+// Advances each live training ray by some runs of samples, and appends them to one dense queue.
 // A thread owns a ray. The queue's order varies, and no result depends on it.
 
 @compute @workgroup_size(64)
@@ -6,28 +6,31 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= params.n_rays {
         return;
     }
-    let n_marched = states[id.x].n_marched;
-    let is_live = 1.0 - states[id.x].opacity >= MIN_TRANSMITTANCE && n_marched < MAX_SAMPLES;
+    let end_run = queue.next_run + runs_per_round();
+    let span = rays[id.x].span;
+    var n_marched = states[id.x].n_marched;
     var cursor = states[id.x].cursor;
-    var found: array<Point, TRAINING_STRIDE>;
-    var n_found = 0u;
-    while is_live && n_found < TRAINING_STRIDE {
-        let point = march(rays[id.x].span, params.step, &cursor);
-        if point.delta == 0.0 {
-            break;
+    var is_live = 1.0 - states[id.x].opacity >= MIN_TRANSMITTANCE;
+    for (var run = queue.next_run; run < end_run; run++) {
+        var found: array<Point, TRAINING_STRIDE>;
+        var n_found = 0u;
+        while is_live && n_marched < MAX_SAMPLES && n_found < TRAINING_STRIDE {
+            let point = march(span, params.step, &cursor);
+            is_live = point.delta != 0.0;
+            found[n_found] = point;
+            n_found += u32(is_live);
         }
-        found[n_found] = point;
-        n_found++;
-    }
 
-    states[id.x].cursor = cursor;
-    var first_slot = 0u;
-    if n_found > 0u {
-        first_slot = atomicAdd(&queue.n_pushed, n_found);
-        states[id.x].n_marched = n_marched + n_found;
-        for (var i = 0u; i < n_found; i++) {
-            points[first_slot + i] = TrainPoint(found[i].position, found[i].distance, found[i].delta, id.x, 0u, 0.0);
+        var first_slot = 0u;
+        if n_found > 0u {
+            first_slot = atomicAdd(&queue.n_pushed, n_found);
+            n_marched += n_found;
+            for (var i = 0u; i < n_found; i++) {
+                points[first_slot + i] = TrainPoint(found[i].position, found[i].distance, found[i].delta, id.x, 0u, 0.0);
+            }
         }
+        runs[run * params.n_rays + id.x] = 16u * first_slot + n_found;
     }
-    runs[queue.next_round * params.n_rays + id.x] = 16u * first_slot + n_found;
+    states[id.x].cursor = cursor;
+    states[id.x].n_marched = n_marched;
 }

@@ -1,5 +1,7 @@
 //! The pixels of a rendered window, which are gathered a band of rows at a time.
 
+use rayon::prelude::*;
+
 use super::{Audit, Sampling, Target};
 use crate::backend::RaySum;
 use crate::error::{Error, Result};
@@ -28,7 +30,7 @@ pub(crate) struct RenderedView<Plane = Raster> {
 /// A view whose pixels are still arriving. Batches finish one row of patches before they begin the next.
 pub(crate) struct PartialView {
     pub view: RenderedView<StoredImage>,
-    /// Each plane's rows in the current row of patches.
+    /// Each plane's rows in the current row of patches. It is empty if the planes are in memory.
     band: [Raster; 4],
     /// The number of pixels that are finished, in the order of the batches.
     pub(super) n_done: usize,
@@ -51,32 +53,65 @@ impl PartialView {
             n_density_evaluations: 0,
             n_colour_evaluations: 0,
         };
-        Ok(Self { view, band: PLANE_CHANNELS.map(|it| Raster::zeros(width, height.min(PATCH_SIDE), it)), n_done: 0 })
+        let n_rows = if matches!(storage, Storage::Memory) { 0 } else { height.min(PATCH_SIDE) };
+        Ok(Self { view, band: PLANE_CHANNELS.map(|it| Raster::zeros(width, n_rows, it)), n_done: 0 })
     }
 
-    pub(super) fn set(&mut self, target: &Target, field: &Field, pixel: [u32; 2], sum: &RaySum) -> Result<()> {
-        let (window, view, [rgb, opacities, depth, median_depth]) = (target.window, &mut self.view, &mut self.band);
-        let (x, y) = (pixel[0] - window.x, pixel[1] - window.y);
-        let (top, row) = (y - y % PATCH_SIDE, y % PATCH_SIDE);
-        let depth_at = |t: f64| [if sum.opacity > 0.0 { target.depth(pixel, t) as f32 } else { 0.0 }];
-        rgb.set_row(x, row, &colour(field, pixel, sum)?);
-        opacities.set_row(x, row, &[opacity(field, sum)]);
-        depth.set_row(x, row, &depth_at(f64::from(sum.weighted_t) / f64::from(sum.opacity)));
-        median_depth.set_row(x, row, &depth_at(sum.median_t.into()));
-        view.n_density_evaluations += u64::from(sum.n_density_evaluations);
-        view.n_colour_evaluations += u64::from(sum.n_colour_evaluations);
-        self.n_done += 1;
+    /// Stores the next batch. A GPU traces rays faster than one core stores them, so the bands are shared among all.
+    pub(super) fn add(&mut self, target: &Target, field: &Field, pixels: &[[u32; 2]], sums: &[RaySum]) -> Result<()> {
+        let (window, view) = (target.window, &mut self.view);
+        let per_band = window.width as usize * PATCH_SIDE as usize;
+        let (first_band, n_first) = (self.n_done / per_band, pixels.len().min(per_band - self.n_done % per_band));
+        let later = pixels[n_first..].chunks(per_band).zip(sums[n_first..].chunks(per_band));
+        let parts = std::iter::once((&pixels[..n_first], &sums[..n_first])).chain(later);
+        let mut planes = [&mut view.rgb, &mut view.opacity, &mut view.depth, &mut view.median_depth];
 
-        let bottom = window.height.min(top + PATCH_SIDE);
-        if self.n_done == bottom as usize * window.width as usize {
-            let n_pixels = ((bottom - top) * window.width) as usize;
-            let planes = [&mut view.rgb, &mut view.opacity, &mut view.depth, &mut view.median_depth];
-            for (plane, band) in planes.into_iter().zip(&self.band) {
-                plane.write(0, top, &band.values[..n_pixels * band.channels])?;
+        let mut counts = Vec::new();
+        if let [Some(a), Some(b), Some(c), Some(d)] = planes.each_mut().map(|it| it.in_memory()) {
+            let mut bands = [a, b, c, d].map(|it| it.values.chunks_mut(per_band * it.channels).skip(first_band));
+            let with_band = |part| (bands.each_mut().map(|it| it.next().unwrap_or_default()), part);
+            let jobs = Vec::from_iter(parts.map(with_band)).into_par_iter();
+            jobs.map(|(band, part)| store(target, field, band, part)).collect_into_vec(&mut counts);
+        } else {
+            for (part, index) in parts.zip(first_band..) {
+                counts.push(Ok(store(target, field, self.band.each_mut().map(|it| &mut *it.values), part)?));
+                let (start, end) = (index * per_band, window.n_pixels().min((index + 1) * per_band));
+                if self.n_done + pixels.len() >= end {
+                    for (plane, band) in planes.iter_mut().zip(&self.band) {
+                        plane.write(0, index as u32 * PATCH_SIDE, &band.values[..(end - start) * band.channels])?;
+                    }
+                }
             }
         }
+        // Whichever thread was first, the error is that of the first faulty pixel.
+        for [n_density, n_colour] in counts.into_iter().collect::<Result<Vec<_>>>()? {
+            view.n_density_evaluations += n_density;
+            view.n_colour_evaluations += n_colour;
+        }
+        self.n_done += pixels.len();
         Ok(())
     }
+}
+
+/// Puts pixels in each plane's rows of their band. Returns their evaluations of density and of colour.
+fn store(
+    target: &Target,
+    field: &Field,
+    [rgb, opacities, depth, median_depth]: [&mut [f32]; 4],
+    (pixels, sums): (&[[u32; 2]], &[RaySum]),
+) -> Result<[u64; 2]> {
+    let (window, mut counts) = (target.window, [0; 2]);
+    for (&pixel, sum) in pixels.iter().zip(sums) {
+        let at = ((pixel[1] - window.y) % PATCH_SIDE) as usize * window.width as usize + (pixel[0] - window.x) as usize;
+        let depth_at = |t: f64| if sum.opacity > 0.0 { target.depth(pixel, t) as f32 } else { 0.0 };
+        rgb.as_chunks_mut().0[at] = colour(field, pixel, sum)?;
+        opacities[at] = opacity(field, sum);
+        depth[at] = depth_at(f64::from(sum.weighted_t) / f64::from(sum.opacity));
+        median_depth[at] = depth_at(sum.median_t.into());
+        counts[0] += u64::from(sum.n_density_evaluations);
+        counts[1] += u64::from(sum.n_colour_evaluations);
+    }
+    Ok(counts)
 }
 
 impl<Plane> RenderedView<Plane> {

@@ -145,7 +145,7 @@ impl ViewRenderer {
         let batches = batches(target.window, frame.n_done, self.workspace.plan.n_rays_per_batch());
         let mode = self.mode(frame.view.sampling, frame.view.audit);
         self.trace(target, batches.map(|pixels| (mode, pixels)), &mut |pixels, sums| {
-            pixels.iter().zip(sums).try_for_each(|(&pixel, sum)| frame.set(target, &field, pixel, sum))?;
+            frame.add(target, &field, pixels, sums)?;
             progress(pixels.len());
             Ok(())
         })

@@ -83,6 +83,15 @@ impl Adapter {
         }
     }
 
+    /// With fewer samples than this in a round of a small network, starting the dispatches takes most of the time.
+    pub(super) fn busy_rows(&self) -> u32 {
+        match self.info.device_type {
+            DeviceType::DiscreteGpu => 1 << 17,
+            DeviceType::IntegratedGpu | DeviceType::VirtualGpu | DeviceType::Other => 1 << 13,
+            DeviceType::Cpu => 1 << 9,
+        }
+    }
+
     pub(super) fn planner_limits(&self, limits: &wgpu::Limits) -> Limits {
         Limits {
             // Shaders compute byte offsets in 32 bits.

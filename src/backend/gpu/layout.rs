@@ -64,16 +64,19 @@ pub(super) struct Progress {
 pub(super) struct TrainQueue {
     /// The next free slot.
     pub n_pushed: u32,
-    /// The stages work on these slots, which were queued in these rounds.
+    /// The stages work on these slots, which hold these runs of each ray.
     pub first_row: u32,
     pub n_rows: u32,
-    pub first_round: u32,
-    pub end_round: u32,
-    /// The round that is being filled starts at this slot, and has this index in the table of runs.
+    pub first_run: u32,
+    pub end_run: u32,
+    /// The round that is being filled starts at this slot, and at this index in the table of runs.
     pub next_row: u32,
-    pub next_round: u32,
-    /// These count the rounds that queued anything, and their samples.
+    pub next_run: u32,
+    /// At most this many rays queue samples in that round.
+    pub n_live_rays: u32,
+    /// These count the rounds that queued anything, the runs that they took each ray through, and their samples.
     pub n_rounds: u32,
+    pub n_runs: u32,
     pub n_samples: u32,
     pub is_overwritten: u32,
     /// Whether the first pass is over.

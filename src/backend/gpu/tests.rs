@@ -50,7 +50,8 @@ fn shader_structs_are_laid_out_like_their_rust_counterparts() {
         RayLoss { loss squared_error n_samples overflowed }
         RayState { result rgb opacity gradient remaining depth distortion total_opacity total_depth cursor n_marched padding }
         TrainPoint { position distance delta ray is_kept density_gradient }
-        TrainQueue { n_pushed first_row n_rows first_round end_round next_row next_round n_rounds n_samples is_overwritten has_ended }
+        TrainQueue { n_pushed first_row n_rows first_run end_run next_row next_run n_live_rays n_rounds n_runs
+            n_samples is_overwritten has_ended }
         LayerBand { weights bias linear width n_rows input input_pitch output output_pitch tap tap_width n_distances first_distance move_from move_to n_moved }
     };
     let module = naga::front::wgsl::parse_str(&stage!("lpips/layout", "train/layout").source).unwrap();

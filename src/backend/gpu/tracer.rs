@@ -40,9 +40,9 @@ pub(crate) struct GpuTracer {
     n_submitted: usize,
     /// The operations that have finished since the queue was last empty or the kernel changed, and when that was.
     busy: (f64, Instant),
-    /// The sizes of the unfinished batches, and the sums that have arrived for them.
+    /// The sizes of the unfinished batches, and the sums of their parts that have arrived.
     batches: VecDeque<usize>,
-    sums: Vec<RaySum>,
+    sums: VecDeque<Vec<RaySum>>,
     n_rays: usize,
     profile: Option<Profile>,
     handles: RayHandles,
@@ -93,7 +93,7 @@ impl GpuTracer {
             n_submitted: 0,
             busy: (0.0, Instant::now()),
             batches: VecDeque::new(),
-            sums: Vec::new(),
+            sums: VecDeque::new(),
             n_rays: n_rays as usize,
             profile: None,
             handles,
@@ -194,7 +194,7 @@ impl GpuTracer {
         let flops = if self.profile.is_some() { 0.0 } else { self.busy.0 };
         self.rounds.finished(&ticket, progress, &Timing { flops, seconds, seconds_waited });
         for download in sums {
-            self.sums.extend(self.buffers.receive((download, index.clone()))?);
+            self.sums.push_back(self.buffers.receive((download, index.clone()))?);
         }
         Ok(())
     }
@@ -269,13 +269,19 @@ impl Tracer for GpuTracer {
 
     fn finish(&mut self, interrupt: &Interrupt) -> Result<Vec<RaySum>> {
         let Some(n_rays) = self.batches.pop_front() else { return Ok(Vec::new()) };
-        while self.sums.len() < n_rays {
-            self.check(interrupt)?;
-            self.read_oldest()?;
-            self.top_up()?;
+        let mut sums = Vec::new();
+        while sums.len() < n_rays {
+            match self.sums.pop_front() {
+                Some(part) if sums.is_empty() => sums = part,
+                Some(part) => sums.extend(part),
+                None => {
+                    self.check(interrupt)?;
+                    self.read_oldest()?;
+                    self.top_up()?;
+                }
+            }
         }
-        let later = self.sums.split_off(n_rays);
-        Ok(std::mem::replace(&mut self.sums, later))
+        Ok(sums)
     }
 
     fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>> {

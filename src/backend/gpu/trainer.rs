@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::memory::{Allocation, Demand, Ledger, Use};
 use crate::model::{Grid, HashLevel};
 
-/// A ray queues this many samples in one round.
+/// A ray queues its samples in runs of this length. `shaders/train/stride.wgsl` chooses how many runs a round has.
 const STRIDE: usize = 8;
 /// A batch is small enough that this many full rounds fit in a submission.
 const ROUNDS_PER_SUBMISSION: usize = 4;
@@ -25,6 +25,8 @@ const ROUNDS_PER_SUBMISSION: usize = 4;
 const SPARE_ROUNDS: usize = 4;
 /// The trainer's arrays are copied in pieces of at least this size.
 const PIECE: usize = 256 << 10;
+/// A workgroup of `shaders/train/weights.wgsl` has 32 threads of 8 x 8 weights.
+const WEIGHTS_PER_WORKGROUP: usize = 32 * 64;
 /// Adam's dispatch is this many workgroups wide.
 const ADAM_WIDTH: usize = 256;
 
@@ -37,19 +39,20 @@ fn row_vectors() -> usize {
     2 * (input_at(LAYERS.len()) + LAYERS[LAYERS.len() - 1][1] / 4)
 }
 
+fn stride() -> String {
+    format!("const TRAINING_STRIDE = {STRIDE}u;")
+}
+
 /// The constants that size arrays, which overrides cannot do.
 fn declarations() -> String {
     let layers = LAYERS.iter().enumerate().map(|(layer, [n_inputs, n_outputs])| {
         let fields = [input_at(layer), n_inputs / 4, input_at(layer + 1), n_outputs / 4, first_weight(layer) / 4];
         format!("const LAYER{layer} = Layer({});", fields.map(|field| field.to_string()).join(", "))
     });
-    layers
-        .fold(format!("const TRAINING_STRIDE = {STRIDE}u; const WEIGHT_VECTORS = {};", N_WEIGHTS / 4), |all, layer| {
-            all + &layer
-        })
+    layers.fold(format!("{} const WEIGHT_VECTORS = {};", stride(), N_WEIGHTS / 4), |all, layer| all + &layer)
 }
 
-fn constants(shape: &TrainedShape, is_second_pass: bool) -> Overrides {
+fn constants(gpu: &Gpu, shape: &TrainedShape, is_second_pass: bool) -> Overrides {
     let c = &CONSTANTS;
     let own = overrides! {
         MIN_TRANSMITTANCE = c.min_transmittance, MAX_OPTICAL_DEPTH = c.max_optical_depth, MAX_SAMPLES = c.max_samples,
@@ -59,9 +62,9 @@ fn constants(shape: &TrainedShape, is_second_pass: bool) -> Overrides {
         OCCUPIED_DEPTH = c.occupied_depth, MAX_CELL_DEPTH = c.max_cell_depth,
         NEAR_PERIOD = c.probe_periods[0], FAR_PERIOD = c.probe_periods[1],
         ROW_VECTORS = row_vectors() as u32, TABLE_AT = N_WEIGHTS as u32 / 4, PACKET_RAYS = PACKET_RAYS as u32,
-        WRAPS_AT = WRAPS_AT as u32,
+        WRAPS_AT = WRAPS_AT as u32, BUSY_ROWS = gpu.adapter.busy_rows() / 2,
         IS_SECOND_PASS = is_second_pass, N_PARAMETERS = shape.n_words(TrainerArray::Parameters) as u32,
-        WEIGHT_WORKGROUPS = (N_WEIGHTS / 16 / WORKGROUP) as u32,
+        WEIGHT_WORKGROUPS = (N_WEIGHTS / WEIGHTS_PER_WORKGROUP) as u32,
     };
     [own, parts::cascades(&shape.cascades), parts::activations(&ACTIVATIONS)].concat()
 }
@@ -122,7 +125,7 @@ pub(crate) struct GpuTrainer {
     round: Vec<Program>,
     /// These follow the rounds. They do nothing unless the first pass has ended, and only the loss if it did not fit.
     second_pass: Vec<Program>,
-    /// One round of the second pass, for when the first did not fit.
+    /// One run of the second pass, for when the first did not fit.
     repeated_round: Vec<Program>,
     pace: Pace,
     /// The rounds that the last batch needed.
@@ -148,7 +151,7 @@ impl GpuTrainer {
         let (h, list) = TrainingHandles::declare(shape);
         let buffers = Buffers::new(gpu, &list, n_packets.into(), ledger)?;
         buffers.fill(h.staging, h.levels.put(&padded_levels(&shape.grid.lay_out())))?;
-        let compile = |shader| Program::new(&buffers, shader, &constants(shape, false));
+        let compile = |shader| Program::new(&buffers, shader, &constants(gpu, shape, false));
         let network =
             [wgsl!("train/network"), wgsl!("encodings/grid"), wgsl!("common/activations")].concat() + &declarations();
         let [parameters, gradients, first, second, average, cells, occupancy] = h.arrays;
@@ -163,17 +166,17 @@ impl GpuTrainer {
             shader.with(&network).bind(&[parameters.read(), either, levels, h.runs.write(), weights])
         };
         let schedule = |entry| {
-            let shader = Shader { entry, ..stage!("train/schedule", "train/layout") };
+            let shader = Shader { entry, ..stage!("train/schedule", "train/layout", "train/stride").with(&stride()) };
             compile(shader.bind(&[params, queue, h.dispatches.write(), h.points.read()]).over(Size::Fixed(1, 1)))
         };
         let sized = |shader, entry| compile(on_batch(shader).over(Size::Queue(h.dispatches, entry)));
         let forward = [
-            compile(on_batch(stage!("train/march", "common/cascades")))?,
+            compile(on_batch(stage!("train/march", "train/stride", "common/cascades")))?,
             schedule("close_round")?,
             sized(stage!("train/forward", "encodings/harmonics"), 0)?,
         ];
         let backward = [
-            Program::new(&buffers, on_batch(stage!("train/composite")), &constants(shape, true))?,
+            Program::new(&buffers, on_batch(stage!("train/composite")), &constants(gpu, shape, true))?,
             sized(stage!("train/backward"), 0)?,
             sized(stage!("train/weights"), 1)?,
         ];
@@ -216,7 +219,8 @@ impl GpuTrainer {
         self.buffers.submit(encoder).map(drop)
     }
 
-    /// Runs `work` and `count` rounds, of the first pass or the repeated one, in as many submissions as their time needs. It waits only at the end.
+    /// Runs `work` and `count` rounds, of the first pass or the repeated one, in as many submissions as their time
+    /// needs. It waits only at the end.
     fn run_rounds(
         &mut self,
         mut work: wgpu::CommandEncoder,
@@ -259,7 +263,7 @@ impl Trainer for GpuTrainer {
         }
         self.n_rounds = queue.n_rounds as usize;
         if queue.is_overwritten != 0 {
-            states = self.run_rounds(self.buffers.gpu.encoder(), true, self.n_rounds, n_rays)?.1;
+            states = self.run_rounds(self.buffers.gpu.encoder(), true, queue.n_runs as usize, n_rays)?.1;
         }
         let (flops, seconds) = (f64::from(queue.n_samples) * FLOPS_PER_SAMPLE as f64, started.elapsed().as_secs_f64());
         self.pace.record(&Timing { flops, seconds, seconds_waited: seconds / self.n_rounds.max(1) as f64 });

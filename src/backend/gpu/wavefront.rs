@@ -57,7 +57,8 @@ impl StepBuilder<'_> {
         let (h, level) = (self.handles, self.field.levels[index]);
         let (density_at, colour_at) = (self.launches.density[level.network].result_at, self.launches.colour.result_at);
         let results = overrides! { DENSITY_AT = density_at as u32, COLOUR_AT = colour_at as u32 };
-        let constants = [parts::level(self.field, index), results, self.view_term()].concat();
+        let busy = overrides! { BUSY_ROWS = self.buffers.gpu.adapter.busy_rows() };
+        let constants = [parts::level(self.field, index), results, busy, self.view_term()].concat();
         let step = |stage, shader: Shader| self.step(stage, shader.with(wgsl!("common/queue")), &constants);
         let on_live_rays = |stage, shader: Shader| step(stage, shader.over(self.queue(self.specialised.shapes.len())));
         let (view, rays, sums, queue) = (h.view.uniform(), h.rays.write(), h.sums.write(), h.queue.write());
@@ -77,9 +78,11 @@ impl StepBuilder<'_> {
         let prepare = vec![prepare.clone(), self.schedule(prepare.0, level.network)?];
         let marched = [h.occupancy.read(), queue, h.samples.write()];
         let march = match self.field.sampler {
-            Sampler::Cascades { .. } => stage!("march_cascades", "common/cascades").bind(&[view, rays]).bind(&marched),
+            Sampler::Cascades { .. } => {
+                stage!("march_cells", "common/cascades", "common/cascade_samples").bind(&[view, rays]).bind(&marched)
+            }
             Sampler::Steps { steps, .. } => {
-                let shader = stage!("march_steps", "common/warp", "common/steps").with(&parts::crop(&steps.crop));
+                let shader = stage!("march_cells", "common/warp", "common/steps").with(&parts::crop(&steps.crop));
                 shader.bind(&[view, rays]).bind(&marched)
             }
             Sampler::Hierarchical(_) => {

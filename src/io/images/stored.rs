@@ -45,6 +45,13 @@ impl StoredImage {
         Ok(())
     }
 
+    pub fn in_memory(&mut self) -> Option<&mut Raster> {
+        match self {
+            Self::InMemory(raster) => Some(raster),
+            Self::OnDisk { .. } => None,
+        }
+    }
+
     pub fn into_raster(self) -> Result<Raster> {
         match self {
             Self::InMemory(raster) => Ok(raster),
