@@ -19,6 +19,16 @@ pub(super) const LANES: usize = ALIGNMENT;
 /// For each mask of eight lanes, this lists the lanes that it holds.
 pub(super) static LANES_OF_MASK: [[u8; 8]; 256] = lanes_of_masks();
 
+/// This is the same with 16 bits to a lane, four to a word. The compiler would widen the bytes one by one.
+static WIDE_LANES_OF_MASK: [[u64; 2]; 256] = {
+    let (mut table, mut entry) = ([[0; 2]; 256], 0);
+    while entry < 8 * 256 {
+        table[entry / 8][entry / 4 % 2] |= (LANES_OF_MASK[entry / 8][entry % 8] as u64) << (entry % 4 * 16);
+        entry += 1;
+    }
+    table
+};
+
 /// For each mask of `N` lanes, lists the lanes that it holds. There are `2^N` masks.
 pub(super) const fn lanes_of_masks<const N: usize, const N_MASKS: usize>() -> [[u8; N]; N_MASKS] {
     let (mut table, mut entry) = ([[0; N]; N_MASKS], 0);
@@ -119,9 +129,9 @@ impl Activations {
                 }
                 for (half, [low, high]) in bytemuck::cast::<_, [[[f32; 4]; 2]; 2]>(any).into_iter().enumerate() {
                     let nonzero = |four| Vec4::from_array(four).cmpne(Vec4::ZERO).bitmask();
-                    let (mask, first) = ((nonzero(low) | nonzero(high) << 4) as u8, (line * LANES + 8 * half) as u16);
-                    list[count..count + 8]
-                        .copy_from_slice(&LANES_OF_MASK[usize::from(mask)].map(|lane| u16::from(lane) | first));
+                    let (mask, first) = ((nonzero(low) | nonzero(high) << 4) as u8, (line * LANES + 8 * half) as u64);
+                    let lanes = WIDE_LANES_OF_MASK[usize::from(mask)].map(|four| four | (first * 0x1_0001_0001_0001));
+                    list[count..count + 8].copy_from_slice(&bytemuck::cast::<_, [u16; 8]>(lanes));
                     count += mask.count_ones() as usize;
                 }
             }
@@ -252,14 +262,33 @@ fn accumulate<S: Simd, const V: usize>(
     (tiles, active): (&[[Line; GROUP]], &[u16]),
     rows: &[[S::f32s; V]],
 ) {
+    // An encoding is seldom zero anywhere, and its loop needs no list.
+    if active.len() == rows.len() {
+        for (tile, rows) in tiles.iter().zip(rows.as_chunks::<LANES>().0) {
+            for (lane, weights) in rows.iter().enumerate() {
+                add_products(simd, sums, tile, lane, weights);
+            }
+        }
+        return;
+    }
     for &input in active {
         let input = usize::from(input);
-        let (tile, weights) = (&tiles[input / LANES], rows[input]);
-        for sample in 0..GROUP {
-            let activation = simd.splat_f32s(tile[sample].0[input % LANES]);
-            for vector in 0..V {
-                sums[sample][vector] = simd.mul_add_e_f32s(activation, weights[vector], sums[sample][vector]);
-            }
+        add_products(simd, sums, &tiles[input / LANES], input % LANES, &rows[input]);
+    }
+}
+
+#[inline(always)]
+fn add_products<S: Simd, const V: usize>(
+    simd: S,
+    sums: &mut [[S::f32s; V]; GROUP],
+    tile: &[Line; GROUP],
+    lane: usize,
+    &weights: &[S::f32s; V],
+) {
+    for sample in 0..GROUP {
+        let activation = simd.splat_f32s(tile[sample].0[lane]);
+        for vector in 0..V {
+            sums[sample][vector] = simd.mul_add_e_f32s(activation, weights[vector], sums[sample][vector]);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use bytemuck::Zeroable;
 use rayon::prelude::*;
 
 use crate::sync::lock;
@@ -22,13 +23,14 @@ pub(super) fn share<W: Send, J>(
 }
 
 /// Maps `inputs` to outputs, with one job for each chunk.
-pub(super) fn map<W: Send, I: Sync, O: Default + Clone + Send>(
+pub(super) fn map<W: Send, I: Sync, O: Zeroable + Send>(
     workers: &mut [W],
     inputs: &[I],
     chunk: usize,
     run: impl Fn(&mut W, &[I], &mut [O]) + Sync,
 ) -> Vec<O> {
-    let mut outputs = vec![O::default(); inputs.len()];
+    // Zeroed pages are not touched until a worker writes them, so their faults are shared too.
+    let mut outputs = bytemuck::zeroed_vec(inputs.len());
     let jobs = inputs.chunks(chunk).zip(outputs.chunks_mut(chunk));
     share(workers, jobs, |worker, (inputs, outputs)| run(worker, inputs, outputs));
     outputs
