@@ -27,7 +27,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     ray.found_weight = 0u;
     var n_queued = 0u;
     for (var i = 0u; i < ray.n_entries && !(ray.transmittance < view.skipping.min_transmittance); i++) {
-        // Only the samples that a full batch would evaluate are counted, so that the count does not depend on the budget.
+        // Only the samples that a full batch would evaluate count, so that the count does not depend on the budget.
         sum.n_density_evaluations += select(0u, min(ray.n_entries - i, STRIDE), i % STRIDE == 0u);
         let slot = ray.first_entry + i;
         let sample = samples[slot];

@@ -83,6 +83,7 @@ impl Cascades {
     }
 
     /// Clips the world's ray `origin + t * direction`. The first sample is `offset` past where it enters.
+    #[inline]
     pub fn span(&self, origin: Vec3, direction: Vec3, [near, far]: [f32; 2], offset: f32) -> Span {
         let per_t = direction.length() / self.half_side;
         let (origin, direction) = ((origin - Vec3::from(self.centre)) / self.half_side, direction.normalize());

@@ -106,6 +106,9 @@ fn bench_counts_evaluations_and_times_every_stage(device: &str) {
         (number(&benchmark["evaluations_per_ray"]), benchmark["stage_seconds"].as_object().unwrap().len()),
         (256.0, 8)
     );
+    // On an adapter the view is one submission, with a round for each level.
+    let counts = ["submissions", "dispatches", "idle_waits"].map(|key| number(&benchmark[key]));
+    assert!(device == "cpu" && counts == [0.0; 3] || matches!(counts, [1.0, 15.0..=40.0, 0.0]), "{counts:?}");
 }
 
 #[test]

@@ -152,6 +152,8 @@ pub(super) struct FloatLayer {
     n_hidden: usize,
     n_inputs: usize,
     panel_lines: usize,
+    /// Whether only the first four outputs have weights, as in the last layer of a chain.
+    is_narrow: bool,
     weights: Vec<Line>,
     bias: Vec<Line>,
 }
@@ -176,7 +178,8 @@ impl FloatLayer {
             weights.extend(layer.rows().flat_map(|row| lines(&row[start..][..panel_lines * LANES])));
         }
         let bias = lines(&layer.bias).collect();
-        Self { kernel, n_hidden: layer.n_hidden, n_inputs: layer.n_inputs(), panel_lines, weights, bias }
+        let is_narrow = layer.n_outputs() == LANES && layer.rows().all(|row| row[4..] == [0.0; LANES - 4]);
+        Self { kernel, n_hidden: layer.n_hidden, n_inputs: layer.n_inputs(), panel_lines, is_narrow, weights, bias }
     }
 
     pub fn apply(&self, product: Product<'_>) {
@@ -210,17 +213,19 @@ impl WithSimd for LayerJob<'_> {
         }
         product.output.set_width(layer.bias.len() * LANES);
         match layer.panel_lines * LANES / S::F32_LANES {
-            1 => multiply::<S, 1>(simd, layer, product),
-            2 => multiply::<S, 2>(simd, layer, product),
-            4 => multiply::<S, 4>(simd, layer, product),
-            _ => multiply::<S, LANES>(simd, layer, product),
+            1 => multiply::<S, 1, 1>(simd, layer, product),
+            2 if layer.is_narrow => multiply::<S, 2, 1>(simd, layer, product),
+            2 => multiply::<S, 2, 2>(simd, layer, product),
+            4 if layer.is_narrow => multiply::<S, 4, 1>(simd, layer, product),
+            4 => multiply::<S, 4, 4>(simd, layer, product),
+            _ => multiply::<S, LANES, LANES>(simd, layer, product),
         }
     }
 }
 
-/// `V` is the number of vectors across a panel.
+/// `V` is the number of vectors across a panel, and the first `USED` of them have weights.
 #[inline(always)]
-fn multiply<S: Simd, const V: usize>(simd: S, layer: &FloatLayer, product: Product<'_>) {
+fn multiply<S: Simd, const V: usize, const USED: usize>(simd: S, layer: &FloatLayer, product: Product<'_>) {
     let Product { n_rows, hidden, encoded, row_bias, relu, output } = product;
     let per_line = LANES / S::F32_LANES;
     let floor = simd.splat_f32s(if relu { 0.0 } else { f32::NEG_INFINITY });
@@ -237,10 +242,10 @@ fn multiply<S: Simd, const V: usize>(simd: S, layer: &FloatLayer, product: Produ
                 *sums = cast_slice(&bias[first_line..][..layer.panel_lines])[0];
             }
             if !hidden_rows.is_empty() {
-                accumulate(simd, &mut sums, hidden.group(group), hidden_rows);
+                accumulate::<S, V, USED>(simd, &mut sums, hidden.group(group), hidden_rows);
             }
             if !encoded_rows.is_empty() {
-                accumulate(simd, &mut sums, encoded.group(group), encoded_rows);
+                accumulate::<S, V, USED>(simd, &mut sums, encoded.group(group), encoded_rows);
             }
             let tiles = &mut output.tiles[group * output.n_lines + first_line..][..V.div_ceil(per_line)];
             for (sample, sums) in sums.iter().enumerate() {
@@ -256,7 +261,7 @@ fn multiply<S: Simd, const V: usize>(simd: S, layer: &FloatLayer, product: Produ
 }
 
 #[inline(always)]
-fn accumulate<S: Simd, const V: usize>(
+fn accumulate<S: Simd, const V: usize, const USED: usize>(
     simd: S,
     sums: &mut [[S::f32s; V]; GROUP],
     (tiles, active): (&[[Line; GROUP]], &[u16]),
@@ -266,19 +271,19 @@ fn accumulate<S: Simd, const V: usize>(
     if active.len() == rows.len() {
         for (tile, rows) in tiles.iter().zip(rows.as_chunks::<LANES>().0) {
             for (lane, weights) in rows.iter().enumerate() {
-                add_products(simd, sums, tile, lane, weights);
+                add_products::<S, V, USED>(simd, sums, tile, lane, weights);
             }
         }
         return;
     }
     for &input in active {
         let input = usize::from(input);
-        add_products(simd, sums, &tiles[input / LANES], input % LANES, &rows[input]);
+        add_products::<S, V, USED>(simd, sums, &tiles[input / LANES], input % LANES, &rows[input]);
     }
 }
 
 #[inline(always)]
-fn add_products<S: Simd, const V: usize>(
+fn add_products<S: Simd, const V: usize, const USED: usize>(
     simd: S,
     sums: &mut [[S::f32s; V]; GROUP],
     tile: &[Line; GROUP],
@@ -287,7 +292,7 @@ fn add_products<S: Simd, const V: usize>(
 ) {
     for sample in 0..GROUP {
         let activation = simd.splat_f32s(tile[sample].0[lane]);
-        for vector in 0..V {
+        for vector in 0..USED {
             sums[sample][vector] = simd.mul_add_e_f32s(activation, weights[vector], sums[sample][vector]);
         }
     }

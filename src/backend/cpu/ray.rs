@@ -76,7 +76,8 @@ impl Ray {
         let (camera, rotation) = (&view.camera, view.camera.rotation());
         let through = |x: i32, y: i32| rotation * camera.direction([x, y]);
         let [x, y] = pixel.map(|at| at as i32);
-        let (unscaled, scale) = (through(x, y), if rays.is_unit { through(x, y).length_recip() } else { 1.0 });
+        let unscaled = through(x, y);
+        let scale = if rays.is_unit { unscaled.length_recip() } else { 1.0 };
         let (origin, direction) =
             if rays.ndc { to_ndc(view, unscaled) } else { (camera.origin.into(), scale * unscaled) };
         let view_direction = match rays.view_direction() {
@@ -213,6 +214,7 @@ impl Ray {
 
     /// Takes the next sample's density. Returns its weight, or at the last level the weight that its
     /// colour is to get; `None` if it needs neither.
+    #[inline(always)]
     pub fn weigh(&mut self, context: &LevelContext<'_>, range: SampleRange, sample: &Sample, raw: f32) -> Option<f32> {
         self.sum.n_density_evaluations += 1;
         if self.has_stepped_back || self.is_opaque(&context.skipping) {

@@ -86,17 +86,21 @@ impl BufferList {
     }
 
     pub fn add_for<T>(&mut self, allocation: Allocation, usage: Usage) -> Handle<T> {
+        self.push(allocation, Some(usage))
+    }
+
+    fn push<T>(&mut self, allocation: Allocation, usage: Option<Usage>) -> Handle<T> {
         self.allocations.push(allocation);
-        self.usages.push(Some(usage));
+        self.usages.push(usage);
         Handle { index: self.usages.len() - 1, element: PhantomData }
     }
 
     /// Adds weights that shaders only [`read`](Handle::read), in a buffer or a texture.
     pub fn read_only(&mut self, name: &'static str, bytes: usize, is_texture: bool) -> Handle<u8> {
-        let bytes = if is_texture { texture::padded(bytes) } else { bytes };
-        let handle = self.add(Allocation::fixed(name, Use::Weights, bytes));
-        self.usages[handle.index].take_if(|_| is_texture);
-        handle
+        if is_texture {
+            return self.push(Allocation::fixed(name, Use::Weights, texture::padded(bytes)), None);
+        }
+        self.add(Allocation::fixed(name, Use::Weights, bytes))
     }
 
     /// Adds scratch space for `count` elements.

@@ -178,3 +178,23 @@ fn on_adapter_a_small_batch_takes_a_level_in_one_round_and_gives_the_same_sums()
         [32, 1].map(|n_rounds| 2 * 2 + n_rounds * FUSED_ROUNDS.iter().sum::<usize>() as u64 + 1)
     );
 }
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_the_last_rays_in_cascades_take_long_strides_and_give_the_same_sums() {
+    use crate::render::Target;
+    let model = crate::io::import::load(&crate::testing::test_file("../assets/demo")).unwrap().model;
+    let field = Arc::new(Field::new(&model, &model.stated).unwrap());
+    // The steps are short, and no ray ends early, so each ray has hundreds of samples.
+    let view = ViewParams { step: 1e-3, ..Target::overview(&field, 64, 0.7).view_params(&field, Skipping::NONE) };
+    let (device, pixels) = (crate::testing::gpu(), Vec::from_iter((28..36).map(|x| [x, 34])));
+    let [(short, n_short), (long, n_long)] = [8, 128].map(|capacity| {
+        let mut tracer = device.tracer(&field, Kernel::Direct, false, capacity, &Ledger::new(u64::MAX)).unwrap();
+        let (before, interrupt) = (device.queue_counts().unwrap(), Default::default());
+        tracer.start(&view, F32, &pixels, &interrupt).unwrap();
+        (tracer.finish(&interrupt).unwrap(), device.queue_counts().unwrap().since(before).dispatches)
+    });
+    assert!(short.iter().all(|sum| sum.n_density_evaluations > 200), "{short:?}");
+    assert_eq!(format!("{long:?}"), format!("{short:?}"));
+    assert!(2 * n_long < n_short, "{n_long} and {n_short}");
+}
