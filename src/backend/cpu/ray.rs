@@ -19,6 +19,8 @@ const LAST_GAP: f32 = 1e10;
 pub(super) struct Ray {
     origin: Vec3,
     direction: Vec3,
+    /// The length of the direction.
+    length: f32,
     radius: f32,
     /// The part of the ray that lies in the cascades, if the field has any.
     pub span: Span,
@@ -85,7 +87,7 @@ impl Ray {
             ViewDirection::BeforeNdc => scale * unscaled,
             ViewDirection::InNdc => direction,
         };
-        let mut ray = Self { origin, direction, view_direction, ..Self::default() };
+        let mut ray = Self { origin, direction, length: direction.length(), view_direction, ..Self::default() };
         match sampler {
             Sampler::Cascades { cascades, .. } => {
                 ray.span = cascades.span(origin, direction, [view.near, view.far], 0.5 * cascades.step);
@@ -127,14 +129,13 @@ impl Ray {
         self.transmittance < skipping.min_transmittance
     }
 
+    #[inline(always)]
     pub fn march(&mut self, context: &LevelContext<'_>, t: &[f32]) -> Found {
         let found = match &context.field.sampler {
             Sampler::Hierarchical(hierarchy) => return self.march_level(context, hierarchy.footprint, t),
-            Sampler::Cascades { cascades, occupancy } => {
-                cascades.march(occupancy, context.clearance, &self.span, cascades.step, &mut self.cursor).map(|point| {
-                    (point.position, point.distance * cascades.half_side / self.direction.length(), point.delta)
-                })
-            }
+            Sampler::Cascades { cascades, occupancy } => cascades
+                .march(occupancy, context.clearance, &self.span, cascades.step, &mut self.cursor)
+                .map(|point| (point.position, point.distance * cascades.half_side / self.length, point.delta)),
             Sampler::Steps { steps, occupancy } => steps
                 .march(&context.lattice, occupancy, context.clearance, &self.span, &mut self.progress)
                 .map(|point| {
@@ -149,6 +150,7 @@ impl Ray {
         Some((SampleRange { first: 0, end: 1 }, Sample { mean, t, variance: [0.0; 3], delta }))
     }
 
+    #[inline(never)]
     fn march_level(&mut self, context: &LevelContext<'_>, footprint: Footprint, t: &[f32]) -> Found {
         let (n_samples, n_intervals) = (context.level.n_samples as usize, context.level.n_edges as usize - 1);
         let is_dense = |i: usize| {
@@ -191,7 +193,7 @@ impl Ray {
             }
         };
         let mean = context.field.warp.apply(self.origin + t_mean * self.direction);
-        let delta = mean.map_or(0.0, |_| span * self.direction.length());
+        let delta = mean.map_or(0.0, |_| span * self.length);
         let sample = Sample { mean: mean.unwrap_or_default().into(), t, variance: variance.into(), delta };
         Some((SampleRange { first: first as u32, end: end as u32 }, sample))
     }

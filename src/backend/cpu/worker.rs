@@ -247,6 +247,7 @@ impl Worker {
     }
 
     /// Fills a block from the live rays, starting at `next`. Returns where it stopped.
+    #[inline(never)]
     fn march(&mut self, context: &LevelContext<'_>, mut next: usize, stride: usize) -> usize {
         self.samples.clear();
         self.entries.clear();
