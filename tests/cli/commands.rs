@@ -108,7 +108,11 @@ fn bench_counts_evaluations_and_times_every_stage(device: &str) {
     );
     // On an adapter the view is one submission, with a round for each level.
     let counts = ["submissions", "dispatches", "idle_waits"].map(|key| number(&benchmark[key]));
-    assert!(device == "cpu" && counts == [0.0; 3] || matches!(counts, [1.0, 15.0..=40.0, 0.0]), "{counts:?}");
+    match benchmark["kernel"].as_str() {
+        _ if device == "cpu" => assert_eq!(counts, [0.0; 3]),
+        Some("shuffle") => assert_eq!(counts, [1.0, 24.0, 0.0]),
+        _ => assert!(matches!(counts, [1.0, 15.0..=40.0, 0.0]), "{counts:?}"),
+    }
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn a_missed_gate_shows_in_every_file() {
     }
     // Nothing is escaped needlessly. On Windows, paths have backslashes of their own.
     let has_path = |line: &str| ["- model", "- data", "- command"].iter().any(|start| line.starts_with(start));
-    assert!(sandbox.text("out/scores.md").lines().all(|line| has_path(line) || !line.contains('\\')));
+    assert!(sandbox.text("out/scores.md").lines().all(|line| cfg!(windows) && has_path(line) || !line.contains('\\')));
     assert_eq!(sandbox.text("ci/gates.xml").matches("<failure ").count(), 1);
 
     // A run that ends in an error must not leave the verdict of the one before.
