@@ -16,7 +16,8 @@ const QUARTER_TURN: u32 = 1 << 30;
 /// What each of a line's features is made from.
 #[derive(Clone, Default)]
 struct LineFeatures {
-    axis: [u32; LANES],
+    /// Each axis has all bits set in the lanes that are made from it.
+    axes: [[u32; LANES]; 3],
     octave: [u32; LANES],
     frequency: [f32; LANES],
     /// The offset is a quarter turn for a cosine.
@@ -25,6 +26,19 @@ struct LineFeatures {
     falloff: [f32; LANES],
     /// The gain is 1 for a wave, and 0 for a raw component or padding.
     gain: [f32; LANES],
+}
+
+impl LineFeatures {
+    /// Gives the value of a lane's axis. The compiler would make a comparison of the axis one lane at a time.
+    #[inline(always)]
+    fn pick(&self, [x, y, z]: [u32; 3], lane: usize) -> u32 {
+        (x & self.axes[0][lane]) | (y & self.axes[1][lane]) | (z & self.axes[2][lane])
+    }
+
+    #[inline(always)]
+    fn pick_float(&self, values: [f32; 3], lane: usize) -> f32 {
+        f32::from_bits(self.pick(bytemuck::cast(values), lane))
+    }
 }
 
 pub(super) struct FrequencyEncoder {
@@ -40,7 +54,7 @@ impl FrequencyEncoder {
         for (wave, feature) in (3 * usize::from(encoding.identity)..encoding.n_features()).enumerate() {
             let (line, lane) = (&mut lines[feature / LANES], feature % LANES);
             let octave = encoding.min_octave + wave as u32 / 6;
-            line.axis[lane] = wave as u32 % 3;
+            line.axes[wave % 3][lane] = u32::MAX;
             line.octave[lane] = octave;
             line.offset[lane] = if wave % 6 < 3 { 0 } else { QUARTER_TURN };
             let frequency = (octave as f32 * encoding.octaves_per_wave().unwrap_or(1.0)).exp2();
@@ -77,14 +91,17 @@ impl FrequencyJob<'_> {
             for (index, features) in encoder.lines.iter().enumerate() {
                 let mut line = [0.0; LANES];
                 for (lane, value) in line.iter_mut().enumerate() {
-                    let axis = features.axis[lane];
                     let phase = match COUNTS_TURNS {
-                        true => phase_of_turns(features.frequency[lane] * pick(sample.mean, axis)),
-                        false => pick(phases, axis).wrapping_shl(features.octave[lane]),
+                        true => phase_of_turns(features.frequency[lane] * features.pick_float(sample.mean, lane)),
+                        false => features.pick(phases, lane).wrapping_shl(features.octave[lane]),
                     };
-                    let phase = phase.wrapping_add(features.offset[lane]);
-                    *value =
-                        features.gain[lane] * sine(phase) * exp2(features.falloff[lane] * pick(sample.variance, axis));
+                    *value = features.gain[lane] * sine(phase.wrapping_add(features.offset[lane]));
+                }
+                // A point has no variance, and so no falloff.
+                if sample.variance != [0.0; 3] {
+                    for (lane, value) in line.iter_mut().enumerate() {
+                        *value *= exp2(features.falloff[lane] * features.pick_float(sample.variance, lane));
+                    }
                 }
                 *output.line_mut(row, index) = Line(line);
             }
@@ -93,12 +110,6 @@ impl FrequencyJob<'_> {
             }
         }
     }
-}
-
-#[inline(always)]
-fn pick<T: Copy>([x, y, z]: [T; 3], axis: u32) -> T {
-    let rest = if axis == 1 { y } else { z };
-    if axis == 0 { x } else { rest }
 }
 
 /// Gives the angle in units of 2^-32 of a turn.

@@ -1,6 +1,6 @@
 //! A layer laid out for one kernel and one precision.
 
-use super::integer::{self, IntegerLayer, Method, Scratch};
+use super::integer::{self, Inputs, IntegerLayer, Method};
 use super::mlp::{FloatLayer, Product};
 use crate::backend::{Kernel, Precision};
 use crate::model::field::Layer;
@@ -29,17 +29,13 @@ impl PackedLayer {
         Self(parts(layer, kernel, precision).into_iter().enumerate().map(pack).collect())
     }
 
-    pub fn apply(
-        &self,
-        Product { n_rows, hidden, encoded, row_bias, relu, output }: Product<'_>,
-        scratch: &mut Scratch,
-    ) {
+    pub fn apply(&self, Product { n_rows, hidden, encoded, row_bias, relu, output }: Product<'_>, inputs: &mut Inputs) {
         for (index, part) in self.0.iter().enumerate() {
             let product =
                 Product { n_rows, hidden, encoded, row_bias, relu: relu && index + 1 == self.0.len(), output };
             match part {
                 Part::Float(layer) => layer.apply(product),
-                Part::Integer(layer) => layer.apply(product, scratch),
+                Part::Integer(layer) => layer.apply(product, inputs),
             }
         }
     }

@@ -86,12 +86,9 @@ impl Activations {
         &mut self.tiles[row / GROUP * self.n_lines + line][row % GROUP]
     }
 
-    /// Moves the ascending `rows` to the front.
-    pub fn compact(&mut self, rows: impl Iterator<Item = usize>) {
-        for (to, from) in rows.enumerate().filter(|(to, from)| to != from) {
-            for line in 0..self.n_lines {
-                *self.line_mut(to, line) = *self.line(from, line);
-            }
+    pub fn move_row(&mut self, from: usize, to: usize) {
+        if from != to {
+            (0..self.n_lines).for_each(|line| *self.line_mut(to, line) = *self.line(from, line));
         }
     }
 

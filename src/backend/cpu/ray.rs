@@ -1,4 +1,6 @@
 //! One ray's progress through a level. The `rays`, `march`, `weigh` and `composite` shaders do the same.
+//!
+//! What runs once for each sample of a hash grid is always inlined, because a call would cost as much as its work.
 
 use glam::{Vec2, Vec3, Vec3Swizzles};
 
@@ -42,7 +44,7 @@ pub(super) struct Ray {
 }
 
 /// A range of samples that is worth evaluating, and the one sample that stands for it.
-type Found = Option<(SampleRange, Sample)>;
+pub(super) type Found = Option<(SampleRange, Sample)>;
 
 /// What every ray of a level shares.
 pub(super) struct LevelContext<'a> {
@@ -58,6 +60,12 @@ pub(super) struct LevelContext<'a> {
 impl LevelContext<'_> {
     pub fn merges(&self) -> bool {
         self.level.is_last && self.skipping.merge_span > 0.0
+    }
+
+    /// The share of the light that passes a sample of this raw density.
+    #[inline(always)]
+    pub fn survival(&self, sample: &Sample, raw: f32) -> f32 {
+        (-(self.field.activations.density(raw) * sample.delta).min(80.0)).exp()
     }
 
     /// Whether the sample that ends at this index also gives the background its colour.
@@ -129,10 +137,11 @@ impl Ray {
         self.transmittance < skipping.min_transmittance
     }
 
+    /// Finds the next sample in the model's own occupied cells. A hierarchical model has none.
     #[inline(always)]
-    pub fn march(&mut self, context: &LevelContext<'_>, t: &[f32]) -> Found {
+    pub fn march_cells(&mut self, context: &LevelContext<'_>) -> Found {
         let found = match &context.field.sampler {
-            Sampler::Hierarchical(hierarchy) => return self.march_level(context, hierarchy.footprint, t),
+            Sampler::Hierarchical(_) => None,
             Sampler::Cascades { cascades, occupancy } => cascades
                 .march(occupancy, context.clearance, &self.span, cascades.step, &mut self.cursor)
                 .map(|point| (point.position, point.distance * cascades.half_side / self.length, point.delta)),
@@ -150,8 +159,8 @@ impl Ray {
         Some((SampleRange { first: 0, end: 1 }, Sample { mean, t, variance: [0.0; 3], delta }))
     }
 
-    #[inline(never)]
-    fn march_level(&mut self, context: &LevelContext<'_>, footprint: Footprint, t: &[f32]) -> Found {
+    /// Finds the next range of a hierarchical model's level, whose samples lie at `t`.
+    pub fn march_level(&mut self, context: &LevelContext<'_>, footprint: Footprint, t: &[f32]) -> Found {
         let (n_samples, n_intervals) = (context.level.n_samples as usize, context.level.n_edges as usize - 1);
         let is_dense = |i: usize| {
             (1..n_intervals).contains(&i)
@@ -214,17 +223,22 @@ impl Ray {
         (t_mean, along * squares + across * (1.0 - squares / squares.element_sum().max(1e-10)))
     }
 
-    /// Takes the next sample's density. Returns its weight, or at the last level the weight that its
-    /// colour is to get; `None` if it needs neither.
+    /// Takes the next sample's raw density and its [survival](LevelContext::survival). Returns its weight, or at the
+    /// last level the weight that its colour is to get; `None` if it needs neither.
     #[inline(always)]
-    pub fn weigh(&mut self, context: &LevelContext<'_>, range: SampleRange, sample: &Sample, raw: f32) -> Option<f32> {
+    pub fn weigh(
+        &mut self,
+        context: &LevelContext<'_>,
+        range: SampleRange,
+        sample: &Sample,
+        (raw, survival): (f32, f32),
+    ) -> Option<f32> {
         self.sum.n_density_evaluations += 1;
         if self.has_stepped_back || self.is_opaque(&context.skipping) {
             return None;
         }
         self.sum.overflowed |= u32::from(!(raw + Vec3::from(sample.mean).element_sum()).is_finite());
         let before = self.transmittance;
-        let survival = (-(context.field.activations.density(raw) * sample.delta).min(80.0)).exp();
         if context.merges() && before * (1.0 - survival) > context.skipping.min_weight {
             self.found_weight = true;
             if self.takes_long_steps && range.end - range.first > 1 {

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use super::network::PackedMlp;
 use super::share;
-use super::worker::{BLOCK_ROWS, PATCH_RAYS, PackedField, PackedMlp, Worker};
+use super::worker::{BLOCK_ROWS, PATCH_RAYS, PackedField, Worker};
 use crate::backend::{Kernel, Precision, RaySum, Sample, StageSeconds, Tracer, ViewParams, occupancy_allocation};
 use crate::error::Result;
 use crate::interrupt::Interrupt;

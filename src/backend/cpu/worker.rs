@@ -6,14 +6,16 @@ use bytemuck::Zeroable;
 
 use super::empty_space::Crossing;
 use super::encode::Encoder;
-use super::integer::Scratch;
+use super::grouping;
+use super::integer::Inputs;
 use super::layer::PackedLayer;
 use super::mlp::{Activations, FloatLayer, LANES, Line, Product, RowBias, lines};
-use super::ray::{LevelContext, Ray};
+use super::network::PackedMlp;
+use super::ray::{Found, LevelContext, Ray};
 use super::resample::{resample, stratify};
 use super::simd::dispatch;
-use crate::backend::{Kernel, Precision, RaySum, Sample, SampleRange, Skipping, Stage, StageSeconds, ViewParams};
-use crate::model::field::{Field, Layer, Mlp, ViewTerm};
+use crate::backend::{Kernel, RaySum, Sample, SampleRange, Skipping, Stage, StageSeconds, ViewParams};
+use crate::model::field::{Field, Mlp};
 use crate::model::occupancy::OccupancyGrid;
 use crate::model::{Clearance, Lattice, Sampler};
 
@@ -21,50 +23,6 @@ use crate::model::{Clearance, Lattice, Sampler};
 pub(super) const BLOCK_ROWS: usize = 264;
 /// A worker takes this many rays at once. A block has room for a sample of each.
 pub(super) const PATCH_RAYS: usize = 256;
-
-/// An [`Mlp`] laid out for one kernel and one precision.
-pub(super) struct PackedMlp {
-    position: Encoder,
-    density: Vec<PackedLayer>,
-    colour: Vec<PackedLayer>,
-    view_term: Option<(Encoder, FloatLayer)>,
-    /// The index of the colour layer that starts from the view term.
-    view_term_enters: Option<usize>,
-}
-
-impl PackedMlp {
-    pub fn bytes(mlp: &Mlp, kernel: Kernel, precision: Precision) -> usize {
-        let layers =
-            with_precisions(&mlp.density, precision).chain(with_precisions(&mlp.colour, for_colour(precision)));
-        let view_term = mlp.view_term.iter().map(|term| FloatLayer::bytes(&term.layer));
-        layers.map(|(layer, precision)| PackedLayer::bytes(layer, kernel, precision)).chain(view_term).sum()
-    }
-
-    pub fn new(mlp: &Mlp, kernel: Kernel, precision: Precision) -> Self {
-        let kernel = kernel.in_f32();
-        let pack = |chain, precision| {
-            with_precisions(chain, precision).map(|(it, own)| PackedLayer::new(it, kernel, own)).collect()
-        };
-        let pack_term = |term: &ViewTerm| (Encoder::new(&term.encoding, kernel), FloatLayer::new(&term.layer, kernel));
-        Self {
-            position: Encoder::new(&mlp.position, kernel),
-            density: pack(&mlp.density, precision),
-            colour: pack(&mlp.colour, for_colour(precision)),
-            view_term: mlp.view_term.as_ref().map(pack_term),
-            view_term_enters: mlp.view_term.as_ref().map(|term| term.enters),
-        }
-    }
-}
-
-/// The last layer of a chain stays in f32. It is cheap, and no later layer averages its errors.
-fn with_precisions(chain: &[Layer], precision: Precision) -> impl Iterator<Item = (&Layer, Precision)> {
-    (1..).zip(chain).map(move |(count, layer)| (layer, if count < chain.len() { precision } else { Precision::F32 }))
-}
-
-/// The colour layers take a twentieth of the time, but would cause a third of the error in bytes.
-fn for_colour(precision: Precision) -> Precision {
-    precision.max(Precision::I16)
-}
 
 /// What all workers read.
 pub(super) struct PackedField<'a> {
@@ -96,14 +54,17 @@ pub(super) struct Worker {
     n_view_lines: usize,
 
     samples: Vec<Sample>,
+    /// These are in the order of the rays, which the rows need not be.
     entries: Vec<QueuedSample>,
+    /// Each sample with the index of its entry, while they are sorted.
+    sorted: Vec<(Sample, u32)>,
     bias_offsets: Vec<u32>,
     encoded: Activations,
     directions: Activations,
     /// These hold the last layer's input and its output.
     hidden: Activations,
     output: Activations,
-    scratch: Scratch,
+    inputs: Inputs,
 
     /// The seconds so far and the end of the last stage, when profiling.
     pub profile: Option<(StageSeconds, Instant)>,
@@ -117,8 +78,8 @@ impl Worker {
     pub fn block_bytes(field: &Field) -> usize {
         let activations: usize = Self::widths(field).iter().map(|&width| Activations::bytes(BLOCK_ROWS, width)).sum();
         activations
-            + Scratch::bytes(Self::max_inputs(field))
-            + BLOCK_ROWS * (size_of::<Sample>() + size_of::<QueuedSample>() + 4)
+            + Inputs::bytes(Self::max_inputs(field))
+            + BLOCK_ROWS * (size_of::<Sample>() + size_of::<QueuedSample>() + size_of::<(Sample, u32)>() + 4)
     }
 
     fn max_inputs(field: &Field) -> usize {
@@ -146,12 +107,13 @@ impl Worker {
             n_view_lines,
             samples: Vec::with_capacity(BLOCK_ROWS),
             entries: Vec::with_capacity(BLOCK_ROWS),
+            sorted: Vec::with_capacity(BLOCK_ROWS),
             bias_offsets: Vec::with_capacity(BLOCK_ROWS),
             encoded,
             directions,
             hidden,
             output,
-            scratch: Scratch::new(Self::max_inputs(field)),
+            inputs: Inputs::new(Self::max_inputs(field)),
             profile: None,
         }
     }
@@ -236,7 +198,15 @@ impl Worker {
         };
         let mut next = 0;
         while next < self.live.len() {
-            next = self.march(context, next, stride);
+            // With one loop for both, a sample would be returned through memory, which stalls the processor.
+            next = match context.field.sampler.hierarchy() {
+                Some(hierarchy) => self.march(next, stride, |ray, t| ray.march_level(context, hierarchy.footprint, t)),
+                None => self.march(next, stride, |ray, _| ray.march_cells(context)),
+            };
+            if mlp.groups_samples {
+                self.group_samples();
+            }
+            self.lap(Stage::March);
             self.run_density(mlp);
             self.weigh(context);
             if context.level.is_last && !self.entries.is_empty() {
@@ -247,21 +217,28 @@ impl Worker {
     }
 
     /// Fills a block from the live rays, starting at `next`. Returns where it stopped.
-    #[inline(never)]
-    fn march(&mut self, context: &LevelContext<'_>, mut next: usize, stride: usize) -> usize {
+    fn march(&mut self, mut next: usize, stride: usize, find: impl Fn(&mut Ray, &[f32]) -> Found) -> usize {
         self.samples.clear();
         self.entries.clear();
         while next < self.live.len() && self.samples.len() + stride <= BLOCK_ROWS {
             let index = self.live[next];
             let (ray, t) = (&mut self.rays[index as usize], &self.t[index as usize * self.n_edges..]);
-            for (range, sample) in std::iter::from_fn(|| ray.march(context, t)).take(stride) {
+            for (range, sample) in std::iter::from_fn(|| find(ray, t)).take(stride) {
                 self.entries.push(QueuedSample { ray: index, range, row: self.samples.len() as u32, weight: 0.0 });
                 self.samples.push(sample);
             }
             next += 1;
         }
-        self.lap(Stage::March);
         next
+    }
+
+    fn group_samples(&mut self) {
+        self.sorted.clear();
+        self.sorted.extend(self.samples.iter().copied().zip(0..));
+        grouping::sort(&mut self.sorted, |(sample, _)| sample.mean.into());
+        for (row, &(sample, entry)) in self.sorted.iter().enumerate() {
+            (self.samples[row], self.entries[entry as usize].row) = (sample, row as u32);
+        }
     }
 
     fn run_density(&mut self, mlp: &PackedMlp) {
@@ -273,9 +250,15 @@ impl Worker {
 
     /// Keeps only the entries that need a colour.
     fn weigh(&mut self, context: &LevelContext<'_>) {
+        // In a loop without the rays' branches, the processor overlaps the exponentials of several samples.
+        let mut densities = [(0.0, 0.0); BLOCK_ROWS];
+        for (row, (sample, density)) in self.samples.iter().zip(&mut densities).enumerate() {
+            let raw = self.output.line(row, 0).0[0];
+            *density = (raw, context.survival(sample, raw));
+        }
         self.entries.retain_mut(|entry| {
             let (ray, row) = (entry.ray as usize, entry.row as usize);
-            let weight = self.rays[ray].weigh(context, entry.range, &self.samples[row], self.output.line(row, 0).0[0]);
+            let weight = self.rays[ray].weigh(context, entry.range, &self.samples[row], densities[row]);
             entry.weight = weight.unwrap_or(0.0);
             self.weights[ray * self.n_edges + entry.range.first as usize] = entry.weight;
             weight.is_some()
@@ -284,19 +267,30 @@ impl Worker {
     }
 
     fn shade(&mut self, context: &LevelContext<'_>, mlp: &PackedMlp) {
-        for activations in [&mut self.hidden, &mut self.encoded] {
-            activations.compact(self.entries.iter().map(|entry| entry.row as usize));
-        }
+        self.compact(mlp.colour_reads_encoding);
         if let Some((encoder, layer)) = &mlp.view_term {
             self.add_view_terms(encoder, layer);
         }
         self.run_chain(&mlp.colour, self.entries.len(), mlp.view_term_enters);
         self.lap(Stage::ColourMlp);
-        for (row, entry) in self.entries.iter().enumerate() {
-            let raw = &self.output.line(row, 0).0;
+        for entry in &self.entries {
+            let raw = &self.output.line(entry.row as usize, 0).0;
             self.rays[entry.ray as usize].composite(&context.field.activations, entry.weight, raw);
         }
         self.lap(Stage::Composite);
+    }
+
+    /// Moves the entries' rows to the front of the block, and keeps their order.
+    fn compact(&mut self, with_encoding: bool) {
+        let mut entry_of_row = [None; BLOCK_ROWS];
+        (0u16..).zip(&self.entries).for_each(|(index, entry)| entry_of_row[entry.row as usize] = Some(index));
+        for (to, index) in entry_of_row.into_iter().flatten().enumerate() {
+            let from = std::mem::replace(&mut self.entries[usize::from(index)].row, to as u32) as usize;
+            self.hidden.move_row(from, to);
+            if with_encoding {
+                self.encoded.move_row(from, to);
+            }
+        }
     }
 
     /// Computes the term of each ray that is shaded for the first time, and points every row at its own.
@@ -318,17 +312,17 @@ impl Worker {
             (0..self.n_view_lines)
                 .for_each(|line| self.view_terms[offset as usize + line] = *self.output.line(row, line));
         }
-        self.bias_offsets.clear();
-        self.bias_offsets.extend(self.entries.iter().map(offset));
+        self.bias_offsets.resize(self.entries.len(), 0);
+        self.entries.iter().for_each(|entry| self.bias_offsets[entry.row as usize] = offset(entry));
     }
 
     fn run_chain(&mut self, chain: &[PackedLayer], n_rows: usize, view_term_enters: Option<usize>) {
-        let Self { hidden, encoded, output, view_terms, bias_offsets, scratch, .. } = self;
+        let Self { hidden, encoded, output, view_terms, bias_offsets, inputs, .. } = self;
         for (index, layer) in chain.iter().enumerate() {
             let row_bias =
                 (view_term_enters == Some(index)).then_some(RowBias { lines: view_terms, offsets: bias_offsets });
             let relu = index + 1 < chain.len();
-            layer.apply(Product { n_rows, hidden, encoded, row_bias, relu, output }, scratch);
+            layer.apply(Product { n_rows, hidden, encoded, row_bias, relu, output }, inputs);
             if relu {
                 std::mem::swap(hidden, output);
             }

@@ -4,18 +4,20 @@
 //! saturates, and no result depends on another sample. Sums of integers are exact, so every instruction set gives the
 //! same bits.
 
+mod inputs;
 mod multiply;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 #[cfg(test)]
 mod tests;
+mod vectors;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use bytemuck::{Zeroable, cast_slice_mut};
 
+pub(super) use self::inputs::Inputs;
 use self::multiply::Job;
-pub(super) use self::multiply::Scratch;
 #[cfg(target_arch = "aarch64")]
 pub(super) use self::neon::method;
 #[cfg(target_arch = "x86_64")]
@@ -90,9 +92,9 @@ impl IntegerLayer {
         Self { method, reads_hidden: layer.n_hidden > 0, adds_to_output, weights, gains, scales, bias }
     }
 
-    pub fn apply(&self, product: Product<'_>, scratch: &mut Scratch) {
+    pub fn apply(&self, product: Product<'_>, inputs: &mut Inputs) {
         product.output.set_width(self.bias.len() * LANES);
-        (self.method.run)(Job { layer: self, product, scratch });
+        (self.method.run)(Job { layer: self, product, inputs });
     }
 }
 

@@ -6,7 +6,8 @@ use bytemuck::cast;
 use pulp::aarch64::Neon;
 
 use super::Method;
-use super::multiply::{Job, Vectors};
+use super::multiply::Job;
+use super::vectors::Vectors;
 use crate::backend::cpu::mlp::lanes_of_masks;
 use crate::backend::{Kernel, Precision};
 
@@ -49,8 +50,18 @@ impl Vectors for Neon {
     }
 
     #[inline(always)]
+    fn and(self, a: uint32x4_t, b: uint32x4_t) -> uint32x4_t {
+        self.neon.vandq_u32(a, b)
+    }
+
+    #[inline(always)]
     fn or(self, a: uint32x4_t, b: uint32x4_t) -> uint32x4_t {
         self.neon.vorrq_u32(a, b)
+    }
+
+    #[inline(always)]
+    fn shift_left(self, vector: uint32x4_t, n_bits: u32) -> uint32x4_t {
+        self.neon.vshlq_u32(vector, cast([n_bits; 4]))
     }
 
     #[inline(always)]
@@ -59,8 +70,8 @@ impl Vectors for Neon {
     }
 
     #[inline(always)]
-    fn max_magnitude(self, largest: uint32x4_t, floats: uint32x4_t) -> uint32x4_t {
-        self.neon.vmaxq_u32(largest, self.neon.vandq_u32(floats, self.splat(u32::MAX >> 1)))
+    fn max(self, a: uint32x4_t, b: uint32x4_t) -> uint32x4_t {
+        self.neon.vmaxq_u32(a, b)
     }
 
     #[inline(always)]
@@ -74,23 +85,25 @@ impl Vectors for Neon {
     }
 
     #[inline(always)]
-    fn store_narrow<const DEPTH: usize>(self, to: &mut [u8], integers: uint32x4_t) {
-        let words = self.neon.vuzp1q_u16(cast(integers), cast(integers));
-        let narrow: [u8; 16] =
-            if DEPTH == 4 { cast(self.neon.vuzp1q_u8(cast(words), cast(words))) } else { cast(words) };
-        to.copy_from_slice(&narrow[..16 / DEPTH]);
-    }
-
-    #[inline(always)]
     fn nonzero(self, vector: uint32x4_t) -> u32 {
         self.neon.vaddvq_u32(self.neon.vandq_u32(self.neon.vtstq_u32(vector, vector), cast([1u32, 2, 4, 8])))
     }
 
     #[inline(always)]
     fn compress(self, mask: u32, vector: uint32x4_t) -> uint32x4_t {
-        static LANES: [[u8; 4]; 16] = lanes_of_masks();
-        let bytes = LANES[mask as usize % 16].map(|lane| u32::from(lane) * 0x0404_0404 + 0x0302_0100);
+        let bytes = self.neon.vmlaq_u32(self.splat(0x0302_0100), self.lanes_of(mask), self.splat(0x0404_0404));
         cast(self.neon.vqtbl1q_u8(cast(vector), cast(bytes)))
+    }
+
+    #[inline(always)]
+    fn lanes_of(self, mask: u32) -> uint32x4_t {
+        static LANES: [[u8; 4]; 16] = lanes_of_masks();
+        cast(LANES[mask as usize % 16].map(u32::from))
+    }
+
+    #[inline(always)]
+    fn shuffle_bytes(self, vector: uint32x4_t, from: [u8; 16]) -> uint32x4_t {
+        cast(self.neon.vqtbl1q_u8(cast(vector), cast(from)))
     }
 
     #[inline(always)]

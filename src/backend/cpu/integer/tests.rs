@@ -2,9 +2,10 @@ use std::array::from_fn;
 
 use bytemuck::cast;
 
-use super::multiply::Vectors;
+use super::inputs::N_LISTS;
+use super::vectors::Vectors;
 use super::*;
-use crate::backend::cpu::mlp::Activations;
+use crate::backend::cpu::mlp::{Activations, GROUP, RowBias};
 use crate::backend::{Kernel, Precision};
 use crate::random::Random;
 
@@ -56,19 +57,27 @@ impl<const N: usize> Vectors for Plain<N> {
     }
 
     fn add(self, a: [u32; N], b: [u32; N]) -> [u32; N] {
-        from_fn(|lane| a[lane] + b[lane])
+        from_fn(|lane| a[lane].wrapping_add(b[lane]))
+    }
+
+    fn and(self, a: [u32; N], b: [u32; N]) -> [u32; N] {
+        from_fn(|lane| a[lane] & b[lane])
     }
 
     fn or(self, a: [u32; N], b: [u32; N]) -> [u32; N] {
         from_fn(|lane| a[lane] | b[lane])
     }
 
+    fn shift_left(self, vector: [u32; N], n_bits: u32) -> [u32; N] {
+        vector.map(|lane| lane << n_bits)
+    }
+
     fn multiply_floats(self, a: [u32; N], b: [u32; N]) -> [u32; N] {
         from_fn(|lane| (f32::from_bits(a[lane]) * f32::from_bits(b[lane])).to_bits())
     }
 
-    fn max_magnitude(self, largest: [u32; N], floats: [u32; N]) -> [u32; N] {
-        from_fn(|lane| largest[lane].max(floats[lane] << 1 >> 1))
+    fn max(self, a: [u32; N], b: [u32; N]) -> [u32; N] {
+        from_fn(|lane| a[lane].max(b[lane]))
     }
 
     fn max_of_lanes(self, vector: [u32; N]) -> u32 {
@@ -79,10 +88,6 @@ impl<const N: usize> Vectors for Plain<N> {
         floats.map(|bits| f32::from_bits(bits).round_ties_even() as i32 as u32)
     }
 
-    fn store_narrow<const DEPTH: usize>(self, to: &mut [u8], integers: [u32; N]) {
-        to.chunks_mut(4 / DEPTH).zip(integers).for_each(|(to, it)| to.copy_from_slice(&it.to_le_bytes()[..4 / DEPTH]));
-    }
-
     fn nonzero(self, vector: [u32; N]) -> u32 {
         (0..N).map(|lane| u32::from(vector[lane] != 0) << lane).sum()
     }
@@ -90,6 +95,15 @@ impl<const N: usize> Vectors for Plain<N> {
     fn compress(self, mask: u32, vector: [u32; N]) -> [u32; N] {
         let mut kept = (0..N).filter(|lane| mask >> lane & 1 == 1);
         from_fn(|_| kept.next().map_or(u32::MAX, |lane| vector[lane]))
+    }
+
+    fn lanes_of(self, mask: u32) -> [u32; N] {
+        self.compress(mask, from_fn(|lane| lane as u32))
+    }
+
+    fn shuffle_bytes(self, vector: [u32; N], from: [u8; 16]) -> [u32; N] {
+        let bytes: &[u8] = bytemuck::cast_slice(&vector);
+        from_fn(|lane| u32::from_le_bytes(from_fn(|at| bytes[lane / 4 * 16 + usize::from(from[lane % 4 * 4 + at])])))
     }
 
     fn zip_bytes(self, a: [u32; N], b: [u32; N]) -> [[u32; N]; 2] {
@@ -123,15 +137,15 @@ fn methods() -> Vec<Method> {
     own.into_iter().flatten().flatten().chain(models).collect()
 }
 
-fn apply(layer: &Layer, method: Method, rows: &[Vec<f32>]) -> Vec<Vec<f32>> {
+fn apply(layer: &Layer, method: Method, rows: &[Vec<f32>], row_bias: Option<RowBias<'_>>) -> Vec<Vec<f32>> {
     let [mut hidden, mut encoded, mut output] =
         [layer.n_hidden, 0, layer.n_outputs()].map(|width| Activations::new(rows.len(), width));
     for (row, inputs) in rows.iter().enumerate() {
         lines(inputs).enumerate().for_each(|(index, line)| *hidden.line_mut(row, index) = line);
     }
     let (hidden, encoded, n_rows) = (&mut hidden, &mut encoded, rows.len());
-    let product = Product { n_rows, hidden, encoded, row_bias: None, relu: true, output: &mut output };
-    IntegerLayer::new(layer, method, false).apply(product, &mut Scratch::new(layer.n_hidden));
+    let product = Product { n_rows, hidden, encoded, row_bias, relu: true, output: &mut output };
+    IntegerLayer::new(layer, method, false).apply(product, &mut Inputs::new(layer.n_hidden));
     (0..n_rows).map(|row| (0..layer.n_outputs() / LANES).flat_map(|line| output.line(row, line).0).collect()).collect()
 }
 
@@ -161,14 +175,30 @@ fn every_instruction_set_gives_the_bits_of_the_naive_integer_product() {
         methods().into_iter().flat_map(|it| [[16, 16], [80, 144]].map(|size| (it, size)))
     {
         let layer = random_layer(&mut random, n_hidden, n_outputs);
-        // The first group is dense, the second is sparse, and the third is incomplete and all zero.
+        // Dense groups fill the lists to their capacity. Two sparse ones follow, and one of two rows of zeros.
         let sign = |x: f32| if method.depth == 4 { x.abs() } else { x };
         let mut row = |least: f32| {
             Vec::from_iter(random.signed(n_hidden).iter().map(|&x| if x.abs() < least { 0.0 } else { sign(x) }))
         };
-        let rows = Vec::from_iter((0..14).map(|index| row([0.0, 0.9, 2.0][index / 6])));
-        for (inputs, got) in rows.iter().zip(apply(&layer, method, &rows)) {
+        let least = |index: usize| [0.0, 0.9, 0.8, 2.0][(index / GROUP).saturating_sub(N_LISTS - 1)];
+        let rows = Vec::from_iter((0..(N_LISTS + 2) * GROUP + 2).map(|index| row(least(index))));
+        for (inputs, got) in rows.iter().zip(apply(&layer, method, &rows, None)) {
             assert_eq!(got, naive(&layer, method.depth, inputs), "{} x {}", method.n_lanes, method.depth);
+        }
+    }
+}
+
+#[test]
+fn a_row_starts_from_its_own_bias() {
+    let mut random = Random::new(2);
+    let (layer, biases) = (random_layer(&mut random, 16, 32), [(); 3].map(|()| random.signed(32)));
+    let rows = Vec::from_iter((0..8).map(|_| Vec::from_iter(random.signed(16).into_iter().map(f32::abs))));
+    let (lines, chosen) = (Vec::from_iter(lines(&biases.concat())), [2, 0, 1, 1, 0, 2, 2, 1]);
+    for method in methods() {
+        let outputs = apply(&layer, method, &rows, Some(RowBias { lines: &lines, offsets: &chosen.map(|it| 2 * it) }));
+        for ((inputs, got), chosen) in rows.iter().zip(outputs).zip(chosen) {
+            let own = Layer { bias: biases[chosen as usize].clone(), ..layer.clone() };
+            assert_eq!(got, naive(&own, method.depth, inputs), "{} x {}", method.n_lanes, method.depth);
         }
     }
 }
@@ -178,7 +208,7 @@ fn the_largest_sum_does_not_overflow_and_an_input_that_is_not_finite_shows() {
     let layer = Layer { n_hidden: 1024, n_encoded: 0, weights: vec![3.0; 1024 * 16], bias: vec![0.0; 16] };
     for method in methods() {
         let rows = [2.0, f32::INFINITY, f32::NAN].map(|last| [vec![2.0; 1023], vec![last]].concat());
-        let outputs = apply(&layer, method, &rows);
+        let outputs = apply(&layer, method, &rows, None);
         assert!(outputs[0].iter().all(|sum| (sum / 6144.0 - 1.0).abs() < 4e-3), "{:?}", outputs[0]);
         assert!(outputs[1..].concat().iter().all(|sum| !sum.is_finite()), "{outputs:?}");
     }

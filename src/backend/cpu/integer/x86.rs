@@ -2,11 +2,12 @@
 
 use std::arch::x86_64::*;
 
-use bytemuck::{bytes_of, cast};
+use bytemuck::cast;
 use pulp::x86::{V3, V4};
 
 use super::Method;
-use super::multiply::{Job, Vectors};
+use super::multiply::Job;
+use super::vectors::Vectors;
 use crate::backend::cpu::mlp::LANES_OF_MASK;
 use crate::backend::{Kernel, Precision};
 
@@ -77,8 +78,18 @@ impl Vectors for V4 {
     }
 
     #[inline(always)]
+    fn and(self, a: __m512i, b: __m512i) -> __m512i {
+        self.avx512f._mm512_and_si512(a, b)
+    }
+
+    #[inline(always)]
     fn or(self, a: __m512i, b: __m512i) -> __m512i {
         self.avx512f._mm512_or_si512(a, b)
+    }
+
+    #[inline(always)]
+    fn shift_left(self, vector: __m512i, n_bits: u32) -> __m512i {
+        self.avx512f._mm512_sllv_epi32(vector, self.splat(n_bits))
     }
 
     #[inline(always)]
@@ -87,8 +98,8 @@ impl Vectors for V4 {
     }
 
     #[inline(always)]
-    fn max_magnitude(self, largest: __m512i, floats: __m512i) -> __m512i {
-        self.avx512f._mm512_max_epu32(largest, self.avx512f._mm512_and_si512(floats, self.splat(u32::MAX >> 1)))
+    fn max(self, a: __m512i, b: __m512i) -> __m512i {
+        self.avx512f._mm512_max_epu32(a, b)
     }
 
     #[inline(always)]
@@ -102,14 +113,6 @@ impl Vectors for V4 {
     }
 
     #[inline(always)]
-    fn store_narrow<const DEPTH: usize>(self, to: &mut [u8], integers: __m512i) {
-        match DEPTH {
-            4 => to.copy_from_slice(bytes_of(&self.avx512f._mm512_cvtepi32_epi8(integers))),
-            _ => to.copy_from_slice(bytes_of(&self.avx512f._mm512_cvtepi32_epi16(integers))),
-        }
-    }
-
-    #[inline(always)]
     fn nonzero(self, vector: __m512i) -> u32 {
         self.avx512f._mm512_test_epi32_mask(vector, vector).into()
     }
@@ -118,6 +121,16 @@ impl Vectors for V4 {
     #[inline(always)]
     fn compress(self, mask: u32, vector: __m512i) -> __m512i {
         self.avx512f._mm512_mask_compress_epi32(vector, mask as u16, vector)
+    }
+
+    #[inline(always)]
+    fn lanes_of(self, mask: u32) -> __m512i {
+        self.compress(mask, cast([0u32, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]))
+    }
+
+    #[inline(always)]
+    fn shuffle_bytes(self, vector: __m512i, from: [u8; 16]) -> __m512i {
+        self.avx512bw._mm512_shuffle_epi8(vector, cast([from; 4]))
     }
 
     #[inline(always)]
@@ -157,8 +170,18 @@ impl Vectors for V3 {
     }
 
     #[inline(always)]
+    fn and(self, a: __m256i, b: __m256i) -> __m256i {
+        self.avx2._mm256_and_si256(a, b)
+    }
+
+    #[inline(always)]
     fn or(self, a: __m256i, b: __m256i) -> __m256i {
         self.avx2._mm256_or_si256(a, b)
+    }
+
+    #[inline(always)]
+    fn shift_left(self, vector: __m256i, n_bits: u32) -> __m256i {
+        self.avx2._mm256_sllv_epi32(vector, self.splat(n_bits))
     }
 
     #[inline(always)]
@@ -167,8 +190,8 @@ impl Vectors for V3 {
     }
 
     #[inline(always)]
-    fn max_magnitude(self, largest: __m256i, floats: __m256i) -> __m256i {
-        self.avx2._mm256_max_epu32(largest, self.avx2._mm256_and_si256(floats, self.splat(u32::MAX >> 1)))
+    fn max(self, a: __m256i, b: __m256i) -> __m256i {
+        self.avx2._mm256_max_epu32(a, b)
     }
 
     #[inline(always)]
@@ -184,24 +207,23 @@ impl Vectors for V3 {
     }
 
     #[inline(always)]
-    fn store_narrow<const DEPTH: usize>(self, to: &mut [u8], integers: __m256i) {
-        let [low, high] = cast(integers);
-        let words = self.sse2._mm_packs_epi32(low, high);
-        match DEPTH {
-            4 => to.copy_from_slice(&bytes_of(&self.sse2._mm_packus_epi16(words, words))[..8]),
-            _ => to.copy_from_slice(bytes_of(&words)),
-        }
-    }
-
-    #[inline(always)]
     fn nonzero(self, vector: __m256i) -> u32 {
         self.avx._mm256_movemask_ps(cast(self.avx2._mm256_cmpeq_epi32(vector, self.splat(0)))) as u32 ^ 0xff
     }
 
     #[inline(always)]
     fn compress(self, mask: u32, vector: __m256i) -> __m256i {
-        let lanes = self.avx2._mm256_cvtepu8_epi32(cast([LANES_OF_MASK[mask as usize % 256], [0; 8]]));
-        self.avx2._mm256_permutevar8x32_epi32(vector, lanes)
+        self.avx2._mm256_permutevar8x32_epi32(vector, self.lanes_of(mask))
+    }
+
+    #[inline(always)]
+    fn lanes_of(self, mask: u32) -> __m256i {
+        self.avx2._mm256_cvtepu8_epi32(cast([LANES_OF_MASK[mask as usize % 256], [0; 8]]))
+    }
+
+    #[inline(always)]
+    fn shuffle_bytes(self, vector: __m256i, from: [u8; 16]) -> __m256i {
+        self.avx2._mm256_shuffle_epi8(vector, cast([from; 2]))
     }
 
     #[inline(always)]
