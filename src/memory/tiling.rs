@@ -26,7 +26,8 @@ pub(crate) fn batches(window: Window, n_done: usize, n_rays: u32) -> impl Iterat
     let next_batch = move || {
         // `collect` would grow by doubling, past the size that the plan declares.
         let mut batch = Vec::with_capacity(n_rays as usize);
-        batch.extend(pixels.by_ref().take(n_rays as usize));
+        // `extend` would climb through the nested iterators again for every pixel.
+        pixels.by_ref().take(n_rays as usize).for_each(|pixel| batch.push(pixel));
         batch
     };
     std::iter::repeat_with(next_batch).take_while(|it| !it.is_empty())

@@ -67,8 +67,8 @@ impl TileFilter for CpuFilter {
     fn apply(&mut self, filter: Filter, params: &FilterParams, input: &[f32], output: &mut [f32]) -> Result<()> {
         let stride = (params.size[0] + 2 * filter.halo()) as usize;
         let depth = |[x, y]: [usize; 2]| input[y * stride + x];
-        let over_white =
-            |colour: Vec3, [x, y]: [usize; 2]| Vec3::ONE.lerp(colour, input[input.len() / 2 + y * stride + x]);
+        let opacity = |[x, y]: [usize; 2]| input[input.len() / 2 + y * stride + x];
+        let over_white = |colour: Vec3, at: [usize; 2]| Vec3::ONE.lerp(colour, opacity(at));
         let neighbours = |[x, y]: [usize; 2], axis: usize| {
             if axis == 0 { [[x - 1, y], [x + 1, y]] } else { [[x, y - 1], [x, y + 1]] }
         };
@@ -77,6 +77,10 @@ impl TileFilter for CpuFilter {
         match filter {
             Filter::Ssim => ssim(self.kernel, params, input, output),
             Filter::DepthColours => for_each_pixel(params, output, |x, y| {
+                // Most pixels of a synthetic scene are empty, and need no logarithm or sine.
+                if opacity([x, y]) == 0.0 {
+                    return [Vec3::ONE; 2];
+                }
                 depth_colours(params, depth([x, y])).map(|c| over_white(c, [x, y]))
             }),
             Filter::DepthNormals => {
@@ -94,13 +98,15 @@ impl TileFilter for CpuFilter {
                     let point = |at: [usize; 2]| depth(at) * direction(at);
                     if depth(at) > 0.0 { point(after) - point(before) } else { Vec3::ZERO }
                 };
-                self.slopes(params, output, difference, |at, dx, dy| {
+                let normal = |at: [usize; 2], dx: Vec3, dy: Vec3| {
                     let to_camera = -direction(at).normalize();
                     let normal =
                         dx.normalize_or_zero().cross(dy.normalize_or_zero()).try_normalize().unwrap_or(to_camera);
                     let facing = if normal.dot(to_camera) < 0.0 { -normal } else { normal };
-                    let normal =
-                        if depth(at) > 0.0 { (params.camera.rotation() * facing).normalize() } else { Vec3::ZERO };
+                    (params.camera.rotation() * facing).normalize()
+                };
+                self.slopes(params, output, difference, |at, dx, dy| {
+                    let normal = if depth(at) > 0.0 { normal(at, dx, dy) } else { Vec3::ZERO };
                     [normal, over_white(0.5 * normal + 0.5, at)]
                 });
             }
