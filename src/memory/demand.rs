@@ -23,6 +23,8 @@ pub(crate) struct Allocation {
     pub bytes_per_step: u64,
     pub items_per_step: u64,
     pub max_steps: u64,
+    /// With fewer items than this, the buffer is not made at all.
+    pub min_items: u64,
 }
 
 impl Allocation {
@@ -31,7 +33,15 @@ impl Allocation {
     }
 
     pub fn per_item(name: &'static str, purpose: Use, bytes: usize) -> Self {
-        Self { name, purpose, fixed_bytes: 0, bytes_per_step: bytes as u64, items_per_step: 1, max_steps: u64::MAX }
+        Self {
+            name,
+            purpose,
+            fixed_bytes: 0,
+            bytes_per_step: bytes as u64,
+            items_per_step: 1,
+            max_steps: u64::MAX,
+            min_items: 0,
+        }
     }
 
     /// Rounds the number of items up to a multiple of `items`, keeping the size per item.
@@ -44,6 +54,9 @@ impl Allocation {
     }
 
     pub fn bytes(&self, n_items: u64) -> u64 {
+        if n_items < self.min_items {
+            return 0;
+        }
         let n_steps = n_items.div_ceil(self.items_per_step).min(self.max_steps);
         // Drivers round buffer sizes up, commonly to 256 bytes at most. Rounding here keeps the ledger accurate.
         (self.fixed_bytes + self.bytes_per_step * n_steps).max(1).next_multiple_of(256)

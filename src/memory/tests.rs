@@ -161,6 +161,7 @@ proptest! {
 fn a_buffer_grows_in_steps_and_is_rounded_up_to_256_bytes() {
     let buffer = Allocation::per_item("buffer", Use::Scratch, 100).in_steps_of(8).plus(30);
     assert_eq!([0, 1, 8, 9, 17].map(|n| buffer.bytes(n)), [256, 1024, 1024, 1792, 2560]);
+    assert_eq!([999, 1000].map(|n| Allocation { min_items: 1000, ..buffer }.bytes(n)), [0, buffer.bytes(1000)]);
     assert_eq!(Allocation { max_steps: 2, ..buffer }.bytes(1000), 1792);
 }
 

@@ -17,12 +17,16 @@ use crate::model::occupancy::OccupancyGrid;
 
 /// Fewer rays than this are not worth another worker's scratch.
 const MIN_RAYS_PER_WORKER: usize = 32;
+/// With fewer rays in a batch, the weights are held in one precision at a time, and packed again whenever the audit
+/// changes it. So an integer kernel fits the budgets that an f32 one does, and the budget still changes no pixel.
+const MIN_RAYS_FOR_ALL_PRECISIONS: u32 = 64;
 
 pub(crate) struct CpuTracer {
     field: Arc<Field>,
     kernel: Kernel,
-    /// The networks in each of the kernel's [precisions](Kernel::precisions).
+    /// The networks in those of the kernel's [precisions](Kernel::precisions) that are packed.
     mlps: BTreeMap<Precision, Vec<PackedMlp>>,
+    holds_all_precisions: bool,
     grid: Option<OccupancyGrid>,
     /// Only fast sampling has this.
     clearance: Option<Clearance>,
@@ -38,10 +42,14 @@ impl CpuTracer {
         let tables = field.mlps.iter().filter_map(|mlp| mlp.position.grid());
         let rays = Allocation::per_item("rays", Use::Scratch, Worker::bytes_per_ray(field));
         let block = Allocation::per_item("activations", Use::Scratch, Worker::block_bytes(field));
-        let weights =
-            |&precision: &Precision| field.mlps.iter().map(move |mlp| PackedMlp::bytes(mlp, kernel, precision));
-        let allocations = vec![
-            Allocation::fixed("weights", Use::Weights, kernel.precisions().iter().flat_map(weights).sum()),
+        let weights = kernel
+            .precisions()
+            .iter()
+            .map(|&precision| field.mlps.iter().map(|mlp| PackedMlp::bytes(mlp, kernel, precision)).sum::<usize>());
+        let largest = weights.clone().max().unwrap_or(0);
+        let others = Allocation::fixed("other precisions", Use::Weights, weights.sum::<usize>() - largest);
+        let mut allocations = vec![
+            Allocation::fixed("weights", Use::Weights, largest),
             Allocation { max_steps: n_threads * PATCH_RAYS as u64, ..rays },
             Allocation { items_per_step: MIN_RAYS_PER_WORKER as u64, max_steps: n_threads, ..block },
             // Two batches are in flight, and both the caller and this tracer hold the pixels of each.
@@ -50,6 +58,9 @@ impl CpuTracer {
             occupancy_allocation(field, with_grid),
             Allocation::fixed("clearance", Use::Grid, if with_grid { Clearance::bytes(&field.sampler) } else { 0 }),
         ];
+        if others.fixed_bytes > 0 {
+            allocations.insert(1, Allocation { min_items: MIN_RAYS_FOR_ALL_PRECISIONS.into(), ..others });
+        }
         Demand { allocations, items_per_workgroup: 1, flops_per_item: 4 * field.flops_per_sample() as u64 }
     }
 
@@ -61,7 +72,8 @@ impl CpuTracer {
         Ok(Self {
             field: field.clone(),
             kernel,
-            mlps: pack(field, kernel),
+            mlps: BTreeMap::new(),
+            holds_all_precisions: n_rays >= MIN_RAYS_FOR_ALL_PRECISIONS,
             grid: None,
             clearance: with_grid.then(|| Clearance::of(&field.sampler)),
             workers: (0..n_workers).map(|_| Worker::new(field, patch_rays)).collect(),
@@ -70,11 +82,13 @@ impl CpuTracer {
             _reservation: reservation,
         })
     }
-}
 
-fn pack(field: &Field, kernel: Kernel) -> BTreeMap<Precision, Vec<PackedMlp>> {
-    let in_precision = |precision| field.mlps.iter().map(|mlp| PackedMlp::new(mlp, kernel, precision)).collect();
-    kernel.precisions().iter().map(|&precision| (precision, in_precision(precision))).collect()
+    /// Makes sure that `mlps` has this precision.
+    fn pack(&mut self, precision: Precision) {
+        self.mlps.retain(|&held, _| self.holds_all_precisions || held == precision);
+        let pack = || self.field.mlps.iter().map(|mlp| PackedMlp::new(mlp, self.kernel, precision)).collect();
+        self.mlps.entry(precision).or_insert_with(pack);
+    }
 }
 
 impl Tracer for CpuTracer {
@@ -85,6 +99,7 @@ impl Tracer for CpuTracer {
 
     fn finish(&mut self, interrupt: &Interrupt) -> Result<Vec<RaySum>> {
         let Some((view, precision, pixels)) = self.pending.pop_front() else { return Ok(Vec::new()) };
+        self.pack(precision);
         let packed = PackedField {
             field: &self.field,
             kernel: self.kernel,
@@ -102,6 +117,7 @@ impl Tracer for CpuTracer {
     }
 
     fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>> {
+        self.pack(Precision::F32);
         let mlp = &self.mlps[&Precision::F32][mlp];
         Ok(share::map(&mut self.workers, samples, BLOCK_ROWS, |worker, samples, raw| worker.probe(mlp, samples, raw)))
     }
@@ -112,13 +128,14 @@ impl Tracer for CpuTracer {
     }
 
     fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
-        self.mlps = pack(field, self.kernel);
+        self.mlps.clear();
         self.clearance = self.clearance.take().map(|_| Clearance::of(&field.sampler));
         self.field = field.clone();
         Ok(())
     }
 
     fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<[f32; 4]>> {
+        self.pack(self.kernel.precision());
         Ok(self.workers[0].evaluate(&self.mlps[&self.kernel.precision()][mlp], encoded, view_term))
     }
 
@@ -134,5 +151,39 @@ impl Tracer for CpuTracer {
             *mean.entry(stage).or_default() += seconds / self.workers.len() as f64;
         }
         mean
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::Skipping;
+    use crate::model::Model;
+    use crate::model::field::synthetic::{self, NetworkShape};
+    use crate::render::Target;
+
+    #[test]
+    fn a_small_batch_holds_one_precision_at_a_time_and_gives_the_same_rays() {
+        let shape = NetworkShape { depth: 2, width: 128, n_octaves: 2, skip: 1, view_layers: Some(1) };
+        let model = Model::nerf(vec![synthetic::network(shape, 1)]);
+        let field = Arc::new(Field::new(&model, &model.stated).unwrap());
+        let view = Target::overview(&field, 8, 0.7).view_params(&field, Skipping::NONE);
+        for kernel in crate::backend::cpu::simd::kernels().into_iter().filter(|it| it.precision().is_integer()) {
+            let [own, in_f32] = [kernel, kernel.in_f32()].map(|kernel| CpuTracer::demand(&field, kernel, true));
+            let (few, many) = (MIN_RAYS_FOR_ALL_PRECISIONS - 1, MIN_RAYS_FOR_ALL_PRECISIONS);
+            assert_eq!(own.bytes(few.into()), in_f32.bytes(few.into()));
+            assert!(own.bytes(many.into()) > in_f32.bytes(many.into()));
+            let [small, large] = [(few, 1), (many, kernel.precisions().len())].map(|(n_rays, n_held)| {
+                let mut tracer = CpuTracer::new(&field, kernel, true, n_rays, &Ledger::new(u64::MAX)).unwrap();
+                let mut bits: Vec<u32> = Vec::new();
+                for &precision in kernel.precisions().repeat(2).iter() {
+                    tracer.start(&view, precision, &[[3, 4], [4, 4]], &Interrupt::default()).unwrap();
+                    bits.extend(bytemuck::cast_slice::<_, u32>(&tracer.finish(&Interrupt::default()).unwrap()));
+                }
+                assert_eq!(tracer.mlps.len(), n_held);
+                bits
+            });
+            assert_eq!(small, large, "{kernel}");
+        }
     }
 }
