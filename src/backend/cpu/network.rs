@@ -41,7 +41,7 @@ impl PackedMlp {
             colour: pack(&mlp.colour, for_colour(precision)),
             view_term: mlp.view_term.as_ref().map(pack_term),
             view_term_enters: mlp.view_term.as_ref().map(|term| term.enters),
-            colour_reads_encoding: mlp.colour.iter().any(|layer| layer.n_encoded > 0),
+            colour_reads_encoding: mlp.colour_reads_encoding(),
             groups_samples: mlp.density.iter().map(|layer| layer.weights.len()).sum::<usize>() >= MIN_WEIGHTS_TO_GROUP,
         }
     }

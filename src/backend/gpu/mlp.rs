@@ -207,8 +207,8 @@ impl LaunchBuilder<'_> {
         if starts_from_encoding {
             (layers[0].n_hidden, layers[0].n_encoded) = (layers[0].n_encoded, 0);
         }
-        let is_read_again = mlp.colour.iter().any(|layer| layer.n_encoded > 0)
-            || (!is_cooperative && layers.iter().any(|layer| layer.n_encoded > 0));
+        let is_read_again =
+            mlp.colour_reads_encoding() || (!is_cooperative && layers.iter().any(|layer| layer.n_encoded > 0));
         let block = context! {
             rows, lanes, pitch, max_width, starts_from_encoding,
             n_subgroups => N_SUBGROUPS,

@@ -73,6 +73,10 @@ impl Mlp {
         self.view_term.as_ref().is_some_and(|term| term.enters == index)
     }
 
+    pub fn colour_reads_encoding(&self) -> bool {
+        self.colour.iter().any(|layer| layer.n_encoded > 0)
+    }
+
     /// The padded width of the position's encoding.
     pub fn n_encoded(&self) -> usize {
         self.density[0].n_encoded

@@ -35,7 +35,7 @@ impl Job<'_> {
                 (0..layer.bias.len()).for_each(|line| *output.line_mut(row, line) = bias.lines[offset as usize + line]);
             }
         }
-        let adds_to_output = layer.adds_to_output || row_bias.is_some();
+        let epilogue = Epilogue { layer, adds_to_output: layer.adds_to_output || row_bias.is_some(), floor };
         for first_group in (0..n_groups).step_by(N_LISTS) {
             inputs.list::<V, DEPTH>(v, input, first_group..n_groups.min(first_group + N_LISTS), &layer.gains);
             if layer.method.weight_offset != 0 {
@@ -56,22 +56,46 @@ impl Job<'_> {
                             0 => accumulate::<V, DEPTH, WIDTH, SAMPLES>(v, &dot, weights, inputs, 0),
                             _ => accumulate::<V, DEPTH, WIDTH, SAMPLES>(v, &dot, weights, inputs, GROUP - SAMPLES),
                         };
-                        for own_line in 0..lines_per_pass {
-                            let line = pass * lines_per_pass + own_line;
-                            // The last pass may reach past the layer's outputs.
-                            let Some(tile) = output.tiles_mut(group).get_mut(line) else { break };
-                            let (scales, bias) = (layer.scales[line], &layer.bias[line]);
-                            for sample in 0..SAMPLES {
-                                let (out, step) = (&mut tile[first + sample], list.steps[first + sample]);
-                                let start = if adds_to_output { *out } else { *bias };
-                                for part in 0..per_line {
-                                    let sums = sums[sample].as_flattened()[own_line * per_line + part];
-                                    let (scales, start) = (vector_of::<V>(&scales, part), vector_of::<V>(&start, part));
-                                    store(&mut out.0[part * V::N_LANES..], v.rescale(sums, scales, step, start, floor));
-                                }
-                            }
-                        }
+                        let (tiles, first_line) = (output.tiles_mut(group), pass * lines_per_pass);
+                        epilogue.write(v, &sums, (list, first), (tiles, first_line));
                     }
+                }
+            }
+        }
+    }
+}
+
+/// Turns sums into a layer's outputs.
+struct Epilogue<'a> {
+    layer: &'a IntegerLayer,
+    /// Whether a sum is added to the output that is there, in place of the layer's bias.
+    adds_to_output: bool,
+    floor: f32,
+}
+
+impl Epilogue<'_> {
+    /// Writes the sums of a list's samples from `first` on to their group's `tiles`, from `first_line` on.
+    #[inline(always)]
+    fn write<V: Vectors, const DEPTH: usize, const WIDTH: usize, const SAMPLES: usize>(
+        &self,
+        v: V,
+        sums: &[[[V::Vector; DEPTH]; WIDTH]; SAMPLES],
+        (list, first): (&List, usize),
+        (tiles, first_line): (&mut [[Line; GROUP]], usize),
+    ) {
+        let per_line = LANES / V::N_LANES;
+        for own_line in 0..WIDTH * DEPTH / per_line {
+            let line = first_line + own_line;
+            // The last pass may reach past the layer's outputs.
+            let Some(tile) = tiles.get_mut(line) else { break };
+            let (scales, bias) = (self.layer.scales[line], &self.layer.bias[line]);
+            for sample in 0..SAMPLES {
+                let (out, step) = (&mut tile[first + sample], list.steps[first + sample]);
+                let start = if self.adds_to_output { *out } else { *bias };
+                for part in 0..per_line {
+                    let sums = sums[sample].as_flattened()[own_line * per_line + part];
+                    let (scales, start) = (vector_of::<V>(&scales, part), vector_of::<V>(&start, part));
+                    store(&mut out.0[part * V::N_LANES..], v.rescale(sums, scales, step, start, self.floor));
                 }
             }
         }
