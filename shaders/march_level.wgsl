@@ -77,7 +77,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     ray_index = own;
     let ray = rays[own];
-    var cursor = select(ray.cursor, N_SAMPLES, ray.transmittance < view.skipping.min_transmittance);
+    var cursor = select(ray.cursor, N_SAMPLES, is_opaque(ray));
     let n_spans = select(min(inverseSqrt(max(ray.transmittance, 1e-9)), LONG_STEP_SPANS), LONG_STEP_SPANS, takes_long_steps(ray));
     // Merging is decided round by round, so there the stride must not depend on the batch.
     let stride = select(view.stride, STRIDE, merges());

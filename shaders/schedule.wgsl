@@ -20,6 +20,12 @@ fn size_colours() {
     size_dispatches(atomicLoad(&queue.n_colours));
 }
 
+// The samples that the screen listed have been evaluated again, so their list is free for the colours.
+@compute @workgroup_size(1)
+fn close_screening() {
+    queue.progress.flops += f32(atomicExchange(&queue.n_colours, 0u)) * FLOPS_PER_SAMPLE;
+}
+
 @compute @workgroup_size(1)
 fn close_round() {
     let n_rows = atomicExchange(&queue.n_pushed, 0u);

@@ -26,7 +26,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let took_long_steps = takes_long_steps(ray);
     ray.found_weight = 0u;
     var n_queued = 0u;
-    for (var i = 0u; i < ray.n_entries && !(ray.transmittance < view.skipping.min_transmittance); i++) {
+    for (var i = 0u; i < ray.n_entries && !is_opaque(ray); i++) {
         // Only the samples that a full batch would evaluate count, so that the count does not depend on the budget.
         sum.n_density_evaluations += select(0u, min(ray.n_entries - i, STRIDE), i % STRIDE == 0u);
         let slot = ray.first_entry + i;
@@ -46,7 +46,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         }
         ray.transmittance *= survival;
         // The remaining light of a ray that ends here would most likely be absorbed just behind.
-        let takes_rest = view.skipping.is_fast != 0u && ray.transmittance < view.skipping.min_transmittance;
+        let takes_rest = view.skipping.is_fast != 0u && is_opaque(ray);
         let weight = select(before * (1.0 - survival), before, takes_rest);
         if !IS_LAST_LEVEL {
             sample_weights[sample_ranges[slot].first * view.n_rays + own] = weight;

@@ -34,8 +34,9 @@ pub enum ErrorKind {
 #[rustfmt::skip]
 pub(crate) enum Setting {
     Background, DensityBias, Far, FineSamples, Levels, Lindisp, Ndc, Near, ResamplePadding, RgbPadding, Samples,
+    TrainedDownscale,
     Crop, Data, Downscale, Every, Masked, Model, Split, Views,
-    Device, Disable, Kernel, Lpips, LpipsWeights, Memory, Precision, Protocol, Verbose,
+    Device, Disable, Exact, Fast, Kernel, Lpips, LpipsWeights, Memory, Precision, Protocol, Verbose,
     Out, Overwrite, Resume, Shard, Strict, Video,
     AabbScale, LearningRate, SamplesPerStep, Seed, TableSize,
 }
@@ -121,6 +122,10 @@ impl Error {
 
     pub(crate) fn with_remedy(self, remedy: &str) -> Self {
         Self { remedy: remedy.into(), ..self }
+    }
+
+    pub(crate) fn with_first_remedy(self, remedy: &str) -> Self {
+        Self { remedy: format!("{remedy}, or {}", self.remedy).into(), ..self }
     }
 
     /// Lists the settings that the message names.

@@ -6,7 +6,7 @@ use crate::backend::device::Device;
 use crate::backend::gpu::Adapter;
 use crate::model::*;
 use crate::random::Random;
-use crate::render::{RenderedView, Target, ViewRenderer};
+use crate::render::{RenderedView, Sampling, Target, ViewRenderer};
 
 pub(crate) fn test_file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
@@ -106,14 +106,15 @@ pub(crate) fn grid_of(field: &field::Field, raw_density: impl Fn(glam::Vec3) -> 
 }
 
 pub(crate) fn raw_densities(field: &std::sync::Arc<field::Field>, samples: &[field::Sample]) -> Vec<f32> {
-    let tracer = Device::Cpu.tracer(field, Device::Cpu.baseline(), false, 64, &crate::memory::Ledger::new(u64::MAX));
+    let tracer =
+        Device::Cpu.tracer(field, Device::Cpu.baseline(), Sampling::Exact, 64, &crate::memory::Ledger::new(u64::MAX));
     tracer.unwrap().probe(0, samples).unwrap()
 }
 
 impl ViewRenderer {
     pub fn render(&mut self, target: &Target) -> crate::Result<RenderedView> {
-        let audit = self.audit(target)?;
-        self.render_audited(target, audit)
+        let (sampling, audit) = self.audit(target)?;
+        Ok(RenderedView { audit, ..self.render_with(target, sampling)? })
     }
 }
 
@@ -143,7 +144,7 @@ pub(crate) use on_both_back_ends;
 pub(crate) mod faults {
     use std::cell::{Cell, RefCell};
 
-    use crate::backend::Kernel;
+    use crate::backend::{Kernel, Narrowing, RaySum};
     use crate::error::{Error, ErrorKind, Result};
 
     thread_local! {
@@ -151,6 +152,8 @@ pub(crate) mod faults {
         pub static FREE_BYTES: Cell<u64> = const { Cell::new(u64::MAX) };
         /// A kernel whose answers come out wrong.
         pub static MISCOMPILED: Cell<Option<Kernel>> = const { Cell::new(None) };
+        /// The rays that are traced in this way come out a little different the second time, as in a race.
+        pub static RACES_IN: Cell<Option<Narrowing>> = const { Cell::new(None) };
         pub static N_SUBMISSIONS: Cell<usize> = const { Cell::new(0) };
         /// The submissions, counted from 0, at which the device is lost.
         pub static LOSSES: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
@@ -181,6 +184,13 @@ pub(crate) mod faults {
             answers.reverse();
         }
         answers
+    }
+
+    pub fn at_second_trace(narrowing: Narrowing, mut sums: Vec<RaySum>) -> Vec<RaySum> {
+        if RACES_IN.get() == Some(narrowing) {
+            sums[0].rgb[0] = sums[0].rgb[0].next_up();
+        }
+        sums
     }
 
     pub fn at_lpips_answers<const N: usize>(kernel: Kernel, mut taps: [Vec<f64>; N]) -> [Vec<f64>; N] {

@@ -157,7 +157,7 @@ fn table_and_occupancy_bytes(file: &Path) -> i64 {
     ["table", "occupancy"].map(|name| tensors.tensor(name).unwrap().data().len() as i64).iter().sum()
 }
 
-fn assert_rendering(path: &str, kind: Kind, exact: bool, budget: i64) {
+fn assert_rendering(path: &str, kind: Kind, sampling: &str, budget: i64) {
     write_dataset();
     let (path, dataset) = (in_project(path), Dataset::open(".").unwrap());
     let camera = dataset.cameras().unwrap().remove(0);
@@ -166,7 +166,8 @@ fn assert_rendering(path: &str, kind: Kind, exact: bool, budget: i64) {
         // Fewer samples make the test quick.
         (settings.samples, settings.fine_samples) = (Some(8), path.ends_with("nerf-tf").then_some(8));
     }
-    let options = Options::default().device("cpu").memory(budget.to_string()).exact(exact);
+    let options =
+        Options::default().device("cpu").memory(budget.to_string()).exact(sampling == "exact").fast(sampling == "fast");
     let mut renderer = Renderer::new(Model::open(&path).unwrap().with_settings(settings), &options).unwrap();
     // The renderer takes its memory at the first view, so what is held now is the host's model and dataset.
     let mut on_host = HEAP.held();
@@ -182,7 +183,7 @@ fn assert_rendering(path: &str, kind: Kind, exact: bool, budget: i64) {
     assert!(memory["tile_size"].as_u64().unwrap() <= VIEW[1].into(), "{memory}");
     let later_view = HEAP.peak_during(|| drop(renderer.render(&camera).unwrap()));
 
-    let builds_grid = kind == Kind::Mlp && !exact;
+    let builds_grid = kind == Kind::Mlp && sampling == "fast";
     if builds_grid {
         on_host += memory["bytes_by_use"]["grid"].as_i64().unwrap();
     }
@@ -193,10 +194,10 @@ fn assert_rendering(path: &str, kind: Kind, exact: bool, budget: i64) {
 }
 
 macro_rules! rendering_tests {
-    ($($name:ident: $path:literal, $kind:ident, exact = $exact:literal, $budgets:expr;)*) => {$(
+    ($($name:ident: $path:literal, $kind:ident, $sampling:literal, $budgets:expr;)*) => {$(
         #[test]
         fn $name() {
-            let case = |budget| assert_rendering($path, Kind::$kind, $exact, budget);
+            let case = |budget| assert_rendering($path, Kind::$kind, $sampling, budget);
             for_each_budget(stringify!($name), &$budgets, case);
         }
     )*};
@@ -204,12 +205,13 @@ macro_rules! rendering_tests {
 
 // The first budget of each allows one worker and a few rays. In the last, the batch is far larger.
 rendering_tests! {
-    exact_nerf: "tests/tiny/models/nerf-tf", Mlp, exact = true, [400 * KIB, MIB, 4 * MIB];
-    fast_nerf: "tests/tiny/models/nerf-tf", Mlp, exact = false, [MIB, 4 * MIB];
-    exact_mip_nerf: "tests/tiny/models/mip-flax", Mlp, exact = true, [400 * KIB, MIB, 4 * MIB];
-    fast_mip_nerf: "tests/tiny/models/mip-flax", Mlp, exact = false, [800 * KIB, 4 * MIB];
-    exact_hash_grid: "assets/demo/model.safetensors", HashGrid, exact = true, [4 * MIB, 7 * MIB];
-    fast_hash_grid: "assets/demo/model.safetensors", HashGrid, exact = false, [4 * MIB, 7 * MIB];
+    exact_nerf: "tests/tiny/models/nerf-tf", Mlp, "exact", [400 * KIB, MIB, 4 * MIB];
+    fast_nerf: "tests/tiny/models/nerf-tf", Mlp, "fast", [MIB, 4 * MIB];
+    bounded_nerf: "tests/tiny/models/nerf-tf", Mlp, "bounded", [400 * KIB, 4 * MIB];
+    exact_mip_nerf: "tests/tiny/models/mip-flax", Mlp, "exact", [400 * KIB, MIB, 4 * MIB];
+    fast_mip_nerf: "tests/tiny/models/mip-flax", Mlp, "fast", [800 * KIB, 4 * MIB];
+    exact_hash_grid: "assets/demo/model.safetensors", HashGrid, "exact", [4 * MIB, 7 * MIB];
+    bounded_hash_grid: "assets/demo/model.safetensors", HashGrid, "bounded", [4 * MIB, 7 * MIB];
 }
 
 #[test]

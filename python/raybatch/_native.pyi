@@ -44,7 +44,7 @@ class Renderer:
         settings: str,
         device: str,
         memory: str | None,
-        how: tuple[bool, str, str],
+        how: tuple[bool, bool, str, str],
         lpips: _Lpips,
     ) -> Self: ...
     def render(self, name: str, placement: _Placement, origin: Camera | None) -> list[_Array]: ...

@@ -28,8 +28,11 @@ class Renderer:
         device: "auto", "gpu", "software", "cpu", or an adapter's index or name. Given a list or "all", `evaluate`
             divides its views among the devices.
         memory: the limit for each device: bytes, "64MiB", or a share of the free memory. The default is "50%".
-        exact: whether to evaluate every sample that the model's original code would, instead of skipping empty space.
-        precision: the network's precision: "auto", "f32", "f16", "i16" or "i8".
+        exact: whether to evaluate every sample that the model's original code would. By default a ray ends once it is
+            opaque.
+        fast: for previews: whether to skip the space that probes find empty, and merge samples. It can lose floaters.
+        precision: the network's narrowest precision: "auto", "f32", "f16", "i16" or "i8". It changes pixels only
+            together with `fast` or `exact`.
         protocol: whose conventions the scores follow: "mipnerf", "nerfbaselines", "nerfstudio", "instant-ngp", "3dgs",
             "jnerf" or "skimage".
         lpips: the networks by which `evaluate` adds LPIPS: "alex", "vgg", a list of both, or "none". By default the
@@ -51,6 +54,7 @@ class Renderer:
         memory: Memory = None,
         *,
         exact: bool = False,
+        fast: bool = False,
         precision: str = "auto",
         protocol: str = "mipnerf",
         lpips: str | Iterable[str] | None = None,
@@ -62,7 +66,7 @@ class Renderer:
         stated = json.dumps(settings, allow_nan=False, default=lambda value: to_numpy(value, "a setting").tolist())
         source = os.fspath(model) if isinstance(model, (str, os.PathLike)) else flatten(model)
         networks = lpips if lpips is None or isinstance(lpips, str) else ",".join(lpips) or "none"
-        how = (bool(exact), precision, protocol)
+        how = (bool(exact), bool(fast), precision, protocol)
         # A signal handler runs inside a call, and may close the renderer.
         self._lock = threading.RLock()
         self._native: _native.Renderer | None = _native.Renderer(

@@ -19,8 +19,9 @@ struct CameraParams {
 struct Skipping {
     is_fast: u32,
     min_transmittance: f32,
+    min_placing_transmittance: f32,
     min_weight: f32,
-    merge_span: f32,
+    @size(16) merge_span: f32,
 }
 
 struct ViewParams {

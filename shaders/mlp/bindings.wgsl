@@ -35,23 +35,28 @@ var<private> slot_mask: u32;
 
 // Given encodings fill 32 rows. A longer queue repeats them, so that a kernel can be timed in the least memory.
 fn read_queue() {
-    n_rows = {{ "queue.n_colours" if is_colour else "queue.n_rows" }};
+    n_rows = {{ "queue.n_colours" if is_listed else "queue.n_rows" }};
     slot_mask = select(0xffffffffu, 31u, queue.is_given == 1u);
 }
 
-// Rows past the queue's end repeat its last, so that only stores need a guard.
-fn row_start(row: u32) -> u32 {
+// A kernel takes the whole queue, or only the samples that are listed in `colour_samples`. Rows past the end repeat the
+// last, so that only stores need a guard.
+fn slot_of(row: u32) -> u32 {
     let last = min(row, n_rows - 1u);
-    return {{ "colour_samples[last].slot" if is_colour else "(last & slot_mask)" }} * {{ row_vectors }}u;
+    return {{ "colour_samples[last].slot" if is_listed else "last & slot_mask" }};
+}
+
+fn row_start(row: u32) -> u32 {
+    return slot_of(row) * {{ row_vectors }}u;
 }
 
 fn view_term_start(row: u32) -> u32 {
     return colour_samples[min(row, n_rows - 1u)].ray * {{ n_view_terms // 4 }}u;
 }
 
-// A fused kernel's colour layers are dispatched for every queued sample, and fewer may need a colour.
+// A fused kernel is dispatched for every queued sample, and fewer may be listed.
 {% macro leave_if_past_queue(first_row) %}
-    if {{ first_row }} >= {{ "queue.n_colours" if is_colour else "queue.n_rows" }} {
+    if {{ first_row }} >= {{ "queue.n_colours" if is_listed else "queue.n_rows" }} {
         return;
     }
     read_queue();

@@ -31,7 +31,7 @@ fn encode(slot: u32, vector: u32) -> vec4f {
 fn features(row: u32, vector: u32) -> vec4f {
     {% if encoding %}
     if queue.is_given == 0u {
-        let found = encode(min(row, n_rows - 1u), vector);
+        let found = encode(slot_of(row), vector);
         {% if keeps_features %}
         if row < n_rows {
             activations[row_start(row) + vector] = found;

@@ -30,6 +30,7 @@ pub struct Options {
     lpips: Option<String>,
     lpips_weights: Vec<PathBuf>,
     exact: bool,
+    fast: bool,
     interrupt: Arc<AtomicBool>,
 }
 
@@ -64,12 +65,19 @@ impl Options {
         self
     }
 
-    /// Whether to evaluate every sample that the model's original code would. By default, empty space is skipped.
+    /// Whether to evaluate every sample that the model's original code would. By default a ray ends once it is opaque.
     pub fn exact(self, exact: bool) -> Self {
         Self { exact, ..self }
     }
 
-    /// Chooses the network's precision: `auto`, `f32`, `f16`, `i16` or `i8`.
+    /// Whether to skip the space that probes find empty, and to merge close samples. This is for previews: it is many
+    /// times faster, but it can lose floaters. It cannot be set together with [`exact`](Self::exact).
+    pub fn fast(self, fast: bool) -> Self {
+        Self { fast, ..self }
+    }
+
+    /// Chooses the network's narrowest precision: `auto`, `f32`, `f16`, `i16` or `i8`. It changes pixels only together
+    /// with [`fast`](Self::fast) or [`exact`](Self::exact).
     pub fn precision(self, name: impl Into<String>) -> Self {
         Self { precision: Some(name.into()), ..self }
     }
@@ -95,13 +103,17 @@ impl Options {
     }
 
     pub(super) fn for_rendering(&self) -> Result<RenderOptions> {
+        if self.exact && self.fast {
+            let error = Error::usage("`exact` and `fast` are both set", "choose one of them, or neither");
+            return Err(error.about([Setting::Exact, Setting::Fast]));
+        }
         let refuse = |remedy| Error::usage("`memory` is not a size", remedy).about([Setting::Memory]);
         let memory = self.memory.as_deref().map(str::parse).transpose().map_err(refuse)?;
         Ok(RenderOptions {
             caps: SizeCaps { memory, ..SizeCaps::default() },
             precision: parse_name(Setting::Precision, self.precision.as_deref().unwrap_or("auto"))?,
             interrupt: Interrupt { flag: self.interrupt.clone(), remedy: "clear the flag, and call again" },
-            ..RenderOptions::new(if self.exact { Sampling::Exact } else { Sampling::Fast })
+            ..RenderOptions::new(Sampling::of_flags(self.exact, self.fast))
         })
     }
 }

@@ -14,10 +14,10 @@ impl fmt::Display for Error {
 pub(crate) fn as_rust(setting: Setting, value: Option<&str>) -> Option<String> {
     use Setting::*;
     let owner = match setting {
-        Device | Lpips | LpipsWeights | Memory | Precision | Protocol => "Options",
+        Device | Exact | Fast | Lpips | LpipsWeights | Memory | Precision | Protocol => "Options",
         Downscale | Masked | Split | Views => "Dataset",
         Background | DensityBias | Far | Near | Ndc | RgbPadding => "Settings",
-        FineSamples | Levels | Lindisp | ResamplePadding | Samples => "Settings",
+        FineSamples | Levels | Lindisp | ResamplePadding | Samples | TrainedDownscale => "Settings",
         Out => return Some("folder to Renderer::evaluate_into".into()),
         _ => return None,
     };

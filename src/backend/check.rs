@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use bytemuck::{Zeroable, cast_slice};
+use bytemuck::{Zeroable, bytes_of, cast_slice};
 use glam::{DMat3, DMat4, DVec3, Vec3};
 
 use super::cpu::{self, CpuFilter, CpuTracer, CpuTrainer};
 use super::training::{CONSTANTS, N_WEIGHTS, PACKET_RAYS, StepParams, TrainRay, TrainedShape, Trainer, TrainerArray};
-use super::{CameraParams, Filter, FilterParams, Precision, RaySum, TileFilter, Tracer, ViewParams};
+use super::{CameraParams, Filter, FilterParams, Narrowing, RaySum, Sampling, TileFilter, Tracer, ViewParams};
 use crate::camera::Camera;
 use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
@@ -27,40 +27,64 @@ fn relative_error(want: &[f32], got: &[f32]) -> f64 {
     if error.is_finite() { error / size.max(1e-30) } else { f64::INFINITY }
 }
 
-/// Traces every pixel of `view`, `n_rays` at a time, through a kernel of this precision.
+/// Traces every pixel of `view`, `n_rays` at a time, in each of `narrowings`. It does so twice and in different orders,
+/// because a race between a kernel's threads may give small errors, but not the same ones again.
 pub(crate) fn rays(
     tracer: &mut dyn Tracer,
     n_rays: usize,
-    precision: Precision,
+    narrowings: &[Narrowing],
     field: &Arc<Field>,
     view: &ViewParams,
     interrupt: &Interrupt,
 ) -> Result<()> {
     let [width, height] = view.camera.size;
     let pixels = Vec::from_iter((0..width * height).map(|index| [index % width, index / width]));
-    let trace = |tracer: &mut dyn Tracer, precision: Precision, n_rays: usize| -> Result<Vec<RaySum>> {
-        let batch = |pixels| tracer.start(view, precision, pixels, interrupt).and_then(|()| tracer.finish(interrupt));
+    let trace = |tracer: &mut dyn Tracer, narrowing, pixels: &[[u32; 2]], n_rays| -> Result<Vec<RaySum>> {
+        let batch = |pixels| tracer.start(view, narrowing, pixels, interrupt).and_then(|()| tracer.finish(interrupt));
         Ok(pixels.chunks(n_rays).map(batch).collect::<Result<Vec<_>>>()?.concat())
     };
-    let mut native = CpuTracer::new(field, cpu::widest_vectors(), false, pixels.len() as u32, &Ledger::new(u64::MAX))?;
-    let (want, got) = (trace(&mut native, Precision::F32, pixels.len())?, trace(tracer, precision, n_rays)?);
+    let (n_pixels, unlimited) = (pixels.len(), Ledger::new(u64::MAX));
+    let mut native = CpuTracer::new(field, cpu::widest_vectors(), Sampling::Exact, n_pixels as u32, &unlimited)?;
+    let want = trace(&mut native, Narrowing::Nothing, &pixels, n_pixels)?;
+    let (mut order, mut random) = (Vec::from_iter(0..n_pixels), Random::new(0));
+    order.sort_by_cached_key(|_| random.below(usize::MAX));
+    let shuffled = Vec::from_iter(order.iter().map(|&index| pixels[index]));
 
-    let tolerance = if precision == Precision::F32 { 0.01 } else { 0.1 };
+    let refusal = |cause: String| Err(disagreement(cause).about([Setting::Kernel]));
+    for &narrowing in narrowings {
+        let got = trace(tracer, narrowing, &pixels, n_rays)?;
+        if let Some(n_off) = too_many_differ(&want, &got, narrowing.is_narrow_at(true)) {
+            return refusal(format!("{n_off} of {n_pixels} test rays differ from those of the cpu back end"));
+        }
+        let again = trace(tracer, narrowing, &shuffled, n_rays)?;
+        #[cfg(test)]
+        let again = crate::testing::faults::at_second_trace(narrowing, again);
+        let has_changed = |&(&index, again): &(&usize, &RaySum)| {
+            got[index].overflowed == 0 && bytes_of(&got[index]) != bytes_of(again)
+        };
+        if let n_changed @ 1.. = order.iter().zip(&again).filter(has_changed).count() {
+            return refusal(format!(
+                "{n_changed} of {n_pixels} test rays change when they are traced in another order"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Counts the rays that differ, if they are more than rounding explains. It can move a rare ray's sample across the edge
+/// of a surface, and a narrow precision does so more often.
+fn too_many_differ(want: &[RaySum], got: &[RaySum], is_narrow: bool) -> Option<usize> {
+    let (tolerance, rays_per_outlier) = if is_narrow { (0.1, 10) } else { (0.01, 50) };
     let (mut n_seen, mut n_off) = (0, 0);
     // A ray that overflows is the model's fault, and is reported if a view has one.
-    for (want, got) in want.iter().zip(&got).filter(|(want, _)| want.overflowed == 0) {
+    for (want, got) in want.iter().zip(got).filter(|(want, _)| want.overflowed == 0) {
         let scale = want.weighted_t.abs().max(1.0);
         let values = |sum: &RaySum| [sum.rgb[0], sum.rgb[1], sum.rgb[2], sum.opacity, sum.weighted_t / scale];
         let agrees = values(want).iter().zip(values(got)).all(|(want, got)| (want - got).abs() <= tolerance);
         n_seen += usize::from(want.opacity > tolerance || !agrees);
         n_off += usize::from(!agrees);
     }
-    // Rounding can move a rare ray's sample across the edge of a surface.
-    if n_off > (n_seen / 4).max(1) {
-        let cause = format!("{n_off} of {} test rays differ from those of the cpu back end", pixels.len());
-        return Err(disagreement(cause).about([Setting::Kernel]));
-    }
-    Ok(())
+    (n_off > (n_seen / rays_per_outlier).max(1)).then_some(n_off)
 }
 
 /// Filters one small tile, which with its halo has at most `n_pixels`.

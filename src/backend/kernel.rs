@@ -65,6 +65,17 @@ impl Precision {
         matches!(self, Self::I8 | Self::I16)
     }
 
+    /// The most by which a layer's input is rounded, relative to the largest input. f32 is the standard, and has none.
+    pub(super) fn rounding_error(self) -> Option<f32> {
+        let n_bits = match self {
+            Self::I8 => 9,
+            Self::F16 => 12,
+            Self::I16 => 14,
+            Self::F32 => return None,
+        };
+        Some(0.5f32.powi(n_bits))
+    }
+
     /// The relative error that the known-answer check allows.
     fn tolerance(self) -> f64 {
         match self {
@@ -77,18 +88,11 @@ impl Precision {
 
 impl Kernel {
     pub fn precision(self) -> Precision {
-        self.precisions()[0]
-    }
-
-    /// The kernel's own precision, and then the wider ones that fast sampling can fall back to.
-    pub fn precisions(self) -> &'static [Precision] {
-        use Precision::*;
         match self {
-            Self::Coop16 | Self::Coop8 | Self::FusedF16 => &[F16, F32],
-            Self::Avx512I8 | Self::Avx2I8 => &[I8, I16, F32],
-            Self::NeonI8 => &[I8, F32],
-            Self::Avx512I16 | Self::Avx2I16 => &[I16, F32],
-            _ => &[F32],
+            Self::Coop16 | Self::Coop8 | Self::FusedF16 => Precision::F16,
+            Self::Avx512I8 | Self::Avx2I8 | Self::NeonI8 => Precision::I8,
+            Self::Avx512I16 | Self::Avx2I16 => Precision::I16,
+            _ => Precision::F32,
         }
     }
 

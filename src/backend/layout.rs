@@ -66,12 +66,15 @@ impl CameraParams {
 pub(crate) struct Skipping {
     /// Whether samples in the grid's empty cells are skipped, and a ray that ends early gives its last sample the rest.
     pub is_fast: u32,
-    /// A ray ends once its transmittance is below this.
+    /// A ray's last level ends once its transmittance is below this.
     pub min_transmittance: f32,
+    /// This is the same for the levels before it, which place samples.
+    pub min_placing_transmittance: f32,
     /// Weight is carried along the ray, and colour evaluated only once it exceeds this.
     pub min_weight: f32,
     /// At the last level, neighbouring samples that span less `t` than this become one.
     pub merge_span: f32,
+    pub padding: [u32; 3],
 }
 
 impl Skipping {
@@ -87,7 +90,14 @@ impl Skipping {
     /// evaluated even in an empty cell, because a fine network often has specks that are too small for the grid.
     pub const DENSE_SPANS: f32 = 2.0;
 
-    pub const NONE: Self = Self { is_fast: 0, min_transmittance: -1.0, min_weight: -1.0, merge_span: -1.0 };
+    pub const NONE: Self = Self {
+        is_fast: 0,
+        min_transmittance: -1.0,
+        min_placing_transmittance: -1.0,
+        min_weight: -1.0,
+        merge_span: -1.0,
+        padding: [0; 3],
+    };
 }
 
 /// All that differs from one view to the next.

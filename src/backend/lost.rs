@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::lpips::{Batch, Convolver};
-use super::{Filter, FilterParams, Precision, RaySum, Sample, StageSeconds, TileFilter, Tracer, ViewParams};
+use super::{Filter, FilterParams, Narrowing, RaySum, Sample, StageSeconds, TileFilter, Tracer, ViewParams};
 use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::model::field::Field;
@@ -16,7 +16,7 @@ fn lost<T>() -> Result<T> {
 }
 
 impl Tracer for Lost {
-    fn start(&mut self, _: &ViewParams, _: Precision, _: &[[u32; 2]], _: &Interrupt) -> Result<()> {
+    fn start(&mut self, _: &ViewParams, _: Narrowing, _: &[[u32; 2]], _: &Interrupt) -> Result<()> {
         lost()
     }
 

@@ -8,6 +8,7 @@ mod kernel;
 mod layout;
 mod lost;
 pub(crate) mod lpips;
+mod sampling;
 pub(crate) mod training;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use serde::Serialize;
 pub(crate) use kernel::{Kernel, Precision, check_known_answers};
 pub(crate) use layout::{CameraParams, FilterParams, RaySum, SampleRange, Skipping, ViewParams};
 pub(crate) use lost::Lost;
+pub(crate) use sampling::{Narrowing, Sampling};
 
 use crate::error::Result;
 use crate::interrupt::Interrupt;
@@ -27,19 +29,19 @@ pub(crate) use crate::model::field::Sample;
 use crate::model::occupancy::OccupancyGrid;
 
 /// The size of a tracer's occupancy bits: those of the field's cascades, or else those of the occupancy grid.
-fn occupancy_allocation(field: &Field, with_grid: bool) -> Allocation {
-    let grid_bytes = if with_grid { OccupancyGrid::bytes(field) } else { 0 };
+fn occupancy_allocation(field: &Field, sampling: Sampling) -> Allocation {
+    let grid_bytes = if sampling == Sampling::Fast { OccupancyGrid::bytes(field) } else { 0 };
     Allocation::fixed("grid", Use::Grid, field.sampler.occupancy().map_or(grid_bytes, size_of_val))
 }
 
 /// Renders batches of rays through one field.
 pub(crate) trait Tracer: Send {
     /// Starts on a batch. At most two may be unfinished, so that one is read while the next runs.
-    /// `precision` must be one of the kernel's [precisions](Kernel::precisions).
+    /// `narrowing` must be that of the tracer's sampling, or `Everything`, or `Nothing` unless that sampling is exact.
     fn start(
         &mut self,
         view: &ViewParams,
-        precision: Precision,
+        narrowing: Narrowing,
         pixels: &[[u32; 2]],
         interrupt: &Interrupt,
     ) -> Result<()>;

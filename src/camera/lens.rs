@@ -15,19 +15,6 @@ pub(crate) enum Lens {
 }
 
 impl Lens {
-    /// Returns where this lens shows the point that a pinhole camera would show at `point`.
-    pub fn distort(&self, point: DVec2) -> DVec2 {
-        match *self {
-            Self::Pinhole => point,
-            Self::OpenCv { k, p } => radial_tangential(point, k, p).0,
-            Self::Fisheye { k } => {
-                let theta = point.length().atan();
-                let s = theta * theta;
-                point.normalize_or_zero() * theta * (1.0 + s * (k[0] + s * (k[1] + s * (k[2] + s * k[3]))))
-            }
-        }
-    }
-
     /// Returns where a pinhole camera would show the point that this lens shows at `distorted`.
     pub fn undistort(&self, distorted: DVec2) -> DVec2 {
         match *self {

@@ -22,7 +22,7 @@ use crate::error::{Error, Result, Setting};
 pub(crate) const MAX_HALO: u32 = 5;
 /// The halo is 4% of a tile this large, so a larger one gains nothing.
 pub(crate) const DEFAULT_MAX_TILE: u32 = 512;
-/// However small the frame is, a batch may have this many rays, because the audit's come from the whole view.
+/// However small the frame is, a batch may have this many rays, because those of fast sampling's audit come from the whole view.
 const MIN_FRAME_RAYS: u64 = 1024;
 /// Shaders index buffers with 32 bits.
 const MAX_ITEMS: u64 = 1 << 24;

@@ -7,6 +7,7 @@ mod lpips;
 mod pictures;
 mod score;
 mod scoring;
+mod shift;
 mod sum;
 #[cfg(test)]
 mod tests;
@@ -18,5 +19,6 @@ pub(crate) use lpips::{Lpips, ScoredPair};
 pub(crate) use pictures::{DepthMap, DepthRange, SOLID_OPACITY, height_normals, turbo};
 pub(crate) use score::{Decibels, Scores, score};
 pub(crate) use scoring::Scoring;
+pub(crate) use shift::{grid_of_pixels, shift};
 pub(crate) use sum::ExactSum;
 pub(crate) use tiler::Tiler;

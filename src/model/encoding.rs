@@ -1,8 +1,10 @@
 //! The features that a network is given for a position or a direction.
 
+use std::f32::consts::TAU;
 use std::ops::Range;
 use std::sync::Arc;
 
+use glam::Vec3;
 use serde::{Deserialize, Serialize};
 
 use super::{Grid, is_default};
@@ -40,6 +42,17 @@ impl Frequencies {
 
     pub fn n_features(&self) -> usize {
         3 * usize::from(self.identity) + 6 * self.n_octaves as usize
+    }
+
+    /// The naive formula, for a Gaussian with this variance on every axis. The back ends have faster ones.
+    pub fn encode(&self, mean: Vec3, variance: f32) -> Vec<f32> {
+        let (per_wave, radians) = self.octaves_per_wave().map_or((1.0, 1.0), |per_wave| (per_wave, TAU));
+        let waves = (0..self.n_octaves).flat_map(|wave| {
+            let frequency = ((self.min_octave + wave) as f32 * per_wave).exp2();
+            let (phase, damping) = (radians * frequency * mean, (-0.5 * variance * frequency * frequency).exp());
+            [f32::sin, f32::cos].map(|wave| damping * phase.map(wave))
+        });
+        self.identity.then_some(mean).into_iter().chain(waves).flat_map(<[f32; 3]>::from).collect()
     }
 }
 

@@ -15,6 +15,6 @@ pub(crate) struct Loader {
     /// Every view of an LLFF capture whose number is a multiple of this was held out. With 0, only the view nearest
     /// the middle of the cameras was.
     pub llff_hold: Option<u32>,
-    /// The run's setting that reduced its images, and the factor that it reduced them by.
+    /// The run's setting for the size of its images, and the factor that it reduced them by, which may be 1.
     pub reduced_by: Option<(String, u32)>,
 }

@@ -74,6 +74,11 @@ impl Rays {
         DMat4::from_scale(self.flips_axes.map(|flips| if flips { -1.0 } else { 1.0 }).into())
     }
 
+    /// A model that was trained on such rays has learnt a scene that is displaced by part of a training pixel.
+    pub fn is_off_centre(&self) -> bool {
+        self.pixel_offset != 0.5
+    }
+
     pub fn view_direction(&self) -> ViewDirection {
         if self.ndc { self.ndc_view_direction } else { ViewDirection::Unit }
     }

@@ -66,6 +66,10 @@ pub struct Settings {
     pub rgb_padding: Option<f32>,
     /// The colour behind both the render and the photograph, with channels from 0 to 1.
     pub background: Option<[f32; 3]>,
+    /// The factor by which the images were reduced for training. It keeps NeRF's rays, which go through pixel corners,
+    /// in register with the photographs at any other size.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trained_downscale: Option<u32>,
 }
 
 impl Settings {
@@ -86,6 +90,7 @@ impl Settings {
             density_bias: self.density_bias.or(fallback.density_bias),
             rgb_padding: self.rgb_padding.or(fallback.rgb_padding),
             background: self.background.or(fallback.background),
+            trained_downscale: self.trained_downscale.or(fallback.trained_downscale),
         }
     }
 }

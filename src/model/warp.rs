@@ -30,17 +30,4 @@ impl Warp {
         };
         (warped.min_element() > 0.0 && warped.max_element() < 1.0).then_some(warped)
     }
-
-    /// The inverse of [`apply`](Self::apply). The faces of a contracted cube give a point that is very far away.
-    pub fn undo(&self, warped: Vec3) -> Vec3 {
-        match *self {
-            Self::None => warped,
-            Self::Box { centre, half_sides } => Vec3::from(centre) + (2.0 * warped - 1.0) * Vec3::from(half_sides),
-            Self::Contract => {
-                let point = 4.0 * warped - 2.0;
-                let radius = point.abs().max_element().max(1.0);
-                point / (radius * (2.0 - radius).max(1e-6))
-            }
-        }
-    }
 }

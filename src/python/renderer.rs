@@ -61,7 +61,7 @@ pub(super) struct PyRenderer(Interruptible<Renderer>);
 
 #[pymethods]
 impl PyRenderer {
-    /// `settings` is JSON, and `how` holds the arguments `exact`, `precision` and `protocol`.
+    /// `settings` is JSON, and `how` holds the arguments `exact`, `fast`, `precision` and `protocol`.
     #[new]
     fn new(
         py: Python<'_>,
@@ -69,7 +69,7 @@ impl PyRenderer {
         settings: &str,
         device: String,
         memory: Option<String>,
-        how: (bool, String, String),
+        how: (bool, bool, String, String),
         lpips: LpipsArguments,
     ) -> PyResult<Self> {
         let settings: Settings = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(settings))
@@ -88,9 +88,10 @@ impl PyRenderer {
                 without_gil(py, || Model::from_tensors(tensors))?
             }
         };
-        let (exact, precision, protocol) = how;
+        let (exact, fast, precision, protocol) = how;
         let model = model.with_settings(settings);
-        let make = |it: Options| Renderer::new(model, &it.exact(exact).precision(precision).protocol(protocol));
+        let make =
+            |it: Options| Renderer::new(model, &it.exact(exact).fast(fast).precision(precision).protocol(protocol));
         Interruptible::new(py, device, memory, lpips, make).map(Self)
     }
 

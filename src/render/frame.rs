@@ -37,9 +37,7 @@ pub(crate) struct PartialView {
 }
 
 impl PartialView {
-    /// Makes an empty view. It is to be sampled fast if `audit` passed, and exactly otherwise.
-    pub fn new(target: &Target, audit: Option<Audit>, storage: Storage<'_>) -> Result<Self> {
-        let sampling = if audit.is_some_and(|audit| audit.passes()) { Sampling::Fast } else { Sampling::Exact };
+    pub fn new(target: &Target, (sampling, audit): (Sampling, Option<Audit>), storage: Storage<'_>) -> Result<Self> {
         let (width, height) = (target.window.width, target.window.height);
         let [rgb, opacity, depth, median_depth] =
             PLANE_CHANNELS.map(|it| StoredImage::new([width, height], it, storage));

@@ -23,51 +23,15 @@ pub(crate) use pixels::RenderedPixels;
 pub(crate) use setup::{PrecisionChoice, RenderOptions};
 pub(crate) use target::Target;
 
+pub(crate) use crate::backend::Sampling;
 use crate::backend::device::{Device, Workspace};
-use crate::backend::{Kernel, Precision, RaySum, Skipping, Tracer};
+use crate::backend::{Kernel, Narrowing, RaySum, Tracer};
 use crate::error::Result;
 use crate::interrupt::Interrupt;
-use crate::io::images::{Rows, Storage, StoredImage};
+use crate::io::images::{Storage, StoredImage};
 use crate::memory::batches;
-use crate::model::Spacing;
 use crate::model::field::Field;
 use crate::model::occupancy::OccupancyGrid;
-
-/// A ray ends once this little light gets through; the rest goes to its last sample.
-const MIN_TRANSMITTANCE: f32 = 1e-3;
-/// Colour is not evaluated for less weight than this, which is a tenth of an 8-bit step.
-const MIN_WEIGHT: f32 = 4e-4;
-/// Fine samples closer than this share of a ray are merged.
-const MERGED_SHARE: f32 = 1.0 / 2048.0;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub(crate) enum Sampling {
-    #[default]
-    Fast,
-    Exact,
-}
-
-impl Sampling {
-    fn skipping(self, field: &Field, [near, far]: [f32; 2]) -> Skipping {
-        if self == Self::Exact {
-            return Skipping { min_transmittance: field.min_transmittance(), ..Skipping::NONE };
-        }
-        // A share of the ray means nothing where samples are spaced out to infinity.
-        let merges = field.sampler.hierarchy().is_some_and(|hierarchy| hierarchy.spacing != Spacing::Piecewise);
-        let merge_span = if merges { MERGED_SHARE * (far - near) } else { Skipping::NONE.merge_span };
-        let min_transmittance = MIN_TRANSMITTANCE.max(field.min_transmittance());
-        Skipping { is_fast: 1, min_transmittance, min_weight: MIN_WEIGHT, merge_span }
-    }
-}
-
-/// How a batch of rays is traced.
-#[derive(Clone, Copy)]
-struct Mode {
-    sampling: Sampling,
-    precision: Precision,
-}
 
 /// The time that was spent before the first view.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -124,66 +88,51 @@ impl ViewRenderer {
         self.rays_check.map_or(Ok(()), |check| check.run(&mut *self.tracer, field, &self.interrupt))
     }
 
-    /// Returns `None` if sampling is exact anyway.
-    pub fn audit(&mut self, target: &Target) -> Result<Option<Audit>> {
+    /// Decides how a view is sampled. Only fast sampling is audited.
+    pub fn audit(&mut self, target: &Target) -> Result<(Sampling, Option<Audit>)> {
         self.audit_briefly(target, usize::MAX)
     }
 
     /// Audits with no more than `max_rays`, or than the least that any audit takes.
-    pub fn audit_briefly(&mut self, target: &Target, max_rays: usize) -> Result<Option<Audit>> {
-        (self.sampling == Sampling::Fast).then(|| audit::before_render(self, target, max_rays)).transpose()
-    }
-
-    /// Extends the audit of a view that was rendered fast, given its colour and its photograph within the window.
-    pub fn audit_against(&mut self, target: &Target, audit: Audit, images: [&dyn Rows; 2]) -> Result<Audit> {
-        audit::after_render(self, target, audit, images)
+    pub fn audit_briefly(&mut self, target: &Target, max_rays: usize) -> Result<(Sampling, Option<Audit>)> {
+        let audit = (self.sampling == Sampling::Fast).then(|| audit::run(self, target, max_rays)).transpose()?;
+        Ok((audit.and_then(|audit| audit.failure()).map_or(self.sampling, |_| Sampling::Exact), audit))
     }
 
     /// Renders the pixels that `frame` still lacks. Tells `progress` how many each batch finished.
     pub fn fill(&mut self, frame: &mut PartialView, target: &Target, progress: &dyn Fn(usize)) -> Result<()> {
-        let field = self.field.clone();
+        let (field, sampling) = (self.field.clone(), frame.view.sampling);
         let batches = batches(target.window, frame.n_done, self.workspace.plan.n_rays_per_batch());
-        let mode = self.mode(frame.view.sampling, frame.view.audit);
-        self.trace(target, batches.map(|pixels| (mode, pixels)), &mut |pixels, sums| {
+        self.trace(target, batches.map(|pixels| (sampling, pixels)), &mut |pixels, sums| {
             frame.add(target, &field, pixels, sums)?;
             progress(pixels.len());
             Ok(())
         })
     }
 
-    pub fn render_audited(&mut self, target: &Target, audit: Option<Audit>) -> Result<RenderedView> {
-        let mut frame = PartialView::new(target, audit, Storage::Memory)?;
+    /// `sampling` is the renderer's own, or what an audit has decided.
+    pub fn render_with(&mut self, target: &Target, sampling: Sampling) -> Result<RenderedView> {
+        let mut frame = PartialView::new(target, (sampling, None), Storage::Memory)?;
         self.fill(&mut frame, target, &|_| ())?;
         frame.view.map_planes(StoredImage::into_raster)
-    }
-
-    /// Renders without an audit, for when an estimate is enough.
-    pub fn render_unaudited(&mut self, target: &Target) -> Result<RenderedView> {
-        let mut frame = PartialView::new(target, None, Storage::Memory)?;
-        frame.view.sampling = self.sampling;
-        self.fill(&mut frame, target, &|_| ())?;
-        frame.view.map_planes(StoredImage::into_raster)
-    }
-
-    /// A view has the precision that its audit chose. The exact rays of a fast renderer are in f32.
-    fn mode(&self, sampling: Sampling, audit: Option<Audit>) -> Mode {
-        let own = audit.and_then(|audit| audit.precision).unwrap_or(self.kernel.precision());
-        Mode { sampling, precision: if sampling == self.sampling { own } else { Precision::F32 } }
     }
 
     /// Keeps one batch running while the one before it is handed to `sink`.
     fn trace(
         &mut self,
         target: &Target,
-        mut batches: impl Iterator<Item = (Mode, Vec<[u32; 2]>)>,
+        mut batches: impl Iterator<Item = (Sampling, Vec<[u32; 2]>)>,
         sink: &mut impl FnMut(&[[u32; 2]], &[RaySum]) -> Result<()>,
     ) -> Result<()> {
         let mut running = VecDeque::new();
         let mut run_all = || -> Result<()> {
             loop {
-                for (Mode { sampling, precision }, pixels) in batches.by_ref().take(2 - running.len()) {
+                for (sampling, pixels) in batches.by_ref().take(2 - running.len()) {
                     let view = target.view_params(&self.field, sampling.skipping(&self.field, target.bounds));
-                    self.tracer.start(&view, precision, &pixels, &self.interrupt)?;
+                    // The exact rays of a fast renderer are in f32.
+                    let narrowing =
+                        if sampling == self.sampling { sampling.narrowing(self.kernel) } else { Narrowing::Nothing };
+                    self.tracer.start(&view, narrowing, &pixels, &self.interrupt)?;
                     running.push_back(pixels);
                 }
                 let Some(pixels) = running.pop_front() else { return Ok(()) };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::RenderOptions;
+use super::{RenderOptions, Sampling};
 use crate::backend::device::{Device, DeviceKind};
 use crate::backend::{Kernel, Tracer, cpu};
 use crate::error::Result;
@@ -50,8 +50,9 @@ pub(super) fn obtain(
 
     log::info!("building the occupancy grid");
     // A software adapter is this same processor at a fraction of its speed, so the host does the work.
-    let mut native =
-        is_software.then(|| builder.tracer(field, kernel, false, HOST_RAYS, &Ledger::new(u64::MAX))).transpose()?;
+    let mut native = is_software
+        .then(|| builder.tracer(field, kernel, Sampling::Exact, HOST_RAYS, &Ledger::new(u64::MAX)))
+        .transpose()?;
     let grid = occupancy::build(field, Effort::of(field), |mlp, samples| {
         options.interrupt.check()?;
         match &mut native {

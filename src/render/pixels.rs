@@ -1,7 +1,7 @@
 //! Renders chosen pixels of a view, which may lie anywhere in it.
 
 use super::frame::{colour, opacity};
-use super::{Audit, Sampling, Target, ViewRenderer};
+use super::{Sampling, Target, ViewRenderer};
 use crate::error::Result;
 use crate::memory::PATCH_SIDE;
 
@@ -17,7 +17,7 @@ impl ViewRenderer {
     pub fn render_pixels(
         &mut self,
         target: &Target,
-        (sampling, audit): (Sampling, Option<Audit>),
+        sampling: Sampling,
         pixels: &[[u32; 2]],
         progress: &dyn Fn(usize),
     ) -> Result<RenderedPixels> {
@@ -36,15 +36,19 @@ impl ViewRenderer {
             opacity: vec![0.0; pixels.len()],
             n_density_evaluations: 0,
         };
-        let mode = self.mode(sampling, audit);
-        self.trace(target, batches.map(|batch| (mode, batch.iter().map(in_view).collect())), &mut |pixels, sums| {
-            for ((&pixel, sum), &index) in pixels.iter().zip(sums).zip(&mut places) {
-                (rendered.rgb[index], rendered.opacity[index]) = (colour(&field, pixel, sum)?, opacity(&field, sum));
-                rendered.n_density_evaluations += u64::from(sum.n_density_evaluations);
-            }
-            progress(pixels.len());
-            Ok(())
-        })?;
+        self.trace(
+            target,
+            batches.map(|batch| (sampling, batch.iter().map(in_view).collect())),
+            &mut |pixels, sums| {
+                for ((&pixel, sum), &index) in pixels.iter().zip(sums).zip(&mut places) {
+                    (rendered.rgb[index], rendered.opacity[index]) =
+                        (colour(&field, pixel, sum)?, opacity(&field, sum));
+                    rendered.n_density_evaluations += u64::from(sum.n_density_evaluations);
+                }
+                progress(pixels.len());
+                Ok(())
+            },
+        )?;
         Ok(rendered)
     }
 }

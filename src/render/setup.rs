@@ -1,11 +1,11 @@
-//! Choosing a kernel and planning its memory. The budget never influences which kernel runs.
+//! Choosing a kernel and planning its memory. The budget never influences which kernel is chosen.
 
 use std::sync::Arc;
 
 use super::kernel_choice::KernelChoice;
 use super::{Sampling, Target};
 use crate::backend::device::{Device, DeviceKind, SizeCaps, Workspace};
-use crate::backend::{Kernel, Precision, Tracer, check, check_known_answers};
+use crate::backend::{Kernel, Narrowing, Precision, Tracer, check, check_known_answers};
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::memory::{Demand, Training};
@@ -61,21 +61,21 @@ impl RenderOptions {
         device.open()?;
         let offered = device.kernels();
         let n_automatic = offered.iter().position(|&kernel| kernel == device.baseline()).map_or(0, |index| index + 1);
-        let is_wide = field.max_of(Mlp::max_width) >= MIN_WIDTH_FOR_INTEGERS;
-        let suits = |(index, kernel): &(usize, Kernel)| {
-            let by_precision = match (self.precision, self.kernel) {
-                (PrecisionChoice::F16, _) => kernel.precision() == Precision::F16,
-                (PrecisionChoice::I16, _) => kernel.precision() == Precision::I16,
-                (PrecisionChoice::I8, _) => kernel.precision() == Precision::I8,
-                (PrecisionChoice::F32, Some(_)) => kernel.precision() == Precision::F32,
-                (PrecisionChoice::Auto, Some(_)) => true,
-                (PrecisionChoice::Auto, None) if self.sampling == Sampling::Fast => {
-                    *index < n_automatic && (is_wide || !kernel.precision().is_integer())
-                }
-                (_, None) => *index < n_automatic && kernel.precision() == Precision::F32,
-            };
+        let is_wanted = |kernel: Kernel| match self.precision {
+            PrecisionChoice::Auto => self.kernel.is_some() || self.gains_from(kernel, field),
+            PrecisionChoice::F32 => kernel.precision() == Precision::F32,
+            PrecisionChoice::F16 => kernel.precision() == Precision::F16,
+            PrecisionChoice::I16 => kernel.precision() == Precision::I16,
+            PrecisionChoice::I8 => kernel.precision() == Precision::I8,
+        };
+        // A kernel after the baseline is used if it is named, or if no other has the precision that is asked for.
+        let n_allowed = match self.kernel.is_none() && offered[..n_automatic].iter().copied().any(is_wanted) {
+            true => n_automatic,
+            false => offered.len(),
+        };
+        let suits = |kernel: &Kernel| {
             let is_disabled = self.disabled.contains(kernel) || self.disabled.contains(&kernel.in_f32());
-            by_precision && self.kernel.is_none_or(|only| only == *kernel) && !is_disabled
+            self.kernel.is_none_or(|only| only == *kernel) && !is_disabled && is_wanted(*kernel)
         };
         let names: Vec<String> = offered.iter().map(Kernel::to_string).collect();
         let (has_disabled, has_precision) = (!self.disabled.is_empty(), self.precision != PrecisionChoice::Auto);
@@ -85,8 +85,8 @@ impl RenderOptions {
         let settings = [Setting::Kernel, Setting::Disable, Setting::Precision];
         let mut refusal = Error::device(cause, format!("it offers {}", names.join(", "))).about(settings);
         let mut candidates = Vec::new();
-        for (_, kernel) in offered.iter().copied().enumerate().filter(suits) {
-            match device.ray_demand(field, kernel, self.sampling == Sampling::Fast) {
+        for kernel in offered[..n_allowed].iter().copied().filter(suits) {
+            match device.ray_demand(field, kernel, self.sampling) {
                 Ok(demand) => candidates.push((kernel, demand)),
                 Err(error) => refusal = error.at(format_args!("kernel {kernel}")),
             }
@@ -97,6 +97,18 @@ impl RenderOptions {
         if candidates.is_empty() { Err(refusal) } else { Ok(candidates) }
     }
 
+    /// Whether a kernel's precision is one to choose when the user names none.
+    fn gains_from(&self, kernel: Kernel, field: &Field) -> bool {
+        let is_wide = field.max_of(Mlp::max_width) >= MIN_WIDTH_FOR_INTEGERS;
+        match (kernel.precision(), self.sampling) {
+            (Precision::F32, _) => true,
+            // int8 is too coarse for the colours of fast sampling, and its margin leaves nothing to screen.
+            (Precision::I8, _) | (_, Sampling::Exact) => false,
+            (_, Sampling::Bounded) => is_wide && kernel.screens(field).iter().any(Option::is_some),
+            (precision, Sampling::Fast) => is_wide || !precision.is_integer(),
+        }
+    }
+
     /// Without the cache, kernels are not timed, because the next run might then give other pixels.
     fn choice(&self, device: &Device, field: &Field, candidates: &[(Kernel, Demand)]) -> Option<KernelChoice> {
         let is_candidate = |kernel: &Kernel| candidates.iter().any(|(other, _)| other == kernel);
@@ -105,31 +117,46 @@ impl RenderOptions {
     }
 }
 
-/// The check of an adapter's whole rays, through every stage. They are exact, and the audit checks fast rays against those.
+/// The check of an adapter's whole rays, through every stage and with the kernel that will run.
 #[derive(Clone, Copy)]
 pub(super) struct RaysCheck {
     is_software: bool,
-    precision: Precision,
+    kernel: Kernel,
+    sampling: Sampling,
     n_rays_per_batch: usize,
 }
 
 impl RaysCheck {
+    /// A GPU traces a square view of this side. That is enough rays for its workgroups to compete.
+    const GPU_SIDE: u32 = 48;
     /// A software adapter takes a second or more for 64 rays if a sample has more operations than this. It traces 9.
     const HEAVY_FLOPS: usize = 200_000;
 
     pub fn new(device: &Device, kernel: Kernel, sampling: Sampling, workspace: &Workspace) -> Option<Self> {
         matches!(device, Device::Gpu(..)).then(|| Self {
             is_software: device.info().kind == DeviceKind::Software,
-            precision: if sampling == Sampling::Fast { Precision::F32 } else { kernel.precision() },
+            kernel,
+            sampling,
             n_rays_per_batch: workspace.plan.n_rays_per_batch() as usize,
         })
     }
 
     pub fn run(self, tracer: &mut dyn Tracer, field: &Arc<Field>, interrupt: &Interrupt) -> Result<()> {
-        let side = if self.is_software && field.flops_per_sample() > Self::HEAVY_FLOPS { 3 } else { 8 };
+        let side = match self.is_software {
+            false => Self::GPU_SIDE,
+            true if field.flops_per_sample() > Self::HEAVY_FLOPS => 3,
+            true => 8,
+        };
         let target = Target::overview(field, side, 0.7);
-        let view = target.view_params(field, Sampling::Exact.skipping(field, target.bounds));
-        check::rays(tracer, self.n_rays_per_batch, self.precision, field, &view, interrupt)
+        // Fast sampling has no grid yet. The audit checks what it adds to these rays.
+        let sampling = if self.sampling == Sampling::Fast { Sampling::Bounded } else { self.sampling };
+        let view = target.view_params(field, sampling.skipping(field, target.bounds));
+        let narrowings = match self.sampling.narrowing(self.kernel) {
+            // Screening would hide most of a narrow kernel's faults, and so that kernel is also run alone.
+            Narrowing::Screening => &[Narrowing::Screening, Narrowing::Everything][..],
+            own => &[own],
+        };
+        check::rays(tracer, self.n_rays_per_batch, narrowings, field, &view, interrupt)
     }
 }
 
@@ -142,9 +169,8 @@ pub(super) fn first_that_passes(
 ) -> Result<(Kernel, Workspace, Box<dyn Tracer>)> {
     let attempt = |(kernel, demand): (Kernel, Demand)| {
         let workspace = options.workspace(device, demand, frame)?;
-        let with_grid = options.sampling == Sampling::Fast;
         let mut tracer =
-            device.tracer(field, kernel, with_grid, workspace.plan.n_rays_per_batch(), &workspace.ledger)?;
+            device.tracer(field, kernel, options.sampling, workspace.plan.n_rays_per_batch(), &workspace.ledger)?;
         check_known_answers(&mut *tracer, kernel, field)?;
         let rays = RaysCheck::new(device, kernel, options.sampling, &workspace);
         rays.map_or(Ok(()), |check| check.run(&mut *tracer, field, &options.interrupt))?;

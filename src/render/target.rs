@@ -1,6 +1,6 @@
 //! What is to be rendered: a window of a camera's view, and how that camera sits in the field's space.
 
-use glam::{DMat3, DMat4, DVec2, DVec3, DVec4, Vec3};
+use glam::{DMat3, DMat4, DVec2, DVec3, DVec4};
 
 use crate::backend::{CameraParams, Skipping, ViewParams};
 use crate::camera::rig::without_scale;
@@ -17,6 +17,8 @@ pub(crate) struct Target {
     pub window: Window,
     /// Near and far, in the field's space.
     pub bounds: [f32; 2],
+    /// The horizontal focal length of this view at the size that the model was trained at, if that is known.
+    pub trained_focal: Option<f64>,
     rays: Rays,
     field_from_camera: DMat4,
     field_from_scaled: DMat4,
@@ -50,6 +52,7 @@ impl Target {
             camera,
             window,
             bounds,
+            trained_focal: None,
             rays,
             field_from_camera,
             field_from_scaled,
@@ -99,34 +102,8 @@ impl Target {
 
     /// The point at that depth on a pixel's ray, in the dataset's world.
     pub fn world_point(&self, [x, y]: [u32; 2], depth: f64) -> DVec3 {
-        let (pose, pixel) = (self.camera.world_from_camera, DVec2::new(x.into(), y.into()) + self.rays.pixel_offset);
+        let (pose, pixel) = (self.camera.world_from_camera, DVec2::new(x.into(), y.into()) + self.pixel_offset());
         pose.transform_point3(self.camera.direction(pixel) * depth / pose.z_axis.length())
-    }
-
-    /// The pixels whose rays may meet a box, from its corners in the encoding's domain. Returns `None` if the box is out
-    /// of view, or reaches behind the camera.
-    pub(super) fn window_around(&self, warp: Warp, corners: [Vec3; 8]) -> Option<Window> {
-        let (camera, camera_from_field) = (&self.camera, self.field_from_camera.inverse());
-        let (mut low, mut high) = (DVec2::INFINITY, DVec2::NEG_INFINITY);
-        for corner in corners {
-            let mut point = warp.undo(corner).as_dvec3();
-            if self.rays.ndc {
-                let z = -2.0 / (1.0 - point.z).max(1.0 / MAX_NDC_DEPTH);
-                point = (-z * point.truncate() / self.ndc_scale).extend(z);
-            }
-            let point = Some(camera_from_field.transform_point3(point)).filter(|point| point.z < 0.0)?;
-            let distorted = camera.lens.distort(DVec2::new(-point.x, point.y) / point.z);
-            let pixel = distorted * camera.focal + camera.centre - self.rays.pixel_offset;
-            (low, high) = (low.min(pixel), high.max(pixel));
-        }
-        let size = DVec2::new(camera.width.into(), camera.height.into());
-        let (start, end) = (low.ceil().as_uvec2(), (high.floor() + 1.0).min(size).as_uvec2());
-        start.cmplt(end).all().then(|| Window {
-            x: start.x,
-            y: start.y,
-            width: end.x - start.x,
-            height: end.y - start.y,
-        })
     }
 
     pub fn resize(&mut self, size: [u32; 2]) {
@@ -151,14 +128,20 @@ impl Target {
         self.camera_params(self.camera.world_from_camera)
     }
 
+    /// Where a ray crosses its pixel. The model's own offset from the centre is in the pixels that it was trained on.
+    fn pixel_offset(&self) -> f64 {
+        let pixels_per_trained_pixel = self.trained_focal.map_or(1.0, |trained| self.camera.focal.x / trained);
+        0.5 + (self.rays.pixel_offset - 0.5) * pixels_per_trained_pixel
+    }
+
     fn camera_params(&self, pose: DMat4) -> CameraParams {
-        CameraParams::new(&self.camera, DMat3::from_mat4(pose), pose.w_axis.truncate(), self.rays.pixel_offset)
+        CameraParams::new(&self.camera, DMat3::from_mat4(pose), pose.w_axis.truncate(), self.pixel_offset())
     }
 
     /// A pixel's ray in the field's space before NDC. It is one unit long along the camera's axis.
     fn direction(&self, [x, y]: [u32; 2]) -> DVec3 {
         self.field_from_camera
-            .transform_vector3(self.camera.direction(DVec2::new(x.into(), y.into()) + self.rays.pixel_offset))
+            .transform_vector3(self.camera.direction(DVec2::new(x.into(), y.into()) + self.pixel_offset()))
     }
 
     /// The depth in the dataset's units of the point at `t` on a pixel's ray.

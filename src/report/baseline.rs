@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Destination, FORMAT, RunReport, ViewReport};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Setting};
 use crate::io::dataset::read_json;
 use crate::metrics::{Decibels, Scores};
 use crate::model::lpips::LpipsHashes;
+use crate::render::Sampling;
 
 /// Scores are not comparable if any of these fields of the protocol has changed.
 const MUST_MATCH: [&str; 7] = ["name", "background", "drops_alpha", "split", "downscale", "crop", "masked"];
@@ -105,6 +106,17 @@ impl Baseline {
                 return refuse(format!("its protocol has {key} {then}, and this run's has {now}"));
             }
         }
+        // Rays out of register lower a baseline by several decibels, which would let a far worse model pass.
+        let is_registered_now = !now["trained_downscale"].is_null() && now["trained_downscale"] != now["downscale"];
+        if is_registered_now && self.protocol["method"] == now["method"] && self.protocol["trained_downscale"].is_null()
+        {
+            let cause = format!(
+                "its rays were not kept in register with the photographs at downscale {}, and this run's are",
+                now["downscale"]
+            );
+            let remedy = format!("make a new baseline, or use `trained_downscale={}` for its rays", now["downscale"]);
+            return Err(Error::usage(cause, remedy).about([Setting::TrainedDownscale]).in_file(&self.path));
+        }
 
         let views: HashMap<&str, _> = self.views.iter().map(|view| (view.name.as_str(), view)).collect();
         let shared: Vec<_> = truths.filter_map(|truth| Some((*views.get(truth.name())?, truth))).collect();
@@ -156,6 +168,19 @@ impl Baseline {
         }));
         rises.sort_by(|a, b| b.0.total_cmp(&a.0));
         rises
+    }
+
+    /// Says so if only one of this baseline and `report` was sampled fast, which alone can move a view's score.
+    pub(super) fn other_sampling(&self, report: &RunReport) -> Option<Error> {
+        let is_fast = report.rendering.as_ref()?.run.protocol.sampling == Sampling::Fast;
+        let (cause, remedy) = match self.protocol["sampling"].as_str()? {
+            "fast" if !is_fast => ("the baseline was scored with fast sampling, and this run was not", "use"),
+            "bounded" | "exact" if is_fast => {
+                ("this run was scored with fast sampling, and the baseline was not", "leave out")
+            }
+            _ => return None,
+        };
+        Some(Error::usage(cause, format!("make a new baseline, or {remedy} `fast`")).about([Setting::Fast]))
     }
 
     pub(super) fn add_changes(&self, views: &mut [ViewReport]) {

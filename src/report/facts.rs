@@ -22,7 +22,9 @@ impl RunReport {
         let (scoring, [red, green, blue]) = self.scored_by();
         let masked = if self.is_masked() { ", inside the masks" } else { "" };
         let protocol = self.mean.map(|_| format!("{scoring}, background {red},{green},{blue}{masked}"));
-        let sampling = Some(self.sampling()).filter(|it| !it.is_empty()).map(|it| format!("{it} sampling"));
+        // A fast run is named so even if some views failed their audits. The notes list those.
+        let sampling = if self.is_fast() { Sampling::Fast.to_string() } else { self.sampling() };
+        let sampling = Some(sampling).filter(|it| !it.is_empty()).map(|it| format!("{it} sampling"));
         let training = self.training.as_ref().map(|TrainingReport { steps, seconds, views, .. }| {
             format!("{steps} steps on {} views in {seconds:.0} s", views.len())
         });

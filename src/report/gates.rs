@@ -4,6 +4,7 @@ use serde::{Serialize, Serializer};
 
 use super::{Baseline, Metric, RunReport};
 use crate::error::{Error, Result, Setting};
+use crate::logging;
 use crate::metrics::{Decibels, Estimate};
 use crate::model::lpips::{Backbone, LpipsHashes};
 
@@ -126,6 +127,7 @@ impl Gates {
         checks.extend(report.backbones().filter_map(|backbone| Some(check(&(metric(backbone), self.max_lpips?)))));
         if let Some(baseline) = &self.baseline {
             baseline.add_changes(&mut report.views);
+            report.warnings.extend(baseline.other_sampling(report).as_ref().map(logging::warn));
             let drops = report.views.iter().filter_map(|view| Some(0.0 - view.psnr_change?.0));
             let misses = baseline.regressions(report, self.max_drop, self.is_subset);
             checks.push(GateCheck::new("max-drop", self.max_drop, drops.reduce(f64::max), misses));

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::backend::Kernel;
 use crate::camera::Window;
+use crate::error::{Error, Setting};
 use crate::io::dataset::Split;
 use crate::metrics::{EstimateGoal, Scoring};
 use crate::model::field::ResolvedSettings;
@@ -61,6 +62,7 @@ impl RunIdentity {
             let mut facts = serde_json::Map::from_iter([("model".to_owned(), json!(run.model_hash))]);
             facts.extend(json!(run.protocol).as_object().cloned().unwrap_or_default());
             facts.insert("precision".into(), json!(run.protocol.comparable_precision()));
+            facts.insert("trained_downscale".into(), json!(run.protocol.registered_at()));
             facts.insert("fingerprint of views and cameras".into(), json!(run.fingerprint));
             facts
         };
@@ -68,6 +70,21 @@ impl RunIdentity {
         // The kernel and the depth range depend on the device, but change a result only by rounding.
         let mut compared = ours.iter().filter(|(key, _)| !["kernel", "depth_range"].contains(&key.as_str()));
         compared.find_map(|(key, ours)| differing(key, theirs.get(key)?, ours))
+    }
+
+    /// Adds to the remedies of `error` the settings that would give this run the sampling and the rays of `other`. Older
+    /// releases had other defaults for both, so their users have never typed these.
+    pub fn advise_to_match(&self, other: &Self, error: Error) -> Error {
+        let (ours, theirs) = (&self.protocol, &other.protocol);
+        let sampling = (ours.sampling != theirs.sampling && theirs.sampling == Sampling::Fast).then(|| "`fast`".into());
+        let rays = (ours.downscale == theirs.downscale && ours.registered_at() != theirs.registered_at())
+            .then(|| format!("`trained_downscale={}`", theirs.registered_at()));
+        match Vec::<String>::from_iter(sampling.into_iter().chain(rays)).join(" and ") {
+            settings if settings.is_empty() || self.model_hash != other.model_hash => error,
+            settings => error
+                .with_first_remedy(&format!("run it with {settings}, as the earlier run had"))
+                .about([Setting::Fast, Setting::TrainedDownscale]),
+        }
     }
 }
 
@@ -80,15 +97,18 @@ pub(crate) fn differing(what: &str, theirs: &Value, ours: &Value) -> Option<Stri
 pub(crate) struct Protocol {
     /// This is `None` if nothing is scored.
     pub name: Option<Scoring>,
-    /// The sampling that was requested. A view that fails its audit is sampled exactly regardless.
+    /// The sampling that was requested. A view that fails the audit of fast sampling is sampled exactly regardless.
     pub sampling: Sampling,
     pub audit_floor_db: Option<f64>,
-    /// The kernels' own precision, or `mixed` if the devices differ. A view's audit may have chosen a wider one.
+    /// The kernels' own precision, or `mixed` if the devices differ.
     pub precision: String,
     /// The first device's kernel.
     pub kernel: Kernel,
     pub split: Split,
     pub downscale: u32,
+    /// The downscale for which rays through pixel corners were kept in register. `None` stands for `downscale` itself.
+    #[serde(default)]
+    pub trained_downscale: Option<u32>,
     pub crop: Option<Window>,
     /// Whether the scores cover only the pixels inside the dataset's masks.
     #[serde(default)]
@@ -112,9 +132,16 @@ pub(crate) struct Protocol {
 }
 
 impl Protocol {
-    /// The audit holds integers close to f32, so machines with different instruction sets can share a fast run.
+    /// No precision changes a pixel of bounded sampling. The audit of fast sampling covers the rounding of integers, so
+    /// machines with different instruction sets can share a fast run too.
     pub fn comparable_precision(&self) -> &str {
-        let is_audited = self.sampling == Sampling::Fast && ["i8", "i16"].contains(&self.precision.as_str());
-        if is_audited { "f32" } else { &self.precision }
+        match (self.sampling, self.precision.as_str()) {
+            (Sampling::Bounded, _) | (Sampling::Fast, "i8" | "i16") => "f32",
+            (_, own) => own,
+        }
+    }
+
+    fn registered_at(&self) -> u32 {
+        self.trained_downscale.unwrap_or(self.downscale)
     }
 }

@@ -68,7 +68,8 @@ impl Journal {
         let Head { run: then, mut earlier, .. } =
             head.ok_or_else(|| refuse("this version cannot resume the run that wrote it"))?;
         if let Some(difference) = run.difference(&then) {
-            return Err(refuse(&format!("it was made with another model, protocol or set of views: {difference}")));
+            let error = refuse(&format!("it was made with another model, protocol or set of views: {difference}"));
+            return Err(run.advise_to_match(&then, error));
         }
         if then.shard != run.shard {
             let shard = then.shard.unwrap_or(Shard::WHOLE);

@@ -318,7 +318,12 @@ impl RunReport {
             || self.comparison.as_ref().is_some_and(|it| it.protocol.masked)
     }
 
-    /// How the views were sampled: `fast`, `exact` or `mixed`. It is empty if none was rendered.
+    /// Whether any view was sampled fast.
+    pub fn is_fast(&self) -> bool {
+        self.views.iter().flat_map(|view| &view.sampled).any(|sampled| sampled.sampling == Sampling::Fast)
+    }
+
+    /// How the views were sampled: `bounded`, `fast`, `exact` or `mixed`. It is empty if none was rendered.
     pub fn sampling(&self) -> String {
         let samplings = self.views.iter().map(ViewReport::sampling);
         samplings.reduce(|a, b| if a == b { a } else { "mixed".into() }).unwrap_or_default()

@@ -66,15 +66,15 @@ pub(crate) fn bench(
     let (window, n_rays) = (target.window, target.window.n_pixels());
     let mut renderer = ViewRenderer::new(device, field, stored_grid, options, [window.width, window.height])?;
     let (counts_before, started) = (device.queue_counts()?, Instant::now());
-    let audit = renderer.audit(target)?;
+    let (sampling, _) = renderer.audit(target)?;
     let audit_seconds = started.elapsed().as_secs_f64();
-    let frame = renderer.render_audited(target, audit)?;
+    let frame = renderer.render_with(target, sampling)?;
     let seconds = started.elapsed().as_secs_f64();
     let queue = device.queue_counts()?.since(counts_before);
 
     let mut stage_seconds = None;
     if renderer.tracer.start_profile() {
-        renderer.render_audited(target, audit)?;
+        renderer.render_with(target, sampling)?;
         stage_seconds = Some(renderer.tracer.profile());
     }
     let in_mlp = |stages: &StageSeconds| {
@@ -106,5 +106,9 @@ pub(crate) fn bench(
 pub(crate) fn check_kernel(device: &Device, kernel: Kernel) -> Result<f64> {
     let model = Model::mip_nerf(vec![synthetic::network(NetworkShape::PAPER, 1)]);
     let field = Arc::new(Field::new(&model, &model.stated)?);
-    check_known_answers(&mut *device.tracer(&field, kernel, false, 1, &Ledger::new(u64::MAX))?, kernel, &field)
+    check_known_answers(
+        &mut *device.tracer(&field, kernel, Sampling::Exact, 1, &Ledger::new(u64::MAX))?,
+        kernel,
+        &field,
+    )
 }

@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::io::dataset::is_safe_name;
+use crate::render::Sampling;
 use crate::report::{
     Claim, Destination, DeviceReport, FinishedViews, JOURNAL, Journal, PAGE, REPORT, Rendering, Reporting, RunIdentity,
     RunReport, Shard, Video, ViewName, ViewReport, differing,
@@ -35,7 +36,13 @@ impl Shards {
                 && let Some(what) = first.difference(&part)
             {
                 let cause = format!("it does not match {}: {what}", first.source.folder.display());
-                return Err(Error::input(cause, "merge the shards of one command line").in_file(folder));
+                let (error, runs) = (Error::input(cause, "merge the shards of one command line"), [first, &part]);
+                // The shard that is to be run again is the one with today's defaults.
+                let [newer, older] = match runs.map(|shard| &shard.rendering.run) {
+                    [a, b] if a.protocol.sampling == Sampling::Fast || b.protocol.trained_downscale.is_some() => [b, a],
+                    runs => runs,
+                };
+                return Err(newer.advise_to_match(older, error).in_file(folder));
             }
             let shard = part.shard;
             if let Some(other) = parts.insert(shard.index, part) {

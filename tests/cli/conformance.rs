@@ -24,6 +24,8 @@ const TINY: Tolerance = Tolerance { least_db: 105.0, psnr_drift: 5e-4, ssim_drif
 const REAL: Tolerance = Tolerance { least_db: 88.0, psnr_drift: 0.003, ssim_drift: 2e-5, depth_error: 5e-5 };
 /// These are the bounds that the cases of instant-ngp and JNeRF state.
 const GRIDS: Tolerance = Tolerance { least_db: 80.0, psnr_drift: 0.005, ssim_drift: 1e-4, depth_error: 0.001 };
+/// The default sampling is promised 60 dB, 0.02, 2e-4 and 0.01. It is held closer than that.
+const BOUNDED: Tolerance = Tolerance { least_db: 80.0, psnr_drift: 0.005, ssim_drift: 1e-4, depth_error: 0.001 };
 /// The worst case measures 66 dB, 0.01, 2e-4 and 5e-4.
 const FAST: Tolerance = Tolerance { least_db: 60.0, psnr_drift: 0.025, ssim_drift: 4e-4, depth_error: 0.002 };
 
@@ -39,10 +41,15 @@ fn assert_case(case: &Path, flags: &str, Tolerance { least_db, psnr_drift, ssim_
     let (spec, sandbox) = (read_json(case.join("case.json")), Sandbox::new());
     let text = |key: &str| spec[key].as_str().unwrap();
     let path = |key| format!("@real/{}", text(key)).replace("@real/golden/tiny", "@tiny");
-    let (model, data, args) = (path("model"), path("data"), text("args"));
+    let (model, data, mut args) = (path("model"), path("data"), text("args").to_owned());
+    // Such a case has the reference's own rays at a size that the model was not trained at.
+    args.extend(spec.get("trained_downscale").map(|factor| format!(" --trained-downscale {factor}")));
     let report = sandbox
         .json(&format!("eval --model {model} --data {data} {args} {flags} --outputs all,median_depth --raw npy"));
-    assert_eq!(report["views"][0]["sampling"], if flags.contains("--exact") { "exact" } else { "fast" });
+    assert_eq!(
+        report["views"][0]["sampling"],
+        ["exact", "fast"].into_iter().find(|it| flags.contains(it)).unwrap_or("bounded")
+    );
     let pair = |output: &str| {
         let want = read_npy(case.join(format!("{output}.npy")));
         let got = read_npy(sandbox.path(&format!("out/{output}/{}.npy", text("view"))));
@@ -79,7 +86,10 @@ fn assert_case(case: &Path, flags: &str, Tolerance { least_db, psnr_drift, ssim_
 fn every_tiny_case_holds(device: &str) {
     let cases: Vec<_> = project().join("tests/tiny/cases").read_dir().unwrap().collect();
     assert_eq!(cases.len(), 8);
-    cases.into_iter().for_each(|case| assert_case(&case.unwrap().path(), &format!("--exact --device {device}"), TINY));
+    for case in cases.into_iter().map(|case| case.unwrap().path()) {
+        assert_case(&case, &format!("--exact --device {device}"), TINY);
+        assert_case(&case, &format!("--device {device}"), BOUNDED);
+    }
 }
 
 fn the_three_pictures_are_mip_nerfs(device: &str) {
@@ -105,9 +115,10 @@ mod real_scenes {
 
     #[test]
     #[ignore = "needs RAYBATCH_TEST_DATA"]
-    fn exact_crops_hold_natively() {
+    fn crops_hold_natively() {
         for case in ["lego-nerf-crop", "lego-mip-crop", "lego-mip-flax-crop", "fern-nerf-crop"] {
             assert_case(&real().join("golden").join(case), "--exact --device cpu", REAL);
+            assert_case(&real().join("golden").join(case), "--device cpu", BOUNDED);
         }
     }
 
@@ -136,7 +147,10 @@ mod real_scenes {
         let list = |program: &str| real().join("golden").join(program).join("cases").read_dir().unwrap();
         let cases = Vec::from_iter(["ngp", "nerfstudio"].into_iter().flat_map(list).map(|case| case.unwrap().path()));
         assert!(cases.len() >= 12);
-        cases.iter().for_each(|case| assert_case(case, &format!("--exact --device {device}"), GRIDS));
+        for case in &cases {
+            assert_case(case, &format!("--exact --device {device}"), GRIDS);
+            assert_case(case, &format!("--device {device}"), BOUNDED);
+        }
     }
 
     #[test]
@@ -155,7 +169,7 @@ mod real_scenes {
     #[ignore = "needs RAYBATCH_TEST_DATA"]
     fn fast_sampling_keeps_the_references_scores() {
         for case in ["lego-nerf-80", "lego-mip-80"] {
-            assert_case(&real().join("golden").join(case), "--device cpu", FAST);
+            assert_case(&real().join("golden").join(case), "--fast --device cpu", FAST);
         }
     }
 }

@@ -13,7 +13,7 @@ fn assert_same_pixels(model: &str, data: &str, device: &str, small_budget: &str)
         (sandbox.outputs(out), report)
     };
     let (pixels, report) = eval(model, "", "whole");
-    assert_eq!(report["views"][0]["sampling"], "fast", "{model}: {}", report["views"][0]["audit"]);
+    assert_eq!(report["views"][0]["sampling"], "bounded", "{model}");
     let (in_batches, small) = eval(model, &format!("--memory {small_budget} --rays-per-batch 190"), "small");
     assert!(
         in_batches == pixels && small["memory"]["n_rays_per_batch"] != report["memory"]["n_rays_per_batch"],

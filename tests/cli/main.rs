@@ -17,6 +17,7 @@ mod normals;
 mod paper;
 mod pictures;
 mod refusals;
+mod sampling;
 mod sharing;
 mod support;
 #[path = "../../examples/bricks/tracer/mod.rs"]

@@ -10,7 +10,7 @@ const SPHERES: &str = "@project/scenes/spheres.toml";
 
 fn no_cap_and_no_cache_changes_a_byte(device: &str) {
     let sandbox = Sandbox::new();
-    let scene = format!("{SPHERES} --crop 4,4,14,12 --device {device} --out out");
+    let scene = format!("{SPHERES} --fast --crop 4,4,14,12 --device {device} --out out");
     let small = sandbox.json(&format!("plan {scene}"))["least_bytes"].as_u64().unwrap() + 60_000;
     let runs = [
         ("--views 0,1", "frame"),

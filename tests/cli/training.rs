@@ -235,7 +235,6 @@ fn the_demo_models_pixels_depend_on_no_cap(device: &str) {
     }
     let native = colours("--device cpu --exact");
     let squared_error: f32 = whole.iter().zip(&native).map(|(a, b)| (a - b).powi(2)).sum();
-    // Fast sampling in f32 agrees with exact sampling to 88 dB here. A GPU may compute in f16.
     let agreement_db = -10.0 * (squared_error / whole.len() as f32).log10();
     assert!(agreement_db > 70.0, "{agreement_db}");
 }

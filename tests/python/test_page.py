@@ -75,7 +75,7 @@ def test_the_page_says_whether_the_run_passed_and_shows_every_layer(run, open_pa
     page = open_page()
     assert page.inner_text("h1") == page.title() == "<b>&amp; on demo" and " dB" in page.inner_text("#headline")
     assert page.inner_text("#sentence") == "FAILED: missed min-psnr" and "60" in page.inner_text("#gates")
-    assert "of 16.0 MiB" in page.inner_text("#facts") and "fast sampling" in page.inner_text("#facts")
+    assert "of 16.0 MiB" in page.inner_text("#facts") and "bounded sampling" in page.inner_text("#facts")
     assert page.locator("#chart div").count() == 4 and page.locator("#curves").is_hidden()
     layers = page.locator("#layers label").all_inner_texts()
     assert layers == ["render", "error", "SSIM", "depth", "normals", "opacity"]

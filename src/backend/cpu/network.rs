@@ -65,7 +65,7 @@ mod tests {
     use super::*;
     use crate::backend::cpu::simd::kernels;
     use crate::backend::cpu::worker::{PackedField, Worker};
-    use crate::backend::{RaySum, Skipping};
+    use crate::backend::{Narrowing, RaySum, Skipping};
     use crate::camera::Camera;
     use crate::model::Model;
     use crate::model::field::Field;
@@ -80,13 +80,23 @@ mod tests {
             let model = Model::nerf(vec![synthetic::network(shape, 1)]);
             let field = Field::new(&model, &model.stated).unwrap();
             let camera = Camera::pinhole([9, 9], 9.0, DMat4::from_translation(4.0 * DVec3::Z));
-            let skipping = Skipping { is_fast: 1, min_transmittance: 1e-3, min_weight: 0.02, merge_span: 0.01 };
+            let skipping =
+                Skipping { is_fast: 1, min_transmittance: 1e-3, min_weight: 0.02, merge_span: 0.01, ..Skipping::NONE };
             let view = Target::new(camera, &field, None).view_params(&field, skipping);
             let pixels = Vec::from_iter((0..81).map(|index| [index % 9, index / 9]));
             let [in_turn, sorted] = [false, true].map(|groups_samples| {
                 let mlps =
                     [PackedMlp { groups_samples, ..PackedMlp::new(field.last_mlp(), kernel, kernel.precision()) }];
-                let packed = PackedField { field: &field, kernel, mlps: &mlps, grid: None, clearance: None };
+                let packed = PackedField {
+                    field: &field,
+                    kernel,
+                    narrowing: Narrowing::Everything,
+                    in_f32: &[],
+                    narrow: &mlps,
+                    screens: &[None],
+                    grid: None,
+                    clearance: None,
+                };
                 let mut sums = [RaySum::zeroed(); 81];
                 Worker::new(&field, 81).trace(&packed, &view, &pixels, &mut sums);
                 sums

@@ -5,7 +5,7 @@
 use glam::{Vec2, Vec3, Vec3Swizzles};
 
 use crate::backend::{RaySum, Sample, SampleRange, Skipping, ViewParams};
-use crate::model::field::Field;
+use crate::model::field::{Field, Screen};
 use crate::model::occupancy::OccupancyGrid;
 use crate::model::{
     Activations, Clearance, Fill, Footprint, Lattice, LevelPlan, Progress, Radius, RayShape, Sampler, Span,
@@ -40,6 +40,8 @@ pub(super) struct Ray {
     takes_long_steps: bool,
     found_weight: bool,
     has_stepped_back: bool,
+    /// Whether the screen would have found the last sample empty. If not, screening the next would probably be in vain.
+    pub is_in_empty_space: bool,
     pub sum: RaySum,
 }
 
@@ -51,6 +53,7 @@ pub(super) struct LevelContext<'a> {
     pub field: &'a Field,
     pub level: LevelPlan,
     pub skipping: Skipping,
+    pub screen: Option<Screen>,
     pub lattice: Lattice,
     pub clearance: &'a Clearance,
     /// The occupancy grid, with the centre of its region and the reciprocal of the half-sides.
@@ -60,6 +63,11 @@ pub(super) struct LevelContext<'a> {
 impl LevelContext<'_> {
     pub fn merges(&self) -> bool {
         self.level.is_last && self.skipping.merge_span > 0.0
+    }
+
+    #[inline(always)]
+    pub fn min_transmittance(&self) -> f32 {
+        if self.level.is_last { self.skipping.min_transmittance } else { self.skipping.min_placing_transmittance }
     }
 
     /// The share of the light that passes a sample of this raw density.
@@ -123,18 +131,19 @@ impl Ray {
     }
 
     pub fn begin_level(&mut self) {
-        (self.cursor, self.transmittance) = (0, 1.0);
+        (self.cursor, self.transmittance, self.is_in_empty_space) = (0, 1.0, true);
     }
 
     /// Returns whether the ray has more samples at this level, and decides how the next round treats them.
     pub fn begin_round(&mut self, context: &LevelContext<'_>) -> bool {
         self.takes_long_steps = context.merges() && !self.found_weight && self.n_steps_back < Skipping::MAX_STEPS_BACK;
         (self.found_weight, self.has_stepped_back) = (false, false);
-        self.cursor < context.level.n_samples && !self.is_opaque(&context.skipping)
+        self.cursor < context.level.n_samples && !self.is_opaque(context)
     }
 
-    fn is_opaque(&self, skipping: &Skipping) -> bool {
-        self.transmittance < skipping.min_transmittance
+    #[inline(always)]
+    fn is_opaque(&self, context: &LevelContext<'_>) -> bool {
+        self.transmittance < context.min_transmittance()
     }
 
     /// Finds the next sample in the model's own occupied cells. A hierarchical model has none.
@@ -234,7 +243,7 @@ impl Ray {
         (raw, survival): (f32, f32),
     ) -> Option<f32> {
         self.sum.n_density_evaluations += 1;
-        if self.has_stepped_back || self.is_opaque(&context.skipping) {
+        if self.has_stepped_back || self.is_opaque(context) {
             return None;
         }
         self.sum.overflowed |= u32::from(!(raw + Vec3::from(sample.mean).element_sum()).is_finite());
@@ -248,7 +257,7 @@ impl Ray {
         }
         self.transmittance *= survival;
         // The remaining light of a ray that ends here would most likely be absorbed just behind.
-        let takes_rest = context.skipping.is_fast != 0 && self.is_opaque(&context.skipping);
+        let takes_rest = context.skipping.is_fast != 0 && self.is_opaque(context);
         let weight = if takes_rest { before } else { before * (1.0 - survival) };
         if !context.level.is_last {
             return Some(weight);

@@ -14,10 +14,10 @@ use super::network::PackedMlp;
 use super::ray::{Found, LevelContext, Ray};
 use super::resample::{resample, stratify};
 use super::simd::dispatch;
-use crate::backend::{Kernel, RaySum, Sample, SampleRange, Skipping, Stage, StageSeconds, ViewParams};
-use crate::model::field::{Field, Mlp};
+use crate::backend::{Kernel, Narrowing, RaySum, Sample, SampleRange, Skipping, Stage, StageSeconds, ViewParams};
+use crate::model::field::{Field, Mlp, Screen};
 use crate::model::occupancy::OccupancyGrid;
-use crate::model::{Clearance, Lattice, Sampler};
+use crate::model::{Clearance, Lattice, LevelPlan, Sampler};
 
 /// This many samples go through all layers together. Their activations stay in the L2 cache.
 pub(super) const BLOCK_ROWS: usize = 264;
@@ -28,7 +28,11 @@ pub(super) const PATCH_RAYS: usize = 256;
 pub(super) struct PackedField<'a> {
     pub field: &'a Field,
     pub kernel: Kernel,
-    pub mlps: &'a [PackedMlp],
+    pub narrowing: Narrowing,
+    /// These are the networks in f32, and in the kernel's narrow precision. Either is empty if the batch does not use it.
+    pub in_f32: &'a [PackedMlp],
+    pub narrow: &'a [PackedMlp],
+    pub screens: &'a [Option<Screen>],
     pub grid: Option<&'a OccupancyGrid>,
     pub clearance: Option<&'a Clearance>,
 }
@@ -56,7 +60,7 @@ pub(super) struct Worker {
     samples: Vec<Sample>,
     /// These are in the order of the rays, which the rows need not be.
     entries: Vec<QueuedSample>,
-    /// Each sample with the index of its entry, while they are sorted.
+    /// Each sample with the index of its entry, while rows are given to them.
     sorted: Vec<(Sample, u32)>,
     bias_offsets: Vec<u32>,
     encoded: Activations,
@@ -134,14 +138,15 @@ impl Worker {
         let (centre, extent) = OccupancyGrid::region(field);
         let grid = packed.grid.filter(|_| view.skipping.is_fast != 0).map(|grid| (grid, centre, extent.recip()));
         let none = Clearance::default();
-        let clearance = packed.clearance.filter(|_| view.skipping.is_fast != 0).unwrap_or(&none);
+        let clearance = packed.clearance.unwrap_or(&none);
         let lattice = field.sampler.steps().map(Lattice::of).unwrap_or_default();
         for (index, &level) in field.levels.iter().enumerate() {
-            let context = LevelContext { field, level, skipping: view.skipping, lattice, clearance, grid };
+            let screen = packed.screens[level.network].filter(|_| packed.narrowing == Narrowing::Screening);
+            let context = LevelContext { field, level, skipping: view.skipping, screen, lattice, clearance, grid };
             self.weights.fill(0.0);
             self.rays.iter_mut().for_each(Ray::begin_level);
             self.live.extend(0..pixels.len() as u32);
-            while self.round(&context, packed.kernel, &packed.mlps[level.network]) {}
+            while self.round(&context, packed) {}
             if let Some((hierarchy, next)) = hierarchy.zip(field.levels.get(index + 1)) {
                 for start in (0..pixels.len()).map(|ray| ray * self.n_edges) {
                     let t = &self.t[start..][..level.n_edges as usize];
@@ -159,7 +164,7 @@ impl Worker {
     pub fn probe(&mut self, mlp: &PackedMlp, samples: &[Sample], raw: &mut [f32]) {
         self.samples.clear();
         self.samples.extend(samples);
-        self.run_density(mlp);
+        self.run_density(mlp, samples.len());
         raw.iter_mut().enumerate().for_each(|(row, raw)| *raw = self.output.line(row, 0).0[0]);
     }
 
@@ -183,17 +188,19 @@ impl Worker {
     }
 
     /// Returns false once no ray is live.
-    fn round(&mut self, context: &LevelContext<'_>, kernel: Kernel, mlp: &PackedMlp) -> bool {
+    fn round(&mut self, context: &LevelContext<'_>, packed: &PackedField<'_>) -> bool {
+        let LevelPlan { network, is_last, .. } = context.level;
+        let mlp = &if packed.narrowing.is_narrow_at(is_last) { packed.narrow } else { packed.in_f32 }[network];
         self.live.retain(|&ray| self.rays[ray as usize].begin_round(context));
         if let Sampler::Cascades { cascades, occupancy } = &context.field.sampler {
             let (clearance, rays, live) = (context.clearance, &mut self.rays[..], &self.live[..]);
-            dispatch(kernel, Crossing { cascades, occupancy, clearance, rays, live });
+            dispatch(packed.kernel, Crossing { cascades, occupancy, clearance, rays, live });
         }
         // Merging is decided round by round, so there the stride must not depend on the other rays.
         let stride = match BLOCK_ROWS / self.live.len().max(1) {
             _ if context.merges() => Skipping::STRIDE,
             // Where a ray may end early, a long stride would evaluate samples in vain.
-            room if context.skipping.min_transmittance > 0.0 => room.min(Skipping::STRIDE),
+            room if context.min_transmittance() > 0.0 => room.min(Skipping::STRIDE),
             room => room,
         };
         let mut next = 0;
@@ -203,13 +210,15 @@ impl Worker {
                 Some(hierarchy) => self.march(next, stride, |ray, t| ray.march_level(context, hierarchy.footprint, t)),
                 None => self.march(next, stride, |ray, _| ray.march_cells(context)),
             };
-            if mlp.groups_samples {
-                self.group_samples();
+            if mlp.groups_samples || context.screen.is_some() {
+                self.sort_samples(mlp.groups_samples);
             }
             self.lap(Stage::March);
-            self.run_density(mlp);
-            self.weigh(context);
-            if context.level.is_last && !self.entries.is_empty() {
+            let screened = context.screen.map(|screen| self.screen(context, screen, &packed.narrow[network]));
+            let n_rows = screened.unwrap_or(self.samples.len());
+            self.run_density(mlp, n_rows);
+            self.weigh(context, n_rows);
+            if is_last && !self.entries.is_empty() {
                 self.shade(context, mlp);
             }
         }
@@ -232,29 +241,64 @@ impl Worker {
         next
     }
 
-    fn group_samples(&mut self) {
+    fn sort_samples(&mut self, by_position: bool) {
         self.sorted.clear();
         self.sorted.extend(self.samples.iter().copied().zip(0..));
-        grouping::sort(&mut self.sorted, |(sample, _)| sample.mean.into());
-        for (row, &(sample, entry)) in self.sorted.iter().enumerate() {
-            (self.samples[row], self.entries[entry as usize].row) = (sample, row as u32);
+        if by_position {
+            grouping::sort(&mut self.sorted, |(sample, _)| sample.mean.into());
+        }
+        self.assign_rows(0..self.sorted.len());
+    }
+
+    /// Gives the block's rows to the samples at these places in `sorted`.
+    fn assign_rows(&mut self, places: impl Iterator<Item = usize>) {
+        self.samples.clear();
+        for (sample, entry) in places.map(|place| self.sorted[place]) {
+            self.entries[entry as usize].row = self.samples.len() as u32;
+            self.samples.push(sample);
         }
     }
 
-    fn run_density(&mut self, mlp: &PackedMlp) {
-        mlp.position.encode(&self.samples, &mut self.encoded);
-        self.lap(Stage::Encode);
-        self.run_chain(&mlp.density, self.samples.len(), None);
-        self.lap(Stage::DensityMlp);
+    /// Evaluates the samples of the rays that are in empty space in the narrow precision, and moves those that are
+    /// certainly empty to the end of the block. Returns the number of the others.
+    fn screen(&mut self, context: &LevelContext<'_>, screen: Screen, narrow: &PackedMlp) -> usize {
+        let (places, mut is_empty) = (0..self.sorted.len(), [false; BLOCK_ROWS]);
+        for (is_empty, &(_, entry)) in is_empty.iter_mut().zip(&self.sorted) {
+            *is_empty = self.rays[self.entries[entry as usize].ray as usize].is_in_empty_space;
+        }
+        self.assign_rows(places.clone().filter(|&place| is_empty[place]));
+        self.run_density(narrow, self.samples.len());
+        for ((row, sample), is_empty) in self.samples.iter().enumerate().zip(is_empty.iter_mut().filter(|it| **it)) {
+            *is_empty = screen.is_empty(&context.field.activations, sample, self.output.line(row, 0).0[0]);
+        }
+        let [others, empty] = [false, true].map(|kind| places.clone().filter(move |&place| is_empty[place] == kind));
+        self.assign_rows(others.clone().chain(empty));
+        others.count()
     }
 
-    /// Keeps only the entries that need a colour.
-    fn weigh(&mut self, context: &LevelContext<'_>) {
+    /// Evaluates the first `n_rows` samples.
+    fn run_density(&mut self, mlp: &PackedMlp, n_rows: usize) {
+        if n_rows > 0 {
+            mlp.position.encode(&self.samples[..n_rows], &mut self.encoded);
+            self.lap(Stage::Encode);
+            self.run_chain(&mlp.density, n_rows, None);
+            self.lap(Stage::DensityMlp);
+        }
+    }
+
+    /// Keeps only the entries that need a colour. The samples after the first `n_rows` are empty.
+    fn weigh(&mut self, context: &LevelContext<'_>, n_rows: usize) {
         // In a loop without the rays' branches, the processor overlaps the exponentials of several samples.
-        let mut densities = [(0.0, 0.0); BLOCK_ROWS];
-        for (row, (sample, density)) in self.samples.iter().zip(&mut densities).enumerate() {
+        let mut densities = [(0.0, 1.0); BLOCK_ROWS];
+        for (row, (sample, density)) in self.samples[..n_rows].iter().zip(&mut densities).enumerate() {
             let raw = self.output.line(row, 0).0[0];
             *density = (raw, context.survival(sample, raw));
+        }
+        if let Some(screen) = context.screen {
+            for (ray, row) in self.entries.iter().map(|entry| (entry.ray as usize, entry.row as usize)) {
+                self.rays[ray].is_in_empty_space =
+                    row >= n_rows || screen.is_empty(&context.field.activations, &self.samples[row], densities[row].0);
+            }
         }
         self.entries.retain_mut(|entry| {
             let (ray, row) = (entry.ray as usize, entry.row as usize);

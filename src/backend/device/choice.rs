@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::str::FromStr;
 
+use wgpu::DeviceType;
+
 use super::Device;
 use super::visible::{self, Listing};
 use crate::error::{Error, Result, Setting};
@@ -76,7 +78,7 @@ impl DeviceChoice {
     }
 }
 
-/// Says why no hardware GPU is listed, if more is known than that none was found.
+/// Says why no hardware GPU is listed, or why the machine's NVIDIA card is not, if more is known than that.
 pub(crate) fn missing_gpu(listing: &Listing) -> Option<Error> {
     // NVIDIA's container runtime passes these in whichever capabilities it is asked for.
     let has_nvidia = ["/dev/nvidiactl", "/proc/driver/nvidia/gpus"].iter().any(|path| Path::new(path).exists());
@@ -84,13 +86,15 @@ pub(crate) fn missing_gpu(listing: &Listing) -> Option<Error> {
 }
 
 fn explain_missing_gpu(listing: &Listing, has_nvidia: bool) -> Option<Error> {
+    let is_integrated = |&gpu: &usize| listing.adapters[gpu].info.device_type != DeviceType::DiscreteGpu;
     let error = match listing.hidden_by {
-        _ if !listing.gpus.is_empty() => return None,
-        Some(variable) => Error::device(format!("{variable} hides every GPU"), "unset it, or use `device=cpu`"),
-        None if has_nvidia => {
+        Some(variable) if listing.gpus.is_empty() => {
+            Error::device(format!("{variable} hides every GPU"), "unset it, or use `device=cpu`")
+        }
+        _ if has_nvidia && !listing.has_nvidia_driver && listing.gpus.iter().all(is_integrated) => {
             Error::device("this machine has an NVIDIA GPU, but no Vulkan driver for it", EXPOSE_NVIDIA)
         }
-        None => return None,
+        _ => return None,
     };
     Some(error.about([Setting::Device, Setting::Verbose]))
 }
@@ -123,6 +127,11 @@ impl WantedDevice {
             Self::Name(part) => first(&|index| infos[index].name.to_lowercase().contains(part)),
         };
         let found: Vec<_> = found.into_iter().map(|index| Device::on(&adapters[index])).collect();
+        if let (Self::Auto | Self::Gpu | Self::All, Some(first)) = (self, found.first())
+            && let Some(reason) = missing_gpu(listing)
+        {
+            logging::warn(&reason.at(format_args!("the integrated GPU {} is used", first.info().name)));
+        }
         let error = match self {
             Self::Auto | Self::Gpu if let [Device::Gpu(slot, _), others @ ..] = &found[..] => {
                 let others = others.iter().cloned().chain((*self == Self::Auto).then_some(Device::Cpu));
@@ -175,7 +184,7 @@ mod tests {
             (adapter.info.name, adapter.info.device_type) = (name.into(), device_type);
             adapter
         });
-        let listing = Listing { adapters: played.into(), gpus: vec![0, 1, 2], hidden_by: None };
+        let listing = Listing { adapters: played.into(), gpus: vec![0, 1, 2], ..Listing::default() };
         let names = |wanted: WantedDevice| {
             let name = |device: Device| if matches!(device, Device::Cpu) { "+".into() } else { device.info().name };
             let in_turn = |device: &Device| String::from_iter(device.alternatives().into_iter().map(name));
@@ -185,6 +194,21 @@ mod tests {
         assert_eq!(names(WantedDevice::Auto), ["abc+"]);
         assert_eq!(names(WantedDevice::Gpu), ["abc"]);
         assert_eq!(names(WantedDevice::Index(1)), ["b"]);
+    }
+
+    #[test]
+    #[ignore = "needs a wgpu adapter"]
+    fn on_adapter_an_integrated_gpu_beside_an_nvidia_card_without_a_driver_is_explained() {
+        let is_explained = |device_type, has_nvidia, has_nvidia_driver| {
+            let mut adapter = crate::testing::adapter();
+            adapter.info.device_type = device_type;
+            let listing = Listing { adapters: vec![adapter], gpus: vec![0], has_nvidia_driver, hidden_by: None };
+            explain_missing_gpu(&listing, has_nvidia).is_some_and(|it| it.to_string().contains("no Vulkan driver"))
+        };
+        assert!(is_explained(DeviceType::IntegratedGpu, true, false));
+        assert!(!is_explained(DeviceType::IntegratedGpu, false, false));
+        assert!(!is_explained(DeviceType::IntegratedGpu, true, true));
+        assert!(!is_explained(DeviceType::DiscreteGpu, true, false));
     }
 
     #[test]

@@ -16,7 +16,7 @@ use crate::backend::cpu::{self, CpuConvolver, CpuFilter, CpuTracer, CpuTrainer};
 use crate::backend::gpu::{Adapter, GpuConvolver, GpuFilter, GpuSlot, GpuTracer, GpuTrainer};
 use crate::backend::lpips::{self, BAND_ROWS, Capacity, Convolver, Networks, STRIP_STEP};
 use crate::backend::training::{TrainedShape, Trainer};
-use crate::backend::{Kernel, QueueCounts, TileFilter, Tracer, check};
+use crate::backend::{Kernel, QueueCounts, Sampling, TileFilter, Tracer, check};
 use crate::error::{Error, Result};
 use crate::memory::{Demand, Ledger, Limits, Strips};
 use crate::model::field::Field;
@@ -133,7 +133,7 @@ impl Device {
 
     pub fn limits(&self) -> Limits {
         match self {
-            Self::Gpu(slot, _) => slot.limits,
+            Self::Gpu(slot, _) => slot.limits(),
             Self::Cpu => cpu::limits(),
         }
     }
@@ -156,7 +156,7 @@ impl Device {
     /// Times a kernel's networks. Returns `None` for the `cpu` back end, whose kernels have a known order.
     pub fn seconds_per_sample(&self, field: &Arc<Field>, kernel: Kernel, ledger: &Ledger) -> Result<Option<f64>> {
         let Self::Gpu(slot, _) = self else { return Ok(None) };
-        GpuTracer::new(&slot.open()?, field, kernel, false, 1, ledger)?.seconds_per_sample().map(Some)
+        GpuTracer::new(&slot.open()?, field, kernel, Sampling::Exact, 1, ledger)?.seconds_per_sample().map(Some)
     }
 
     /// Lists the kernels in order of preference. Those after [`baseline`](Self::baseline) run only on request.
@@ -175,10 +175,10 @@ impl Device {
         }
     }
 
-    pub fn ray_demand(&self, field: &Field, kernel: Kernel, with_grid: bool) -> Result<Demand> {
+    pub fn ray_demand(&self, field: &Field, kernel: Kernel, sampling: Sampling) -> Result<Demand> {
         match self {
-            Self::Gpu(slot, _) => GpuTracer::demand(&slot.open()?, field, kernel, with_grid),
-            Self::Cpu => Ok(CpuTracer::demand(field, kernel, with_grid)),
+            Self::Gpu(slot, _) => GpuTracer::demand(&slot.open()?, field, kernel, sampling),
+            Self::Cpu => Ok(CpuTracer::demand(field, kernel, sampling)),
         }
     }
 
@@ -211,13 +211,13 @@ impl Device {
         &self,
         field: &Arc<Field>,
         kernel: Kernel,
-        with_grid: bool,
+        sampling: Sampling,
         n_rays: u32,
         ledger: &Ledger,
     ) -> Result<Box<dyn Tracer>> {
         Ok(match self {
-            Self::Gpu(slot, _) => Box::new(GpuTracer::new(&slot.open()?, field, kernel, with_grid, n_rays, ledger)?),
-            Self::Cpu => Box::new(CpuTracer::new(field, kernel, with_grid, n_rays, ledger)?),
+            Self::Gpu(slot, _) => Box::new(GpuTracer::new(&slot.open()?, field, kernel, sampling, n_rays, ledger)?),
+            Self::Cpu => Box::new(CpuTracer::new(field, kernel, sampling, n_rays, ledger)?),
         })
     }
 

@@ -20,13 +20,21 @@ pub(crate) struct Listing {
     pub gpus: Vec<usize>,
     /// A variable that hides a card.
     pub hidden_by: Option<&'static str>,
+    /// Whether any NVIDIA card has an adapter, even a hidden one.
+    pub has_nvidia_driver: bool,
 }
 
 pub(crate) fn adapters() -> Listing {
     let all = Adapter::all();
     let infos: Vec<_> = all.iter().map(|adapter| &adapter.info).collect();
     let (order, gpus, hidden_by) = arrange(&infos, &|index| identifier(&all[index]), &|name| std::env::var(name).ok());
-    Listing { adapters: order.into_iter().map(|index| all[index].clone()).collect(), gpus, hidden_by }
+    let has_nvidia_driver = infos.iter().any(|info| info.vendor == NVIDIA);
+    Listing {
+        adapters: order.into_iter().map(|index| all[index].clone()).collect(),
+        gpus,
+        hidden_by,
+        has_nvidia_driver,
+    }
 }
 
 /// The hexadecimal digits that follow `GPU-` when a variable names this card.
@@ -38,7 +46,7 @@ fn identifier(adapter: &Adapter) -> Option<String> {
     Some(adapter.uuid()?.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
-/// Returns the visible adapters as indices into `infos`, then the other two fields of a [`Listing`].
+/// Returns the visible adapters as indices into `infos`, then `gpus` and `hidden_by` of a [`Listing`].
 fn arrange(
     infos: &[&AdapterInfo],
     identifier: &dyn Fn(usize) -> Option<String>,

@@ -14,6 +14,8 @@ pub(crate) struct Adapter {
     pub info: AdapterInfo,
     /// This tells apart identical cards for which the API gives no address.
     pub(super) n_alike_before: usize,
+    /// An integrated GPU is [timed](super::speed) when it is opened. This is the rate that it reached.
+    pub(super) peak_flops: Option<f64>,
 }
 
 impl Adapter {
@@ -37,7 +39,8 @@ impl Adapter {
             let info = raw.get_info();
             #[cfg(test)]
             let info = crate::testing::faults::at_listing(info);
-            adapters.push(Self { n_alike_before: adapters.iter().filter(|it| it.info == info).count(), raw, info });
+            let n_alike_before = adapters.iter().filter(|it| it.info == info).count();
+            adapters.push(Self { raw, info, n_alike_before, peak_flops: None });
         }
         adapters.sort_by(|a, b| b.flops_range()[0].total_cmp(&a.flops_range()[0]));
         adapters
@@ -78,7 +81,9 @@ impl Adapter {
     pub(super) fn flops_range(&self) -> [f64; 2] {
         match self.info.device_type {
             DeviceType::DiscreteGpu => [1e12, 2e13],
-            DeviceType::IntegratedGpu | DeviceType::VirtualGpu | DeviceType::Other => [1e11, 1e12],
+            DeviceType::IntegratedGpu | DeviceType::VirtualGpu | DeviceType::Other => {
+                [1e11, 1e12].map(|flops| flops * f64::from(self.size_class()))
+            }
             DeviceType::Cpu => [4e10, 4e10],
         }
     }
@@ -87,9 +92,15 @@ impl Adapter {
     pub(super) fn busy_rows(&self) -> u32 {
         match self.info.device_type {
             DeviceType::DiscreteGpu => 1 << 17,
-            DeviceType::IntegratedGpu | DeviceType::VirtualGpu | DeviceType::Other => 1 << 13,
+            DeviceType::IntegratedGpu | DeviceType::VirtualGpu | DeviceType::Other => self.size_class() << 13,
             DeviceType::Cpu => 1 << 9,
         }
+    }
+
+    /// The measured TFLOP/s, from 1 up to a discrete card's 16. It is a power of two, so that a plan seldom changes
+    /// with the noise of the timing.
+    fn size_class(&self) -> u32 {
+        self.peak_flops.map_or(1, |flops| 1 << ((flops / 1e12) as u32).clamp(1, 16).ilog2())
     }
 
     pub(super) fn planner_limits(&self, limits: &wgpu::Limits) -> Limits {
@@ -122,16 +133,17 @@ impl Adapter {
                         && (matrix.ab_type, matrix.cr_type) == (CooperativeScalarType::F16, CooperativeScalarType::F32)
                 })
         };
-        let for_gpus = [
-            (Kernel::Coop16, has_matrices(16)),
-            (Kernel::Coop8, has_matrices(8)),
-            (Kernel::FusedF16, has_f16),
-            (Kernel::Fused, true),
-            (Kernel::Tiled, true),
-        ];
+        let cooperative = [(Kernel::Coop16, has_matrices(16)), (Kernel::Coop8, has_matrices(8))];
+        let for_gpus = [(Kernel::FusedF16, has_f16), (Kernel::Fused, true), (Kernel::Tiled, true)];
         let shuffles = has_subgroups && self.subgroup_sizes()[0] >= 8 && features.contains(Features::SHADER_INT64);
         let for_software = [(Kernel::Shuffle, shuffles), (Kernel::Direct, true)];
-        let order = if self.is_software() { [&for_software[..], &for_gpus] } else { [&for_gpus[..], &for_software] };
+        let order = match self.info.backend {
+            _ if self.is_software() => [&for_software[..], &for_gpus, &cooperative],
+            // With cooperative types, wgpu 31 emits barriers that order nothing in Vulkan's memory model
+            // (https://github.com/gfx-rs/wgpu/issues/8805). A race may be too rare for the check at start-up to meet.
+            Backend::Vulkan => [&for_gpus[..], &for_software, &cooperative],
+            _ => [&cooperative[..], &for_gpus, &for_software],
+        };
         order.concat().into_iter().filter_map(|(kernel, is_offered)| is_offered.then_some(kernel)).collect()
     }
 

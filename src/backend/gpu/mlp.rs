@@ -10,7 +10,7 @@ use super::program::WORKGROUP;
 use super::tables::{self, TablePart};
 use super::texture;
 use super::weights::{Offsets, Weights, padded_levels};
-use crate::backend::{Kernel, Precision};
+use crate::backend::{Kernel, Precision, Sampling};
 use crate::error::{Error, Result, Setting};
 use crate::model::field::{Field, Layer, Mlp};
 
@@ -27,6 +27,7 @@ pub(super) struct DispatchShape {
 }
 
 /// One dispatch of one or more layers.
+#[derive(Clone)]
 pub(super) struct Launch {
     pub shader: &'static str,
     pub context: Value,
@@ -44,7 +45,17 @@ pub(super) struct Chain {
     pub result_at: usize,
 }
 
+impl Chain {
+    /// The same layers, for only the samples that are listed in the queue of colours.
+    pub fn for_listed(&self) -> Self {
+        let listed =
+            |it: &Launch| Launch { context: context! { is_listed => true, ..it.context.clone() }, ..it.clone() };
+        Self { launches: self.launches.iter().map(listed).collect(), ..*self }
+    }
+}
+
 pub(super) struct MlpLaunches {
+    pub precision: Precision,
     /// The number of vectors of four floats in a sample's row of activations.
     pub row_vectors: usize,
     /// Each of the field's networks has a density chain.
@@ -67,7 +78,8 @@ struct LayerShape {
 
 /// A field's networks, laid out for a kernel.
 pub(super) struct Specialised {
-    /// The chosen kernel comes first. If it is f16 and samples are skipped, an f32 one follows for the exact rays.
+    /// The chosen kernel comes first. If it is f16 and sampling is not exact, `fused` follows for the work in f32. The two
+    /// have the same rows, so one can go on from the other.
     pub kernels: Vec<MlpLaunches>,
     pub weights: Weights,
     /// For each network, the offset and the size of its grid's levels in `weights`.
@@ -79,18 +91,15 @@ pub(super) struct Specialised {
 }
 
 impl Specialised {
-    pub fn new(gpu: &Gpu, field: &Field, kernel: Kernel, with_grid: bool) -> Result<Self> {
+    pub fn new(gpu: &Gpu, field: &Field, kernel: Kernel, sampling: Sampling) -> Result<Self> {
         let (mut weights, mut shapes) = (Weights::default(), vec![DispatchShape { rows: WORKGROUP, columns: 1 }]);
         let limits = gpu.device.limits();
         let max_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
         let max_bytes = if kernel == Kernel::Shuffle { max_bytes.min(texture::max_bytes(&limits)) } else { max_bytes };
         let parts = |mlp: &Mlp| mlp.position.grid().map_or(Vec::new(), |grid| tables::split(grid, max_bytes));
         let table_parts: Vec<_> = field.mlps.iter().map(parts).collect();
-        // `fused` needs a fraction of the baseline's dispatches, and shorter rows, so a batch holds more rays.
-        let fits = !gpu.adapter.is_software() && MlpLaunches::fit(gpu, field, Kernel::Fused);
-        let exact = if fits { Kernel::Fused } else { gpu.adapter.baseline() };
-        let exact = (kernel.precision() == Precision::F16 && with_grid).then_some(exact);
-        let kernels = [kernel].into_iter().chain(exact);
+        let in_f32 = (kernel.precision() == Precision::F16 && sampling != Sampling::Exact).then_some(Kernel::Fused);
+        let kernels = [kernel].into_iter().chain(in_f32);
         let kernels = kernels.map(|kernel| MlpLaunches::new(gpu, field, kernel, &table_parts, &mut weights));
         let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
         for launch in kernels.iter().flat_map(|it| it.density.iter().chain([&it.colour])).flat_map(|it| &it.launches) {
@@ -141,7 +150,7 @@ impl MlpLaunches {
         let colour = builder.chain(field.last_mlp(), true, false);
         let in_f32 = if kernel == Kernel::Shuffle { kernel } else { Kernel::Direct };
         let view_term = field.last_mlp().view_term.as_ref().map(|term| builder.weights.add_layer(&term.layer, in_f32));
-        Ok(Self { row_vectors, density, colour, view_term })
+        Ok(Self { precision: kernel.precision(), row_vectors, density, colour, view_term })
     }
 }
 
@@ -246,7 +255,7 @@ impl LaunchBuilder<'_> {
         places: &[LayerPlace],
         is_colour: bool,
     ) -> Launch {
-        let context = context! { layers => Serde(layers), runs => runs(layers), is_colour, ..block };
+        let context = context! { layers => Serde(layers), runs => runs(layers), is_listed => is_colour, ..block };
         let context = context! { ..context, ..self.shared.clone() };
         Launch { shader, context, shape, places: self.weights.add_table(places) }
     }

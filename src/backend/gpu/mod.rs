@@ -17,6 +17,7 @@ mod ray_buffers;
 mod rounds;
 mod shader;
 mod slot;
+mod speed;
 mod stamp;
 mod tables;
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use super::shader::{Overrides, overrides};
 use super::tables::TablePart;
 use crate::backend::Skipping;
-use crate::model::field::Field;
+use crate::model::field::{Field, Screen};
 use crate::model::occupancy::{self, OccupancyGrid};
 use crate::model::*;
 
@@ -78,6 +78,13 @@ pub(super) fn activations(&Activations { density, density_bias, rgb_padding }: &
     overrides! {
         DENSITY_IS_RELU = density == Activation::Relu, DENSITY_IS_EXP = density == Activation::Exp,
         DENSITY_BIAS = density_bias, MAX_EXPONENT = Activations::MAX_EXPONENT, RGB_PADDING = rgb_padding,
+    }
+}
+
+pub(super) fn screen(Screen { margin, centre, extent }: Screen) -> Overrides {
+    overrides! {
+        MARGIN = margin, EMPTY_OPTICAL_DEPTH = Screen::EMPTY_OPTICAL_DEPTH, MEASURED_CENTRE = centre.x,
+        MEASURED_HALF_X = extent.x, MEASURED_HALF_Y = extent.y, MEASURED_HALF_Z = extent.z,
     }
 }
 

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 
 use super::layout::Progress;
 use super::pace::{Pace, Timing};
-use crate::backend::{Precision, Skipping, ViewParams};
+use crate::backend::{Narrowing, Skipping, ViewParams};
 use crate::model::field::Field;
 
 /// This many submissions keep a device busy even if some have little to do. An interrupt must wait for them.
@@ -38,16 +38,10 @@ pub(super) enum Action {
     },
 }
 
-/// All the rays of a submission are of one kind.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct RayKind {
-    pub is_fast: bool,
-    pub precision: Precision,
-}
-
 /// What the host remembers of a submission until it has finished.
 pub(super) struct Ticket {
-    pub kind: RayKind,
+    /// All the rays of a submission have the same.
+    pub narrowing: Narrowing,
     /// The number of the part, and the level, in which it stopped.
     stopped_in: Option<(usize, usize)>,
     n_downloads: usize,
@@ -56,7 +50,7 @@ pub(super) struct Ticket {
 /// The rays that are on the device. They are a whole batch, unless one round of that would take too long.
 struct Part {
     number: usize,
-    kind: RayKind,
+    narrowing: Narrowing,
     merges: bool,
     n_rays: usize,
     /// The samples that a ray may queue in a round, at a level that merges none.
@@ -75,11 +69,10 @@ pub(super) struct Rounds {
     capacity: usize,
     is_open_ended: bool,
     flops_per_sample: f64,
-    /// The first is for exact rays, and the second for fast ones, whose kernel may be faster.
-    paces: [Pace; 2],
+    pace: Pace,
     /// A software adapter is never reset, so it takes whole batches.
     splits_batches: bool,
-    waiting: VecDeque<(RayKind, ViewParams, Vec<[u32; 2]>)>,
+    waiting: VecDeque<(Narrowing, ViewParams, Vec<[u32; 2]>)>,
     part: Option<Part>,
     n_started: usize,
     n_read: usize,
@@ -92,7 +85,7 @@ impl Rounds {
             capacity,
             is_open_ended: field.sampler.occupancy().is_some(),
             flops_per_sample: field.flops_per_sample() as f64,
-            paces: [pace; 2],
+            pace,
             splits_batches,
             waiting: VecDeque::new(),
             part: None,
@@ -101,9 +94,8 @@ impl Rounds {
         }
     }
 
-    pub fn add(&mut self, view: &ViewParams, precision: Precision, pixels: &[[u32; 2]]) {
-        let kind = RayKind { is_fast: view.skipping.is_fast != 0, precision };
-        self.waiting.extend((!pixels.is_empty()).then(|| (kind, *view, pixels.to_vec())));
+    pub fn add(&mut self, view: &ViewParams, narrowing: Narrowing, pixels: &[[u32; 2]]) {
+        self.waiting.extend((!pixels.is_empty()).then(|| (narrowing, *view, pixels.to_vec())));
     }
 
     /// Drops all rays. The tickets that were given out must be dropped too.
@@ -113,11 +105,11 @@ impl Rounds {
 
     /// Returns `None` if there is nothing to submit, or if an earlier submission must be read first.
     pub fn next_submission(&mut self) -> Option<(Vec<Action>, Ticket)> {
-        let kind = self.next_kind()?;
-        let allowed = self.paces[usize::from(kind.is_fast)].flops_per_submission();
+        let narrowing = self.next_narrowing()?;
+        let allowed = self.pace.flops_per_submission();
         let (mut actions, mut flops, mut n_rounds) = (Vec::new(), 0.0, 0);
         let (n_levels, mut n_downloads) = (self.n_samples.len(), 0);
-        while self.next_kind() == Some(kind) {
+        while self.next_narrowing() == Some(narrowing) {
             let Some(part) = &mut self.part else {
                 actions.push(self.start_part(allowed));
                 continue;
@@ -149,7 +141,7 @@ impl Rounds {
             }
         }
         let stopped_in = self.part.as_ref().map(|part| (part.number, part.level));
-        Some((actions, Ticket { kind, stopped_in, n_downloads }))
+        Some((actions, Ticket { narrowing, stopped_in, n_downloads }))
     }
 
     /// Submissions finish in their order.
@@ -158,20 +150,17 @@ impl Rounds {
         if let Some(part) = self.part.as_mut().filter(|part| ticket.stopped_in == Some((part.number, part.level))) {
             part.n_live = progress.n_live_rays as usize;
         }
-        self.paces[usize::from(ticket.kind.is_fast)].record(timing);
-        if !ticket.kind.is_fast {
-            self.paces[1].0 = self.paces[1].0.max(self.paces[0].0);
-        }
+        self.pace.record(timing);
     }
 
-    /// The kind of the rays that are to be worked on next, if there are any and they have staging buffers.
-    fn next_kind(&self) -> Option<RayKind> {
+    /// The narrowing of the rays that are to be worked on next, if there are any and they have staging buffers.
+    fn next_narrowing(&self) -> Option<Narrowing> {
         let waiting = self.waiting.front().filter(|_| self.n_started < self.n_read + 2);
-        self.part.as_ref().map(|part| part.kind).or(waiting.map(|&(kind, ..)| kind))
+        self.part.as_ref().map(|part| part.narrowing).or(waiting.map(|&(narrowing, ..)| narrowing))
     }
 
     fn start_part(&mut self, allowed_flops: f64) -> Action {
-        let (kind, view, ref mut rest) = self.waiting[0];
+        let (narrowing, view, ref mut rest) = self.waiting[0];
         let in_time = if self.splits_batches { (allowed_flops / self.flops_per_sample) as usize } else { usize::MAX };
         let room = in_time.clamp(Skipping::STRIDE, Skipping::STRIDE * self.capacity);
         // Parts of equal size leave no remainder that is too small to fill the device.
@@ -184,7 +173,7 @@ impl Rounds {
         self.waiting.retain(|(.., rest)| !rest.is_empty());
         let (number, merges) = (self.n_started, view.skipping.merge_span > 0.0);
         self.n_started += 1;
-        self.part = Some(Part { number, kind, merges, n_rays, stride, level: 0, n_rounds: None, n_live: n_rays });
+        self.part = Some(Part { number, narrowing, merges, n_rays, stride, level: 0, n_rounds: None, n_live: n_rays });
         Action::Upload { turn: number % 2, view, pixels }
     }
 }

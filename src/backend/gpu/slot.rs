@@ -1,10 +1,10 @@
 //! An adapter's device, which is opened when it is first needed, and again after it has failed.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
-use wgpu::{AdapterInfo, Features};
+use wgpu::{AdapterInfo, DeviceType, Features};
 
-use super::{Adapter, Gpu};
+use super::{Adapter, Gpu, speed};
 use crate::backend::Kernel;
 use crate::error::{Error, Result, Setting};
 use crate::memory::Limits;
@@ -13,9 +13,12 @@ use crate::sync::lock;
 /// The fields are plain data, because DX12 hands back a lost device for as long as any handle to it or its adapter lives.
 pub(crate) struct GpuSlot {
     pub info: AdapterInfo,
-    pub limits: Limits,
     pub kernels: Vec<Kernel>,
     pub baseline: Kernel,
+    /// These limits hold unless the device has been timed.
+    limits: Limits,
+    /// The peak rate of an integrated GPU, and the limits that follow from it.
+    timed: OnceLock<(f64, Limits)>,
     n_alike_before: usize,
     request: (Features, wgpu::Limits),
     state: Mutex<SlotState>,
@@ -34,6 +37,7 @@ impl GpuSlot {
         Self {
             info: adapter.info.clone(),
             limits: adapter.planner_limits(&limits),
+            timed: OnceLock::new(),
             kernels: adapter.kernels(features),
             baseline: adapter.baseline(),
             n_alike_before: adapter.n_alike_before,
@@ -58,9 +62,20 @@ impl GpuSlot {
             SlotState::Closed => self.find_again()?,
             SlotState::Listed(adapter) => adapter,
         };
-        let gpu = Gpu::open(&adapter, self.request.0, self.request.1.clone())?;
+        let mut gpu = Gpu::open(&adapter, self.request.0, self.request.1.clone())?;
+        if self.info.device_type == DeviceType::IntegratedGpu {
+            let flops = self.timed.get().map_or_else(|| speed::measure(&gpu), |&(flops, _)| Ok(flops))?;
+            gpu.adapter.peak_flops = Some(flops);
+            self.timed.get_or_init(|| (flops, gpu.adapter.planner_limits(&self.request.1)));
+            log::debug!("{} reaches {:.1} TFLOP/s", self.info.name, flops / 1e12);
+        }
         *state = SlotState::Open(gpu.clone());
         Ok(gpu)
+    }
+
+    /// Call this once the device has been opened.
+    pub fn limits(&self) -> Limits {
+        self.timed.get().map_or(self.limits, |&(_, limits)| limits)
     }
 
     /// Notes that the device failed while `kernel` was being started. Returns whether that has happened before.

@@ -32,7 +32,7 @@ fn shader_structs_are_laid_out_like_their_rust_counterparts() {
     }
     let rust = layouts! {
         CameraParams { rotation origin lens radial tangential focal centre size }
-        Skipping { is_fast min_transmittance min_weight merge_span }
+        Skipping { is_fast min_transmittance min_placing_transmittance min_weight merge_span }
         ViewParams { camera skipping ndc_scale near far padding stride step n_rays }
         Sample { mean t variance delta }
         SampleRange { first end }
@@ -117,7 +117,7 @@ fn field(shape: NetworkShape) -> Arc<Field> {
 fn assert_known_answers(device: &Device, kernel: Kernel) {
     let many_parts = Arc::new(Field::new(&crate::testing::model_of_many_parts(), &Default::default()).unwrap());
     for (index, field) in NetworkShape::ODD.map(field).into_iter().chain([many_parts]).enumerate() {
-        let mut tracer = device.tracer(&field, kernel, false, 1, &Ledger::new(u64::MAX)).unwrap();
+        let mut tracer = device.tracer(&field, kernel, Sampling::Exact, 1, &Ledger::new(u64::MAX)).unwrap();
         let result = check_known_answers(&mut *tracer, kernel, &field);
         assert!(result.is_ok(), "{kernel} on field {index}: {result:?}");
     }
@@ -125,7 +125,7 @@ fn assert_known_answers(device: &Device, kernel: Kernel) {
 
 /// A fused kernel computes the encoding itself, which only the check of whole rays covers.
 fn assert_whole_rays(device: &Device, kernel: Kernel) {
-    use crate::render::{RenderOptions, Sampling, ViewRenderer};
+    use crate::render::{RenderOptions, ViewRenderer};
     let options = RenderOptions { kernel: Some(kernel), ..RenderOptions::new(Sampling::Exact) };
     let settings = crate::model::Settings { samples: Some(8), fine_samples: Some(8), ..Default::default() };
     for model in [crate::testing::model_of_many_parts(), nerf(NetworkShape::ODD[1])] {
@@ -144,8 +144,9 @@ fn a_kernel_that_computes_another_function_fails_its_check() {
     let mut model = nerf(NetworkShape::ODD[0]);
     model.networks[0].trunk[1].bias[0] += 0.5;
     let other = Field::new(&model, &model.stated).unwrap();
-    let mut tracer =
-        Device::Cpu.tracer(&field(NetworkShape::ODD[0]), Kernel::Scalar, false, 1, &Ledger::new(1 << 30)).unwrap();
+    let mut tracer = Device::Cpu
+        .tracer(&field(NetworkShape::ODD[0]), Kernel::Scalar, Sampling::Exact, 1, &Ledger::new(1 << 30))
+        .unwrap();
     let message = check_known_answers(&mut *tracer, Kernel::Scalar, &other).unwrap_err().to_string();
     assert!(message.contains("known-answer check is off"), "{message}");
 }
@@ -167,11 +168,17 @@ fn cooperative_matrices_give_the_known_answers() {
 
 #[test]
 #[ignore = "needs an adapter with cooperative matrices"]
-fn cooperative_matrices_are_used_on_an_adapter_that_is_described_as_apples_are() {
+fn cooperative_matrices_are_chosen_on_metal_and_not_on_vulkan() {
     let has_coop8 = |adapter: &Adapter| adapter.kernels(adapter.features()).contains(&Kernel::Coop8);
     let Some(mut adapter) = Adapter::all().into_iter().find(has_coop8) else {
         return assert!(!Adapter::all().iter().any(Adapter::is_software), "Mesa's adapter offers no `coop8`");
     };
+    adapter.info.device_type = wgpu::DeviceType::DiscreteGpu;
+    let on_vulkan = Device::on(&adapter);
+    for precision in [crate::render::PrecisionChoice::Auto, crate::render::PrecisionChoice::F16] {
+        let options = crate::render::RenderOptions { precision, ..crate::render::RenderOptions::new(Sampling::Fast) };
+        assert_eq!(options.plan(&on_vulkan, &field(NetworkShape::ODD[3]), [8, 8]).unwrap().0, Kernel::FusedF16);
+    }
     let info = &mut adapter.info;
     (info.backend, info.device_type, info.name) =
         (wgpu::Backend::Metal, wgpu::DeviceType::IntegratedGpu, "Apple M2".into());
@@ -179,7 +186,7 @@ fn cooperative_matrices_are_used_on_an_adapter_that_is_described_as_apples_are()
     let device = Device::on(&adapter);
     assert_eq!((device.kernels()[0], adapter.subgroup_sizes()), (Kernel::Coop8, [32; 2]));
     let field = field(NetworkShape::ODD[3]);
-    let mut tracer = device.tracer(&field, Kernel::Coop8, false, 1, &Ledger::new(u64::MAX)).unwrap();
+    let mut tracer = device.tracer(&field, Kernel::Coop8, Sampling::Exact, 1, &Ledger::new(u64::MAX)).unwrap();
     assert!(check_known_answers(&mut *tracer, Kernel::Coop8, &field).is_ok_and(|error| error < 1e-2));
 }
 
@@ -188,7 +195,7 @@ mod on_adapter {
     use crate::backend::device::SizeCaps;
     use crate::memory::Memory;
     use crate::metrics::Tiler;
-    use crate::render::{RenderOptions, Sampling, ViewRenderer};
+    use crate::render::{RenderOptions, ViewRenderer};
     use crate::testing::{adapter, gpu, max_difference};
 
     #[test]
@@ -211,9 +218,39 @@ mod on_adapter {
 
     #[test]
     #[ignore = "needs a wgpu adapter"]
+    fn a_kernel_whose_rays_change_with_their_order_is_refused() {
+        let (device, field) = (gpu(), field(NetworkShape::ODD[3]));
+        let mut cases = vec![(Kernel::Direct, Narrowing::Nothing)];
+        if device.kernels().contains(&Kernel::FusedF16) {
+            cases.extend([Narrowing::Screening, Narrowing::Everything].map(|it| (Kernel::FusedF16, it)));
+        }
+        for (kernel, narrowing) in cases {
+            faults::RACES_IN.set(Some(narrowing));
+            let options = RenderOptions { kernel: Some(kernel), ..RenderOptions::default() };
+            let error = ViewRenderer::new(&device, &field, None, &options, [8, 8]).err().unwrap();
+            assert!(error.to_string().contains("test rays change when they are traced in another order"), "{error}");
+        }
+    }
+
+    #[test]
+    #[ignore = "needs a wgpu adapter"]
+    fn an_integrated_gpu_is_sized_by_its_measured_speed() {
+        let mut adapter = adapter();
+        adapter.info.device_type = wgpu::DeviceType::IntegratedGpu;
+        let slot = GpuSlot::new(&adapter, wgpu::Features::empty(), adapter.limits());
+        assert!(slot.open().unwrap().adapter.peak_flops.is_some_and(|flops| (1e6..1e16).contains(&flops)));
+        let sizes = [5e11, 2.6e12, 3e13].map(|flops| {
+            adapter.peak_flops = Some(flops);
+            (adapter.planner_limits(&adapter.limits()).max_flops_per_submission, adapter.busy_rows())
+        });
+        assert_eq!(sizes, [1, 2, 16].map(|class: u32| (u64::from(class) * 250_000_000_000, class << 13)));
+    }
+
+    #[test]
+    #[ignore = "needs a wgpu adapter"]
     fn a_kernel_is_timed_in_the_memory_of_one_ray() {
         let (device, field) = (gpu(), field(NetworkShape::ODD[3]));
-        let ledger = Ledger::new(device.ray_demand(&field, Kernel::Direct, false).unwrap().bytes(1));
+        let ledger = Ledger::new(device.ray_demand(&field, Kernel::Direct, Sampling::Exact).unwrap().bytes(1));
         assert!(device.seconds_per_sample(&field, Kernel::Direct, &ledger).unwrap().is_some_and(f64::is_normal));
     }
 
@@ -233,7 +270,11 @@ mod on_adapter {
             let [whole, split] = [1 << 20, 300 << 10].map(|max_storage_buffer_binding_size| {
                 let limits = wgpu::Limits { max_storage_buffer_binding_size, ..wgpu::Limits::defaults() };
                 let device = Device::Gpu(Arc::new(GpuSlot::new(&adapter(), adapter().features(), limits)), Vec::new());
-                device.tracer(&field, kernel, false, 8, &Ledger::new(u64::MAX)).unwrap().probe(1, &samples).unwrap()
+                device
+                    .tracer(&field, kernel, Sampling::Exact, 8, &Ledger::new(u64::MAX))
+                    .unwrap()
+                    .probe(1, &samples)
+                    .unwrap()
             });
             assert!(whole == split && whole[0] != whole[1], "{kernel}: {whole:?} {split:?}");
         }
@@ -246,7 +287,8 @@ mod on_adapter {
         let points = crate::random::Random::new(3).signed(3 * 500);
         let samples: Vec<_> = points.as_chunks().0.iter().map(|&mean| Sample { mean, ..Sample::default() }).collect();
         let [native, device] = [Device::Cpu, gpu()].map(|device| {
-            let mut tracer = device.tracer(&field, device.baseline(), false, 50, &Ledger::new(u64::MAX)).unwrap();
+            let mut tracer =
+                device.tracer(&field, device.baseline(), Sampling::Exact, 50, &Ledger::new(u64::MAX)).unwrap();
             [0, 1].map(|mlp| tracer.probe(mlp, &samples).unwrap()).concat()
         });
         assert!(max_difference(&native, &device) < 1e-4);

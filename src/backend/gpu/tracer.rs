@@ -17,8 +17,8 @@ use super::profile::Profile;
 use super::program::pass;
 use super::ray_buffers::{QUEUE_STEP, RayHandles};
 use super::rounds::{Action, MAX_IN_FLIGHT, Rounds, Ticket, flops_per_round};
-use super::wavefront::{Step, StepBuilder, Wavefront};
-use crate::backend::{Kernel, Precision, RaySum, Sample, Skipping, StageSeconds, Tracer, ViewParams};
+use super::wavefront::{LevelSteps, Step, StepBuilder, Wavefront};
+use crate::backend::{Kernel, Narrowing, RaySum, Sample, Sampling, Skipping, StageSeconds, Tracer, ViewParams};
 use crate::error::Result;
 use crate::interrupt::Interrupt;
 use crate::memory::{Demand, Ledger};
@@ -32,9 +32,11 @@ const TIMED_SECONDS: f64 = 0.02;
 pub(crate) struct GpuTracer {
     field: Arc<Field>,
     kernel: Kernel,
-    with_grid: bool,
-    /// There is one of these for each of the [kernels](Specialised::kernels). Exact rays go through the last.
+    sampling: Sampling,
+    /// There is one of these for each of the [kernels](Specialised::kernels). Work in f32 goes through the last.
     wavefronts: Vec<Wavefront>,
+    /// These levels use both kernels. There are none unless the tracer screens.
+    screened_levels: Vec<LevelSteps>,
     rounds: Rounds,
     in_flight: VecDeque<InFlight>,
     n_submitted: usize,
@@ -59,11 +61,11 @@ struct InFlight {
 }
 
 impl GpuTracer {
-    pub fn demand(gpu: &Gpu, field: &Field, kernel: Kernel, with_grid: bool) -> Result<Demand> {
-        let specialised = Specialised::new(gpu, field, kernel, with_grid)?;
+    pub fn demand(gpu: &Gpu, field: &Field, kernel: Kernel, sampling: Sampling) -> Result<Demand> {
+        let specialised = Specialised::new(gpu, field, kernel, sampling)?;
         let fewest_rows = specialised.shapes.iter().map(|shape| shape.rows).min().unwrap_or(0);
         Ok(Demand {
-            allocations: RayHandles::declare(field, &specialised, with_grid).1.allocations,
+            allocations: RayHandles::declare(field, &specialised, sampling).1.allocations,
             items_per_workgroup: (fewest_rows / Skipping::STRIDE) as u64,
             flops_per_item: flops_per_round(field),
         })
@@ -73,21 +75,26 @@ impl GpuTracer {
         gpu: &Gpu,
         field: &Arc<Field>,
         kernel: Kernel,
-        with_grid: bool,
+        sampling: Sampling,
         n_rays: u32,
         ledger: &Ledger,
     ) -> Result<Self> {
-        let specialised = &Specialised::new(gpu, field, kernel, with_grid)?;
-        let (handles, list) = RayHandles::declare(field, specialised, with_grid);
+        let specialised = &Specialised::new(gpu, field, kernel, sampling)?;
+        let (handles, list) = RayHandles::declare(field, specialised, sampling);
         let buffers = Buffers::new(gpu, &list, n_rays.into(), ledger)?;
-        let build =
-            |launches| StepBuilder { field, specialised, launches, handles: &handles, buffers: &buffers }.build();
-        let wavefronts = specialised.kernels.iter().map(build).collect::<Result<_>>()?;
+        let builder = |launches| StepBuilder { field, specialised, launches, handles: &handles, buffers: &buffers };
+        let builders = Vec::from_iter(specialised.kernels.iter().map(builder));
+        let wavefronts = builders.iter().map(StepBuilder::build).collect::<Result<_>>()?;
+        let screened_levels = match sampling.narrowing(kernel) {
+            Narrowing::Screening => builders[1].screened_levels(&builders[0], &kernel.screens(field))?,
+            _ => Vec::new(),
+        };
         let tracer = Self {
             field: field.clone(),
             kernel,
-            with_grid,
+            sampling,
             wavefronts,
+            screened_levels,
             rounds: Rounds::new(field, n_rays as usize, Pace(gpu.adapter.flops_range()[0]), !gpu.adapter.is_software()),
             in_flight: VecDeque::new(),
             n_submitted: 0,
@@ -116,7 +123,7 @@ impl GpuTracer {
         uploads.try_for_each(|upload| self.buffers.fill(h.staging[0], upload))
     }
 
-    fn exact(&self) -> &Wavefront {
+    fn in_f32(&self) -> &Wavefront {
         &self.wavefronts[self.wavefronts.len() - 1]
     }
 
@@ -135,14 +142,17 @@ impl GpuTracer {
 
     fn submit(&mut self, actions: Vec<Action>, ticket: Ticket) -> Result<()> {
         let (h, buffers) = (&self.handles, &self.buffers);
-        let is_f32 = ticket.kind.precision == Precision::F32;
-        let levels = &self.wavefronts[if is_f32 { self.wavefronts.len() - 1 } else { 0 }].levels;
+        let level_at = |index: usize| match ticket.narrowing {
+            Narrowing::Screening => &self.screened_levels[index],
+            narrowing if narrowing.is_narrow_at(self.field.levels[index].is_last) => &self.wavefronts[0].levels[index],
+            _ => &self.wavefronts[self.wavefronts.len() - 1].levels[index],
+        };
         let (mut work, mut sums) = (buffers.gpu.encoder(), Vec::new());
         let flops_at = size_of::<QueueLengths>() + offset_of!(Progress, flops);
         work.clear_buffer(&buffers[h.queue], flops_at as u64, Some(4));
         let steps_of = |action: &Action| match *action {
-            Action::Prepare { level, n_rays } => Some((&levels[level].prepare, n_rays)),
-            Action::Round { level } => Some((&levels[level].round, 0)),
+            Action::Prepare { level, n_rays } => Some((&level_at(level).prepare, n_rays)),
+            Action::Round { level } => Some((&level_at(level).round, 0)),
             Action::Upload { .. } | Action::Download { .. } => None,
         };
         for run in actions.chunk_by(|a, b| steps_of(a).is_some() && steps_of(b).is_some()) {
@@ -173,7 +183,7 @@ impl GpuTracer {
         let (via, at) =
             (h.progress[self.n_submitted % MAX_IN_FLIGHT], size_of::<QueueLengths>() / size_of::<Progress>());
         let progress = buffers.download(&mut work, via, h.queue.cast(), at..at + 1);
-        let follows = self.in_flight.back().is_some_and(|before| before.ticket.kind == ticket.kind);
+        let follows = self.in_flight.back().is_some_and(|before| before.ticket.narrowing == ticket.narrowing);
         let starts_timing = (!follows).then(Instant::now);
         self.in_flight.push_back(InFlight { index: buffers.submit(work)?, ticket, starts_timing, progress, sums });
         self.n_submitted += 1;
@@ -257,12 +267,12 @@ impl Tracer for GpuTracer {
     fn start(
         &mut self,
         view: &ViewParams,
-        precision: Precision,
+        narrowing: Narrowing,
         pixels: &[[u32; 2]],
         interrupt: &Interrupt,
     ) -> Result<()> {
         self.check(interrupt)?;
-        self.rounds.add(view, precision, pixels);
+        self.rounds.add(view, narrowing, pixels);
         self.batches.push_back(pixels.len());
         self.top_up()
     }
@@ -287,7 +297,7 @@ impl Tracer for GpuTracer {
     fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>> {
         let (h, mut raw) = (&self.handles, Vec::with_capacity(samples.len()));
         for samples in samples.chunks(Skipping::STRIDE * self.n_rays) {
-            let encoder = self.run_queue(&self.exact().probes[mlp], samples.len(), false, h.samples.put(samples))?;
+            let encoder = self.run_queue(&self.in_f32().probes[mlp], samples.len(), false, h.samples.put(samples))?;
             raw.extend(self.buffers.fetch::<f32>(h.staging[0], encoder, h.sample_ranges.cast(), samples.len())?);
         }
         Ok(raw)
@@ -299,7 +309,7 @@ impl Tracer for GpuTracer {
 
     fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
         self.field = field.clone();
-        self.upload(&Specialised::new(&self.buffers.gpu, field, self.kernel, self.with_grid)?)
+        self.upload(&Specialised::new(&self.buffers.gpu, field, self.kernel, self.sampling)?)
     }
 
     fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<[f32; 4]>> {

@@ -3,13 +3,14 @@
 use super::buffers::Buffers;
 use super::handle::{BufferBinding, Handle};
 use super::mlp::{Chain, MlpLaunches, Specialised};
+use super::pace::NARROW_FLOP;
 use super::parts;
 use super::program::Program;
 use super::ray_buffers::RayHandles;
 use super::shader::{Overrides, Shader, Size, overrides, stage, wgsl};
-use crate::backend::Stage;
+use crate::backend::{Precision, Stage};
 use crate::error::Result;
-use crate::model::field::{Field, Layer};
+use crate::model::field::{Field, Layer, Screen};
 use crate::model::{Encoding, Sampler};
 
 pub(super) type Step = (Stage, Program);
@@ -47,13 +48,40 @@ impl StepBuilder<'_> {
         };
         Ok(Wavefront {
             chains: networks.enumerate().map(alone).collect::<Result<_>>()?,
-            levels: (0..self.field.levels.len()).map(|index| self.level(index)).collect::<Result<_>>()?,
+            levels: self.levels(|network| self.densities(network))?,
             probes: (0..density.len()).map(|network| self.probe(network)).collect::<Result<_>>()?,
             row_vectors: *row_vectors,
         })
     }
 
-    fn level(&self, index: usize) -> Result<LevelSteps> {
+    /// The levels of this builder's f32 kernel, which evaluates only the samples that the narrow one does not find empty.
+    pub fn screened_levels(&self, narrow: &Self, screens: &[Option<Screen>]) -> Result<Vec<LevelSteps>> {
+        self.levels(|network| {
+            let Some(screen) = screens[network] else { return self.densities(network) };
+            let (h, chain) = (self.handles, &self.launches.density[network]);
+            let shader = stage!("screen", "common/float", "common/activations", "common/queue").over(self.queue(0));
+            let bindings = [h.queue.write(), h.samples.read(), h.activations.read(), h.colour_samples.write()];
+            let result = overrides! { DENSITY_AT = narrow.launches.density[network].result_at as u32 };
+            let constants = [parts::screen(screen), parts::activations(&self.field.activations), result].concat();
+            let mut steps = narrow.densities(network)?;
+            steps.push(self.step(Stage::DensityMlp, shader.bind(&bindings), &constants)?);
+            steps.extend(self.chain(&chain.for_listed(), network, Stage::DensityMlp)?);
+            steps.push(self.scheduling(Stage::DensityMlp, "close_screening", network)?);
+            Ok(steps)
+        })
+    }
+
+    /// `densities` gives the steps that find the queued samples' densities in a network.
+    fn levels(&self, densities: impl Fn(usize) -> Result<Vec<Step>>) -> Result<Vec<LevelSteps>> {
+        self.field
+            .levels
+            .iter()
+            .enumerate()
+            .map(|(index, level)| self.level(index, densities(level.network)?))
+            .collect()
+    }
+
+    fn level(&self, index: usize, densities: Vec<Step>) -> Result<LevelSteps> {
         let (h, level) = (self.handles, self.field.levels[index]);
         let (density_at, colour_at) = (self.launches.density[level.network].result_at, self.launches.colour.result_at);
         let results = overrides! { DENSITY_AT = density_at as u32, COLOUR_AT = colour_at as u32 };
@@ -86,17 +114,17 @@ impl StepBuilder<'_> {
                 shader.bind(&[view, rays]).bind(&marched)
             }
             Sampler::Hierarchical(_) => {
-                let shader = stage!("march_level", "common/warp", "common/occupancy", "common/merging");
+                let shader = stage!("march_level", "common/warp", "common/occupancy", "common/skipping");
                 // The queue of colours is empty between rounds, so it is lent to the march.
                 let ranges = [h.sample_ranges, h.colour_samples.cast()].map(Handle::write);
                 shader.bind(&[view, rays, t.read()]).bind(&marched).bind(&ranges)
             }
         };
-        let weigh = stage!("weigh", "common/float", "common/activations", "common/merging")
+        let weigh = stage!("weigh", "common/float", "common/activations", "common/skipping")
             .bind(&[view, rays, sums, h.samples.read(), h.activations.read(), h.sample_ranges.write()])
             .bind(&[queue, h.colour_samples.write(), h.sample_weights.write()]);
         let mut round = vec![on_live_rays(Stage::March, march)?];
-        round.extend(self.densities(level.network)?);
+        round.extend(densities);
         round.push(on_live_rays(Stage::Weigh, weigh)?);
         if level.is_last {
             let composite = stage!("composite", "common/float", "common/activations");
@@ -182,9 +210,10 @@ impl StepBuilder<'_> {
     }
 
     fn scheduling(&self, stage: Stage, entry: &'static str, network: usize) -> Result<Step> {
-        let (h, flops) = (self.handles, Layer::flops(&self.field.mlps[network].density));
+        let worth = if self.launches.precision == Precision::F32 { 1.0 } else { NARROW_FLOP };
+        let (h, flops) = (self.handles, worth * Layer::flops(&self.field.mlps[network].density) as f32);
         let shader = Shader { entry, ..stage!("schedule", "common/queue") };
-        let constants = overrides! { N_SHAPES = self.specialised.shapes.len() as u32, FLOPS_PER_SAMPLE = flops as f32 };
+        let constants = overrides! { N_SHAPES = self.specialised.shapes.len() as u32, FLOPS_PER_SAMPLE = flops };
         self.step(stage, shader.bind(&[h.queue.write(), h.dispatches.write()]).over(Size::Fixed(1, 1)), &constants)
     }
 

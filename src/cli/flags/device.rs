@@ -5,7 +5,7 @@ use clap::{Args, value_parser};
 use crate::backend::device::{DeviceChoice, SizeCaps};
 use crate::cli::signals;
 use crate::memory::Memory;
-use crate::render::{RenderOptions, Sampling};
+use crate::render::RenderOptions;
 
 #[derive(Args)]
 #[command(next_help_heading = "Device")]
@@ -24,10 +24,10 @@ pub(in crate::cli) struct DeviceArgs {
 }
 
 impl DeviceArgs {
-    /// Returns the options for fast sampling. `remedy` is the advice to give if the run is interrupted.
+    /// Returns the options for the default sampling. `remedy` is the advice to give if the run is interrupted.
     pub fn options(&self, max_rays: Option<u32>, remedy: &'static str) -> RenderOptions {
         let caps = SizeCaps { memory: self.memory, max_rays, max_tile: self.tile };
-        RenderOptions { caps, interrupt: signals::interrupt(remedy), ..RenderOptions::new(Sampling::Fast) }
+        RenderOptions { caps, interrupt: signals::interrupt(remedy), ..RenderOptions::default() }
     }
 }
 

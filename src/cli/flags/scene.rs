@@ -55,7 +55,7 @@ impl SceneArgs {
 
     pub fn options(&self) -> RenderOptions {
         RenderOptions {
-            sampling: if self.speed.exact { Sampling::Exact } else { Sampling::Fast },
+            sampling: Sampling::of_flags(self.speed.exact, self.speed.fast),
             precision: self.speed.precision,
             kernel: self.speed.kernel,
             disabled: self.speed.disable.clone(),
@@ -92,13 +92,13 @@ impl ViewArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Speed")]
 struct SpeedArgs {
-    /// Evaluate every sample that the model's original code would
+    /// Evaluate every sample and every colour, as the model's original code does. By default a ray ends once it is opaque
     #[arg(long, overrides_with = "fast")]
     exact: bool,
-    /// Skip samples that are in empty space or hidden. This is the default, unless a scene file sets `exact`
+    /// For previews: skip the space that probes find empty, and merge close samples. It can lose floaters
     #[arg(long, overrides_with = "exact")]
     fast: bool,
-    /// The network's precision. auto is f32 with --exact, else the fastest that passes a numerical check
+    /// The network's narrowest precision. It changes pixels only with --fast or --exact; auto is f32 with --exact
     #[arg(long, default_value = "auto")]
     precision: PrecisionChoice,
     /// Use this MLP kernel; `raybatch devices` lists them
@@ -107,7 +107,7 @@ struct SpeedArgs {
     /// Never use these kernels
     #[arg(long, value_name = "LIST", value_delimiter = ',', action = ArgAction::Set, hide_possible_values = true)]
     disable: Vec<Kernel>,
-    /// Neither read nor write the cache of occupancy grids
+    /// Neither read nor write the cache of --fast's occupancy grids, and of the choice of a GPU's kernel
     #[arg(long)]
     no_cache: bool,
 }

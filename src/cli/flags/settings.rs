@@ -51,6 +51,9 @@ pub(in crate::cli) struct SettingsArgs {
     /// Stretch the colour's sigmoid to run from -X to 1 + X
     #[arg(long, value_name = "X")]
     rgb_padding: Option<f32>,
+    /// The downscale at which a NeRF was trained. It keeps its rays in register with the photographs at any other
+    #[arg(long, value_name = "N")]
+    trained_downscale: Option<u32>,
 }
 
 impl SettingsArgs {
@@ -70,6 +73,7 @@ impl SettingsArgs {
             density_bias: self.density_bias,
             rgb_padding: self.rgb_padding,
             background: self.background,
+            trained_downscale: self.trained_downscale,
         }
     }
 }

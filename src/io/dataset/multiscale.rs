@@ -31,6 +31,9 @@ pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
             Ok(())
         })?;
     }
+    let width = |view: &View| view.intrinsics.size.map_or(1.0, |[width, _]| f64::from(width));
+    let widest = views.iter().map(width).fold(1.0, f64::max);
+    views.iter_mut().for_each(|view| view.reduction = widest / width(view));
     locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.images).collect());
     Ok(Listing { format: "multiscale", views, has_splits: true, ..Listing::default() })
 }

@@ -50,6 +50,8 @@ pub(crate) struct View {
     /// The `camera_angle_x` at the top of its file, which is all that the Blender loader reads of the intrinsics.
     pub(super) file_angle_x: Option<f64>,
     pub world_from_camera: DMat4,
+    /// A multiscale dataset has the same view at several sizes. This one is reduced by this factor.
+    pub(super) reduction: f64,
     /// The size to use when neither the camera file nor an image gives one.
     assumed_size: Option<[u32; 2]>,
 }
@@ -59,6 +61,8 @@ pub(crate) struct View {
 pub(crate) struct ScaledView {
     pub name: String,
     pub camera: Camera,
+    /// The horizontal focal length, in pixels of the images that have not been reduced.
+    pub full_size_focal: f64,
     /// Near and far, if the file states them.
     pub bounds: Option<[f64; 2]>,
     /// When this is `None`, [`View::why_no_photo`] says why. It has no mask until the caller gives it one.
@@ -96,6 +100,7 @@ impl View {
             prefers_upright: false,
             intrinsics,
             world_from_camera,
+            reduction: 1.0,
             assumed_size: None,
         }
     }
@@ -194,7 +199,8 @@ impl View {
         check_corners(&camera)?;
         let photo =
             source.map(|(_, path)| Photo { path: path.to_owned(), orientation, full_size: size, step, mask: None });
-        Ok(ScaledView { name: self.name.clone(), camera, bounds: self.bounds, photo })
+        let full_size_focal = camera.focal.x * f64::from(downscale) * self.reduction;
+        Ok(ScaledView { name: self.name.clone(), camera, full_size_focal, bounds: self.bounds, photo })
     }
 
     fn fit(&self, path: &Path, factor: u32) -> Result<(Intrinsics, Orientation)> {

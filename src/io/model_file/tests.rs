@@ -40,6 +40,7 @@ fn all_settings() -> Settings {
         density_bias: Some(-1.0),
         rgb_padding: Some(0.001),
         background: Some([0.25, 0.5, 1.0]),
+        trained_downscale: None,
     }
 }
 

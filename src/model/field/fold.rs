@@ -139,7 +139,7 @@ impl Layer {
     }
 
     /// The naive product in f64, added to `start`.
-    fn apply(&self, start: &[f32], inputs: impl Iterator<Item = f64>) -> Vec<f64> {
+    pub(super) fn apply(&self, start: &[f32], inputs: impl Iterator<Item = f64>) -> Vec<f64> {
         let mut sums: Vec<f64> = start.iter().map(|&x| x.into()).collect();
         for (input, row) in inputs.zip(self.rows()) {
             sums.iter_mut().zip(row).for_each(|(sum, &weight)| *sum += input * f64::from(weight));

@@ -2,10 +2,14 @@
 
 mod fold;
 mod resolve;
+mod screen;
 pub(crate) mod synthetic;
+
+use std::sync::OnceLock;
 
 pub(crate) use fold::{ALIGNMENT, Layer, Mlp, ViewTerm};
 pub(crate) use resolve::ResolvedSettings;
+pub(crate) use screen::Screen;
 
 use super::{Activations, Fill, LevelPlan, Loader, Model, Placement, Rays, Sampler, Settings, Warp};
 use crate::error::Result;
@@ -23,10 +27,14 @@ pub(crate) struct Field {
     pub levels: Vec<LevelPlan>,
     pub fill: Fill,
     pub loader: Loader,
+    /// The factor by which the images were reduced for training, if it is known and [matters](Rays::is_off_centre).
+    pub trained_downscale: Option<u32>,
     /// The settings are kept for reports, and for the background. Kernels read the parts.
     pub settings: ResolvedSettings,
     /// The model's [digest](Model::digest).
     pub digest: blake3::Hash,
+    /// Each network's is measured when a [`Screen`] first needs it.
+    sensitivities: OnceLock<Vec<Option<screen::Sensitivity>>>,
 }
 
 /// A Gaussian along a ray. A point is one with no variance.
@@ -45,6 +53,7 @@ pub(crate) struct Sample {
 impl Field {
     /// `settings` take the place of those that the model states.
     pub fn new(model: &Model, settings: &Settings) -> Result<Self> {
+        let trained_downscale = settings.trained_downscale.or(model.loader.reduced_by.as_ref().map(|it| it.1));
         let settings = ResolvedSettings::new(model, settings)?;
         let ResolvedSettings { near, far, ndc, density_activation: density, density_bias, rgb_padding, .. } = settings;
         let sampler = settings.sampler(model)?;
@@ -61,8 +70,10 @@ impl Field {
             levels,
             fill,
             loader: model.loader.clone(),
+            trained_downscale: trained_downscale.filter(|_| model.rays.is_off_centre()),
             settings,
             digest: model.digest(),
+            sensitivities: OnceLock::new(),
         })
     }
 

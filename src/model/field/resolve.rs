@@ -94,6 +94,7 @@ impl ResolvedSettings {
             background: all.background.unwrap_or_default(),
         };
         all.samples.map(|samples| within(Setting::Samples, samples, 3, Hierarchy::MAX_SAMPLES)).transpose()?;
+        stated.trained_downscale.map(|factor| within(Setting::TrainedDownscale, factor, 1, 1024)).transpose()?;
         within(Setting::FineSamples, resolved.fine_samples, 0, Hierarchy::MAX_SAMPLES)?;
         within(Setting::Levels, resolved.levels, 1, Hierarchy::MAX_LEVELS)?;
         within(Setting::ResamplePadding, resolved.resample_padding, 0.0, 1e3)?;

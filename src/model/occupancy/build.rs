@@ -1,14 +1,11 @@
 //! Builds the grid. It uses a network's [bounds](super::bounds) if they are tight enough. Otherwise it
 //! [surveys](super::survey) the network, and [grows](super::grow) the grid from the density that the survey found.
 
-use glam::UVec3;
-
 use super::cells::{Cell, Cells};
 use super::probe::Prober;
-use super::{MAX_DOUBTS, OccupancyGrid, bounds, grow, survey};
+use super::{OccupancyGrid, bounds, grow, survey};
 use crate::error::Result;
 use crate::model::field::{Field, Layer, Mlp, Sample};
-use crate::random::Random;
 
 /// Costs are in a large layer's operations. These are for placing and encoding a sample, and for one level of a grid.
 const COST_OF_SAMPLE: u64 = 8000;
@@ -57,33 +54,25 @@ pub(crate) fn build(
     effort: Effort,
     mut probe: impl FnMut(usize, &[Sample]) -> Result<Vec<f32>>,
 ) -> Result<OccupancyGrid> {
-    let mut search = |index: usize, effort: Effort| -> Result<(Cells, Vec<UVec3>)> {
+    let mut search = |index: usize, effort: Effort| -> Result<Cells> {
         if let Some(cells) = bounds::decide(field, &field.mlps[index], effort.n_boxes) {
-            return Ok((cells, Vec::new()));
+            return Ok(cells);
         }
         let (prober, mut cells) = (&mut Prober { field, probe: &mut |it| probe(index, it) }, Cells::new());
-        let survey = survey::run(prober, &mut cells, effort.n_probes)?;
-        grow::run(prober, &mut cells, &survey.blocks, effort)?;
-        Ok((cells, survey.peaks))
+        let blocks = survey::run(prober, &mut cells, effort.n_probes)?;
+        grow::run(prober, &mut cells, &blocks, effort)?;
+        Ok(cells)
     };
     let last = field.mlps.len() - 1;
-    let (cells, peaks) = search(last, effort)?;
+    let cells = search(last, effort)?;
     let (small, last_words) = (cells.of_small_matter(), OccupancyGrid::pack(&cells.dilated()));
     let mut words = Vec::new();
     for index in 0..last {
-        let (mut cells, _) = search(index, effort.for_coarse())?;
+        let mut cells = search(index, effort.for_coarse())?;
         // The fewer probes may have missed this matter, and then no fine samples would be placed in it.
         small.iter().for_each(|&cell| cells.set(cell, Cell::Partial));
         words.extend(OccupancyGrid::pack(&cells.dilated()));
     }
     words.extend(last_words);
-    Ok(OccupancyGrid { words, doubts: choose_doubts(small, &peaks).into() })
-}
-
-/// Takes the first of the peaks for up to half of the list, and a random choice of the small matter for the rest.
-fn choose_doubts(mut small: Vec<UVec3>, peaks: &[UVec3]) -> Vec<[u8; 3]> {
-    let mut random = Random::new(0);
-    small.sort_by_cached_key(|_| random.below(usize::MAX));
-    let cells = peaks.iter().take(MAX_DOUBTS / 2).chain(&small);
-    cells.take(MAX_DOUBTS).map(|cell| cell.as_u8vec3().to_array()).collect()
+    Ok(OccupancyGrid { words })
 }

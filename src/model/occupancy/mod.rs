@@ -14,9 +14,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
-use glam::{IVec3, U8Vec3, UVec3, Vec3};
+use glam::{IVec3, UVec3, Vec3};
 
 pub(crate) use build::{Effort, build};
 pub(crate) use store::{EXTRA_NAME, Key};
@@ -35,14 +33,10 @@ const EMPTY_SLOT: u32 = 0;
 const FULL_SLOT: u32 = 1;
 /// The size of one network's grid.
 pub(crate) const N_WORDS: usize = TABLE_WORDS + N_SLOTS * BLOCK_WORDS;
-const MAX_DOUBTS: usize = 512;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct OccupancyGrid {
     words: Vec<u32>,
-    /// The cells of the last network near which a miss is most likely: those of small matter, and those whose raw
-    /// density came close to counting. Only the audit reads them.
-    doubts: Arc<[[u8; 3]]>,
 }
 
 impl OccupancyGrid {
@@ -64,16 +58,6 @@ impl OccupancyGrid {
     fn corner_and_cell(field: &Field) -> (Vec3, Vec3) {
         let (centre, extent) = Self::region(field);
         (centre - extent, 2.0 * extent / CELLS as f32)
-    }
-
-    /// The eight corners of a box around each doubtful cell, in the encoding's domain.
-    pub fn doubts(&self, field: &Field) -> impl Iterator<Item = [Vec3; 8]> {
-        let (corner, size) = Self::corner_and_cell(field);
-        self.doubts.iter().map(move |&cell| {
-            let mut corners = [U8Vec3::from(cell).as_vec3() - 0.5; 8];
-            corners.iter_mut().zip(cube(2)).for_each(|(point, offset)| *point += 2.0 * offset.as_vec3());
-            corners.map(|point| corner + point * size)
-        })
     }
 
     pub fn words(&self) -> &[u32] {
@@ -122,11 +106,9 @@ impl OccupancyGrid {
     }
 
     /// Returns `None` unless `words` can be looked up safely.
-    fn from_parts(words: Vec<u32>, doubts: &[[u8; 3]], n_mlps: usize) -> Option<Self> {
+    fn from_words(words: Vec<u32>) -> Option<Self> {
         let in_range = |pair: &u32| (pair & 0xffff).max(pair >> 16) < N_SLOTS as u32;
-        let is_complete = words.len() == n_mlps * N_WORDS && doubts.len() <= MAX_DOUBTS;
-        (is_complete && words.chunks(N_WORDS).all(|part| part[..TABLE_WORDS].iter().all(in_range)))
-            .then(|| Self { words, doubts: doubts.into() })
+        words.chunks(N_WORDS).all(|part| part[..TABLE_WORDS].iter().all(in_range)).then_some(Self { words })
     }
 }
 

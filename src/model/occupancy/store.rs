@@ -1,7 +1,7 @@
 //! The bytes of a grid, as the cache folder and a converted model hold them.
 //!
-//! The bytes are `RBGRID`, a little-endian u16 version, the 32-byte key, the BLAKE3 hash of the rest, the words, and then
-//! three bytes for each doubtful cell. A grid is derived data: one that does not match is rebuilt.
+//! The bytes are `RBGRID`, a little-endian u16 version, the 32-byte key, the BLAKE3 hash of the rest, and the words. Bytes
+//! after those, which older files have, are ignored. A grid is derived data: one that does not match is rebuilt.
 
 use super::{N_WORDS, OccupancyGrid};
 use crate::model::field::Field;
@@ -40,16 +40,15 @@ impl Key {
 
 impl OccupancyGrid {
     pub fn to_bytes(&self, key: Key) -> Vec<u8> {
-        let words = self.words.iter().flat_map(|word| word.to_le_bytes());
-        let body: Vec<u8> = words.chain(self.doubts.iter().flatten().copied()).collect();
+        let body = Vec::from_iter(self.words.iter().flat_map(|word| word.to_le_bytes()));
         [&HEADER[..], key.hash.as_bytes(), blake3::hash(&body).as_bytes(), &body].concat()
     }
 
     pub fn from_bytes(bytes: &[u8], key: Key) -> Option<Self> {
         let (hash, body) = bytes.strip_prefix(HEADER)?.strip_prefix(key.hash.as_bytes())?.split_first_chunk::<32>()?;
-        let (words, doubts) = body.split_at_checked(4 * N_WORDS * key.n_mlps)?;
+        let words = body.get(..4 * N_WORDS * key.n_mlps)?;
         let words = words.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
-        Self::from_parts(words, doubts.as_chunks().0, key.n_mlps).filter(|_| blake3::hash(body).as_bytes() == hash)
+        Self::from_words(words).filter(|_| blake3::hash(body).as_bytes() == hash)
     }
 }
 
@@ -59,13 +58,16 @@ mod tests {
 
     #[test]
     fn only_whole_bytes_for_the_same_field_are_accepted() {
-        let mut grid = OccupancyGrid { words: vec![0; N_WORDS], doubts: [[1, 2, 255]].into() };
+        let mut grid = OccupancyGrid { words: vec![0; N_WORDS] };
         grid.words[7] = 1;
         let key = Key { hash: blake3::hash(b"one"), n_mlps: 1 };
         let mut bytes = grid.to_bytes(key);
         assert_eq!(OccupancyGrid::from_bytes(&bytes, key).as_ref(), Some(&grid));
         assert_eq!(OccupancyGrid::from_bytes(&bytes, Key { hash: blake3::hash(b"another"), ..key }), None);
         assert_eq!(OccupancyGrid::from_bytes(&bytes[..1000], key), None);
+        let body = [&bytes[HEADER.len() + 64..], &[1, 2, 255]].concat();
+        let with_more = [&bytes[..HEADER.len() + 32], blake3::hash(&body).as_bytes(), &body].concat();
+        assert_eq!(OccupancyGrid::from_bytes(&with_more, key).as_ref(), Some(&grid));
         let of_first_version = [&b"RBGRID\x01\x00"[..], &bytes[HEADER.len()..]].concat();
         assert_eq!(OccupancyGrid::from_bytes(&of_first_version, key), None, "its search missed more");
         bytes[100_000] ^= 1;

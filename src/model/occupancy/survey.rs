@@ -28,12 +28,6 @@ pub(super) enum Found {
     Much,
 }
 
-pub(super) struct Survey {
-    pub blocks: Vec<Found>,
-    /// The cells of the peaks at which no density was found, with those that came closest first.
-    pub peaks: Vec<UVec3>,
-}
-
 /// The highest probe of a block or of a climb.
 #[derive(Clone, Copy)]
 struct Peak {
@@ -50,8 +44,8 @@ impl Peak {
     }
 }
 
-/// Takes about `n_probes` probes, and marks the cells in which it finds density.
-pub(super) fn run(prober: &mut Prober<'_>, cells: &mut Cells, n_probes: usize) -> Result<Survey> {
+/// Takes about `n_probes` probes, and marks the cells in which it finds density. Returns what each block has.
+pub(super) fn run(prober: &mut Prober<'_>, cells: &mut Cells, n_probes: usize) -> Result<Vec<Found>> {
     let (mut blocks, tops) = scatter(prober, cells, n_probes / 4 * 3)?;
     let (mut peaks, mut n_left) = (local_peaks(&tops), n_probes / 4);
     for group in peaks.chunks_mut(CLIMBS_PER_GROUP) {
@@ -59,13 +53,12 @@ pub(super) fn run(prober: &mut Prober<'_>, cells: &mut Cells, n_probes: usize) -
             n_left = n_left.saturating_sub(climb(prober, group)?);
         }
     }
-    for peak in peaks.extract_if(.., |peak| peak.excess > 0.0) {
+    for peak in peaks.iter().filter(|peak| peak.excess > 0.0) {
         cells.set(peak.point.as_uvec3(), Cell::Partial);
         let found = &mut blocks[index(peak.point.as_uvec3() / BLOCK_SIDE, BLOCKS)];
         *found = if *found == Found::Much { Found::Much } else { Found::Little };
     }
-    peaks.sort_by(|a, b| a.distance().total_cmp(&b.distance()));
-    Ok(Survey { blocks, peaks: peaks.iter().map(|peak| peak.point.as_uvec3()).collect() })
+    Ok(blocks)
 }
 
 /// Scenes sit in the middle of the grid, but in NDC they fill its depth.

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use std::cell::Cell;
 
 use super::*;

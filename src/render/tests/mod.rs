@@ -1,4 +1,5 @@
 mod parts;
+mod sampling;
 
 use glam::{DMat4, DVec3, Vec3};
 
@@ -16,6 +17,7 @@ on_both_back_ends!(
     the_foxs_lens_bends_rays_as_opencv_does,
     neither_batch_nor_crop_changes_a_bit,
     a_view_that_fails_its_audit_is_rendered_exactly,
+    a_lost_white_plane_fails_the_audit_in_opacity_or_depth,
     an_overflow_is_an_error_and_not_a_picture,
     a_colour_that_is_not_finite_is_an_error,
 );
@@ -99,21 +101,25 @@ fn the_foxs_lens_bends_rays_as_opencv_does(device: &Device) {
 }
 
 fn neither_batch_nor_crop_changes_a_bit(device: &Device) {
-    for (name, sampling) in [("nerf-tf", Sampling::Fast), ("mip-flax", Sampling::Fast), ("mip-flax", Sampling::Exact)] {
+    for (name, sampling) in [
+        ("nerf-tf", Sampling::Fast),
+        ("nerf-tf", Sampling::Bounded),
+        ("mip-flax", Sampling::Fast),
+        ("mip-flax", Sampling::Bounded),
+        ("mip-flax", Sampling::Exact),
+    ] {
         let (model, camera) = tiny(name);
         let field = Arc::new(Field::new(&model, &model.stated).unwrap());
         let mut target = Target::new(camera, &field, None);
-        // Forced to pass, so that it is fast sampling that is compared.
-        let audit = (sampling == Sampling::Fast).then_some(Audit::new(0, [metrics::Decibels(99.0); 3]));
         let mut first = ViewRenderer::new(device, &field, None, &RenderOptions::new(sampling), [64, 64]).unwrap();
-        let whole = first.render_audited(&target, audit).unwrap();
+        let whole = first.render_with(&target, sampling).unwrap();
         let stored = first.grid.map(|grid| grid.to_bytes(crate::model::occupancy::Key::of(&field)));
         target.window = Window { x: 9, y: 8, width: 5, height: 3 };
         for n_rays in [1, 7, 4096] {
             let caps = SizeCaps { max_rays: Some(n_rays), ..SizeCaps::default() };
             let options = RenderOptions { caps, ..RenderOptions::new(sampling) };
             let mut renderer = ViewRenderer::new(device, &field, stored.as_deref(), &options, [64, 64]).unwrap();
-            let crop = renderer.render_audited(&target, audit).unwrap();
+            let crop = renderer.render_with(&target, sampling).unwrap();
             assert!(crop.opacity.values.iter().any(|&opacity| opacity > 0.5));
             for (crop, whole) in [(&crop.rgb, &whole.rgb), (&crop.depth, &whole.depth), (&crop.opacity, &whole.opacity)]
             {
@@ -136,6 +142,18 @@ fn a_view_that_fails_its_audit_is_rendered_exactly(device: &Device) {
     let (frame, _) = render(&mut fast, camera);
     assert!(frame.sampling == Sampling::Exact && frame.audit.unwrap().agreement_db.0 < 10.0);
     assert!(max_difference(&frame.rgb.values, &[0.5; 192]) < 1e-5);
+}
+
+fn a_lost_white_plane_fails_the_audit_in_opacity_or_depth(device: &Device) {
+    let mut model = Model::nerf(vec![crate::testing::half_space([0.0, 0.0, 1.0], 0.25)]);
+    model.networks[0].colour[0].bias.fill(20.0);
+    let mut fast = renderer(device, &model, &RenderOptions::new(Sampling::Fast));
+    for (known_below, lost) in [(-9.0, "opacity"), (-1.0, "depth")] {
+        let grid = crate::testing::grid_of(&fast.field, |point| f32::from(point.z < known_below));
+        fast.tracer.set_grid(&grid).unwrap();
+        let audit = render(&mut fast, Camera::pinhole([8, 8], 9.0, above_origin())).0.audit.unwrap();
+        assert!(audit.agreement_db.0 > 60.0 && audit.failure().unwrap().contains(lost), "{audit:?}");
+    }
 }
 
 fn an_overflow_is_an_error_and_not_a_picture(device: &Device) {

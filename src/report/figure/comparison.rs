@@ -36,6 +36,7 @@ pub(super) struct Colours {
 pub(super) struct MethodPictures {
     pub label: String,
     pub scores: Vec<String>,
+    pub is_fast: bool,
     pub colours: Colours,
     pub error: ErrorImage,
     pub depth: Option<DepthLayer>,
@@ -77,6 +78,7 @@ impl ViewComparison {
             Ok(MethodPictures {
                 label: files.run.label.clone(),
                 scores: Metric::phrases(&files.view.others),
+                is_fast: files.view.is_fast(),
                 colours: colours(render),
                 error: resized(&error(render, truth.as_ref().unwrap_or(photograph)), cell),
                 depth: DepthLayer::open(files, cell)?,

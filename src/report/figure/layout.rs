@@ -112,7 +112,7 @@ impl Sheet<'_> {
         // The first line has PSNR and SSIM, and each LPIPS has a line of its own.
         let lines = |method: &MethodPictures| {
             let (first, others) = method.scores.split_at(method.scores.len().min(2));
-            [&[first.join(", ")], others].concat()
+            [&[first.join(", ")], others, method.is_fast.then(|| "fast sampling".into()).as_slice()].concat()
         };
         for method in &view.methods {
             for (line, index) in lines(method).iter().zip(0..) {

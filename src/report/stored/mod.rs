@@ -62,6 +62,10 @@ impl StoredView {
         Metric::number(self.others.get(metric.key)?)
     }
 
+    pub fn is_fast(&self) -> bool {
+        self.others.get("sampling").is_some_and(|sampling| sampling == "fast")
+    }
+
     /// A photograph that was only saved again has another file, but the same pixels.
     fn has_photograph_of(&self, other: &Self) -> bool {
         let is_same = |a: &Option<String>, b| a.is_some() && a == b;

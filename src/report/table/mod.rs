@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 pub(crate) use self::formats::TableFormat;
 use self::paired::Paired;
 use super::Metric;
-use super::stored::{PROTOCOL, StoredRun, distinct};
+use super::stored::{PROTOCOL, StoredRun, StoredView, distinct};
 use crate::error::{Error, Result};
 use crate::io::text::suggest;
 use crate::metrics::{Decibels, Estimate};
@@ -81,6 +81,14 @@ impl Table {
                 "Estimated from a sample of the pixels: {}. {}",
                 estimated.join(", "),
                 Estimate::CAVEAT
+            ));
+        }
+        let fast =
+            Vec::from_iter(runs.iter().filter(|run| run.views.iter().any(StoredView::is_fast)).map(StoredRun::name));
+        if !fast.is_empty() {
+            notes.push(format!(
+                "Scored with fast sampling, which is for previews and can lose floaters: {}.",
+                fast.join(", ")
             ));
         }
         if let Some(against) = against.filter(|_| grid.labels.len() > 1) {

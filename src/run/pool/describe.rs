@@ -25,6 +25,7 @@ impl DevicePool {
             kernel,
             split: selection.split,
             downscale: selection.factor(),
+            trained_downscale: field.trained_downscale,
             crop: selection.crop,
             masked: selection.masked,
             estimate: task.estimate,

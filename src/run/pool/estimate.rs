@@ -6,12 +6,12 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
-use super::{DevicePool, PoolMember, Task, in_parallel};
+use super::{DevicePool, FitCheck, PoolMember, Task, in_parallel};
 use crate::error::{Error, Result};
 use crate::io::images::{Blend, Composited, Raster, Rows};
 use crate::logging;
 use crate::metrics::{self, Decibels, Estimate, EstimateGoal, GOOD_DB, Round, Scores, ViewSample};
-use crate::render::{RenderedPixels, Sampling};
+use crate::render::RenderedPixels;
 use crate::report::{Sampled, Shard, ViewReport};
 use crate::run::scene::SceneView;
 use crate::sync::lock;
@@ -20,6 +20,8 @@ use crate::sync::lock;
 const DRAWS_PER_AUDIT_RAY: u64 = 16;
 /// The first view is checked against its photograph on a grid of at most this many pixels a side.
 const MISFIT_SIDE: u32 = 24;
+/// A shift shows only at edges, so it takes more pixels to find.
+const SHIFT_SIDE: u32 = 48;
 
 struct SampledView<'a> {
     view: &'a SceneView,
@@ -86,8 +88,9 @@ impl DevicePool {
         let own = task.shard.unwrap_or(Shard::WHOLE).positions(views.len());
         let mut reports = Vec::new();
         for (state, result) in own.map(|position| (&states[position], results[position])) {
-            let cause = task.misfit_cause.filter(|_| reports.is_empty() && result.0 <= GOOD_DB);
-            let misfit = cause.map(|cause| self.misfit(state, blend, cause)).transpose()?.flatten();
+            let is_suspect = |check: &FitCheck<'_>| result.0 <= GOOD_DB || check.registered_at.is_some();
+            let check = task.fit_check.filter(|check| reports.is_empty() && is_suspect(check));
+            let misfit = check.map(|check| self.misfit(state, blend, check)).transpose()?.flatten();
             let misfit = misfit.map(|misfit| logging::warn(&state.place(misfit)));
             reports.push(ViewReport { misfit, ..state.report(result) });
         }
@@ -120,17 +123,17 @@ impl DevicePool {
         Ok(())
     }
 
-    fn misfit(&mut self, state: &SampledView<'_>, blend: Blend, cause: &str) -> Result<Option<Error>> {
+    fn misfit(&mut self, state: &SampledView<'_>, blend: Blend, check: FitCheck<'_>) -> Result<Option<Error>> {
         let (target, photo) = (&state.view.target, state.photo(blend)?);
-        let [columns, rows] = photo.rgb.size().map(|side| (0..side).step_by(side.div_ceil(MISFIT_SIDE) as usize));
-        let is_scored = |&[x, y]: &[u32; 2]| photo.mask.as_ref().is_none_or(|mask| mask.row(y)[x as usize]);
-        let pixels = Vec::from_iter(rows.flat_map(|y| columns.clone().map(move |x| [x, y])).filter(is_scored));
+        let pixels = metrics::grid_of_pixels(&photo, check.registered_at.map_or(MISFIT_SIDE, |_| SHIFT_SIDE));
         if pixels.is_empty() {
             return Ok(None);
         }
-        let sampling = state.sampled.as_ref().map_or((Sampling::Exact, None), |it| (it.sampling, it.audit));
+        let sampling = state.sampled.as_ref().map_or(self.primary().renderer().sampling, |it| it.sampling);
         let render =
             self.on_any(|it| it.attempt(|renderer| renderer.render_pixels(target, sampling, &pixels, &|_| ())))?;
+        let shift =
+            check.registered_at.map_or(Ok(None), |factor| metrics::shift(&photo, &pixels, &render.rgb, factor))?;
         let as_row = |[rgb, opacity]: [Vec<f32>; 2]| {
             let row = |channels, values| Arc::new(Raster { width: pixels.len() as u32, height: 1, channels, values });
             Composited { rgb: row(3, rgb), opacity: row(1, opacity), mask: None }
@@ -138,7 +141,8 @@ impl DevicePool {
         let picked = |image: &dyn Rows| pixels.iter().map(|&[x, y]| image.span(x, y, 1)).collect::<Result<Vec<_>>>();
         let photo = as_row([picked(&*photo.rgb)?.concat(), picked(&*photo.opacity)?.concat()]);
         let render = as_row([render.rgb.into_flattened(), render.opacity]);
-        metrics::misfit([&render, &photo], self.primary().renderer().field.settings.background, cause)
+        let background = self.primary().renderer().field.settings.background;
+        Ok(metrics::misfit([&render, &photo], background, check.likely_cause)?.or(shift))
     }
 }
 
@@ -167,16 +171,15 @@ impl SampledView<'_> {
     fn render(&mut self, member: &mut PoolMember, round: Round, task: &Task<'_>) -> Result<()> {
         let (started, SceneView { name, target, trained_on, .. }) = (Instant::now(), self.view);
         let sampling = match &self.sampled {
-            Some(sampled) => (sampled.sampling, sampled.audit),
+            Some(sampled) => sampled.sampling,
             None => {
                 let max_rays = (round.n_per_view() / DRAWS_PER_AUDIT_RAY) as usize;
-                let audit = member.evaluator.attempt(|renderer| renderer.audit_briefly(target, max_rays))?;
-                if audit.is_some_and(|it| !it.passes()) {
-                    log::warn!("{name}: fast sampling failed its audit, so it is sampled exactly");
+                let (sampling, audit) = member.evaluator.attempt(|it| it.audit_briefly(target, max_rays))?;
+                if let Some(failure) = audit.and_then(|audit| audit.failure()) {
+                    log::warn!("{name}: {failure}, so it is sampled exactly");
                 }
-                let sampling = if audit.is_some_and(|it| it.passes()) { Sampling::Fast } else { Sampling::Exact };
                 self.sampled = Some(Sampled { sampling, audit, evaluations_per_ray: 0.0, trained_on: *trained_on });
-                (sampling, audit)
+                sampling
             }
         };
         let (pixels, progress) = (Vec::from_iter(self.sample.pixels()), |n_rays| task.observer.advance(n_rays));

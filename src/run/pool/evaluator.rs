@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::outputs::{OutputSources, filter_for, shared};
 use super::recovery::{Recoverable, ResourceSpec};
-use super::{Observer, Task};
+use super::{FitCheck, Observer, Task};
 use crate::backend::device::{Device, SizeCaps, Workspace};
 use crate::backend::{Filter, Lost};
 use crate::camera::rig::quantile;
@@ -18,13 +18,15 @@ use crate::metrics::{self, DepthMap, DepthRange, Lpips, SOLID_OPACITY, ScoredPai
 use crate::model::field::Field;
 use crate::model::lpips::LpipsNetwork;
 use crate::model::occupancy::Key;
-use crate::render::{Audit, PartialView, RenderOptions, RenderedView, Target, ViewRenderer};
+use crate::render::{PartialView, RenderOptions, RenderedView, Target, ViewRenderer};
 use crate::report::{FileLayout, Output, OutputImage, Sampled, ViewReport};
 use crate::run::scene::SceneView;
 
 /// A camera path's range of depth is estimated from at most this many thumbnails.
 const MAX_THUMBNAILS: usize = 16;
 const THUMBNAIL_SIDE: u32 = 24;
+/// A render is checked for a shift on a grid of at most this many pixels a side.
+const SHIFT_SIDE: u32 = 128;
 
 /// What an [`Evaluator`] is made from.
 #[derive(Clone)]
@@ -131,7 +133,7 @@ impl Evaluator {
         for SceneView { target, .. } in views.iter().step_by(views.len().div_ceil(MAX_THUMBNAILS)) {
             let (mut small, [width, height]) = (target.clone(), [target.camera.width, target.camera.height]);
             small.resize([width, height].map(|side| (side * THUMBNAIL_SIDE / width.max(height)).max(1)));
-            let frame = self.device.attempt(|(renderer, _)| renderer.render_unaudited(&small))?;
+            let frame = self.device.attempt(|(renderer, _)| renderer.render_with(&small, renderer.sampling))?;
             let pixels = frame.depth.values.iter().zip(&frame.opacity.values);
             depths.extend(pixels.filter(|(_, opacity)| **opacity > SOLID_OPACITY).map(|(&depth, _)| f64::from(depth)));
         }
@@ -140,14 +142,14 @@ impl Evaluator {
         Ok((!depths.is_empty()).then(|| [(0.005, 0.97), (0.995, 1.03)].map(end)))
     }
 
-    /// Returns the view's report, and the images that are still to be written. With `misfit_cause`, it also checks that
+    /// Returns the view's report, and the images that are still to be written. With `fit_check`, it also checks that
     /// the render resembles its photograph.
     pub(super) fn view(
         &mut self,
         view: &SceneView,
         task: &Task<'_>,
         storage: Storage<'_>,
-        misfit_cause: Option<&str>,
+        fit_check: Option<FitCheck<'_>>,
     ) -> Result<(ViewReport, Vec<OutputImage>)> {
         let (started, window, field) = (Instant::now(), view.target.window, self.renderer().field.clone());
         let (Task { scoring, destination, observer, .. }, wanted) = (*task, task.destination.wanted());
@@ -160,16 +162,7 @@ impl Evaluator {
             let truth = photo.map(|photo| scope.spawn(move || load(photo)));
             (self.render(&view.name, &view.target, storage, observer), truth.map(joined).transpose())
         });
-        let (mut frame, (hashes, truth)) = (frame?, truth?.unzip());
-        if let Some((before, truth)) = frame.audit.filter(Audit::passes).zip(truth.as_ref()) {
-            let images: [&dyn Rows; 2] = [&frame.rgb, &*truth.rgb];
-            let audit = self.device.attempt(|(renderer, _)| renderer.audit_against(&view.target, before, images))?;
-            frame.audit = Some(audit);
-            if !audit.passes() || audit.precision != before.precision {
-                drop(frame);
-                frame = self.render_audited(&view.name, &view.target, Some(audit), storage, &())?;
-            }
-        }
+        let (frame, (hashes, truth)) = (frame?, truth?.unzip());
         let frame = frame.map_planes(|plane| Ok(shared(plane)))?;
 
         let map_storage = wanted.contains(&Output::SsimMap).then_some(storage);
@@ -188,8 +181,14 @@ impl Evaluator {
             lpips_map = self.device.attempt(|(_, tiler)| tiler.add_lpips(scores, &view.name, pair))?;
         }
         let render = Composited { rgb: frame.rgb.clone(), opacity: frame.opacity.clone(), mask: None };
-        let check = |(truth, cause)| metrics::misfit([&render, truth], field.settings.background, cause);
-        let misfit = truth.as_ref().zip(misfit_cause).map(check).transpose()?.flatten();
+        let check = |(truth, FitCheck { likely_cause, registered_at })| match (
+            metrics::misfit([&render, truth], field.settings.background, likely_cause)?,
+            registered_at,
+        ) {
+            (None, Some(factor)) => shift_of(&*render.rgb, truth, factor),
+            (misfit, _) => Ok(misfit),
+        };
+        let misfit = truth.as_ref().zip(fit_check).map(check).transpose()?.flatten();
 
         let evaluations_per_ray = frame.n_density_evaluations as f64 / window.n_pixels() as f64;
         let sampled =
@@ -237,6 +236,7 @@ impl Evaluator {
         Ok((frame, normals.into_raster()?))
     }
 
+    /// If the device is lost, only the batches that were running are rendered again.
     fn render(
         &mut self,
         name: &str,
@@ -244,26 +244,23 @@ impl Evaluator {
         storage: Storage<'_>,
         observer: &dyn Observer,
     ) -> Result<RenderedView<StoredImage>> {
-        let audit = self.device.attempt(|(renderer, _)| renderer.audit(target))?;
-        self.render_audited(name, target, audit, storage, observer)
-    }
-
-    /// If the device is lost, only the batches that were running are rendered again.
-    fn render_audited(
-        &mut self,
-        name: &str,
-        target: &Target,
-        audit: Option<Audit>,
-        storage: Storage<'_>,
-        observer: &dyn Observer,
-    ) -> Result<RenderedView<StoredImage>> {
-        if let Some(failure) = audit.as_ref().and_then(Audit::failure) {
+        let (sampling, audit) = self.device.attempt(|(renderer, _)| renderer.audit(target))?;
+        if let Some(failure) = audit.and_then(|audit| audit.failure()) {
             log::warn!("{name}: {failure}, so it is rendered exactly");
         }
         let progress = |n_pixels: usize| observer.advance(n_pixels);
-        let mut frame = PartialView::new(target, audit, storage)?;
+        let mut frame = PartialView::new(target, (sampling, audit), storage)?;
         self.device.attempt(|(renderer, _)| renderer.fill(&mut frame, target, &progress)).map(|()| frame.view)
     }
+}
+
+fn shift_of(render: &dyn Rows, photo: &Composited, registered_at: u32) -> Result<Option<Error>> {
+    let (pixels, mut colours) = (metrics::grid_of_pixels(photo, SHIFT_SIDE), Vec::new());
+    for row in pixels.chunk_by(|a, b| a[1] == b[1]) {
+        let values = render.row(row[0][1])?;
+        colours.extend(row.iter().map(|&[x, _]| values.as_chunks().0[x as usize]));
+    }
+    metrics::shift(photo, &pixels, &colours, registered_at)
 }
 
 pub(super) fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {

@@ -18,6 +18,7 @@ pub(crate) use self::evaluator::EvaluatorSpec;
 use self::evaluator::{Evaluator, joined};
 pub(crate) use self::host::{HostDemand, HostPlan};
 pub(crate) use self::recovery::retry_with_less_memory;
+use self::task::FitCheck;
 pub(crate) use self::task::{Observer, Task};
 pub(crate) use self::tiles::TileDevice;
 use crate::backend::device::{Device, DeviceInfo, skip_failed_devices};
@@ -170,7 +171,9 @@ impl DevicePool {
 
     /// Calls [`run`](Self::run), and adds the scene's names, step, frame rate, load time and warnings to the report.
     pub fn run_scene(&mut self, scene: &Scene, task: &Task<'_>) -> Result<RunReport> {
-        let task = Task { misfit_cause: Some(&scene.misfit_cause), ..*task };
+        let Field { rays, trained_downscale, .. } = *scene.trained.field;
+        let registered_at = rays.is_off_centre().then(|| trained_downscale.unwrap_or(scene.selection.factor()));
+        let task = Task { fit_check: Some(FitCheck { likely_cause: &scene.misfit_cause, registered_at }), ..*task };
         let mut report = self.run(&scene.views, &scene.selection, &task)?;
         if let Some(rendering) = &mut report.rendering {
             (rendering.step, rendering.fps) = (scene.trained.checkpoint.step, scene.fps);
@@ -218,8 +221,8 @@ impl PoolMember {
             let writer = scope.spawn(|| finished.into_iter().try_for_each(|view| queue.write(view)));
             let mut rendered = Ok(());
             for view in [first].into_iter().chain(std::iter::from_fn(|| queue.next())) {
-                let misfit_cause = queue.task.misfit_cause.filter(|_| queue.first == Some(&view.name));
-                match self.evaluator.view(view, queue.task, queue.host.storage(), misfit_cause) {
+                let fit_check = queue.task.fit_check.filter(|_| queue.first == Some(&view.name));
+                match self.evaluator.view(view, queue.task, queue.host.storage(), fit_check) {
                     Ok((report, images)) => {
                         if sender.send((ViewReport { device: Some(self.label.clone()), ..report }, images)).is_err() {
                             break;

@@ -24,9 +24,18 @@ pub(crate) struct Task<'a> {
     pub journal: Option<&'a Journal>,
     pub reporting: &'a Reporting,
     pub videos: &'a [Video],
-    /// What to suggest if the first view is unlike its photograph. With `None`, that is not checked.
-    pub misfit_cause: Option<&'a str>,
+    /// With `None`, the first view is not checked against its photograph.
+    pub fit_check: Option<FitCheck<'a>>,
     pub observer: &'a dyn Observer,
+}
+
+/// What the check of a view against its photograph needs to know of the scene.
+#[derive(Clone, Copy)]
+pub(crate) struct FitCheck<'a> {
+    /// What to suggest if the two are unlike.
+    pub likely_cause: &'a str,
+    /// The downscale for which the rays are in register. It is `None` for rays through pixel centres, which always are.
+    pub registered_at: Option<u32>,
 }
 
 impl<'a> Task<'a> {
@@ -41,7 +50,7 @@ impl<'a> Task<'a> {
             journal: None,
             reporting: Reporting::PLAIN,
             videos: &[],
-            misfit_cause: None,
+            fit_check: None,
             observer: &(),
         }
     }

@@ -28,6 +28,8 @@ struct Conditions {
     drops_alpha: bool,
     split: Split,
     downscale: u32,
+    method: String,
+    trained_downscale: Option<u32>,
     crop: Option<Window>,
     masked: bool,
 }
@@ -45,6 +47,8 @@ pub(crate) fn check_baseline(task: &Task<'_>, views: &[SceneView], field: &Field
         drops_alpha: field.loader.drops_alpha,
         split: selection.split,
         downscale: selection.factor(),
+        method: field.settings.method.clone(),
+        trained_downscale: field.trained_downscale,
         crop: selection.crop,
         masked: selection.masked,
     };

@@ -37,6 +37,7 @@ pub(crate) struct SceneView {
 /// Places a dataset's camera in the field's space.
 pub(crate) fn target_of(shot: &ScaledView, dataset: &Dataset, field: &Field, flags: &Settings) -> Result<Target> {
     let mut target = Target::new(shot.camera, field, dataset.llff_space(&field.loader).as_ref());
+    target.trained_focal = field.trained_downscale.map(|factor| shot.full_size_focal / f64::from(factor));
     let takes_bounds = field.placement == Placement::ByDataset && !field.rays.ndc && !field.loader.is_blender;
     if let Some([near, far]) = shot.bounds.filter(|_| takes_bounds) {
         target.bounds = [flags.near.unwrap_or(near as f32), flags.far.unwrap_or(far as f32)];
@@ -171,7 +172,7 @@ impl Scene {
         }
         self.warnings.iter().for_each(|warning| log::warn!("{warning}"));
         self.warnings.extend(self.unused_masks.as_ref().map(logging::warn));
-        if let (Some((setting, factor)), None) = (&model.loader.reduced_by, self.selection.downscale) {
+        if let (Some((setting, factor @ 2..)), None) = (&model.loader.reduced_by, self.selection.downscale) {
             let cause = format!("the model was trained with {setting}, and is scored at full size");
             let remedy = format!("use `downscale={factor}` to score it at the size that it was trained at");
             self.warnings.push(logging::warn(&Error::usage(cause, remedy).about([Setting::Downscale])));

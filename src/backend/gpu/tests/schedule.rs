@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use bytemuck::Zeroable;
 
-use super::super::pace::{Pace, Timing};
+use super::super::pace::{NARROW_FLOP, Pace, Timing};
 use super::super::rounds::{Action, MAX_IN_FLIGHT, Rounds, Ticket};
 use super::*;
-use crate::backend::Precision::{self, F16, F32};
+use crate::backend::Narrowing::{LastLevel, Nothing};
 
 struct Played {
     rounds: Rounds,
@@ -55,6 +55,7 @@ impl Played {
             && let Some((actions, ticket)) = self.rounds.next_submission()
         {
             let (mut n_dispatches, mut flops, mut n_live, mut n_read) = (1, 0.0, 0.0, 0);
+            let (is_fast, mut counted) = (ticket.narrowing == LastLevel, 0.0);
             for action in actions {
                 match action {
                     Action::Upload { view, .. } => {
@@ -65,9 +66,11 @@ impl Played {
                         n_dispatches += 2;
                     }
                     Action::Round { level } => {
-                        n_live = (self.part.0 as f64 * (self.live_share)(ticket.kind.is_fast, self.part.1)).ceil();
-                        let stride = if level == 1 && ticket.kind.is_fast { Skipping::STRIDE } else { self.stride };
-                        flops += n_live * stride as f64 * self.flops_per_sample;
+                        n_live = (self.part.0 as f64 * (self.live_share)(is_fast, self.part.1)).ceil();
+                        let stride = if level == 1 && is_fast { Skipping::STRIDE } else { self.stride };
+                        let of_round = n_live * stride as f64 * self.flops_per_sample;
+                        flops += of_round;
+                        counted += of_round as f32 * if level == 1 && is_fast { NARROW_FLOP } else { 1.0 };
                         n_dispatches += FUSED_ROUNDS[level];
                         self.part.1 += 1;
                     }
@@ -84,16 +87,20 @@ impl Played {
             }
             self.longest = self.longest.max(flops / self.flops_per_second);
             self.busy_until = self.busy_until.max(self.now) + overhead + flops / self.flops_per_second;
-            let progress = Progress { n_live_rays: n_live as u32, flops: flops as f32 };
+            let progress = Progress { n_live_rays: n_live as u32, flops: counted };
             self.in_flight.push_back((ticket, progress, self.busy_until, n_read));
         }
     }
 
-    /// A batch is whether it is fast, its precision and its size.
-    fn trace(&mut self, batches: &[(bool, Precision, usize)]) {
-        for &(is_fast, precision, n_rays) in batches {
+    /// A batch is whether it is fast, and its size.
+    fn trace(&mut self, batches: &[(bool, usize)]) {
+        for &(is_fast, n_rays) in batches {
             let skipping = Skipping { is_fast: is_fast.into(), merge_span: f32::from(is_fast), ..Skipping::NONE };
-            self.rounds.add(&ViewParams { skipping, ..Zeroable::zeroed() }, precision, &vec![[0; 2]; n_rays]);
+            self.rounds.add(
+                &ViewParams { skipping, ..Zeroable::zeroed() },
+                if is_fast { LastLevel } else { Nothing },
+                &vec![[0; 2]; n_rays],
+            );
             self.top_up();
         }
         let mut n_done = 0;
@@ -108,14 +115,13 @@ impl Played {
             self.now += 5e-8 * n_read as f64;
             n_done += n_read;
         }
-        assert_eq!(n_done, batches.iter().map(|batch| batch.2).sum::<usize>());
+        assert_eq!(n_done, batches.iter().map(|batch| batch.1).sum::<usize>());
     }
 
-    /// These are the batches of `eval` with an f16 kernel: the audit, the view, and the audit against the photograph.
+    /// These are the batches of `eval --fast` with an f16 kernel: the audit, and the view.
     fn audited_view(mut self) -> Self {
-        self.trace(&[(false, F32, 1280), (true, F16, 1280), (true, F32, 1280)]);
-        self.trace(&[(true, F16, FULL_BATCH), (true, F16, 800 * 800 - FULL_BATCH)]);
-        self.trace(&[(false, F32, 256), (true, F16, 256)]);
+        self.trace(&[(false, 1024), (true, 1024)]);
+        self.trace(&[(true, FULL_BATCH), (true, 800 * 800 - FULL_BATCH)]);
         self
     }
 }
@@ -149,7 +155,7 @@ fn a_slow_gpu_is_never_given_work_that_would_reset_it() {
 fn a_level_ends_soon_after_its_last_ray() {
     let dispatches = |live_share| {
         let mut played = Played::new(1e12, live_share);
-        played.trace(&[(true, F16, 50_000)]);
+        played.trace(&[(true, 50_000)]);
         played.counts.dispatches
     };
     let (early, late) = (dispatches(|_, round| f64::from(round < 3)), dispatches(|_, _| 1.0));
@@ -162,12 +168,14 @@ fn on_adapter_a_small_batch_takes_a_level_in_one_round_and_gives_the_same_sums()
     use crate::render::Target;
     let model = Model::mip_nerf(vec![synthetic::network(NetworkShape::ODD[3], 1)]);
     let field = Arc::new(Field::new(&model, &model.stated).unwrap());
-    let skipping = Skipping { min_transmittance: 0.5, min_weight: 0.01, ..Skipping::NONE };
+    let skipping =
+        Skipping { min_transmittance: 0.5, min_placing_transmittance: 0.5, min_weight: 0.01, ..Skipping::NONE };
     let (device, view) = (crate::testing::gpu(), Target::overview(&field, 2, 0.0).view_params(&field, skipping));
     let [(short, n_short), (long, n_long)] = [4, 4 * 32].map(|capacity| {
-        let mut tracer = device.tracer(&field, Kernel::Fused, false, capacity, &Ledger::new(u64::MAX)).unwrap();
+        let mut tracer =
+            device.tracer(&field, Kernel::Fused, Sampling::Exact, capacity, &Ledger::new(u64::MAX)).unwrap();
         let (before, interrupt) = (device.queue_counts().unwrap(), Default::default());
-        tracer.start(&view, F32, &[[0, 0], [1, 0], [0, 1], [1, 1]], &interrupt).unwrap();
+        tracer.start(&view, Nothing, &[[0, 0], [1, 0], [0, 1], [1, 1]], &interrupt).unwrap();
         (tracer.finish(&interrupt).unwrap(), device.queue_counts().unwrap().since(before).dispatches)
     });
     assert!(short.iter().all(|sum| sum.n_colour_evaluations > 1 && sum.n_density_evaluations < 256), "{short:?}");
@@ -189,9 +197,10 @@ fn on_adapter_the_last_rays_in_cascades_take_long_strides_and_give_the_same_sums
     let view = ViewParams { step: 1e-3, ..Target::overview(&field, 64, 0.7).view_params(&field, Skipping::NONE) };
     let (device, pixels) = (crate::testing::gpu(), Vec::from_iter((28..36).map(|x| [x, 34])));
     let [(short, n_short), (long, n_long)] = [8, 128].map(|capacity| {
-        let mut tracer = device.tracer(&field, Kernel::Direct, false, capacity, &Ledger::new(u64::MAX)).unwrap();
+        let mut tracer =
+            device.tracer(&field, Kernel::Direct, Sampling::Exact, capacity, &Ledger::new(u64::MAX)).unwrap();
         let (before, interrupt) = (device.queue_counts().unwrap(), Default::default());
-        tracer.start(&view, F32, &pixels, &interrupt).unwrap();
+        tracer.start(&view, Nothing, &pixels, &interrupt).unwrap();
         (tracer.finish(&interrupt).unwrap(), device.queue_counts().unwrap().since(before).dispatches)
     });
     assert!(short.iter().all(|sum| sum.n_density_evaluations > 200), "{short:?}");

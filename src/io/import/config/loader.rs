@@ -26,9 +26,11 @@ impl LoaderKeys {
             config.warn(self.kind, &cause, "check the first render against its photograph");
         }
         let reduced_by = if is_llff == Some(true) || (is_blender && self.half_res.is_empty()) {
-            config.count(self.factor)?.map(|factor| (format!("{} = {factor}", self.factor), factor))
+            config.count(self.factor)?.map(|factor| (format!("{} = {factor}", self.factor), factor.max(1)))
         } else {
-            config.flag(self.half_res)?.filter(|&is_on| is_on).map(|_| (self.half_res.to_owned(), 2))
+            // Another loader may have reduced the images although this switch is off.
+            let is_on = config.flag(self.half_res)?.filter(|&is_on| is_on || is_blender);
+            is_on.map(|is_on| (self.half_res.to_owned(), if is_on { 2 } else { 1 }))
         };
         let may_be_llff = is_llff != Some(false);
         let loader = Loader {
@@ -36,7 +38,7 @@ impl LoaderKeys {
             drops_alpha: config.flag(self.white_background)? == Some(false),
             spherifies: may_be_llff && config.flag(self.spherify)? == Some(true),
             llff_hold: config.count(self.llff_hold)?.filter(|&every| may_be_llff && every != 8),
-            reduced_by: reduced_by.filter(|&(_, factor)| factor > 1),
+            reduced_by,
         };
         Ok((loader, is_llff))
     }

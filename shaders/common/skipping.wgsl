@@ -1,9 +1,13 @@
-// How the last level merges samples. `Skipping` in src/backend/layout.rs explains the constants.
+// When a level ends, and how the last one merges samples. `Skipping` in src/backend/layout.rs explains the constants.
 
 override IS_LAST_LEVEL: bool;
 override LONG_STEP_SPANS: f32;
 override DENSE_SPANS: f32;
 override MAX_STEPS_BACK: u32;
+
+fn is_opaque(ray: DeviceRay) -> bool {
+    return ray.transmittance < select(view.skipping.min_placing_transmittance, view.skipping.min_transmittance, IS_LAST_LEVEL);
+}
 
 fn merges() -> bool {
     return IS_LAST_LEVEL && view.skipping.merge_span > 0.0;
