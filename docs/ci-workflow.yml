@@ -12,17 +12,16 @@ jobs:
         with:
           lfs: true
           submodules: true
-      - name: Install a software adapter and raybatch
+      - name: Install raybatch
         run: |
-          sudo apt-get update
-          sudo apt-get install -y mesa-vulkan-drivers libvulkan1
           rustup update stable
           cargo install --locked --path tools/raybatch
-      # `--device cpu` needs no driver, and is many times faster.
+      # Give --downscale the factor that the model was trained at, and save time by taking fewer views. At a smaller
+      # size, aliasing makes up most of a NeRF's error, and a model that is several decibels worse would pass.
       - name: Score the test views
         run: >
-          raybatch eval --model checkpoints/lego --data data/lego --every 8 --downscale 8
-          --device software --memory 256MiB --strict
+          raybatch eval --model checkpoints/lego --data data/lego --every 50 --downscale 2
+          --device cpu --memory 256MiB --strict
           --baseline checkpoints/baseline.json --max-drop 0.1 --junit scores/gates.xml --out scores
       - name: Summarise
         if: always()
