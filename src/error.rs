@@ -1,6 +1,6 @@
 //! The one error type: what went wrong, in which file, and what to do about it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -115,6 +115,10 @@ impl Error {
         Self { path: self.path.or(Some(path.into())), ..self }
     }
 
+    pub(crate) fn map_file(self, change: impl FnOnce(&Path) -> PathBuf) -> Self {
+        Self { path: self.path.map(|path| change(&path).into()), ..self }
+    }
+
     /// Says where it happened: a frame, a tensor, a view.
     pub(crate) fn at(self, place: impl fmt::Display) -> Self {
         Self { place: format!("{place}: {}", self.place), ..self }
@@ -139,6 +143,10 @@ impl Error {
 
     pub(crate) fn caused_by(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self { source: Some(source.into().into()), ..self }
+    }
+
+    pub(crate) fn is_caused_by<E: std::error::Error + 'static>(&self) -> bool {
+        self.source.as_deref().is_some_and(|source| source.is::<E>())
     }
 
     /// Whether another device might do the same work.

@@ -18,6 +18,7 @@
 mod api;
 mod backend;
 mod camera;
+mod caveat;
 #[doc(hidden)]
 pub mod cli;
 mod error;

@@ -52,11 +52,9 @@ pub(crate) fn worded(advice: &Error) -> String {
     SPELLING.get().map_or_else(|| advice.to_string(), |spelling| advice.message(spelling))
 }
 
-/// Logs a warning that names settings, and returns its text for the report.
-pub(crate) fn warn(warning: &Error) -> String {
-    let text = worded(warning);
-    log::warn!("{text}");
-    text
+/// Logs a warning that names settings. One that casts doubt on a score is a `Caveat` instead.
+pub(crate) fn warn(warning: &Error) {
+    log::warn!("{}", worded(warning));
 }
 
 /// Escapes line breaks, so that a file's name cannot start a line of its own in a log.

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// A module may use only the modules before it.
-const ORDER: [&str; 18] = [
+const ORDER: [&str; 19] = [
     "error",
     "random",
     "sync",
     "interrupt",
     "logging",
+    "caveat",
     "camera",
     "model",
     "memory",

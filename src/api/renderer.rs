@@ -7,12 +7,13 @@ use std::sync::Arc;
 use super::camera::SourceView;
 use super::{Camera, Dataset, Image, Model, Options, Report};
 use crate::backend::device::DeviceChoice;
+use crate::caveat::{self, Caveat};
 use crate::error::Result;
 use crate::io::dataset;
 use crate::memory::require_on_host;
 use crate::metrics::Scoring;
 use crate::render::{RenderOptions, Sampling};
-use crate::report::{Destination, Output};
+use crate::report::{Claim, Destination, Output};
 use crate::run;
 use crate::run::pool::{DevicePool, EvaluatorSpec, Task};
 use crate::run::scene::{LoadedModel, Scene};
@@ -40,6 +41,7 @@ pub struct Renderer {
     choice: DeviceChoice,
     options: RenderOptions,
     scoring: Scoring,
+    lpips_caveats: Vec<Caveat>,
     pool: Option<DevicePool>,
     /// A view of the dataset that was used last, whose coordinates apply to cameras that come from no dataset.
     last_view: Option<SourceView>,
@@ -69,7 +71,10 @@ impl Renderer {
     /// Fails now if there is no such device, or if the budget is too small for one ray.
     pub fn new(model: Model, options: &Options) -> Result<Self> {
         let (choice, scoring) = (options.devices()?, options.scoring()?);
-        let lpips = options.lpips_request()?.load(scoring.backbone(), Some(&model.checkpoint), None)?;
+        let request = options.lpips_request()?;
+        let (lpips, lpips_caveats) =
+            caveat::collect(|| request.load(scoring.backbone(), Some(&model.checkpoint), None));
+        let lpips = lpips?;
         // Parameters from memory change at every step, and would only fill the cache.
         let options =
             RenderOptions { use_cache: !model.checkpoint.files.is_empty(), lpips, ..options.for_rendering()? };
@@ -77,7 +82,7 @@ impl Renderer {
         let named = model.checkpoint.model.dataset.as_ref().and_then(|rules| rules.existing_path());
         let named = named.and_then(|path| dataset::Dataset::open(path).ok());
         let trained = LoadedModel::new(model.checkpoint, &scoring.complete(&model.settings), named.as_ref())?;
-        let renderer = Self { trained, choice, options, scoring, pool: None, last_view: None };
+        let renderer = Self { trained, choice, options, scoring, lpips_caveats, pool: None, last_view: None };
         renderer.spec().fits_any(&renderer.choice.open_all()?).map(|_| renderer)
     }
 
@@ -109,7 +114,8 @@ impl Renderer {
         let destination =
             Destination { shown: Output::SHOWN.into(), ..Destination::new(folder.as_ref(), vec![Output::Rgb]) };
         let task = Task::new(&destination, Some(self.scoring));
-        let claim = task.claim(&scene)?;
+        let claim = Claim::lock(&destination.folder)?;
+        task.plan(&claim, &scene)?;
         self.with_pool(|pool| run::evaluate_with(pool, &scene, &task, &claim)).map(Report)
     }
 
@@ -119,6 +125,7 @@ impl Renderer {
         let view = selection.views(files)?[0].scaled(selection.factor()).map_err(|error| error.in_file(&files.path))?;
         self.use_dataset_of(SourceView { view, dataset: files.clone() })?;
         let mut scene = Scene::new(self.trained.clone(), files, selection)?;
+        scene.caveats.extend_from_slice(&self.lpips_caveats);
         scene.keep_scorable(self.scoring, false).map(|()| scene)
     }
 

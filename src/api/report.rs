@@ -27,6 +27,11 @@ impl Report {
         self.0.views.iter().filter_map(|view| view.scores.map(|it| (view.name.as_str(), it.psnr.0, it.ssim)))
     }
 
+    /// The reasons to doubt the scores, such as a setting that had to be guessed. Each is a sentence.
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.0.warnings.iter().map(|caveat| caveat.as_str())
+    }
+
     /// The whole of `report.json`, including the protocol, devices, memory and times.
     pub fn to_json(&self) -> String {
         serde_json::to_string_pretty(&self.0).unwrap_or_default()

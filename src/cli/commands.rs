@@ -14,7 +14,7 @@ use crate::metrics::Scoring;
 use crate::model::Settings;
 use crate::model::lpips::LpipsNetwork;
 use crate::render::{RenderOptions, Sampling};
-use crate::report::{ComparisonProtocol, Destination, EventFile, Output, Video};
+use crate::report::{Claim, ComparisonProtocol, Destination, EventFile, Output, Video};
 use crate::run::pool::Task;
 use crate::run::scene::{LoadedModel, Scene, Selection};
 use crate::run::{self, Benchmark, CompareTask, Comparison, Shards};
@@ -37,11 +37,10 @@ pub(super) fn demo(args: &DemoArgs, invocation: &Invocation) -> Result<u8> {
 pub(super) fn train(args: &TrainArgs, invocation: &Invocation) -> Result<u8> {
     let mut destination = args.output.destination("train", &[Output::Rgb, Output::Depth, Output::Normals], |_| true)?;
     let estimate = args.estimate(&mut destination)?;
-    let reporting = args.gates.open(args.output.names.reporting(invocation), Some(&destination), true)?;
+    let mut reporting = args.gates.open(args.output.names.reporting(invocation), Some(&destination), true)?;
     args.lpips.check_with_estimate(estimate.is_some())?;
     let mut options = args.options(required(&args.data, "data")?, destination, estimate);
-    options.render.lpips = args.lpips.load(None, None, None, &options.destination)?;
-    reporting.gates.check_lpips(&LpipsNetwork::hashes(&options.render.lpips))?;
+    options.render.lpips = args.lpips.load(&mut reporting, None, None, None, &options.destination)?;
     let train = |device: &_| run::train(&options, device, &reporting, &Progress::new());
     let report = args.device.device.open_first()?.first_that_works(Error::is_lack_of_memory, train)?;
     invocation.conclude(&report, Some(&options.destination))
@@ -50,6 +49,11 @@ pub(super) fn train(args: &TrainArgs, invocation: &Invocation) -> Result<u8> {
 pub(super) fn render(args: &RenderArgs, invocation: &Invocation) -> Result<u8> {
     let destination = args.output.destination("render", &[Output::Rgb], |output| !output.needs_photo())?;
     let (shard, folder) = args.sharding.shard(&destination.folder)?;
+    if args.output.out.is_none() && Claim::holds_scores(&folder) {
+        let error =
+            Error::usage("it holds an earlier run's scores, which a render would replace", "pass another --out");
+        return Err(error.with_first_remedy("name this folder with --out to replace them").in_file(&folder));
+    }
     let (destination, scene) = (Destination { folder, ..destination }, open_frames(args)?);
     // A shard has only some of the frames, so the video is left to `merge`.
     let videos = scene.fps.filter(|_| shard.is_none()).map(|_| Video::choose(&args.path.video.formats)).transpose()?;
@@ -108,10 +112,10 @@ pub(super) fn compare(args: &CompareArgs, invocation: &Invocation) -> Result<u8>
         comparison = comparison.with_masks(masks)?;
     }
     comparison.check_paired(args.gates.strict)?;
-    let reporting = &args.gates.open(args.output.names.reporting(invocation), destination, selection.is_subset())?;
+    let reporting =
+        &mut args.gates.open(args.output.names.reporting(invocation), destination, selection.is_subset())?;
     reporting.gates.is_any_set().then(|| comparison.check_for_gates()).transpose()?;
-    let lpips = args.lpips.load(args.protocol.backbone(), None, Some(comparison.frame()), &asked)?;
-    reporting.gates.check_lpips(&LpipsNetwork::hashes(&lpips))?;
+    let lpips = args.lpips.load(reporting, args.protocol.backbone(), None, Some(comparison.frame()), &asked)?;
     let protocol = &ComparisonProtocol {
         lpips: LpipsNetwork::hashes(&lpips),
         name: args.protocol,

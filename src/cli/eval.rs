@@ -8,13 +8,13 @@ use super::args::EvalArgs;
 use super::flags::required;
 use super::invocation::Invocation;
 use super::progress::Progress;
-use super::{DONE, signals};
+use super::signals;
 use crate::error::{Error, Result};
 use crate::io::dataset::Dataset;
 use crate::metrics::EstimateGoal;
 use crate::model::lpips::LpipsNetwork;
 use crate::render::RenderOptions;
-use crate::report::{Destination, EventFile, FileLayout, Output, Reporting, Shard, WatchedScores};
+use crate::report::{Claim, Destination, EventFile, FileLayout, Output, Reporting, Shard, WatchedScores, junit};
 use crate::run::pool::Task;
 use crate::run::scene::{Scene, Selection};
 use crate::run::{self, Watcher};
@@ -60,38 +60,52 @@ pub(super) fn run(args: &EvalArgs, invocation: &Invocation) -> Result<u8> {
         return scorer.score(&scene, None);
     }
 
-    // A bad dataset or output folder is reported now, before the wait for the first checkpoint.
-    data.map(Dataset::open).transpose()?;
-    scorer.destination.prepare()?;
-    let (mut watcher, mut code, mut n_scored) = (Watcher::new(model)?, DONE, 0);
-    let timeout = args.watch_timeout.map(|seconds| Duration::from_secs_f64(seconds.min(1e9)));
-    log::info!("watching {}", model.display());
-    signals::catch();
-    while let Some(path) = watcher.next(timeout, &signals::interrupt("the scores so far are saved"))? {
-        match scorer.open(&path, data) {
-            Ok(mut scene) => {
-                let step = *scene.trained.checkpoint.step.get_or_insert_with(|| scorer.unused_step());
-                log::info!("scoring {}", path.display());
-                (code, n_scored) = (scorer.score(&scene, Some(step))?, n_scored + 1);
-                if args.watch_until.is_some_and(|last| step >= last) {
-                    return Ok(code);
-                }
-            }
-            Err(_) if !path.exists() => log::warn!("{} was removed before it could be scored", path.display()),
-            Err(error) => return Err(error),
-        }
+    let result = scorer.watch(model, data);
+    if let (Err(_), Some(path)) = (&result, &scorer.reporting.junit) {
+        // An earlier checkpoint's verdict would pass for that of the whole training.
+        _ = junit::remove(path);
     }
-    if n_scored == 0 {
-        let remedy = "check the path, or raise --watch-timeout";
-        return Err(Error::input("no complete checkpoint appeared in it", remedy).in_file(model));
-    }
-    if let Some(last) = args.watch_until {
-        log::warn!("step {last} was not reached in time, so the verdict is that of an earlier checkpoint");
-    }
-    Ok(code)
+    result
 }
 
 impl Scorer<'_> {
+    /// Returns the exit code of the last checkpoint. It is an error if that is not the one that was asked for.
+    fn watch(&mut self, model: &Path, data: Option<&Path>) -> Result<u8> {
+        // A bad dataset or output folder is reported now, before the wait for the first checkpoint.
+        data.map(Dataset::open).transpose()?;
+        let (args, claim) = (self.args, &Claim::lock(&self.destination.folder)?);
+        WatchedScores::reserve(claim)?;
+        claim.prepare(&self.destination.without_pictures())?;
+        let (mut watcher, mut last) = (Watcher::new(model, args.watch_until.is_some())?, None);
+        let timeout = args.watch_timeout.map(|seconds| Duration::from_secs_f64(seconds.min(1e9)));
+        log::info!("watching {}", model.display());
+        signals::catch();
+        while let Some(path) = watcher.next(timeout, &signals::interrupt("the scores so far are saved"))? {
+            match self.open(&path, data) {
+                Ok(mut scene) => {
+                    let step = *scene.trained.checkpoint.step.get_or_insert_with(|| self.unused_step());
+                    log::info!("scoring {}", path.display());
+                    let code = self.score(&scene, Some((claim, step)))?;
+                    if args.watch_until.is_some_and(|until| step >= until) {
+                        return Ok(code);
+                    }
+                    last = Some((step, code));
+                }
+                Err(_) if !path.exists() => log::warn!("{} was removed before it could be scored", path.display()),
+                Err(error) => return Err(error),
+            }
+        }
+        let refuse = |cause: String| Error::input(cause, "check the training, or raise --watch-timeout").in_file(model);
+        match (last, watcher.unreadable, args.watch_until) {
+            (None, ..) => Err(refuse("no complete checkpoint appeared in it".into())),
+            (_, Some(error), _) => Err(error.at("the latest checkpoint has no score")),
+            (Some((step, _)), _, Some(until)) => {
+                Err(refuse(format!("step {until} was not reached; the last was {step}")))
+            }
+            (Some((_, code)), None, None) => Ok(code),
+        }
+    }
+
     /// Numbers a checkpoint that does not record its step.
     fn unused_step(&self) -> u64 {
         let is_used =
@@ -105,20 +119,18 @@ impl Scorer<'_> {
         let selection = Selection { masked: args.masked, ..args.scene.selection(None) };
         let mut scene = Scene::open(model, data, &flags, selection)?;
         scene.keep_scorable(args.protocol, args.gates.strict)?;
-        scene.warnings.extend_from_slice(&self.invocation.warnings);
         if self.lpips.is_none() {
             let (checkpoint, frame) = (Some(&scene.trained.checkpoint), Some(scene.frame()));
             let of_protocol = args.protocol.backbone().filter(|_| self.estimate.is_none());
-            let networks = args.lpips.load(of_protocol, checkpoint, frame, &self.destination)?;
-            self.reporting.gates.check_lpips(&LpipsNetwork::hashes(&networks))?;
-            self.lpips = Some(networks);
+            self.lpips =
+                Some(args.lpips.load(&mut self.reporting, of_protocol, checkpoint, frame, &self.destination)?);
         }
         Ok(scene)
     }
 
-    /// A `watched_step` gets its own folder, except in mip-NeRF's layout, which keeps only the latest pictures.
-    fn score(&mut self, scene: &Scene, watched_step: Option<u64>) -> Result<u8> {
-        let args = self.args;
+    /// A watched step gets its own folder, except in mip-NeRF's layout, which keeps only the latest pictures.
+    fn score(&mut self, scene: &Scene, watched: Option<(&Claim, u64)>) -> Result<u8> {
+        let (args, (claim, watched_step)) = (self.args, watched.unzip());
         let folder_step = watched_step.filter(|_| args.layout == FileLayout::Raybatch);
         let destination = folder_step.map_or(self.destination.clone(), |step| self.destination.for_step(step));
         self.reporting.gates.baseline.as_ref().map(|baseline| baseline.check_is_kept(&destination)).transpose()?;
@@ -129,6 +141,7 @@ impl Scorer<'_> {
         }
         let resume = args.sharding.resume && watched_step == folder_step;
         let task = Task {
+            claim: claim.filter(|_| folder_step.is_none()),
             resume,
             estimate: self.estimate,
             shard: self.shard,
@@ -140,8 +153,8 @@ impl Scorer<'_> {
         if let Some(events) = &self.events {
             events.report(watched_step.or(scene.trained.checkpoint.step).unwrap_or(0), &report, &destination)?;
         }
-        if let Some(step) = watched_step {
-            self.watched.add(&self.destination.folder, step, &report, &destination)?;
+        if let Some((claim, step)) = watched {
+            self.watched.add(claim, step, &report, &destination)?;
         }
         self.invocation.conclude(&report, Some(&destination))
     }

@@ -2,6 +2,7 @@
 
 use super::terminal::print;
 use super::{DONE, THRESHOLD_MISSED, summary};
+use crate::caveat::Caveat;
 use crate::error::Result;
 use crate::report::{Destination, RunReport};
 
@@ -10,8 +11,8 @@ pub(super) struct Invocation {
     pub verbose: bool,
     /// The command line, as a report gives it.
     pub command: String,
-    /// The warnings about the command line, which every report repeats.
-    pub warnings: Vec<String>,
+    /// The caveats about the command line, which every report repeats.
+    pub caveats: Vec<Caveat>,
 }
 
 impl Invocation {

@@ -23,6 +23,7 @@ use clap::{CommandFactory, Parser};
 
 use self::args::{Cli, Command};
 use self::invocation::Invocation;
+use crate::caveat::Caveat;
 use crate::error::{ErrorKind, Result, Setting};
 use crate::report::command_line;
 
@@ -81,9 +82,8 @@ fn execute(Cli { command, json, verbose }: Cli, arguments: &[OsString]) -> Resul
     if verbose {
         log::set_max_level(log::LevelFilter::Debug);
     }
-    let warnings = repeated::warnings(arguments);
-    warnings.iter().for_each(|warning| log::warn!("{warning}"));
-    let invocation = Invocation { json, verbose, command: command_line(&arguments[1..]), warnings };
+    let caveats = repeated::warnings(arguments).into_iter().map(Caveat::implied).map(Caveat::logged).collect();
+    let invocation = Invocation { json, verbose, command: command_line(&arguments[1..]), caveats };
     match command {
         Command::Demo(args) => commands::demo(&args, &invocation),
         Command::Train(args) => commands::train(&args, &invocation),

@@ -9,10 +9,10 @@ use super::DONE;
 use super::flags::values;
 use super::terminal::print;
 use crate::camera::Window;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::io::atomic_file;
 use crate::logging::on_one_line;
-use crate::report::{Figure, StoredRun, Table, TableFormat};
+use crate::report::{Figure, StoredRun, Table, TableFormat, recognise};
 
 #[derive(Args)]
 pub(super) struct TableArgs {
@@ -54,9 +54,7 @@ pub(super) fn table(args: &TableArgs, json: bool) -> Result<u8> {
     let table = Table::new(&runs, args.against.as_deref(), args.mixed)?;
     let text = table.text(args.format.unwrap_or(TableFormat::of_file(args.out.as_deref().unwrap_or("".as_ref()))));
     if let Some(path) = &args.out {
-        if runs.iter().any(|run| run.owns(path)) {
-            return Err(Error::would_overwrite(path, "it belongs to one of the runs"));
-        }
+        recognise::check_replaceable(path, Table::is_table)?;
         atomic_file::write(path, |file| file.write_all(text.as_bytes()))?;
     }
     print(&table, json, |_| args.out.as_ref().map_or(text, |path| format!("wrote {}", path.display()))).map(|()| DONE)

@@ -63,7 +63,7 @@ pub(super) fn run(PlanArgs { render: args, lpips }: &PlanArgs, json: bool) -> Re
         let frame = size.size.unwrap_or(DEFAULT_FRAME);
         (frame, HostDemand::of_frames(frame, &task, 1), trained)
     };
-    let lpips = lpips.load(None, Some(&trained.checkpoint), Some(frame), &destination)?;
+    let lpips = lpips.load(&mut Default::default(), None, Some(&trained.checkpoint), Some(frame), &destination)?;
     let (devices, options) = (args.device.device.open_all()?, RenderOptions { lpips, ..args.options() });
     let demand = HostDemand { n_devices: devices.len(), ..demand };
     let on_host = |budget_bytes| demand.plan(Some(&destination), budget_bytes);

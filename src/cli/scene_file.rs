@@ -22,7 +22,11 @@ const PATHS: [&str; 7] = ["model", "data", "out", "baseline", "junit", "lpips-we
 /// dataset in the file's place becomes the flag that names it.
 pub(super) fn flags(path: &Path, command: &str) -> Result<Vec<OsString>> {
     if path.join(RUN_FILE).is_file() {
-        return flags(&path.join(RUN_FILE), command);
+        // A run that was moved without its dataset can still be rendered, or be given another.
+        let is_lost = |flag: &OsString| {
+            flag.to_str().and_then(|it| it.strip_prefix("--data=")).is_some_and(|it| !Path::new(it).exists())
+        };
+        return Ok(flags(&path.join(RUN_FILE), command)?.into_iter().filter(|flag| !is_lost(flag)).collect());
     }
     let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
     let holds_model = !is_toml && (import::seems_checkpoint(path) || !import::checkpoints_in(path).is_empty());

@@ -1,12 +1,18 @@
 //! Writes files atomically, so that a killed run never leaves half of one.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter};
-use std::path::Path;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
 
 const PREFIX: &str = ".raybatch-";
+/// The size of the trial write. A smaller file could be stored in the file system's metadata even on a full disk.
+const TRIAL_BYTES: usize = 16 << 10;
+/// Linux follows no more links than this.
+const MAX_LINKS: usize = 40;
 
 /// Removes the temporary files that a killed run left. No other run may be writing to the folder.
 pub(crate) fn remove_temporary_files(folder: &Path) {
@@ -15,18 +21,37 @@ pub(crate) fn remove_temporary_files(folder: &Path) {
     temporary.for_each(|entry| _ = fs::remove_file(entry.path()));
 }
 
-/// Writes `path` through a temporary file beside it, making its folder if need be.
-pub(crate) fn write(path: &Path, fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<()> {
+/// Makes the folder and writes a trial file in it, so that a bad folder or a full disk is found before the work.
+pub(crate) fn try_writing_in(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)
+        .and_then(|()| tempfile::tempfile_in(folder))
+        .and_then(|mut file| file.write_all(&[1; TRIAL_BYTES]).and_then(|()| file.sync_data()))
+        .map_err(|error| Error::write(folder, &error))
+}
+
+/// The path that `path` leads to, which need not exist yet.
+pub(crate) fn follow_links(path: &Path) -> PathBuf {
+    let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS).last().unwrap_or_default()
+}
+
+/// Makes a temporary file in the folder of `path`, and that folder if need be.
+pub(crate) fn beside(path: &Path) -> io::Result<NamedTempFile> {
     let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    // `tempfile_in` would make a file that only its owner can read.
+    tempfile::Builder::new().prefix(PREFIX).make_in(folder, |p| File::create_new(p))
+}
+
+/// Writes `path` through a temporary file beside it. If it is a link, the link stays and its target is written.
+pub(crate) fn write(path: &Path, fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<()> {
+    let target = follow_links(path);
     let attempt = || -> io::Result<()> {
-        fs::create_dir_all(folder)?;
-        // `tempfile_in` would make a file that only its owner can read.
-        let temporary = tempfile::Builder::new().prefix(PREFIX).make_in(folder, |p| File::create_new(p))?;
-        let (file, temporary_path) = temporary.into_parts();
+        let (file, temporary_path) = beside(&target)?.into_parts();
         let mut writer = BufWriter::new(file);
         fill(&mut writer)?;
         writer.into_inner()?.sync_data()?;
-        Ok(temporary_path.persist(path)?)
+        Ok(temporary_path.persist(&target)?)
     };
     attempt().map_err(|error| Error::write(path, &error))
 }

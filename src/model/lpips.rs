@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
 use super::field::{ALIGNMENT, Layer};
+use crate::caveat::Caveat;
 use crate::error::{Error, Result};
 use crate::random::Random;
 
@@ -169,11 +170,13 @@ pub(crate) struct LpipsNetwork {
     pub layers: Vec<LpipsLayer>,
     /// The BLAKE3 hash of the backbone and the linear layers, which does not depend on the files that held them.
     pub hash: String,
-    /// Why its scores may mislead.
-    pub warning: Option<String>,
+    /// Whether only the protocol has brought it in, so that it may be left out.
+    pub is_optional: bool,
 }
 
 impl LpipsNetwork {
+    pub const LEFT_OUT: &str = "the protocol's LPIPS is left out";
+
     /// The shapes must suit the backbone and each other. The numbers of channels may be any.
     pub fn new(backbone: Backbone, parameters: Vec<Parameters>, linear: Vec<Vec<f32>>) -> Self {
         let (mut hasher, mut layers, mut n_inputs) = (blake3::Hasher::new(), Vec::new(), IMAGE_CHANNELS);
@@ -190,7 +193,7 @@ impl LpipsNetwork {
             n_inputs = n_outputs;
             layers.extend(pool.map(|stencil| LpipsLayer { stencil, n_inputs, n_outputs, dense: None, linear: None }));
         }
-        Self { backbone, layers, hash: hasher.finalize().to_hex().to_string(), warning: None }
+        Self { backbone, layers, hash: hasher.finalize().to_hex().to_string(), is_optional: false }
     }
 
     /// Random weights, in the published shapes with their channels divided by `narrowing`.
@@ -209,8 +212,13 @@ impl LpipsNetwork {
         Self::new(backbone, parameters, linear)
     }
 
-    pub fn warnings(networks: &[Arc<Self>]) -> impl Iterator<Item = &String> {
-        networks.iter().flat_map(|network| &network.warning)
+    /// Refuses a network that the user has asked for if no view is large enough for it. An optional one gives a caveat.
+    pub fn check_frame(networks: &[Arc<Self>], frame: [u32; 2]) -> Result<Vec<Caveat>> {
+        let check = |network: &Arc<Self>| {
+            let error = network.backbone.check_size(frame).err()?;
+            Some(if network.is_optional { Ok(Caveat::of(&error.at(Self::LEFT_OUT))) } else { Err(error) })
+        };
+        networks.iter().filter_map(check).collect()
     }
 
     pub fn hashes(networks: &[Arc<Self>]) -> LpipsHashes {

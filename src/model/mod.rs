@@ -37,7 +37,7 @@ pub(crate) use sampler::{Footprint, Hierarchy, Level, LevelPlan, Resampling, Sam
 pub(crate) use settings::{Activation, RayShape, Settings};
 pub(crate) use steps::{Crop, Lattice, Progress, Stepping, Steps};
 pub(crate) use table::Table;
-pub(crate) use validate::{MAX_DEPTH, MAX_WIDTH, check_finite};
+pub(crate) use validate::{MAX_DEPTH, MAX_WIDTH, NotFinite, check_finite};
 pub(crate) use warp::Warp;
 
 /// The parts hold the published values of the model's program, which [`Settings`] override. This struct, without its

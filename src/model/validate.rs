@@ -166,8 +166,21 @@ fn check_pieces<'a>(name: &str, shape: &[usize], mut pieces: impl Iterator<Item 
     Err(Error::input(
         format!("tensor `{name}` holds {value} at index {index:?}"),
         "training diverged or the file is damaged, so use an earlier checkpoint",
-    ))
+    )
+    .caused_by(NotFinite))
 }
+
+/// The cause of an error about a NaN or an infinity in the weights. Unlike a file that is cut short, it will not pass.
+#[derive(Debug)]
+pub(crate) struct NotFinite;
+
+impl Display for NotFinite {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a weight is not finite")
+    }
+}
+
+impl std::error::Error for NotFinite {}
 
 fn require(holds: bool, otherwise: impl Display) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::input(otherwise, "use a checkpoint that an unmodified program wrote")) }

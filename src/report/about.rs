@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::caveat::relative_path;
+
 /// nerfstudio keeps a run's checkpoints in a subfolder of this name.
 const CHECKPOINT_FOLDER: &str = "nerfstudio_models";
 /// The values of these flags are never paths, even if they look like them.
@@ -59,8 +61,7 @@ pub(crate) fn folder_name(path: &Path) -> String {
 
 /// Writes a path relative to the working folder, so that a report holds for any checkout of a project.
 pub(crate) fn relative(path: &Path) -> String {
-    let base = std::env::current_dir().ok().filter(|_| path.is_absolute());
-    as_text(base.and_then(|base| pathdiff::diff_paths(path, base)).unwrap_or(path.into()))
+    as_text(relative_path(path))
 }
 
 /// The way from `folder`, which must exist, to the working folder.

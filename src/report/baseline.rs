@@ -137,12 +137,19 @@ impl Baseline {
         Ok(())
     }
 
-    /// Refuses a run whose LPIPS has other weights, and warns of one that leaves it out.
-    pub(super) fn check_lpips(&self, hashes: &LpipsHashes) -> Result<()> {
+    /// Refuses a run whose LPIPS has other weights, or that leaves it out without being told to.
+    pub(super) fn check_lpips(&self, hashes: &LpipsHashes, is_turned_off: bool) -> Result<()> {
         for (backbone, then) in LpipsHashes::deserialize(&self.protocol["lpips"]).unwrap_or_default() {
             let title = backbone.title();
             match hashes.get(&backbone) {
-                None => log::warn!("the baseline's LPIPS with {title} is not checked, as this run does not score it"),
+                None if is_turned_off => {}
+                None => {
+                    let cause = format!("it has LPIPS with {title}, which this run would not score");
+                    let remedy = format!(
+                        "add {backbone} to `lpips`, or use `lpips=none` to check the PSNR alone, or make a new baseline"
+                    );
+                    return Err(Error::usage(cause, remedy).about([Setting::Lpips]).in_file(&self.path));
+                }
                 Some(now) if *now == then => {}
                 Some(_) => {
                     let remedy = "give the same weights, or make a new baseline";

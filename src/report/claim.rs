@@ -1,45 +1,78 @@
-//! A run's sole use of its folder, and the removal of what an earlier run left there.
+//! A run's sole use of its output folder. Every file of a run is written through it, and it keeps one rule: raybatch
+//! replaces or removes only what it can show that it wrote.
 
-use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io::BufReader;
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
-use serde::{Deserialize, Serialize};
-
-use super::files::{POINTS, REPORT_FILES};
+use super::curves::CURVES;
+use super::files::REPORT_FILES;
 use super::lock::FolderLock;
-use super::{Destination, JOURNAL, REPORT, ViewReport};
+use super::manifest::{Manifest, hash_of};
+use super::recognise::{self, EarlierRun};
+use super::{Destination, JOURNAL, MODEL, REPORT, VALIDATION};
 use crate::error::{Error, Result};
 use crate::io::atomic_file;
+use crate::sync::lock;
 
-/// No other run can write to the destination's folder while this lives.
-pub(crate) struct Claim<'a> {
-    pub destination: &'a Destination,
-    inputs: HashSet<PathBuf>,
+/// No other run can write to the folder while this lives.
+pub(crate) struct Claim {
+    pub folder: PathBuf,
+    /// The fields are dropped in this order: the manifest is saved under the lock, and the lock's file is in the folder.
+    state: Mutex<State>,
     _lock: FolderLock,
+    new_folders: NewFolders,
 }
 
-/// As much of a view as its files' names depend on.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct ViewName {
-    pub name: String,
-    pub index: usize,
+struct State {
+    manifest: Manifest,
+    /// An earlier run's files. They stay until this run has its first file to put in their place.
+    earlier: BTreeSet<PathBuf>,
+    /// The folders that this run writes to.
+    in_use: BTreeSet<PathBuf>,
 }
 
-/// What a report, or a journal's first line, says about the files of its run.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct EarlierRun {
-    files: Vec<String>,
-    views: Vec<ViewName>,
-    planned: Vec<ViewName>,
-    fps: Option<f64>,
+/// The folders that a run has made. Those that are still empty at its end are removed.
+#[derive(Default)]
+struct NewFolders(Mutex<BTreeSet<PathBuf>>);
+
+impl NewFolders {
+    fn note(&self, folder: &Path) {
+        lock(&self.0).extend(folder.ancestors().take_while(|it| !it.exists()).map(Path::to_owned));
+    }
 }
 
-impl<'a> Claim<'a> {
-    /// Fails before any work if a folder holds one of `inputs`, is in use, cannot be written or is on a full disk.
-    pub fn new<'p>(destination: &'a Destination, inputs: impl IntoIterator<Item = &'p Path>) -> Result<Self> {
+impl Drop for NewFolders {
+    fn drop(&mut self) {
+        lock(&self.0).iter().rev().for_each(|folder| _ = fs::remove_dir(folder));
+    }
+}
+
+impl Claim {
+    /// Fails if another run is writing to the folder.
+    pub fn lock(folder: &Path) -> Result<Self> {
+        let new_folders = NewFolders::default();
+        new_folders.note(folder);
+        let _lock = FolderLock::take(folder)?;
+        let state = State { manifest: Manifest::read(folder)?, earlier: BTreeSet::new(), in_use: BTreeSet::new() };
+        Ok(Self { folder: folder.to_owned(), state: state.into(), _lock, new_folders })
+    }
+
+    /// Whether the folder holds the scores of a finished run.
+    pub fn holds_scores(folder: &Path) -> bool {
+        EarlierRun::read(&folder.join(REPORT)).is_some_and(|run| run.mean.is_some())
+    }
+
+    /// Checks, before any work, that a run can write `files` and its reports, and lets it replace an earlier run's results.
+    /// It fails if anything else is in the way, if `inputs` lie among the outputs, or if the disk is full.
+    pub fn plan<'p>(
+        &self,
+        destination: &Destination,
+        files: impl IntoIterator<Item = PathBuf>,
+        inputs: impl IntoIterator<Item = &'p Path>,
+    ) -> Result<()> {
         let inputs: HashSet<PathBuf> = inputs.into_iter().flat_map(Path::canonicalize).collect();
         let folders = destination.folders();
         let of_views = folders.iter().filter(|folder| **folder != destination.folder);
@@ -47,62 +80,118 @@ impl<'a> Claim<'a> {
         if let Some(input) = inputs.iter().filter(|input| input.parent().is_some_and(|it| own.contains(it))).min() {
             return Err(Error::would_overwrite(input, "an output would be written over it, or beside it"));
         }
-        let lock = FolderLock::take(&destination.folder)?;
-        folders.iter().for_each(|folder| atomic_file::remove_temporary_files(folder));
-        destination.prepare()?;
-        Ok(Self { destination, inputs, _lock: lock })
+        // Someone else's scores.csv would pass for this run's even if the run writes none.
+        let reports = REPORT_FILES.into_iter().chain([JOURNAL]).map(|name| self.folder.join(name));
+        self.reserve(reports.clone().chain(files))?;
+        self.prepare(destination)?;
+
+        let mut state = lock(&self.state);
+        let is_result = |path: &PathBuf| !self.is_of_training(path) && !Destination::is_list(path);
+        let is_input = |path: &PathBuf| path.canonicalize().is_ok_and(|path| inputs.contains(&path));
+        state.earlier = state.manifest.paths().filter(is_result).chain(reports).filter(|it| !is_input(it)).collect();
+        state.in_use = folders;
+        Ok(())
     }
 
-    /// Removes an earlier run's results, for a run that keeps no journal.
-    pub fn clear(&self) {
-        self.remove_earlier_views(&[]);
-        self.remove_reports();
-        _ = fs::remove_file(self.destination.folder.join(JOURNAL));
+    /// Refuses the first of these paths at which there is something that raybatch did not write.
+    pub fn reserve(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+        let state = lock(&self.state);
+        paths.into_iter().try_for_each(|path| state.check(&path))
     }
 
-    /// An earlier run's reports would be mistaken for this run's if it were killed.
-    pub(super) fn remove_reports(&self) {
-        REPORT_FILES.iter().for_each(|name| _ = fs::remove_file(self.destination.folder.join(name)));
-    }
-
-    /// Removes the files that the earlier run lists, except this run's inputs and the files of the `kept` views.
-    pub(super) fn remove_earlier_views(&self, kept: &[ViewReport]) {
-        let (destination, folder) = (self.destination, &self.destination.folder);
-        let kept: HashSet<PathBuf> = kept.iter().flat_map(|view| destination.paths_of(view)).collect();
-        let is_needed =
-            |path: &Path| kept.contains(path) || path.canonicalize().is_ok_and(|it| self.inputs.contains(&it));
-        let remove = |path: PathBuf| _ = (!is_needed(&path)).then(|| fs::remove_file(&path));
-        let (possible, in_use) = (Destination::possible_files(), destination.folders());
-        for EarlierRun { files, views, planned, fps } in
-            [JOURNAL, REPORT].map(|name| EarlierRun::read(&folder.join(name)))
-        {
-            // Paths are made from our own patterns and from plain names, so that a report cannot choose them.
-            for pattern in files.iter().filter(|pattern| possible.contains(*pattern)) {
-                let views = views.iter().chain(&planned).filter(|view| !view.name.contains(leads_elsewhere));
-                views.for_each(|view| remove(destination.path_of(pattern, &view.name, view.index)));
-                let Some((output, _)) = pattern.split_once('/') else { continue };
-                let videos = ["gif", "mp4"].map(|end| format!("{output}.{end}")).into_iter().filter(|_| fps.is_some());
-                videos.chain((output == "points").then(|| POINTS.into())).for_each(|name| remove(folder.join(name)));
-                if !in_use.contains(&folder.join(output)) {
-                    _ = fs::remove_dir(folder.join(output));
-                }
+    /// Makes the destination's folders, and finds out before the work whether they can be written.
+    pub fn prepare(&self, destination: &Destination) -> Result<()> {
+        for folder in destination.folders() {
+            if folder.exists() && !folder.is_dir() {
+                return Err(
+                    Error::would_overwrite(&folder, "it is in the way of a folder").with_first_remedy("move it")
+                );
             }
+            self.new_folders.note(&folder);
+            atomic_file::remove_temporary_files(&folder);
+            atomic_file::try_writing_in(&folder)?;
         }
+        Ok(())
+    }
+
+    /// Scoring a model into the folder that it was trained in leaves these files alone.
+    fn is_of_training(&self, path: &Path) -> bool {
+        [MODEL, CURVES, VALIDATION].iter().any(|name| path.starts_with(self.folder.join(name)))
+    }
+
+    /// Counts an earlier training's validations among the results that this run replaces.
+    pub fn replace_validations(&self) {
+        let State { manifest, earlier, .. } = &mut *lock(&self.state);
+        earlier.extend(manifest.paths().filter(|path| path.starts_with(self.folder.join(VALIDATION))));
+    }
+
+    /// Takes these files of the earlier run over into this one.
+    pub(super) fn keep(&self, paths: impl IntoIterator<Item = PathBuf>) {
+        let mut state = lock(&self.state);
+        paths.into_iter().for_each(|path| _ = state.earlier.remove(&path));
+    }
+
+    pub fn has_written(&self, path: &Path) -> bool {
+        lock(&self.state).manifest.vouches_for(path)
+    }
+
+    pub fn write(&self, path: &Path, text: &str) -> Result<()> {
+        self.put(path, |path| atomic_file::write(path, |file| file.write_all(text.as_bytes())))
+    }
+
+    /// Puts the file that `write` makes at `path`. `write` is given another path, so that it cannot replace anything.
+    pub fn put(&self, path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let (target, failed) = (atomic_file::follow_links(path), |error| Error::write(path, &error));
+        let (_, new) = atomic_file::beside(&target).map_err(failed)?.into_parts();
+        write(&new).map_err(|error| error.map_file(|named| if *named == *new { path } else { named }.to_owned()))?;
+        let hash = hash_of(&new).map_err(failed)?;
+        self.remove_earlier()?;
+        let mut state = lock(&self.state);
+        // Something may have been put there since the run began.
+        state.check(path)?;
+        state.manifest.add(path, hash, || new.persist(&target).map_err(|error| failed(error.error)))
+    }
+
+    /// A manifest that was made from an older release's records must be on disk before those are replaced.
+    pub fn save_manifest(&self) -> Result<()> {
+        lock(&self.state).manifest.open().map(drop)
+    }
+
+    /// Removes the earlier run's results, so that the folder will match this run's report.
+    pub(super) fn remove_earlier(&self) -> Result<()> {
+        let mut state = lock(&self.state);
+        // A link is the user's own. If this run has a file of its name, that is written through it.
+        let is_ours = |path: &PathBuf| !path.is_symlink() && state.is_ours(path);
+        let mut files = Vec::from_iter(state.earlier.iter().filter(|path| is_ours(path)).cloned());
+        state.earlier.clear();
+        if files.is_empty() {
+            return Ok(());
+        }
+        state.manifest.open()?;
+        let title = EarlierRun::read(&self.folder.join(REPORT)).map(|run| format!(" ({})", run.about.title()));
+        log::info!(
+            "replacing {} files of an earlier run{} in {}",
+            files.len(),
+            title.unwrap_or_default(),
+            self.folder.display()
+        );
+        // The report goes first, because it would pass for a whole run's if this one were killed.
+        files.sort_by_key(|path| !path.ends_with(REPORT));
+        for path in files {
+            fs::remove_file(&path).map_err(|error| Error::write(&path, &error))?;
+            let folders = path.ancestors().skip(1).take_while(|&it| it != self.folder && !state.in_use.contains(it));
+            folders.for_each(|folder| _ = fs::remove_dir(folder));
+        }
+        Ok(())
     }
 }
 
-/// Whether this character, in a view's name, could make a path lead out of its folder.
-pub(super) fn leads_elsewhere(character: char) -> bool {
-    std::path::is_separator(character) || (cfg!(windows) && character == ':')
-}
+impl State {
+    fn is_ours(&self, path: &Path) -> bool {
+        recognise::is_record(path) || self.manifest.vouches_for(path)
+    }
 
-impl EarlierRun {
-    /// A file that is absent or damaged lists nothing.
-    fn read(path: &Path) -> Self {
-        let Ok(file) = File::open(path) else { return Self::default() };
-        let mut stream = serde_json::Deserializer::from_reader(BufReader::new(file));
-        let mut run = Self::deserialize(&mut stream).unwrap_or_default();
-        run.views.extend(stream.into_iter().map_while(Result::ok));
-        run
+    fn check(&self, path: &Path) -> Result<()> {
+        if recognise::is_free(path) || self.is_ours(path) { Ok(()) } else { Err(recognise::not_ours(path)) }
     }
 }

@@ -8,12 +8,14 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use serde::Serialize;
 
+use super::Claim;
 use crate::error::{Error, Result};
 use crate::io::atomic_file;
 use crate::train::{Event, LogEntry};
 
 const FORMAT: u32 = 1;
 pub(super) const CURVES: &str = "curves.svg";
+pub(super) const LOG: &str = "log.jsonl";
 const PANEL: (u32, u32) = (480, 300);
 const TRAINING_COLOUR: RGBColor = RGBColor(0x2b, 0x6c, 0xb0);
 const VALIDATION_COLOUR: RGBColor = RGBColor(0xc0, 0x56, 0x21);
@@ -26,9 +28,11 @@ pub(crate) struct History {
 }
 
 impl History {
+    pub const FILES: [&str; 2] = [LOG, CURVES];
+
     /// Rewrites the log, because an interrupted run may have logged steps that it did not save.
     pub fn start(folder: &Path, entries: Vec<LogEntry>) -> Result<Self> {
-        atomic_file::write(&folder.join("log.jsonl"), |file| {
+        atomic_file::write(&folder.join(LOG), |file| {
             entries.iter().try_for_each(|entry| file.write_all(&line(entry)))
         })?;
         Ok(Self { entries, folder: folder.to_owned() })
@@ -36,14 +40,14 @@ impl History {
 
     pub fn add(&mut self, entry: LogEntry) -> Result<()> {
         self.entries.push(entry);
-        let path = self.folder.join("log.jsonl");
+        let path = self.folder.join(LOG);
         let appended =
             OpenOptions::new().create(true).append(true).open(&path).and_then(|mut file| file.write_all(&line(&entry)));
         appended.map_err(|error| Error::write(&path, &error))
     }
 
-    pub fn plot(&self) -> Result<()> {
-        atomic_file::write(&self.folder.join(CURVES), |file| file.write_all(of_training(&self.entries).as_bytes()))
+    pub fn plot(&self, claim: &Claim) -> Result<()> {
+        claim.write(&self.folder.join(CURVES), &of_training(&self.entries))
     }
 }
 

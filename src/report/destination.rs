@@ -1,19 +1,18 @@
 //! The files that each view has, and where they go.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use strum::{EnumMessage, VariantArray};
 
-use super::{Output, OutputImage, ViewReport, points};
+use super::files::POINTS;
+use super::{Claim, Output, OutputImage, ViewReport, points};
 use crate::error::{Error, Result};
 use crate::io::atomic_file;
 use crate::io::images::{self, RawFormat};
 
-/// The size of the trial write. A smaller file could be stored in the file system's metadata even on a full disk.
-const PROBE_BYTES: usize = 16 << 10;
 const MIPNERF_FOLDER: &str = "test_preds";
 /// This holds the pictures that only `report.html` needs.
 const PAGE_FOLDER: &str = "report_files";
@@ -109,6 +108,11 @@ impl Destination {
         ["psnrs", "ssims"].map(|name| format!("{MIPNERF_FOLDER}/{name}_{step}.txt"))
     }
 
+    /// Each checkpoint has lists of its own, which a later run leaves.
+    pub(super) fn is_list(path: &Path) -> bool {
+        path.extension().is_some_and(|extension| extension == "txt")
+    }
+
     pub fn has_lists_of(&self, step: u64) -> bool {
         Self::lists(step).iter().any(|name| self.folder.join(name).exists())
     }
@@ -200,22 +204,23 @@ impl Destination {
         self.paths_of(view).find(|path| !path.is_file())
     }
 
-    /// Copies a view's files from a destination that differs only in its folder.
-    pub fn copy(&self, view: &ViewReport, from: &Self) -> Result<()> {
-        self.kinds_of(view).try_for_each(|FileKind { output, pattern, .. }| {
-            self.remove_stale_values(view, output);
-            let path = from.path(&pattern, view);
-            let mut source = File::open(&path).map_err(|error| Error::read(&path, &error))?;
-            atomic_file::write(&self.path(&pattern, view), |file| io::copy(&mut source, file).map(drop))
-        })
+    /// The files that a run writes for views with these names and indices, besides its reports.
+    pub fn planned<'v>(&self, views: impl Iterator<Item = (&'v str, usize)>, step: u64) -> Vec<PathBuf> {
+        let patterns = self.files();
+        let of_views = views.flat_map(|(name, index)| patterns.iter().map(move |it| self.path_of(it, name, index)));
+        let lists = Self::lists(step).into_iter().filter(|_| self.layout == FileLayout::Mipnerf);
+        let points = self.outputs.contains(&Output::Points).then(|| POINTS.to_owned());
+        of_views.chain(lists.chain(points).map(|name| self.folder.join(name))).collect()
     }
 
-    /// An earlier run's raw values must not stay beside this run's picture, because `compare` would prefer them.
-    fn remove_stale_values(&self, view: &ViewReport, output: Output) {
-        let is_stale = |format: &&RawFormat| self.outputs.contains(&output) && !self.raw.contains(format);
-        for format in RawFormat::VARIANTS.iter().filter(is_stale) {
-            _ = fs::remove_file(self.path(&format!("{output}/*.{format}"), view));
-        }
+    /// Copies a view's files from a destination that differs only in its folder.
+    pub fn copy(&self, claim: &Claim, view: &ViewReport, from: &Self) -> Result<()> {
+        self.kinds_of(view).try_for_each(|FileKind { pattern, .. }| {
+            let path = from.path(&pattern, view);
+            let mut source = File::open(&path).map_err(|error| Error::read(&path, &error))?;
+            let copy = |path: &Path| atomic_file::write(path, |file| io::copy(&mut source, file).map(drop));
+            claim.put(&self.path(&pattern, view), copy)
+        })
     }
 
     pub(super) fn folders(&self) -> BTreeSet<PathBuf> {
@@ -224,35 +229,22 @@ impl Destination {
         of_files.chain([self.folder.clone()]).collect()
     }
 
-    /// Makes the folders and writes a trial file in each, so that a bad folder or a full disk is found before the work.
-    pub fn prepare(&self) -> Result<()> {
-        for folder in self.folders() {
-            fs::create_dir_all(&folder)
-                .and_then(|()| tempfile::tempfile_in(&folder))
-                .and_then(|mut file| file.write_all(&[1; PROBE_BYTES]).and_then(|()| file.sync_data()))
-                .map_err(|error| Error::write(&folder, &error))?;
-        }
-        Ok(())
-    }
-
-    pub fn write(&self, view: &ViewReport, OutputImage { output, values, picture }: &OutputImage) -> Result<()> {
+    pub fn write(&self, claim: &Claim, view: &ViewReport, image: &OutputImage) -> Result<()> {
+        let OutputImage { output, values, picture } = image;
         let (values, picture) = (&**values, &**picture.as_ref().unwrap_or(values));
-        self.remove_stale_values(view, *output);
+        let is_clipped = |depth: &f32| depth * self.depth_scale > u16::MAX.into();
+        let mut rows = (0..values.size()[1]).flat_map(|y| values.row(y));
+        if *output == Output::Depth16 && rows.any(|row| row.iter().any(is_clipped)) {
+            let limit = f32::from(u16::MAX) / self.depth_scale;
+            log::warn!("view {}: depths beyond {limit} are clipped in depth16; lower the depth scale", view.name);
+        }
         self.kinds().iter().filter(|kind| kind.output == *output).try_for_each(|kind| {
-            let path = self.path(&kind.pattern, view);
-            match (kind.form, output) {
-                (Form::Raw(format), _) => images::write_raw(&path, values, format),
-                (Form::Usual, Output::Points) => points::write(&path, values),
-                (Form::Usual, Output::Depth16) => {
-                    let is_clipped = |depth: &f32| depth * self.depth_scale > u16::MAX.into();
-                    if (0..values.size()[1]).flat_map(|y| values.row(y)).any(|row| row.iter().any(is_clipped)) {
-                        let (file, limit) = (path.display(), f32::from(u16::MAX) / self.depth_scale);
-                        log::warn!("{file}: depths beyond {limit} are clipped; lower the depth scale");
-                    }
-                    images::write_png16(&path, values, self.depth_scale)
-                }
-                (Form::Usual, _) => images::write_png(&path, picture),
-            }
+            claim.put(&self.path(&kind.pattern, view), |path| match (kind.form, output) {
+                (Form::Raw(format), _) => images::write_raw(path, values, format),
+                (Form::Usual, Output::Points) => points::write(path, values),
+                (Form::Usual, Output::Depth16) => images::write_png16(path, values, self.depth_scale),
+                (Form::Usual, _) => images::write_png(path, picture),
+            })
         })
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{DeviceReport, MemoryReport, Metric, Rendering, RunReport, TrainingReport, ViewReport};
+use super::{DeviceReport, MemoryReport, Metric, Rendering, RunReport, Sampled, TrainingReport, ViewReport};
+use crate::caveat::Caveat;
 use crate::memory::Bytes;
 use crate::metrics::{Estimate, Scores};
 use crate::render::Sampling;
@@ -115,23 +116,43 @@ impl RunReport {
 
     /// The warnings, and whatever else a reader of the scores should know.
     pub fn notes(&self) -> Vec<String> {
-        let named = |test: fn(&ViewReport) -> bool| listed(self.views.iter().filter(|it| test(it)).map(|it| &it.name));
-        let skipped = match self.training {
-            None => listed(&self.skipped).map(|names| format!("not scored: {names}")),
-            Some(_) => Some(self.skipped.len())
-                .filter(|&count| count > 0)
-                .map(|count| format!("{count} of the training photographs are missing, and were not trained on")),
-        };
-        let seen = named(|view| view.sampled.as_ref().is_some_and(|it| it.trained_on));
-        let exact =
-            named(|view| view.sampled.as_ref().is_some_and(|it| it.audit.is_some() && it.sampling == Sampling::Exact));
+        let failed_audit = |it: &Sampled| it.audit.is_some() && it.sampling == Sampling::Exact;
+        let exact = listed(self.names_of(|view| view.sampled.as_ref().is_some_and(failed_audit)));
+        let untrained = Some(self.skipped.len()).filter(|&count| count > 0 && self.training.is_some());
         let notes = [
-            skipped,
-            seen.map(|names| format!("the model was trained on these views, so their scores are too high: {names}")),
+            untrained.map(|count| format!("{count} of the training photographs are missing, and were not trained on")),
             exact.map(|names| format!("fast sampling failed its audit, so these were rendered exactly: {names}")),
             self.note_of_equal_views(),
         ];
-        self.warnings.iter().cloned().chain(notes.into_iter().flatten()).collect()
+        self.warnings.iter().map(Caveat::to_string).chain(notes.into_iter().flatten()).collect()
+    }
+
+    fn names_of(&self, test: impl Fn(&ViewReport) -> bool) -> impl Iterator<Item = &String> {
+        self.views.iter().filter(move |view| test(view)).map(|view| &view.name)
+    }
+
+    /// The caveats that follow from the views and the skipped ones. Each was logged when it was found.
+    pub fn implied_caveats(&self) -> Vec<Caveat> {
+        let skipped = listed(&self.skipped).filter(|_| self.training.is_none());
+        let lacking = Metric::ALL.into_iter().filter_map(|metric| {
+            let has = |view: &ViewReport| metric.of(&view.scores).is_some();
+            let names = listed(self.names_of(|view| !has(view))).filter(|_| self.views.iter().any(has))?;
+            Some(format!("these views are too small for {}: {names}", metric.title))
+        });
+        let texts = skipped.map(|names| format!("not scored: {names}")).into_iter().chain(lacking);
+        let trained_on = self.names_of(|view| view.sampled.as_ref().is_some_and(|it| it.trained_on));
+        let trained_on = training_views(trained_on).filter(|_| self.mean.is_some());
+        let misfits = self.views.iter().filter_map(|view| view.misfit.clone());
+        texts.map(Caveat::implied).chain(trained_on).chain(misfits).collect()
+    }
+
+    /// Adds those of these caveats, and of the implied ones, that the report does not have yet.
+    pub fn add_caveats(&mut self, caveats: impl IntoIterator<Item = Caveat>) {
+        for caveat in caveats.into_iter().chain(self.implied_caveats()) {
+            if !self.warnings.contains(&caveat) {
+                self.warnings.push(caveat);
+            }
+        }
     }
 
     pub fn note_of_equal_views(&self) -> Option<String> {
@@ -170,6 +191,11 @@ impl ViewReport {
     }
 }
 
+pub(crate) fn training_views<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<Caveat> {
+    let text = |names| format!("the model was trained on these views, so their scores are too high: {names}");
+    listed(names).map(text).map(Caveat::implied)
+}
+
 fn memory_use(memory: &MemoryReport) -> String {
     format!("peak {} of {}", Bytes(memory.peak_bytes), Bytes(memory.budget_bytes))
 }
@@ -187,7 +213,7 @@ fn joined(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
     parts.into_iter().flatten().reduce(|text, part| format!("{text}, {part}"))
 }
 
-fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<String> {
+pub(super) fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<String> {
     let mut names = names.into_iter();
     let first = joined(names.by_ref().take(MAX_NAMED).cloned().map(Some))?;
     Some(match names.count() {

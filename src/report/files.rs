@@ -1,24 +1,25 @@
 //! The files that are written at the end of a run.
 
-use std::io::Write;
-
-use super::{Destination, FileLayout, Output, REPORT, RunReport, curves, markdown, page, points, score_lists};
+use super::{Claim, Destination, FileLayout, Output, REPORT, RunReport, curves, markdown, page, points, score_lists};
 use crate::error::Result;
-use crate::io::atomic_file;
 use crate::train::LogEntry;
 
 pub(crate) const PAGE: &str = "report.html";
 pub(super) const POINTS: &str = "points.ply";
-const CSV: &str = "scores.csv";
-const MARKDOWN: &str = "scores.md";
+pub(super) const CSV: &str = "scores.csv";
+pub(super) const MARKDOWN: &str = "scores.md";
 pub(super) const REPORT_FILES: [&str; 4] = [REPORT, PAGE, CSV, MARKDOWN];
+
+pub(crate) const MODEL: &str = "model.safetensors";
+/// This is not named like a model, so that opening the run's folder finds only `MODEL`.
+pub(crate) const TRAINING_STATE: &str = "training.state";
+/// The folder of a training's validations, other than its last.
+pub(crate) const VALIDATION: &str = "validation";
 
 impl RunReport {
     /// `report.json` is written last, so that its presence means that the run finished.
-    pub(super) fn write(&self, destination: &Destination, history: &[LogEntry]) -> Result<()> {
-        let write = |name: &str, text: &str| {
-            atomic_file::write(&destination.folder.join(name), |file| file.write_all(text.as_bytes()))
-        };
+    pub(super) fn write(&self, claim: &Claim, destination: &Destination, history: &[LogEntry]) -> Result<()> {
+        let write = |name: &str, text: &str| claim.write(&destination.folder.join(name), text);
         if self.mean.is_some() {
             write(CSV, &score_lists::csv(self))?;
             write(MARKDOWN, &markdown::scores(self))?;
@@ -31,15 +32,12 @@ impl RunReport {
         }
         if destination.outputs.contains(&Output::Points) {
             let parts: Vec<_> = self.views.iter().map(|view| destination.path("points/*.ply", view)).collect();
-            points::join(&destination.folder.join(POINTS), &parts)?;
+            claim.put(&destination.folder.join(POINTS), |path| points::join(path, &parts))?;
         }
         if destination.has_page() {
             let curves = if history.is_empty() { String::new() } else { curves::of_training(history) };
             write(PAGE, &page::html(self, destination.pictures(), &curves))?;
         }
-        atomic_file::write(&destination.folder.join(REPORT), |file| {
-            serde_json::to_writer_pretty(&mut *file, self)?;
-            writeln!(file)
-        })
+        write(REPORT, &(serde_json::to_string_pretty(self).unwrap_or_default() + "\n"))
     }
 }

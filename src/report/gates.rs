@@ -2,9 +2,10 @@
 
 use serde::{Serialize, Serializer};
 
+use super::facts::listed;
 use super::{Baseline, Metric, RunReport};
+use crate::caveat::Caveat;
 use crate::error::{Error, Result, Setting};
-use crate::logging;
 use crate::metrics::{Decibels, Estimate};
 use crate::model::lpips::{Backbone, LpipsHashes};
 
@@ -22,6 +23,8 @@ pub(crate) struct Gates {
     pub max_lpips_rise: Option<f64>,
     /// Whether views were left out on purpose, so that the baseline's other views are not missed.
     pub is_subset: bool,
+    /// Whether LPIPS was turned off on purpose, so that the baseline's is not missed.
+    pub is_without_lpips: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -95,7 +98,7 @@ impl Gates {
             )
             .about([Setting::Lpips]));
         }
-        self.baseline.as_ref().map_or(Ok(()), |baseline| baseline.check_lpips(hashes))
+        self.baseline.as_ref().map_or(Ok(()), |baseline| baseline.check_lpips(hashes, self.is_without_lpips))
     }
 
     /// Adds the verdict to the report, and each view's change from the baseline.
@@ -104,6 +107,11 @@ impl Gates {
         if report.views.is_empty() && report.shard().is_some() {
             return;
         }
+        // A mean over the other views says nothing of these, which may be the worst.
+        let unscored = listed(&report.skipped).filter(|_| report.rendering.is_some() && report.training.is_none());
+        let unscored = unscored.map(|names| {
+            format!("these views were asked for, and could not be scored: {names}; restore their photographs, or choose the others with --views")
+        });
         let check = |&(metric, limit): &(Metric, f64)| {
             let value = report.finite_mean().and_then(|mean| metric.of(&mean));
             let miss = value.is_none_or(|value| metric.is_better(limit, value)).then(|| {
@@ -120,14 +128,14 @@ impl Gates {
                 None if report.estimate.is_some() => miss.map(|miss| format!("by its estimate, {miss}")),
                 None => miss,
             };
-            GateCheck::new(metric.gate, limit, value, miss.into_iter().collect())
+            GateCheck::new(metric.gate, limit, value, miss.into_iter().chain(unscored.clone()).collect())
         };
         let mut checks = Vec::from_iter(self.limits.iter().map(check));
         let metric = |backbone| if backbone == Backbone::Alex { Metric::LPIPS_ALEX } else { Metric::LPIPS_VGG };
         checks.extend(report.backbones().filter_map(|backbone| Some(check(&(metric(backbone), self.max_lpips?)))));
         if let Some(baseline) = &self.baseline {
             baseline.add_changes(&mut report.views);
-            report.warnings.extend(baseline.other_sampling(report).as_ref().map(logging::warn));
+            report.warnings.extend(baseline.other_sampling(report).as_ref().map(Caveat::of));
             let drops = report.views.iter().filter_map(|view| Some(0.0 - view.psnr_change?.0));
             let misses = baseline.regressions(report, self.max_drop, self.is_subset);
             checks.push(GateCheck::new("max-drop", self.max_drop, drops.reduce(f64::max), misses));

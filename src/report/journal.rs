@@ -7,13 +7,15 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Claim, DeviceReport, FORMAT, REPORT, RunIdentity, Shard, ViewName, ViewReport};
+use super::{Claim, Destination, DeviceReport, FORMAT, REPORT, RunIdentity, Shard, ViewReport};
 use crate::error::{Error, Result, Setting};
 use crate::io::atomic_file;
+use crate::sync::lock;
 
 pub(crate) const JOURNAL: &str = "progress.jsonl";
 
@@ -25,9 +27,6 @@ struct Head {
     run: RunIdentity,
     #[serde(flatten)]
     earlier: FinishedViews,
-    /// The views that the run is to write. A later run removes their files, even those that no line lists yet.
-    #[serde(default)]
-    planned: Vec<ViewName>,
 }
 
 /// A finished view, and the fingerprint of its run. Journals from before the folder was locked have no fingerprints.
@@ -46,14 +45,17 @@ pub(crate) struct FinishedViews {
     pub devices: Vec<DeviceReport>,
 }
 
-pub(crate) struct Journal {
+pub(crate) struct Journal<'a> {
+    claim: &'a Claim,
     path: PathBuf,
-    file: File,
+    first_line: String,
+    /// It is made for the first finished view, so that an earlier run's journal stays until then.
+    file: Mutex<Option<File>>,
     fingerprint: String,
     pub kept: FinishedViews,
 }
 
-impl Journal {
+impl<'a> Journal<'a> {
     /// Returns the views that an earlier run in `folder` finished, if it wrote every kind of file that `run` does.
     /// Fails if that run had another model, protocol or views.
     pub fn earlier(folder: &Path, run: &RunIdentity) -> Result<FinishedViews> {
@@ -99,31 +101,44 @@ impl Journal {
         [REPORT, JOURNAL].iter().any(|name| run_in(&folder.join(name)).is_some())
     }
 
-    /// Also removes an earlier run's reports, and the files of all its views that are not `kept`.
-    pub fn start(claim: &Claim<'_>, run: &RunIdentity, planned: Vec<ViewName>, kept: FinishedViews) -> Result<Self> {
-        let folder = &claim.destination.folder;
-        refuse_other_shard(folder, run)?;
-        claim.remove_earlier_views(&kept.views);
-        let (path, head) = (folder.join(JOURNAL), Head { format: FORMAT, run: run.clone(), earlier: kept, planned });
-        atomic_file::write(&path, |file| writeln!(file, "{}", json!(head)))?;
-        claim.remove_reports();
-        // The file stays open, so that no line can go into a journal that has taken its place.
-        let file = File::options().append(true).open(&path).map_err(|error| Error::write(&path, &error))?;
-        Ok(Self { path, file, fingerprint: run.fingerprint.clone(), kept: head.earlier })
+    /// The files of the `kept` views are taken over from the earlier run.
+    pub fn start(claim: &'a Claim, destination: &Destination, run: &RunIdentity, kept: FinishedViews) -> Result<Self> {
+        refuse_other_shard(&claim.folder, run)?;
+        claim.keep(kept.views.iter().flat_map(|view| destination.paths_of(view)));
+        let (path, head) = (claim.folder.join(JOURNAL), Head { format: FORMAT, run: run.clone(), earlier: kept });
+        let (first_line, fingerprint) = (json!(head).to_string(), run.fingerprint.clone());
+        let journal = Self { claim, path, first_line, file: Mutex::default(), fingerprint, kept: head.earlier };
+        // The scores of the kept views must be in the journal before the report that holds them is removed.
+        if !journal.kept.views.is_empty() {
+            journal.append("")?;
+        }
+        Ok(journal)
     }
 
     pub fn add(&self, view: &ViewReport) -> Result<()> {
-        let line = Line { run: Some(self.fingerprint.clone()), view: view.clone() };
-        let append = || -> io::Result<()> {
-            (&self.file).write_all(format!("{}\n", json!(line)).as_bytes())?;
-            self.file.sync_data()
-        };
-        append().map_err(|error| Error::write(&self.path, &error))
+        self.append(&format!("{}\n", json!(Line { run: Some(self.fingerprint.clone()), view: view.clone() })))
+    }
+
+    fn append(&self, text: &str) -> Result<()> {
+        let (mut file, failed) = (lock(&self.file), |error: io::Error| Error::write(&self.path, &error));
+        if file.is_none() {
+            self.claim.keep([self.path.clone()]);
+            self.claim.reserve([self.path.clone()])?;
+            self.claim.save_manifest()?;
+            atomic_file::write(&self.path, |file| writeln!(file, "{}", self.first_line))?;
+            self.claim.remove_earlier()?;
+            // The file stays open, so that no line can go into a journal that has taken its place.
+            *file = Some(File::options().append(true).open(&self.path).map_err(failed)?);
+        }
+        file.iter_mut()
+            .try_for_each(|file| file.write_all(text.as_bytes()).and_then(|()| file.sync_data()).map_err(failed))
     }
 
     /// Call this once the report is on disk.
     pub fn close(self) -> Result<()> {
-        fs::remove_file(&self.path).map_err(|error| Error::write(&self.path, &error))
+        let remove =
+            |_| fs::remove_file(atomic_file::follow_links(&self.path)).map_err(|it| Error::write(&self.path, &it));
+        lock(&self.file).take().map_or(Ok(()), remove)
     }
 }
 

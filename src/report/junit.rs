@@ -7,18 +7,25 @@ use std::path::Path;
 use serde_json::json;
 
 use super::files::REPORT_FILES;
-use super::{RunReport, markup};
+use super::{RunReport, markup, recognise};
 use crate::error::{Error, Result};
-use crate::io::{atomic_file, text};
+use crate::io::atomic_file;
 
 /// Removes an earlier run's file, which would pass for this run's if it fails, and checks that a new one can be made.
 pub(crate) fn prepare(path: &Path) -> Result<()> {
-    let is_other = fs::read(path).is_ok_and(|it| !it.is_empty() && !text::decode(&it).contains("<testsuite"));
-    if is_other || REPORT_FILES.iter().any(|name| path.ends_with(name)) {
-        return Err(Error::usage("it names a file that is not a JUnit file", "give --junit another name").in_file(path));
+    let is_ours =
+        recognise::check_replaceable(path, |start| start.contains("\n<testsuites name=\"raybatch\" ")).is_ok();
+    if !is_ours || REPORT_FILES.iter().any(|name| path.ends_with(name)) {
+        let cause = "it names a file that is not a JUnit file of raybatch's";
+        return Err(Error::usage(cause, "give --junit another name").in_file(path));
     }
     atomic_file::write(path, |_| Ok(()))?;
-    fs::remove_file(path).map_err(|error| Error::write(path, &error))
+    remove(path)
+}
+
+/// Takes back the verdict that [`prepare`] has made room for. A link stays, to be written through.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    fs::remove_file(atomic_file::follow_links(path)).map_err(|error| Error::write(path, &error))
 }
 
 pub(super) fn write(path: &Path, report: &RunReport) -> Result<()> {
@@ -27,6 +34,7 @@ pub(super) fn write(path: &Path, report: &RunReport) -> Result<()> {
         "title": report.about.title(),
         "facts": report.facts(),
         "checks": Vec::from_iter(checks.iter().map(|check| json!({"cells": check.cells(), "misses": check.misses}))),
+        "notes": report.notes(),
         "n_missed": checks.iter().filter(|check| !check.passed).count(),
         "seconds": format!("{:.3}", report.views.iter().map(|view| view.seconds).sum::<f64>()),
     });

@@ -17,6 +17,9 @@ impl FolderLock {
     pub fn take(folder: &Path) -> Result<Self> {
         let (path, failed) = (folder.join(NAME), |error| Error::write(folder, &error));
         fs::create_dir_all(folder).map_err(failed)?;
+        if path.exists() && !path.is_file() {
+            return Err(super::recognise::not_ours(&path));
+        }
         loop {
             let file = File::options().create(true).truncate(false).write(true).open(&path).map_err(failed)?;
             match file.try_lock() {

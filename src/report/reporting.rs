@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{About, Destination, Gates, RunReport, about, junit};
+use super::{About, Claim, Destination, Gates, RunReport, about, junit};
+use crate::caveat::Caveat;
 use crate::error::Result;
 use crate::train::LogEntry;
 
@@ -13,6 +14,8 @@ pub(crate) struct Reporting {
     pub label: Option<String>,
     pub scene: Option<String>,
     pub command: Option<String>,
+    /// The caveats about the request itself.
+    pub caveats: Vec<Caveat>,
     pub gates: Gates,
     pub junit: Option<PathBuf>,
 }
@@ -23,6 +26,7 @@ impl Reporting {
         label: None,
         scene: None,
         command: None,
+        caveats: Vec::new(),
         gates: Gates {
             limits: Vec::new(),
             baseline: None,
@@ -30,6 +34,7 @@ impl Reporting {
             max_lpips: None,
             max_lpips_rise: None,
             is_subset: false,
+            is_without_lpips: false,
         },
         junit: None,
     };
@@ -37,18 +42,19 @@ impl Reporting {
     pub fn finish(
         &self,
         mut report: RunReport,
-        destination: Option<&Destination>,
+        output: Option<(&Claim, &Destination)>,
         history: &[LogEntry],
     ) -> Result<RunReport> {
         report.about = About {
             label: self.label.clone().unwrap_or(report.about.label),
             scene: self.scene.clone().unwrap_or(report.about.scene),
             command: self.command.clone(),
-            ran_in: destination.and_then(|destination| about::working_folder_from(&destination.folder)),
+            ran_in: output.and_then(|(claim, _)| about::working_folder_from(&claim.folder)),
             ..report.about
         };
+        report.add_caveats(self.caveats.clone());
         self.gates.judge(&mut report);
-        destination.map(|destination| report.write(destination, history)).transpose()?;
+        output.map(|(claim, destination)| report.write(claim, destination, history)).transpose()?;
         self.junit.as_deref().map(|path| junit::write(path, &report)).transpose()?;
         Ok(report)
     }

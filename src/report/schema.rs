@@ -11,6 +11,7 @@ use super::{About, RunIdentity, Shard, Verdict};
 use crate::backend::Kernel;
 use crate::backend::device::{DeviceInfo, Workspace};
 use crate::backend::training::TrainedShape;
+use crate::caveat::Caveat;
 use crate::error::{Error, Result};
 use crate::io::dataset::{Split, read_json};
 use crate::memory::{Limit, Use};
@@ -42,7 +43,7 @@ pub(crate) struct RunReport {
     /// The BLAKE3 hash of all the views' `photo_hash`es.
     pub truth_hash: Option<String>,
     /// Reasons why the scores may be misleading.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Caveat>,
     /// Views or files that were selected but could not be scored.
     pub skipped: Vec<String>,
     /// This and `device` describe the first device.
@@ -136,7 +137,7 @@ pub(crate) struct ViewReport {
     pub pixel_hash: Option<String>,
     /// Why the render seems not to belong with its photograph. Only a run's first view is checked.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub misfit: Option<String>,
+    pub misfit: Option<Caveat>,
     /// The depths that the two ends of the depth picture's colours stand for, the nearest first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub depth_range: Option<[f32; 2]>,

@@ -20,7 +20,7 @@ pub(crate) struct EventFile {
 impl EventFile {
     pub fn create(folder: &Path) -> Result<Self> {
         let path = folder.join(format!("events.out.tfevents.{:.0}.raybatch.{}", now().floor(), std::process::id()));
-        let file = fs::create_dir_all(folder).and_then(|()| File::create(&path));
+        let file = fs::create_dir_all(folder).and_then(|()| File::create_new(&path));
         let events = Self { file: file.map_err(|error| Error::write(&path, &error))?, path };
         events.event(0, &bytes(3, b"brain.Event:2")).map(|()| events)
     }

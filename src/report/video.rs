@@ -9,7 +9,7 @@ use std::time::Duration;
 use image::codecs::gif::{GifEncoder, Repeat};
 use image::{Delay, Frame};
 
-use super::{Destination, RunReport};
+use super::{Claim, Destination, RunReport};
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::io::atomic_file;
@@ -42,8 +42,22 @@ impl Video {
         }
     }
 
+    /// The files that [`write`](Self::write) makes.
+    pub fn paths(self, destination: &Destination) -> impl Iterator<Item = PathBuf> {
+        let outputs = destination.pictures().into_keys().filter(move |_| self != Self::None);
+        outputs.map(move |output| {
+            destination.folder.join(output).with_extension(if self == Self::Gif { "gif" } else { "mp4" })
+        })
+    }
+
     /// Writes `DIR/<output>.gif` or `.mp4` for each output that has pictures, if the views are the frames of a path.
-    pub fn write(self, report: &RunReport, destination: &Destination, interrupt: &Interrupt) -> Result<()> {
+    pub fn write(
+        self,
+        claim: &Claim,
+        report: &RunReport,
+        destination: &Destination,
+        interrupt: &Interrupt,
+    ) -> Result<()> {
         let fps = report.rendering.as_ref().and_then(|rendering| rendering.fps);
         let Some((fps, first)) = fps.zip(report.views.first()) else { return Ok(()) };
         for (output, pattern) in destination.pictures() {
@@ -51,8 +65,8 @@ impl Video {
             let frames = report.views.iter().map(frame);
             let path = |extension: &str| destination.folder.join(format!("{output}.{extension}"));
             let written = match self {
-                Self::Gif => gif(&path("gif"), frames, fps),
-                Self::Mp4 => mp4(&path("mp4"), frames, fps, [first.width, first.height]),
+                Self::Gif => claim.put(&path("gif"), |path| gif(path, frames, fps)),
+                Self::Mp4 => claim.put(&path("mp4"), |path| mp4(path, frames, fps, [first.width, first.height])),
                 Self::None => Ok(()),
             };
             interrupt.check()?;

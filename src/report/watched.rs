@@ -1,15 +1,13 @@
 //! The page of `--watch`: the latest checkpoint's views, under the curves of every checkpoint's scores.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::curves::{self, CURVES, Panel};
-use super::{Destination, PAGE, REPORT, RunReport, page};
+use super::{Claim, Destination, PAGE, REPORT, RunReport, page};
 use crate::error::Result;
-use crate::io::atomic_file;
 use crate::io::dataset::read_json;
 
 /// The mean scores at each step.
@@ -17,8 +15,14 @@ use crate::io::dataset::read_json;
 pub(crate) struct WatchedScores(BTreeMap<u64, Value>);
 
 impl WatchedScores {
-    /// Adds a checkpoint's scores, and writes the page in `folder`. `destination` holds that checkpoint's files.
-    pub fn add(&mut self, folder: &Path, step: u64, report: &RunReport, destination: &Destination) -> Result<()> {
+    /// Refuses, before the wait for a checkpoint, whatever is in the way of the page.
+    pub fn reserve(claim: &Claim) -> Result<()> {
+        claim.reserve([CURVES, PAGE].map(|name| claim.folder.join(name)))
+    }
+
+    /// Adds a checkpoint's scores, and writes the page in the claimed folder. `destination` holds that checkpoint's files.
+    pub fn add(&mut self, claim: &Claim, step: u64, report: &RunReport, destination: &Destination) -> Result<()> {
+        let folder = &claim.folder;
         if self.0.is_empty() {
             self.0 = earlier_steps(folder, report);
         }
@@ -38,8 +42,8 @@ impl WatchedScores {
         for pattern in pictures.values_mut().filter(|_| !subfolder.is_empty()) {
             *pattern = format!("{subfolder}/{pattern}");
         }
-        atomic_file::write(&folder.join(CURVES), |file| file.write_all(curves.as_bytes()))?;
-        atomic_file::write(&folder.join(PAGE), |file| file.write_all(page::html(report, pictures, &curves).as_bytes()))
+        claim.write(&folder.join(CURVES), &curves)?;
+        claim.write(&folder.join(PAGE), &page::html(report, pictures, &curves))
     }
 }
 

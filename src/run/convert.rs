@@ -5,8 +5,8 @@ use std::path::Path;
 use super::earlier_model;
 use crate::backend::device::{Device, SizeCaps};
 use crate::error::{Error, Result};
-use crate::io::import;
 use crate::io::model_file::{self, Extras};
+use crate::io::{atomic_file, import};
 use crate::model::Model;
 use crate::model::occupancy::{self, Key};
 use crate::render::{RenderOptions, Sampling, ViewRenderer};
@@ -21,7 +21,7 @@ pub(crate) fn convert(trained: &LoadedModel, out: &Path, device: Option<&Device>
     if trained.checkpoint.files.iter().any(|file| is_source(file)) {
         return Err(Error::would_overwrite(out, "this is the checkpoint being converted"));
     }
-    let mut extras = Extras::new();
+    let (earlier, mut extras) = (earlier_model::at(out)?, Extras::new());
     if let Some(device) = device.filter(|_| trained.field.sampler.hierarchy().is_some()) {
         let options = RenderOptions { caps, use_cache: true, ..RenderOptions::new(Sampling::Fast) };
         let start = |it: &_| ViewRenderer::new(it, &trained.field, trained.stored_grid(), &options, PROBE_FRAME);
@@ -29,9 +29,21 @@ pub(crate) fn convert(trained: &LoadedModel, out: &Path, device: Option<&Device>
         let bytes = renderer.grid.map(|grid| grid.to_bytes(Key::of(&trained.field)));
         extras.extend(bytes.map(|bytes| (occupancy::EXTRA_NAME.to_owned(), bytes)));
     }
-    if out.is_file() && !import::load(out).is_ok_and(|earlier| earlier.model.digest() == trained.field.digest) {
+    let caveats = Some(&trained.checkpoint.caveats).filter(|caveats| !caveats.is_empty());
+    extras.extend(caveats.map(|caveats| (import::CAVEATS.to_owned(), serde_json::json!(caveats).to_string().into())));
+    let (stated, loader) = (trained.settings.clone(), trained.field.loader.clone());
+    let mut model = Model { stated, loader, ..trained.checkpoint.model.clone() };
+    // The new model is whole before the earlier one is moved.
+    let (target, failed) = (atomic_file::follow_links(out), |error| Error::write(out, &error));
+    let (_, new) = atomic_file::beside(&target).map_err(failed)?.into_parts();
+    if let Some(rules) = &mut model.dataset {
+        // An absolute path would tell of its author's machine, and would not survive a move.
+        let folder = new.canonicalize().map_err(failed)?.with_file_name("");
+        rules.path = rules.existing_path().and_then(|path| Some(pathdiff::diff_paths(path, folder)?.to_str()?.into()));
+    }
+    model_file::save(&new, &model, &extras).map_err(|error| error.map_file(|_| out.into()))?;
+    if earlier.is_some_and(|earlier| earlier.digest() != trained.field.digest) {
         earlier_model::keep_numbered(out)?;
     }
-    let (stated, loader) = (trained.settings.clone(), trained.field.loader.clone());
-    model_file::save(out, &Model { stated, loader, ..trained.checkpoint.model.clone() }, &extras)
+    new.persist(target).map_err(|error| failed(error.error))
 }

@@ -6,23 +6,28 @@ use std::path::{Path, PathBuf};
 use super::earlier_model;
 use crate::error::Result;
 use crate::io::atomic_file;
+use crate::report::{MODEL, recognise};
 
 macro_rules! files {
     ($($name:literal),*) => { &[$(($name, include_bytes!(concat!("../../assets/demo/", $name)))),*] };
 }
 
-const MODEL: &str = "model.safetensors";
 const FILES: &[(&str, &[u8])] =
     files!["model.safetensors", "transforms_test.json", "test/r_0.png", "test/r_1.png", "test/r_2.png", "test/r_3.png"];
 
 /// Writes the model and its held-out views into `folder`, where any command can use them. Returns the model's path.
 pub(crate) fn unpack_demo(folder: &Path) -> Result<PathBuf> {
-    for (name, bytes) in FILES {
-        let path = folder.join(name);
-        if !std::fs::read(&path).is_ok_and(|there| there == *bytes) {
-            earlier_model::keep_numbered(&path)?;
-            atomic_file::write(&path, |file| file.write_all(bytes))?;
-        }
+    let is_there = |path: &Path, bytes: &[u8]| path.is_file() && std::fs::read(path).is_ok_and(|there| there == bytes);
+    let missing = Vec::from_iter(
+        FILES.iter().map(|&(name, bytes)| (folder.join(name), bytes)).filter(|it| !is_there(&it.0, it.1)),
+    );
+    let model = folder.join(MODEL);
+    if let Some((path, _)) = missing.iter().find(|(path, _)| *path != model && !recognise::is_free(path)) {
+        return Err(recognise::not_ours(path));
     }
-    Ok(folder.join(MODEL))
+    if missing.iter().any(|(path, _)| *path == model) && earlier_model::at(&model)?.is_some() {
+        earlier_model::keep_numbered(&model)?;
+    }
+    missing.iter().try_for_each(|(path, bytes)| atomic_file::write(path, |file| file.write_all(bytes)))?;
+    Ok(model)
 }

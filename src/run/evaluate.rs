@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::backend::device::{Device, DeviceKind};
 use crate::error::Result;
 use crate::render::RenderOptions;
-use crate::report::{Claim, FinishedViews, Journal, REPORT, RunReport, ViewName, ViewReport};
+use crate::report::{Claim, FinishedViews, Journal, REPORT, RunReport, ViewReport};
 use crate::run::pool::{DevicePool, EvaluatorSpec, HostDemand, Task};
 use crate::run::scene::{Scene, SceneView, check_baseline};
 
@@ -17,21 +17,21 @@ pub(crate) fn evaluate(scene: &Scene, devices: &[Device], options: &RenderOption
     let planned_bytes = if shares_host { workspace.plan.total_bytes() } else { 0 };
     demand.plan(Some(task.destination), workspace.budget.bytes).check(&demand, planned_bytes)?;
     check_baseline(task, &scene.views, &scene.trained.field, &scene.selection)?;
-    let claim = task.claim(scene)?;
-    let report = evaluate_with(&mut DevicePool::new(devices, &spec.warm_for(task))?, scene, task, &claim)?;
-    task.videos.iter().try_for_each(|video| video.write(&report, task.destination, &options.interrupt))?;
+    let mut own = None;
+    let claim = match task.claim {
+        Some(held) => held,
+        None => own.insert(Claim::lock(&task.destination.folder)?),
+    };
+    task.plan(claim, scene)?;
+    let report = evaluate_with(&mut DevicePool::new(devices, &spec.warm_for(task))?, scene, task, claim)?;
+    task.videos.iter().try_for_each(|video| video.write(claim, &report, task.destination, &options.interrupt))?;
     Ok(report)
 }
 
-pub(crate) fn evaluate_with(
-    pool: &mut DevicePool,
-    scene: &Scene,
-    task: &Task<'_>,
-    claim: &Claim<'_>,
-) -> Result<RunReport> {
+pub(crate) fn evaluate_with(pool: &mut DevicePool, scene: &Scene, task: &Task<'_>, claim: &Claim) -> Result<RunReport> {
     let (destination, folder) = (task.destination, &task.destination.folder);
     let shows_depth = destination.outputs.iter().any(|output| output.has_depth_range());
-    let mut task = *task;
+    let mut task = Task { claim: Some(claim), ..*task };
     if scene.fps.is_some() && shows_depth {
         task.depth_range = pool.on_any(|evaluator| evaluator.depth_range(&scene.views))?;
     }
@@ -54,8 +54,7 @@ pub(crate) fn evaluate_with(
         finished = RunReport::read(&folder.join(REPORT)).ok().filter(|_| kept.views.len() == n_own);
     }
     kept.devices = pool.devices(&kept.devices);
-    let planned = task.own_views(&scene.views).map(|view| ViewName { name: view.name.clone(), index: view.index });
-    let journal = Journal::start(claim, &run, planned.collect(), kept)?;
+    let journal = Journal::start(claim, destination, &run, kept)?;
     let mut report = pool.run_scene(scene, &Task { journal: Some(&journal), ..task })?;
     if let Some(((earlier, then), now)) = finished.zip(report.rendering.as_mut()) {
         // Nothing was rendered this time, so the report keeps the earlier run's devices and timings.
@@ -63,7 +62,7 @@ pub(crate) fn evaluate_with(
         (now.devices, now.rays_per_second, now.startup) = (then.devices, then.rays_per_second, then.startup);
         (report.device, report.memory) = (earlier.device, earlier.memory);
     }
-    let report = task.reporting.finish(report, Some(destination), &[])?;
+    let report = task.reporting.finish(report, Some((claim, destination)), &[])?;
     journal.close().map(|()| report)
 }
 

@@ -11,7 +11,7 @@ use crate::io::dataset::is_safe_name;
 use crate::render::Sampling;
 use crate::report::{
     Claim, Destination, DeviceReport, FinishedViews, JOURNAL, Journal, PAGE, REPORT, Rendering, Reporting, RunIdentity,
-    RunReport, Shard, Video, ViewName, ViewReport, differing,
+    RunReport, Shard, Video, ViewReport, differing,
 };
 
 /// How many missing shards an error lists.
@@ -105,25 +105,33 @@ impl Shards {
             }
         }
 
-        let claim = Claim::new(destination, [])?;
-        let planned = views.values().map(|(_, view)| ViewName { name: view.name.clone(), index: view.index });
-        let journal = Journal::start(&claim, &run, planned.collect(), FinishedViews::default())?;
-        views.values().try_for_each(|(part, view)| destination.copy(view, &part.source))?;
+        let claim = &Claim::lock(&destination.folder)?;
+        let files =
+            destination.planned(views.values().map(|(_, it)| (&*it.name, it.index)), rendering.step.unwrap_or(0));
+        let of_videos = videos.iter().filter(|_| rendering.fps.is_some()).flat_map(|video| video.paths(destination));
+        claim.plan(destination, files.into_iter().chain(of_videos), [])?;
+        let journal = Journal::start(claim, destination, &run, FinishedViews::default())?;
+        views.values().try_for_each(|(part, view)| destination.copy(claim, view, &part.source))?;
         let devices = self.0.iter().flat_map(|part| {
             part.rendering.devices.iter().map(|it| DeviceReport { label: part.label(&it.label), ..it.clone() })
         });
         let (rays_per_second, views) = (self.rays_per_second(), views.into_values().map(|(_, view)| view).collect());
-        let report = RunReport {
+        let mut report = RunReport {
             rendering: Some(Rendering { devices: devices.collect(), rays_per_second, run, ..rendering.clone() }),
             about: first.about.clone(),
             skipped: first.skipped.clone(),
-            warnings: first.warnings.clone(),
             version: first.version.clone(),
             ..RunReport::new(views, first.memory.clone(), first.device.clone())
         };
-        let report = reporting.finish(report, Some(destination), &[])?;
+        // What a shard's own views imply is said again for all the views.
+        report.add_caveats(self.0.iter().flat_map(|FinishedShard { report, .. }| {
+            let implied = report.implied_caveats();
+            report.warnings.iter().filter(move |caveat| !implied.contains(caveat)).cloned()
+        }));
+        report.warnings.iter().for_each(|caveat| log::warn!("{caveat}"));
+        let report = reporting.finish(report, Some((claim, destination)), &[])?;
         journal.close()?;
-        videos.iter().try_for_each(|video| video.write(&report, destination, interrupt)).map(|()| report)
+        videos.iter().try_for_each(|video| video.write(claim, &report, destination, interrupt)).map(|()| report)
     }
 
     /// The rate is computed as if the shards had run one after another.

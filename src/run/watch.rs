@@ -7,6 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::io::import;
+use crate::model::NotFinite;
 
 /// A checkpoint is opened only once it is unchanged between two scans this far apart.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -20,17 +21,22 @@ pub(crate) struct Watcher {
     seen: HashMap<PathBuf, Stamp>,
     /// The number of files in the last complete checkpoint. One with fewer is still being saved.
     n_files: usize,
+    /// Why the latest checkpoint could not be read, if it could not.
+    pub unreadable: Option<Error>,
+    /// Whether to stop at weights that are not finite. No later step of that training can be scored either.
+    stops_if_diverged: bool,
 }
 
 impl Watcher {
     /// Only the latest of the checkpoints that already exist will be scored.
-    pub fn new(folder: &Path) -> Result<Self> {
+    pub fn new(folder: &Path, stops_if_diverged: bool) -> Result<Self> {
         let folder = import::run_or_file(folder);
         if folder.is_file() {
             let error = Error::usage("only a folder can be watched", "give `model` the training folder");
             return Err(error.about([Setting::Model]).in_file(folder));
         }
-        let mut watcher = Self { folder: folder.to_owned(), seen: HashMap::new(), n_files: 0 };
+        let mut watcher =
+            Self { folder: folder.to_owned(), seen: HashMap::new(), n_files: 0, unreadable: None, stops_if_diverged };
         watcher.seen = watcher.scan().into_iter().rev().skip(1).collect();
         Ok(watcher)
     }
@@ -57,10 +63,14 @@ impl Watcher {
                 match import::load(path) {
                     Ok(_) if stamp.len() < self.n_files => log::info!("waiting for the rest of {}", path.display()),
                     Ok(_) => {
-                        self.n_files = stamp.len();
+                        (self.n_files, self.unreadable) = (stamp.len(), None);
                         return Ok(Some(path.clone()));
                     }
-                    Err(error) => log::warn!("not scored unless it changes: {}", error.without_remedy()),
+                    Err(error) if self.stops_if_diverged && error.is_caused_by::<NotFinite>() => return Err(error),
+                    Err(error) => {
+                        log::warn!("not scored unless it changes: {}", error.without_remedy());
+                        self.unreadable = Some(error).filter(|_| path.exists());
+                    }
                 }
             }
             before = self.scan();

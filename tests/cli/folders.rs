@@ -38,7 +38,7 @@ fn a_second_process_is_kept_out_until_the_first_has_died() {
         );
     }
     sandbox.json(EVAL);
-    assert_eq!(names(&sandbox, "out"), ["report.json", "rgb", "scores.csv", "scores.md"]);
+    assert_eq!(names(&sandbox, "out"), [".raybatch.files", "report.json", "rgb", "scores.csv", "scores.md"]);
     assert_eq!(names(&sandbox, "out/rgb"), ["r_0.png", "r_1.png"]);
 }
 
@@ -60,9 +60,10 @@ fn a_second_run_leaves_a_folder_that_matches_its_report() {
     let sandbox = Sandbox::new();
     sandbox.json("eval @project/scenes/spheres.toml --exact --device cpu --outputs all,points --raw npy");
     sandbox.write("out/depth/notes.txt", "mine");
-    sandbox.json("render @project/scenes/spheres.toml --exact --device cpu --path orbit --frames 2 --video gif");
+    sandbox
+        .json("render @project/scenes/spheres.toml --exact --device cpu --path orbit --frames 2 --video gif --out out");
     sandbox.json(&format!("{EVAL} --views 1"));
-    assert_eq!(names(&sandbox, "out"), ["depth", "report.json", "rgb", "scores.csv", "scores.md"]);
+    assert_eq!(names(&sandbox, "out"), [".raybatch.files", "depth", "report.json", "rgb", "scores.csv", "scores.md"]);
     assert_eq!([names(&sandbox, "out/rgb"), names(&sandbox, "out/depth")], [["r_1.png"], ["notes.txt"]]);
 }
 

@@ -1,4 +1,4 @@
-//! Runs the cases in `$RAYBATCH_TEST_DATA/inputs`: small inputs of the kinds that users bring, each with its result.
+//! Runs the cases in `inputs` and `faults` of `$RAYBATCH_TEST_DATA`: small inputs of the kinds that users bring, each with its result.
 //! The scores that instant-ngp and nerfstudio print for the golden cases are checked here too.
 
 use std::process::Command;
@@ -8,7 +8,8 @@ use crate::support::*;
 #[test]
 #[ignore = "needs the real scenes"]
 fn real_scenes_every_input_case_holds() {
-    let cases = Vec::from_iter(real().join("inputs").read_dir().unwrap().map(|entry| entry.unwrap().path()));
+    let cases = ["inputs", "faults"].into_iter().flat_map(|folder| real().join(folder).read_dir().unwrap());
+    let cases = Vec::from_iter(cases.map(|entry| entry.unwrap().path()));
     let (mut check, sandbox) = (Command::new("python3"), Sandbox::new());
     check.arg(real().join("tools/check")).args(["--bin", env!("CARGO_BIN_EXE_raybatch")]);
     check.args(cases.iter().filter(|case| case.is_dir())).env("RAYBATCH_CACHE_DIR", sandbox.path("cache"));

@@ -1,5 +1,6 @@
 //! These tests run the `raybatch` command as users do.
 
+mod caveats;
 mod commands;
 mod compare;
 mod conformance;
@@ -14,6 +15,7 @@ mod memory;
 mod misleading;
 mod nerfstudio;
 mod normals;
+mod ownership;
 mod paper;
 mod pictures;
 mod refusals;

@@ -60,13 +60,15 @@ fn the_blender_loader_reads_only_the_field_of_view() {
 fn each_key_of_args_txt_is_honoured_or_warned_of() {
     let sandbox = nerf_with("dataset_type = blender\nhalf_res = True\nnear = 1.5\nfar = 7\nlindsip = True\nlrate = 1");
     let line = format!("eval --model run --data data {QUICK}");
-    assert!(warning(&sandbox, &line).contains("half_res, and is scored at full size; use --downscale 2"));
+    assert!(
+        sandbox.json(&line)["warnings"][1]
+            .to_string()
+            .contains("half_res, and is scored at full size; use --downscale 2")
+    );
     assert!(!sandbox.fails(&line, 0, &["lindsip", "did you mean `lindisp`?"]).contains("lrate"));
     let report = sandbox.json(&format!("{line} --downscale 2"));
-    assert_eq!(
-        json!([report["warnings"], report["protocol"]["near"], report["protocol"]["far"]]),
-        json!([[], 1.5, 7.0])
-    );
+    assert!(report["warnings"].as_array().unwrap().len() == 1 && report["warnings"].to_string().contains("lindsip"));
+    assert_eq!(json!([report["protocol"]["near"], report["protocol"]["far"]]), json!([1.5, 7.0]));
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn a_missed_gate_shows_in_every_file() {
 #[test]
 fn a_watcher_keeps_its_baseline_and_says_when_it_stops_early() {
     let sandbox = Sandbox::new();
-    sandbox.fails(&format!("{EVAL} --watch-until 2000 --watch-timeout 0.1"), 0, &["step 2000 was not reached"]);
+    sandbox.fails(&format!("{EVAL} --watch-until 2000 --watch-timeout 0.1"), 1, &["step 2000 was not reached"]);
     sandbox.fails(&format!("{EVAL} --watch-until 1 --baseline out/step_1500"), 2, &["its own baseline"]);
 }
 

@@ -140,7 +140,7 @@ impl WantedDevice {
             _ if !found.is_empty() => return Ok(found),
             Self::Auto | Self::All => {
                 match missing_gpu(listing) {
-                    Some(reason) => _ = logging::warn(&reason.at("the native cpu back end is used")),
+                    Some(reason) => logging::warn(&reason.at("the native cpu back end is used")),
                     None => log::info!("no hardware GPU was found, so the native cpu back end is used"),
                 }
                 return Ok(vec![Device::Cpu]);

@@ -57,8 +57,8 @@ impl GateArgs {
         let limits = [(Metric::PSNR, self.min_psnr), (Metric::SSIM, self.min_ssim)];
         let limits = limits.into_iter().filter_map(|(metric, limit)| Some((metric, limit?))).collect();
         let Self { max_lpips, max_lpips_rise, .. } = *self;
-        let gates =
-            Gates { limits, baseline, max_drop: self.max_drop.unwrap_or(0.1), max_lpips, max_lpips_rise, is_subset };
+        let max_drop = self.max_drop.unwrap_or(0.1);
+        let gates = Gates { limits, baseline, max_drop, max_lpips, max_lpips_rise, is_subset, is_without_lpips: false };
         Ok(Reporting { gates, junit: self.junit.clone(), ..reporting })
     }
 }

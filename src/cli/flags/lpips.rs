@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use clap::Args;
 
+use crate::caveat;
 use crate::error::{Error, Result};
 use crate::io::import::{Checkpoint, LpipsRequest};
 use crate::model::lpips::{Backbone, Backbones, LpipsNetwork};
-use crate::report::{Destination, Output};
+use crate::report::{Destination, Output, Reporting};
 
 #[derive(Args)]
 #[command(next_help_heading = "LPIPS")]
@@ -34,16 +35,22 @@ impl LpipsArgs {
         Ok(())
     }
 
-    /// `frame` is the greatest width and height of the images, if they are known yet.
+    /// `frame` is the greatest width and height of the images, if they are known yet. `reporting` gets the networks'
+    /// caveats, and its gates must be able to judge them.
     pub fn load(
         &self,
+        reporting: &mut Reporting,
         of_protocol: Option<Backbone>,
         checkpoint: Option<&Checkpoint>,
         frame: Option<[u32; 2]>,
         destination: &Destination,
     ) -> Result<Vec<Arc<LpipsNetwork>>> {
         let request = LpipsRequest { chosen: self.lpips.clone(), files: self.lpips_weights.clone() };
-        let networks = request.load(of_protocol, checkpoint, frame)?;
+        let (networks, caveats) = caveat::collect(|| request.load(of_protocol, checkpoint, frame));
+        let networks = networks?;
+        reporting.caveats.extend(caveats);
+        reporting.gates.is_without_lpips = self.lpips.is_some() && networks.is_empty();
+        reporting.gates.check_lpips(&LpipsNetwork::hashes(&networks))?;
         if networks.is_empty() && destination.outputs.contains(&Output::LpipsMap) {
             return Err(Error::usage("lpips_map needs a network", "pass --lpips vgg, or pass --lpips alex"));
         }

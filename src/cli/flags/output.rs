@@ -46,8 +46,14 @@ pub(in crate::cli) struct NameArgs {
 impl NameArgs {
     /// Returns a reporting that has no gate yet.
     pub fn reporting(&self, invocation: &Invocation) -> Reporting {
-        let command = Some(invocation.command.clone());
-        Reporting { label: self.label.clone(), scene: self.scene_name.clone(), command, ..Reporting::default() }
+        let (command, caveats) = (Some(invocation.command.clone()), invocation.caveats.clone());
+        Reporting {
+            label: self.label.clone(),
+            scene: self.scene_name.clone(),
+            command,
+            caveats,
+            ..Reporting::default()
+        }
     }
 }
 

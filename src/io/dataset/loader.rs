@@ -51,7 +51,7 @@ impl Dataset {
         if has_changed {
             let note = "the model was trained with the Blender loader, which reads only camera_angle_x and the poses, so \
                 the other intrinsics, the distortion, near and far are not used";
-            log::warn!("{}: {note}", self.path.display());
+            self.notes.push(note.into());
         }
     }
 }

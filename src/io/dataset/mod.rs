@@ -46,6 +46,7 @@ pub(crate) use self::rules::Followed;
 pub(crate) use self::view::{ScaledView, Split, View, ViewInfo, check_corners};
 pub(crate) use self::volume::Volume;
 use crate::camera::ForwardFacing;
+use crate::caveat::Caveat;
 use crate::error::{Error, Result, Setting};
 
 #[derive(Clone, Debug)]
@@ -109,8 +110,13 @@ impl Dataset {
         })
     }
 
-    pub fn warn_of_notes(&self) {
-        self.notes.iter().for_each(|note| log::warn!("{}: {note}", self.path.display()));
+    /// Logs the notes, and returns those that bear on a score. Missing images do so only if they are among its views.
+    pub fn caveats(&self) -> Vec<Caveat> {
+        let of_images = image_notes(&self.views);
+        let caveat = |note: &String| {
+            Some(Caveat::of(&Error::input(note, "").in_file(&self.path))).filter(|_| !of_images.contains(note))
+        };
+        self.notes.iter().filter_map(caveat).collect()
     }
 
     /// The least near and the greatest far that any view states.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::containers::Container;
 use super::orbax;
+use crate::caveat;
 use crate::error::{Error, Result};
 
 /// Lists the first file of each checkpoint.
@@ -57,7 +58,8 @@ pub(super) fn latest(folder: &Path) -> Result<PathBuf> {
         )),
         [path] => {
             for other in rest.iter().filter(|other| step(other).is_none()) {
-                log::warn!("reading {} rather than {}, whose name has no step", path.display(), name(other));
+                let cause = format!("reading {} rather than {}, whose name has no step", name(path), name(other));
+                caveat::raise(&Error::input(cause, "name the file to read the other"));
             }
             Ok(path.clone())
         }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use strum::VariantArray;
 
 use super::containers::{Container, Contents, Storage};
+use crate::caveat;
 use crate::error::{Error, ErrorKind, Result, Setting};
-use crate::logging;
 use crate::model::check_finite;
 use crate::model::lpips::{Backbone, Backbones, Convolution, LpipsNetwork, N_TAPS, Parameters};
 
@@ -55,6 +55,7 @@ impl LpipsRequest {
             return Err(Error::input(cause, REMEDY).in_file(&empty.path));
         }
         let checkpoint = checkpoint.filter(|it| it.format.starts_with("nerfstudio")).and_then(|it| it.files.first());
+        let is_optional = self.chosen.is_none() && self.files.is_empty();
         let (mut networks, mut channels) = (Vec::new(), Vec::new());
         for &backbone in &backbones {
             let found = match given.iter_mut().rfind(|held| held.holds(backbone)) {
@@ -70,10 +71,10 @@ impl LpipsRequest {
             match fits.and_then(|()| found.ok_or_else(|| not_found(backbone))) {
                 Ok(found) => {
                     channels.extend(found.backbone.as_ref().map(|(_, parameters)| tap_channels(backbone, parameters)));
-                    networks.push(Arc::new(found.complete(backbone, &given)?));
+                    networks.push(Arc::new(LpipsNetwork { is_optional, ..found.complete(backbone, &given)? }));
                 }
-                Err(error) if self.chosen.is_none() && self.files.is_empty() => {
-                    logging::warn(&error.at("the protocol's LPIPS is left out"));
+                Err(error) if is_optional => {
+                    caveat::raise(&error.at(LpipsNetwork::LEFT_OUT));
                 }
                 Err(error) => return Err(error),
             }
@@ -207,12 +208,11 @@ impl Held {
                 Error::input(cause, "give the published backbone, or add its own linear layers with `lpips_weights`");
             return Err(error.about([Setting::LpipsWeights]).in_file(&self.path));
         };
-        let warning = (*linear != published || !is_published(backbone, &parameters)).then(|| {
-            let title = backbone.title();
-            format!("the weights of LPIPS with {title} are not the published ones, so no paper's scores are comparable")
-        });
-        warning.iter().for_each(|warning| log::warn!("{warning}"));
-        Ok(LpipsNetwork { warning, ..LpipsNetwork::new(backbone, parameters, linear.clone()) })
+        if *linear != published || !is_published(backbone, &parameters) {
+            let cause = format!("the weights of LPIPS with {} are not the published ones", backbone.title());
+            caveat::raise(&Error::input(cause + ", so no paper's scores are comparable", ""));
+        }
+        Ok(LpipsNetwork::new(backbone, parameters, linear.clone()))
     }
 }
 

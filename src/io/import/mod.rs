@@ -17,10 +17,14 @@ use self::containers::{Container, Storage, torch};
 use self::families::Source;
 pub(crate) use self::locate::{checkpoints_in, run_or_file};
 pub(crate) use self::lpips::LpipsRequest;
+use crate::caveat::{self, Caveat};
 use crate::error::Result;
 use crate::io::model_file::{self, Extras};
-use crate::io::tensor_file;
+use crate::io::{atomic_file, tensor_file};
 use crate::model::Model;
+
+/// The name of a converted model's caveats among its extras. They are a JSON list of sentences.
+pub(crate) const CAVEATS: &str = "caveats";
 
 /// A valid model, and where it came from.
 #[derive(Clone, Debug)]
@@ -33,15 +37,29 @@ pub(crate) struct Checkpoint {
     /// The training step, from the file's content or else from its name.
     pub step: Option<u64>,
     pub extras: Extras,
+    /// What had to be guessed or ignored. A converted model keeps these.
+    pub caveats: Vec<Caveat>,
 }
 
 /// Reads a checkpoint file, or the latest one in a folder.
 pub(crate) fn load(path: &Path) -> Result<Checkpoint> {
-    orbax::refuse(path)?;
-    let path = run_or_file(path);
-    let file = if path.is_dir() { locate::latest(path)? } else { path.to_owned() };
-    orbax::refuse(&file)?;
-    read(&file).map_err(|error| error.in_file(&file))
+    with_caveats(|| {
+        orbax::refuse(path)?;
+        let path = run_or_file(path);
+        let file = if path.is_dir() { locate::latest(path)? } else { path.to_owned() };
+        orbax::refuse(&file)?;
+        read(&file).map_err(|error| error.in_file(&file))
+    })
+}
+
+/// Reads a file only if it is a model in our own format.
+pub(crate) fn load_own(file: &Path) -> Option<Model> {
+    Some(decode_own(Container::of(file).ok()?, &Storage::open(file).ok()?).ok()??.0)
+}
+
+fn with_caveats(load: impl FnOnce() -> Result<Checkpoint>) -> Result<Checkpoint> {
+    let (checkpoint, raised) = caveat::collect(load);
+    checkpoint.map(|checkpoint| Checkpoint { caveats: [raised, checkpoint.caveats].concat(), ..checkpoint })
 }
 
 /// Whether this file is a checkpoint, or the config that stands for one.
@@ -51,25 +69,35 @@ pub(crate) fn seems_checkpoint(file: &Path) -> bool {
 
 /// Takes parameters from a training loop's memory. Each is a name, a shape, and values in C order.
 pub(crate) fn from_arrays(arrays: impl IntoIterator<Item = (String, Vec<usize>, Vec<f32>)>) -> Result<Checkpoint> {
-    recognise(Source { contents: containers::of_arrays(arrays)?, files: Vec::new() })
+    with_caveats(|| recognise(Source { contents: containers::of_arrays(arrays)?, files: Vec::new() }))
 }
 
 fn read(path: &Path) -> Result<Checkpoint> {
     let (container, files) = (Container::of(path)?, vec![path.to_owned()]);
     let file = Storage::open(path)?;
-    if container == Container::Safetensors
-        && tensor_file::is_ours(&torch::safetensors_header(&file)?.0)
-        && let Some((model, extras)) = model_file::decode(&file.to_vec()?)?
-    {
+    if let Some((mut model, extras)) = decode_own(container, &file)? {
+        if let Some(rules) = &mut model.dataset {
+            // The file gives the way from its own folder.
+            let folder = atomic_file::follow_links(path).with_file_name("");
+            let found = rules.path.as_ref().and_then(|named| folder.join(".").join(named).canonicalize().ok());
+            rules.path = found.and_then(|found| found.into_os_string().into_string().ok());
+        }
+        let caveats = extras.get(CAVEATS).and_then(|bytes| serde_json::from_slice::<Vec<Caveat>>(bytes).ok());
+        let caveats = caveats.into_iter().flatten().map(Caveat::logged).collect();
         let step = model.provenance.as_ref().map(|provenance| provenance.steps.into());
-        return Ok(Checkpoint { model, format: "raybatch", files, step, extras });
+        return Ok(Checkpoint { model, format: "raybatch", files, step, extras, caveats });
     }
     recognise(Source { contents: container.read(&file)?, files })
+}
+
+fn decode_own(container: Container, file: &Storage) -> Result<Option<(Model, Extras)>> {
+    let is_ours = container == Container::Safetensors && tensor_file::is_ours(&torch::safetensors_header(file)?.0);
+    if is_ours { model_file::decode(&file.to_vec()?) } else { Ok(None) }
 }
 
 fn recognise(mut source: Source) -> Result<Checkpoint> {
     let (format, model) = families::recognise(&mut source)?;
     model.validate()?;
     let step = source.contents.step().or_else(|| locate::step(source.files.first()?));
-    Ok(Checkpoint { model, format, files: source.files, step, extras: Extras::new() })
+    Ok(Checkpoint { model, format, files: source.files, step, extras: Extras::new(), caveats: Vec::new() })
 }

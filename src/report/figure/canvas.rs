@@ -6,7 +6,6 @@ use std::sync::LazyLock;
 
 use ab_glyph::{Font, FontRef, Glyph, PxScale, ScaleFont, point};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{Rgb, RgbImage, imageops};
 use serde::Serialize;
 use serde_json::json;
@@ -18,6 +17,9 @@ use crate::report::markup;
 
 static FONT: LazyLock<FontRef<'static>> =
     LazyLock::new(|| FontRef::try_from_slice(dejavu::sans::regular()).expect("the built-in font is valid"));
+
+/// A PNG has this mark, so that it can be told from a picture that must not be replaced.
+const SOFTWARE: &str = "raybatch figure";
 
 #[derive(Clone, Copy)]
 pub(super) enum Format {
@@ -142,8 +144,19 @@ impl Canvas {
     }
 }
 
+/// Whether a file that starts like this is a figure. An SVG is known by the start of its template.
+pub(super) fn is_figure(start: &str) -> bool {
+    start.contains(&format!("tEXtSoftware\0{SOFTWARE}"))
+        || start
+            .contains("sans-serif\" text-anchor=\"middle\">\n  <rect width=\"100%\" height=\"100%\" fill=\"white\"/>")
+}
+
 fn png(image: &RgbImage) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let encoder = PngEncoder::new_with_quality(&mut bytes, CompressionType::Default, FilterType::Adaptive);
-    image.write_with_encoder(encoder).map_err(io::Error::other).map(|()| bytes)
+    let mut encoder = png::Encoder::new(&mut bytes, image.width(), image.height());
+    encoder.set_color(png::ColorType::Rgb);
+    encoder.add_text_chunk("Software".into(), SOFTWARE.into())?;
+    let mut writer = encoder.write_header()?;
+    writer.write_image_data(image).and_then(|()| writer.finish())?;
+    Ok(bytes)
 }

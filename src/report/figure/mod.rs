@@ -12,6 +12,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use self::comparison::ViewComparison;
+use super::recognise;
 use super::stored::{StoredRun, StoredView, distinct};
 use crate::camera::Window;
 use crate::error::{Error, Result};
@@ -47,10 +48,7 @@ impl Figure {
     /// Without `names`, each scene is shown by its first view. Without `insets`, they go where the methods differ most.
     pub fn write(path: &Path, runs: &[StoredRun], names: &[String], insets: &[Window]) -> Result<Self> {
         let format = canvas::Format::of_file(path)?;
-        let is_run_picture = |run: &StoredRun| source::holds(run, path);
-        if let Some(run) = runs.iter().find(|run| is_run_picture(run)) {
-            return Err(Error::would_overwrite(path, &format!("it is one of the pictures of {}", run.name())));
-        }
+        recognise::check_replaceable(path, canvas::is_figure)?;
         let labels = distinct(runs.iter().map(|run| &run.label));
         let scenes = Vec::from_iter(
             distinct(runs.iter().map(|run| &run.scene))

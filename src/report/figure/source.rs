@@ -1,6 +1,6 @@
 //! Reads the pictures that a run left of one view.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use image::RgbImage;
@@ -8,7 +8,7 @@ use image::imageops::{self, FilterType};
 
 use crate::error::{Error, Result};
 use crate::io::images::{Blend, Composited, DecodedImage, Rows};
-use crate::report::claim::leads_elsewhere;
+use crate::report::recognise::leads_elsewhere;
 use crate::report::stored::{StoredRun, StoredView};
 use crate::report::{Destination, Output};
 
@@ -16,16 +16,6 @@ pub(super) struct ViewFiles<'a> {
     pub run: &'a StoredRun,
     pub view: &'a StoredView,
     destination: Destination,
-}
-
-/// Whether `path` is one of the files of the run's views.
-pub(super) fn holds(run: &StoredRun, path: &Path) -> bool {
-    let Ok(path) = path.canonicalize() else { return false };
-    let destination = Destination::new(run.folder(), Vec::new());
-    let mut files = run.views.iter().flat_map(|view| run.files.iter().map(move |pattern| (pattern, view)));
-    files.any(|(pattern, view)| {
-        destination.path_of(pattern, &view.name, view.index).canonicalize().is_ok_and(|it| it == path)
-    })
 }
 
 impl<'a> ViewFiles<'a> {

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::files::REPORT_FILES;
+use super::facts::training_views;
 use super::{FORMAT, JOURNAL, Metric, REPORT, folder_name, relative};
+use crate::caveat::Caveat;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::dataset::read_json;
 use crate::metrics::Estimate;
@@ -17,6 +18,8 @@ use crate::metrics::Estimate;
 const GIVE_A_REPORT: &str = "give a report.json, or a file of results from nerfstudio's ns-eval or from nerfbaselines";
 /// The condition that must agree between scenes too, because the mean runs over them.
 pub(super) const PROTOCOL: &str = "protocol";
+pub(super) const SPLIT: &str = "split";
+pub(super) const DOWNSCALE: &str = "downscale";
 /// The other fields of a report's protocol that change a score, each with its name in messages.
 const CONDITIONS: [(&str, &str); 3] =
     [("background", "background"), ("crop", "crop"), ("drops_alpha", "dropping of the photographs' alpha")];
@@ -33,7 +36,7 @@ pub(crate) struct StoredRun {
     pub(super) views: Vec<StoredView>,
     pub(super) files: Vec<String>,
     pub(super) is_subset: bool,
-    warnings: Vec<String>,
+    pub(super) warnings: Vec<Caveat>,
     truth_hash: Option<String>,
     /// The program that wrote the file. Two programs' hashes of photographs cannot be compared.
     #[serde(skip)]
@@ -41,6 +44,9 @@ pub(crate) struct StoredRun {
     /// What the file says about how it was scored, under names for messages.
     #[serde(skip)]
     conditions: Vec<(&'static str, String)>,
+    /// The split and the downscale that gave its photographs, if the file says.
+    #[serde(skip)]
+    pub(super) origin: HashMap<&'static str, String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -129,9 +135,9 @@ impl StoredRun {
         run.program = "raybatch";
         let lacks_views = json["training"].is_null() && json["skipped"].as_array().is_some_and(|it| !it.is_empty());
         run.is_subset |= lacks_views || !json["shard"].is_null();
-        if run.views.iter().any(|view| view.others.get("trained_on") == Some(&Value::Bool(true))) {
-            run.warnings.push("the model was trained on some of these views, so their scores are too high".into());
-        }
+        // Older reports do not have this among their warnings.
+        let trained_on = run.views.iter().filter(|view| view.others.get("trained_on") == Some(&Value::Bool(true)));
+        run.warnings.extend(training_views(trained_on.map(|view| &view.name)).filter(|it| !run.warnings.contains(it)));
 
         let text = |value: &Value| match value {
             Value::Null | Value::Bool(false) => "none".to_owned(),
@@ -146,18 +152,15 @@ impl StoredRun {
         for (key, name) in [("alex", "hash of AlexNet's weights"), ("vgg", "hash of VGG's weights")] {
             run.conditions.extend(json["protocol"]["lpips"].get(key).map(|hash| (name, text(hash))));
         }
+        let stated =
+            [SPLIT, DOWNSCALE].map(|key| (key, &json["protocol"][key])).into_iter().filter(|it| !it.1.is_null());
+        run.origin = stated.map(|(key, value)| (key, text(value))).collect();
         run.conditions.push(("size", Vec::from_iter(sizes).join(" and ")));
         Ok(run)
     }
 
     pub(super) fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
-    }
-
-    /// Whether `path` is this run's file of results, or one of the reports beside it.
-    pub fn owns(&self, path: &Path) -> bool {
-        let files = REPORT_FILES.iter().map(|name| self.folder().join(name)).chain([self.path.clone()]);
-        path.canonicalize().is_ok_and(|path| files.flat_map(|file| file.canonicalize()).any(|file| file == path))
     }
 
     pub(super) fn name(&self) -> String {

@@ -37,6 +37,8 @@ struct Notation {
     difference: fn(&str, Option<&str>) -> String,
 }
 
+const TEMPLATE: &str = include_str!("../../../assets/report/table.tex");
+
 const MARKDOWN: Notation = Notation {
     escape: markdown,
     bold: |text| format!("**{text}**"),
@@ -54,6 +56,12 @@ const LATEX: Notation = Notation {
 };
 
 impl Table {
+    /// Whether a file that starts like this is a table, in any format.
+    pub fn is_table(start: &str) -> bool {
+        let is_markdown = start.starts_with("| PSNR ↑") && !start.contains("\n#");
+        is_markdown || start.starts_with("metric,method,") || start.lines().take(3).eq(TEMPLATE.lines().take(3))
+    }
+
     pub fn text(&self, format: TableFormat) -> String {
         match format {
             TableFormat::Md => {
@@ -102,7 +110,7 @@ impl Table {
         let columns = "r".repeat(self.columns.len());
         let table =
             format!("\\begin{{tabular}}{{l{columns}}}\n  \\toprule\n{body}\n  \\bottomrule\n\\end{{tabular}}\n");
-        include_str!("../../../assets/report/table.tex").replace("% table\n", &(table + &notes.collect::<String>()))
+        TEMPLATE.replace("% table\n", &(table + &notes.collect::<String>()))
     }
 
     /// The values are not rounded. An interval has a row for each of its ends, and notes have the last column.

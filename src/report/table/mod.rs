@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 pub(crate) use self::formats::TableFormat;
 use self::paired::Paired;
 use super::Metric;
-use super::stored::{PROTOCOL, StoredRun, StoredView, distinct};
+use super::stored::{DOWNSCALE, PROTOCOL, SPLIT, StoredRun, StoredView, distinct};
 use crate::error::{Error, Result};
 use crate::io::text::suggest;
 use crate::metrics::{Decibels, Estimate};
@@ -173,6 +173,19 @@ impl Grid<'_> {
         let infinite = self.runs.iter().filter(|run| Metric::PSNR.of(&run.mean).is_some_and(f64::is_infinite));
         let infinite =
             infinite.map(|run| format!("{} has infinite PSNR, because a view equals its photograph.", run.name()));
-        self.scenes.iter().flat_map(of_scene).chain(infinite).collect()
+        let of_runs = self.runs.iter().flat_map(|run| run.warnings.iter().map(|it| format!("{}: {it}.", run.name())));
+        let origins = [SPLIT, DOWNSCALE].into_iter().filter_map(|key| self.origins(key));
+        self.scenes.iter().flat_map(of_scene).chain(infinite).chain(origins).chain(of_runs).collect()
+    }
+
+    /// Lists the runs by their split or their downscale, if those differ or if any was scored on the train split.
+    fn origins(&self, key: &str) -> Option<String> {
+        let values = distinct(self.runs.iter().filter_map(|run| run.origin.get(key)));
+        let runs_with = |value: &String| {
+            let names = self.runs.iter().filter(|run| run.origin.get(key) == Some(value)).map(StoredRun::name);
+            format!("{value} for {}", Vec::from_iter(names).join(", "))
+        };
+        (values.len() > 1 || values == ["train"])
+            .then(|| format!("The {key} is {}.", Vec::from_iter(values.iter().map(runs_with)).join("; ")))
     }
 }

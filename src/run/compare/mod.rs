@@ -11,10 +11,11 @@ pub(crate) use self::open::Comparison;
 use self::open::Pair;
 use crate::backend::device::Device;
 use crate::camera::Window;
+use crate::caveat::Caveat;
 use crate::error::{Error, Result};
 use crate::io::images::Storage;
+use crate::metrics;
 use crate::metrics::ScoredPair;
-use crate::model::lpips::LpipsNetwork;
 use crate::render::RenderOptions;
 use crate::report::{
     Claim, Compared, ComparisonProtocol, Destination, Journal, MemoryReport, Output, OutputImage, Reporting, RunReport,
@@ -22,7 +23,6 @@ use crate::report::{
 };
 use crate::run::pool::{HostDemand, Observer, TileDevice};
 use crate::run::scene::ScoredPhoto;
-use crate::{logging, metrics};
 
 const MISFIT_CAUSE: &str = "the images are probably paired wrongly, or show different scenes";
 
@@ -51,16 +51,17 @@ pub(crate) fn compare(
     let blend = protocol.name.blend(protocol.background);
     let truths = pairs.iter().map(|Pair { name, photo, .. }| ScoredPhoto { name, photo, window: photo.whole(), blend });
     task.reporting.gates.baseline.as_ref().map(|baseline| baseline.check(protocol, truths)).transpose()?;
-    let _claim = destination.map(|destination| claim(destination, pairs)).transpose()?;
+    let claim = destination.map(|destination| claim(destination, pairs)).transpose()?;
+    let output = claim.as_ref().zip(destination);
 
     task.observer.begin(pairs.len(), pairs.iter().map(|pair| pair.photo.whole().n_pixels() as u64).sum(), "pixels");
-    let views = pairs.iter().enumerate().map(|(index, pair)| score_pair(pair, index, &mut tiles, host.storage(), task));
+    let views =
+        pairs.iter().enumerate().map(|(index, pair)| score_pair(pair, index, &mut tiles, host.storage(), task, output));
     let views = views.collect::<Result<Vec<_>>>()?;
-    let warnings = warnings.iter().chain(LpipsNetwork::warnings(&options.lpips));
     let report = RunReport {
         about: about.clone(),
         skipped: unpaired.clone(),
-        warnings: warnings.chain(views.iter().flat_map(|view| &view.misfit)).cloned().collect(),
+        warnings: warnings.clone(),
         comparison: Some(Compared {
             protocol: protocol.clone(),
             is_subset: *is_subset,
@@ -72,16 +73,17 @@ pub(crate) fn compare(
             device.info(),
         )
     };
-    task.reporting.finish(report, destination, &[])
+    task.reporting.finish(report, output, &[])
 }
 
-fn claim<'a>(destination: &'a Destination, pairs: &[Pair]) -> Result<Claim<'a>> {
-    let claim = Claim::new(destination, pairs.iter().flat_map(|pair| pair.render.files().chain(pair.photo.files())))?;
+fn claim(destination: &Destination, pairs: &[Pair]) -> Result<Claim> {
+    let claim = Claim::lock(&destination.folder)?;
+    let files = destination.planned(pairs.iter().map(|pair| &*pair.name).zip(0..), 0);
+    claim.plan(destination, files, pairs.iter().flat_map(|pair| pair.render.files().chain(pair.photo.files())))?;
     if Journal::holds_rendering(&destination.folder) {
         let cause = "it holds a rendering's report, which this would replace";
         return Err(Error::would_overwrite(&destination.folder, cause));
     }
-    claim.clear();
     Ok(claim)
 }
 
@@ -102,6 +104,7 @@ fn score_pair(
     tiles: &mut TileDevice,
     storage: Storage<'_>,
     task: CompareTask<'_>,
+    output: Option<(&Claim, &Destination)>,
 ) -> Result<ViewReport> {
     let (Pair { name, render, photo }, CompareTask { protocol, destination, observer, .. }) = (pair, task);
     let (started, size, blend) = (Instant::now(), photo.size(), protocol.name.blend(protocol.background));
@@ -124,14 +127,14 @@ fn score_pair(
         scores: Some(scores),
         photo_hash: Some(photo.file_hash()?),
         pixel_hash: Some(pixel_hash),
-        misfit: misfit.transpose()?.flatten().map(|misfit| logging::warn(&misfit.at(format_args!("view {name}")))),
+        misfit: misfit.transpose()?.flatten().map(|misfit| Caveat::of(&misfit.at(format_args!("view {name}")))),
         ..ViewReport::new(name, index, size, started)
     };
-    if let Some(destination) = destination {
+    if let Some((claim, destination)) = output {
         let map = map.map(|map| (Output::SsimMap, std::sync::Arc::new(map) as _));
         let maps = map.into_iter().chain(lpips_map.map(|map| (Output::LpipsMap, map)));
         for (output, values) in [(Output::Rgb, predicted.rgb), (Output::Truth, truth.rgb)].into_iter().chain(maps) {
-            destination.write(&view, &OutputImage { output, values, picture: None })?;
+            destination.write(claim, &view, &OutputImage { output, values, picture: None })?;
         }
     }
     observer.view_done(&view);

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use super::folder::{Folder, choose_file};
 use super::names::{Words, view_name};
 use super::pairing::{InSplit, pair, pair_masks};
+use crate::caveat::Caveat;
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{Dataset, Photo, View};
-use crate::logging;
 use crate::report::{About, folder_name, relative};
 use crate::run::scene::{Selection, empty_mask};
 
@@ -21,7 +21,7 @@ pub(super) struct Pair {
 pub(crate) struct Comparison {
     pub(super) pairs: Vec<Pair>,
     pub(super) unpaired: Vec<String>,
-    pub(super) warnings: Vec<String>,
+    pub(super) warnings: Vec<Caveat>,
     pub(super) about: About,
     pub(super) is_subset: bool,
 }
@@ -53,7 +53,7 @@ impl Comparison {
     /// will give masks, so that the dataset's are not missed.
     pub fn with_dataset(predicted: &Path, data: &Path, selection: &Selection, has_own_masks: bool) -> Result<Self> {
         let dataset = Dataset::open(data)?;
-        dataset.warn_of_notes();
+        let caveats = dataset.caveats();
         let (all, views) = (dataset.split(selection.split)?, selection.views(&dataset)?);
         let index = |view: &&View| all.iter().position(|other| std::ptr::eq(*view, *other));
         let indices: Vec<usize> = views.iter().filter_map(index).collect();
@@ -72,7 +72,8 @@ impl Comparison {
         let is_subset = selection.is_subset();
         let joined = Self::join(&renders, photos, photo, |position| names[position].into(), !is_subset);
         let mut joined = joined.map_err(|error| error.in_file(predicted))?.named(predicted, data);
-        joined.warnings.extend(selection.unused_masks(&views).filter(|_| !has_own_masks).as_ref().map(logging::warn));
+        joined.warnings.extend(caveats);
+        joined.warnings.extend(selection.unused_masks(&views).filter(|_| !has_own_masks).as_ref().map(Caveat::of));
         Self { is_subset, ..joined }.without_empty_masks()
     }
 
@@ -161,7 +162,7 @@ impl Comparison {
             .iter()
             .find(|pair| pair.is_one_file())
             .map(|it| format!("{} is compared with itself", relative(&it.photo.path)));
-        warning.iter().for_each(|warning| log::warn!("{warning}"));
+        let warning = warning.map(Caveat::implied).map(Caveat::logged);
         Self { pairs, unpaired, warnings: warning.into_iter().collect(), about: About::default(), is_subset: false }
     }
 

@@ -7,9 +7,9 @@ use std::time::Instant;
 use rayon::prelude::*;
 
 use super::{DevicePool, FitCheck, PoolMember, Task, in_parallel};
+use crate::caveat::Caveat;
 use crate::error::{Error, Result};
 use crate::io::images::{Blend, Composited, Raster, Rows};
-use crate::logging;
 use crate::metrics::{self, Decibels, Estimate, EstimateGoal, GOOD_DB, Round, Scores, ViewSample};
 use crate::render::RenderedPixels;
 use crate::report::{Sampled, Shard, ViewReport};
@@ -91,7 +91,7 @@ impl DevicePool {
             let is_suspect = |check: &FitCheck<'_>| result.0 <= GOOD_DB || check.registered_at.is_some();
             let check = task.fit_check.filter(|check| reports.is_empty() && is_suspect(check));
             let misfit = check.map(|check| self.misfit(state, blend, check)).transpose()?.flatten();
-            let misfit = misfit.map(|misfit| logging::warn(&state.place(misfit)));
+            let misfit = misfit.map(|misfit| Caveat::of(&state.place(misfit)));
             reports.push(ViewReport { misfit, ..state.report(result) });
         }
         Ok((reports, n_rays))

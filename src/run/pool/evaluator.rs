@@ -10,10 +10,10 @@ use super::{FitCheck, Observer, Task};
 use crate::backend::device::{Device, SizeCaps, Workspace};
 use crate::backend::{Filter, Lost};
 use crate::camera::rig::quantile;
+use crate::caveat::Caveat;
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::Photo;
 use crate::io::images::{Composited, Raster, Rows, Storage, StoredImage};
-use crate::logging;
 use crate::metrics::{self, DepthMap, DepthRange, Lpips, SOLID_OPACITY, ScoredPair, Scoring, Tiler};
 use crate::model::field::Field;
 use crate::model::lpips::LpipsNetwork;
@@ -198,7 +198,7 @@ impl Evaluator {
             scores,
             photo_hash,
             pixel_hash,
-            misfit: misfit.map(|misfit| logging::warn(&misfit.at(format_args!("view {}", view.name)))),
+            misfit: misfit.map(|misfit| Caveat::of(&misfit.at(format_args!("view {}", view.name)))),
             sampled: Some(sampled),
             ..ViewReport::new(&view.name, view.index, [window.width, window.height], started)
         };
@@ -221,7 +221,7 @@ impl Evaluator {
             images.extend(self.device.attempt(|(_, tiler)| sources.image(tiler, output))?);
             // An image on disk is written at once, so that the disk never holds all of a large view's outputs.
             if let Storage::Folder(_) = storage {
-                images.drain(..).try_for_each(|image| destination.write(&report, &image))?;
+                images.drain(..).try_for_each(|image| task.write(&report, &image))?;
             }
         }
         Ok((ViewReport { depth_range, seconds: started.elapsed().as_secs_f64(), ..report }, images))

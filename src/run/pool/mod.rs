@@ -169,20 +169,21 @@ impl DevicePool {
         Ok((views.iter().filter_map(|view| lock(&queue.done).remove(&view.name)).collect(), n_pixels))
     }
 
-    /// Calls [`run`](Self::run), and adds the scene's names, step, frame rate, load time and warnings to the report.
+    /// Calls [`run`](Self::run), and adds the scene's names, step, frame rate, load time and caveats to the report.
     pub fn run_scene(&mut self, scene: &Scene, task: &Task<'_>) -> Result<RunReport> {
         let Field { rays, trained_downscale, .. } = *scene.trained.field;
         let registered_at = rays.is_off_centre().then(|| trained_downscale.unwrap_or(scene.selection.factor()));
         let task = Task { fit_check: Some(FitCheck { likely_cause: &scene.misfit_cause, registered_at }), ..*task };
+        let of_lpips = LpipsNetwork::check_frame(self.primary().lpips(), scene.frame())?;
         let mut report = self.run(&scene.views, &scene.selection, &task)?;
         if let Some(rendering) = &mut report.rendering {
             (rendering.step, rendering.fps) = (scene.trained.checkpoint.step, scene.fps);
             rendering.startup.load_seconds = scene.load_seconds;
         }
-        let warnings = scene.warnings.iter().chain(LpipsNetwork::warnings(self.primary().lpips()));
-        let warnings = warnings.chain(report.views.iter().flat_map(|view| &view.misfit)).cloned().collect();
-        let about = About::of(scene.trained.checkpoint.files.first().map(AsRef::as_ref), scene.data.as_deref());
-        Ok(RunReport { about, skipped: scene.skipped.clone(), warnings, ..report })
+        report.about = About::of(scene.trained.checkpoint.files.first().map(AsRef::as_ref), scene.data.as_deref());
+        report.skipped = scene.skipped.clone();
+        report.add_caveats(scene.caveats.iter().cloned().chain(of_lpips));
+        Ok(report)
     }
 
     fn work(&mut self, queue: &ViewQueue<'_>) -> Result<()> {
@@ -204,7 +205,7 @@ impl<'a> ViewQueue<'a> {
     }
 
     fn write(&self, (report, images): (ViewReport, Vec<OutputImage>)) -> Result<()> {
-        images.iter().try_for_each(|image| self.task.destination.write(&report, image))?;
+        images.iter().try_for_each(|image| self.task.write(&report, image))?;
         self.task.journal.map(|journal| journal.add(&report)).transpose()?;
         self.task.observer.view_done(&report);
         lock(&self.done).insert(report.name.clone(), report);

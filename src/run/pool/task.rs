@@ -1,9 +1,11 @@
 //! The task that a device pool is given, and the observer that it reports progress to.
 
+use std::path::PathBuf;
+
 use crate::error::Result;
 use crate::io::dataset::Photo;
 use crate::metrics::{EstimateGoal, Scoring};
-use crate::report::{Claim, Destination, Journal, Reporting, Shard, Video, ViewReport};
+use crate::report::{Claim, Destination, Journal, OutputImage, Reporting, Shard, Video, ViewReport};
 use crate::run::scene::{Scene, SceneView};
 use crate::train::LossSums;
 
@@ -11,6 +13,8 @@ use crate::train::LossSums;
 #[derive(Clone, Copy)]
 pub(crate) struct Task<'a> {
     pub destination: &'a Destination,
+    /// The claim on the folder that holds the destination. Without one, nothing is written.
+    pub claim: Option<&'a Claim>,
     /// With `None`, the views are rendered but not scored.
     pub scoring: Option<Scoring>,
     /// With a goal, only the PSNR is scored, from a sample of the pixels.
@@ -21,7 +25,7 @@ pub(crate) struct Task<'a> {
     /// The range that all depth pictures span. With `None`, each view uses its own.
     pub depth_range: Option<[f32; 2]>,
     /// The views that the journal already has are skipped, and each finished view is added to it.
-    pub journal: Option<&'a Journal>,
+    pub journal: Option<&'a Journal<'a>>,
     pub reporting: &'a Reporting,
     pub videos: &'a [Video],
     /// With `None`, the first view is not checked against its photograph.
@@ -42,6 +46,7 @@ impl<'a> Task<'a> {
     pub fn new(destination: &'a Destination, scoring: Option<Scoring>) -> Self {
         Self {
             destination,
+            claim: None,
             scoring,
             estimate: None,
             resume: false,
@@ -63,10 +68,21 @@ impl<'a> Task<'a> {
         self.shard.unwrap_or(Shard::WHOLE).positions(views.len()).map(|position| &views[position])
     }
 
-    /// Makes and locks the output folders. It fails if they hold the scene's photographs or cannot be written.
-    pub fn claim(&self, scene: &Scene) -> Result<Claim<'a>> {
+    /// Refuses, before any work, whatever is in the way of the files of the scene's views.
+    pub fn plan(&self, claim: &Claim, scene: &Scene) -> Result<()> {
+        let views = self.own_views(&scene.views).map(|view| (&*view.name, view.index));
+        let files = self.destination.planned(views, scene.trained.checkpoint.step.unwrap_or(0));
+        let videos = self.videos.iter().flat_map(|video| video.paths(self.destination));
         let photos = scene.views.iter().flat_map(|view| &view.photo).flat_map(Photo::files);
-        Claim::new(self.destination, photos)
+        claim.plan(
+            self.destination,
+            files.into_iter().chain(videos),
+            photos.chain(scene.inputs.iter().map(PathBuf::as_path)),
+        )
+    }
+
+    pub fn write(&self, view: &ViewReport, image: &OutputImage) -> Result<()> {
+        self.claim.map_or(Ok(()), |claim| self.destination.write(claim, view, image))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::caveat::{self, Caveat};
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::Dataset;
 use crate::io::import::{self, Checkpoint};
@@ -18,6 +19,8 @@ pub(crate) struct LoadedModel {
     /// The merged settings. Any that is still `None` takes its value from the model's parts.
     pub settings: Settings,
     pub field: Arc<Field>,
+    /// The caveats about this model on the dataset that it was last given.
+    on_dataset: Vec<Caveat>,
 }
 
 impl LoadedModel {
@@ -40,19 +43,27 @@ impl LoadedModel {
     }
 
     pub fn new(checkpoint: Checkpoint, flags: &Settings, dataset: Option<&Dataset>) -> Result<Self> {
-        let settings = merge_settings(&checkpoint.model, flags, dataset)?;
+        let (settings, on_dataset) = caveat::collect(|| merge_settings(&checkpoint.model, flags, dataset));
+        let settings = settings?;
         let field = field(&checkpoint.model, &settings, flags, placement(&checkpoint.model, dataset)?)?;
-        Ok(Self { checkpoint, flags: flags.clone(), settings, field })
+        Ok(Self { checkpoint, flags: flags.clone(), settings, field, on_dataset })
     }
 
     /// Takes the settings that go with another dataset.
     pub fn move_to(&mut self, dataset: &Dataset) -> Result<()> {
-        let settings = merge_settings(&self.checkpoint.model, &self.flags, Some(dataset))?;
+        let (settings, on_dataset) =
+            caveat::collect(|| merge_settings(&self.checkpoint.model, &self.flags, Some(dataset)));
+        let settings = settings?;
+        self.on_dataset = on_dataset;
         let placement = placement(&self.checkpoint.model, Some(dataset))?;
         if settings != self.settings || placement != self.field.placement {
             (self.field, self.settings) = (field(&self.checkpoint.model, &settings, &self.flags, placement)?, settings);
         }
         Ok(())
+    }
+
+    pub fn caveats(&self) -> Vec<Caveat> {
+        [&self.checkpoint.caveats[..], &self.on_dataset].concat()
     }
 
     pub fn stored_grid(&self) -> Option<&[u8]> {
@@ -79,7 +90,15 @@ fn merge_settings(model: &Model, flags: &Settings, dataset: Option<&Dataset>) ->
     let forward_facing = dataset.and_then(|dataset| dataset.llff_space(&model.loader));
     let ndc = flags.ndc.or(own.ndc).or(dataset.map(|_| forward_facing.is_some()));
     if ndc == Some(true) && dataset.is_some() && forward_facing.is_none() {
-        log::warn!("the model is in NDC but the dataset is not LLFF, so its poses are used as they are");
+        let cause =
+            "the model is in NDC, but the dataset is not LLFF, so nothing says how to scale and centre its poses";
+        let error = Error::usage(cause, "").about([Setting::Data, Setting::Ndc]);
+        if flags.ndc.is_none() {
+            return Err(error.with_remedy(
+                "give `data` the capture that it was trained on, or use `ndc=true` to take the poses as they are",
+            ));
+        }
+        caveat::raise(&error);
     }
     if let Some(dataset) = dataset.filter(|it| ndc == Some(true) && forward_facing.is_some() && !it.faces_forward()) {
         let cause = "its cameras turn too far for a forward-facing capture, which is what NDC needs";
@@ -87,7 +106,7 @@ fn merge_settings(model: &Model, flags: &Settings, dataset: Option<&Dataset>) ->
             "put the run's settings file beside the checkpoint, or use `ndc=false` if it was trained without spherify";
         let error = Error::usage(cause, remedy).about([Setting::Ndc]).in_file(&dataset.path);
         match flags.ndc.or(own.ndc) {
-            Some(_) => log::warn!("{}", error.without_remedy()),
+            Some(_) => caveat::raise(&error.with_remedy("")),
             None => return Err(error),
         }
     }

@@ -16,6 +16,7 @@ pub(crate) use self::loaded_model::LoadedModel;
 pub(crate) use self::path::{MAX_FRAMES, PathKind, PathRequest};
 pub(crate) use self::selection::{Selection, ViewChoice, ViewList};
 use crate::camera::rig;
+use crate::caveat::Caveat;
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{Dataset, Photo, ScaledView, View};
 use crate::logging;
@@ -23,6 +24,7 @@ use crate::metrics::Scoring;
 use crate::model::field::Field;
 use crate::model::{Placement, Settings, TrainedView};
 use crate::render::Target;
+use crate::report::training_views;
 
 pub(crate) struct SceneView {
     pub name: String,
@@ -90,7 +92,9 @@ pub(crate) struct Scene {
     pub views: Vec<SceneView>,
     /// The views that `keep_scorable` took out.
     pub skipped: Vec<String>,
-    pub warnings: Vec<String>,
+    pub caveats: Vec<Caveat>,
+    /// The dataset's photographs and the model's files, which no output may replace or lie beside.
+    pub inputs: Vec<PathBuf>,
     /// What is most likely wrong if the renders do not resemble their photographs.
     pub misfit_cause: String,
     /// The reason why the views may be rendered but not scored, if there is one.
@@ -110,7 +114,6 @@ impl Scene {
             let cause = "no data is named, and the model names no dataset that exists";
             Error::usage(cause, "give `data`").about([Setting::Data])
         })?;
-        dataset.warn_of_notes();
         let scene = Self::new(trained, &dataset, selection)?;
         Ok(Self { load_seconds: started.elapsed().as_secs_f64(), ..scene })
     }
@@ -130,12 +133,13 @@ impl Scene {
         }
         Ok(Self {
             misfit_cause: misfit_cause(dataset, &trained.field, &views),
+            caveats: [trained.caveats(), dataset.caveats()].concat(),
+            inputs: inputs_of(&trained, Some(dataset)),
             trained,
             data: Some(dataset.path.clone()),
             selection,
             views,
             skipped: Vec::new(),
-            warnings: Vec::new(),
             unknown_split,
             unused_masks,
             fps: None,
@@ -159,23 +163,23 @@ impl Scene {
         }
         let settings = &self.trained.field.settings;
         if scoring.background().is_some_and(|own| own != settings.background) {
-            self.warnings.push(format!("the background is not that of the {scoring} protocol"));
+            self.caveats
+                .push(Caveat::implied(format!("the background is not that of the {scoring} protocol")).logged());
         }
         let (model, flags) = (&self.trained.checkpoint.model, &self.trained.flags);
         let (stated, scored_on) = (model.stated.background, settings.background);
         let trained_on = stated.or(model.defaults(settings.ndc).background).unwrap_or(scored_on);
         if !model.background.suits_any && trained_on != scored_on && stated.or(flags.background).is_some() {
             let how = if stated.is_some() { "was" } else { "was most likely" };
-            self.warnings.push(format!(
-                "the model {how} trained on the background {trained_on:?}, and is scored on {scored_on:?}"
-            ));
+            let text =
+                format!("the model {how} trained on the background {trained_on:?}, and is scored on {scored_on:?}");
+            self.caveats.push(Caveat::implied(text).logged());
         }
-        self.warnings.iter().for_each(|warning| log::warn!("{warning}"));
-        self.warnings.extend(self.unused_masks.as_ref().map(logging::warn));
+        self.caveats.extend(self.unused_masks.as_ref().map(Caveat::of));
         if let (Some((setting, factor @ 2..)), None) = (&model.loader.reduced_by, self.selection.downscale) {
             let cause = format!("the model was trained with {setting}, and is scored at full size");
             let remedy = format!("use `downscale={factor}` to score it at the size that it was trained at");
-            self.warnings.push(logging::warn(&Error::usage(cause, remedy).about([Setting::Downscale])));
+            self.caveats.push(Caveat::of(&Error::usage(cause, remedy).about([Setting::Downscale])));
         }
         let program = self.trained.checkpoint.format;
         if scoring == Scoring::default() && Scoring::VARIANTS.iter().any(|own| own.to_string() == program) {
@@ -183,10 +187,7 @@ impl Scene {
             let advice = Error::usage(format!("the scores follow the {scoring} protocol"), remedy);
             log::info!("{}", logging::worded(&advice.about([Setting::Protocol])));
         }
-        let seen: Vec<&str> = self.views.iter().filter(|view| view.trained_on).map(|view| view.name.as_str()).collect();
-        if !seen.is_empty() {
-            log::warn!("the model was trained on these views, so their scores are too high: {}", seen.join(", "));
-        }
+        training_views(self.views.iter().filter(|view| view.trained_on).map(|view| &view.name)).map(Caveat::logged);
         Ok(())
     }
 
@@ -197,6 +198,11 @@ impl Scene {
             .map(|view| view.target.window)
             .fold([1, 1], |[w, h], window| [w.max(window.width), h.max(window.height)])
     }
+}
+
+fn inputs_of(trained: &LoadedModel, dataset: Option<&Dataset>) -> Vec<PathBuf> {
+    let photos = dataset.into_iter().flat_map(|dataset| &dataset.views).filter_map(View::image_path);
+    photos.map(Path::to_owned).chain(trained.checkpoint.files.iter().cloned()).collect()
 }
 
 /// Names the poses' scale if the cameras look at a point that is outside the range in which the model is sampled.

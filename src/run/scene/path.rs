@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use glam::DMat4;
 
-use super::{LoadedModel, Scene, SceneView, Selection, scene_views};
+use super::{LoadedModel, Scene, SceneView, Selection, inputs_of, scene_views};
 use crate::camera::Camera;
 use crate::camera::path::{self, Keyframe, Spline};
 use crate::error::{Error, Result, Setting};
@@ -146,12 +146,13 @@ impl Scene {
         let (fps, load_seconds) =
             (Some(fps.unwrap_or(DEFAULT_FPS).clamp(0.01, 1000.0)), started.elapsed().as_secs_f64());
         Ok(Self {
+            caveats: trained.caveats(),
+            inputs: inputs_of(&trained, dataset.as_ref()),
             trained,
             data: dataset.map(|dataset| dataset.path),
             selection,
             views,
             skipped: Vec::new(),
-            warnings: Vec::new(),
             misfit_cause: String::new(),
             unknown_split: None,
             unused_masks: None,

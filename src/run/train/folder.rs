@@ -1,48 +1,77 @@
-//! A training run's folder: what is removed of an earlier run, and the scene file that names this one's dataset.
+//! A training run's folder: what must be free in it, what becomes of an earlier run, and the scene file that names its
+//! dataset.
 
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::{CHECKPOINT, MODEL, TrainOptions};
+use super::TrainOptions;
 use crate::error::Result;
 use crate::io::atomic_file;
-use crate::report::Claim;
+use crate::io::dataset::Dataset;
+use crate::report::{Claim, Destination, History, MODEL, TRAINING_STATE, VALIDATION, recognise};
 use crate::run::earlier_model;
+use crate::run::scene::SceneView;
 
 /// A command that is given the run's folder reads this scene file.
 pub(crate) const RUN_FILE: &str = "run.toml";
 const RUN_FILE_START: &str = "# `raybatch train` wrote this, so that other commands can be given its folder.\n";
-const VALIDATION: &str = "validation";
 
 pub(super) fn of_validation(folder: &Path, step: u32) -> PathBuf {
     folder.join(VALIDATION).join(format!("{step:06}"))
 }
 
-pub(super) fn prepare(claim: &Claim<'_>, options: &TrainOptions, is_resumed: bool) -> Result<()> {
-    let folder = &claim.destination.folder;
-    if !is_resumed && [CHECKPOINT, MODEL].iter().any(|name| folder.join(name).exists()) {
-        earlier_model::keep_previous(&folder.join(MODEL))?;
-        for path in folder.join(VALIDATION).read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
-            let step = path.file_name().and_then(|name| name.to_str()?.parse().ok());
-            if step.is_some_and(|step| path == of_validation(folder, step)) && !options.data.starts_with(&path) {
-                _ = fs::remove_dir_all(path);
-            }
-        }
-        _ = fs::remove_dir(folder.join(VALIDATION));
+/// Locks the folder, and checks that the files which a run goes on from are its own.
+pub(super) fn claim(folder: &Path) -> Result<Claim> {
+    let claim = Claim::lock(folder)?;
+    claim.reserve(History::FILES.into_iter().chain([TRAINING_STATE]).map(|name| folder.join(name)))?;
+    if !claim.has_written(&folder.join(MODEL)) {
+        earlier_model::at(&folder.join(MODEL))?;
     }
-    claim.clear();
-    write_run_file(&folder.join(RUN_FILE), options)
+    Ok(claim)
 }
 
-/// A file of that name that the user wrote is left as it is.
-fn write_run_file(path: &Path, options: &TrainOptions) -> Result<()> {
-    if fs::read(path).is_ok_and(|text| !text.starts_with(RUN_FILE_START.as_bytes())) {
+/// Refuses whatever is in the way of the validations' files.
+pub(super) fn plan(claim: &Claim, destination: &Destination, views: &[SceneView], dataset: &Dataset) -> Result<()> {
+    let steps = claim.folder.join(VALIDATION).read_dir().into_iter().flatten().flatten();
+    let steps = steps.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let folders = steps.map(|step| of_validation(&claim.folder, step)).chain([claim.folder.clone()]);
+    let files = folders.flat_map(|folder| {
+        Destination { folder, ..destination.clone() }.planned(views.iter().map(|view| (&*view.name, view.index)), 0)
+    });
+    claim.plan(destination, files, dataset.views.iter().filter_map(|view| view.image_path()))
+}
+
+/// A run goes on from its own model. Any other is kept under another name.
+pub(super) fn prepare(claim: &Claim, options: &TrainOptions, is_resumed: bool) -> Result<()> {
+    let model = claim.folder.join(MODEL);
+    if !(recognise::is_free(&model) || is_resumed && claim.has_written(&model)) {
+        earlier_model::keep_previous(&model)?;
+    }
+    claim.save_manifest()?;
+    if !is_resumed {
+        claim.replace_validations();
+    }
+    write_run_file(&claim.folder, options)
+}
+
+/// A file of that name that the user wrote is left as it is. The dataset's path is relative, so the two can move together.
+fn write_run_file(folder: &Path, options: &TrainOptions) -> Result<()> {
+    let path = folder.join(RUN_FILE);
+    if path.exists() && !is_as_written(&path) {
         return Ok(());
     }
     let mut keys = toml::Table::from_iter([("format".into(), 1.into()), ("model".into(), MODEL.into())]);
     keys.insert("downscale".into(), options.downscale.into());
-    let data = options.data.canonicalize().ok();
+    let data = options.data.canonicalize().ok().zip(folder.canonicalize().ok());
+    let data = data.and_then(|(data, folder)| pathdiff::diff_paths(data, folder)).map(|data| Path::new(".").join(data));
     keys.extend(data.and_then(|data| Some(("data".into(), data.to_str()?.into()))));
-    atomic_file::write(path, |file| write!(file, "{RUN_FILE_START}{keys}"))
+    atomic_file::write(&path, |file| write!(file, "{RUN_FILE_START}{keys}"))
+}
+
+/// Whether `train` wrote this scene file, and no one has added a key to it.
+fn is_as_written(path: &Path) -> bool {
+    let text = path.is_file().then(|| fs::read_to_string(path).ok()).flatten();
+    let keys = text.and_then(|text| text.strip_prefix(RUN_FILE_START)?.parse::<toml::Table>().ok());
+    keys.is_some_and(|keys| keys.keys().all(|key| ["format", "model", "downscale", "data"].contains(&key.as_str())))
 }

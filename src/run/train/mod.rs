@@ -11,23 +11,22 @@ use std::time::{Duration, Instant};
 pub(crate) use self::folder::RUN_FILE;
 use crate::backend::device::Device;
 use crate::backend::training::{PACKET_RAYS, TrainerArray};
+use crate::caveat::Caveat;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::dataset::Dataset;
 use crate::io::model_file::{self, Extras};
-use crate::logging;
 use crate::metrics::{EstimateGoal, Scoring};
 use crate::model::field::Field;
 use crate::model::lpips::LpipsNetwork;
 use crate::model::{Model, Settings};
 use crate::render::RenderOptions;
-use crate::report::{About, Claim, Destination, EventFile, History, Reporting, RunReport, TrainingReport};
+use crate::report::{
+    About, Claim, Destination, EventFile, History, MODEL, Reporting, RunReport, TRAINING_STATE, TrainingReport,
+};
 use crate::run::pool::{DevicePool, EvaluatorSpec, Observer, Task, retry_with_less_memory};
 use crate::run::scene::{SceneView, Selection, ViewChoice, ViewList, check_baseline, scene_views};
 use crate::train::{Event, Goal, Hyperparameters, LogEntry, LossSums, Session, TrainingCheckpoint};
 
-const MODEL: &str = "model.safetensors";
-/// This is not named like a model, so that opening the run's folder finds only `MODEL`.
-const CHECKPOINT: &str = "training.state";
 const STEPS_PER_ENTRY: u32 = 25;
 /// A checkpoint is saved this often, and also at every validation.
 const SAVE_INTERVAL: Duration = Duration::from_secs(120);
@@ -62,9 +61,11 @@ pub(crate) fn train(
     observer: &dyn Observer,
 ) -> Result<RunReport> {
     let started = Instant::now();
+    // Another run could replace the checkpoint between its reading and the lock.
+    let claim = &folder::claim(&options.destination.folder)?;
     let checkpoint = start::earlier_run(options)?;
     let dataset = Dataset::open(&options.data)?;
-    dataset.warn_of_notes();
+    let mut caveats = dataset.caveats();
     let views::TrainingViews { images, skipped, validation_split, validation } = views::divide(&dataset, options)?;
     let (mut state, images_hash) = (start::state(options, &dataset, &images)?, images.digest());
     if let Some(checkpoint) = &checkpoint {
@@ -86,7 +87,10 @@ pub(crate) fn train(
     let frame = cameras.iter().fold([1, 1], |[w, h], camera| [w.max(camera.width), h.max(camera.height)]);
     let may_shrink = checkpoint.is_none() && options.log2_table_size.is_none();
     let (field, render) = start::plan(options, device, &mut state, frame, may_shrink)?;
-    let warnings = Vec::from_iter(selection.unused_masks(&validation).as_ref().map(logging::warn));
+    caveats.extend(selection.unused_masks(&validation).as_ref().map(Caveat::of));
+    if !validation.is_empty() {
+        caveats.extend(LpipsNetwork::check_frame(&options.render.lpips, frame)?);
+    }
     let views = scene_views(&dataset, validation, &field, &Settings::default(), &selection)?;
     // A photograph that cannot be read is found now, and not after the work.
     for view in &views {
@@ -95,7 +99,7 @@ pub(crate) fn train(
     let task =
         Task { reporting, estimate: options.estimate, ..Task::new(&options.destination, Some(Scoring::default())) };
     check_baseline(&task, &views, &field, &selection)?;
-    let claim = Claim::new(&options.destination, dataset.views.iter().filter_map(|view| view.image_path()))?;
+    folder::plan(claim, &options.destination, &views, &dataset)?;
     let load_seconds = started.elapsed().as_secs_f64();
 
     let plan = |caps| Ok(RenderOptions { caps, ..render.clone() }.plan(device, &field, frame)?.1);
@@ -110,26 +114,37 @@ pub(crate) fn train(
     drop(field);
     let n_packets = pool.primary().renderer().workspace.plan.n_packets();
     let session = Session::new(trainer, n_packets, images, state, checkpoint.as_ref())?;
-    folder::prepare(&claim, options, checkpoint.is_some())?;
+    folder::prepare(claim, options, checkpoint.is_some())?;
     let saved_step = checkpoint.as_ref().map(|checkpoint| checkpoint.state.step);
     let history = History::start(&options.destination.folder, checkpoint.map(|it| it.history).unwrap_or_default())?;
     let events = options.tensorboard.as_deref().map(EventFile::create).transpose()?;
-    let mut run =
-        TrainingRun { options, observer, session, pool, selection, views, history, events, images_hash, saved_step };
+    let mut run = TrainingRun {
+        options,
+        claim,
+        observer,
+        session,
+        pool,
+        selection,
+        views,
+        history,
+        events,
+        images_hash,
+        saved_step,
+    };
     let mut report = run.run_to_goal().map_err(|error| run.save_after_error(error))?;
     if let Some(rendering) = &mut report.rendering {
         (rendering.step, rendering.startup.load_seconds) = (Some(run.session.state.step.into()), load_seconds);
     }
     report.skipped = skipped;
-    report.warnings.extend(warnings);
-    report.warnings.extend(LpipsNetwork::warnings(&options.render.lpips).cloned());
     report.training = Some(run.summary());
+    report.add_caveats(caveats);
     report.about = About::of(Some(&options.destination.folder.join(MODEL)), Some(&options.data));
-    reporting.finish(report, Some(&options.destination), &run.history.entries)
+    reporting.finish(report, Some((claim, &options.destination)), &run.history.entries)
 }
 
 struct TrainingRun<'a> {
     options: &'a TrainOptions,
+    claim: &'a Claim,
     observer: &'a dyn Observer,
     session: Session,
     pool: DevicePool,
@@ -192,7 +207,7 @@ impl TrainingRun<'_> {
             self.pool.run(
                 &self.views,
                 &self.selection,
-                &Task { estimate, ..Task::new(destination, Some(Scoring::default())) },
+                &Task { estimate, claim: Some(self.claim), ..Task::new(destination, Some(Scoring::default())) },
             )
         });
         let report = rendered.map_err(|error| error.at(format_args!("validation at step {step}")))?;
@@ -221,15 +236,15 @@ impl TrainingRun<'_> {
     fn save(&mut self, model: &Model) -> Result<()> {
         // The state is written first, so that a model is never on disk without a state to resume from.
         self.save_state()?;
-        model_file::save(&self.options.destination.folder.join(MODEL), model, &Extras::new())?;
+        self.claim.put(&self.claim.folder.join(MODEL), |path| model_file::save(path, model, &Extras::new()))?;
         self.saved_step = Some(self.session.state.step);
         Ok(())
     }
 
     fn save_state(&self) -> Result<()> {
-        let path = self.options.destination.folder.join(CHECKPOINT);
+        let path = self.options.destination.folder.join(TRAINING_STATE);
         TrainingCheckpoint::write(&path, &self.session, &self.images_hash, &self.history.entries)?;
-        self.history.plot()
+        self.history.plot(self.claim)
     }
 
     fn log(&mut self, event: Event) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{CHECKPOINT, MODEL, TrainOptions};
+use super::TrainOptions;
 use crate::backend::device::Device;
 use crate::backend::training::{PACKET_RAYS, TrainedShape};
 use crate::error::{Error, ErrorKind, Result, Setting};
@@ -10,17 +10,18 @@ use crate::io::dataset::{Dataset, Volume};
 use crate::memory::Training;
 use crate::model::field::Field;
 use crate::render::RenderOptions;
+use crate::report::{MODEL, TRAINING_STATE};
 use crate::train::{Goal, SceneExtent, State, TrainingCheckpoint, TrainingSet, shrink, untrained_model};
 
 /// Returns the checkpoint to resume from, if any. An earlier run is replaced only on request.
 pub(super) fn earlier_run(options: &TrainOptions) -> Result<Option<TrainingCheckpoint>> {
-    let [checkpoint, model] = [CHECKPOINT, MODEL].map(|name| options.destination.folder.join(name));
+    let [checkpoint, model] = [TRAINING_STATE, MODEL].map(|name| options.destination.folder.join(name));
     if options.resume && checkpoint.exists() {
         return TrainingCheckpoint::read(&checkpoint).map(Some);
     }
     if let Some(path) = [checkpoint, model].iter().find(|path| path.exists() && !options.overwrite) {
         let remedy = if options.resume {
-            format!("restore its {CHECKPOINT}, or use `overwrite` instead to start again")
+            format!("restore its {TRAINING_STATE}, or use `overwrite` instead to start again")
         } else {
             "use `resume` to continue it, or use `overwrite` to replace it, or give another `out`".to_owned()
         };
@@ -67,7 +68,7 @@ pub(super) fn resumed(
         _ => format!("that run was started with `{setting}={value}`"),
     };
     let error = Error::usage(cause, "resume it as it was started, or give another `out`");
-    Err(error.about([setting, Setting::Out]).in_file(&options.destination.folder.join(CHECKPOINT)))
+    Err(error.about([setting, Setting::Out]).in_file(&options.destination.folder.join(TRAINING_STATE)))
 }
 
 /// Returns the untrained model that validation is compiled for, and options whose plan includes the trainer. If

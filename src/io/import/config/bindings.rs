@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use crate::caveat;
 use crate::error::{Error, Result};
 use crate::io::import::containers;
 use crate::io::text;
@@ -17,7 +18,9 @@ const MAX_KEY_BYTES: usize = 256;
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let text = text::decode(&containers::read_bytes(path, MAX_TEXT_BYTES)?).replace("\r\n", "\n").replace('\r', "\n");
     if text.trim().is_empty() {
-        log::warn!("{}: it is empty, so it gives no setting; copy it again if the run had any", path.display());
+        caveat::raise(
+            &Error::input("it is empty, so it gives no setting", "copy it again if the run had any").in_file(path),
+        );
     }
     Ok(text)
 }
@@ -95,7 +98,7 @@ impl Bindings {
     }
 
     pub fn warn(&self, key: &str, cause: &str, remedy: &str) {
-        self.all(key).for_each(|binding| log::warn!("{}", binding.error(cause, remedy)));
+        self.all(key).for_each(|binding| caveat::raise(&binding.error(cause, remedy)));
     }
 
     /// Lists the bindings that `program` does not have, each as an error. `known` holds its keys between spaces, and
@@ -118,7 +121,7 @@ impl Bindings {
 
     /// Warns of each binding that is [`unknown`](Self::unknown), since a fork may have changed the picture with it.
     pub fn warn_of_unknown(&self, program: &str, known: &str) {
-        self.unknown(program, known).for_each(|(_, error)| log::warn!("{}", error.at("ignored")));
+        self.unknown(program, known).for_each(|(_, error)| caveat::raise(&error.at("ignored")));
     }
 
     pub fn expect_count(&self, key: &str, actual: usize) -> Result<()> {

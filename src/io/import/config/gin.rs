@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::bindings::{self, Binding, Bindings};
+use crate::caveat;
 use crate::error::{Error, Result};
 use crate::io::import::errors::past_limit;
 use crate::io::import::locate;
@@ -106,9 +107,7 @@ impl Config {
                 let key = format!("{configurable}.{parameter}");
                 self.bindings.insert(key.clone(), Binding { key, ..binding });
             }
-            _ => {
-                log::warn!("{}", binding.error("mip-NeRF enters no gin scope", "the line has no effect there or here"))
-            }
+            _ => caveat::raise(&binding.error("mip-NeRF enters no gin scope", "the line has no effect there or here")),
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::input_order::{FeatureOrder, InputOrder};
 use super::mipnerf_jax;
 use super::source::Source;
+use crate::caveat;
 use crate::error::{Error, Result};
 use crate::io::import::config::bindings::Bindings;
 use crate::io::import::config::loader::LoaderKeys;
@@ -65,10 +66,11 @@ fn flags(source: &mut Source) -> Result<Bindings> {
             let cause = format!("both {} and {} lie beside it", locate::name(first), locate::name(second));
             return Err(Error::input(cause, "keep beside it only the config that it was trained with"));
         }
-        [] => log::warn!(
-            "JaxNeRF saves no settings, so its defaults are taken; if it was trained with others, such as \
-             `legacy_posenc_order` or `use_pixel_centers`, put them in a .yaml config beside the checkpoint"
-        ),
+        [] => caveat::raise(&Error::input(
+            "JaxNeRF saves no settings, so its defaults are taken",
+            "if it was trained with others, such as `legacy_posenc_order` or `use_pixel_centers`, put them in a .yaml \
+             config beside the checkpoint",
+        )),
     }
     Ok(Bindings::default())
 }

@@ -2,6 +2,7 @@
 
 use super::input_order::{ForeignNetwork, InputOrder};
 use super::source::Source;
+use crate::caveat;
 use crate::error::Result;
 use crate::io::import::config::bindings::Bindings;
 use crate::io::import::config::gin;
@@ -84,7 +85,7 @@ fn check_names(gin: &Bindings) -> Result<()> {
     for (key, error) in gin.unknown("mip-NeRF", &known.join(" ")) {
         match key.split_once('.') {
             Some(("MipNerfModel" | "MLP", _)) => return Err(error),
-            _ => log::warn!("{}", error.at("ignored")),
+            _ => caveat::raise(&error.at("ignored")),
         }
     }
     Ok(())

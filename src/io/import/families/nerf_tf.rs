@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::input_order::{ForeignNetwork, InputOrder};
 use super::source::Source;
+use crate::caveat;
 use crate::error::{Error, Result};
 use crate::io::import::config::args;
 use crate::io::import::containers::{Container, Contents, Storage};
@@ -30,7 +31,10 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
             let cause = format!("it was trained with N_importance = {n}, but its fine network is missing");
             return Err(Error::input(cause, format!("put {fine_name} beside it")));
         }
-        (1, None) => log::warn!("{}: there is no {fine_name} beside it, so it has no fine network", path.display()),
+        (1, None) => {
+            let cause = format!("there is no {fine_name} beside it, so it has no fine network");
+            caveat::raise(&Error::input(cause, "if it was trained with one, put that file beside it").in_file(&path));
+        }
         _ => {}
     }
     Ok(model)

@@ -1,5 +1,6 @@
 //! The layouts of NVlabs/tiny-cuda-nn, which instant-ngp, JNeRF and nerfstudio share.
 
+use crate::caveat;
 use crate::error::{Error, Result};
 use crate::io::import::errors::{past_limit, unsupported};
 use crate::model::{Grid, GridLevel, GridSpec, MAX_DEPTH, MAX_WIDTH, Matrix, Table};
@@ -28,10 +29,11 @@ pub(super) fn grid(GridSpec { scales, features, log2_table_size, primes }: GridS
     // Older versions skip the hash where the square of a level's resolution overflows to a small number.
     let overflows = |&side: &u32| side.checked_mul(side).is_none() && side.max(side.wrapping_mul(side)) <= table_size;
     if let Some(side) = scales.iter().map(|&scale| side_of(scale)).find(overflows) {
-        log::warn!(
+        let cause = format!(
             "its grid's level of {side} cells a side is read as hashed. Older versions of tiny-cuda-nn did not hash \
              it, so if one of them trained this model, the finest detail and the score are slightly wrong"
         );
+        caveat::raise(&Error::input(cause, ""));
     }
     let levels = scales.into_iter().map(level).collect();
     let grid = Grid { features, log2_table_size, primes, shift: 0.5, levels, table: Table::default() };

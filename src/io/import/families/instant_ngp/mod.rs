@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::source::Source;
+use crate::caveat;
 use crate::error::{Error, Result};
 use crate::io::import::containers::Contents;
 use crate::io::import::containers::tensor::{Element, Tensor};
@@ -77,7 +78,10 @@ pub(super) fn read(Source { contents, .. }: &mut Source) -> Result<Model> {
     }
     let offsets = cam_pos_offset.iter().chain(cam_rot_offset).filter_map(|offset| offset["variable"].as_array());
     if offsets.flatten().any(|value| value.as_f64() != Some(0.0)) {
-        log::warn!("its training refined the poses, so the model may have drifted from the dataset's cameras");
+        caveat::raise(&Error::input(
+            "its training refined the poses, so the model may have drifted from the dataset's cameras",
+            "",
+        ));
     }
 
     let element = match snapshot.params_type.as_deref().unwrap_or("__half") {
@@ -133,7 +137,7 @@ impl Dataset {
             return Err(Error::input(cause, "train it without, or render it with instant-ngp"));
         }
         if self.envmap_resolution != [0; 2] {
-            log::warn!("it was trained with an environment map, which a snapshot does not hold");
+            caveat::raise(&Error::input("it was trained with an environment map, which a snapshot does not hold", ""));
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
+use crate::caveat;
 use crate::error::{Error, Result};
 use crate::io::import::config::bindings::{self, Bindings};
 use crate::io::import::config::python::{self, NOT_DATA};
@@ -89,7 +90,7 @@ impl Config {
         let of_datasets = DATASET_KEYS.split(' ').map(|key| format!(" dataset.train.{key} dataset.test.{key}"));
         for (key, error) in config.unknown("JNeRF", &of_datasets.fold(PART_KEYS.to_owned(), |all, it| all + &it)) {
             if RENDERING_PARTS.iter().any(|part| key.starts_with(part)) {
-                log::warn!("{}", error.at("ignored"));
+                caveat::raise(&error.at("ignored"));
             }
         }
         let missing = |key| Error::input(format!("it has no `{key}`"), "use the whole config that it was trained with");

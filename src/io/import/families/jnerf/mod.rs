@@ -8,7 +8,8 @@ use std::sync::Arc;
 use self::config::Config;
 use super::source::Source;
 use super::tiny_cuda_nn;
-use crate::error::Result;
+use crate::caveat;
+use crate::error::{Error, Result};
 use crate::io::import::containers::Contents;
 use crate::io::import::errors::unsupported;
 use crate::model::{Crop, Matrix, Model, Network, Sampler, Stepping, Steps};
@@ -17,7 +18,10 @@ pub(super) const TABLE: &str = "pos_encoder.m_grid";
 pub(super) const BITFIELD: &str = "density_grid_bitfield";
 
 pub(super) fn read(source: &mut Source) -> Result<Model> {
-    let place = source.files.first().map(|file| format!("{}: ", file.display())).unwrap_or_default();
+    let file = source.files.first().cloned();
+    let guess = |cause: String, remedy: &str| {
+        caveat::raise(&file.iter().fold(Error::input(cause, remedy), |error, file| error.in_file(file)));
+    };
     let (config, files) = source.folder().map(Config::find).transpose()?.flatten().unzip();
     source.files.extend(files.into_iter().flatten());
     let tensors = &mut source.contents;
@@ -38,10 +42,9 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
         None => {
             let (side, is_certain) = grid::infer_aabb_scale(&name, table.n_values(), &occupancy)?;
             if !is_certain {
-                log::warn!(
-                    "{place}its table does not tell its aabb_scale, so {side} is taken from its occupied cells; \
-                     if that is wrong, state it under `dataset.train` in its config"
-                );
+                let cause =
+                    format!("its table does not tell its aabb_scale, so {side} is taken from its occupied cells");
+                guess(cause, "if that is wrong, state it under `dataset.train` in its config");
             }
             side
         }
@@ -49,10 +52,11 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
     let config = config.unwrap_or_else(|| {
         let is_fox = aabb_scale > 1.0 && (is_fused || table.element.size() == 2);
         let (file, steps) = if is_fox { ("ngp_fox.py", "growing") } else { ("ngp_base.py", "constant") };
-        log::warn!(
-            "{place}no config lies beside it, so the settings of JNeRF's {file} are taken, with {steps} steps and \
-             aabb_scale {aabb_scale}; if it was trained with others, copy its .py config into its folder"
+        let cause = format!(
+            "no config lies beside it, so the settings of JNeRF's {file} are taken, with {steps} steps and aabb_scale \
+             {aabb_scale}"
         );
+        guess(cause, "if it was trained with others, copy its .py config into its folder");
         if is_fox { Config::FOX } else { Config::BASE }
     });
     let mut grid = grid::fitting(&name, table.n_values(), aabb_scale, config.primes)?;
