@@ -35,7 +35,7 @@ pub enum ErrorKind {
 pub(crate) enum Setting {
     Background, DensityBias, Far, FineSamples, Levels, Lindisp, Ndc, Near, ResamplePadding, RgbPadding, Samples,
     TrainedDownscale,
-    Crop, Data, Downscale, Every, Masked, Model, Split, Views,
+    Crop, Data, Downscale, Every, Masked, Model, Only, Panel, Split, Views,
     Device, Disable, Exact, Fast, Kernel, Lpips, LpipsWeights, Memory, Precision, Protocol, Verbose,
     Out, Overwrite, Resume, Shard, Strict, Video,
     AabbScale, LearningRate, SamplesPerStep, Seed, TableSize,

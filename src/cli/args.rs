@@ -219,6 +219,12 @@ pub(super) struct CompareArgs {
     /// Score only the pixels inside the masks in this folder, which are named like the photographs, or inside one mask
     #[arg(long, value_name = "DIR")]
     pub masks: Option<PathBuf>,
+    /// Take only the renders whose paths within PRED match this, in which * is any text
+    #[arg(long, value_name = "PATTERN")]
+    pub only: Option<String>,
+    /// The render's place in pictures of several panels, from 1 [default: the one beside a copy of the photograph]
+    #[arg(long, value_name = "N")]
+    pub panel: Option<u32>,
     #[command(flatten)]
     pub views: ViewArgs,
     #[command(flatten)]

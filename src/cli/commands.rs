@@ -17,7 +17,7 @@ use crate::render::{RenderOptions, Sampling};
 use crate::report::{ComparisonProtocol, Destination, EventFile, Output, Video};
 use crate::run::pool::Task;
 use crate::run::scene::{LoadedModel, Scene, Selection};
-use crate::run::{self, Benchmark, CompareTask, Comparison, Shards};
+use crate::run::{self, Benchmark, CompareTask, Comparison, Renders, Shards};
 
 pub(super) fn demo(args: &DemoArgs, invocation: &Invocation) -> Result<u8> {
     let destination = args.output.destination("demo", Output::ALL, |output| output != Output::LpipsMap)?;
@@ -95,14 +95,13 @@ pub(super) fn compare(args: &CompareArgs, invocation: &Invocation) -> Result<u8>
     let asked = args.output.destination("compare", &[], |output| output == Output::Rgb || output.needs_photo())?;
     let destination = Some(&asked).filter(|_| args.output.out.is_some() || args.output.outputs.is_some());
     let selection = Selection { masked: args.masked && args.masks.is_none(), ..args.views.selection() };
+    let renders = Renders { path: &args.predicted, only: args.only.as_deref(), panel: args.panel };
     let mut comparison = match &args.truth {
         Some(_) if selection.masked => {
             return Err(Error::usage("--masked needs a dataset's masks", "pass --data PATH, or pass --masks DIR"));
         }
-        Some(truth) => Comparison::of_files(&args.predicted, truth, selection.factor())?,
-        None => {
-            Comparison::with_dataset(&args.predicted, required(&args.data, "data")?, &selection, args.masks.is_some())?
-        }
+        Some(truth) => Comparison::of_files(renders, truth, selection.factor())?,
+        None => Comparison::with_dataset(renders, required(&args.data, "data")?, &selection, args.masks.is_some())?,
     };
     if let Some(masks) = &args.masks {
         comparison = comparison.with_masks(masks)?;

@@ -17,7 +17,7 @@ mod watch;
 
 pub(crate) use bench::{Benchmark, bench, check_kernel};
 pub(crate) use bench_lpips::bench_lpips;
-pub(crate) use compare::{CompareTask, Comparison, compare};
+pub(crate) use compare::{CompareTask, Comparison, Renders, compare};
 pub(crate) use convert::convert;
 pub(crate) use demo::unpack_demo;
 pub(crate) use evaluate::{evaluate, evaluate_with};

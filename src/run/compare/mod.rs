@@ -1,5 +1,6 @@
 //! `compare`: scores renders against photographs, which are in a folder or a dataset.
 
+mod content;
 mod folder;
 mod names;
 mod open;
@@ -7,8 +8,8 @@ mod pairing;
 
 use std::time::Instant;
 
-pub(crate) use self::open::Comparison;
 use self::open::Pair;
+pub(crate) use self::open::{Comparison, Renders};
 use crate::backend::device::Device;
 use crate::camera::Window;
 use crate::error::{Error, Result};
@@ -42,7 +43,7 @@ pub(crate) fn compare(
     options: &RenderOptions,
     task: CompareTask<'_>,
 ) -> Result<RunReport> {
-    let (Comparison { pairs, unpaired, warnings, about, is_subset }, CompareTask { protocol, destination, .. }) =
+    let (Comparison { pairs, unpaired, warnings, about, is_subset, .. }, CompareTask { protocol, destination, .. }) =
         (comparison, task);
     let mut tiles = TileDevice::new(device, options, comparison.frame())?;
     let demand = host_demand(pairs, destination)?;
@@ -87,9 +88,9 @@ fn claim<'a>(destination: &'a Destination, pairs: &[Pair]) -> Result<Claim<'a>> 
 
 fn host_demand(pairs: &[Pair], destination: Option<&Destination>) -> Result<HostDemand> {
     let (mut largest, mut image_bytes) = (Window::whole(1, 1), 0);
-    for Pair { render, photo, .. } in pairs {
+    for Pair { render, window, photo, .. } in pairs {
         largest = std::cmp::max_by_key(largest, photo.whole(), Window::n_pixels);
-        image_bytes = image_bytes.max(render.loading_bytes(photo.whole())? + photo.loading_bytes(photo.whole())?);
+        image_bytes = image_bytes.max(render.loading_bytes(*window)? + photo.loading_bytes(photo.whole())?);
     }
     let frame_channels = destination.map_or(0, HostDemand::map_channels);
     let frame = [largest.width, largest.height];
@@ -103,10 +104,10 @@ fn score_pair(
     storage: Storage<'_>,
     task: CompareTask<'_>,
 ) -> Result<ViewReport> {
-    let (Pair { name, render, photo }, CompareTask { protocol, destination, observer, .. }) = (pair, task);
+    let (Pair { name, render, window, photo }, CompareTask { protocol, destination, observer, .. }) = (pair, task);
     let (started, size, blend) = (Instant::now(), photo.size(), protocol.name.blend(protocol.background));
     let load_truth = || photo.composited(photo.whole(), blend).and_then(|truth| Ok((truth.hash()?, truth)));
-    let (predicted, truth) = rayon::join(|| render.composited(photo.whole(), blend), load_truth);
+    let (predicted, truth) = rayon::join(|| render.composited(*window, blend), load_truth);
     let (predicted, (pixel_hash, truth)) = (predicted?, truth?);
     let with_map = destination.is_some_and(|destination| destination.wanted().contains(&Output::SsimMap));
     let (images, progress) = ([&*predicted.rgb, &*truth.rgb], |n_pixels| observer.advance(n_pixels));

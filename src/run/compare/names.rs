@@ -1,37 +1,67 @@
 //! What the name of an image's file says about it.
 
+use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::path::Path;
 
 /// A longer name would not leave room for an output's prefix and extension in the 255 bytes of a file's name.
 const MAX_NAME_BYTES: usize = 240;
-const RENDER_WORDS: [&str; 9] =
-    ["color", "colour", "rgb", "pred", "predicted", "prediction", "render", "rendered", "fine"];
+const RENDER_WORDS: [&str; 11] =
+    ["color", "colour", "rgb", "pred", "preds", "predicted", "prediction", "render", "renders", "rendered", "fine"];
 const PHOTO_WORDS: [&str; 6] = ["gt", "truth", "groundtruth", "target", "ref", "reference"];
 /// Programs write pictures of these things beside a view's colour.
-const OTHER_WORDS: [&str; 13] = [
+const OTHER_WORDS: [&str; 16] = [
     "depth",
+    "depths",
     "distance",
     "disp",
     "disparity",
     "normal",
     "normals",
     "acc",
+    "accumulation",
     "opacity",
     "alpha",
     "mask",
+    "masks",
     "error",
     "ssim",
     "lpips",
 ];
+/// These stand for depth and for corrected colour, but only where they are added to the name of another image.
+const ADDED_WORDS: [&str; 2] = ["d", "cc"];
 
 /// The file's name without its extension. If that is not text or is too long, a hash of it keeps it unique.
 pub(super) fn view_name(path: &Path) -> String {
-    let stem = path.file_stem().unwrap_or_default();
+    fitted(path.file_stem().unwrap_or_default())
+}
+
+fn fitted(stem: &OsStr) -> String {
     if let Some(name) = stem.to_str().filter(|name| name.len() <= MAX_NAME_BYTES) {
         return name.to_owned();
     }
     let (text, hash) = (stem.to_string_lossy(), blake3::hash(stem.as_encoded_bytes()).to_hex());
     format!("{}-{}", &text[..text.floor_char_boundary(MAX_NAME_BYTES - 17)], &hash[..16])
+}
+
+/// Names each path by as few of its last parts as tell all of them apart. The names can be those of files.
+pub(super) fn short_names(paths: &[impl AsRef<str>]) -> Vec<String> {
+    let paths = Vec::from_iter(paths.iter().map(|path| Vec::from_iter(path.as_ref().split('/'))));
+    let by_last = |count: usize| {
+        let name = |parts: &Vec<&str>| fitted(parts[parts.len().saturating_sub(count)..].join("_").as_ref());
+        Vec::from_iter(paths.iter().map(name))
+    };
+    let are_distinct = |names: &Vec<String>| HashSet::<&String>::from_iter(names).len() == names.len();
+    let numbered = || by_last(1).iter().zip(0..).map(|(name, it)| fitted(format!("{it}_{name}").as_ref())).collect();
+    (1..=paths.iter().map(Vec::len).max().unwrap_or(1)).map(by_last).find(are_distinct).unwrap_or_else(numbered)
+}
+
+/// Whether `name` is `pattern`, in which `*` stands for any text.
+pub(super) fn matches(pattern: &str, name: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
+    inner.and_then(|inner| middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1))).is_some()
 }
 
 /// Words compare so that `r_2` comes before `r_10`.
@@ -62,6 +92,20 @@ impl Words {
         let mut rest = self.clone();
         rest.0.remove(self.0.iter().rposition(|word| matches!(word, Word::Number(_)))?);
         Some((self.numbers().last()?, rest))
+    }
+
+    /// Each name that this one adds a word to, and whether that word is known to mark something made from a render. A word
+    /// such as `pred` gives none, because the name without it may be the photograph's.
+    pub fn originals(&self) -> impl Iterator<Item = (Self, bool)> {
+        let may_be_added = |word: &Word| matches!(word, Word::Text(_)) && !is_among(word, &RENDER_WORDS);
+        self.0.iter().enumerate().filter(move |(_, word)| may_be_added(word)).map(|(position, word)| {
+            (Self([&self.0[..position], &self.0[position + 1..]].concat()), is_among(word, &ADDED_WORDS))
+        })
+    }
+
+    /// Whether it says nothing of its view but a number.
+    pub fn is_bare_number(&self) -> bool {
+        matches!(self.view().0[..], [Word::Number(_)])
     }
 
     pub fn marks_photo(&self) -> bool {

@@ -1,19 +1,35 @@
 //! Finds the pairs of images that are to be scored.
 
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::Path;
 
-use super::folder::{Folder, choose_file};
-use super::names::{Words, view_name};
-use super::pairing::{InSplit, pair, pair_masks};
+use super::content::{check_pairs, choose_file, choose_panel, panels};
+use super::folder::Folder;
+use super::names::{Words, short_names, view_name};
+use super::pairing::{InSplit, counts_up, pair, pair_masks};
+use crate::camera::Window;
 use crate::error::{Error, Result, Setting};
-use crate::io::dataset::{Dataset, Photo, View};
+use crate::io::dataset::{Dataset, Photo};
 use crate::logging;
 use crate::report::{About, folder_name, relative};
 use crate::run::scene::{Selection, empty_mask};
 
+/// Where the renders are.
+#[derive(Clone, Copy)]
+pub(crate) struct Renders<'a> {
+    /// An image or a folder.
+    pub path: &'a Path,
+    /// A pattern for the paths that count within the folder.
+    pub only: Option<&'a str>,
+    /// The render's place in a picture of several panels, from 1.
+    pub panel: Option<u32>,
+}
+
 pub(super) struct Pair {
     pub name: String,
     pub render: Photo,
+    /// The part of `render` that is scored, which has the photograph's size.
+    pub window: Window,
     pub photo: Photo,
 }
 
@@ -21,6 +37,8 @@ pub(super) struct Pair {
 pub(crate) struct Comparison {
     pub(super) pairs: Vec<Pair>,
     pub(super) unpaired: Vec<String>,
+    /// Those of `unpaired` that are photographs which were asked for.
+    unscored: Vec<String>,
     pub(super) warnings: Vec<String>,
     pub(super) about: About,
     pub(super) is_subset: bool,
@@ -28,7 +46,8 @@ pub(crate) struct Comparison {
 
 impl Comparison {
     /// Pairs two images or two folders. The photographs are reduced by `downscale`.
-    pub fn of_files(predicted: &Path, truth: &Path, downscale: u32) -> Result<Self> {
+    pub fn of_files(source: Renders<'_>, truth: &Path, downscale: u32) -> Result<Self> {
+        let predicted = source.path;
         for path in [predicted, truth] {
             path.metadata().map_err(|error| Error::read(path, &error))?;
         }
@@ -36,42 +55,66 @@ impl Comparison {
             return Err(Error::usage("one path is a folder and the other a file", "compare two images or two folders"));
         }
         if !predicted.is_dir() {
-            let pair = Pair::new(view_name(predicted), predicted, Photo::of_file(truth, downscale)?)?;
-            return Ok(Self::new(vec![pair], Vec::new(), None).named(predicted, truth));
+            let pair = Pair::new(view_name(predicted), predicted, Photo::of_file(truth, downscale)?, source.panel)?;
+            return Ok(Self::new(vec![pair], None).named(predicted, truth));
         }
 
-        let (renders, mut photos) = (renders_in(predicted)?, Folder::list(truth)?);
-        photos.keep_side(true);
-        let (names, files): (Vec<&str>, Vec<_>) = photos.0.iter().map(|(name, files)| (name.as_str(), files)).unzip();
+        let (mut renders, mut photos) = (Folder::list(predicted, source.only)?, Folder::list(truth, None)?);
+        let shared = &renders.subfolders() & &photos.subfolders();
+        for (folder, keeps_photos) in [(&mut renders, false), (&mut photos, true)] {
+            folder.keep_subfolders(&shared);
+            folder.keep_colour();
+            folder.keep_side(keeps_photos);
+        }
+        // A photograph that is left out would not be missed by a gate, so any of them may be a view of its own.
+        photos.keep_originals(|_| true);
+        keep_originals(&mut renders, &photos.paths());
+        let shares_paths = renders.images.keys().any(|path| photos.images.contains_key(path));
+        let names = |it: &Folder| if shares_paths { it.images.keys().cloned().collect() } else { it.names() };
+        let (render_names, photo_names, files) =
+            (names(&renders), names(&photos), Vec::from_iter(photos.images.values()));
         let photo = |position: usize| Photo::of_file(&choose_file(files[position])?, downscale).map(Ok);
         let label = |position: usize| relative(&files[position][0]);
-        let joined = Self::join(&renders, (&names, None), photo, label, true);
+        let joined =
+            Self::join((&renders, &strs(&render_names)), (&strs(&photo_names), None), photo, label, source.panel);
         Ok(joined.map_err(|error| error.in_file(predicted))?.named(predicted, truth))
     }
 
     /// Pairs a folder of renders, or one render, with the selected views of a dataset. `has_own_masks` says that the caller
     /// will give masks, so that the dataset's are not missed.
-    pub fn with_dataset(predicted: &Path, data: &Path, selection: &Selection, has_own_masks: bool) -> Result<Self> {
-        let dataset = Dataset::open(data)?;
+    pub fn with_dataset(source: Renders<'_>, data: &Path, selection: &Selection, has_own_masks: bool) -> Result<Self> {
+        let (predicted, dataset) = (source.path, Dataset::open(data)?);
         dataset.warn_of_notes();
         let (all, views) = (dataset.split(selection.split)?, selection.views(&dataset)?);
-        let index = |view: &&View| all.iter().position(|other| std::ptr::eq(*view, *other));
-        let indices: Vec<usize> = views.iter().filter_map(index).collect();
-        let names: Vec<&str> = views.iter().map(|view| view.name.as_str()).collect();
+        let [all_names, names] = [&all, &views].map(|views| Vec::from_iter(views.iter().map(|it| it.name.as_str())));
+        let index_of: HashMap<&str, usize> = all_names.iter().copied().zip(0..).collect();
+        let indices = Vec::from_iter(names.iter().map(|name| index_of[name]));
         let photo = |position: usize| {
             let view = views[position];
             let photo = view.scaled(selection.factor())?.photo.map(|photo| selection.with_mask(photo, view));
             Ok(photo.transpose()?.ok_or_else(|| view.why_no_photo()))
         };
         let renders = match predicted.is_file() {
-            true if names.len() == 1 => Folder([(names[0].to_owned(), vec![predicted.to_owned()])].into()),
-            true => Folder([(view_name(predicted), vec![predicted.to_owned()])].into()),
-            false => renders_in(predicted)?,
+            true if names.len() == 1 => Folder::of_file(names[0].to_owned(), predicted),
+            true => Folder::of_file(view_name(predicted), predicted),
+            false => {
+                let mut renders = Folder::list(predicted, source.only)?;
+                renders.keep_subfolders(&BTreeSet::new());
+                renders.keep_split(selection.split)?;
+                renders.keep_colour();
+                renders.keep_side(false);
+                keep_originals(&mut renders, &all_names);
+                renders
+            }
         };
-        let photos = (&names[..], Some(InSplit { indices: &indices, n_views: all.len() }));
-        let is_subset = selection.is_subset();
-        let joined = Self::join(&renders, photos, photo, |position| names[position].into(), !is_subset);
+        let photos = (&names[..], Some(InSplit { indices: &indices, names: &all_names }));
+        let (is_subset, label) = (selection.is_subset(), |position: usize| names[position].into());
+        let joined = Self::join((&renders, &strs(&renders.names())), photos, photo, label, source.panel);
         let mut joined = joined.map_err(|error| error.in_file(predicted))?.named(predicted, data);
+        // The renders of views that were left out on purpose are not missed.
+        if is_subset {
+            joined.unpaired.clone_from(&joined.unscored);
+        }
         joined.warnings.extend(selection.unused_masks(&views).filter(|_| !has_own_masks).as_ref().map(logging::warn));
         Self { is_subset, ..joined }.without_empty_masks()
     }
@@ -86,9 +129,10 @@ impl Comparison {
         let mut found = vec![masks.is_file().then(|| masks.to_owned()); self.pairs.len()];
         if masks.is_dir() {
             let folder = Folder::of_masks(masks)?;
-            let (names, files): (Vec<&str>, Vec<_>) = folder.0.iter().map(|(name, it)| (name.as_str(), it)).unzip();
-            let photos = Vec::from_iter(self.pairs.iter().map(|pair| view_name(&pair.photo.path)));
-            let (positions, how) = pair_masks(&names, &Vec::from_iter(photos.iter().map(String::as_str)));
+            let files = Vec::from_iter(folder.images.values());
+            let path = |photo: &Path| format!("{}/{}", folder_name(photo), view_name(photo));
+            let photos = short_names(&Vec::from_iter(self.pairs.iter().map(|pair| path(&pair.photo.path))));
+            let (positions, how) = pair_masks(&strs(&folder.names()), &strs(&photos));
             positions.iter().for_each(|&[mask, photo]| found[photo] = Some(files[mask][0].clone()));
             if let Some((how, &[mask, photo])) = how.zip(positions.last()) {
                 log::info!("the masks are paired {how}, such as {} with {}", files[mask][0].display(), photos[photo]);
@@ -116,26 +160,26 @@ impl Comparison {
         reason.filter(|_| kept.is_empty()).map_or(Ok(Self { pairs: kept, ..self }), Err)
     }
 
-    /// `photo` opens the photograph at a position or says why there is none, and `label` names it for the user. A render
-    /// that has no photograph counts as unpaired only if `wants_all_renders`.
+    /// Each side comes with the names that it is paired by. `photo` opens the photograph at a position or says why there
+    /// is none, and `label` names it for the user.
     fn join(
-        renders: &Folder,
+        (renders, names): (&Folder, &[&str]),
         (photo_names, split): (&[&str], Option<InSplit<'_>>),
         photo: impl Fn(usize) -> Result<Result<Photo>>,
         label: impl Fn(usize) -> String,
-        wants_all_renders: bool,
+        panel: Option<u32>,
     ) -> Result<Self> {
-        let (names, files): (Vec<&str>, Vec<&Vec<PathBuf>>) = renders.0.iter().map(|(name, it)| (&**name, it)).unzip();
+        let (own_names, files) = (renders.names(), Vec::from_iter(renders.images.values()));
         let is_dataset = split.is_some();
-        let (mut positions, how) = pair(&names, photo_names, split)?;
+        let (mut positions, how) = pair(names, photo_names, split)?;
         positions
             .sort_by_cached_key(|&[render, photo]| (is_dataset.then_some(photo), Words::of(names[render]), render));
         let (mut pairs, mut is_paired) = (Vec::new(), [names.len(), photo_names.len()].map(|count| vec![false; count]));
         let mut missing = None;
         for [render, position] in positions {
-            let name = if is_dataset { photo_names[position] } else { names[render] };
+            let name = if is_dataset { photo_names[position] } else { &own_names[render] };
             match photo(position)? {
-                Ok(photo) => pairs.push(Pair::new(name.into(), &choose_file(files[render])?, photo)?),
+                Ok(photo) => pairs.push(Pair::new(name.into(), &choose_file(files[render])?, photo, panel)?),
                 // A dataset may list a view whose image is missing, which `eval` skips too.
                 Err(error) => {
                     missing = Some(error);
@@ -144,16 +188,31 @@ impl Comparison {
             }
             (is_paired[0][render], is_paired[1][position]) = (true, true);
         }
-        if let Some(error) = missing.filter(|_| pairs.is_empty()) {
-            return Err(error);
+        if pairs.is_empty() {
+            let none = || Error::input("none of its images has a photograph", "give paired images one name");
+            return Err(missing.unwrap_or_else(none));
         }
         let left =
             |side: usize| is_paired[side].iter().enumerate().filter(|(_, is_paired)| !**is_paired).map(|it| it.0);
-        let of_renders = left(0).filter(|_| wants_all_renders).map(|render| relative(&files[render][0]));
-        Ok(Self::new(pairs, of_renders.chain(left(1).map(label)).collect(), how))
+        let unscored = Vec::from_iter(left(1).map(label));
+        // Only equal names that leave no photograph over are beyond doubt.
+        if counts_up(names) && (how.is_some() || !unscored.is_empty()) {
+            let photos = (0..photo_names.len()).filter_map(|position| photo(position).ok()?.ok());
+            check_pairs(&Vec::from_iter(pairs.iter().map(|it| (&it.render, it.window, &it.photo))), photos)?;
+        }
+        let unpaired = left(0).map(|render| relative(&files[render][0])).chain(unscored.clone()).collect();
+        Ok(Self { unpaired, unscored, ..Self::new(pairs, how) })
     }
 
-    fn new(pairs: Vec<Pair>, unpaired: Vec<String>, how: Option<&str>) -> Self {
+    fn new(pairs: Vec<Pair>, how: Option<&str>) -> Self {
+        if let Some(Pair { render, window: Window { x, y, .. }, .. }) =
+            pairs.iter().find(|it| it.window != it.render.whole())
+        {
+            log::info!(
+                "pictures such as {} hold several panels, and the one at ({x}, {y}) is scored",
+                render.path.display()
+            );
+        }
         if let Some((how, Pair { render, photo, .. })) = how.zip(pairs.last()) {
             log::info!("the images are paired {how}, such as {} with {}", render.path.display(), photo.path.display());
         }
@@ -162,11 +221,18 @@ impl Comparison {
             .find(|pair| pair.is_one_file())
             .map(|it| format!("{} is compared with itself", relative(&it.photo.path)));
         warning.iter().for_each(|warning| log::warn!("{warning}"));
-        Self { pairs, unpaired, warnings: warning.into_iter().collect(), about: About::default(), is_subset: false }
+        let (unpaired, unscored, about) = Default::default();
+        Self { pairs, unpaired, unscored, warnings: warning.into_iter().collect(), about, is_subset: false }
     }
 
-    /// Images that are set against themselves would pass any gate.
+    /// A gate must not pass on only some of the photographs, or on images that are set against themselves.
     pub fn check_for_gates(&self) -> Result<()> {
+        if let Some(first) = self.unscored.first() {
+            let (count, total) = (self.unscored.len(), self.unscored.len() + self.pairs.len());
+            let cause = format!("a gate needs all {total} photographs, and {count} cannot be scored, such as {first}");
+            let remedy = "add what is missing, or choose the others with `data` and `views` or `every`";
+            return Err(Error::input(cause, remedy).about([Setting::Data, Setting::Views, Setting::Every]));
+        }
         let Some(pair) = self.pairs.iter().find(|pair| pair.is_one_file()) else { return Ok(()) };
         let remedy = "give two folders, or mark the photographs with `gt`, as in lego_r_0.png and lego_gt_0.png";
         Err(Error::usage("it would be compared with itself, and so pass any gate", remedy).in_file(&pair.photo.path))
@@ -191,10 +257,14 @@ impl Comparison {
     }
 }
 
-fn renders_in(folder: &Path) -> Result<Folder> {
-    let mut renders = Folder::list(folder)?;
-    renders.keep_side(false);
-    Ok(renders)
+fn strs(names: &[String]) -> Vec<&str> {
+    names.iter().map(String::as_str).collect()
+}
+
+/// A render that adds a word to another's name is a view of its own only if a photograph has that name too.
+fn keep_originals(renders: &mut Folder, photos: &[&str]) {
+    let views: HashSet<Words> = photos.iter().map(|name| Words::of(name).view()).collect();
+    renders.keep_originals(|name| views.contains(&name.view()));
 }
 
 impl Pair {
@@ -202,17 +272,19 @@ impl Pair {
         self.render.path.canonicalize().ok() == self.photo.path.canonicalize().ok()
     }
 
-    fn new(name: String, render: &Path, photo: Photo) -> Result<Self> {
+    fn new(name: String, render: &Path, photo: Photo, panel: Option<u32>) -> Result<Self> {
         let render = Photo::of_file(render, 1)?;
         // A photograph that was stored sideways is scored as its render shows it.
         let photo = photo.turned_to(render.size())?;
         let (size @ [w, h], other @ [width, height]) = (render.size(), photo.size());
-        if size == other {
-            return Ok(Self { name, render, photo });
+        if let panels @ [_, ..] = &panels(size, other)[..] {
+            return Ok(Self { name, window: choose_panel(&render, panels, &photo, panel)?, render, photo });
         }
         let cause = format!("it is {w} x {h}, but {} is {width} x {height}", photo.path.display());
-        let remedy = match width / w {
-            factor @ 2.. if other.map(|side| side / factor) == size => {
+        let remedy = match (width / w).max(height / h) {
+            factor @ 2..
+                if factor <= width.min(height) && !panels(size, other.map(|side| side / factor)).is_empty() =>
+            {
                 format!("use `downscale={}` to reduce the photographs", factor * photo.step)
             }
             _ => "compare images of one size".into(),

@@ -1,6 +1,6 @@
 //! Decides which render shows which photograph, from their names alone.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 
 use super::names::Words;
@@ -13,7 +13,8 @@ type Pairs = Vec<[usize; 2]>;
 pub(super) struct InSplit<'a> {
     /// The index of each photograph within its split.
     pub indices: &'a [usize],
-    pub n_views: usize,
+    /// The names of the whole split's views.
+    pub names: &'a [&'a str],
 }
 
 /// Also returns how the images were paired, if it was not by equal names.
@@ -22,32 +23,40 @@ pub(super) fn pair(
     photos: &[&str],
     split: Option<InSplit<'_>>,
 ) -> Result<(Pairs, Option<&'static str>)> {
-    let (numbers, by_name) = (numbered(renders), by_key(renders, photos, |name| *name));
-    let counts_up = numbers.as_ref().is_some_and(|numbers| {
-        let (first, last) = (numbers.keys().next(), numbers.keys().next_back());
-        first.zip(last).is_some_and(|(&first, &last)| first <= 1 && last - first + 1 == numbers.len() as u64)
-    });
+    let (counts_up, view) = (counts_up(renders), |name: &&str| Words::of(name).view());
     let is_one_each = counts_up && renders.len() == photos.len();
-    // If renders are counted from 0 and photographs from 1, most names are equal by chance.
-    let are_counters = is_one_each && renders.iter().all(|name| name.parse::<u64>().is_ok());
-    if !by_name.is_empty() && (by_name.len() == photos.len() || !are_counters) {
+    // Counters equal some of the photographs' names by chance, so they pass for names only if nothing is left over.
+    let are_bare = counts_up && renders.len() > 1 && renders.iter().all(|name| Words::of(name).is_bare_number());
+    let may_be_counters = are_bare || (is_one_each && split.as_ref().is_some_and(|it| it.names.len() > photos.len()));
+    let fit_split = split.as_ref().filter(|_| are_bare).is_none_or(|InSplit { names, .. }| {
+        let known: HashSet<Words> = names.iter().map(view).collect();
+        [photos.len(), names.len()].contains(&renders.len()) && renders.iter().all(|it| known.contains(&view(it)))
+    });
+    let holds = |pairs: &Pairs, must_be_whole: bool| match must_be_whole {
+        true => pairs.len() == photos.len() && fit_split,
+        false => !pairs.is_empty(),
+    };
+    let by_name = by_key(renders, photos, |name| *name);
+    if holds(&by_name, may_be_counters) {
         return Ok((by_name, None));
     }
-    let by_view = by_key(renders, photos, |name| Words::of(name).view());
-    if by_view.len() == photos.len() || (!by_view.is_empty() && !counts_up) {
+    let by_view = by_key(renders, photos, view);
+    if holds(&by_view, counts_up) {
         return Ok((by_view, Some("by their names, without words such as `pred` and `gt`")));
     }
 
-    let numbers = numbers.ok_or_else(|| {
-        Error::input("none of its images has the name of a photograph", "give paired images one name or one number")
+    let numbers = numbered(renders).ok_or_else(|| {
+        let cause = "its images neither have the names of photographs, nor are they one numbered series";
+        let remedy = "give paired images one name or one number, or choose the renders with a pattern for `only`";
+        Error::input(cause, remedy).about([Setting::Only])
     })?;
     let find = |(photo, number): (usize, u64)| Some([*numbers.get(&number)?, photo]);
     let by_own_number: Pairs =
         numbered(photos).into_iter().flatten().filter_map(|(it, photo)| find((photo, it))).collect();
     let mut order: Vec<usize> = (0..photos.len()).collect();
-    if let Some(InSplit { indices, n_views }) = split {
+    if let Some(InSplit { indices, names }) = split {
         let by_index: Pairs = indices.iter().map(|&index| index as u64).enumerate().filter_map(find).collect();
-        if by_index.len() == photos.len() && [photos.len(), n_views].contains(&renders.len()) {
+        if by_index.len() == photos.len() && [photos.len(), names.len()].contains(&renders.len()) {
             return Ok((by_index, Some("by the index of each view in its split")));
         }
     } else {
@@ -61,8 +70,20 @@ pub(super) fn pair(
     }
     // A program that renders every 8th view numbers its renders 0, 1, 2, so equal numbers prove nothing.
     let cause = format!("its {} numbered images cannot be matched with {} photographs", renders.len(), photos.len());
-    let remedy = "give `data` with the `views` or `every` that were rendered, or give paired images one name";
-    Err(Error::input(cause, remedy).about([Setting::Data, Setting::Views, Setting::Every]))
+    Err(unmatched_counters(cause))
+}
+
+pub(super) fn unmatched_counters(cause: String) -> Error {
+    let remedy = "give `data` with the `views` or `every` that were rendered, or name each render after its photograph";
+    Error::input(cause, remedy).about([Setting::Data, Setting::Views, Setting::Every])
+}
+
+/// Whether the names differ only in a number, which runs from 0 or 1 without a gap.
+pub(super) fn counts_up(names: &[&str]) -> bool {
+    numbered(names).is_some_and(|numbers| {
+        let (first, last) = (numbers.keys().next(), numbers.keys().next_back());
+        first.zip(last).is_some_and(|(&first, &last)| first <= 1 && last - first == numbers.len() as u64 - 1)
+    })
 }
 
 /// Pairs masks as renders are paired. There may be masks for more photographs than are scored, so equal numbers are
@@ -115,6 +136,8 @@ mod tests {
             ("color_003 color_005", "r_3 r_4 r_5", Some("color_003=r_3 color_005=r_5")),
             ("000 001", "r_0 r_1 r_2 r_3", None),
             ("color_000 color_001", "0 1 2 3", None),
+            ("000 001 002", "000 001 002 003 004", None),
+            ("000 002", "000 001 002", Some("000=000 002=002")),
             ("a b", "c d", None),
         ] {
             assert_eq!(paired(renders, photos, None).as_deref(), pairs, "{renders}");
@@ -123,9 +146,19 @@ mod tests {
 
     #[test]
     fn numbered_renders_follow_the_order_of_a_dataset() {
-        let split = |indices| Some(InSplit { indices, n_views: 3 });
+        let split = |indices| Some(InSplit { indices, names: &["a", "b", "c"] });
         assert_eq!(paired("000 001 002", "r_2 r_0 r_1", split(&[0, 1, 2])).unwrap(), "000=r_2 001=r_0 002=r_1");
         assert_eq!(paired("000 001", "a c", split(&[0, 2])).unwrap(), "000=a 001=c");
         assert_eq!(paired("000 001 002", "a c", split(&[0, 2])).unwrap(), "000=a 002=c");
+    }
+
+    #[test]
+    fn counters_are_not_taken_for_the_names_of_a_datasets_views() {
+        let split = |indices, names| Some(InSplit { indices, names });
+        let from_one = &["1", "2", "3", "4"][..];
+        assert_eq!(paired("0 1 2 3", "1 3", split(&[0, 2], from_one)).unwrap(), "0=1 2=3");
+        assert_eq!(paired("1 2 3 4", "1 3", split(&[0, 2], from_one)).unwrap(), "1=1 3=3");
+        assert_eq!(paired("0 1 2", "2", split(&[1], from_one)), None);
+        assert_eq!(paired("r_0 r_1", "r_0 r_2", split(&[0, 2], &["r_0", "r_1", "r_2"])).unwrap(), "r_0=r_0 r_1=r_2");
     }
 }
