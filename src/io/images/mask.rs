@@ -9,6 +9,9 @@ use crate::camera::Window;
 use crate::error::Result;
 use crate::memory::try_zeros;
 
+/// An image that is no brighter than this was not made to be looked at, so its values are the numbers of labels.
+const MAX_LABEL_NUMBER: f32 = 64.0 / 255.0;
+
 pub(crate) struct Mask {
     pub width: usize,
     /// Whether each pixel is inside the mask, row by row.
@@ -37,23 +40,25 @@ impl Mask {
         Ok(Self { width: columns.len(), is_inside })
     }
 
-    /// An image with any transparency is read by its alpha, and any other by its brightest channel. The threshold is
-    /// half of the greatest value, because some programs write 1 for inside and others 255.
+    /// An image is read by its alpha if that leaves a pixel out, and otherwise by its brightest channel. The threshold is
+    /// half of the greatest value, which suits soft edges and JPEG's noise. But every label other than 0 is inside.
     fn thresholded(image: &DecodedImage) -> Result<Self> {
         let [width, height] = image.size.map(|side| side as usize);
-        let (mut row, mut is_opaque, mut greatest) = (vec![[0.0; 4]; width], true, [0.0f32; 2]);
-        let values = |&[red, green, blue, alpha]: &[f32; 4]| [alpha, red.max(green).max(blue)];
+        let (mut row, mut least_alpha, mut greatest) = (vec![[0.0; 4]; width], f32::INFINITY, [0.0f32; 2]);
+        let values = |rgba: &[f32; 4]| [rgba[3], brightness(rgba)];
         for y in 0..height {
             image.rgba_row(y as u32, &mut row);
             for [alpha, brightness] in row.iter().map(values) {
-                is_opaque &= alpha >= 1.0;
+                least_alpha = least_alpha.min(alpha);
                 greatest = [greatest[0].max(alpha), greatest[1].max(brightness)];
             }
         }
-        let (which, mut is_inside) = (usize::from(is_opaque), try_zeros(width * height)?);
+        let by_colour = least_alpha > 0.5 * greatest[0];
+        let (which, mut is_inside) = (usize::from(by_colour), try_zeros(width * height)?);
+        let threshold = if by_colour && holds_labels(image, greatest[1]) { 0.0 } else { 0.5 * greatest[which] };
         for (out, y) in is_inside.chunks_mut(width).zip(0..) {
             image.rgba_row(y, &mut row);
-            out.iter_mut().zip(&row).for_each(|(out, rgba)| *out = values(rgba)[which] > 0.5 * greatest[which]);
+            out.iter_mut().zip(&row).for_each(|(out, rgba)| *out = values(rgba)[which] > threshold);
         }
         Ok(Self { width, is_inside })
     }
@@ -78,6 +83,32 @@ impl Mask {
     }
 }
 
+fn brightness(&[red, green, blue, _]: &[f32; 4]) -> f32 {
+    red.max(green).max(blue)
+}
+
+/// Labels are whole numbers that are either small, or include 0 and fill regions. The values of a soft edge do not.
+fn holds_labels(image: &DecodedImage, greatest: f32) -> bool {
+    let (mut row, mut above) = (vec![[0.0; 4]; image.size[0] as usize], Vec::new());
+    // Each 16-bit level that occurs says whether it fills a square of four pixels somewhere.
+    let mut fills_square = vec![None; 1 << 16];
+    for y in 0..image.size[1] {
+        image.rgba_row(y, &mut row);
+        let level = |rgba| {
+            let level = brightness(rgba) * f32::from(u16::MAX);
+            ((level - level.round()).abs() < 0.02).then_some(usize::from(level.round() as u16))
+        };
+        let Some(levels) = row.iter().map(level).collect::<Option<Vec<_>>>() else { return false };
+        for (x, &level) in levels.iter().enumerate() {
+            let is_square = x > 0 && y > 0 && [levels[x - 1], above[x - 1], above[x]] == [level; 3];
+            *fills_square[level].get_or_insert(false) |= is_square;
+        }
+        above = levels;
+    }
+    let count = |fills: bool| fills_square.iter().filter(|it| **it == Some(fills)).count();
+    greatest <= MAX_LABEL_NUMBER || (fills_square[0].is_some() && count(true) >= 3 * count(false))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -93,6 +124,21 @@ mod tests {
         assert_eq!(read([0.0, 0.004, 0.001, 0.003].map(|it| [0.0, it, 0.0, 1.0])), [false, true, false, true]);
         assert_eq!(read([0.0, 1.0, 0.4, 0.6].map(|it| [1.0 - it, 0.0, 0.0, it])), [false, true, false, true]);
         assert_eq!(read([[0.0, 0.0, 0.0, 1.0]; 4]), [false; 4]);
+    }
+
+    #[test]
+    fn every_label_is_inside_but_a_soft_edge_is_cut_at_its_middle() {
+        let read = |rows: &[[u8; 4]]| {
+            let grey = |&level: &u8| [level, level, level, 255].map(|it| f32::from(it) / 255.0);
+            let pixels = Vec::from_iter(rows.as_flattened().iter().map(grey));
+            let height = rows.len() as u32;
+            inside(&pixels, [4, height], 1, Window::whole(4, height))
+        };
+        assert_eq!(read(&[[0, 1, 2, 7]]), [false, true, true, true]);
+        let regions = [[0, 0, 85, 85], [0, 0, 85, 85], [1, 1, 255, 255], [1, 1, 255, 255]];
+        assert_eq!(read(&regions), Vec::from_iter(regions.as_flattened().iter().map(|&level| level > 0)));
+        assert_eq!(read(&[[0, 85, 170, 255]; 2]), [false, false, true, true].repeat(2));
+        assert_eq!(read(&[[10, 10, 245, 245]; 2]), [false, false, true, true].repeat(2));
     }
 
     #[test]
