@@ -118,6 +118,41 @@ fn a_table_reads_older_reports_and_other_programs_results() {
 }
 
 #[test]
+fn a_table_pairs_the_views_of_gaussian_splattings_results() {
+    let sandbox = Sandbox::new();
+    for (method, mean, views) in
+        [("a", 21, json!({"0.png": 20, "1.png": 22})), ("b", 23, json!({"1.png": 24, "0.png": 22}))]
+    {
+        let results = json!({"ours_7000": {"PSNR": 10}, "ours_30000": {"PSNR": mean, "LPIPS": 0.25}});
+        sandbox.write(&format!("{method}/room/results.json"), results.to_string());
+        sandbox.write(&format!("{method}/room/per_view.json"), json!({"ours_30000": {"PSNR": views}}).to_string());
+    }
+    let table = sandbox.prints("table a/room b/room/results.json --against a/ours_30000", 0).replace('\\', "");
+    assert_eq!([row(&table, "b/ours_30000"), row(&table, "b/ours_7000")], [["**23.00**"; 2], ["10.00"; 2]]);
+    assert!(["+2.00 ± 0.00", "LPIPS (VGG)", "do not all say"].iter().all(|it| table.contains(it)), "{table}");
+    assert_eq!(sandbox.json("table a/room/per_view.json")["blocks"][0]["rows"][0]["cells"][0]["value"], 21.0);
+    scored(&sandbox, "ours", "room", [1, 1], "");
+    sandbox.fails("table a/room ours-room", 2, &["the protocol is 3dgs"]);
+}
+
+#[test]
+fn a_report_of_as_many_views_as_a_dataset_may_have_is_read_back_and_paired() {
+    let sandbox = Sandbox::new();
+    // A real view takes over 700 bytes. Spaces stand for the fields that do not matter here, and are quicker to read.
+    for (label, psnr, padding) in [("a", 30, " ".repeat(700)), ("b", 31, String::new())] {
+        let view = |index| {
+            format!(
+                r#"{{"name":"{label}{index}","index":0,"width":1,"height":1,"photo_hash":"{index}","psnr":{psnr}}}"#
+            )
+        };
+        let views = Vec::from_iter((0..100_000).map(view)).join(&format!(",{padding}"));
+        let report = format!(r#"{{"format":1,"scene":"s","mean":{{"psnr":{psnr}}},"views":[{views}]}}"#);
+        sandbox.write(&format!("{label}/report.json"), report);
+    }
+    assert!(sandbox.prints("table a b --against a", 0).contains("+1.00 ± 0.00"));
+}
+
+#[test]
 fn insets_go_where_the_methods_differ_most() {
     let sandbox = Sandbox::new();
     scored(&sandbox, "a", "lego", [20, 20], "");

@@ -12,28 +12,30 @@ use crate::error::{Error, Result};
 use crate::io::text::{decode, refuse_lfs_pointer};
 
 const MAX_BYTES: u64 = 64 << 20;
+/// A report takes about 1 KB for each view, and a dataset may have 100,000.
+const MAX_REPORT_BYTES: u64 = 256 << 20;
 const COPY_AGAIN: &str = "copy or export it again";
 
 pub(crate) fn read(path: &Path) -> Result<Value> {
-    read_with(path, |text| serde_json::from_str(text))
+    read_with(path, MAX_REPORT_BYTES, |text| serde_json::from_str(text))
 }
 
 /// Reads only the keys that `is_read` accepts, at any depth. Another key is either absent or null.
 pub(super) fn read_keys(path: &Path, is_read: fn(&str) -> bool) -> Result<Value> {
-    read_with(path, |text| pruned::parse(text, is_read))
+    read_with(path, MAX_BYTES, |text| pruned::parse(text, is_read))
 }
 
-fn read_with(path: &Path, parser: impl Fn(&str) -> serde_json::Result<Value>) -> Result<Value> {
+fn read_with(path: &Path, max_bytes: u64, parser: impl Fn(&str) -> serde_json::Result<Value>) -> Result<Value> {
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
         .map_err(|error| Error::read(path, &error))?;
-    parse(&bytes, parser).map_err(|error| error.in_file(path))
+    parse(&bytes, max_bytes, parser).map_err(|error| error.in_file(path))
 }
 
-fn parse(bytes: &[u8], parser: impl Fn(&str) -> serde_json::Result<Value>) -> Result<Value> {
-    if bytes.len() as u64 > MAX_BYTES {
-        let cause = format!("it is over the limit of {} MiB for a JSON camera file", MAX_BYTES >> 20);
+fn parse(bytes: &[u8], max_bytes: u64, parser: impl Fn(&str) -> serde_json::Result<Value>) -> Result<Value> {
+    if bytes.len() as u64 > max_bytes {
+        let cause = format!("it is over the limit of {} MiB for such a JSON file", max_bytes >> 20);
         return Err(Error::input(cause, "divide it into smaller datasets"));
     }
     refuse_lfs_pointer(bytes)?;

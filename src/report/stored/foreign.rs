@@ -1,25 +1,34 @@
-//! The files of results that nerfstudio's `ns-eval` and nerfbaselines write.
+//! The files of results that nerfstudio's `ns-eval`, nerfbaselines and Gaussian Splatting's `metrics.py` write.
+
+use std::cmp::Reverse;
+use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
 use super::{PROTOCOL, StoredRun, StoredView};
 use crate::error::{Error, Result};
+use crate::io::dataset::read_json;
 use crate::metrics::{Decibels, Scoring};
-use crate::report::Metric;
+use crate::report::{Metric, folder_name};
 
 /// Each metric's key in these files. Both programs' plain `lpips` uses AlexNet.
 const KEYS: [(Metric, &str); 4] =
     [(Metric::PSNR, "psnr"), (Metric::SSIM, "ssim"), (Metric::LPIPS_ALEX, "lpips"), (Metric::LPIPS_VGG, "lpips_vgg")];
+const SPLATTING_KEYS: [(Metric, &str); 3] =
+    [(Metric::PSNR, "PSNR"), (Metric::SSIM, "SSIM"), (Metric::LPIPS_VGG, "LPIPS")];
+pub(super) const GAUSSIAN_SPLATTING: &str = "Gaussian Splatting";
+pub(super) const RESULTS: &str = "results.json";
+const PER_VIEW: &str = "per_view.json";
 
-/// Returns `None` if the file is from neither program.
-pub(super) fn read(json: &Value) -> Result<Option<StoredRun>> {
+/// Returns no run if the file at `path` is from none of these programs.
+pub(super) fn read(json: &Value, path: &Path) -> Result<Vec<StoredRun>> {
     if json["results"].is_object() && json["method_name"].is_string() {
-        Ok(Some(nerfstudio(json)))
+        Ok(vec![nerfstudio(json)])
     } else if json["metrics"].is_object() && json["evaluation_protocol"].is_string() {
-        nerfbaselines(json).map(Some)
+        Ok(vec![nerfbaselines(json)?])
     } else {
-        Ok(None)
+        gaussian_splatting(json, path)
     }
 }
 
@@ -75,4 +84,38 @@ fn nerfbaselines(json: &Value) -> Result<StoredRun> {
         conditions: vec![(PROTOCOL, protocol)],
         ..StoredRun::default()
     })
+}
+
+/// The file has an entry such as `ours_30000` for each step that was rendered. Each becomes a run, the latest first.
+fn gaussian_splatting(json: &Value, path: &Path) -> Result<Vec<StoredRun>> {
+    let mut entries = Vec::from_iter(json.as_object().into_iter().flatten().filter(|it| it.1.get("PSNR").is_some()));
+    entries.sort_by_key(|(name, _)| Reverse(name.rsplit('_').next().and_then(|step| step.parse::<u64>().ok())));
+    let beside = Some(path.with_file_name(PER_VIEW)).filter(|it| path.ends_with(RESULTS) && it.is_file());
+    let beside = beside.filter(|_| !entries.is_empty()).map(|path| read_json(&path)).transpose()?;
+    // Nearly every method calls itself `ours`, so the folder that holds the scenes tells the methods apart.
+    let method = folder_name(&path.with_file_name(".."));
+    let run = |(name, scores): (&String, &Value)| {
+        let per_view = &beside.as_ref().unwrap_or(json)[name];
+        let view = |(file, index): (&String, usize)| {
+            let score = |(metric, key): &(Metric, &str)| Some((metric.key.into(), per_view[key].get(file)?.clone()));
+            // The file has no hashes, but it numbers a scene's views in the same way for every method.
+            let (photo_hash, others) = (Some(file.clone()), SPLATTING_KEYS.iter().filter_map(score).collect());
+            StoredView { name: file.clone(), index, photo_hash, others, ..StoredView::default() }
+        };
+        let mean = |(metric, key): &(Metric, &str)| {
+            let all = scores[key].as_object().map_or(vec![&scores[key]], |views| views.values().collect());
+            let sum: f64 = all.iter().copied().map(Metric::number).sum::<Option<_>>().filter(|_| !all.is_empty())?;
+            Some((metric.key.into(), serde_json::json!(Decibels(sum / all.len() as f64))))
+        };
+        StoredRun {
+            label: format!("{method}/{name}"),
+            scene: folder_name(path),
+            mean: Map::from_iter(SPLATTING_KEYS.iter().filter_map(mean)).into(),
+            views: per_view["PSNR"].as_object().into_iter().flat_map(Map::keys).zip(0..).map(view).collect(),
+            program: GAUSSIAN_SPLATTING,
+            conditions: vec![(PROTOCOL, Scoring::GaussianSplatting.to_string())],
+            ..StoredRun::default()
+        }
+    };
+    Ok(entries.into_iter().map(run).collect())
 }

@@ -4,6 +4,7 @@ mod foreign;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -14,7 +15,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::io::dataset::read_json;
 use crate::metrics::Estimate;
 
-const GIVE_A_REPORT: &str = "give a report.json, or a file of results from nerfstudio's ns-eval or from nerfbaselines";
+const GIVE_A_REPORT: &str =
+    "give a report.json, or a file of results from ns-eval, nerfbaselines or Gaussian Splatting";
 /// The condition that must agree between scenes too, because the mean runs over them.
 pub(super) const PROTOCOL: &str = "protocol";
 /// The other fields of a report's protocol that change a score, each with its name in messages.
@@ -41,6 +43,9 @@ pub(crate) struct StoredRun {
     /// What the file says about how it was scored, under names for messages.
     #[serde(skip)]
     conditions: Vec<(&'static str, String)>,
+    /// The position of the first view that has each name or hash.
+    #[serde(skip)]
+    positions: OnceLock<HashMap<String, usize>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -66,6 +71,11 @@ impl StoredView {
         self.others.get("sampling").is_some_and(|sampling| sampling == "fast")
     }
 
+    /// What its partner in another run is looked up by, the best first.
+    fn keys(&self) -> impl Iterator<Item = &String> {
+        [&self.name].into_iter().chain(&self.photo_hash).chain(&self.pixel_hash)
+    }
+
     /// A photograph that was only saved again has another file, but the same pixels.
     fn has_photograph_of(&self, other: &Self) -> bool {
         let is_same = |a: &Option<String>, b| a.is_some() && a == b;
@@ -78,37 +88,37 @@ impl StoredRun {
     pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Self>> {
         let mut runs: Vec<Self> = Vec::new();
         for path in paths {
-            let file = if path.is_dir() { path.join(REPORT) } else { path.clone() };
+            let file = if path.is_dir() { results_in(path) } else { path.clone() };
             if path.join(JOURNAL).exists() {
                 return Err(
                     Error::input("its run is unfinished", "wait for it, or run it again with --resume").in_file(path)
                 );
             }
-            let run = Self::read(&file).map_err(|error| error.in_file(&file))?;
+            let found = Self::read(&file).map_err(|error| error.in_file(&file))?;
             if runs.iter().any(|other| other.path.canonicalize().ok() == file.canonicalize().ok()) {
                 return Err(Error::usage("it is given twice", "give each run once").in_file(&file));
             }
-            run.warnings.iter().for_each(|warning| log::warn!("{}: {warning}", file.display()));
-            runs.push(Self { path: file, ..run });
+            found.iter().flat_map(|run| &run.warnings).for_each(|warning| log::warn!("{}: {warning}", file.display()));
+            runs.extend(found.into_iter().map(|run| Self { path: file.clone(), ..run }));
         }
         complete_names(&mut runs);
         Ok(runs)
     }
 
-    fn read(path: &Path) -> Result<Self> {
+    fn read(path: &Path) -> Result<Vec<Self>> {
         let json = read_json(path).map_err(|error| match error.kind() {
             ErrorKind::Input if path.is_file() => {
                 Error::input("it is not a report of scores", GIVE_A_REPORT).caused_by(error)
             }
             _ => error,
         })?;
-        let run = match foreign::read(&json)? {
-            Some(run) => run,
-            None => Self::of_report(&json)?,
-        };
-        match Metric::number(&run.mean[Metric::PSNR.key]) {
-            Some(_) => Ok(run),
-            None => Err(Error::input("it holds no scores", "give what `eval`, `compare` or `train` wrote")),
+        let mut runs = foreign::read(&json, path)?;
+        if runs.is_empty() {
+            runs.push(Self::of_report(&json)?);
+        }
+        match runs.iter().all(|run| Metric::number(&run.mean[Metric::PSNR.key]).is_some()) {
+            true => Ok(runs),
+            false => Err(Error::input("it holds no scores", "give what `eval`, `compare` or `train` wrote")),
         }
     }
 
@@ -164,9 +174,19 @@ impl StoredRun {
         format!("{} on {}", self.label, self.scene)
     }
 
+    /// Whether the file tells its photographs from any others.
+    pub(super) fn identifies_photographs(&self) -> bool {
+        !self.views.is_empty() && self.program != foreign::GAUSSIAN_SPLATTING
+    }
+
     /// The view that was scored against the same photograph as `view`, whatever its name.
     pub(super) fn partner_of(&self, view: &StoredView) -> Option<&StoredView> {
-        self.views.iter().filter(|own| own.has_photograph_of(view)).min_by_key(|own| own.name != view.name)
+        let positions = self.positions.get_or_init(|| {
+            // Of equal keys the last is kept, so the views are listed backwards.
+            let views = self.views.iter().enumerate().rev();
+            views.flat_map(|(position, own)| own.keys().map(move |key| (key.clone(), position))).collect()
+        });
+        view.keys().filter_map(|key| Some(&self.views[*positions.get(key)?])).find(|own| own.has_photograph_of(view))
     }
 
     /// Words each condition of scoring that both files state, and that differs and `matters`.
@@ -181,7 +201,9 @@ impl StoredRun {
     /// Words the first way in which the two runs' photographs are known to differ.
     pub(super) fn other_photographs(&self, other: &Self) -> Option<String> {
         let (ours, theirs) = (self.views.len(), other.views.len());
-        if ours != theirs && ours.min(theirs) > 0 {
+        if ours.min(theirs) == 0 {
+            return None;
+        } else if ours != theirs {
             return Some(format!(
                 "the number of photographs is {ours} for {}, and {theirs} for {}",
                 self.name(),
@@ -194,6 +216,11 @@ impl StoredRun {
         };
         [[self, other], [other, self]].into_iter().filter(|_| self.program == other.program).find_map(unmatched)
     }
+}
+
+fn results_in(folder: &Path) -> PathBuf {
+    let [report, other] = [REPORT, foreign::RESULTS].map(|name| folder.join(name));
+    if !report.exists() && other.exists() { other } else { report }
 }
 
 /// Names the runs whose files give no names, and tells apart those that have the same.

@@ -162,7 +162,7 @@ impl Grid<'_> {
             let runs = Vec::from_iter(self.runs.iter().filter(|run| run.scene == *scene));
             let subset = runs.iter().find(|run| run.is_subset).map(|run| run.views.len());
             let subset = subset.map(|count| format!("{scene} is scored on a subset of its views ({count})."));
-            let is_unchecked = runs.iter().any(|run| run.program != runs[0].program || run.views.is_empty());
+            let is_unchecked = runs.iter().any(|run| run.program != runs[0].program || !run.identifies_photographs());
             let unchecked = (is_unchecked && runs.len() > 1).then(|| {
                 format!(
                     "The files for {scene} do not all say which photographs, size and background they were scored on."
