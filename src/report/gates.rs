@@ -111,7 +111,7 @@ impl Gates {
                 let bound = if metric.is_higher_better { "" } else { "at most " };
                 format!("the mean {} is {mean}, and {bound}{limit} is required", metric.title)
             });
-            let holds = |it: &Estimate| metric == Metric::PSNR && it.psnr_low.0 < limit && limit <= it.psnr_high.0;
+            let holds = |it: &Estimate| metric == Metric::PSNR && it.may_be_either_side_of(limit);
             let miss = match report.estimate.filter(holds) {
                 Some(_) => Some(format!(
                     "the estimate's interval holds the limit of {limit} dB; give that limit to each shard, so that it \

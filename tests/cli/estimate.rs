@@ -76,7 +76,8 @@ fn an_estimate_goes_on_until_it_is_clear_of_its_gate() {
         assert!(interval(&report).iter().all(|&end| (end >= gate) == (code == 0)), "{}", report["estimate"]);
         number(&report["estimate"]["n_rays"])
     };
-    assert!(n_rays(whole - 2.0, 0) < 20_000.0 && n_rays(whole + 2.0, 3) < 20_000.0);
+    // A pass must also allow for specks that the sample has not met, and eleven black pixels would take 2 dB here.
+    assert!(n_rays(whole - 6.0, 0) < 20_000.0 && n_rays(whole + 2.0, 3) < 20_000.0);
     assert_eq!([n_rays(whole - 1e-6, 0), n_rays(whole + 1e-6, 3)], [40_000.0; 2]);
 }
 

@@ -20,7 +20,7 @@ pub(crate) struct ViewSample {
     scoring: Scoring,
     /// This is empty until the photograph has been seen.
     strata: Vec<Stratum>,
-    /// How many pixels each stratum is to have given, if it has that many.
+    /// How many pixels each stratum is to have given at least, if it has that many.
     n_wanted: u32,
     /// The pixels that are drawn but not rendered, in order of their turn.
     waiting: Vec<Draw>,
@@ -30,6 +30,8 @@ pub(crate) struct ViewSample {
 #[derive(Clone, Copy, Default)]
 struct Stratum {
     size: u32,
+    /// Its share of the draws that are spread evenly over the view.
+    n_even: u32,
     n_scored: u32,
     mean: f64,
     squared_deviations: f64,
@@ -56,15 +58,22 @@ impl ViewSample {
 
     pub fn begin(&mut self, round: Round) {
         self.n_wanted = self.n_wanted.max(round.n_per_stratum);
+        let n_pixels: f64 = self.strata.iter().map(|it| f64::from(it.size)).sum();
+        self.strata.iter_mut().for_each(|it| it.n_even = (round.n_even * f64::from(it.size) / n_pixels) as u32);
+    }
+
+    /// How many pixels the stratum is to have given by the end of the round.
+    fn quota(&self, stratum: &Stratum) -> u32 {
+        self.n_wanted.max(stratum.n_even).min(stratum.size)
     }
 
     /// Whether the round needs more of this view's pixels.
     pub fn is_behind(&self) -> bool {
-        self.strata.is_empty() || self.strata.iter().any(|it| it.n_scored < it.size.min(self.n_wanted))
+        self.strata.is_empty() || self.strata.iter().any(|it| it.n_scored < self.quota(it))
     }
 
     pub fn needs_photo(&self) -> bool {
-        self.is_behind() && self.waiting.is_empty()
+        self.is_behind() && self.pixels().next().is_none()
     }
 
     /// Draws the next pixels. The view is one of `n_views`.
@@ -82,11 +91,13 @@ impl ViewSample {
         let mut members = Vec::from_iter(members.map(|(stratum, pixels)| (pixels, Random::keyed(key(stratum)))));
 
         let ahead = self.n_wanted.saturating_mul(AHEAD_FACTOR).min((MAX_DRAWS_AHEAD / N_STRATA / n_views) as u32);
-        let (width, largest) = (photo.rgb.size()[0], sizes.iter().copied().max().unwrap_or(0));
+        let ends = Vec::from_iter(self.strata.iter().map(|it| self.quota(it).max(ahead).min(it.size)));
+        let width = photo.rgb.size()[0];
+        self.waiting.clear();
         // This is Fisher and Yates's shuffle, which is replayed from its start and stops where the draws do.
-        for turn in 0..self.n_wanted.max(ahead).min(largest) {
-            for (stratum, (pixels, random)) in members.iter_mut().enumerate() {
-                let Some(left) = pixels.get_mut(turn as usize..).filter(|left| !left.is_empty()) else { continue };
+        for turn in 0..ends.iter().copied().max().unwrap_or(0) {
+            for (stratum, (pixels, random)) in members.iter_mut().enumerate().filter(|it| turn < ends[it.0]) {
+                let left = &mut pixels[turn as usize..];
                 left.swap(0, random.below(left.len()));
                 if turn >= self.strata[stratum].n_scored {
                     let (pixel, mut truth) = ([left[0] % width, left[0] / width], [0.0; 3]);
@@ -104,14 +115,17 @@ impl ViewSample {
 
     /// The pixels of the photograph that are to be rendered now.
     pub fn pixels(&self) -> impl Iterator<Item = [u32; 2]> {
-        self.waiting.iter().take_while(|draw| draw.turn < self.n_wanted).map(|draw| draw.pixel)
+        self.waiting
+            .iter()
+            .filter(|draw| draw.turn < self.quota(&self.strata[draw.stratum as usize]))
+            .map(|draw| draw.pixel)
     }
 
     /// Takes the rendered colours of [`pixels`](Self::pixels).
     pub fn record(&mut self, colours: &[[f32; 3]]) -> Result<()> {
-        for (Draw { stratum, truth, .. }, mut colour) in
-            self.waiting.drain(..colours.len()).zip(colours.iter().copied())
-        {
+        let quotas = Vec::from_iter(self.strata.iter().map(|stratum| self.quota(stratum)));
+        let due = self.waiting.extract_if(.., |draw| draw.turn < quotas[draw.stratum as usize]);
+        for (Draw { stratum, truth, .. }, mut colour) in due.zip(colours.iter().copied()) {
             self.scoring.prepare(&mut colour);
             let error = colour.iter().zip(truth).map(|(a, b)| f64::from((a - b) * (a - b))).sum::<f64>() / 3.0;
             if !error.is_finite() {
@@ -134,8 +148,11 @@ impl ViewSample {
     /// The view's PSNR and its interval, once it is no longer behind.
     pub fn result(&self, round: Round) -> (f64, Estimate) {
         let (mut total, mut variance, mut n_rays, mut n_pixels) = (0.0, 0.0, 0, 0);
+        let mut n_hidden = 0.0f64;
         for stratum in &self.strata {
             let [size, n] = [stratum.size, stratum.n_scored].map(f64::from);
+            // The draws miss all of k pixels with a chance of at most (1 - n / size)^k. They hide best in one stratum.
+            n_hidden = n_hidden.max(round.risk.ln() / (-n / size).ln_1p());
             total += size * stratum.mean;
             variance += size * (size - n) / n * stratum.squared_deviations / (n - 1.0).max(1.0);
             (n_rays, n_pixels) = (n_rays + u64::from(stratum.n_scored), n_pixels + u64::from(stratum.size));
@@ -143,6 +160,9 @@ impl ViewSample {
         let relative_variance = if variance > 0.0 { variance / (total * total) } else { 0.0 };
         // The logarithm of an unbiased estimate is too low by half of its relative variance, on average.
         let psnr = Decibels::of_error(total / n_pixels as f64).0 - 0.5 * DB_PER_UNIT * relative_variance;
-        (psnr, Estimate::new(psnr, round.z * DB_PER_UNIT * relative_variance.sqrt(), n_rays, n_pixels))
+        // Each hidden pixel has a squared error of at most 1, which is that of black for white.
+        let unseen_db = if n_hidden > 0.0 { DB_PER_UNIT * (n_hidden / total).ln_1p() } else { 0.0 };
+        let margin_db = round.z * DB_PER_UNIT * relative_variance.sqrt();
+        (psnr, Estimate { unseen_db, ..Estimate::new(psnr, margin_db, n_rays, n_pixels) })
     }
 }

@@ -11,6 +11,8 @@ use crate::memory::try_zeros;
 pub(super) const N_STRATA: usize = 32;
 /// Every pixel gets this much of the mean importance on top of its own, so that faults in plain regions are found too.
 const FLOOR: f64 = 0.3;
+/// The plainest pixels are drawn at least this often, relative to the mean.
+pub(super) const LEAST_DENSITY: f64 = FLOOR / (1.0 + FLOOR);
 /// A pixel's class is its squared gradient in half octaves, which are the leading bits of that float.
 const CLASS_SHIFT: u32 = 22;
 const FIRST_CLASS: u32 = (1.0 / (1 << 20) as f32).to_bits() >> CLASS_SHIFT;

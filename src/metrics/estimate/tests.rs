@@ -107,8 +107,41 @@ fn a_gate_is_seldom_cleared_on_the_wrong_side_however_near_it_is() {
     assert!(near.iter().filter(|it| it.psnr_low.0 > whole + 1e-6).count() <= 3);
     // The backdrop's error is the same everywhere, so the score is exact once the whole disc has been rendered.
     assert!(near.iter().filter(|it| (it.psnr_low.0 - whole).abs() < 1e-6 && it.margin_db < 1e-6).count() >= 90);
-    let far = against(whole - 1.0, 0);
-    assert!(far.n_rays < far.n_pixels / 3 && far.psnr_low.0 > whole - 1.0, "{far:?}");
+    // One black pixel would take 1 dB from this view, so only a miss can be decided early.
+    let far = against(whole + 1.0, 0);
+    assert!(far.n_rays < far.n_pixels / 3 && far.psnr_high.0 < whole + 1.0, "{far:?}");
+}
+
+/// A render that is 0.04 off everywhere, which is 28 dB, and that may have a black floater of 9 x 6 on the backdrop.
+fn hazy(has_floater: bool) -> Pair {
+    let photo = disc(400, 0).photo.rgb.to_raster().unwrap();
+    let mut render = Raster { values: photo.values.iter().map(|value| value - 0.04).collect(), ..photo };
+    (20..26).filter(|_| has_floater).for_each(|y| render.set_row(30, y, &[0.0; 27]));
+    Pair::new(render, photo)
+}
+
+#[test]
+fn a_floater_that_the_sample_misses_is_allowed_for() {
+    let (clean, spoilt) = (hazy(false), hazy(true));
+    let (whole, gate) = (spoilt.psnr(), 0.5 * (clean.psnr() + spoilt.psnr()));
+    let gated = |pair, seed| estimate(&[pair], EstimateGoal { min_psnr: Some(gate), ..goal(0.5, seed) });
+    let ungated = Vec::from_iter((0..30).map(|seed| estimate(&[&spoilt], goal(0.5, seed)).1));
+    assert!(ungated.iter().filter(|it| it.psnr_low.0 > gate).count() >= 3, "the floater is too easy to find");
+    assert!(ungated.iter().all(|it| it.floor() <= whole));
+    // Without a gate, the allowance costs no rays.
+    assert!(estimate(&[&clean], goal(0.5, 0)).1.n_rays as f64 <= MIN_DRAWS);
+    assert_eq!((0..30).filter(|&seed| gated(&spoilt, seed).0 >= gate).count(), 0);
+
+    let (_, passed) = gated(&clean, 0);
+    assert!(passed.floor() >= gate && passed.n_rays < passed.n_pixels, "{passed:?}");
+}
+
+#[test]
+fn the_views_share_one_allowance_for_unseen_errors() {
+    let loss = |excesses: &[f64]| 10f64.powf(worst_loss(excesses.to_vec()) / 10.0);
+    for (excesses, factor) in [(&[3.0][..], 4.0), (&[2.0, 2.0], 2.0 * 2.0), (&[0.1, 0.0, 3.0], 4.0), (&[0.0], 1.0)] {
+        assert!((loss(excesses) - factor).abs() < 1e-12, "{excesses:?}");
+    }
 }
 
 #[test]
@@ -136,6 +169,8 @@ fn a_sample_without_error_is_not_taken_for_a_perfect_view() {
 fn an_estimate_says_what_it_is() {
     let text = |n_rays| Estimate::new(35.934, 0.081, n_rays, 100_000).describe(Decibels(35.934));
     assert_eq!(text(100), "35.93 ± 0.08 dB (estimated from 0.1% of the pixels)");
+    let unsure = Estimate { unseen_db: 2.0, ..Estimate::new(35.934, 0.081, 1, 10) }.describe(Decibels(35.934));
+    assert!(unsure.ends_with("of the pixels; unseen specks could make it 33.85)"), "{unsure}");
     assert!(text(6).contains(" 0.006% ") && text(2_540).contains(" 2.5% ") && text(100_000).contains(" 100% "));
 }
 
