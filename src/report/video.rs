@@ -1,13 +1,14 @@
 //! A path's frames as GIF, and as MP4 through ffmpeg.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use image::codecs::gif::{GifEncoder, Repeat};
-use image::{Delay, Frame};
+use image::{Delay, Frame, ImageFormat, RgbImage};
 
 use super::{Destination, RunReport};
 use crate::error::{Error, ErrorKind, Result, Setting};
@@ -18,6 +19,9 @@ use crate::io::atomic_file;
 const GIF_SPEED: i32 = 10;
 /// Browsers slow down a GIF whose frames are shorter.
 const MAX_GIF_FPS: f64 = 50.0;
+/// ffmpeg's encoders, the best first, each with its flags for high quality. Builds without GPL code lack the first, and
+/// the last is ffmpeg's own.
+const ENCODERS: [[&str; 3]; 3] = [["libx264", "-crf", "18"], ["libopenh264", "-b:v", "20M"], ["mpeg4", "-q:v", "2"]];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumMessage, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -28,16 +32,12 @@ pub(crate) enum Video {
 }
 
 impl Video {
-    /// Returns the formats that were `asked` for. The default is GIF, and also MP4 if ffmpeg is installed.
+    /// Returns the formats that were `asked` for. The default is GIF, and also MP4 if ffmpeg can make one.
     pub fn choose(asked: &[Self]) -> Result<Vec<Self>> {
-        let has_ffmpeg = || ffmpeg().arg("-version").status().is_ok_and(|status| status.success());
         match asked {
-            [] if has_ffmpeg() => Ok(vec![Self::Gif, Self::Mp4]),
+            [] if encoder().is_ok() => Ok(vec![Self::Gif, Self::Mp4]),
             [] => Ok(vec![Self::Gif]),
-            _ if asked.contains(&Self::Mp4) && !has_ffmpeg() => {
-                let (cause, remedy) = ("MP4 needs ffmpeg, which is not on the PATH", "install it, or use `video=gif`");
-                Err(Error::new(ErrorKind::Io, cause, remedy).about([Setting::Video]))
-            }
+            _ if asked.contains(&Self::Mp4) => encoder().map(|_| asked.to_vec()),
             _ => Ok(asked.to_vec()),
         }
     }
@@ -77,39 +77,65 @@ fn gif(path: &Path, frames: impl Iterator<Item = io::Result<PathBuf>>, fps: f64)
     })
 }
 
-fn ffmpeg() -> Command {
-    let mut command = Command::new("ffmpeg");
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    command
+/// The first encoder that can make a small video. One that ffmpeg lists may still lack its library, so each is tried.
+fn encoder() -> Result<[&'static str; 3]> {
+    static FOUND: OnceLock<Result<[&str; 3]>> = OnceLock::new();
+    let attempt = |encoder| {
+        let mut png = io::Cursor::new(Vec::new());
+        RgbImage::new(64, 64).write_to(&mut png, ImageFormat::Png).map_err(io::Error::other)?;
+        encode(encoder, [Ok(&png.get_ref()[..])].into_iter(), 24.0, [64; 2], &mut io::sink()).map(|()| encoder)
+    };
+    let find = || {
+        let [best, others @ ..] = ENCODERS;
+        others.into_iter().fold(attempt(best), |found, other| found.or_else(|_| attempt(other))).map_err(|error| {
+            let cause = match error.kind() {
+                io::ErrorKind::NotFound => "MP4 needs ffmpeg, which is not on the PATH".into(),
+                _ => format!("no MP4 can be made, with any of {}: {error}", ENCODERS.map(|it| it[0]).join(", ")),
+            };
+            Error::new(ErrorKind::Io, cause, "install a full build of ffmpeg, or use `video=gif`")
+                .about([Setting::Video])
+        })
+    };
+    FOUND.get_or_init(find).clone()
+}
+
+fn mp4(path: &Path, frames: impl Iterator<Item = io::Result<PathBuf>>, fps: f64, size: [u32; 2]) -> Result<()> {
+    let encoder = encoder()?;
+    atomic_file::write(path, |file| encode(encoder, frames.map(|frame| File::open(frame?)), fps, size, file))
 }
 
 /// ffmpeg reads a pipe and writes in a temporary folder, so it can never mistake a user's path for an option.
-fn mp4(path: &Path, mut frames: impl Iterator<Item = io::Result<PathBuf>>, fps: f64, size: [u32; 2]) -> Result<()> {
+fn encode(
+    encoder: [&str; 3],
+    mut pngs: impl Iterator<Item = io::Result<impl Read>>,
+    fps: f64,
+    size: [u32; 2],
+    out: &mut impl Write,
+) -> io::Result<()> {
     // Players want even sides and subsampled colour. An odd side gains a copy of its last pixels.
     let [right, bottom] = size.map(|side| side % 2);
     let even = format!("format=gbrp,pad=iw+{right}:ih+{bottom},fillborders=right={right}:bottom={bottom}:mode=smear");
     // The frames are sRGB. Without these tags, each player guesses its own matrix and transfer curve.
     let colour = "scale=out_color_matrix=bt709:out_range=tv,format=yuv420p,\
         setparams=range=tv:colorspace=bt709:color_primaries=bt709:color_trc=iec61966-2-1";
-    atomic_file::write(path, |file| {
-        let (folder, mut log) = (tempfile::tempdir()?, tempfile::tempfile()?);
-        let mut child = ffmpeg()
-            .args(["-loglevel", "error", "-f", "image2pipe", "-framerate", &fps.to_string(), "-c:v", "png", "-i", "-"])
-            .args(["-vf", &format!("{even},{colour}")])
-            .args(["-crf", "18", "-movflags", "+faststart", "video.mp4"])
-            .current_dir(&folder)
-            .stdin(Stdio::piped())
-            .stderr(log.try_clone()?)
-            .spawn()?;
-        let sent = child.stdin.take().map_or(Ok(()), |mut pipe| {
-            frames.try_for_each(|frame| io::copy(&mut File::open(frame?)?, &mut pipe).map(drop))
-        });
-        if !child.wait()?.success() {
-            let mut message = String::new();
-            log.rewind().and_then(|()| log.read_to_string(&mut message))?;
-            return Err(io::Error::other(format!("ffmpeg failed: {}", message.trim())));
-        }
-        sent?;
-        io::copy(&mut File::open(folder.path().join("video.mp4"))?, file).map(drop)
-    })
+    let (folder, mut log) = (tempfile::tempdir()?, tempfile::tempfile()?);
+    let mut child = Command::new("ffmpeg")
+        .args(["-loglevel", "error", "-f", "image2pipe", "-framerate", &fps.to_string(), "-c:v", "png", "-i", "-"])
+        .args(["-vf", &format!("{even},{colour}"), "-c:v"])
+        .args(encoder)
+        .args(["-movflags", "+faststart", "video.mp4"])
+        .current_dir(&folder)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(log.try_clone()?)
+        .spawn()?;
+    let sent =
+        child.stdin.take().map_or(Ok(()), |mut pipe| pngs.try_for_each(|png| io::copy(&mut png?, &mut pipe).map(drop)));
+    if !child.wait()?.success() {
+        let mut message = String::new();
+        log.rewind().and_then(|()| log.read_to_string(&mut message))?;
+        return Err(io::Error::other(format!("ffmpeg failed: {}", message.trim())));
+    }
+    sent?;
+    io::copy(&mut File::open(folder.path().join("video.mp4"))?, out).map(drop)
 }

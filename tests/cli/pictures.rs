@@ -27,6 +27,30 @@ fn an_mp4_of_odd_size_has_no_black_edge_and_names_its_colours() {
 }
 
 #[test]
+#[cfg(unix)]
+fn an_mp4_is_made_with_the_encoder_that_there_is_or_refused_before_the_work() {
+    use std::os::unix::fs::PermissionsExt;
+    let sandbox = Sandbox::new();
+    // This ffmpeg has one encoder, and its video is the arguments that it was given.
+    let script = r#"#!/bin/sh
+        case "$*" in
+            -version) ;;
+            *"-c:v $ENCODER "*) while read -r _; do :; done; echo "$*" > video.mp4 ;;
+            *) echo "Unknown encoder" >&2; exit 1 ;;
+        esac"#;
+    sandbox.write("bin/ffmpeg", script);
+    std::fs::set_permissions(sandbox.path("bin/ffmpeg"), PermissionsExt::from_mode(0o755)).unwrap();
+    let render = |encoder: &str| {
+        let line = "render @project/scenes/spheres.toml --device cpu --path orbit --frames 2 --size 8x8 --video mp4";
+        sandbox.command(line).env("PATH", sandbox.path("bin")).env("ENCODER", encoder).output().unwrap()
+    };
+    let refused = stderr(&render("none"));
+    assert!(refused.contains("Unknown encoder") && refused.contains("--video gif"), "{refused}");
+    assert!(!sandbox.path("out").exists());
+    assert!(render("mpeg4").status.success() && !sandbox.text("out/rgb.mp4").contains("-crf"));
+}
+
+#[test]
 fn no_point_flies_between_two_surfaces() {
     let sandbox = Sandbox::new();
     let flags = "--views 0 --downscale 2 --device cpu --outputs points,depth,median_depth,opacity --raw npy";
