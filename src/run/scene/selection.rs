@@ -17,7 +17,7 @@ pub(crate) struct ViewList(pub Vec<ViewChoice>);
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum ViewChoice {
     Indices(Range<usize>),
-    /// A view's name, which may have its image's extension. One that is all digits needs that, or it is an index.
+    /// A view's name, which may have its image's extension. A number that is no view's name is an index.
     Name(String),
 }
 
@@ -26,15 +26,13 @@ impl FromStr for ViewList {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let choice = |part: &str| {
-            if part.contains(|it: char| it.is_alphabetic() || it == '_') {
-                return Some(ViewChoice::Name(part.trim().to_owned()));
-            }
             let number = |text: &str| text.trim().parse::<usize>().ok();
-            let range = match part.split_once("..") {
-                Some((start, end)) => number(start)?..number(end)?,
-                None => number(part)?..number(part)?.checked_add(1)?,
-            };
-            (!range.is_empty()).then_some(ViewChoice::Indices(range))
+            match part.split_once("..").filter(|_| !part.contains(|it: char| it.is_alphabetic() || it == '_')) {
+                Some((start, end)) => {
+                    Some(number(start)?..number(end)?).filter(|it| !it.is_empty()).map(ViewChoice::Indices)
+                }
+                None => Some(part.trim()).filter(|name| !name.is_empty()).map(|name| ViewChoice::Name(name.into())),
+            }
         };
         let wrong =
             |part: &str| format!("`{part}` selects no view; write indices, ranges and names like 0,3,8..12,r_40");
@@ -86,7 +84,12 @@ impl Selection {
         let find = |name: &str| {
             let (path, named) = (Path::new(name), |name| all.iter().position(|&view| name_of(view) == Some(name)));
             let stem = path.file_stem().and_then(|stem| stem.to_str()).filter(|_| images::is_image_path(path));
-            named(name).or_else(|| named(stem?)).ok_or_else(|| {
+            let (by_name, index) =
+                (named(name).or_else(|| named(stem?)), name.parse().ok().filter(|&it| it < usize::MAX));
+            if let Some((_, index)) = by_name.zip(index).filter(|&(found, index)| found != index && index < all.len()) {
+                log::info!("{name} is taken as a view's name; the view at that index is {index}..{}", index + 1);
+            }
+            by_name.or(index).ok_or_else(|| {
                 let names = || all.iter().filter_map(|&view| name_of(view));
                 let example = names().next().map(|name| format!(" or a name such as {name}")).unwrap_or_default();
                 let remedy = text::suggest(name, names(), &format!("give `views` an index{example}"));
@@ -141,4 +144,19 @@ impl Selection {
         }
         Ok(target)
     }
+}
+
+#[test]
+fn a_name_wins_over_an_index() {
+    let chosen = |list: &str| {
+        let selection = Selection { views: list.parse().ok(), ..Selection::whole(Split::Test, 1) };
+        let names = ["0002", "0", "10-30", "0115"];
+        selection
+            .choose(names.iter().collect(), |name| Some(*name))
+            .ok()
+            .map(|it| Vec::from_iter(it.into_iter().copied()))
+    };
+    assert_eq!(chosen("0115,0002,0,10-30").unwrap(), ["0115", "0002", "0", "10-30"]);
+    assert_eq!(chosen("2,0..1,0115.jpg").unwrap(), ["10-30", "0002", "0115"]);
+    assert_eq!(chosen("115"), None);
 }
