@@ -150,6 +150,8 @@ pub(crate) mod faults {
     thread_local! {
         /// What another job has left of the device's memory.
         pub static FREE_BYTES: Cell<u64> = const { Cell::new(u64::MAX) };
+        /// What the host has free, in place of what the system says.
+        pub static HOST_FREE_BYTES: Cell<Option<u64>> = const { Cell::new(None) };
         /// A kernel whose answers come out wrong.
         pub static MISCOMPILED: Cell<Option<Kernel>> = const { Cell::new(None) };
         /// The rays that are traced in this way come out a little different the second time, as in a race.

@@ -2,18 +2,17 @@
 
 use bytemuck::Zeroable;
 
-use super::Bytes;
+use super::{Bytes, cgroup};
 use crate::error::{Error, Result};
 
 /// Asking the system takes longer than work that needs no more than this.
 const ALWAYS_FITS_BYTES: u64 = 32 << 20;
 
-/// The least of what the machine, its container and the process's own limits leave, if any of those is known.
+/// The least of what the machine, the process's control groups and its own limits leave, if any of those is known.
 pub(crate) fn host_free_bytes() -> Option<u64> {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
-    // A control group counts its page cache as used, but gives that up on demand.
-    let contained = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
+    let contained = cgroup::free_bytes("/".as_ref());
     let available = Some(system.available_memory()).filter(|&bytes| bytes > 0);
     available.into_iter().chain(contained).chain(within_own_limits()).min()
 }
@@ -31,6 +30,8 @@ fn within_own_limits() -> Option<u64> {
 /// Refuses work that needs more than the host has free. `what` is the subject of the message.
 pub(crate) fn require_on_host(what: &str, n_bytes: u64, remedy: &str) -> Result<()> {
     let free = (n_bytes > ALWAYS_FITS_BYTES).then(host_free_bytes).flatten();
+    #[cfg(test)]
+    let free = crate::testing::faults::HOST_FREE_BYTES.get().or(free);
     let Some(free) = free.filter(|&free| free < n_bytes) else { return Ok(()) };
     let cause = format!("{what} needs {} of host memory, and {} is free", Bytes(n_bytes), Bytes(free));
     Err(Error::host_memory(cause, remedy))

@@ -1,6 +1,7 @@
 //! Turns a budget and a device's limits into a batch size and a tile size. It is pure, and needs no device.
 
 mod budget;
+mod cgroup;
 mod demand;
 mod host;
 mod ledger;
