@@ -146,9 +146,9 @@ impl Error {
         matches!(self.kind, ErrorKind::Budget | ErrorKind::OutOfMemory | ErrorKind::Device)
     }
 
-    /// All memory is allocated before the work begins, so after such an error another device can start afresh.
+    /// After such an error another device can start afresh, unless there is work to resume, which that would lose.
     pub(crate) fn is_lack_of_memory(&self) -> bool {
-        matches!(self.kind, ErrorKind::Budget | ErrorKind::OutOfMemory)
+        matches!(self.kind, ErrorKind::Budget | ErrorKind::OutOfMemory) && !self.is_about(Setting::Resume)
     }
 
     /// The operating system's reason for a failed read or write.

@@ -242,4 +242,17 @@ fn a_validation_that_fails_loses_no_training_step() {
         .to_string();
     assert!(message.contains("validation at step 3") && message.contains("r_0.png"), "{message}");
     assert_eq!(TrainingCheckpoint::read(&path("out/training.state")).unwrap().state.step, 3);
+
+    // If this error were passed on, the next device would start at step 0 and overwrite the checkpoint.
+    struct Hog;
+    impl Observer for Hog {
+        fn begin_training(&self, _: f64) {
+            HOST_FREE_BYTES.set(Some(0));
+        }
+    }
+    fs::copy(test_file("tiny/spheres/test/r_0.png"), path("r_0.png")).unwrap();
+    let options = TrainOptions { overwrite: true, validate_every: 2, ..options };
+    let error = train(&options, &Device::Cpu, crate::report::Reporting::PLAIN, &Hog).err().unwrap();
+    assert!(error.to_string().contains("of host memory") && !error.is_lack_of_memory(), "{error}");
+    assert_eq!(TrainingCheckpoint::read(&path("out/training.state")).unwrap().state.step, 2);
 }

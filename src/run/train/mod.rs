@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 pub(crate) use self::folder::RUN_FILE;
 use crate::backend::device::Device;
 use crate::backend::training::{PACKET_RAYS, TrainerArray};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::io::dataset::Dataset;
 use crate::io::model_file::{self, Extras};
 use crate::logging;
@@ -249,6 +249,9 @@ impl TrainingRun<'_> {
         // The failed write may have been only a picture, so saving the model may still work.
         if error.kind() == ErrorKind::Io {
             _ = self.session.model().and_then(|model| self.save(&model));
+        }
+        if error.is_lack_of_memory() && self.session.state.step > 0 {
+            error = error.with_first_remedy("free some memory and continue with `resume`").about([Setting::Resume]);
         }
         if let Some(step) = self.saved_step {
             log::info!("{} holds the model of step {step}", self.options.destination.folder.join(MODEL).display());
