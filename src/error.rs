@@ -35,7 +35,7 @@ pub enum ErrorKind {
 pub(crate) enum Setting {
     Background, DensityBias, Far, FineSamples, Levels, Lindisp, Ndc, Near, ResamplePadding, RgbPadding, Samples,
     TrainedDownscale,
-    Crop, Data, Downscale, Every, Masked, Model, Split, Views,
+    Crop, Data, Downscale, Every, Masked, Model, Only, Panel, Split, Views,
     Device, Disable, Exact, Fast, Kernel, Lpips, LpipsWeights, Memory, Precision, Protocol, Verbose,
     Out, Overwrite, Resume, Shard, Strict, Video,
     AabbScale, LearningRate, SamplesPerStep, Seed, TableSize,
@@ -154,9 +154,9 @@ impl Error {
         matches!(self.kind, ErrorKind::Budget | ErrorKind::OutOfMemory | ErrorKind::Device)
     }
 
-    /// All memory is allocated before the work begins, so after such an error another device can start afresh.
+    /// After such an error another device can start afresh, unless there is work to resume, which that would lose.
     pub(crate) fn is_lack_of_memory(&self) -> bool {
-        matches!(self.kind, ErrorKind::Budget | ErrorKind::OutOfMemory)
+        matches!(self.kind, ErrorKind::Budget | ErrorKind::OutOfMemory) && !self.is_about(Setting::Resume)
     }
 
     /// The operating system's reason for a failed read or write.
