@@ -35,7 +35,7 @@ fn a_converted_model_renders_the_same_bytes_from_its_stored_grid() {
     let converted = sandbox.json("convert @tiny/models/mip-flax-relu --out m.safetensors --device cpu");
     assert_eq!((&converted["has_grid"], &converted["stated"]["density_activation"]), (&json!(true), &json!("relu")));
     let [original, converted] = [("@tiny/models/mip-flax-relu", "a"), ("m.safetensors", "b")]
-        .map(|(model, out)| sandbox.json(&format!("eval {SPHERES} --model {model} --raw npy --out {out}")));
+        .map(|(model, out)| sandbox.json(&format!("eval {SPHERES} --model {model} --fast --raw npy --out {out}")));
     assert_eq!((&converted["startup"]["grid"], &converted["fingerprint"]), (&json!("model"), &original["fingerprint"]));
     assert!(sandbox.outputs("a") == sandbox.outputs("b"));
 }

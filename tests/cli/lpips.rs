@@ -27,7 +27,7 @@ fn both_networks_reach_the_report_the_csv_and_the_map() {
     let report = sandbox.json(&format!("{PAIR} {flags}"));
     assert_near(&report["mean"]["lpips_alex"], 0.1121568, 1e-5);
     assert_near(&report["views"][0]["lpips_vgg"], 0.8873188, 1e-5);
-    assert!(report["warnings"][1].as_str().unwrap().contains("VGG are not the published ones"));
+    assert!(report["warnings"].to_string().contains("VGG are not the published ones"));
     let hashes = &report["protocol"]["lpips"];
     assert!(hashes["alex"].as_str().unwrap().len() == 64 && hashes["alex"] != hashes["vgg"]);
     let csv = fs::read_to_string(sandbox.path("out/scores.csv")).unwrap();
@@ -103,7 +103,8 @@ fn gates_and_baselines_hold_lpips() {
     sandbox.edit_json("base/report.json", |report| report["views"][0]["lpips_vgg"] = 0.88.into());
     sandbox.fails(&format!("{PAIR} {VGG} --baseline base"), 3, &["rose from 0.8800 to 0.8873"]);
     sandbox.json(&format!("{PAIR} {VGG} --baseline base --max-lpips-rise 0.01"));
-    sandbox.fails(&format!("{PAIR} --baseline base"), 0, &["LPIPS with VGG is not checked"]);
+    sandbox.fails(&format!("{PAIR} --baseline base"), 2, &["LPIPS with VGG", "--lpips none"]);
+    sandbox.json(&format!("{PAIR} --baseline base --lpips none"));
     sandbox.json(&format!("{PAIR} --out plain"));
     sandbox.fails(&format!("{PAIR} {VGG} --baseline plain --max-lpips-rise 0.01"), 3, &["baseline has no LPIPS"]);
     sandbox.edit_json("base/report.json", |report| report["protocol"]["lpips"]["vgg"] = "0".into());

@@ -47,10 +47,12 @@ fn a_table_has_methods_by_scenes_with_means_and_paired_differences() {
     assert_eq!(row(differences, "b"), ["+16.99 ± 38.25", "-9.03 ± 38.25", "+3.98 ± 9.16"]);
 
     sandbox.prints(&format!("table {runs} --out table.csv"), 0);
-    assert!(sandbox.text("table.csv").starts_with("metric,method,fox,lego,mean\npsnr,a,28.130"));
+    // The renders of c are far too dark, and its run's warning about that is a note of the table.
+    let csv = sandbox.text("table.csv");
+    assert!(csv.starts_with("metric,method,fox,lego,mean,notes\npsnr,a,28.130") && csv.contains("c on fox: "), "{csv}");
     sandbox.fails(&format!("table {runs} --against A"), 2, &["did you mean `a`?"]);
     sandbox.fails("table a-fox a-fox/report.json", 2, &["given twice"]);
-    sandbox.fails("table a-fox --out a-fox/scores.csv", 2, &["one of the runs"]);
+    sandbox.fails("table a-fox --out a-fox/scores.csv", 2, &["scores.csv", "in the way"]);
     sandbox.fails("table a-fox table.csv", 1, &["table.csv", "give a report.json"]);
 
     // Leaving out the view that is perfect would put the better method behind.
@@ -172,7 +174,7 @@ fn insets_go_where_the_methods_differ_most() {
     sandbox.fails("figure a-lego --inset 30,0,3,3 --out figure.png", 2, &["not inside", "32 x 32"]);
     sandbox.fails("figure a-lego --view r1 --out figure.png", 2, &["did you mean `r_1`?"]);
     sandbox.fails("figure a-lego --out figure.pdf", 2, &[".png or .svg"]);
-    sandbox.fails("figure a-lego --out a-lego/report_files/rgb-r_0.png", 2, &["one of the pictures"]);
+    sandbox.fails("figure a-lego --out a-lego/report_files/rgb-r_0.png", 2, &["rgb-r_0.png", "in the way"]);
 }
 
 #[test]
