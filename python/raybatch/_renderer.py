@@ -33,8 +33,8 @@ class Renderer:
         fast: for previews: whether to skip the space that probes find empty, and merge samples. It can lose floaters.
         precision: the network's narrowest precision: "auto", "f32", "f16", "i16" or "i8". It changes pixels only
             together with `fast` or `exact`.
-        protocol: whose conventions the scores follow: "mipnerf", "nerfbaselines", "nerfstudio", "instant-ngp", "3dgs",
-            "jnerf" or "skimage".
+        protocol: whose conventions the scores follow: "mipnerf", "nerfbaselines", "nerfstudio", "instant-ngp",
+            "instant-ngp-srgb", "3dgs", "jnerf" or "skimage".
         lpips: the networks by which `evaluate` adds LPIPS: "alex", "vgg", a list of both, or "none". By default the
             protocols "nerfstudio" and "3dgs" have their programs' network, if its weights are found.
         lpips_weights: as for `lpips`. A nerfstudio checkpoint's own AlexNet comes before the caches.

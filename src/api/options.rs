@@ -47,7 +47,7 @@ impl Options {
     }
 
     /// Chooses how scores are computed, and the default background: `mipnerf`, `nerfbaselines`, `nerfstudio`,
-    /// `instant-ngp`, `3dgs`, `jnerf` or `skimage`.
+    /// `instant-ngp`, `instant-ngp-srgb`, `3dgs`, `jnerf` or `skimage`.
     pub fn protocol(self, name: impl Into<String>) -> Self {
         Self { protocol: Some(name.into()), ..self }
     }

@@ -84,6 +84,7 @@ impl Renderer {
     /// Renders one view, on the first device that works.
     pub fn render(&mut self, camera: &Camera) -> Result<Frame> {
         camera.origin.clone().map(|origin| self.use_dataset_of(origin)).transpose()?;
+        self.trained.crop_to(None)?;
         let target = camera.target(&self.trained, self.last_view.as_ref()).map_err(|error| error.at(&camera.name))?;
         let n_bytes = FRAME_BYTES_PER_PIXEL * target.window.n_pixels() as u64;
         require_on_host("a frame of this size", n_bytes, "give the camera a smaller size")
@@ -119,7 +120,9 @@ impl Renderer {
         let view = selection.views(files)?[0].scaled(selection.factor()).map_err(|error| error.in_file(&files.path))?;
         self.use_dataset_of(SourceView { view, dataset: files.clone() })?;
         let mut scene = Scene::new(self.trained.clone(), files, selection)?;
-        scene.keep_scorable(self.scoring, false).map(|()| scene)
+        scene.keep_scorable(self.scoring, false)?;
+        self.trained.field = scene.trained.field.clone();
+        Ok(scene)
     }
 
     fn use_dataset_of(&mut self, view: SourceView) -> Result<()> {
@@ -130,9 +133,12 @@ impl Renderer {
         EvaluatorSpec::new(&self.trained.field, self.trained.stored_grid(), self.options.clone(), FRAME)
     }
 
-    /// The pool is rebuilt if its devices failed, or if a dataset changed the settings, which are compiled in.
+    /// The pool is rebuilt if its devices failed, or if a dataset changed the settings or the crop box, which are compiled in.
     fn with_pool<T>(&mut self, work: impl FnOnce(&mut DevicePool) -> Result<T>) -> Result<T> {
-        let is_current = |pool: &DevicePool| pool.primary().renderer().field.settings == self.trained.field.settings;
+        let is_current = |pool: &DevicePool| {
+            let (held, wanted) = (&pool.primary().renderer().field, &self.trained.field);
+            held.settings == wanted.settings && held.other_crop == wanted.other_crop
+        };
         let held = self.pool.take().filter(is_current);
         let mut pool = held.map_or_else(|| DevicePool::new(&self.choice.open_all()?, &self.spec()), Ok)?;
         let result = work(&mut pool);

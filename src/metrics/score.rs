@@ -120,7 +120,7 @@ pub(crate) fn score(
     // SSIM's constants grow with the square of the range, so dividing the images by it has the same effect.
     let gain = if scoring == Scoring::Nerfstudio && range > 1e-6 { range.recip() } else { 1.0 };
     let convert = move |rgb: [f32; 3]| match scoring {
-        Scoring::InstantNgp => [LUMINANCE.dot(rgb.into()); 3],
+        Scoring::InstantNgp | Scoring::InstantNgpSrgb => [LUMINANCE.dot(rgb.into()); 3],
         _ => rgb.map(|value| gain * value),
     };
     let extended = [&a, &b].map(|image| border.around(&**image, margin, convert));

@@ -29,12 +29,16 @@ pub(crate) enum Scoring {
     Jnerf,
     /// scikit-image's default SSIM: a uniform 7 x 7 window and sample covariance
     Skimage,
-    /// ns-eval: clipped images; SSIM over every pixel, with mirrored borders and the images' own range; LPIPS with AlexNet
+    /// ns-eval, except for splatfacto: clipped images; SSIM over every pixel, with mirrored borders and the images' own range; LPIPS with AlexNet
     Nerfstudio,
     /// instant-ngp's run.py: on black, blended in linear light; SSIM of luminance with a 5 x 5 window
     #[strum(serialize = "instant-ngp")]
     #[serde(rename = "instant-ngp")]
     InstantNgp,
+    /// instant-ngp's run.py with --nerf_compatibility, as in its paper: the same, but blended in sRGB
+    #[strum(serialize = "instant-ngp-srgb")]
+    #[serde(rename = "instant-ngp-srgb")]
+    InstantNgpSrgb,
     /// 3D Gaussian Splatting's metrics.py: on black, rounded to 8 bits; SSIM over every pixel, padded with zeros;
     /// LPIPS with VGG, of values left in [0, 1]
     #[strum(serialize = "3dgs")]
@@ -52,9 +56,19 @@ impl Scoring {
     pub fn background(self) -> Option<[f32; 3]> {
         match self {
             Self::Nerfbaselines => Some([1.0; 3]),
-            Self::Jnerf | Self::InstantNgp | Self::GaussianSplatting => Some([0.0; 3]),
+            Self::Jnerf | Self::InstantNgp | Self::InstantNgpSrgb | Self::GaussianSplatting => Some([0.0; 3]),
             Self::Mipnerf | Self::Skimage | Self::Nerfstudio => None,
         }
+    }
+
+    /// Advice on the protocols that give the numbers of the program whose checkpoints have this format.
+    pub fn advice_for(program: &str) -> Option<String> {
+        let own = Self::VARIANTS.iter().find(|own| own.to_string() == program)?;
+        let advice = format!("use `protocol={own}` for the numbers that {program} prints");
+        Some(match own {
+            Self::InstantNgp => format!("{advice}, or `protocol={}` for those of its paper", Self::InstantNgpSrgb),
+            _ => advice,
+        })
     }
 
     /// The network of the LPIPS that the protocol's program always prints.
@@ -88,7 +102,9 @@ impl Scoring {
             Self::Mipnerf | Self::Jnerf | Self::Skimage => {}
             Self::Nerfbaselines => to_8_bits(0.0),
             Self::GaussianSplatting => to_8_bits(0.5),
-            Self::Nerfstudio | Self::InstantNgp => values.iter_mut().for_each(|value| *value = value.clamp(0.0, 1.0)),
+            Self::Nerfstudio | Self::InstantNgp | Self::InstantNgpSrgb => {
+                values.iter_mut().for_each(|value| *value = value.clamp(0.0, 1.0))
+            }
         }
     }
 
@@ -96,7 +112,7 @@ impl Scoring {
     pub(super) fn border(self) -> Option<Border> {
         match self {
             Self::Nerfstudio => Some(Border::Mirrored),
-            Self::InstantNgp => Some(Border::MirroredWithEdge),
+            Self::InstantNgp | Self::InstantNgpSrgb => Some(Border::MirroredWithEdge),
             Self::GaussianSplatting => Some(Border::Zeros),
             Self::Mipnerf | Self::Nerfbaselines | Self::Jnerf | Self::Skimage => None,
         }
@@ -106,7 +122,7 @@ impl Scoring {
     pub fn radius(self) -> Option<u32> {
         match self {
             Self::Mipnerf | Self::Nerfbaselines | Self::Nerfstudio | Self::GaussianSplatting => Some(5),
-            Self::InstantNgp => Some(2),
+            Self::InstantNgp | Self::InstantNgpSrgb => Some(2),
             Self::Skimage => Some(3),
             Self::Jnerf => None,
         }
@@ -117,7 +133,7 @@ impl Scoring {
         let weight = |tap: usize| match tap.abs_diff(5) {
             distance if distance > self.radius().unwrap_or(0) as usize => 0.0,
             _ if self == Self::Skimage => 1.0,
-            distance if self == Self::InstantNgp => INSTANT_NGP_WINDOW[distance],
+            distance if matches!(self, Self::InstantNgp | Self::InstantNgpSrgb) => INSTANT_NGP_WINDOW[distance],
             distance => (-0.5 * (distance as f64 / SIGMA).powi(2)).exp(),
         };
         let total: f64 = (0..11).map(weight).sum();

@@ -138,6 +138,22 @@ impl Steps {
         None
     }
 
+    /// The box in which instant-ngp scores, if that is not the model's own. It is the whole cube, cut to the test set's
+    /// `render_aabb`. JNeRF, whose steps are summed, reads no such key.
+    pub fn crop_for_scoring(&self, render_box: Option<[[f32; 3]; 2]>) -> Result<Option<Crop>> {
+        if self.stepping == Stepping::Summed {
+            return Ok(None);
+        }
+        let whole = Crop::cube((1 << (self.n_cascades - 1)) as f32);
+        let [low, high] = render_box.unwrap_or([whole.min, whole.max]).map(Vec3::from);
+        let (min, max) = (low.max(whole.min.into()), high.min(whole.max.into()));
+        if min.cmpge(max).any() {
+            let cause = format!("the dataset's render_aabb, from {low} to {high}, holds no part of the model");
+            return Err(Error::input(cause, "correct or remove that key of the camera file"));
+        }
+        Ok(Some(Crop { min: min.into(), max: max.into(), ..whole }).filter(|crop| *crop != self.crop))
+    }
+
     /// This must pass before any other method is called.
     pub fn validate(&self) -> Result<()> {
         let [min, max] = [self.crop.min, self.crop.max].map(Vec3::from);

@@ -8,6 +8,7 @@ mod families;
 mod faults;
 mod folders;
 mod inputs;
+mod instant_ngp;
 mod lpips;
 mod masks;
 mod memory;

@@ -116,6 +116,16 @@ fn marked_splits(frames: &[TransformsFrame<'_>], notes: &mut Vec<String>) -> Vec
     if splits.iter().all(|splits| splits == &[Split::Train]) { Vec::new() } else { splits }
 }
 
+/// A box whose corners are in the wrong order is empty, and instant-ngp then takes the whole cube.
+fn corners(value: &Value) -> Result<[[f32; 3]; 2]> {
+    let numbers = Vec::from_iter(json::numbers(value)?.into_iter().map(|it| it as f32));
+    match numbers.as_chunks() {
+        (&[min, max], []) if (0..3).all(|axis| min[axis] <= max[axis]) => Ok([min, max]),
+        (&[_, _], []) => Ok([[f32::MIN; 3], [f32::MAX; 3]]),
+        _ => Err(Error::input("it does not have six numbers", "write two corners of three numbers each")),
+    }
+}
+
 /// The split that a name such as `transforms_test_video.json` mentions.
 fn split_in_name(path: &Path) -> Option<Split> {
     let name = locate::file_name(path).to_lowercase();
@@ -171,6 +181,7 @@ impl<'a> TransformsFrame<'a> {
         }
         view.file_angle_x =
             json::number(&self.top["camera_angle_x"]).ok().filter(|&it| Focal::Angle(it).checked().is_ok());
+        view.render_box = json::optional(self.top, "render_aabb", corners)?;
         if let (Some(near), Some(far)) = (self.number(&["near"])?, self.number(&["far"])?) {
             view.bounds = Some(pose::bounds(near, far)?);
         }

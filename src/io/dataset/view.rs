@@ -49,6 +49,8 @@ pub(crate) struct View {
     pub(super) intrinsics: Intrinsics,
     /// The `camera_angle_x` at the top of its file, which is all that the Blender loader reads of the intrinsics.
     pub(super) file_angle_x: Option<f64>,
+    /// The `render_aabb` of its file: two corners, in the units and axes of instant-ngp's cube.
+    pub render_box: Option<[[f32; 3]; 2]>,
     pub world_from_camera: DMat4,
     /// A multiscale dataset has the same view at several sizes. This one is reduced by this factor.
     pub(super) reduction: f64,
@@ -97,6 +99,7 @@ impl View {
             always_centred: false,
             colmap_id: None,
             file_angle_x: None,
+            render_box: None,
             prefers_upright: false,
             intrinsics,
             world_from_camera,

@@ -11,7 +11,7 @@ pub(crate) use fold::{ALIGNMENT, Layer, Mlp, ViewTerm};
 pub(crate) use resolve::ResolvedSettings;
 pub(crate) use screen::Screen;
 
-use super::{Activations, Fill, LevelPlan, Loader, Model, Placement, Rays, Sampler, Settings, Warp};
+use super::{Activations, Crop, Fill, LevelPlan, Loader, Model, Placement, Rays, Sampler, Settings, Warp};
 use crate::error::Result;
 
 /// The radiance field that both back ends render.
@@ -24,6 +24,8 @@ pub(crate) struct Field {
     pub mlps: Vec<Mlp>,
     pub activations: Activations,
     pub sampler: Sampler,
+    /// This is set if the sampler has another crop box than the model's.
+    pub other_crop: Option<Crop>,
     pub levels: Vec<LevelPlan>,
     pub fill: Fill,
     pub loader: Loader,
@@ -67,6 +69,7 @@ impl Field {
             mlps: (0..=last).map(|index| Mlp::fold(&model.networks[index], index == last)).collect::<Result<_>>()?,
             activations: Activations { density, density_bias, rgb_padding },
             sampler,
+            other_crop: None,
             levels,
             fill,
             loader: model.loader.clone(),

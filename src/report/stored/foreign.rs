@@ -33,13 +33,15 @@ fn means(score: impl Fn(&str) -> Option<Value>) -> Value {
 
 fn nerfstudio(json: &Value) -> StoredRun {
     let results = &json["results"];
+    // Its splatting methods take SSIM from pytorch-msssim, which has a range of 1 and leaves the border out.
+    let protocol = if text(&json["method_name"]).contains("splat") { Scoring::Mipnerf } else { Scoring::Nerfstudio };
     StoredRun {
         label: text(&json["method_name"]),
         scene: text(&json["experiment_name"]),
         // Its NeRF and mip-NeRF score the coarse and the fine network apart.
         mean: means(|key| results.get(key).or(results.get(format!("fine_{key}"))).cloned()),
         program: "nerfstudio",
-        conditions: vec![(PROTOCOL, Scoring::Nerfstudio.to_string())],
+        conditions: vec![(PROTOCOL, protocol.to_string())],
         ..StoredRun::default()
     }
 }

@@ -69,6 +69,7 @@ fn fingerprint(field: &Field, views: &[SceneView], protocol: &Protocol) -> Strin
     // These are added only when set, so that runs from before they existed keep their fingerprints.
     hasher.update(if *masked { b"masked" } else { b"" });
     hasher.update(estimate.map(|goal| serde_json::json!(goal).to_string()).unwrap_or_default().as_bytes());
+    hasher.update(field.other_crop.map(|crop| serde_json::json!(crop).to_string()).unwrap_or_default().as_bytes());
     for SceneView { name, target, .. } in views {
         hasher.update(serde_json::json!([name, target.window, target.bounds]).to_string().as_bytes());
         hasher.update(bytemuck::bytes_of(&target.world_camera()));

@@ -8,7 +8,7 @@ use crate::io::dataset::Dataset;
 use crate::io::import::{self, Checkpoint};
 use crate::model::field::Field;
 use crate::model::occupancy;
-use crate::model::{Model, Placement, Settings};
+use crate::model::{Crop, Model, Placement, Sampler, Settings};
 
 #[derive(Clone)]
 pub(crate) struct LoadedModel {
@@ -41,7 +41,7 @@ impl LoadedModel {
 
     pub fn new(checkpoint: Checkpoint, flags: &Settings, dataset: Option<&Dataset>) -> Result<Self> {
         let settings = merge_settings(&checkpoint.model, flags, dataset)?;
-        let field = field(&checkpoint.model, &settings, flags, placement(&checkpoint.model, dataset)?)?;
+        let field = field(&checkpoint.model, &settings, flags, placement(&checkpoint.model, dataset)?)?.into();
         Ok(Self { checkpoint, flags: flags.clone(), settings, field })
     }
 
@@ -50,7 +50,20 @@ impl LoadedModel {
         let settings = merge_settings(&self.checkpoint.model, &self.flags, Some(dataset))?;
         let placement = placement(&self.checkpoint.model, Some(dataset))?;
         if settings != self.settings || placement != self.field.placement {
-            (self.field, self.settings) = (field(&self.checkpoint.model, &settings, &self.flags, placement)?, settings);
+            self.field = field(&self.checkpoint.model, &settings, &self.flags, placement)?.into();
+            self.settings = settings;
+        }
+        Ok(())
+    }
+
+    /// Renders within this box from now on, or with `None` within the model's own.
+    pub fn crop_to(&mut self, crop: Option<Crop>) -> Result<()> {
+        if crop != self.field.other_crop {
+            let mut field = field(&self.checkpoint.model, &self.settings, &self.flags, self.field.placement)?;
+            if let (Sampler::Steps { steps, .. }, Some(crop)) = (&mut field.sampler, crop) {
+                (steps.crop, field.other_crop) = (crop, Some(crop));
+            }
+            self.field = field.into();
         }
         Ok(())
     }
@@ -60,12 +73,12 @@ impl LoadedModel {
     }
 }
 
-fn field(model: &Model, settings: &Settings, flags: &Settings, placement: Placement) -> Result<Arc<Field>> {
+fn field(model: &Model, settings: &Settings, flags: &Settings, placement: Placement) -> Result<Field> {
     let mut field = Field::new(model, settings)?;
     field.placement = placement;
     // A user who names a background wants the photographs on it too.
     field.loader.drops_alpha &= flags.background.is_none();
-    Ok(field.into())
+    Ok(field)
 }
 
 fn placement(model: &Model, dataset: Option<&Dataset>) -> Result<Placement> {

@@ -9,8 +9,6 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use strum::VariantArray;
-
 pub(crate) use self::baseline::{ScoredPhoto, check_baseline};
 pub(crate) use self::loaded_model::LoadedModel;
 pub(crate) use self::path::{MAX_FRAMES, PathKind, PathRequest};
@@ -96,6 +94,8 @@ pub(crate) struct Scene {
     /// The reason why the views may be rendered but not scored, if there is one.
     unknown_split: Option<Error>,
     unused_masks: Option<Error>,
+    /// The `render_aabb` of the views' camera file.
+    render_box: Option<[[f32; 3]; 2]>,
     /// There is a frame rate if the views are the frames of a path.
     pub fps: Option<f64>,
     pub load_seconds: f64,
@@ -120,6 +120,7 @@ impl Scene {
         let unknown_split = dataset.followed.as_ref().and_then(|followed| followed.unknown_split.clone());
         let chosen = selection.views(dataset)?;
         let unused_masks = selection.unused_masks(&chosen);
+        let render_box = chosen.first().and_then(|view| view.render_box);
         let mut views = scene_views(dataset, chosen, &trained.field, &trained.flags, &selection)?;
         let trained_views = trained.checkpoint.model.provenance.iter().flat_map(|provenance| &provenance.views);
         let poses: HashSet<&String> = trained_views.map(|view| &view.pose).collect();
@@ -138,14 +139,18 @@ impl Scene {
             warnings: Vec::new(),
             unknown_split,
             unused_masks,
+            render_box,
             fps: None,
             load_seconds: 0.0,
         })
     }
 
-    /// Takes out the views without a photograph. That is an error if `strict`, or if none is left.
+    /// Takes out the views without a photograph. That is an error if `strict`, or if none is left. A crop box that was
+    /// set in a viewer is dropped too.
     pub fn keep_scorable(&mut self, scoring: Scoring, strict: bool) -> Result<()> {
         self.unknown_split.take().map_or(Ok(()), Err)?;
+        let crop = self.trained.checkpoint.model.sampler.steps().map(|steps| steps.crop_for_scoring(self.render_box));
+        self.trained.crop_to(crop.transpose()?.flatten())?;
         let missing: Vec<_> = self.views.extract_if(.., |view| view.photo.is_err()).collect();
         for view in missing {
             match view.photo {
@@ -177,9 +182,9 @@ impl Scene {
             let remedy = format!("use `downscale={factor}` to score it at the size that it was trained at");
             self.warnings.push(logging::warn(&Error::usage(cause, remedy).about([Setting::Downscale])));
         }
-        let program = self.trained.checkpoint.format;
-        if scoring == Scoring::default() && Scoring::VARIANTS.iter().any(|own| own.to_string() == program) {
-            let remedy = format!("use `protocol={program}` for the numbers that {program} prints");
+        if let Some(remedy) =
+            Scoring::advice_for(self.trained.checkpoint.format).filter(|_| scoring == Scoring::default())
+        {
             let advice = Error::usage(format!("the scores follow the {scoring} protocol"), remedy);
             log::info!("{}", logging::worded(&advice.about([Setting::Protocol])));
         }

@@ -155,6 +155,7 @@ impl Scene {
             misfit_cause: String::new(),
             unknown_split: None,
             unused_masks: None,
+            render_box: None,
             fps,
             load_seconds,
         })
