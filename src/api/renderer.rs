@@ -75,7 +75,7 @@ impl Renderer {
             RenderOptions { use_cache: !model.checkpoint.files.is_empty(), lpips, ..options.for_rendering()? };
         // Until another dataset is used, a camera's pose is in the coordinates of the one that the model names.
         let named = model.checkpoint.model.dataset.as_ref().and_then(|rules| rules.existing_path());
-        let named = named.and_then(|path| dataset::Dataset::open(path).ok());
+        let named = named.and_then(|path| dataset::Dataset::open(path).ok()?.as_read_for(&model.checkpoint.model).ok());
         let trained = LoadedModel::new(model.checkpoint, &scoring.complete(&model.settings), named.as_ref())?;
         let renderer = Self { trained, choice, options, scoring, pool: None, last_view: None };
         renderer.spec().fits_any(&renderer.choice.open_all()?).map(|_| renderer)

@@ -26,8 +26,8 @@ impl CameraParams {
     pub fn new(camera: &Camera, rotation: DMat3, origin: DVec3, pixel_offset: f64) -> Self {
         let (lens, radial, tangential) = match camera.lens {
             Lens::Pinhole => (0, [0.0; 4], [0.0; 2]),
-            Lens::OpenCv { k, p } => (1, [k[0], k[1], k[2], 0.0], p),
-            Lens::Fisheye { k } => (2, k, [0.0; 2]),
+            Lens::OpenCv { k, p } => (1, k, p),
+            Lens::Fisheye { k, p } => (2, k, p),
         };
         Self {
             rotation: [0, 1, 2].map(|column| rotation.col(column).as_vec3().extend(0.0).into()),
@@ -48,11 +48,11 @@ impl CameraParams {
 
     /// The camera-space direction of a pixel's ray, with z = -1.
     pub fn direction(&self, pixel: [i32; 2]) -> Vec3 {
-        let [k1, k2, k3, k4] = self.radial.map(f64::from);
+        let (k, p) = (self.radial.map(f64::from), self.tangential.map(f64::from));
         let lens = match self.lens {
             0 => Lens::Pinhole,
-            1 => Lens::OpenCv { k: [k1, k2, k3], p: self.tangential.map(f64::from) },
-            _ => Lens::Fisheye { k: [k1, k2, k3, k4] },
+            1 => Lens::OpenCv { k, p },
+            _ => Lens::Fisheye { k, p },
         };
         let distorted = [0, 1].map(|axis| f64::from((pixel[axis] as f32 - self.centre[axis]) / self.focal[axis]));
         let point = lens.undistort(distorted.into()).as_vec2();

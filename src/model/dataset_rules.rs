@@ -4,9 +4,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::is_default;
+
 /// A model with these rules is placed relative to the capture's original coordinates, so a transform that the dataset
 /// says was applied to its poses is undone first. Camera paths from its program's viewer are in the model's own space.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct DatasetRules {
     /// Where the dataset was found when the checkpoint was read.
@@ -21,14 +23,68 @@ pub(crate) struct DatasetRules {
     pub n_train_views: Option<usize>,
     /// Whether a camera file that states no applied transform, beside a COLMAP model, has x and y swapped and z negated.
     pub infers_applied_transform: bool,
+    /// The folder of a COLMAP model's images within the dataset's, if it is not `images`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub images: Option<String>,
+    /// The folder of a COLMAP model's masks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub masks: Option<String>,
+    /// The photographs were given this colour outside their masks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mask_colour: Option<[f32; 3]>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub normalisation: Option<Normalisation>,
+    /// Whether the model's placement starts from the poses as LLFF scales and recentres them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recentres_llff: bool,
+}
+
+/// How nerfstudio derived the model's placement from the poses of all views.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Normalisation {
+    /// The rows of the rotation that the poses were given as they were read.
+    pub axes: [[f64; 3]; 3],
+    pub orientation: Orientation,
+    pub centre: Centre,
+    /// Whether positions were divided by their largest coordinate, before they were multiplied by `scale`.
+    pub fits_unit_cube: bool,
+    pub scale: f64,
+    /// Whether the run had a record of the result. Without one, the model's own placement means nothing.
+    pub is_recorded: bool,
+}
+
+/// The direction that is turned to +z.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Orientation {
+    /// The mean of the cameras' y axes.
+    Up,
+    /// The direction that is most nearly perpendicular to their x axes.
+    Vertical,
+    None,
+}
+
+/// The point that is moved to the origin.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Centre {
+    /// The mean of the cameras' positions.
+    Poses,
+    /// The point nearest the optical axes of the cameras that face it.
+    Focus,
+    None,
 }
 
 /// The order in which views are numbered when some are held out.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum ViewOrder {
     /// The order of the camera file, or of COLMAP's image ids.
+    #[default]
     Listed,
+    /// The order of the camera file, even if that is COLMAP's.
+    Stored,
     /// The order of the images' paths, or of their file names if they are read downscaled.
     Path,
     /// The same without regard to letter case, as on Windows.
@@ -59,7 +115,18 @@ pub(crate) enum Downscale {
     },
 }
 
+impl Default for Downscale {
+    fn default() -> Self {
+        Self::By(1)
+    }
+}
+
 impl DatasetRules {
+    /// Whether the cameras came from nerfstudio's own kind of `transforms.json`.
+    pub fn reads_transforms(&self) -> bool {
+        self.cameras.as_ref().is_some_and(|name| name.ends_with(".json"))
+    }
+
     pub fn existing_path(&self) -> Option<&Path> {
         self.path.as_deref().map(Path::new).filter(|path| path.exists())
     }

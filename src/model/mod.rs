@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use cascades::{Cascades, Point, Span};
 pub(crate) use clearance::Clearance;
-pub(crate) use dataset_rules::{DatasetRules, Downscale, HoldOut, ViewOrder};
+pub(crate) use dataset_rules::{Centre, DatasetRules, Downscale, HoldOut, Normalisation, Orientation, ViewOrder};
 pub(crate) use encoding::{Encoding, Frequencies, N_HARMONICS};
 pub(crate) use grid::{Grid, GridLevel, GridSpec, HashLevel};
 pub(crate) use loader::Loader;

@@ -91,6 +91,7 @@ impl Target {
         let lens = match camera.lens {
             _ if !self.rays.follows_lens => Lens::Pinhole,
             Lens::OpenCv { k, p: [p1, p2] } if self.rays.negates_p1 => Lens::OpenCv { k, p: [-p1, p2] },
+            Lens::Fisheye { k, p: [p1, p2] } if self.rays.negates_p1 => Lens::Fisheye { k, p: [-p1, p2] },
             lens => lens,
         };
         let camera = Camera { lens, world_from_camera: camera.world_from_camera * self.rays.flips(), ..camera };

@@ -31,5 +31,5 @@ fn scoring_takes_the_test_sets_box_and_rendering_does_not() {
 
     sandbox.fails(&format!("eval {flags} --no-html"), 0, &["--protocol instant-ngp ", "--protocol instant-ngp-srgb"]);
     set_box(json!([[20, 20, 20], [21, 21, 21]]));
-    sandbox.fails(&format!("eval {flags} --out outside"), 2, &["render_aabb", "no part of the model"]);
+    sandbox.fails(&format!("eval {flags} --out outside"), 1, &["render_aabb", "no part of the model"]);
 }

@@ -76,6 +76,18 @@ fn a_viewers_path_is_in_the_models_space_and_depth_is_in_the_datasets_units() {
     let [rgb, depth] = render("before");
     let mut top = read_json(sandbox.path("tiny-room/transforms.json"));
     (top["applied_scale"], top["applied_transform"]) = (json!(2), json!([[0, 1, 0, 3], [1, 0, 0, 0], [0, 0, -1, 0]]));
+    // The poses go back through the old transform, which gave (x, z, -y), and then through the new one.
+    for frame in top["frames"].as_array_mut().unwrap() {
+        let rows: Vec<[f64; 4]> = serde_json::from_value(frame["transform_matrix"].take()).unwrap();
+        let mut rows = [rows[2].map(|it| -it), rows[0], rows[1].map(|it| -it)];
+        rows.iter_mut().for_each(|row| row[3] *= 2.0);
+        rows[0][3] += 3.0;
+        frame["transform_matrix"] = json!(rows);
+    }
+    // nerfstudio records the translation in the dataset's units, and the scale times `applied_scale`.
+    sandbox.edit_json("run/dataparser_transforms.json", |record| {
+        record["transform"].as_array_mut().unwrap().iter_mut().for_each(|row| row[3] = json!(2.0 * number(&row[3])));
+    });
     sandbox.write("tiny-room/transforms.json", top.to_string());
     let [same_rgb, doubled] = render("after");
     assert!(rgb.iter().zip(same_rgb).all(|(a, b)| (a - b).abs() < 1e-3));
@@ -108,18 +120,99 @@ fn large_images_are_halved_while_a_smaller_copy_exists() {
 }
 
 #[test]
-fn a_camera_file_is_placed_as_its_folder_is() {
+fn neither_a_lost_transform_nor_a_colmap_folder_moves_the_model() {
     // Only a run from version 1 on, whose model has this key, infers a transform from COLMAP's folder.
     let sandbox =
         copy_of_run(&[("    background_color:", "    camera_optimizer: {mode: SO3xR3}\n    background_color:")]);
+    let intact = sandbox.json(EVAL)["mean"].take();
     let mut top = read_json(sandbox.path("tiny-room/transforms.json"));
     top.as_object_mut().unwrap().remove("applied_transform");
     sandbox.write("tiny-room/transforms.json", top.to_string());
     let score = |data: &str| sandbox.json(&format!("{EVAL} --data {data}"))["mean"].take();
     let without_colmap = score("tiny-room");
     sandbox.write("tiny-room/colmap/sparse/0/project.ini", "");
-    assert_ne!(score("tiny-room"), without_colmap);
-    assert_eq!(score("tiny-room/transforms.json"), score("tiny-room"));
+    assert_eq!(score("tiny-room"), without_colmap);
+    assert_eq!(score("tiny-room/transforms.json"), without_colmap);
+    assert!((number(&without_colmap["psnr"]) - number(&intact["psnr"])).abs() < 1e-3);
+}
+
+#[test]
+fn a_record_that_is_invalid_or_stale_gives_way_to_the_poses() {
+    let sandbox = copy_of_run(&[]);
+    let (file, mut stale) =
+        ("run/dataparser_transforms.json", read_json(sandbox.path("run/dataparser_transforms.json")));
+    stale["scale"] = json!(0.25);
+    for record in
+        ["{".into(), json!({"transform": [[2, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0]]}).to_string(), stale.to_string()]
+    {
+        sandbox.write(file, record);
+        assert!((number(&sandbox.json(EVAL)["mean"]["psnr"]) - 16.940193).abs() < 1e-3);
+        sandbox.fails(EVAL, 0, &["dataparser_transforms.json", "placed by"]);
+    }
+    fs::remove_file(sandbox.path(file)).unwrap();
+    sandbox.json("convert run --out ours.safetensors --no-grid");
+    assert!(
+        (number(&sandbox.json(&format!("{EVAL} --model ours.safetensors"))["mean"]["psnr"]) - 16.940193).abs() < 1e-3
+    );
+    sandbox.edit_json("tiny-room/transforms.json", |top| top["frames"].as_array_mut().unwrap().truncate(12));
+    sandbox.fails("render --model run --device cpu --exact", 2, &["dataparser_transforms.json", "--data"]);
+}
+
+#[test]
+fn a_test_view_that_was_added_later_does_not_move_the_model() {
+    let sandbox = copy_of_run(&[]);
+    sandbox.edit_json("tiny-room/transforms.json", |top| {
+        let mut added = top["frames"][0].clone();
+        (added["file_path"], added["transform_matrix"][0][3]) = (json!("images/added.png"), json!(9));
+        top["frames"].as_array_mut().unwrap().push(added);
+        top["test_filenames"] = json!(["images/frame_00017.png", "images/added.png"]);
+    });
+    assert!((number(&sandbox.json(&format!("{EVAL} --views frame_00017"))["mean"]["psnr"]) - 16.940193).abs() < 1e-3);
+}
+
+#[test]
+fn the_datasets_orientation_overrides_the_runs() {
+    let sandbox = copy_of_run(&[("orientation_method: up", "orientation_method: none")]);
+    fs::remove_file(sandbox.path("run/dataparser_transforms.json")).unwrap();
+    let set =
+        |method| sandbox.edit_json("tiny-room/transforms.json", |top| top["orientation_override"] = json!(method));
+    set("up");
+    assert!((number(&sandbox.json(EVAL)["mean"]["psnr"]) - 16.940193).abs() < 1e-3);
+    set("pca");
+    sandbox.fails(EVAL, 1, &["transforms.json", "orientation_override", "pca"]);
+}
+
+#[test]
+fn mask_color_paints_only_where_the_mask_is_zero_and_needs_the_masks() {
+    let sandbox = copy_of_run(&[("scene_scale: 1.0", "mask_color: !!python/tuple [1.0, 0.0, 0.5]")]);
+    sandbox.fails(EVAL, 1, &["mask_color", "has no mask"]);
+    let mask = image::GrayImage::from_fn(48, 36, |x, _| [[0, 1, 255][x.min(2) as usize]].into());
+    mask.save(sandbox.path("tiny-room/mask.png")).unwrap();
+    sandbox.edit_json("tiny-room/transforms.json", |top| top["mask_path"] = json!("mask.png"));
+    sandbox.json(&format!("{EVAL} --outputs truth --raw npy"));
+    let truth = read_npy(sandbox.path("out/truth/frame_00017.npy")).1;
+    assert!(truth[..3] == [1.0, 0.0, 0.5] && truth[3..6] != [1.0, 0.0, 0.5]);
+}
+
+#[test]
+fn the_colmap_parser_takes_images_and_masks_from_the_runs_folders() {
+    let path = |key: &str, name: &str| format!("      {key}: !!python/object/apply:pathlib.PosixPath [{name}]\n");
+    let paths = [path("colmap_path", "sparse"), path("images_path", "clean"), path("masks_path", "people")].concat();
+    let sandbox = copy_of_run(&[
+        ("nerfstudio_dataparser.Nerfstudio ", "colmap_dataparser.ColmapDataParser "),
+        ("      scene_scale: 1.0\n", &paths),
+        ("downscale_factor: null", "downscale_factor: 2"),
+    ]);
+    let line = |id| format!("{id} 1 0 0 0 {id} 0 0 1 frame_{id:05}.png\n\n");
+    sandbox.write("tiny-room/sparse/images.txt", String::from_iter((1..=18).map(line)));
+    sandbox.write("tiny-room/sparse/cameras.txt", "1 PINHOLE 48 36 40 40 24 18");
+    for (folder, grey) in [("clean_2", [51, 51]), ("people_2", [255, 0])] {
+        let file = format!("tiny-room/{folder}/frame_00017.png");
+        sandbox.write(&file, "");
+        image::GrayImage::from_fn(24, 18, |x, _| [grey[x as usize % 2]].into()).save(sandbox.path(&file)).unwrap();
+    }
+    sandbox.json(&format!("{EVAL} --masked --outputs truth --raw npy"));
+    assert_eq!(read_npy(sandbox.path("out/truth/frame_00017.npy")).1[2..4], [0.2, 0.0]);
 }
 
 #[test]

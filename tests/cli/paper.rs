@@ -99,7 +99,7 @@ fn a_table_reads_older_reports_and_other_programs_results() {
     assert_eq!(row(&table, "nerfacto"), ["30.50", "30.50"]);
     assert!(table.contains("LPIPS (AlexNet) ↓") && table.contains("do not all say which photographs"), "{table}");
     sandbox.write("splatfacto.json", sandbox.text("ns.json").replace("nerfacto", "splatfacto"));
-    assert!(sandbox.prints("table ns.json splatfacto.json", 0).contains("mipnerf"));
+    sandbox.fails("table ns.json splatfacto.json", 2, &["mipnerf for splatfacto"]);
 
     // These are the floats 30 and 32, and then 31 and 33.
     for (method, mean, raw) in [("zipnerf", 31.0, "AADwQQAAAEI="), ("splat", 32.0, "AAD4QQAABEI=")] {

@@ -4,15 +4,18 @@ use std::path::{Path, PathBuf};
 
 use super::listing::Listing;
 use super::locate::{entries, file_name, folder_of, has_extension};
-use super::{Split, View, colmap, dtu, json, keys, llff, multiscale, nsvf, raw_export, scannetpp, transforms};
+use super::{
+    Split, View, colmap, dtu, json, keys, llff, multiscale, nerf_plus_plus, nsvf, raw_export, scannetpp, transforms,
+};
 use crate::error::{Error, Result};
+use crate::model::DatasetRules;
 
-pub(super) fn read(path: &Path) -> Result<Listing> {
+pub(super) fn read(path: &Path, rules: Option<&DatasetRules>) -> Result<Listing> {
     let metadata = path.metadata().map_err(|error| Error::read(path, &error))?;
     let (mut listing, folder) = if metadata.is_dir() {
-        (read_folder(path)?, path)
+        (read_folder(path, rules)?, path)
     } else if metadata.is_file() {
-        (read_file(path)?, folder_of(path))
+        (read_file(path, rules)?, folder_of(path))
     } else {
         return Err(Error::input("it is not a regular file", "name a dataset's folder or its camera file"));
     };
@@ -41,13 +44,14 @@ pub(crate) fn seems_dataset(path: &Path) -> bool {
     entries(path).iter().any(|entry| is_camera_file(&name(entry)))
         || colmap::find_model(path).or(nsvf::find_intrinsics(path)).is_some()
         || !scannetpp::camera_files(path).is_empty()
+        || nerf_plus_plus::recognises(path)
 }
 
 fn is_transforms(name: &str) -> bool {
     name.starts_with("transforms") && name.ends_with(".json")
 }
 
-fn read_folder(folder: &Path) -> Result<Listing> {
+fn read_folder(folder: &Path, rules: Option<&DatasetRules>) -> Result<Listing> {
     let files: Vec<PathBuf> = entries(folder).into_iter().filter(|path| path.is_file()).collect();
     let named = |name: &str| files.iter().find(|path| file_name(path).eq_ignore_ascii_case(name)).cloned();
     let split_files: Vec<_> =
@@ -65,15 +69,17 @@ fn read_folder(folder: &Path) -> Result<Listing> {
     let others: Vec<_> = files.iter().filter(|path| is_transforms(&file_name(path).to_lowercase())).collect();
 
     let mut listing = if !split_files.is_empty() {
-        transforms::read_all(&split_files)?
+        transforms::read_all(&split_files, rules)?
     } else if let Some(first) = candidates.next().or_else(|| others.is_empty().then(|| later.next())?) {
-        read_file(&first)?
+        read_file(&first, rules)?
+    } else if others.is_empty() && nerf_plus_plus::recognises(folder) {
+        nerf_plus_plus::read(folder)?
     } else {
         match (others.as_slice(), &metadata) {
-            (&[only], _) | (&[], Some(only)) => read_file(only)?,
+            (&[only], _) | (&[], Some(only)) => read_file(only, rules)?,
             ([], None) => {
                 let cause = "it holds no transforms*.json, metadata.json, poses_bounds.npy, COLMAP model, \
-                             intrinsics.txt with a pose folder, or cameras.npz";
+                             pose folder with intrinsics, or cameras.npz";
                 let unknown = || Error::input(cause, "name a dataset's folder or its camera file");
                 return Err(raw_export::refusal(folder).unwrap_or_else(unknown));
             }
@@ -88,11 +94,11 @@ fn read_folder(folder: &Path) -> Result<Listing> {
     Ok(listing)
 }
 
-fn read_file(path: &Path) -> Result<Listing> {
+fn read_file(path: &Path, rules: Option<&DatasetRules>) -> Result<Listing> {
     let listing = if let Some(refusal) = raw_export::refusal(path) {
         Err(refusal)
     } else if colmap::is_model_file(path) {
-        colmap::read(path)
+        colmap::read(path, rules)
     } else if nsvf::is_intrinsics(path) {
         nsvf::read(path)
     } else if has_extension(path, "npy") {
@@ -102,16 +108,16 @@ fn read_file(path: &Path) -> Result<Listing> {
     } else if has_extension(path, "zip") {
         Err(Error::input("it is a zip archive", "unpack it, and name the dataset's folder"))
     } else {
-        read_json(path)
+        read_json(path, rules)
     };
     listing.map_err(|error| error.in_file(path))
 }
 
-fn read_json(path: &Path) -> Result<Listing> {
+fn read_json(path: &Path, rules: Option<&DatasetRules>) -> Result<Listing> {
     let top = json::read_keys(path, keys::is_read)?;
     let remedy = "name a dataset's folder or its transforms.json";
     if transforms::recognises(&top) {
-        transforms::read(path, &top)
+        transforms::read(path, &top, rules)
     } else if multiscale::recognises(&top) {
         multiscale::read(path, &top)
     } else if let Some(refusal) = raw_export::refusal_of_json(&top) {

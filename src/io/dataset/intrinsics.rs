@@ -99,19 +99,19 @@ pub(super) fn size_from(width: f64, height: f64) -> Result<[u32; 2]> {
     check_size(width.round() as u64, height.round() as u64)
 }
 
-/// Builds OpenCV's radial-tangential lens from `k1..k6` and `p1, p2`.
-pub(super) fn perspective_lens(k: [f64; 6], p: [f64; 2]) -> Result<Lens> {
-    match (k, p) {
-        _ if k == [0.0; 6] && p == [0.0; 2] => Ok(Lens::Pinhole),
-        ([k1, k2, k3, 0.0, 0.0, 0.0], p) => Ok(Lens::OpenCv { k: [k1, k2, k3], p }),
-        _ => Err(unsupported_lens("a perspective lens with k4, k5 or k6")),
-    }
-}
-
-pub(super) fn fisheye_lens(k: [f64; 6], p: [f64; 2]) -> Result<Lens> {
-    match (k, p) {
-        ([k1, k2, k3, k4, 0.0, 0.0], [0.0, 0.0]) => Ok(Lens::Fisheye { k: [k1, k2, k3, k4] }),
-        _ => Err(unsupported_lens("a fisheye lens with k5, k6, p1 or p2")),
+/// Builds a lens from `k1..k6` and `p1, p2`. `model` is COLMAP's name for it. Only in its FULL_OPENCV is `k4` a term
+/// of a denominator; nerfstudio's converters write it as the coefficient of r^8.
+pub(super) fn lens(model: &str, [k1, k2, k3, k4, k5, k6]: [f64; 6], p: [f64; 2]) -> Result<Lens> {
+    let k = [k1, k2, k3, k4];
+    match model {
+        _ if [k5, k6] != [0.0; 2] || (model == "FULL_OPENCV" && k4 != 0.0) => {
+            Err(unsupported_lens("a lens with the rational terms k4, k5 or k6"))
+        }
+        "OPENCV_FISHEYE" | "RADIAL_FISHEYE" | "SIMPLE_RADIAL_FISHEYE" | "FISHEYE" => Ok(Lens::Fisheye { k, p }),
+        "OPENCV" | "FULL_OPENCV" | "PINHOLE" | "SIMPLE_PINHOLE" | "RADIAL" | "SIMPLE_RADIAL" | "PERSPECTIVE" => {
+            Ok(if (k, p) == ([0.0; 4], [0.0; 2]) { Lens::Pinhole } else { Lens::OpenCv { k, p } })
+        }
+        _ => Err(unsupported_lens(format_args!("the lens model {model:.40}"))),
     }
 }
 

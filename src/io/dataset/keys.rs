@@ -19,6 +19,7 @@ const OF_FILES: &[&str] = &[
     "frames", "train_frames", "val_frames", "test_frames", "eval_frames",
     "train_filenames", "val_filenames", "test_filenames", "eval_filenames",
     "aabb_scale", "render_aabb", "scale", "offset", "applied_transform", "applied_scale", "has_mask",
+    "orientation_override",
 ];
 const OF_MULTISCALE: &[&str] = &["train", "val", "test", "pix2cam", "cam2world"];
 /// Other programs' names for intrinsics, as [`letters`] spells them, after the key that is read instead.

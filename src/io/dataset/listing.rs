@@ -5,6 +5,7 @@ use glam::DMat4;
 use super::{Split, View, Volume};
 use crate::camera::ForwardFacing;
 use crate::error::{Error, Result};
+use crate::model::Orientation;
 
 pub(super) const MAX_VIEWS: u64 = 100_000;
 const HOLD_OUT_EVERY: usize = 8;
@@ -22,6 +23,7 @@ pub(super) struct Listing {
     pub volume: Volume,
     pub applied_transform: Option<DMat4>,
     pub applied_scale: Option<f64>,
+    pub orientation: Option<Orientation>,
     pub notes: Vec<String>,
 }
 

@@ -18,6 +18,10 @@ impl Dataset {
     /// Returns the dataset with the cameras, the order and the splits that the model was trained with.
     pub fn as_read_for(&self, model: &Model) -> Result<Self> {
         let mut dataset = model.dataset.as_ref().map_or_else(|| Ok(self.clone()), |rules| self.following(rules))?;
+        if let Some(rules) = &model.dataset {
+            let note = dataset.place(model.placement, rules)?.note;
+            dataset.notes.extend(note);
+        }
         if model.loader.is_blender {
             dataset.keep_only_field_of_view();
         }

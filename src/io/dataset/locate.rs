@@ -52,7 +52,7 @@ pub(super) struct Locator {
     /// Relative paths start at the first folder. The second is the fallback.
     roots: [PathBuf; 2],
     /// `images` or `masks`: the name of the folder that has reduced copies, such as `images_2`.
-    kind: &'static str,
+    kind: String,
     reduced: BTreeMap<u32, PathBuf>,
     /// Each visited folder's entries, by lower-case name.
     listings: HashMap<PathBuf, HashMap<String, PathBuf>>,
@@ -72,10 +72,10 @@ impl Locator {
         locator
     }
 
-    fn of_kind(folder: &Path, kind: &'static str) -> Self {
+    fn of_kind(folder: &Path, kind: &str) -> Self {
         let mut reduced = folders_by_factor(folder, kind);
         let full = reduced.remove(&1).unwrap_or_else(|| folder.join(kind));
-        Self { roots: [folder.to_owned(), full], kind, reduced, listings: HashMap::new() }
+        Self { roots: [folder.to_owned(), full], kind: kind.to_owned(), reduced, listings: HashMap::new() }
     }
 
     /// Like `new`, for a layout whose folder of images has another name.
@@ -88,6 +88,12 @@ impl Locator {
         let mut locator = Self::new(folder);
         locator.roots.reverse();
         locator
+    }
+
+    /// Looks only in this folder and in its reduced copies, which are named after it.
+    pub fn only_in(folder: &Path) -> Self {
+        let locator = Self::of_kind(folder_of(folder), &file_name(folder).to_lowercase());
+        Self { roots: [folder.to_owned(), folder.to_owned()], ..locator }
     }
 
     pub fn find(&mut self, text: &str) -> Result<Images> {
@@ -111,7 +117,7 @@ impl Locator {
                 named.set_extension("png");
             }
         }
-        let below_images = folders.rsplit(|folder| folder.eq_ignore_ascii_case(self.kind)).next().unwrap_or_default();
+        let below_images = folders.rsplit(|folder| folder.eq_ignore_ascii_case(&self.kind)).next().unwrap_or_default();
         for (factor, root) in self.reduced.clone() {
             // Reduced copies are often PNGs of JPEGs.
             let folder = self.descend(root, below_images);

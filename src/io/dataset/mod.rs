@@ -15,9 +15,12 @@ mod loader;
 mod locate;
 mod multiscale;
 mod names;
+mod nerf_plus_plus;
+mod normalisation;
 mod nsvf;
 mod orientation;
 mod photo;
+mod placement;
 mod pose;
 mod pruned;
 mod raw_export;
@@ -47,6 +50,7 @@ pub(crate) use self::view::{ScaledView, Split, View, ViewInfo, check_corners};
 pub(crate) use self::volume::Volume;
 use crate::camera::ForwardFacing;
 use crate::error::{Error, Result, Setting};
+use crate::model::{DatasetRules, Orientation};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Dataset {
@@ -60,6 +64,8 @@ pub(crate) struct Dataset {
     /// The transform that nerfstudio applied to COLMAP's coordinates to get those in the file.
     pub applied_transform: Option<DMat4>,
     applied_scale: Option<f64>,
+    /// The file's `orientation_override`, which takes the place of a nerfstudio run's own method.
+    orientation: Option<Orientation>,
     /// Whether the dataset's own files say which views are held out.
     has_splits: bool,
     /// This is set once a model's rules have been followed.
@@ -71,6 +77,11 @@ pub(crate) struct Dataset {
 impl Dataset {
     /// Reads a dataset's folder or camera file. Images are looked for, but not decoded.
     pub fn open(path: &Path) -> Result<Self> {
+        Self::read(path, None)
+    }
+
+    /// A model's `rules` say where the images are, and which of two values in a camera file counts.
+    fn read(path: &Path, rules: Option<&DatasetRules>) -> Result<Self> {
         let Listing {
             format,
             mut views,
@@ -80,8 +91,9 @@ impl Dataset {
             volume,
             applied_transform,
             applied_scale,
+            orientation,
             mut notes,
-        } = detect::read(path).map_err(|error| error.in_file(path))?;
+        } = detect::read(path, rules).map_err(|error| error.in_file(path))?;
         if views.is_empty() {
             return Err(Error::input("it lists no views", "export the cameras again").in_file(path));
         }
@@ -103,6 +115,7 @@ impl Dataset {
             volume,
             applied_transform,
             applied_scale,
+            orientation,
             has_splits,
             followed: None,
             notes,

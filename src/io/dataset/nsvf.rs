@@ -21,30 +21,46 @@ pub(super) fn is_intrinsics(path: &Path) -> bool {
 
 pub(super) fn read(path: &Path) -> Result<Listing> {
     let (folder, intrinsics) = (locate::folder_of(path), intrinsics(&text_file::rows(path)?)?);
-    let mut poses = locate::entries(&folder.join("pose"));
-    poses.retain(|path| locate::has_extension(path, "txt") && path.is_file());
-    check_view_count(poses.len() as u64)?;
+    let (poses, mut notes) = (text_files(&folder.join("pose"))?, Vec::new());
     if poses.is_empty() {
         return Err(Error::input("no pose/*.txt lies beside it", "copy the whole of the NSVF scene"));
     }
+    let mut views = views(folder, &poses, |_| Ok(intrinsics), &mut notes)?;
+    let has_splits = assign_splits(&mut views, &poses);
+    Ok(Listing { format: "nsvf", views, has_splits, notes, ..Listing::default() })
+}
+
+/// Lists a folder that has a text file for each view.
+pub(super) fn text_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = locate::entries(folder);
+    files.retain(|path| locate::has_extension(path, "txt") && path.is_file());
+    check_view_count(files.len() as u64).map(|()| files)
+}
+
+/// Makes a view of each pose file, with its image from the folder's `rgb`. `intrinsics` takes the view's index.
+pub(super) fn views(
+    folder: &Path,
+    poses: &[PathBuf],
+    intrinsics: impl Fn(usize) -> Result<Intrinsics>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<View>> {
     let (mut locator, mut views) = (Locator::with_images(folder, folder.join("rgb")), Vec::new());
-    for path in &poses {
+    for (index, path) in poses.iter().enumerate() {
         let pose = pose::from_rows(&text_file::rows(path)?.concat()).map_err(|error| error.in_file(path))?;
         let images = locator.find(&format!("rgb/{}", path.file_stem().unwrap_or_default().to_string_lossy()))?;
-        views.push(View::new(images, intrinsics, pose::from_opencv(pose)));
+        views.push(View::new(images, intrinsics(index)?, pose::from_opencv(pose)));
     }
-    // NSVF itself pairs the two folders in order of name, so their names need not agree.
-    let (files, mut notes) = (locate::image_files(&folder.join("rgb")), Vec::new());
+    // The programs themselves pair the two folders in order of name, so their names need not agree.
+    let files = locate::image_files(&folder.join("rgb"));
     let n_found = views.iter().filter(|view| view.image_found()).count();
     if n_found == 0 && files.len() == views.len() {
         views.iter_mut().zip(files).for_each(|(view, file)| view.images = Images::listed(BTreeMap::from([(1, file)])));
     } else if files.len() > n_found {
         notes.push(format!("{} images in rgb have no pose of their name, and are not used", files.len() - n_found));
     }
-    // NSVF reads with imageio, which applied EXIF orientation.
+    // They read with imageio, which applied EXIF orientation.
     views.iter_mut().for_each(|view| view.prefers_upright = true);
-    let has_splits = assign_splits(&mut views, &poses);
-    Ok(Listing { format: "nsvf", views, has_splits, notes, ..Listing::default() })
+    Ok(views)
 }
 
 /// Names start with `0_` for train, `1_` for val and `2_` for test. The real scenes have no `2_`, and test on `1_`.
@@ -63,7 +79,7 @@ fn assign_splits(views: &mut [View], poses: &[PathBuf]) -> bool {
     has_train || has_val || has_test
 }
 
-fn intrinsics(rows: &[Vec<f64>]) -> Result<Intrinsics> {
+pub(super) fn intrinsics(rows: &[Vec<f64>]) -> Result<Intrinsics> {
     match (rows.concat().as_slice(), rows.first().map(Vec::as_slice)) {
         (&[fx, skew, cx, 0.0, fy, cy, 0.0, 0.0, 1.0], _)
         | (&[fx, skew, cx, 0.0, 0.0, fy, cy, 0.0, 0.0, 0.0, 1.0, 0.0, ..], _) => {

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use crate::camera::Window;
 use crate::error::{Error, Result, Setting};
-use crate::io::images::{Blend, Composited, DecodedImage, Header, Mask, Orientation, file_hash, turned_size};
+use crate::io::images::{Blend, Composited, DecodedImage, Header, Mask, Orientation, computed, file_hash, turned_size};
 use crate::memory::try_zeros;
 
 #[derive(Clone, Debug)]
@@ -20,6 +20,8 @@ pub(crate) struct Photo {
     pub step: u32,
     /// The image that says which pixels count. With `None`, all of them do.
     pub mask: Option<PathBuf>,
+    /// A mask, and the colour that the photograph is given wherever that is 0. Those pixels still count.
+    pub(super) paint: Option<(PathBuf, [f32; 3])>,
 }
 
 impl Photo {
@@ -36,6 +38,7 @@ impl Photo {
             full_size,
             step: downscale,
             mask: None,
+            paint: None,
         })
     }
 
@@ -65,24 +68,37 @@ impl Photo {
         // A mask is held decoded, then turned or thresholded, and then at the window's size.
         let of_mask = |path: &Path| Ok(2 * Header::read(path)?.decoding_bytes + window.n_pixels() as u64);
         let of_mask = self.mask.as_deref().map_or(Ok(0), of_mask)?;
-        Ok(n_copies * Header::read(&self.path)?.decoding_bytes + averaged as u64 + of_mask)
+        let of_paint = |(path, _): &(PathBuf, _)| {
+            let Header { size: [width, height], decoding_bytes, .. } = Header::read(path)?;
+            let as_floats = u64::from(width) * u64::from(height) * size_of::<[f32; 4]>() as u64;
+            Ok(2 * decoding_bytes + as_floats + window.n_pixels() as u64)
+        };
+        let of_paint = self.paint.as_ref().map_or(Ok(0), of_paint)?;
+        Ok(n_copies * Header::read(&self.path)?.decoding_bytes + averaged as u64 + of_mask + of_paint)
     }
 
     /// The BLAKE3 hash of the file. With a mask, it is the hash of both files' hashes.
     pub fn file_hash(&self) -> Result<String> {
-        let own = file_hash(&self.path)?;
+        let mut own = file_hash(&self.path)?;
+        if let Some((mask, colour)) = &self.paint {
+            own = blake3::hash(format!("{own}{}{colour:?}", file_hash(mask)?).as_bytes()).to_string();
+        }
         let Some(mask) = &self.mask else { return Ok(own) };
         Ok(blake3::hash((own + &file_hash(mask)?).as_bytes()).to_string())
     }
 
     /// The files that it is read from.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        [&*self.path].into_iter().chain(self.mask.as_deref())
+        [&*self.path].into_iter().chain(self.mask.as_deref()).chain(self.paint.as_ref().map(|(mask, _)| &**mask))
+    }
+
+    pub fn load_mask(&self, window: Window) -> Result<Option<Mask>> {
+        let load = |path| Mask::of_image(&self.decode_mask(path)?, self.full_size, self.step, window);
+        self.mask.as_deref().map(load).transpose()
     }
 
     /// A mask may have any size, if it has the photograph's shape.
-    pub fn load_mask(&self, window: Window) -> Result<Option<Mask>> {
-        let Some(path) = &self.mask else { return Ok(None) };
+    fn decode_mask(&self, path: &Path) -> Result<DecodedImage> {
         let (header, [width, height]) = (Header::read(path)?, self.full_size.map(u64::from));
         // The smaller image's sides may each have been rounded by up to a pixel.
         let fits = |orientation: &Orientation| {
@@ -95,7 +111,7 @@ impl Photo {
             let cause = format!("this mask is {w} x {h}, but {} is {width} x {height}", self.path.display());
             Error::input(cause, "give the mask the shape of its photograph").in_file(path)
         })?;
-        Mask::of_image(&DecodedImage::open(path)?.turned(orientation), self.full_size, self.step, window).map(Some)
+        Ok(DecodedImage::open(path)?.turned(orientation))
     }
 
     /// Whether its mask leaves no pixel of the window.
@@ -109,7 +125,21 @@ impl Photo {
             1 => self.decode(window)?,
             _ => DecodedImage::of_rgba([window.width, window.height], self.read(window, |rgba| rgba)?)?,
         };
-        Ok(self.load_mask(window)?.into_iter().fold(Composited::new(image, blend), Composited::within))
+        let photo = self.painted(Composited::new(image, blend), window)?;
+        Ok(self.load_mask(window)?.into_iter().fold(photo, Composited::within))
+    }
+
+    fn painted(&self, photo: Composited, window: Window) -> Result<Composited> {
+        let Some((path, colour)) = self.paint.clone() else { return Ok(photo) };
+        let kept = Mask::of_image(&white_unless_zero(&self.decode_mask(&path)?)?, self.full_size, self.step, window)?;
+        let unpainted = photo.rgb;
+        let rgb = computed(unpainted.size(), 3, move |x, y, out| {
+            unpainted.read(x, y, out)?;
+            let pixels = out.chunks_mut(3).zip(&kept.row(y)[x as usize..]);
+            pixels.filter(|(_, is_kept)| !**is_kept).for_each(|(pixel, _)| pixel.copy_from_slice(&colour));
+            Ok(())
+        });
+        Ok(Composited { rgb, ..photo })
     }
 
     #[cfg(test)]
@@ -145,6 +175,18 @@ impl Photo {
         });
         Ok(pixels)
     }
+}
+
+/// nerfstudio keeps every pixel whose mask is not 0, however dark that is.
+fn white_unless_zero(mask: &DecodedImage) -> Result<DecodedImage> {
+    let [width, height] = mask.size.map(|side| side as usize);
+    let mut pixels = try_zeros(width * height)?;
+    pixels.chunks_mut(width).zip(0..).for_each(|(row, y)| mask.rgba_row(y, row));
+    for pixel in &mut pixels {
+        let value = f32::from(pixel[..3] != [0.0; 3]);
+        *pixel = [value, value, value, 1.0];
+    }
+    DecodedImage::of_rgba(mask.size, pixels)
 }
 
 fn average_row(image: &DecodedImage, y: u32, step: u32, width: usize) -> Vec<[f32; 4]> {

@@ -1,20 +1,16 @@
 //! Reads a dataset as the program that trained a model did.
 
-use glam::{DMat4, DVec4};
-
-use super::{Dataset, Split, View, colmap, listing, locate, names};
+use super::{Dataset, Split, View, colmap, listing, names};
 use crate::error::{Error, Result, Setting};
 use crate::io::images::image_size;
-use crate::model::{DatasetRules, Downscale, HoldOut, Placement, ViewOrder};
-
-/// nerfstudio moved COLMAP's poses by this before it began to record the move.
-const UNRECORDED_TRANSFORM: DMat4 = DMat4::from_cols(DVec4::Y, DVec4::X, DVec4::NEG_Z, DVec4::W);
+use crate::model::{DatasetRules, Downscale, HoldOut, ViewOrder};
 
 /// What a model's rules say of one dataset.
 #[derive(Clone, Debug)]
 pub(crate) struct Followed {
     pub downscale: u32,
-    /// This is set if the views that the model was trained on cannot be told. No score may then be given.
+    /// This is set if the views that the model was trained on cannot be told, or its photographs cannot be prepared
+    /// as they were. No score may then be given.
     pub unknown_split: Option<Error>,
 }
 
@@ -23,34 +19,36 @@ impl Dataset {
     pub fn following(&self, rules: &DatasetRules) -> Result<Self> {
         let own = rules.cameras.as_ref().map(|name| self.path.join(name));
         let own = own.and_then(|path| if path.is_file() { Some(path) } else { colmap::find_model(&path) });
-        let mut dataset = own.map_or_else(|| Ok(self.clone()), |file| Self::open(&file))?;
+        let mut dataset = Self::read(own.as_ref().unwrap_or(&self.path), Some(rules))?;
         dataset.path.clone_from(&self.path);
-        dataset.views.sort_by_key(|view| view.colmap_id);
         let downscale = dataset.views.first().map_or(1, |first| downscale(first, rules.downscale));
-        if rules.order != ViewOrder::Listed {
+        if is_by_path(rules.order) {
             dataset.views.sort_by_cached_key(|view| sort_key(view, rules.order, downscale));
         }
-        let unknown_split = dataset.hold_out(rules).err().map(|error| error.in_file(&self.path));
+        let unknown_split =
+            dataset.hold_out(rules).and(dataset.paint(rules.mask_colour)).err().map(|error| error.in_file(&self.path));
         Ok(Self { followed: Some(Followed { downscale, unknown_split }), ..dataset })
     }
 
-    /// Changes a placement of the capture's original coordinates into one of this dataset's.
-    pub fn place(&self, placement: Placement, rules: &DatasetRules) -> Result<Placement> {
-        let Placement::Fixed { scale, rigid: [x, y, z] } = placement else { return Ok(placement) };
-        let folder = if self.path.is_file() { locate::folder_of(&self.path) } else { &self.path };
-        let is_unrecorded =
-            rules.infers_applied_transform && self.format != "colmap" && folder.join("colmap/sparse/0").exists();
-        let applied = self.applied_transform.or(is_unrecorded.then_some(UNRECORDED_TRANSFORM));
-        let (mut undo, applied_scale) = (applied.unwrap_or_default().inverse(), self.applied_scale.unwrap_or(1.0));
-        undo.w_axis = (scale * undo.w_axis.truncate()).extend(1.0);
-        let moved = (DMat4::from_cols_array_2d(&[x, y, z, DVec4::W.into()]).transpose() * undo).transpose();
-        let rigid = [0, 1, 2].map(|row| moved.col(row)).map(|it| [it.x, it.y, it.z, it.w / applied_scale]);
-        let placement = Placement::Fixed { scale: scale / applied_scale, rigid };
-        if placement.is_valid() {
-            return Ok(placement);
-        }
-        let cause = "its applied_transform and applied_scale are not a rigid transform and a positive scale";
-        Err(Error::input(cause, "correct them").in_file(&self.path))
+    /// Gives the photographs this colour outside their masks. Without its mask, none can be scored as it was.
+    fn paint(&mut self, colour: Option<[f32; 3]>) -> Result<()> {
+        self.views.iter_mut().for_each(|view| view.mask_colour = colour);
+        let Some(view) = self.views.iter().find(|view| colour.is_some() && view.image_found() && !view.has_mask())
+        else {
+            return Ok(());
+        };
+        let cause = format!("the model was trained with mask_color, and view {} has no mask", view.name);
+        Err(Error::input(cause, "restore the masks, and the frames' mask_path"))
+    }
+
+    /// Whether this is the dataset that the model names.
+    pub(super) fn is_named_by(&self, rules: &DatasetRules) -> bool {
+        rules.existing_path().is_some_and(|own| self.path.canonicalize().is_ok_and(|it| it == own))
+    }
+
+    /// Says for each view whether the rule trains on it.
+    pub(super) fn trains(&self, rule: HoldOut) -> Vec<bool> {
+        rule.trains(&Vec::from_iter(self.views.iter().map(|view| view.images.parts.last().map_or("", String::as_str))))
     }
 
     fn hold_out(&mut self, rules: &DatasetRules) -> Result<()> {
@@ -70,19 +68,18 @@ impl Dataset {
             };
         };
         let was_colmap = rules.cameras.as_ref().is_some_and(|name| !name.ends_with(".json"));
-        if rules.order == ViewOrder::Listed && !self.has_splits && was_colmap != (self.format == "colmap") {
+        if !is_by_path(rules.order) && !self.has_splits && was_colmap != (self.format == "colmap") {
             return refuse("the model took the order of its views from another kind of camera file".into());
         }
         // The list lies in the project's folder, and the path may lead into its `colmap/sparse/0`.
         if was_colmap && self.path.ancestors().take(5).any(|folder| folder.join("train_list.txt").is_file()) {
             return refuse("the model was trained on a train_list.txt, which is not read".into());
         }
-        let names = Vec::from_iter(self.views.iter().map(|view| view.images.parts.last().map_or("", String::as_str)));
-        let trains = rule.trains(&names);
+        let trains = self.trains(rule);
         let n_train = trains.iter().filter(|&&trains| trains).count();
         // The rule also divides a file such as transforms_train.json, if that was the model's whole dataset.
         let is_one_split = self.views.iter().all(|view| view.split == self.views[0].split);
-        let is_own_file = rules.existing_path().is_some_and(|own| self.path.canonicalize().is_ok_and(|it| it == own));
+        let is_own_file = self.is_named_by(rules);
         match rules.n_train_views {
             expected if self.has_splits && !(is_one_split && expected.map_or(is_own_file, |n| n == n_train)) => {
                 return Ok(());
@@ -110,6 +107,10 @@ impl Dataset {
         self.followed.as_ref().is_some_and(|it| it.unknown_split.is_none())
             && view.splits().any(|it| it == Split::Train)
     }
+}
+
+fn is_by_path(order: ViewOrder) -> bool {
+    matches!(order, ViewOrder::Path | ViewOrder::PathIgnoringCase)
 }
 
 fn sort_key(view: &View, order: ViewOrder, downscale: u32) -> Vec<String> {

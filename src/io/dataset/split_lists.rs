@@ -22,6 +22,12 @@ const TEXT_FILES: [(&str, Split); 5] = [
 /// ScanNet++ has this file, which holds a list under each split's name.
 const JSON_FILE: &str = "train_test_lists.json";
 
+/// The split that a folder of this name holds.
+pub(super) fn split_named(name: &str) -> Option<Split> {
+    let name = name.to_lowercase().replace("validation", "val");
+    SPLIT_WORDS.into_iter().find(|(word, _)| *word == name).map(|(_, split)| split)
+}
+
 #[derive(Default)]
 pub(super) struct SplitLists(Vec<(Split, HashSet<String>)>);
 

@@ -5,20 +5,24 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::intrinsics::{Focal, Intrinsics, fisheye_lens, perspective_lens, size_from, unsupported_lens};
+use super::intrinsics::{Focal, Intrinsics, lens, size_from, unsupported_lens};
 use super::listing::{Listing, check_view_count, set_splits};
 use super::locate::{self, Locator};
 use super::split_lists::{SPLIT_WORDS, SplitLists};
 use super::{Split, View, Volume, json, keys, pose, scannetpp};
 use crate::camera::Lens;
 use crate::error::{Error, Result};
+use crate::model::{DatasetRules, Orientation};
+
+/// If the top of the file has one of these, nerfstudio takes the whole lens from there.
+const SHARED_LENS_KEYS: [&str; 6] = ["k1", "k2", "k3", "p1", "p2", "distortion_params"];
 
 /// Reads `transforms_train.json` and its siblings as one dataset.
-pub(super) fn read_all(paths: &[PathBuf]) -> Result<Listing> {
+pub(super) fn read_all(paths: &[PathBuf], rules: Option<&DatasetRules>) -> Result<Listing> {
     let mut all = Listing { has_splits: true, ..Listing::default() };
     for path in paths {
         let Listing { format, views, volume, applied_transform, notes, .. } =
-            read(path, &json::read_keys(path, keys::is_read)?).map_err(|error| error.in_file(path))?;
+            read(path, &json::read_keys(path, keys::is_read)?, rules).map_err(|error| error.in_file(path))?;
         all.format = format;
         all.applied_transform = all.applied_transform.or(applied_transform);
         if all.volume == Volume::default() {
@@ -41,8 +45,9 @@ pub(super) fn recognises(top: &Value) -> bool {
     top.get("frames").is_some() || SPLIT_WORDS.iter().any(|(word, _)| top[format!("{word}_frames")][0].is_object())
 }
 
-pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
-    let frames = frames(top).map_err(|error| keys::blame(top, error))?;
+pub(super) fn read(path: &Path, top: &Value, rules: Option<&DatasetRules>) -> Result<Listing> {
+    let is_for_nerfstudio = rules.is_some_and(DatasetRules::reads_transforms);
+    let frames = frames(top, is_for_nerfstudio).map_err(|error| keys::blame(top, error))?;
     let folder = locate::folder_of(path);
     let mut locator = match scannetpp::image_folder(path) {
         Some(images) if locate::image_folders(folder).is_empty() => Locator::with_images(folder, images),
@@ -75,13 +80,15 @@ pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
     let volume = Volume::read(top, &mut notes);
     let applied_transform = json::pose_matrix(&top["applied_transform"]).ok();
     let applied_scale = json::number(&top["applied_scale"]).ok();
+    let orientation = json::optional(top, "orientation_override", orientation);
+    let orientation = if is_for_nerfstudio { orientation? } else { orientation.unwrap_or_default() };
     let listing = Listing { format, views, has_splits, suggested_splits, notes, ..Listing::default() };
-    Ok(Listing { volume, applied_transform, applied_scale, ..listing })
+    Ok(Listing { volume, applied_transform, applied_scale, orientation, ..listing })
 }
 
 /// Lists `frames`, then the frames that ScanNet++'s `test_frames` and its like hold.
-fn frames(top: &Value) -> Result<Vec<TransformsFrame<'_>>> {
-    let entries = |list| move |(index, own)| TransformsFrame { own, top, list, index };
+fn frames(top: &Value, is_for_nerfstudio: bool) -> Result<Vec<TransformsFrame<'_>>> {
+    let entries = |list| move |(index, own)| TransformsFrame { own, top, list, index, is_for_nerfstudio };
     let mut apart = Vec::new();
     for list @ (word, _) in SPLIT_WORDS {
         let all = top[format!("{word}_frames")].as_array().into_iter().flatten().enumerate();
@@ -116,6 +123,15 @@ fn marked_splits(frames: &[TransformsFrame<'_>], notes: &mut Vec<String>) -> Vec
     if splits.iter().all(|splits| splits == &[Split::Train]) { Vec::new() } else { splits }
 }
 
+/// With `pca`, nerfstudio may record another transform than the one it used, and the one it used hangs on the signs
+/// that a library gives to eigenvectors.
+fn orientation(value: &Value) -> Result<Orientation> {
+    serde_json::from_value(value.clone()).map_err(|_| {
+        let cause = format!("raybatch cannot reproduce the poses that {:.40} gives", value.to_string());
+        Error::input(cause, "train with up, vertical or none")
+    })
+}
+
 /// A box whose corners are in the wrong order is empty, and instant-ngp then takes the whole cube.
 fn corners(value: &Value) -> Result<[[f32; 3]; 2]> {
     let numbers = Vec::from_iter(json::numbers(value)?.into_iter().map(|it| it as f32));
@@ -133,12 +149,15 @@ fn split_in_name(path: &Path) -> Option<Split> {
 }
 
 /// One entry of `frames`. Its own keys override those at the top of the file.
+#[derive(Clone, Copy)]
 struct TransformsFrame<'a> {
     own: &'a Value,
     top: &'a Value,
     /// The word and the split of its list, if that is one such as `test_frames`.
     list: Option<(&'static str, Split)>,
     index: usize,
+    /// nerfstudio gives the intrinsics at the top of the file the last word.
+    is_for_nerfstudio: bool,
 }
 
 impl<'a> TransformsFrame<'a> {
@@ -158,6 +177,12 @@ impl<'a> TransformsFrame<'a> {
         debug_assert!(keys.iter().all(|key| keys::is_read(key)), "keys.rs must list {keys:?}");
         let mut places = [self.own, self.top].into_iter().flat_map(|object| keys.iter().map(move |key| (object, key)));
         places.find_map(|(object, key)| json::optional(object, key, |value| read(key, value)).transpose()).transpose()
+    }
+
+    /// Like `get`, for one of the intrinsics. The first of `keys` is the one that nerfstudio reads.
+    fn intrinsic<T>(&self, keys: &[&str], read: impl Fn(&str, &'a Value) -> Result<T>) -> Result<Option<T>> {
+        let is_shared = self.is_for_nerfstudio && !self.top[keys[0]].is_null();
+        Self { own: if is_shared { self.top } else { self.own }, ..*self }.get(keys, read)
     }
 
     fn number(&self, keys: &[&str]) -> Result<Option<f64>> {
@@ -200,18 +225,19 @@ impl<'a> TransformsFrame<'a> {
             .checked()
         };
         let focal = [
-            self.get(&["fl_x", "fx", "camera_angle_x", "x_fov"], read_focal)?,
-            self.get(&["fl_y", "fy", "camera_angle_y", "y_fov"], read_focal)?,
+            self.intrinsic(&["fl_x", "fx", "camera_angle_x", "x_fov"], read_focal)?,
+            self.intrinsic(&["fl_y", "fy", "camera_angle_y", "y_fov"], read_focal)?,
         ];
         if focal.iter().all(Option::is_none) {
             return Err(Error::input("it has no focal length", "add fl_x or camera_angle_x to it or to the file"));
         }
-        let size = match (self.number(&["w", "width"])?, self.number(&["h", "height"])?) {
+        let number = |keys| self.intrinsic(keys, |_, value| json::number(value));
+        let size = match (number(&["w", "width"])?, number(&["h", "height"])?) {
             (Some(width), Some(height)) => Some(size_from(width, height).map_err(|error| error.at("w, h"))?),
             (None, None) => None,
             _ => return Err(Error::input("it has only one of w and h", "give both, or neither")),
         };
-        Ok(Intrinsics { size, focal, centre: [self.number(&["cx"])?, self.number(&["cy"])?], lens })
+        Ok(Intrinsics { size, focal, centre: [number(&["cx"])?, number(&["cy"])?], lens })
     }
 
     fn lens(&self) -> Result<Lens> {
@@ -224,24 +250,33 @@ impl<'a> TransformsFrame<'a> {
         if self.has("ftheta_p0") {
             return Err(unsupported_lens("the f-theta lens (ftheta_p0)"));
         }
+        let is_shared = SHARED_LENS_KEYS.iter().any(|&key| !self.top[key].is_null());
+        let only = if is_shared { self.top } else { self.own };
+        let (k, p) =
+            if self.is_for_nerfstudio { Self { own: only, top: only, ..*self } } else { *self }.coefficients()?;
+        let model = self.intrinsic(&["camera_model"], |_, value| json::text(value))?.unwrap_or("OPENCV");
+        match lens(&model.to_uppercase(), k, p)? {
+            // This is instant-ngp's key, which nerfstudio does not read.
+            Lens::Pinhole | Lens::OpenCv { .. } if !self.is_for_nerfstudio && self.is_set("is_fisheye")? => {
+                if p == [0.0; 2] { lens("FISHEYE", k, p) } else { Err(unsupported_lens("is_fisheye with p1 or p2")) }
+            }
+            lens => Ok(lens),
+        }
+    }
+
+    /// Reads `k1..k6` and `p1, p2`.
+    fn coefficients(&self) -> Result<([f64; 6], [f64; 2])> {
         let packed = self.get(&["distortion_params"], |_, value| {
             <[f64; 6]>::try_from(json::numbers(value)?)
                 .map_err(|_| Error::input("it does not have six numbers", "write k1, k2, k3, k4, p1, p2"))
         })?;
         let [k1, k2, k3, k4, p1, p2] = packed.unwrap_or_default();
         let (mut k, mut p) = ([k1, k2, k3, k4, 0.0, 0.0], [p1, p2]);
-        for (value, key) in k.iter_mut().chain(&mut p).zip(["k1", "k2", "k3", "k4", "k5", "k6", "p1", "p2"]) {
-            *value = self.number(&[key])?.unwrap_or(*value);
-        }
-        let is_fisheye = self.get(&["camera_model"], |_, value| {
-            let model = json::text(value)?;
-            match model.to_uppercase().as_str() {
-                "OPENCV" | "FULL_OPENCV" | "PINHOLE" | "SIMPLE_PINHOLE" | "RADIAL" | "SIMPLE_RADIAL"
-                | "PERSPECTIVE" => Ok(false),
-                "OPENCV_FISHEYE" | "RADIAL_FISHEYE" | "SIMPLE_RADIAL_FISHEYE" | "FISHEYE" => Ok(true),
-                _ => Err(unsupported_lens(format_args!("the lens model {model:.40}"))),
+        if packed.is_none() || !self.is_for_nerfstudio {
+            for (value, key) in k.iter_mut().chain(&mut p).zip(["k1", "k2", "k3", "k4", "k5", "k6", "p1", "p2"]) {
+                *value = self.number(&[key])?.unwrap_or(*value);
             }
-        })?;
-        if is_fisheye == Some(true) || self.is_set("is_fisheye")? { fisheye_lens(k, p) } else { perspective_lens(k, p) }
+        }
+        Ok((k, p))
     }
 }

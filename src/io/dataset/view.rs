@@ -42,8 +42,8 @@ pub(crate) struct View {
     pub(super) bounds: Option<[f64; 2]>,
     /// LLFF's convention: the principal point is the middle of the image after downscaling.
     pub(super) always_centred: bool,
-    /// COLMAP numbers its images, and some programs take them in that order.
-    pub(super) colmap_id: Option<u32>,
+    /// The colour that the photograph is given outside its mask.
+    pub(super) mask_colour: Option<[f32; 3]>,
     /// Whether to apply the image's EXIF orientation when the camera's size cannot tell.
     pub(super) prefers_upright: bool,
     pub(super) intrinsics: Intrinsics,
@@ -97,7 +97,7 @@ impl View {
             masks: Images::default(),
             bounds: None,
             always_centred: false,
-            colmap_id: None,
+            mask_colour: None,
             file_angle_x: None,
             render_box: None,
             prefers_upright: false,
@@ -200,8 +200,15 @@ impl View {
             world_from_camera: self.world_from_camera,
         };
         check_corners(&camera)?;
-        let photo =
-            source.map(|(_, path)| Photo { path: path.to_owned(), orientation, full_size: size, step, mask: None });
+        let paint = self.mask_colour.and_then(|colour| Some((self.mask_path(downscale).ok()?, colour)));
+        let photo = source.map(|(_, path)| Photo {
+            path: path.to_owned(),
+            orientation,
+            full_size: size,
+            step,
+            mask: None,
+            paint,
+        });
         let full_size_focal = camera.focal.x * f64::from(downscale) * self.reduction;
         Ok(ScaledView { name: self.name.clone(), camera, full_size_focal, bounds: self.bounds, photo })
     }

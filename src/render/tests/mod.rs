@@ -15,6 +15,7 @@ on_both_back_ends!(
     a_facing_plane_has_constant_depth,
     a_tilted_plane_has_its_own_normal,
     the_foxs_lens_bends_rays_as_opencv_does,
+    a_lens_has_a_fourth_radial_term_and_a_fisheye_has_tangential_ones,
     neither_batch_nor_crop_changes_a_bit,
     a_view_that_fails_its_audit_is_rendered_exactly,
     a_lost_white_plane_fails_the_audit_in_opacity_or_depth,
@@ -80,7 +81,7 @@ fn the_foxs_lens_bends_rays_as_opencv_does(device: &Device) {
     let camera = Camera {
         focal: [1375.52, 1374.49].into(),
         centre: [554.558, 965.268].into(),
-        lens: Lens::OpenCv { k: [0.0578421, -0.0805099, 0.0], p: [-0.000980296, 0.00015575] },
+        lens: Lens::OpenCv { k: [0.0578421, -0.0805099, 0.0, 0.0], p: [-0.000980296, 0.00015575] },
         ..Camera::pinhole([1080, 1920], 1.0, above_origin())
     };
     let normal = Vec3::new(0.4, 0.2, 1.0);
@@ -97,6 +98,19 @@ fn the_foxs_lens_bends_rays_as_opencv_does(device: &Device) {
         target.window = Window { x: pixel[0] as u32, y: pixel[1] as u32, width: 1, height: 1 };
         let depth = renderer.render(&target).unwrap().depth.values[0];
         assert!((depth + 3.75 / normal.dot(want.into())).abs() < 1e-3, "{pixel:?}: {depth}");
+    }
+}
+
+fn a_lens_has_a_fourth_radial_term_and_a_fisheye_has_tangential_ones(device: &Device) {
+    let (k, p, normal) = ([0.0, 0.0, 0.0, 2.0], [0.05, 0.0], Vec3::new(0.1, 0.3, 1.0));
+    let mut renderer = renderer(device, &plane(Model::mip_nerf, normal), &exact());
+    // Both lenses show (0, 0.5) at y (1 + k4 y^8) + 3 p1 y^2.
+    let shown = 0.5 * (1.0 + 2.0 / 256.0) + 3.0 * 0.05 * 0.25;
+    for (lens, y) in [(Lens::OpenCv { k, p }, 0.5), (Lens::Fisheye { k, p }, 0.5f32.tan())] {
+        let camera =
+            Camera { centre: [0.5, 0.5 - 1e3 * shown].into(), lens, ..Camera::pinhole([1, 1], 1e3, above_origin()) };
+        let depth = render(&mut renderer, camera).0.depth.values[0];
+        assert!((depth + 3.75 / normal.dot(Vec3::new(0.0, -y, -1.0))).abs() < 1e-3, "{lens:?}: {depth}");
     }
 }
 

@@ -15,7 +15,7 @@ on_both_back_ends!(
 
 fn camera() -> Camera {
     let pose = DMat4::from_rotation_y(0.4) * DMat4::from_translation(DVec3::new(0.3, -0.2, 4.0));
-    Camera { lens: Lens::OpenCv { k: [0.1, 0.0, 0.0], p: [0.0; 2] }, ..Camera::pinhole([6, 5], 5.0, pose) }
+    Camera { lens: Lens::OpenCv { k: [0.1, 0.0, 0.0, 0.0], p: [0.0; 2] }, ..Camera::pinhole([6, 5], 5.0, pose) }
 }
 
 fn render(device: &Device, model: &Model, sampling: Sampling) -> RenderedView {

@@ -82,7 +82,9 @@ fn field(model: &Model, settings: &Settings, flags: &Settings, placement: Placem
 }
 
 fn placement(model: &Model, dataset: Option<&Dataset>) -> Result<Placement> {
-    dataset.zip(model.dataset.as_ref()).map_or(Ok(model.placement), |(it, rules)| it.place(model.placement, rules))
+    dataset
+        .zip(model.dataset.as_ref())
+        .map_or(Ok(model.placement), |(it, rules)| Ok(it.place(model.placement, rules)?.placement))
 }
 
 /// The user's settings win, then the dataset's near and far, the checkpoint's, and those that the dataset's kind implies.

@@ -150,7 +150,8 @@ impl Scene {
     pub fn keep_scorable(&mut self, scoring: Scoring, strict: bool) -> Result<()> {
         self.unknown_split.take().map_or(Ok(()), Err)?;
         let crop = self.trained.checkpoint.model.sampler.steps().map(|steps| steps.crop_for_scoring(self.render_box));
-        self.trained.crop_to(crop.transpose()?.flatten())?;
+        let in_data = |error: Error| self.data.iter().fold(error, |error, data| error.in_file(data));
+        self.trained.crop_to(crop.transpose().map_err(in_data)?.flatten())?;
         let missing: Vec<_> = self.views.extract_if(.., |view| view.photo.is_err()).collect();
         for view in missing {
             match view.photo {

@@ -19,6 +19,7 @@ use super::split_lists::SplitLists;
 use super::{Split, View, pose, scannetpp};
 use crate::error::{Error, Result};
 use crate::io::text::refuse_lfs_pointer;
+use crate::model::{DatasetRules, ViewOrder};
 
 /// A text file is read whole. Most of `images.txt` is its 2D points, at about 50 bytes each.
 const MAX_TEXT_BYTES: u64 = 4 << 30;
@@ -37,32 +38,78 @@ pub(super) fn is_model_file(path: &Path) -> bool {
 }
 
 /// Reads the model that `file` is part of.
-pub(super) fn read(file: &Path) -> Result<Listing> {
-    let sibling = |stem| file.with_file_name(stem).with_extension(file.extension().unwrap_or_default());
-    let (cameras_path, images_path) = (sibling("cameras"), sibling("images"));
-    let (cameras, mut entries) = if file.extension().is_some_and(|extension| extension == "bin") {
-        (parse(&cameras_path, binary::cameras)?, parse(&images_path, binary::images)?)
-    } else {
-        (parse(&cameras_path, text::cameras)?, parse(&images_path, text::images)?)
-    };
-    // COLMAP writes its images in the arbitrary order of a hash table.
-    entries.sort_by(|a, b| a.name.cmp(&b.name));
-    let (model, project) = (locate::folder_of(file), project_folder(locate::folder_of(file)));
+pub(super) fn read(file: &Path, rules: Option<&DatasetRules>) -> Result<Listing> {
+    // nerfstudio prefers the text files, whose order may not be that of the binary ones.
+    let text = file.with_file_name("images.txt");
+    let is_text = file.with_file_name("cameras.txt").is_file() && text.is_file() && rules.is_some();
+    let file = if is_text { &text } else { file };
+    let (cameras_path, images_path) = (sibling(file, "cameras"), sibling(file, "images"));
+    let cameras = parse(&cameras_path, if is_binary(file) { binary::cameras } else { text::cameras })?;
+    let mut entries = registered_images(file)?;
+    match rules.map(|rules| rules.order) {
+        Some(ViewOrder::Stored) => {}
+        Some(_) => entries.sort_by_key(|entry| entry.id),
+        // COLMAP writes its images in the arbitrary order of a hash table.
+        None => entries.sort_by(|a, b| a.name.cmp(&b.name)),
+    }
+    let model = locate::folder_of(file);
+    let project = rules.and_then(|rules| folder_above(model, rules.cameras.as_ref()?));
+    let project = project.unwrap_or_else(|| project_folder(model));
     let scannetpp = scannetpp::image_folder(file).filter(|_| locate::image_folders(&project).is_empty());
+    let named = |folder: &Option<String>| Some(Locator::only_in(&project.join(folder.as_ref()?)));
+    let (images, masks) = (rules.and_then(|it| named(&it.images)), rules.and_then(|it| named(&it.masks)));
     let project = scannetpp.as_deref().map_or(project, |images| locate::folder_of(images).to_owned());
-    let mut locator =
-        scannetpp.map_or_else(|| Locator::within_images(&project), |images| Locator::with_images(&project, images));
+    let mut locator = images.unwrap_or_else(|| {
+        scannetpp.map_or_else(|| Locator::within_images(&project), |images| Locator::with_images(&project, images))
+    });
     let views = entries.iter().map(|entry| {
         view(entry, &cameras, &mut locator)
             .map_err(|error| error.at(format_args!("image {:.200}", entry.name)).in_file(&images_path))
     });
     let mut views = views.collect::<Result<Vec<_>>>()?;
     locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.images).collect());
-    let mut notes = Vec::new();
+    if let Some(mut masks) = masks {
+        for (view, entry) in views.iter_mut().zip(&entries) {
+            view.masks = masks.find(&format!("{}.png", locate::stem(&entry.name)))?;
+        }
+        locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.masks).collect());
+    }
+    // A model's rules have already chosen among the reconstructions.
+    let mut notes = Vec::from_iter(rules.is_none().then(|| larger_model(model, views.len())).flatten());
     let lists = SplitLists::in_folders(&[model, &project], &mut notes)?;
     let rest = if lists.has(Split::Test) || lists.has(Split::Val) { Split::Train } else { Split::Test };
     let suggested_splits = lists.splits_of(&views, rest, &mut notes);
     Ok(Listing { format: "colmap", views, suggested_splits, notes, ..Listing::default() })
+}
+
+fn sibling(file: &Path, stem: &str) -> PathBuf {
+    file.with_file_name(stem).with_extension(file.extension().unwrap_or_default())
+}
+
+fn is_binary(file: &Path) -> bool {
+    file.extension().is_some_and(|extension| extension == "bin")
+}
+
+fn registered_images(file: &Path) -> Result<Vec<RegisteredImage>> {
+    parse(&sibling(file, "images"), if is_binary(file) { binary::images } else { text::images })
+}
+
+/// COLMAP numbers the models into which a capture falls apart. The first is still the one to read, because other
+/// programs train on it and each model has its own coordinates.
+fn larger_model(model: &Path, n_images: usize) -> Option<String> {
+    let is_numbered = |folder: &Path| locate::file_name(folder).parse::<u32>().is_ok();
+    let others = locate::entries(model.parent().filter(|_| is_numbered(model))?);
+    let others = others.into_iter().filter(|other| is_numbered(other) && other.file_name() != model.file_name());
+    let counted = others.filter_map(|other| Some((registered_images(&find_model(&other)?).ok()?.len(), other)));
+    let (count, largest) = counted.max().filter(|&(count, _)| count > n_images)?;
+    let (model, largest) = (model.display(), largest.display());
+    Some(format!("{model} is read, with {n_images} images, but {largest} has {count}: give its path to use it"))
+}
+
+/// The folder from which `relative` leads to the model.
+fn folder_above(model: &Path, relative: &str) -> Option<PathBuf> {
+    let depth = Path::new(relative).components().count();
+    model.ancestors().nth(depth).filter(|_| model.ends_with(relative)).map(Path::to_owned)
 }
 
 fn parse<T>(path: &Path, parser: impl FnOnce(BufReader<File>) -> Result<T>) -> Result<T> {
@@ -97,9 +144,7 @@ fn view(entry: &RegisteredImage, cameras: &Cameras, locator: &mut Locator) -> Re
     let intrinsics = cameras.get(&entry.camera).ok_or_else(|| {
         Error::input(format!("there is no camera {}", entry.camera), "take cameras and images from one model")
     })?;
-    let mut view = View::new(locator.find(&entry.name)?, *intrinsics, world_from_camera(entry.pose)?);
-    view.colmap_id = Some(entry.id);
-    Ok(view)
+    Ok(View::new(locator.find(&entry.name)?, *intrinsics, world_from_camera(entry.pose)?))
 }
 
 fn world_from_camera(values: [f64; 7]) -> Result<DMat4> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::error::{Error, Result};
-use crate::io::dataset::intrinsics::{Focal, Intrinsics, fisheye_lens, perspective_lens, unsupported_lens};
+use crate::io::dataset::intrinsics::{Focal, Intrinsics, lens, unsupported_lens};
 use crate::io::dataset::pose;
 use crate::io::images::check_size;
 
@@ -66,7 +66,7 @@ impl CameraModel {
             size: Some(check_size(width, height)?),
             focal: [focal("fx")?, focal("fy")?],
             centre: [get("cx"), get("cy")],
-            lens: if self.name.ends_with("FISHEYE") { fisheye_lens(k, p)? } else { perspective_lens(k, p)? },
+            lens: lens(self.name, k, p)?,
         })
     }
 }

@@ -59,7 +59,7 @@ fn text_and_binary_models_give_nerf_cameras_in_order_of_name() {
             assert_eq!(found, [("a", true), ("b 1", false)]);
             let shot = dataset.views[0].scaled(1).unwrap();
             assert_eq!(numbers(&shot), [8.0, 4.0, 10.0, 10.0, 3.0, 1.0]);
-            assert_eq!(shot.camera.lens, Lens::OpenCv { k: [0.1, 0.0, 0.0], p: [0.0; 2] });
+            assert_eq!(shot.camera.lens, Lens::OpenCv { k: [0.1, 0.0, 0.0, 0.0], p: [0.0; 2] });
             let expected = DMat3::from_cols(DVec3::Z, -DVec3::Y, DVec3::X);
             let expected = DMat4::from_mat3_translation(expected, DVec3::new(3.0, -2.0, -1.0));
             assert!(shot.camera.world_from_camera.abs_diff_eq(expected, 1e-12));
@@ -92,16 +92,16 @@ fn a_text_file_over_the_limit_is_refused_unread() {
 
 #[test]
 fn each_model_has_its_lens() {
-    let opencv = |k, p| Lens::OpenCv { k, p };
+    let opencv = |[k1, k2, k3]: [f64; 3], p| Lens::OpenCv { k: [k1, k2, k3, 0.0], p };
     for (id, name, values, lens) in [
         (0, "SIMPLE_PINHOLE", &[9., 3., 1.][..], Lens::Pinhole),
         (1, "PINHOLE", &[8., 9., 3., 1.], Lens::Pinhole),
         (3, "RADIAL", &[9., 3., 1., 4., 5.], opencv([4., 5., 0.], [0.; 2])),
         (4, "OPENCV", &[8., 9., 3., 1., 4., 5., 6., 7.], opencv([4., 5., 0.], [6., 7.])),
-        (5, "OPENCV_FISHEYE", &[8., 9., 3., 1., 4., 5., 6., 7.], Lens::Fisheye { k: [4., 5., 6., 7.] }),
+        (5, "OPENCV_FISHEYE", &[8., 9., 3., 1., 4., 5., 6., 7.], Lens::Fisheye { k: [4., 5., 6., 7.], p: [0.0; 2] }),
         (6, "FULL_OPENCV", &[8., 9., 3., 1., 4., 5., 6., 7., 2., 0., 0., 0.], opencv([4., 5., 2.], [6., 7.])),
-        (8, "SIMPLE_RADIAL_FISHEYE", &[9., 3., 1., 4.], Lens::Fisheye { k: [4., 0., 0., 0.] }),
-        (9, "RADIAL_FISHEYE", &[9., 3., 1., 4., 5.], Lens::Fisheye { k: [4., 5., 0., 0.] }),
+        (8, "SIMPLE_RADIAL_FISHEYE", &[9., 3., 1., 4.], Lens::Fisheye { k: [4., 0., 0., 0.], p: [0.0; 2] }),
+        (9, "RADIAL_FISHEYE", &[9., 3., 1., 4., 5.], Lens::Fisheye { k: [4., 5., 0., 0.], p: [0.0; 2] }),
     ] {
         let line = values.iter().fold(format!("7 {name} 8 4"), |line, value| format!("{line} {value}"));
         for cameras in [binary::cameras(&cameras_bin(id, values)[..]), text::cameras(line.as_bytes())] {

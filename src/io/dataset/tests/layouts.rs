@@ -151,3 +151,19 @@ fn raw_exports_of_scanning_apps_are_named_with_their_converter() {
     folder.zip("scan.zip", [("scan/keyframes/cameras/1.json".into(), Vec::new())]);
     assert_refused(Dataset::open(&folder.path("scan.zip")), &["Polycam"]);
 }
+
+#[test]
+fn nerf_plus_plus_has_a_folder_for_each_split_and_a_camera_for_each_view() {
+    let folder = Folder::new();
+    for (split, focal) in [("train", 10), ("validation", 20), ("test", 30), ("camera_path", 40)] {
+        folder.write(&format!("{split}/intrinsics/a.txt"), format!("{focal} 0 3 0 0 {focal} 1 0 0 0 1 0 0 0 0 1"));
+        folder.write(&format!("{split}/pose/a.txt"), "1 0 0 0 0 1 0 0 0 0 1 0 0 0 0 1");
+        folder.image(&format!("{split}/rgb/a.png"), [8, 4], 0).image(&format!("{split}/mask/a.png"), [8, 4], 255);
+    }
+    let focal = |dataset: &Dataset, split| dataset.split(split).unwrap()[0].describe().fx.unwrap();
+    let whole = folder.open().unwrap();
+    assert_eq!(Split::ALL.map(|split| focal(&whole, split)), [10.0, 20.0, 30.0]);
+    assert!(whole.views.len() == 3 && whole.views.iter().all(|view| view.has_mask() && view.name == "a"));
+    assert_eq!(focal(&Dataset::open(&folder.path("validation")).unwrap(), Split::Val), 20.0);
+    assert_refused(folder.write("test/pose/b.txt", "").open(), &["test", "2 files in pose and 1 in intrinsics"]);
+}

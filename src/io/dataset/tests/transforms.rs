@@ -73,13 +73,14 @@ fn lenses_are_read_or_refused() {
     let lens = |extra| shot(extra).unwrap().camera.lens;
     assert_eq!(lens(json!({"camera_model": "OPENCV", "k1": 0, "k4": 0, "is_fisheye": false})), Lens::Pinhole);
     let packed = json!({"distortion_params": [0.1, 0.2, 0.3, 0, 0.01, 0.02]});
-    assert_eq!(lens(packed), Lens::OpenCv { k: [0.1, 0.2, 0.3], p: [0.01, 0.02] });
-    assert_eq!(lens(json!({"camera_model": "OPENCV_FISHEYE"})), Lens::Fisheye { k: [0.0; 4] });
-    assert_eq!(lens(json!({"is_fisheye": true, "k4": 0.1})), Lens::Fisheye { k: [0.0, 0.0, 0.0, 0.1] });
+    assert_eq!(lens(packed), Lens::OpenCv { k: [0.1, 0.2, 0.3, 0.0], p: [0.01, 0.02] });
+    assert_eq!(lens(json!({"camera_model": "OPENCV_FISHEYE"})), Lens::Fisheye { k: [0.0; 4], p: [0.0; 2] });
+    assert_eq!(lens(json!({"is_fisheye": true, "k4": 0.1})), Lens::Fisheye { k: [0.0, 0.0, 0.0, 0.1], p: [0.0; 2] });
     for (extra, cause) in [
         (json!({"camera_model": "EQUIRECTANGULAR"}), "EQUIRECTANGULAR"),
         (json!({"latlong": true}), "latlong"),
-        (json!({"k4": 0.1}), "k4"),
+        (json!({"camera_model": "FULL_OPENCV", "k4": 0.1}), "k4"),
+        (json!({"k5": 0.1}), "k5"),
         (json!({"is_fisheye": true, "p1": 0.1}), "p1"),
         (json!({"is_fisheye": true, "fl_x": 2}), "180 degrees"),
     ] {
@@ -207,4 +208,17 @@ fn the_value_of_an_ignored_key_is_not_built() {
     let expected = json!({"points": null, "frames": [{"w": 2, "note": null}, {"w": 4}]});
     assert_eq!(pruned::parse(text, keys::is_read).unwrap(), expected);
     assert!(pruned::parse(r#"{"points": [1,]}"#, keys::is_read).is_err());
+}
+
+#[test]
+fn nerfstudio_takes_the_whole_lens_from_one_place_and_prefers_the_top() {
+    let own = with(frame("a.png"), json!({"fl_x": 20, "fl_y": 30, "k2": 0.02, "camera_model": "OPENCV_FISHEYE"}));
+    let top = json!({"frames": [own], "k1": 0.01, "camera_model": "OPENCV", "camera_angle_y": 1});
+    let (folder, cameras) = (Folder::new(), Some("transforms.json".into()));
+    let plain = folder.transforms(&with(naming(&[""]), top)).unwrap();
+    let followed = plain.following(&DatasetRules { cameras, ..DatasetRules::default() }).unwrap();
+    let [plain, followed] = [plain, followed].map(|it| it.views[0].scaled(1).unwrap().camera);
+    assert_eq!((plain.focal.x, plain.lens), (20.0, Lens::Fisheye { k: [0.01, 0.02, 0.0, 0.0], p: [0.0; 2] }));
+    assert_eq!(followed.focal.to_array(), [10.0, 30.0]);
+    assert_eq!(followed.lens, Lens::OpenCv { k: [0.01, 0.0, 0.0, 0.0], p: [0.0; 2] });
 }

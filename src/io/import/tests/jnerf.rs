@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::io::dataset::{Dataset, Split};
 use crate::io::import::config::python::{self, NOT_DATA};
 use crate::io::import::from_arrays;
 use crate::model::{Model, Placement, Steps};
@@ -78,6 +79,34 @@ fn a_config_is_merged_with_its_base_and_honoured() {
     assert_eq!((model.rays.near, model.rays.flips_axes, model.rays.follows_lens), (0.25, [true, false, true], false));
     assert_eq!((box_and_step(&model), model.background.colour), ((4.0, 0.5), [1.0; 3]));
     assert!(matches!(model.placement, Placement::Fixed { scale: 0.05, rigid } if rigid[2][3] == -2.0));
+}
+
+#[test]
+fn an_llff_capture_is_recentred_reduced_and_split_as_the_config_says() {
+    let llff = |more: &str| {
+        let both = format!("llff = dict(type='LLFFDataset', aabb_scale=4, scale=9, {more})");
+        with_config(FOX, &format!("{both}\ndataset = dict(train=llff, test=llff)"))
+    };
+    let capture = Dataset::open(&crate::testing::test_file("tiny/spheres-llff")).unwrap();
+    let read = |more| capture.as_read_for(&llff(more).unwrap()).unwrap();
+    let sizes = |it: Dataset| (it.split(Split::Test).unwrap().len(), it.followed.unwrap().downscale);
+    assert_eq!([read(""), read("factor=2, llffhold=2, bd_factor=.75, recenter=True")].map(sizes), [(1, 4), (2, 2)]);
+
+    let model = llff("").unwrap();
+    let place =
+        |dataset: &Dataset| dataset.place(model.placement, model.dataset.as_ref().unwrap()).map(|it| it.placement);
+    let Ok(Placement::Fixed { scale, rigid }) = place(&capture) else { panic!() };
+    assert_eq!(scale, 0.33 * capture.forward_facing.unwrap().scale);
+    // The cameras' mean position lands in the middle of the cube, and their mean z axis on the second of its axes.
+    let sum: glam::DMat4 = capture.views.iter().map(|view| view.world_from_camera).sum();
+    let (middle, back) = ((scale * sum.w_axis.truncate() / 3.0).extend(1.0), sum.z_axis.normalize());
+    for (row, along) in rigid.map(glam::DVec4::from).into_iter().zip([0.0, 1.0, 0.0]) {
+        assert!((row.dot(middle) - 0.5).abs() < 1e-9 && (row.dot(back) - along).abs() < 1e-9);
+    }
+    let other = place(&Dataset::open(&crate::testing::test_file("tiny/spheres")).unwrap());
+    assert!(other.unwrap_err().to_string().contains("poses_bounds.npy"));
+    assert_refused(llff("recenter=False"), &["recenter"]);
+    assert_refused(llff("bd_factor=None"), &["bd_factor"]);
 }
 
 #[test]

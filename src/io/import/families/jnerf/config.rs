@@ -12,13 +12,13 @@ use crate::io::import::locate;
 
 const MAX_FILES: usize = 32;
 /// A Python file that has none of these words is a script, and not a config.
-const TELLING_WORDS: [&str; 5] = ["_base_", "hash_func", "const_dt", "NGPNetworks", "NerfDataset"];
+const TELLING_WORDS: [&str; 6] = ["_base_", "hash_func", "const_dt", "NGPNetworks", "NerfDataset", "LLFFDataset"];
 /// The parts of a config that decide the picture. Any other name may be a variable of the config's own.
 const RENDERING_PARTS: [&str; 5] = ["model.", "encoder.", "sampler.", "dataset.train.", "dataset.test."];
 const PART_KEYS: &str = "model.type model.use_fully encoder.pos_encoder.type encoder.dir_encoder.type sampler.type \
     sampler.update_den_freq sampler.update_block_size";
 const DATASET_KEYS: &str = "type root_dir batch_size mode preload_shuffle have_img H W img_alpha to_jt aabb_scale scale \
-    offset correct_pose";
+    offset correct_pose factor llffhold recenter bd_factor spherify";
 const DEFAULT_POSE: [f64; 3] = [1.0, -1.0, -1.0];
 
 pub(super) struct Config {
@@ -29,6 +29,14 @@ pub(super) struct Config {
     pub background: [f32; 3],
     pub aabb_scale: Option<f64>,
     pub poses: Poses,
+    pub llff: Option<Llff>,
+}
+
+/// The settings of an `LLFFDataset`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Llff {
+    pub factor: u32,
+    pub hold: u32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,6 +55,7 @@ impl Config {
         background: [0.0; 3],
         aabb_scale: None,
         poses: Poses { scale: 0.33, offset: [0.5; 3], flips_axes: [false; 3] },
+        llff: None,
     };
     /// The program's `ngp_fox.py`.
     pub const FOX: Self = Self { cone_angle: Some(1.0 / 256.0), ..Self::BASE };
@@ -69,8 +78,9 @@ impl Config {
         }
         let Some((names, files)) = found.pop() else { return Ok(None) };
         let mut bindings = Bindings::of_values([("", &names.into())], &files[0]);
-        // The program reads an absent key as `None`.
-        bindings.0.retain(|binding| &*binding.value != "null");
+        // The program reads an absent key as `None`, except for these, which then have a default.
+        let has_default = |key: &str| key.ends_with(".recenter") || key.ends_with(".bd_factor");
+        bindings.0.retain(|binding| &*binding.value != "null" || has_default(&binding.key));
         let config = Self::new(&bindings);
         Ok(Some((config.map_err(|error| error.in_file(&files[0]))?, files)))
     }
@@ -84,7 +94,7 @@ impl Config {
         config.choice("model.type", &[("NGPNetworks", ())])?;
         config.choice("encoder.pos_encoder.type", &[("HashEncoder", ())])?;
         config.choice("encoder.dir_encoder.type", &[("SHEncoder", ())])?;
-        config.choice("dataset.train.type", &[("NerfDataset", ())])?;
+        let llff = Llff::new(config, "dataset.train")?;
         config.choice("sampler.type", &[("DensityGridSampler", ())])?;
         let of_datasets = DATASET_KEYS.split(' ').map(|key| format!(" dataset.train.{key} dataset.test.{key}"));
         for (key, error) in config.unknown("JNeRF", &of_datasets.fold(PART_KEYS.to_owned(), |all, it| all + &it)) {
@@ -95,9 +105,12 @@ impl Config {
         let missing = |key| Error::input(format!("it has no `{key}`"), "use the whole config that it was trained with");
         let number = |key| config.number(key)?.ok_or_else(|| missing(key));
         let poses = Poses::new(config, "dataset.train")?;
-        if config.iter().any(|it| it.key.starts_with("dataset.test.")) && Poses::new(config, "dataset.test")? != poses {
+        if config.iter().any(|it| it.key.starts_with("dataset.test."))
+            && (Poses::new(config, "dataset.test")?, Llff::new(config, "dataset.test")?) != (poses, llff)
+        {
             return Err(Error::input(
-                "`dataset.train` and `dataset.test` differ in `scale`, `offset` or `correct_pose`",
+                "`dataset.train` and `dataset.test` differ in `scale`, `offset`, `correct_pose`, `type`, `factor` or \
+                 `llffhold`",
                 "give both the values that suit the cameras to be rendered",
             ));
         }
@@ -113,11 +126,34 @@ impl Config {
             near: number("near_distance")?,
             cone_angle: (is_constant != Some(true)).then(|| number("cone_angle_constant")).transpose()?,
             background: background.unwrap_or_default().map(|channel| channel as f32),
-            aabb_scale: config.get("dataset.train.aabb_scale", "from 0.25 to 128", |text| {
-                text.parse().ok().filter(|side| (0.25..=128.0).contains(side))
-            })?,
+            aabb_scale: config
+                .get("dataset.train.aabb_scale", "from 0.25 to 128", |text| {
+                    text.parse().ok().filter(|side| (0.25..=128.0).contains(side))
+                })?
+                .or(llff.map(|_| Llff::AABB_SCALE)),
             poses,
+            llff,
         })
+    }
+}
+
+impl Llff {
+    const AABB_SCALE: f64 = 32.0;
+
+    /// `spherify` is not read, because the program does nothing with it.
+    fn new(config: &Bindings, dataset: &str) -> Result<Option<Self>> {
+        let key = |name: &str| format!("{dataset}.{name}");
+        if config.choice(&key("type"), &[("NerfDataset", false), ("LLFFDataset", true)])? != Some(true) {
+            return Ok(None);
+        }
+        config.choice(&key("recenter"), &[("true", ())])?;
+        config.choice(&key("bd_factor"), &[("0.75", ())])?;
+        let whole = |name, least: u32| {
+            config.get(&key(name), &format!("a whole number from {least} up"), |text| {
+                text.strip_suffix(".0").unwrap_or(text).parse().ok().filter(|&number| number >= least)
+            })
+        };
+        Ok(Some(Self { factor: whole("factor", 1)?.unwrap_or(4), hold: whole("llffhold", 0)?.unwrap_or(0) }))
     }
 }
 
@@ -130,6 +166,8 @@ impl Poses {
         })?;
         let offset =
             config.get(&format!("{dataset}.offset"), "three numbers", |text| triple(text, |it| it.abs() < 1e9))?;
+        // An `LLFFDataset` accepts both, and then discards them.
+        let (scale, offset) = if Llff::new(config, dataset)?.is_some() { (None, None) } else { (scale, offset) };
         Ok(Self {
             scale: scale.unwrap_or(Config::BASE.poses.scale),
             offset: offset.unwrap_or(Config::BASE.poses.offset),

@@ -11,7 +11,7 @@ use super::tiny_cuda_nn;
 use crate::error::Result;
 use crate::io::import::containers::Contents;
 use crate::io::import::errors::unsupported;
-use crate::model::{Crop, Matrix, Model, Network, Sampler, Stepping, Steps};
+use crate::model::{Crop, DatasetRules, Downscale, Matrix, Model, Network, Sampler, Stepping, Steps};
 
 pub(super) const TABLE: &str = "pos_encoder.m_grid";
 pub(super) const BITFIELD: &str = "density_grid_bitfield";
@@ -63,6 +63,13 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
     let mut model = Model::instant_ngp(network, (poses.scale, poses.offset), aabb_scale as f32, sampler);
     (model.family, model.background.colour) = ("jnerf".into(), config.background);
     (model.rays.near, model.rays.follows_lens, model.rays.flips_axes) = (config.near, false, poses.flips_axes);
+    model.loader.llff_hold = config.llff.map(|llff| llff.hold);
+    model.dataset = config.llff.map(|llff| DatasetRules {
+        cameras: Some("poses_bounds.npy".into()),
+        downscale: Downscale::By(llff.factor),
+        recentres_llff: true,
+        ..DatasetRules::default()
+    });
     Ok(model)
 }
 

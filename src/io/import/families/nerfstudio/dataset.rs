@@ -2,15 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::section::Section;
 use crate::error::{Error, Result};
 use crate::io::dataset::{read_pose_record, seems_dataset};
 use crate::io::import::config::yaml::TAG;
 use crate::io::import::locate;
-use crate::model::{DatasetRules, Downscale, HoldOut, Placement, ViewOrder};
+use crate::model::{Centre, DatasetRules, Downscale, HoldOut, Model, Normalisation, Orientation, Placement, ViewOrder};
 
 /// Unless told otherwise, nerfstudio halves images that have a longer side than this.
 const MAX_SIDE: f64 = 1600.0;
+/// The keys of the data parsers that are read.
+const PARSER_KEYS: &str = "_target data alpha_color assume_colmap_world_coordinate_convention auto_scale_poses \
+    center_method colmap_path downscale_factor eval_interval eval_mode images_path mask_color masks_path \
+    orientation_method scale_factor tiling_factor train_split_fraction";
+/// These concern depth maps and points, or else their effect is stored: the scene's box is in the checkpoint, and
+/// reduced images are on disk at their rounded size.
+const UNNEEDED_KEYS: &str = "depth_unit_scale_factor depths_path downscale_rounding_mode load_3D_points \
+    max_2D_matches_per_3D_point ply_path scene_scale";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Parser {
@@ -33,7 +43,44 @@ impl Parser {
     }
 }
 
-pub(super) fn rules(config: &Section<'_>, n_train_views: Option<usize>, is_before_1: bool) -> Result<DatasetRules> {
+/// Gives the model its placement and its dataset's rules, and adds the file that it reads to `files`.
+pub(super) fn describe(
+    model: &mut Model,
+    config: &Section<'_>,
+    n_train_views: Option<usize>,
+    is_before_1: bool,
+    files: &mut Vec<PathBuf>,
+) -> Result<()> {
+    let parser = config.part("pipeline").part("datamanager").part("dataparser");
+    let (kind, mut rules) = (Parser::of(&parser)?, rules(config, n_train_views, is_before_1)?);
+    check_keys(&parser)?;
+    let scale = parser.positive("scale_factor", Some(1.0))?;
+    if kind == Parser::Blender {
+        let rigid = [[1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0]];
+        (model.placement, model.loader.is_blender) = (Placement::Fixed { scale, rigid }, true);
+    } else {
+        let record = record(&parser, files);
+        rules.normalisation = Some(normalisation(&parser, kind, scale, record.is_some())?);
+        model.placement = record.unwrap_or(Placement::IDENTITY);
+    }
+    model.dataset = Some(rules);
+    Ok(())
+}
+
+/// An unknown key may change the views or their poses, unless it is switched off.
+fn check_keys(parser: &Section<'_>) -> Result<()> {
+    if parser.count("tiling_factor", Some(1), 0..=usize::MAX)? != 1 {
+        return Err(parser.refuse("tiling_factor", "1, because it does not cut photographs into tiles"));
+    }
+    let is_known = |key: &str| key == TAG || [PARSER_KEYS, UNNEEDED_KEYS].join(" ").split(' ').any(|it| it == key);
+    let mut entries = parser.value.as_object().into_iter().flatten();
+    match entries.find(|(key, value)| !is_known(key) && !matches!(value, Value::Null | Value::Bool(false))) {
+        Some((key, _)) => Err(parser.refuse(key, "absent, because it does not know what that does to the views")),
+        None => Ok(()),
+    }
+}
+
+fn rules(config: &Section<'_>, n_train_views: Option<usize>, is_before_1: bool) -> Result<DatasetRules> {
     let manager = config.part("pipeline").part("datamanager");
     let parser = manager.part("dataparser");
     let kind = Parser::of(&parser)?;
@@ -47,11 +94,12 @@ pub(super) fn rules(config: &Section<'_>, n_train_views: Option<usize>, is_befor
         _ => HoldOut::Nothing,
     };
     let is_windows = parser.value["data"][TAG].as_str().is_some_and(|tag| tag.ends_with("WindowsPath"));
-    // Version 0.3.3 added both `eval_mode` and the sorting.
-    let order = match kind == Parser::Transforms && parser.has("eval_mode") {
-        true if is_windows => ViewOrder::PathIgnoringCase,
-        true => ViewOrder::Path,
-        false => ViewOrder::Listed,
+    // Each parser began to sort in the version that gave it `eval_mode`.
+    let order = match (kind, parser.has("eval_mode")) {
+        (Parser::Transforms, true) if is_windows => ViewOrder::PathIgnoringCase,
+        (Parser::Transforms, true) => ViewOrder::Path,
+        (Parser::Colmap, false) => ViewOrder::Stored,
+        _ => ViewOrder::Listed,
     };
     let downscale = if kind == Parser::Blender || parser.has("downscale_factor") {
         Downscale::By(parser.count("downscale_factor", Some(1), 1..=1 << 16)? as u32)
@@ -68,6 +116,7 @@ pub(super) fn rules(config: &Section<'_>, n_train_views: Option<usize>, is_befor
     // nerfstudio looks for COLMAP's folder inside `data`, and so finds none if that is a camera file.
     let is_folder = data.as_ref().is_none_or(|data| data.extension().is_none_or(|extension| extension != "json"));
     let text = |path: PathBuf| path.into_os_string().into_string().ok();
+    let folder = |key| parser.has(key).then(|| parser.path(key).unwrap_or(".".into())).and_then(text);
     Ok(DatasetRules {
         path: data.and_then(|data| find(&data, config)).and_then(text),
         cameras: cameras.and_then(text),
@@ -76,6 +125,10 @@ pub(super) fn rules(config: &Section<'_>, n_train_views: Option<usize>, is_befor
         downscale,
         n_train_views,
         infers_applied_transform: kind == Parser::Transforms && !is_before_1 && is_folder,
+        images: folder("images_path").filter(|name| name != "images"),
+        masks: folder("masks_path"),
+        mask_colour: parser.has("mask_color").then(|| parser.colour("mask_color")).transpose()?,
+        ..DatasetRules::default()
     })
 }
 
@@ -88,20 +141,35 @@ fn find(data: &Path, config: &Section<'_>) -> Option<PathBuf> {
     starts.filter_map(|start| start.join(data).canonicalize().ok()).find(|path| seems_dataset(path))
 }
 
-/// Adds the file that it reads to `files`.
-pub(super) fn placement(parser: &Section<'_>, files: &mut Vec<PathBuf>) -> Result<Placement> {
-    if Parser::of(parser)? == Parser::Blender {
-        let rigid = [[1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0]];
-        return Ok(Placement::Fixed { scale: parser.positive("scale_factor", Some(1.0))?, rigid });
+/// nerfstudio itself never reads this file, so runs are passed on without it.
+fn record(parser: &Section<'_>, files: &mut Vec<PathBuf>) -> Option<Placement> {
+    let file = Some(parser.file.with_file_name("dataparser_transforms.json")).filter(|file| file.is_file())?;
+    let placement = read_pose_record(&file).ok().filter(Placement::is_valid);
+    if placement.is_none() {
+        log::warn!("{}: it holds no rigid transform, so the model is placed by the dataset's poses", file.display());
     }
-    // With `pca`, nerfstudio may record another transform than the one it used, and nothing shows whether it did.
-    parser.choice("orientation_method", &["up", "vertical", "none"])?;
-    let file = parser.file.with_file_name("dataparser_transforms.json");
-    if !file.is_file() {
-        let error = Error::input("it is missing, and it says where the model stands", "copy the run's whole folder");
-        return Err(error.in_file(&file));
-    }
-    let placement = read_pose_record(&file)?;
     files.push(file);
-    Ok(placement)
+    placement
+}
+
+fn normalisation(parser: &Section<'_>, kind: Parser, scale: f64, is_recorded: bool) -> Result<Normalisation> {
+    let convention = "assume_colmap_world_coordinate_convention";
+    let axes = match kind {
+        Parser::Colmap if !parser.has(convention) => [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 0.0, -1.0]],
+        Parser::Colmap if parser.flag(convention, true)? => [[1.0, 0.0, 0.0], [0.0, 0.0, 1.0], [0.0, -1.0, 0.0]],
+        _ => [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]],
+    };
+    // With `pca`, nerfstudio may record another transform than the one it used, and nothing shows whether it did.
+    let orientation = match parser.choice("orientation_method", &["up", "vertical", "none"])? {
+        "up" => Orientation::Up,
+        "vertical" => Orientation::Vertical,
+        _ => Orientation::None,
+    };
+    let centre = match parser.choice("center_method", &["poses", "focus", "none"])? {
+        "poses" => Centre::Poses,
+        "focus" => Centre::Focus,
+        _ => Centre::None,
+    };
+    let fits_unit_cube = parser.flag("auto_scale_poses", true)?;
+    Ok(Normalisation { axes, orientation, centre, fits_unit_cube, scale, is_recorded })
 }

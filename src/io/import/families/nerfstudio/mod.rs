@@ -67,8 +67,7 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
     let is_before_1 = manager.has("camera_optimizer") && !settings.has("camera_optimizer");
     model.rays.negates_p1 = is_before_1;
     model.background = background(&settings, &parser)?;
-    model.dataset = Some(dataset::rules(&config, n_train_views, is_before_1)?);
-    model.placement = dataset::placement(&parser, &mut source.files)?;
+    dataset::describe(&mut model, &config, n_train_views, is_before_1, &mut source.files)?;
     Ok(model)
 }
 

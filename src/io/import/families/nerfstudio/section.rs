@@ -65,6 +65,13 @@ impl<'a> Section<'a> {
         self.read(key, default, "a positive number", |value| value.as_f64().filter(is_in_range))
     }
 
+    pub fn colour(&self, key: &str) -> Result<[f32; 3]> {
+        self.read(key, None, "three numbers from 0 to 1", |value| {
+            let colour = serde_json::from_value(value.get(VALUE).unwrap_or(value).clone()).ok();
+            colour.filter(|colour: &[f32; 3]| colour.iter().all(|channel| (0.0..=1.0).contains(channel)))
+        })
+    }
+
     /// Python saves a path as the list of its parts. An empty path gives `None`.
     pub fn path(&self, key: &str) -> Option<PathBuf> {
         let parts = self.get(key)[VALUE].as_array().filter(|parts| !parts.is_empty())?;
