@@ -80,7 +80,7 @@ impl Renderer {
             RenderOptions { use_cache: !model.checkpoint.files.is_empty(), lpips, ..options.for_rendering()? };
         // Until another dataset is used, a camera's pose is in the coordinates of the one that the model names.
         let named = model.checkpoint.model.dataset.as_ref().and_then(|rules| rules.existing_path());
-        let named = named.and_then(|path| dataset::Dataset::open(path).ok());
+        let named = named.and_then(|path| dataset::Dataset::open(path).ok()?.as_read_for(&model.checkpoint.model).ok());
         let trained = LoadedModel::new(model.checkpoint, &scoring.complete(&model.settings), named.as_ref())?;
         let renderer = Self { trained, choice, options, scoring, lpips_caveats, pool: None, last_view: None };
         renderer.spec().fits_any(&renderer.choice.open_all()?).map(|_| renderer)
@@ -89,6 +89,7 @@ impl Renderer {
     /// Renders one view, on the first device that works.
     pub fn render(&mut self, camera: &Camera) -> Result<Frame> {
         camera.origin.clone().map(|origin| self.use_dataset_of(origin)).transpose()?;
+        self.trained.crop_to(None)?;
         let target = camera.target(&self.trained, self.last_view.as_ref()).map_err(|error| error.at(&camera.name))?;
         let n_bytes = FRAME_BYTES_PER_PIXEL * target.window.n_pixels() as u64;
         require_on_host("a frame of this size", n_bytes, "give the camera a smaller size")
@@ -126,7 +127,9 @@ impl Renderer {
         self.use_dataset_of(SourceView { view, dataset: files.clone() })?;
         let mut scene = Scene::new(self.trained.clone(), files, selection)?;
         scene.caveats.extend_from_slice(&self.lpips_caveats);
-        scene.keep_scorable(self.scoring, false).map(|()| scene)
+        scene.keep_scorable(self.scoring, false)?;
+        self.trained.field = scene.trained.field.clone();
+        Ok(scene)
     }
 
     fn use_dataset_of(&mut self, view: SourceView) -> Result<()> {
@@ -137,9 +140,12 @@ impl Renderer {
         EvaluatorSpec::new(&self.trained.field, self.trained.stored_grid(), self.options.clone(), FRAME)
     }
 
-    /// The pool is rebuilt if its devices failed, or if a dataset changed the settings, which are compiled in.
+    /// The pool is rebuilt if its devices failed, or if a dataset changed the settings or the crop box, which are compiled in.
     fn with_pool<T>(&mut self, work: impl FnOnce(&mut DevicePool) -> Result<T>) -> Result<T> {
-        let is_current = |pool: &DevicePool| pool.primary().renderer().field.settings == self.trained.field.settings;
+        let is_current = |pool: &DevicePool| {
+            let (held, wanted) = (&pool.primary().renderer().field, &self.trained.field);
+            held.settings == wanted.settings && held.other_crop == wanted.other_crop
+        };
         let held = self.pool.take().filter(is_current);
         let mut pool = held.map_or_else(|| DevicePool::new(&self.choice.open_all()?, &self.spec()), Ok)?;
         let result = work(&mut pool);
