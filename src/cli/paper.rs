@@ -52,10 +52,11 @@ pub(super) struct FigureArgs {
 pub(super) fn table(args: &TableArgs, json: bool) -> Result<u8> {
     let runs = StoredRun::read_all(&args.runs)?;
     let table = Table::new(&runs, args.against.as_deref(), args.mixed)?;
-    let text = table.text(args.format.unwrap_or(TableFormat::of_file(args.out.as_deref().unwrap_or("".as_ref()))));
+    let format = args.format.unwrap_or(TableFormat::of_file(args.out.as_deref().unwrap_or("".as_ref())));
+    let text = table.text(format);
     if let Some(path) = &args.out {
         recognise::check_replaceable(path, Table::is_table)?;
-        atomic_file::write(path, |file| file.write_all(text.as_bytes()))?;
+        atomic_file::write(path, |file| file.write_all(format.for_file(&text).as_bytes()))?;
     }
     print(&table, json, |_| args.out.as_ref().map_or(text, |path| format!("wrote {}", path.display()))).map(|()| DONE)
 }

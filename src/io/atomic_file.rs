@@ -9,6 +9,7 @@ use tempfile::NamedTempFile;
 use crate::error::{Error, Result};
 
 const PREFIX: &str = ".raybatch-";
+const SUFFIX: &str = ".partial";
 /// The size of the trial write. A smaller file could be stored in the file system's metadata even on a full disk.
 const TRIAL_BYTES: usize = 16 << 10;
 /// Linux follows no more links than this.
@@ -17,7 +18,8 @@ const MAX_LINKS: usize = 40;
 /// Removes the temporary files that a killed run left. No other run may be writing to the folder.
 pub(crate) fn remove_temporary_files(folder: &Path) {
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    let temporary = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX));
+    let is_temporary = |name: &str| name.starts_with(PREFIX) && name.ends_with(SUFFIX);
+    let temporary = entries.filter(|entry| is_temporary(&entry.file_name().to_string_lossy()));
     temporary.for_each(|entry| _ = fs::remove_file(entry.path()));
 }
 
@@ -40,7 +42,7 @@ pub(crate) fn beside(path: &Path) -> io::Result<NamedTempFile> {
     let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
     // `tempfile_in` would make a file that only its owner can read.
-    tempfile::Builder::new().prefix(PREFIX).make_in(folder, |p| File::create_new(p))
+    tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).make_in(folder, |p| File::create_new(p))
 }
 
 /// Writes `path` through a temporary file beside it. If it is a link, the link stays and its target is written.

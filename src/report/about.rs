@@ -69,6 +69,15 @@ pub(super) fn working_folder_from(folder: &Path) -> Option<String> {
     pathdiff::diff_paths(Path::new(".").canonicalize().ok()?, folder.canonicalize().ok()?).map(as_text)
 }
 
+/// The way from `folder`, which must exist, to `path`. It goes through the links in `path` unless it is shorter without,
+/// so that a project can be moved together with its link to a dataset.
+pub(crate) fn way_to(path: &Path, folder: &Path) -> Option<PathBuf> {
+    let folder = folder.canonicalize().ok()?;
+    let ways = [path.canonicalize(), std::path::absolute(path)].into_iter().flatten();
+    let ways = ways.filter_map(|path| pathdiff::diff_paths(path, &folder));
+    ways.min_by_key(|way| way.iter().filter(|part| *part == "..").count())
+}
+
 fn as_text(path: PathBuf) -> String {
     if path.as_os_str().is_empty() { ".".into() } else { path.to_string_lossy().into() }
 }

@@ -12,7 +12,7 @@ use super::files::REPORT_FILES;
 use super::lock::FolderLock;
 use super::manifest::{Manifest, hash_of};
 use super::recognise::{self, EarlierRun};
-use super::{Destination, JOURNAL, MODEL, REPORT, VALIDATION};
+use super::{Destination, JOURNAL, MODEL, REPORT, TRAINING_STATE, VALIDATION};
 use crate::error::{Error, Result};
 use crate::io::atomic_file;
 use crate::sync::lock;
@@ -117,6 +117,13 @@ impl Claim {
     /// Scoring a model into the folder that it was trained in leaves these files alone.
     fn is_of_training(&self, path: &Path) -> bool {
         [MODEL, CURVES, VALIDATION].iter().any(|name| path.starts_with(self.folder.join(name)))
+    }
+
+    /// An unfinished training has no report to name its validations' files. Without a manifest, they are taken to be these.
+    pub fn adopt_validations(&self, files: &[PathBuf]) {
+        if recognise::is_record(&self.folder.join(TRAINING_STATE)) {
+            lock(&self.state).manifest.adopt(files.iter().cloned());
+        }
     }
 
     /// Counts an earlier training's validations among the results that this run replaces.

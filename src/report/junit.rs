@@ -6,7 +6,8 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::files::REPORT_FILES;
+use super::files::{MODEL, REPORT_FILES, TRAINING_STATE};
+use super::journal::JOURNAL;
 use super::{RunReport, markup, recognise};
 use crate::error::{Error, Result};
 use crate::io::atomic_file;
@@ -15,7 +16,7 @@ use crate::io::atomic_file;
 pub(crate) fn prepare(path: &Path) -> Result<()> {
     let is_ours =
         recognise::check_replaceable(path, |start| start.contains("\n<testsuites name=\"raybatch\" ")).is_ok();
-    if !is_ours || REPORT_FILES.iter().any(|name| path.ends_with(name)) {
+    if !is_ours || REPORT_FILES.iter().chain(&[JOURNAL, MODEL, TRAINING_STATE]).any(|name| path.ends_with(name)) {
         let cause = "it names a file that is not a JUnit file of raybatch's";
         return Err(Error::usage(cause, "give --junit another name").in_file(path));
     }

@@ -32,11 +32,10 @@ pub(super) fn hash_of(path: &Path) -> io::Result<String> {
 impl Manifest {
     /// Older releases wrote no manifest, and a copy may lack hidden files. Then the folder's report tells what is ours.
     pub fn read(folder: &Path) -> Result<Self> {
-        let (path, mut hashes) = (folder.join(NAME), BTreeMap::<PathBuf, Vec<String>>::new());
+        let path = folder.join(NAME);
+        let mut manifest = Self { folder: folder.to_owned(), hashes: BTreeMap::new(), file: None };
         if !path.exists() {
-            for name in recognise::listed_in_report(folder).into_iter().filter(|name| folder.join(name).is_file()) {
-                hashes.extend(hash_of(&folder.join(&name)).map(|hash| (name, vec![hash])));
-            }
+            manifest.adopt(recognise::listed_in_report(folder).iter().map(|name| folder.join(name)));
         } else {
             let text = path.is_file().then(|| fs::read_to_string(&path).ok()).flatten();
             let lines = text.as_ref().and_then(|text| text.strip_prefix(FIRST_LINE));
@@ -47,9 +46,22 @@ impl Manifest {
             let is_inside = |name: &Path| name.components().all(|part| matches!(part, Component::Normal(_)));
             entries
                 .filter(|(name, _)| is_inside(name))
-                .for_each(|(name, hash)| hashes.entry(name).or_default().push(hash));
+                .for_each(|(name, hash)| manifest.hashes.entry(name).or_default().push(hash));
         }
-        Ok(Self { folder: folder.to_owned(), hashes, file: None })
+        Ok(manifest)
+    }
+
+    /// In a folder without a list, takes these for a run's files if their content is of the right kind.
+    pub fn adopt(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        if self.folder.join(NAME).exists() {
+            return;
+        }
+        for path in paths {
+            let name = self.name_of(&path).to_owned();
+            if recognise::fits_its_name(&name, &path) {
+                self.hashes.extend(hash_of(&path).map(|hash| (name, vec![hash])));
+            }
+        }
     }
 
     pub fn paths(&self) -> impl Iterator<Item = PathBuf> {

@@ -2,6 +2,7 @@
 
 mod about;
 mod baseline;
+pub(crate) mod checksum;
 mod claim;
 mod curves;
 mod destination;
@@ -30,7 +31,7 @@ mod tensorboard;
 mod video;
 mod watched;
 
-pub(crate) use about::{About, command_line, folder_name, relative};
+pub(crate) use about::{About, command_line, folder_name, relative, way_to};
 pub(crate) use baseline::{Baseline, GroundTruth};
 pub(crate) use claim::Claim;
 pub(crate) use curves::History;

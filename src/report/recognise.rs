@@ -4,17 +4,20 @@
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::curves::{CURVES, LOG};
 use super::files::{CSV, MARKDOWN, POINTS};
-use super::{About, Destination, JOURNAL, MODEL, PAGE, REPORT, TRAINING_STATE, VALIDATION};
+use super::{About, Destination, JOURNAL, MODEL, PAGE, REPORT, TRAINING_STATE, VALIDATION, checksum};
 use crate::error::{Error, Result};
 
 /// A file's mark lies within this many bytes of its start. A page's comes after its style, and a state's in its header.
 const MARK_BYTES: u64 = 1 << 20;
+/// A copy of a folder gives its files new times, in any order, over up to this long.
+const COPYING_TIME: Duration = Duration::from_secs(60);
 
 /// What a report, or a journal's first line, says about its run and that run's files.
 #[derive(Deserialize)]
@@ -98,15 +101,44 @@ pub(super) fn is_record(path: &Path) -> bool {
     }
 }
 
+/// Whether a file starts as the one that raybatch writes under its name does.
+pub(super) fn fits_its_name(name: &Path, path: &Path) -> bool {
+    let mut start = [0; 32];
+    _ = open(path).map(|mut file| file.read(&mut start));
+    let png_bits = if name.iter().any(|part| part == "depth16") { 16 } else { 8 };
+    match name.extension().and_then(|it| it.to_str()).unwrap_or_default() {
+        // Measured depth maps have 16 bits, and our pictures of depth have 8.
+        "png" => start.starts_with(b"\x89PNG") && start[24] == png_bits,
+        "npy" => start.starts_with(b"\x93NUMPY"),
+        "tiff" => start.starts_with(b"II"),
+        "ply" => start.starts_with(b"ply"),
+        "gif" => start.starts_with(b"GIF"),
+        "mp4" => start[4..].starts_with(b"ftyp"),
+        "csv" => start.starts_with(b"view,psnr,ssim,"),
+        "md" => start.starts_with(b"# "),
+        _ => path.is_file(),
+    }
+}
+
+/// A finished run writes its report last, so a much newer file is not that run's.
+fn is_newer_than_report(folder: &Path, name: &Path) -> bool {
+    let modified = |name: &Path| folder.join(name).metadata().and_then(|it| it.modified()).ok();
+    let is_finished = !folder.join(JOURNAL).exists();
+    let times = modified(name).zip(modified(REPORT.as_ref())).filter(|_| is_finished);
+    times.is_some_and(|(file, report)| file.duration_since(report).is_ok_and(|later| later > COPYING_TIME))
+}
+
 /// The files, within `folder`, of the run whose records are there.
 pub(super) fn listed_in_report(folder: &Path) -> Vec<PathBuf> {
     let runs = [JOURNAL, REPORT].into_iter().filter_map(|name| EarlierRun::read(&folder.join(name)));
     let mut files = Vec::from_iter(runs.flat_map(|run| run.files()));
-    // The page of `--watch` has no report beside it.
+    files.retain(|name| !is_newer_than_report(folder, name));
+    // The page of `--watch` has no report beside it, except in mip-NeRF's layout.
+    let may_be_watched = !folder.join(REPORT).exists() || files.iter().any(|name| Destination::is_list(name));
     let has_page = start_of(&folder.join(PAGE)).contains("{\"report\":{\"format\":1,");
     let has_training = is_record(&folder.join(TRAINING_STATE));
     files.extend(has_page.then(|| PAGE.into()));
-    files.extend((has_training || (has_page && !folder.join(REPORT).exists())).then(|| CURVES.into()));
+    files.extend((has_training || (has_page && may_be_watched)).then(|| CURVES.into()));
     if has_training {
         // The validations have the views and the files of the last, which the report describes.
         let steps = folder.join(VALIDATION).read_dir().into_iter().flatten().flatten();
@@ -132,7 +164,9 @@ pub(crate) fn is_free(path: &Path) -> bool {
     !path.metadata().is_ok_and(|there| !there.is_file() || there.len() > 0)
 }
 
-/// Refuses to replace a file that stands alone, such as a table, unless `is_ours` accepts its start.
+/// Refuses to replace a file that stands alone, such as a table, unless `is_ours` accepts its start and it shows no edit.
 pub(crate) fn check_replaceable(path: &Path, is_ours: impl Fn(&str) -> bool) -> Result<()> {
-    if is_free(path) || is_ours(&start_of(path)) { Ok(()) } else { Err(not_ours(path)) }
+    // git may have changed the line ends.
+    let is_replaceable = is_free(path) || is_ours(&start_of(path).replace("\r\n", "\n")) && !checksum::shows_edit(path);
+    if is_replaceable { Ok(()) } else { Err(not_ours(path)) }
 }

@@ -10,6 +10,7 @@ use crate::io::{atomic_file, import};
 use crate::model::Model;
 use crate::model::occupancy::{self, Key};
 use crate::render::{RenderOptions, Sampling, ViewRenderer};
+use crate::report::way_to;
 use crate::run::scene::LoadedModel;
 
 /// Building the grid is planned like rendering a frame of this size.
@@ -38,8 +39,8 @@ pub(crate) fn convert(trained: &LoadedModel, out: &Path, device: Option<&Device>
     let (_, new) = atomic_file::beside(&target).map_err(failed)?.into_parts();
     if let Some(rules) = &mut model.dataset {
         // An absolute path would tell of its author's machine, and would not survive a move.
-        let folder = new.canonicalize().map_err(failed)?.with_file_name("");
-        rules.path = rules.existing_path().and_then(|path| Some(pathdiff::diff_paths(path, folder)?.to_str()?.into()));
+        let folder = std::path::absolute(&new).map_err(failed)?.with_file_name("");
+        rules.path = rules.existing_path().and_then(|path| Some(way_to(path, &folder)?.to_str()?.into()));
     }
     model_file::save(&new, &model, &extras).map_err(|error| error.map_file(|_| out.into()))?;
     if earlier.is_some_and(|earlier| earlier.digest() != trained.field.digest) {

@@ -134,3 +134,29 @@ fn a_model_in_ndc_is_refused_on_poses_that_are_not_llffs() {
     sandbox.fails(&line, 2, &["in NDC", "--ndc true"]);
     assert!(sandbox.json(&format!("{line} --ndc true"))["warnings"].to_string().contains("in NDC"));
 }
+
+#[test]
+fn a_gate_on_training_or_on_two_folders_needs_every_view_too() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("../fixtures/run-version-1/data", "data");
+    sandbox.copy("../fixtures/run-version-1/data/test", "renders");
+    let compare = "compare renders data/test --device cpu --min-psnr 1";
+    sandbox.json(compare);
+    for index in 0..4 {
+        let name = format!("masks/r_{index}.png");
+        sandbox.write(&name, "");
+        let (width, height) = image::image_dimensions(sandbox.path("renders/r_0.png")).unwrap();
+        let inside = if index == 1 { 0 } else { 255 };
+        image::GrayImage::from_pixel(width, height, [inside].into()).save(sandbox.path(&name)).unwrap();
+    }
+    sandbox.fails(&format!("{compare} --masks masks"), 1, &["a gate needs all", "r_1"]);
+
+    std::fs::remove_file(sandbox.path("data/test/r_2.png")).unwrap();
+    sandbox.fails(compare, 1, &["a gate needs all", "r_2"]);
+    let train = "train --data data --samples-per-step 512 --table-size 10 --aabb-scale 1 --steps 1 --device cpu";
+    for flag in ["--min-psnr 1", "--strict"] {
+        sandbox.fails(&format!("{train} --validation-views 4 {flag}"), 1, &["r_2 has none", "--validation-views 3"]);
+    }
+    assert!(sandbox.json(&format!("{train} --validation-views 4"))["warnings"].to_string().contains("r_2 has none"));
+    sandbox.json(&format!("{train} --validation-views 3 --min-psnr 1 --out fewer"));
+}

@@ -57,7 +57,7 @@ fn a_run_that_is_killed_and_interrupted_resumes_to_the_same_files_and_scores() {
     let first_written = written();
 
     // These files are what a run leaves if it dies while it writes a picture or a line of its progress.
-    sandbox.write("out/rgb/.raybatch-x", "half");
+    sandbox.write("out/rgb/.raybatch-x.partial", "half");
     sandbox.write(
         "out/progress.jsonl",
         fs::read_to_string(sandbox.path("out/progress.jsonl")).unwrap() + r#"{"name": "v9", "ps"#,

@@ -155,7 +155,7 @@ fn a_record_that_is_invalid_or_stale_gives_way_to_the_poses() {
         (number(&sandbox.json(&format!("{EVAL} --model ours.safetensors"))["mean"]["psnr"]) - 16.940193).abs() < 1e-3
     );
     sandbox.edit_json("tiny-room/transforms.json", |top| top["frames"].as_array_mut().unwrap().truncate(12));
-    sandbox.fails("render --model run --device cpu --exact", 2, &["dataparser_transforms.json", "--data"]);
+    sandbox.fails("render --model run --device cpu --exact --out frames", 2, &["dataparser_transforms.json", "--data"]);
 }
 
 #[test]

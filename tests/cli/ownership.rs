@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -238,4 +238,85 @@ fn what_is_shared_holds_no_absolute_path_and_works_when_moved() {
     }
     fs::rename(sandbox.path("second/run"), sandbox.path("alone")).unwrap();
     sandbox.json("render alone --path orbit --frames 1 --size 8x8 --video none --device cpu --out frames");
+}
+
+#[test]
+fn resuming_keeps_a_model_that_the_state_does_not_continue() {
+    let sandbox = Sandbox::new();
+    sandbox.json(&format!("{TRAIN} --steps 1"));
+    let backup = fs::read(sandbox.path("out/training.state")).unwrap();
+    sandbox.json(&format!("{TRAIN} --steps 3 --resume"));
+    let further = models(&sandbox);
+    assert_eq!(further.len(), 1);
+    sandbox.write("out/training.state", backup);
+    sandbox.json(&format!("{TRAIN} --steps 2 --resume"));
+    assert!(models(&sandbox).contains(&further[0]));
+    sandbox.fails(&format!("{TRAIN} --steps 1 --out new --junit new/model.safetensors"), 2, &["--junit"]);
+}
+
+#[test]
+fn without_a_manifest_a_name_in_the_report_is_not_enough() {
+    let sandbox = Sandbox::new();
+    sandbox.json(&format!("eval {SCENE} --outputs rgb,depth,opacity"));
+    fs::remove_file(sandbox.path("out/.raybatch.files")).unwrap();
+    sandbox.write("out/depth/r_0.png", "notes");
+    sandbox.write("out/.raybatch-notes", "notes");
+    image::ImageBuffer::from_pixel(4, 4, image::Luma([900u16])).save(sandbox.path("out/depth/r_1.png")).unwrap();
+    let edited = fs::File::options().append(true).open(sandbox.path("out/opacity/r_0.png")).unwrap();
+    edited.set_modified(SystemTime::now() + Duration::from_secs(3600)).unwrap();
+    sandbox.fails(&format!("eval {SCENE} --outputs depth"), 2, &["in the way"]);
+    sandbox.json(&format!("eval {SCENE}"));
+    let names = ["depth/r_0.png", "depth/r_1.png", ".raybatch-notes", "opacity/r_0.png", "opacity/r_1.png"];
+    assert_eq!(names.map(|name| sandbox.path("out").join(name).exists()), [true, true, true, true, false]);
+}
+
+#[test]
+fn an_unfinished_training_without_a_manifest_goes_on_or_starts_again() {
+    let sandbox = Sandbox::new();
+    sandbox.json(&format!("{TRAIN} --steps 2"));
+    for flags in ["--steps 3 --resume", "--steps 2 --overwrite"] {
+        fs::remove_file(sandbox.path("out/.raybatch.files")).unwrap();
+        fs::remove_file(sandbox.path("out/report.json")).unwrap();
+        for entry in sandbox.path("out").read_dir().unwrap().flatten() {
+            if !["validation", "training.state", "model.safetensors"].iter().any(|name| entry.file_name() == *name) {
+                fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path())).unwrap();
+            }
+        }
+        assert!(sandbox.path("out/validation/000001/rgb").exists());
+        sandbox.json(&format!("{TRAIN} {flags}"));
+    }
+}
+
+#[test]
+fn edits_to_a_table_a_figure_or_a_runs_scene_file_are_kept() {
+    let sandbox = Sandbox::new();
+    sandbox.json(&format!("{TRAIN} --steps 1"));
+    for (command, name) in [("table", "a.md"), ("table", "a.tex"), ("figure", "a.svg")] {
+        let command = format!("{command} out --out {name}");
+        sandbox.json(&command);
+        sandbox.write(name, sandbox.text(name).replace('\n', "\r\n"));
+        sandbox.json(&command);
+        let written = sandbox.text(name);
+        for edited in [written.clone() + "My caption\n", written.replacen("\n\n", "\nMy caption\n", 1)] {
+            sandbox.write(name, edited);
+            sandbox.fails(&command, 2, &[name, "has been changed"]);
+        }
+    }
+    sandbox.write("mine.csv", "metric,method,value\npsnr,mine,31\n");
+    sandbox.fails("table out --out mine.csv", 2, &["in the way"]);
+    let edited = sandbox.text("out/run.toml").replace("downscale = 1", "downscale = 2");
+    sandbox.write("out/run.toml", &edited);
+    sandbox.json(&format!("{TRAIN} --steps 2 --resume"));
+    assert!(edited.contains("downscale = 2") && sandbox.text("out/run.toml") == edited);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_project_moves_with_its_link_to_a_dataset() {
+    let sandbox = Sandbox::new();
+    sandbox.write("project/notes", "");
+    let data = project().join("tests/fixtures/run-version-1/data");
+    std::os::unix::fs::symlink(data, sandbox.path("project/data")).unwrap();
+    sandbox.json(&format!("{TRAIN} --steps 1 --data project/data --out project/run"));
+    assert!(sandbox.text("project/run/run.toml").contains("\"./../data\""));
 }

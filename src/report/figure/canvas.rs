@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::camera::Window;
 use crate::error::{Error, Result};
 use crate::io::atomic_file;
-use crate::report::markup;
+use crate::report::{checksum, markup};
 
 static FONT: LazyLock<FontRef<'static>> =
     LazyLock::new(|| FontRef::try_from_slice(dejavu::sans::regular()).expect("the built-in font is valid"));
@@ -119,7 +119,8 @@ impl Canvas {
                 let pictures = pictures.map_err(|error| Error::write(path, &error))?;
                 let values =
                     json!({"size": self.size, "pictures": pictures, "frames": self.frames, "texts": self.texts});
-                Ok(markup::xml(include_str!("../../../assets/report/figure.svg"), &values)?.into_bytes())
+                let svg = markup::xml(include_str!("../../../assets/report/figure.svg"), &values)?;
+                Ok(checksum::appended(&svg, checksum::XML).into_bytes())
             }
         };
         atomic_file::write(path, |file| file.write_all(&bytes?))

@@ -7,6 +7,7 @@ use tabled::builder::Builder;
 use tabled::settings::Style;
 
 use super::{Block, Cell, Row, Table};
+use crate::report::checksum;
 use crate::report::markup::{latex, markdown, markdown_table, spreadsheet};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, VariantArray)]
@@ -23,6 +24,15 @@ impl TableFormat {
             Some("tex") => Self::Latex,
             Some("csv") => Self::Csv,
             _ => Self::Md,
+        }
+    }
+
+    /// What a file of this text holds. CSV has no comment in which to keep a hash.
+    pub fn for_file(self, text: &str) -> String {
+        match self {
+            Self::Md => checksum::appended(text, checksum::XML),
+            Self::Latex => checksum::appended(text, checksum::LATEX),
+            Self::Csv => text.into(),
         }
     }
 }
@@ -59,7 +69,10 @@ impl Table {
     /// Whether a file that starts like this is a table, in any format.
     pub fn is_table(start: &str) -> bool {
         let is_markdown = start.starts_with("| PSNR ↑") && !start.contains("\n#");
-        is_markdown || start.starts_with("metric,method,") || start.lines().take(3).eq(TEMPLATE.lines().take(3))
+        let is_heading = |line: &str| line.starts_with("metric,method,") && line.contains(",mean");
+        is_markdown
+            || start.lines().next().is_some_and(is_heading)
+            || start.lines().take(3).eq(TEMPLATE.lines().take(3))
     }
 
     pub fn text(&self, format: TableFormat) -> String {

@@ -37,7 +37,7 @@ pub(super) struct Pair {
 pub(crate) struct Comparison {
     pub(super) pairs: Vec<Pair>,
     pub(super) unpaired: Vec<String>,
-    /// Those of `unpaired` that are photographs which were asked for.
+    /// Those of `unpaired` that stand for views which were asked for.
     unscored: Vec<String>,
     pub(super) warnings: Vec<Caveat>,
     pub(super) about: About,
@@ -77,7 +77,9 @@ impl Comparison {
         let label = |position: usize| relative(&files[position][0]);
         let joined =
             Self::join((&renders, &strs(&render_names)), (&strs(&photo_names), None), photo, label, source.panel);
-        Ok(joined.map_err(|error| error.in_file(predicted))?.named(predicted, truth))
+        let joined = joined.map_err(|error| error.in_file(predicted))?.named(predicted, truth);
+        // No dataset lists the views, so a render that is left over shows that its photograph is missing.
+        Ok(Self { unscored: joined.unpaired.clone(), ..joined })
     }
 
     /// Pairs a folder of renders, or one render, with the selected views of a dataset. `has_own_masks` says that the caller
@@ -153,6 +155,7 @@ impl Comparison {
         for pair in self.pairs {
             if pair.photo.is_masked_out(pair.photo.whole())? {
                 log::warn!("{}", reason.insert(empty_mask(&pair.photo)).without_remedy());
+                self.unscored.push(pair.name.clone());
                 self.unpaired.push(pair.name);
             } else {
                 kept.push(pair);
@@ -231,8 +234,13 @@ impl Comparison {
         if let Some(first) = self.unscored.first() {
             let (count, total) = (self.unscored.len(), self.unscored.len() + self.pairs.len());
             let cause = format!("a gate needs all {total} photographs, and {count} cannot be scored, such as {first}");
-            let remedy = "add what is missing, or choose the others with `data` and `views` or `every`";
-            return Err(Error::input(cause, remedy).about([Setting::Data, Setting::Views, Setting::Every]));
+            let remedy = "add what is missing, or choose the others with `data` and `views` or `every`, or with `only`";
+            return Err(Error::input(cause, remedy).about([
+                Setting::Data,
+                Setting::Views,
+                Setting::Every,
+                Setting::Only,
+            ]));
         }
         let Some(pair) = self.pairs.iter().find(|pair| pair.is_one_file()) else { return Ok(()) };
         let remedy = "give two folders, or mark the photographs with `gt`, as in lego_r_0.png and lego_gt_0.png";

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use super::TrainOptions;
 use crate::error::Result;
-use crate::io::atomic_file;
 use crate::io::dataset::Dataset;
-use crate::report::{Claim, Destination, History, MODEL, TRAINING_STATE, VALIDATION, recognise};
+use crate::io::{atomic_file, import};
+use crate::model::Model;
+use crate::report::{Claim, Destination, History, MODEL, TRAINING_STATE, VALIDATION, checksum, recognise, way_to};
 use crate::run::earlier_model;
 use crate::run::scene::SceneView;
 
@@ -35,21 +36,24 @@ pub(super) fn claim(folder: &Path) -> Result<Claim> {
 pub(super) fn plan(claim: &Claim, destination: &Destination, views: &[SceneView], dataset: &Dataset) -> Result<()> {
     let steps = claim.folder.join(VALIDATION).read_dir().into_iter().flatten().flatten();
     let steps = steps.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let folders = steps.map(|step| of_validation(&claim.folder, step)).chain([claim.folder.clone()]);
-    let files = folders.flat_map(|folder| {
+    let files_in = |folder| {
         Destination { folder, ..destination.clone() }.planned(views.iter().map(|view| (&*view.name, view.index)), 0)
-    });
+    };
+    let validations = Vec::from_iter(steps.flat_map(|step| files_in(of_validation(&claim.folder, step))));
+    claim.adopt_validations(&validations);
+    let files = validations.into_iter().chain(files_in(claim.folder.clone()));
     claim.plan(destination, files, dataset.views.iter().filter_map(|view| view.image_path()))
 }
 
-/// A run goes on from its own model. Any other is kept under another name.
-pub(super) fn prepare(claim: &Claim, options: &TrainOptions, is_resumed: bool) -> Result<()> {
+/// `resumed` is the model that the run goes on from. Any other is kept under another name.
+pub(super) fn prepare(claim: &Claim, options: &TrainOptions, resumed: Option<&Model>) -> Result<()> {
     let model = claim.folder.join(MODEL);
-    if !(recognise::is_free(&model) || is_resumed && claim.has_written(&model)) {
+    let is_continued = |resumed: &Model| import::load_own(&model).is_some_and(|it| it.digest() == resumed.digest());
+    if !(recognise::is_free(&model) || resumed.is_some_and(is_continued)) {
         earlier_model::keep_previous(&model)?;
     }
     claim.save_manifest()?;
-    if !is_resumed {
+    if resumed.is_none() {
         claim.replace_validations();
     }
     write_run_file(&claim.folder, options)
@@ -63,15 +67,16 @@ fn write_run_file(folder: &Path, options: &TrainOptions) -> Result<()> {
     }
     let mut keys = toml::Table::from_iter([("format".into(), 1.into()), ("model".into(), MODEL.into())]);
     keys.insert("downscale".into(), options.downscale.into());
-    let data = options.data.canonicalize().ok().zip(folder.canonicalize().ok());
-    let data = data.and_then(|(data, folder)| pathdiff::diff_paths(data, folder)).map(|data| Path::new(".").join(data));
+    let data = way_to(&options.data, folder).map(|data| Path::new(".").join(data));
     keys.extend(data.and_then(|data| Some(("data".into(), data.to_str()?.into()))));
-    atomic_file::write(&path, |file| write!(file, "{RUN_FILE_START}{keys}"))
+    let text = checksum::appended(&format!("{RUN_FILE_START}{keys}"), checksum::TOML);
+    atomic_file::write(&path, |file| file.write_all(text.as_bytes()))
 }
 
-/// Whether `train` wrote this scene file, and no one has added a key to it.
+/// Whether `train` wrote this scene file, and no one has edited it. In an older release's, only an added key shows.
 fn is_as_written(path: &Path) -> bool {
     let text = path.is_file().then(|| fs::read_to_string(path).ok()).flatten();
     let keys = text.and_then(|text| text.strip_prefix(RUN_FILE_START)?.parse::<toml::Table>().ok());
     keys.is_some_and(|keys| keys.keys().all(|key| ["format", "model", "downscale", "data"].contains(&key.as_str())))
+        && !checksum::shows_edit(path)
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 pub(crate) use self::folder::RUN_FILE;
 use crate::backend::device::Device;
 use crate::backend::training::{PACKET_RAYS, TrainerArray};
-use crate::caveat::Caveat;
+use crate::caveat::{self, Caveat};
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::io::dataset::Dataset;
 use crate::io::model_file::{self, Extras};
@@ -66,7 +66,8 @@ pub(crate) fn train(
     let checkpoint = start::earlier_run(options)?;
     let dataset = Dataset::open(&options.data)?;
     let mut caveats = dataset.caveats();
-    let views::TrainingViews { images, skipped, validation_split, validation } = views::divide(&dataset, options)?;
+    let (divided, of_views) = caveat::collect(|| views::divide(&dataset, options, reporting.gates.is_any_set()));
+    let views::TrainingViews { images, skipped, validation_split, validation } = divided?;
     let (mut state, images_hash) = (start::state(options, &dataset, &images)?, images.digest());
     if let Some(checkpoint) = &checkpoint {
         state = start::resumed(options, checkpoint, &state, &images_hash)?;
@@ -86,7 +87,9 @@ pub(crate) fn train(
         validation.iter().map(|it| Ok(it.scaled(options.downscale)?.camera)).collect::<Result<_>>()?;
     let frame = cameras.iter().fold([1, 1], |[w, h], camera| [w.max(camera.width), h.max(camera.height)]);
     let may_shrink = checkpoint.is_none() && options.log2_table_size.is_none();
-    let (field, render) = start::plan(options, device, &mut state, frame, may_shrink)?;
+    let (planned, of_plan) = caveat::collect(|| start::plan(options, device, &mut state, frame, may_shrink));
+    let (field, render) = planned?;
+    caveats.extend([of_views, of_plan].concat());
     caveats.extend(selection.unused_masks(&validation).as_ref().map(Caveat::of));
     if !validation.is_empty() {
         caveats.extend(LpipsNetwork::check_frame(&options.render.lpips, frame)?);
@@ -114,7 +117,7 @@ pub(crate) fn train(
     drop(field);
     let n_packets = pool.primary().renderer().workspace.plan.n_packets();
     let session = Session::new(trainer, n_packets, images, state, checkpoint.as_ref())?;
-    folder::prepare(claim, options, checkpoint.is_some())?;
+    folder::prepare(claim, options, checkpoint.as_ref().map(|_| session.model()).transpose()?.as_ref())?;
     let saved_step = checkpoint.as_ref().map(|checkpoint| checkpoint.state.step);
     let history = History::start(&options.destination.folder, checkpoint.map(|it| it.history).unwrap_or_default())?;
     let events = options.tensorboard.as_deref().map(EventFile::create).transpose()?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::TrainOptions;
 use crate::backend::device::Device;
 use crate::backend::training::{PACKET_RAYS, TrainedShape};
+use crate::caveat;
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::io::dataset::{Dataset, Volume};
 use crate::memory::Training;
@@ -98,7 +99,9 @@ pub(super) fn plan(
                     let sizes = |shape: &TrainedShape| {
                         format!("a table of 2^{} and {}^3 cells", shape.grid.log2_table_size, shape.cascades.cells)
                     };
-                    log::warn!("the budget cannot hold {}, so the model has {}", sizes(&wanted), sizes(&state.shape));
+                    let cause =
+                        format!("the budget cannot hold {}, so the model has {}", sizes(&wanted), sizes(&state.shape));
+                    caveat::raise(&Error::input(cause, ""));
                 }
                 return Ok((field, render));
             }

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::TrainOptions;
 use crate::camera::Camera;
+use crate::caveat;
 use crate::error::{Error, Result};
 use crate::io::dataset::{Dataset, Photo, ScaledView, Split, View};
 use crate::model::TrainedView;
@@ -23,7 +24,7 @@ pub(super) struct TrainingViews<'a> {
 }
 
 /// Loads the training photographs. A missing one is an error if the options are `strict`.
-pub(super) fn divide<'a>(dataset: &'a Dataset, options: &TrainOptions) -> Result<TrainingViews<'a>> {
+pub(super) fn divide<'a>(dataset: &'a Dataset, options: &TrainOptions, is_gated: bool) -> Result<TrainingViews<'a>> {
     let pose = |view: &&View| TrainedView::pose_of(&view.world_from_camera);
     let of_split = |split| dataset.split(split).unwrap_or_default();
     let held_out: HashSet<String> =
@@ -34,7 +35,10 @@ pub(super) fn divide<'a>(dataset: &'a Dataset, options: &TrainOptions) -> Result
         let remedy = "give a dataset with a train split, or with at least two images";
         return Err(Error::input("it has no views to train on", remedy).in_file(&dataset.path));
     } else if training.is_empty() {
-        log::warn!("every train view is listed as a val or test view too, so those are not held out");
+        caveat::raise(&Error::input(
+            "every train view is listed as a val or test view too, so those are not held out",
+            "",
+        ));
         training = shared;
     } else if !shared.is_empty() {
         log::warn!("{} train views are val or test views too, and are not trained on", shared.len());
@@ -72,9 +76,23 @@ pub(super) fn divide<'a>(dataset: &'a Dataset, options: &TrainOptions) -> Result
     let (validation_split, views) =
         candidates.into_iter().find(|(_, views)| !views.is_empty()).unwrap_or((Split::Val, Vec::new()));
     if views.is_empty() {
-        log::warn!("no val or test view has an image, so nothing is validated");
+        caveat::raise(&Error::input("no val or test view has an image, so nothing is validated", ""));
     }
     let count = options.n_validation_views.min(views.len());
+    let absent = of_split(validation_split).into_iter().find(|view| !view.image_found());
+    if let Some(view) = absent.filter(|_| count > 0 && count < options.n_validation_views) {
+        let cause = format!(
+            "{} validation views are asked for, and only {count} have a photograph; {} has none",
+            options.n_validation_views, view.name
+        );
+        let remedy = format!("restore the photographs, or pass --validation-views {count}");
+        let reason = Error::input(cause, remedy).in_file(&dataset.path);
+        // A mean over the other views says nothing of the missing ones, which may be the worst.
+        if is_gated || options.strict {
+            return Err(reason);
+        }
+        caveat::raise(&reason);
+    }
     let validation = (0..count).map(|index| views[index * views.len() / count]).collect();
     let skipped = missing.iter().map(|view| view.name.clone()).collect();
     Ok(TrainingViews { images, skipped, validation_split, validation })
