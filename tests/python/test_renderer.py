@@ -159,3 +159,14 @@ def test_bad_input_raises_an_ordinary_exception_that_says_why(tmp_path):
         with pytest.raises(kind, match=words):
             call()
     assert changed(width=5)["rgb"].shape == (8, 5, 3)
+
+
+def test_the_default_is_bounded_and_fast_must_be_asked_for():
+    def scored(**sampling):
+        renderer = raybatch.Renderer(MODELS / "mip-flax", "cpu", **sampling)
+        return renderer.evaluate(SPHERES, views=[0])
+
+    default, exact, fast = scored(), scored(exact=True), scored(fast=True)
+    assert [it["views"][0]["sampling"] for it in (default, exact)] == ["bounded", "exact"]
+    assert default["mean"]["psnr"] == pytest.approx(exact["mean"]["psnr"], abs=1e-3)
+    assert default["views"][0]["audit"] is None and fast["views"][0]["audit"] is not None
