@@ -31,6 +31,7 @@ impl Dataset {
     /// Reads a dataset's folder or its camera file. Photographs are decoded only when they are scored.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let files = dataset::Dataset::open(path.as_ref())?;
+        // This logs the caveats at once. A report gets them again from its scene.
         files.caveats();
         Ok(Self { files: files.into(), selection: Selection { downscale: None, ..Selection::whole(Split::Test, 1) } })
     }
