@@ -164,9 +164,9 @@ pub(crate) mod faults {
         pub static N_PASSES: Cell<usize> = const { Cell::new(0) };
         /// A compute pass that is left out of its submission.
         pub static DROPPED_PASS: Cell<Option<usize>> = const { Cell::new(None) };
-        /// The shaders whose names start with this do nothing.
+        /// The shaders whose names contain this do nothing.
         pub static IDLE_SHADERS: Cell<Option<&'static str>> = const { Cell::new(None) };
-        /// The device is lost when it compiles a shader of this name.
+        /// The device is lost when it compiles a shader whose name ends with this.
         pub static REFUSED_SHADER: Cell<Option<&'static str>> = const { Cell::new(None) };
         /// For each device that was closed, the handles to it that were still alive.
         pub static HANDLES_LEFT: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };

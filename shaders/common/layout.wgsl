@@ -59,6 +59,13 @@ struct RaySum {
     padding: array<u32, 3>,
 }
 
+struct RawOutput {
+    rgb: vec3f,
+    density: f32,
+    gradient: vec3f,
+    padding: u32,
+}
+
 struct Span {
     origin: vec3f,
     start: f32,

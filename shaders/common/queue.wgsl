@@ -30,10 +30,11 @@ fn live_ray(thread: u32) -> u32 {
     return 64u * queue.groups[thread / 64u].listed[queue.round % 2u] + thread % 64u;
 }
 
-fn keep_live(ray: u32) {
+// Lists a ray for the next round. Returns the number of rays that were listed before it.
+fn keep_live(ray: u32) -> u32 {
     let next = queue.round + 1u;
-    atomicAdd(&queue.n_rays_pushed, 1u);
     if atomicExchange(&queue.groups[ray / 64u].round, next) != next {
         queue.groups[atomicAdd(&queue.n_groups_pushed, 1u)].listed[next % 2u] = ray / 64u;
     }
+    return atomicAdd(&queue.n_rays_pushed, 1u);
 }

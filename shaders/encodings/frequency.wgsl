@@ -31,8 +31,8 @@ fn pick(components: vec3u, axes: vec4u) -> vec4u {
 }
 
 // Four features of a Gaussian, from feature `4 * vector` on. A wave is its expectation over the Gaussian, and is zero
-// below 2^-30, which keeps subnormals out.
-fn frequency_features(vector: u32, mean: vec3f, variance: vec3f) -> vec4f {
+// below 2^-30, which keeps subnormals out. A `tangent` of 1, 2 or 3 gives the derivatives along x, y or z instead.
+fn frequency_features(vector: u32, mean: vec3f, variance: vec3f, tangent: u32) -> vec4f {
     let features = 4u * vector + vec4u(0u, 1u, 2u, 3u);
     let waves = features - N_RAW_FEATURES;
     let axes = features % 3u;
@@ -44,8 +44,13 @@ fn frequency_features(vector: u32, mean: vec3f, variance: vec3f) -> vec4f {
         let turns = frequency * bitcast<vec4f>(pick(bitcast<vec3u>(mean), axes));
         phase = bitcast<vec4u>(vec4i((turns - round(turns)) * 0x1p31)) * 2u;
     }
-    phase += waves / 3u % 2u * QUARTER_TURN;
+    phase += (waves / 3u % 2u + u32(tangent > 0u)) * QUARTER_TURN;
     let exponent = -0.5 * 1.4426950408889634 * frequency * frequency * bitcast<vec4f>(pick(bitcast<vec3u>(variance), axes));
-    let values = sine(phase) * select(exp2(exponent), vec4f(), exponent < vec4f(-30.0));
-    return select(select(vec4f(), values, waves < vec4u(N_WAVES)), vec4f(mean, 0.0), features < vec4u(N_RAW_FEATURES));
+    var values = sine(phase) * select(exp2(exponent), vec4f(), exponent < vec4f(-30.0));
+    var raw = vec4f(mean, 0.0);
+    if tangent > 0u {
+        raw = vec4f(axes + 1u == vec4u(tangent));
+        values *= raw * frequency * select(1.0, 6.283185307179586, COUNTS_TURNS);
+    }
+    return select(select(vec4f(), values, waves < vec4u(N_WAVES)), raw, features < vec4u(N_RAW_FEATURES));
 }

@@ -15,7 +15,7 @@ fn encode(slot: u32, vector: u32) -> vec4f {
     let first = vector * (4u / PIECE_FEATURES);
     var found = vec4f();
     for (var i = first; i < min(first + 4u / PIECE_FEATURES, N_LEVELS * N_PIECES); i++) {
-        let piece = interpolate(levels[i / N_PIECES], samples[slot].mean, i % N_PIECES);
+        let piece = interpolate(levels[i / N_PIECES], samples[slot].mean, i % N_PIECES, 0u);
         found = select(found, repeated(piece), first + vec4u(0u, 1u, 2u, 3u) / PIECE_FEATURES == vec4u(i));
     }
     return found;
@@ -23,7 +23,7 @@ fn encode(slot: u32, vector: u32) -> vec4f {
 {% elif encoding == "frequency" %}
 
 fn encode(slot: u32, vector: u32) -> vec4f {
-    return frequency_features(vector, samples[slot].mean, samples[slot].variance);
+    return frequency_features(vector, samples[slot].mean, samples[slot].variance, 0u);
 }
 {% endif %}
 

@@ -57,7 +57,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         let scaled = clamp(gradient, vec4f(-MAX_FEATURE_GRADIENT), vec4f(MAX_FEATURE_GRADIENT)) * TABLE_SCALE;
         let level = levels[index];
         for (var i = 0u; i < 8u; i++) {
-            let corner = corner_of(level, point.position, i);
+            let corner = corner_of(level, point.position, i, 0u);
             add_gradient(TABLE_AT + corner.entry, corner.weight * scaled);
         }
     }

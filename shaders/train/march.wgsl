@@ -12,12 +12,12 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     var cursor = states[id.x].cursor;
     var is_live = 1.0 - states[id.x].opacity >= MIN_TRANSMITTANCE;
     for (var run = queue.next_run; run < end_run; run++) {
-        var found: array<Point, TRAINING_STRIDE>;
+        var found: array<SampleRange, TRAINING_STRIDE>;
         var n_found = 0u;
         while is_live && n_marched < MAX_SAMPLES && n_found < TRAINING_STRIDE {
-            let point = march(span, params.step, &cursor);
-            is_live = point.delta != 0.0;
-            found[n_found] = point;
+            let range = march(span, params.step, &cursor);
+            is_live = range.first != range.end;
+            found[n_found] = range;
             n_found += u32(is_live);
         }
 
@@ -26,7 +26,10 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
             first_slot = atomicAdd(&queue.n_pushed, n_found);
             n_marched += n_found;
             for (var i = 0u; i < n_found; i++) {
-                points[first_slot + i] = TrainPoint(found[i].position, found[i].distance, found[i].delta, id.x, 0u, 0.0);
+                let distance = distance_at(span, params.step, found[i].first);
+                let position = to_unit_cube(span.origin + distance * span.direction);
+                let delta = length_of(span, params.step, found[i], distance);
+                points[first_slot + i] = TrainPoint(position, distance, delta, id.x, 0u, 0.0);
             }
         }
         runs[run * params.n_rays + id.x] = 16u * first_slot + n_found;

@@ -37,7 +37,7 @@ fn run_layer(layer: Layer, has_relu: bool) {
 
 fn run_density(position: vec3f) {
     for (var level = 0u; level < LAYER0.n_inputs; level++) {
-        store(LAYER0.input + level, interpolate(levels[level], position, 0u));
+        store(LAYER0.input + level, interpolate(levels[level], position, 0u, 0u));
     }
     run_layer(LAYER0, true);
     run_layer(LAYER1, false);

@@ -11,6 +11,7 @@
 @group(0) @binding(6) var<uniform> weights: array<vec4f, WEIGHT_VECTORS>;
 
 override CELLS_PER_CASCADE = CELLS * CELLS * CELLS;
+override STEP: f32;
 override CELL_SCALE: f32;
 override MAX_CELL_DEPTH: f32;
 override OCCUPIED_DEPTH: f32;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumMessage, VariantArray};
 
-use super::Tracer;
+use super::{RawOutput, Tracer};
 use crate::error::{Error, Result, Setting};
 use crate::model::field::Field;
 use crate::random::Random;
@@ -121,6 +121,7 @@ pub(crate) fn check_known_answers(tracer: &mut dyn Tracer, kernel: Kernel, field
             return Err(Error::input(cause, "use an earlier checkpoint"));
         }
         let got = tracer.evaluate(index, &rows, &view_term)?;
+        let got = Vec::from_iter(got.iter().map(|&RawOutput { density, rgb: [r, g, b], .. }| [density, r, g, b]));
         #[cfg(test)]
         let got = crate::testing::faults::at_known_answers(kernel, got);
         // Density is checked separately from colour, because it is often a hundred times larger.

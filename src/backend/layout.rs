@@ -120,7 +120,7 @@ pub(crate) struct ViewParams {
     pub n_rays: u32,
 }
 
-/// Consecutive samples of a level that are evaluated as one.
+/// Consecutive samples of a level that are evaluated as one. In cascades, it is the cursor before a step and after it.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct SampleRange {
@@ -144,6 +144,17 @@ pub(crate) struct RaySum {
     /// The `t` of the sample at which opacity reached a half, or else of the last sample.
     pub median_t: f32,
     pub padding: [u32; 3],
+}
+
+/// What a network gives at a sample, before its activations. Whatever was not asked for is zero.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct RawOutput {
+    pub rgb: [f32; 3],
+    pub density: f32,
+    /// The gradient of the raw density by the sample's mean.
+    pub gradient: [f32; 3],
+    pub padding: u32,
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

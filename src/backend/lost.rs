@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::lpips::{Batch, Convolver};
-use super::{Filter, FilterParams, Narrowing, RaySum, Sample, StageSeconds, TileFilter, Tracer, ViewParams};
+use super::{Filter, FilterParams, Narrowing, RaySum, StageSeconds, TileFilter, Tracer, ViewParams};
 use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::model::field::Field;
@@ -24,7 +24,7 @@ impl Tracer for Lost {
         lost()
     }
 
-    fn probe(&mut self, _: usize, _: &[Sample]) -> Result<Vec<f32>> {
+    fn query(&mut self, _: &super::Query<'_>) -> Result<Vec<super::RawOutput>> {
         lost()
     }
 
@@ -36,7 +36,7 @@ impl Tracer for Lost {
         lost()
     }
 
-    fn evaluate(&mut self, _: usize, _: &[Vec<f32>], _: &[f32]) -> Result<Vec<[f32; 4]>> {
+    fn evaluate(&mut self, _: usize, _: &[Vec<f32>], _: &[f32]) -> Result<Vec<super::RawOutput>> {
         lost()
     }
 

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub(crate) use kernel::{Kernel, Precision, check_known_answers};
-pub(crate) use layout::{CameraParams, FilterParams, RaySum, SampleRange, Skipping, ViewParams};
+pub(crate) use layout::{CameraParams, FilterParams, RawOutput, RaySum, SampleRange, Skipping, ViewParams};
 pub(crate) use lost::Lost;
 pub(crate) use sampling::{Narrowing, Sampling};
 
@@ -34,7 +34,31 @@ fn occupancy_allocation(field: &Field, sampling: Sampling) -> Allocation {
     Allocation::fixed("grid", Use::Grid, field.sampler.occupancy().map_or(grid_bytes, size_of_val))
 }
 
-/// Renders batches of rays through one field.
+/// What to evaluate at a batch of samples, besides their density.
+#[derive(Clone, Copy)]
+pub(crate) struct Query<'a> {
+    pub network: usize,
+    pub samples: &'a [Sample],
+    /// With a view direction for each sample, the colours are evaluated too. Only the last network has any.
+    pub directions: Option<&'a [[f32; 3]]>,
+    /// The gradient is found in forward mode, so it needs no transposed weights. A sample then takes [`N_TANGENT_ROWS`]
+    /// rows through the layers: its features, and their derivatives along x, y and z.
+    pub with_gradient: bool,
+}
+
+const N_TANGENT_ROWS: usize = 4;
+
+impl Query<'_> {
+    fn chunks(self, size: usize) -> impl Iterator<Item = Self> + Send {
+        self.samples.chunks(size).enumerate().map(move |(index, samples)| Self {
+            samples,
+            directions: self.directions.map(|all| &all[index * size..][..samples.len()]),
+            ..self
+        })
+    }
+}
+
+/// Evaluates one field: along batches of rays, or at batches of points.
 pub(crate) trait Tracer: Send {
     /// Starts on a batch. At most two may be unfinished, so that one is read while the next runs.
     /// `narrowing` must be that of the tracer's sampling, or `Everything`, or `Nothing` unless that sampling is exact.
@@ -49,8 +73,14 @@ pub(crate) trait Tracer: Send {
     /// Waits for the oldest unfinished batch. If either call is interrupted, it may drop any unfinished batch.
     fn finish(&mut self, interrupt: &Interrupt) -> Result<Vec<RaySum>>;
 
-    /// Gives the raw density of one network at any number of samples.
-    fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>>;
+    /// Evaluates one network at any number of samples, in f32, through the encodings and layers that rays use.
+    fn query(&mut self, query: &Query<'_>) -> Result<Vec<RawOutput>>;
+
+    /// Gives only the raw densities.
+    fn probe(&mut self, network: usize, samples: &[Sample]) -> Result<Vec<f32>> {
+        let outputs = self.query(&Query { network, samples, directions: None, with_gradient: false })?;
+        Ok(outputs.iter().map(|output| output.density).collect())
+    }
 
     /// This must be called before any batch whose [`Skipping`] uses the grid.
     fn set_grid(&mut self, grid: &OccupancyGrid) -> Result<()>;
@@ -59,7 +89,7 @@ pub(crate) trait Tracer: Send {
     fn reload(&mut self, field: &Arc<Field>) -> Result<()>;
 
     /// Gives the raw density and colour of one network for up to 32 rows of encoded position.
-    fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<[f32; 4]>>;
+    fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<RawOutput>>;
 
     /// Starts timing the stages, at some cost in speed. Returns false if the device cannot.
     fn start_profile(&mut self) -> bool;

@@ -54,7 +54,7 @@ impl Sampling {
     }
 
     pub fn skipping(self, field: &Field, [near, far]: [f32; 2]) -> Skipping {
-        let (hierarchy, own) = (field.sampler.hierarchy(), field.min_transmittance());
+        let (hierarchy, own) = (field.sampler.hierarchy(), field.sampler.min_transmittance());
         match self {
             Self::Exact => Skipping { min_transmittance: own, ..Skipping::NONE },
             Self::Bounded => {

@@ -1,17 +1,13 @@
-//! Occupancy cascades, and a ray's march through them. `shaders/common/cascades.wgsl` does the same.
+//! The occupancy cascades of the models that `train` makes. A [`Marcher`](super::Marcher) steps through them.
 //!
-//! Lengths are in half-sides of the innermost cube, about its centre. Each cascade is twice as
-//! large as the one before, and so are its cells and steps. A cascade's bits are in blocks of 4^3
-//! cells, two words each, so that one test skips an empty block.
+//! Lengths are in half-sides of the innermost cube, about its centre.
 
-use bytemuck::{Pod, Zeroable};
-use glam::{IVec3, UVec3, Vec3};
+use glam::{UVec3, Vec3};
 use serde::{Deserialize, Serialize};
 
-use super::{Clearance, Warp};
+use super::marcher::BLOCK_SIDE;
+use super::{Span, Warp};
 use crate::error::{Error, Result};
-
-const BLOCK_SIDE: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,27 +20,6 @@ pub(crate) struct Cascades {
     pub cells: u32,
     /// The distance between samples in the innermost cascade.
     pub step: f32,
-}
-
-/// The part of a ray that lies in the outermost cube.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct Span {
-    pub origin: [f32; 3],
-    /// The distance to the first sample.
-    pub start: f32,
-    /// The direction has unit length.
-    pub direction: [f32; 3],
-    pub end: f32,
-}
-
-/// A sample in an occupied cell.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Point {
-    /// The position is in the hash grid's unit cube.
-    pub position: [f32; 3],
-    pub distance: f32,
-    pub delta: f32,
 }
 
 impl Cascades {
@@ -78,8 +53,8 @@ impl Cascades {
     }
 
     #[inline(always)]
-    pub fn to_unit_cube(self, point: Vec3) -> [f32; 3] {
-        (point * (0.5 / self.reach()) + 0.5).clamp(Vec3::ZERO, Vec3::ONE).into()
+    pub fn to_unit_cube(self, point: Vec3) -> Vec3 {
+        (point * (0.5 / self.reach()) + 0.5).clamp(Vec3::ZERO, Vec3::ONE)
     }
 
     /// Clips the world's ray `origin + t * direction`. The first sample is `offset` past where it enters.
@@ -93,44 +68,6 @@ impl Cascades {
         // Far from the cube, steps would vanish in rounding and the march would never end.
         let end = if start < 1e5 { end } else { 0.0 };
         Span { origin: origin.into(), start: start + offset, direction: direction.into(), end }
-    }
-
-    /// The next sample in an occupied cell. `cursor` counts `step`s from the span's start.
-    #[inline(always)]
-    pub fn march(
-        &self,
-        occupancy: &[u32],
-        clearance: &Clearance,
-        span: &Span,
-        step: f32,
-        cursor: &mut u32,
-    ) -> Option<Point> {
-        let (origin, direction) = (Vec3::from(span.origin), Vec3::from(span.direction));
-        let (half_cells, blocks) = ((self.cells / 2) as f32, self.cells / BLOCK_SIDE);
-        let steps_per_cell = (direction.abs().max(Vec3::splat(1e-9)) * (half_cells * step)).recip();
-        let ravel = |at: UVec3, side: u32| (at.z * side + at.y) * side + at.x;
-        loop {
-            let distance = span.start + *cursor as f32 * step;
-            let point = (distance < span.end).then(|| origin + distance * direction)?;
-            let cascade = (point.abs().max_element().to_bits() >> 23).saturating_sub(126).min(self.count - 1);
-            let (size, shrink) = (1u32 << cascade, f32::from_bits((127 - cascade) << 23));
-            let at = (point * shrink + 1.0) * half_cells;
-            let cell = at.as_ivec3().clamp(IVec3::ZERO, IVec3::splat(self.cells as i32 - 1)).as_uvec3();
-            let block = (cascade * blocks.pow(3) + ravel(cell / BLOCK_SIDE, blocks)) as usize;
-            let bits = u64::from(occupancy[2 * block]) | u64::from(occupancy[2 * block + 1]) << 32;
-            // Samples keep to multiples of their cascade's step.
-            let after = |cursor: u32| (cursor | (size - 1)) + 1;
-            if (bits >> ravel(cell % BLOCK_SIDE, BLOCK_SIDE)) & 1 == 1 {
-                let before = std::mem::replace(cursor, after(*cursor));
-                let delta = (*cursor - before) as f32 * step;
-                return Some(Point { position: self.to_unit_cube(point), distance, delta });
-            }
-            let side = if bits == 0 { BLOCK_SIDE } else { 1 };
-            let inside = at - (cell & !(side - 1)).as_ivec3().as_vec3();
-            let to_wall =
-                Vec3::select(direction.cmpgt(Vec3::ZERO), side as f32 - inside, inside) + clearance.cells(block);
-            *cursor = after(*cursor + ((to_wall * steps_per_cell).min_element() * size as f32) as u32);
-        }
     }
 
     /// This must pass before any other method is called.
@@ -147,6 +84,7 @@ impl Cascades {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{Clearance, Marcher};
     use crate::random::Random;
 
     #[test]
@@ -164,14 +102,14 @@ mod tests {
             let [mut every, found] = [&full, &sparse].map(|occupancy| {
                 let mut cursor = 0;
                 std::iter::from_fn(|| {
-                    cascades.march(occupancy, &Clearance::default(), &span, cascades.step, &mut cursor)
+                    Marcher::Doubling(cascades).march(occupancy, &Clearance::default(), &span, &mut cursor)
                 })
                 .collect::<Vec<_>>()
             });
             let length: f32 = every.iter().map(|point| point.delta).sum();
             assert!((length - (span.end - span.start).max(0.0)).abs() <= 4.0 * cascades.step);
             every.retain(|sample| {
-                let point = 8.0 * Vec3::from(sample.position) - 4.0;
+                let point = sample.position;
                 let cell = [1.0, 2.0, 4.0].into_iter().find(|&size| point.abs().max_element() < size).unwrap() / 8.0;
                 is_solid(((point / cell).floor() + 0.5) * cell)
             });

@@ -1,10 +1,10 @@
-//! How far each empty block of a model's occupancy cascades is from the nearest other kind, so that a ray can cross
-//! empty space in a few jumps. A block is 4^3 cells, which are two words of bits.
+//! The distance from each empty block of occupancy cascades to the nearest occupied one, so that a ray can cross empty
+//! space in a few jumps. A block is 4^3 cells, which are two words of bits.
 
 use glam::UVec3;
 
-use super::steps::morton;
-use super::{Sampler, Steps};
+use super::Sampler;
+use super::marcher::BLOCK_SIDE;
 
 /// For each block, this holds the number of layers of empty blocks around it. The default knows of none.
 #[derive(Debug, Default)]
@@ -16,18 +16,8 @@ impl Clearance {
     }
 
     pub fn of(sampler: &Sampler) -> Self {
-        match sampler {
-            Sampler::Hierarchical(_) => Self::default(),
-            Sampler::Cascades { cascades, occupancy } => {
-                let side = cascades.cells / 4;
-                Self::new(occupancy, side, |block| (block.z * side + block.y) * side + block.x)
-            }
-            Sampler::Steps { occupancy, .. } => Self::new(occupancy, Steps::CELLS / 4, morton),
-        }
-    }
-
-    /// A cascade has `side` blocks along each axis, in the order of `index_of`.
-    fn new(occupancy: &[u32], side: u32, index_of: impl Fn(UVec3) -> u32) -> Self {
+        let Some((marcher, occupancy)) = sampler.marcher() else { return Self::default() };
+        let (side, index_of) = (marcher.shape().1 / BLOCK_SIDE, |block| marcher.bit_of(BLOCK_SIDE * block) / 64);
         let (n_blocks, mut layers) = (side.pow(3) as usize, vec![0; occupancy.len() / 2]);
         let blocks = || (0..side.pow(3)).map(|i| UVec3::new(i % side, i / side % side, i / (side * side)));
         let cascades = layers.chunks_mut(n_blocks).zip(occupancy.as_chunks::<2>().0.chunks(n_blocks));
@@ -67,7 +57,7 @@ mod tests {
     use glam::Vec3;
 
     use super::*;
-    use crate::model::{Cascades, Crop, Lattice, Progress, Stepping};
+    use crate::model::{Cascades, Crop, Stepping, Steps};
     use crate::random::Random;
 
     /// The distances of the samples of some rays.
@@ -75,18 +65,9 @@ mod tests {
         let mut random = Random::new(2);
         let ray = |_| {
             let [origin, direction] = [(); 2].map(|()| Vec3::from_slice(&random.signed(3)));
-            let (direction, mut progress) = (direction.normalize(), Progress::default());
-            let march = || match sampler {
-                Sampler::Cascades { cascades: it, occupancy } => {
-                    let span = it.span(origin, direction, [0.0, 1e9], 0.0);
-                    it.march(occupancy, clearance, &span, it.step, &mut progress.cursor)
-                }
-                Sampler::Steps { steps, occupancy } => {
-                    let span = steps.span(origin, direction, [0.0, 1e9]);
-                    steps.march(&Lattice::of(steps), occupancy, clearance, &span, &mut progress)
-                }
-                Sampler::Hierarchical(_) => None,
-            };
+            let ((marcher, occupancy), mut cursor) = (sampler.marcher().unwrap(), 0);
+            let span = marcher.span(origin, direction.normalize(), [0.0, 1e9]);
+            let march = || marcher.march(occupancy, clearance, &span, &mut cursor);
             std::iter::from_fn(march).map(|point| point.distance).collect()
         };
         (0..2000).map(ray).collect()

@@ -8,7 +8,7 @@ use super::{Encoding, Frequencies, Model, Network};
 
 impl Model {
     /// Covers the parts and the weights, but not the stated settings, so it is the same whichever format the model was
-    /// read from. A model that version 1 of our file can hold keeps that version's hash, which old reports have.
+    /// read from. A model that format version 1 can hold has that version's hash, because stored reports name it so.
     pub fn digest(&self) -> blake3::Hash {
         let (stated, loader) = Default::default();
         let bare = Self { stated, loader, provenance: None, cameras: Vec::new(), dataset: None, ..self.clone() };

@@ -69,7 +69,7 @@ impl Network {
     }
 }
 
-/// How the networks' raw outputs become density and colour. `shaders/common/activations.wgsl` does the same.
+/// How the networks' raw outputs become density and colour. `shaders/field/activations.wgsl` does the same.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Activations {
@@ -89,6 +89,17 @@ impl Activations {
             Activation::Relu => x.max(0.0),
             Activation::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
             Activation::Exp => x.min(Self::MAX_EXPONENT).exp(),
+        }
+    }
+
+    /// The derivative of [`density`](Self::density).
+    pub fn density_slope(&self, raw: f32) -> f32 {
+        let x = raw + self.density_bias;
+        match self.density {
+            Activation::Relu => f32::from(x > 0.0),
+            Activation::Softplus => 1.0 / (1.0 + (-x).exp()),
+            Activation::Exp if x < Self::MAX_EXPONENT => x.exp(),
+            Activation::Exp => 0.0,
         }
     }
 

@@ -94,8 +94,8 @@ pub(crate) struct Background {
     pub fill: Fill,
 }
 
-/// What the light that passes a whole ray adds to the render. A photograph always goes on the background's colour,
-/// and so does the render if the settings change that colour.
+/// What a render is composited over. A photograph is always composited over the background's colour, and so is the
+/// render if the settings change that colour.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Fill {

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use glam::Vec3;
 use serde::{Deserialize, Serialize};
 
-use super::{Cascades, RayShape, Steps, is_default};
+use super::{Cascades, Crop, Marcher, RayShape, Steps, is_default};
+use crate::error::Result;
 
+/// Code outside `model` asks a sampler what to do, through the methods below, and does not match on it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub(crate) enum Sampler {
@@ -48,6 +51,22 @@ pub(crate) enum Spacing {
     Disparity,
     /// Linear up to `t` = 1, and disparity beyond. Later levels are drawn in this quantity too.
     Piecewise,
+}
+
+impl Spacing {
+    /// The `t` that lies `fraction` of the way from `start` to `end` in this quantity. `shaders/samplers/spacing.wgsl`
+    /// does the same.
+    pub fn between(self, start: f32, end: f32, fraction: f32) -> f32 {
+        match self {
+            Self::Linear => start * (1.0 - fraction) + end * fraction,
+            Self::Disparity => 1.0 / ((1.0 - fraction) / start + fraction / end),
+            Self::Piecewise => {
+                let [start, end] = [start, end].map(|t| if t < 1.0 { t - 2.0 } else { -1.0 / t });
+                let at = Self::Linear.between(start, end, fraction);
+                if at < -1.0 { at + 2.0 } else { -1.0 / at }
+            }
+        }
+    }
 }
 
 /// The part of the ray that one sample stands for.
@@ -101,20 +120,67 @@ pub(crate) struct LevelPlan {
 }
 
 impl Sampler {
+    /// The rules by which levels are drawn, unless the rays march through cascades.
     pub fn hierarchy(&self) -> Option<&Hierarchy> {
         if let Self::Hierarchical(hierarchy) = self { Some(hierarchy) } else { None }
     }
 
-    pub fn cascades(&self) -> Option<(&Cascades, &[u32])> {
-        if let Self::Cascades { cascades, occupancy } = self { Some((cascades, occupancy)) } else { None }
-    }
-
-    /// The bits of the cells in which a ray's steps are sampled. A hierarchy has none.
-    pub fn occupancy(&self) -> Option<&[u32]> {
+    /// What marches the rays through the model's cascades, and the bits of their cells.
+    pub fn marcher(&self) -> Option<(Marcher, &[u32])> {
         match self {
             Self::Hierarchical(_) => None,
-            Self::Cascades { occupancy, .. } | Self::Steps { occupancy, .. } => Some(occupancy),
+            Self::Cascades { cascades, occupancy } => Some((Marcher::Doubling(*cascades), occupancy)),
+            Self::Steps { steps, occupancy } => Some((Marcher::of_steps(*steps), occupancy)),
         }
+    }
+
+    pub fn occupancy(&self) -> Option<&[u32]> {
+        self.marcher().map(|(_, occupancy)| occupancy)
+    }
+
+    /// Whether fast sampling must build an occupancy grid, because the model has none of its own.
+    pub fn needs_occupancy_grid(&self) -> bool {
+        self.occupancy().is_none()
+    }
+
+    /// Whether rays can have a sample at this point of the model's world. Elsewhere the density is untrained.
+    pub fn is_occupied(&self) -> impl Fn(Vec3) -> bool + Sync {
+        let marcher = self.marcher();
+        move |point| marcher.is_none_or(|(marcher, occupancy)| marcher.is_occupied(occupancy, point))
+    }
+
+    /// The network's density is per this length of the model's world.
+    pub fn unit_length(&self) -> f32 {
+        self.cascades().map_or(1.0, |(cascades, _)| cascades.half_side)
+    }
+
+    /// The transmittance at which the model itself ends a ray. It is 0 if the model never does.
+    pub fn min_transmittance(&self) -> f32 {
+        self.steps().map_or(0.0, |steps| steps.min_transmittance)
+    }
+
+    /// The centre and half-side of the innermost cascade, in the model's world.
+    pub fn inner_cube(&self) -> Option<(Vec3, f32)> {
+        match self {
+            Self::Hierarchical(_) => None,
+            Self::Cascades { cascades, .. } => Some((cascades.centre.into(), cascades.half_side)),
+            Self::Steps { .. } => Some((Vec3::splat(0.5), 0.5)),
+        }
+    }
+
+    /// Whether near is a length, as in our own models. Other programs count it in the pose's z axis, however long that is.
+    pub fn ignores_pose_scale(&self) -> bool {
+        self.cascades().is_some()
+    }
+
+    /// The box in which the model's program scores a dataset that states `render_box`, if it is not the model's own.
+    pub fn crop_for_scoring(&self, render_box: Option<[[f32; 3]; 2]>) -> Result<Option<Crop>> {
+        self.steps().map_or(Ok(None), |steps| steps.crop_for_scoring(render_box))
+    }
+
+    /// This and [`steps`](Self::steps) are for the code that stores or prints a sampler.
+    pub fn cascades(&self) -> Option<(&Cascades, &[u32])> {
+        if let Self::Cascades { cascades, occupancy } = self { Some((cascades, occupancy)) } else { None }
     }
 
     pub fn steps(&self) -> Option<&Steps> {

@@ -1,12 +1,12 @@
-//! A ray's steps through occupancy cascades as Müller et al.'s code takes them. `shaders/common/steps.wgsl` does the same.
+//! The occupancy cascades and the step lengths of instant-ngp and JNeRF. A [`Marcher`](super::Marcher) steps through them.
 //!
 //! Lengths are in the model's units. Cascade `c` is a cube of side `2^c` about (0.5, 0.5, 0.5), with 128 cells along a
-//! side. Its bits are in Morton order with x lowest, so two words hold a block of 4^3 cells, which one test can skip.
+//! side. Its bits are in Morton order with x lowest.
 
-use glam::{IVec3, Mat3, UVec3, Vec3};
+use glam::{Mat3, Vec3};
 use serde::{Deserialize, Serialize};
 
-use super::{Clearance, Point, Span};
+use super::Span;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,11 @@ impl Crop {
     pub fn cube(side: f32) -> Self {
         Self { rows: Mat3::IDENTITY.to_cols_array_2d(), min: [0.5 - 0.5 * side; 3], max: [0.5 + 0.5 * side; 3] }
     }
+
+    pub(super) fn contains(&self, point: Vec3) -> bool {
+        let turned = Mat3::from_cols_array_2d(&self.rows).transpose() * point;
+        turned.cmpge(self.min.into()).all() && turned.cmple(self.max.into()).all()
+    }
 }
 
 /// In both, the first sample lies half a step past the ray's start, and a sample sits at the start of its step.
@@ -49,14 +54,6 @@ pub(crate) enum Stepping {
     Lattice,
     /// Each step is added to `t` in f32, and the rounding shows. A long step looks up a coarser cascade than its point's.
     Summed,
-}
-
-/// How far a ray has come.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Progress {
-    /// This is the next step's number on a lattice. Otherwise it is the bits of the next `t`, or 0 before the first step.
-    pub cursor: u32,
-    pub n_samples: u32,
 }
 
 impl Steps {
@@ -84,58 +81,13 @@ impl Steps {
     }
 
     #[inline(always)]
-    fn step_at(&self, t: f32) -> f32 {
+    pub(super) fn step_at(&self, t: f32) -> f32 {
         (t * self.growth).max(self.min_step).min(self.max_step)
     }
 
-    /// The next sample in an occupied cell. Its position is in the model's world.
     #[inline(always)]
-    pub fn march(
-        &self,
-        lattice: &Lattice,
-        occupancy: &[u32],
-        clearance: &Clearance,
-        span: &Span,
-        progress: &mut Progress,
-    ) -> Option<Point> {
-        let (origin, direction) = (Vec3::from(span.origin), Vec3::from(span.direction));
-        let (per_unit, is_summed) = (direction.abs().max(Vec3::splat(1e-9)).recip(), self.stepping == Stepping::Summed);
-        let cascade_of_step = |t: f32| if is_summed { cascade_of(256.0 * self.step_at(t)) } else { 0 };
-        while self.max_samples.is_none_or(|most| progress.n_samples < most) {
-            let number = span.start + progress.cursor as f32;
-            let t = if is_summed { f32::from_bits(progress.cursor).max(span.start) } else { lattice.t_at(number) };
-            let point = (t < span.end).then(|| origin + t * direction)?;
-            let by_point = cascade_of(2.0 * (point - 0.5).abs().max_element());
-            let cascade = by_point.max(cascade_of_step(t)).min(self.n_cascades - 1);
-            let cell_side = (1 << cascade) as f32 / Self::CELLS as f32;
-            let at = (point - 0.5) / cell_side + (Self::CELLS / 2) as f32;
-            let cell = at.as_ivec3().clamp(IVec3::ZERO, IVec3::splat(Self::CELLS as i32 - 1)).as_uvec3();
-            let bit = (cascade * Self::CELLS.pow(3) + morton(cell)) as usize;
-            let bits = u64::from(occupancy[bit / 64 * 2]) | u64::from(occupancy[bit / 64 * 2 + 1]) << 32;
-            if (bits >> (bit % 64)) & 1 == 1 {
-                let delta = if is_summed { self.step_at(t) } else { lattice.t_at(number + 1.0) - t };
-                progress.cursor = if is_summed { (t + delta).to_bits() } else { progress.cursor + 1 };
-                progress.n_samples += 1;
-                return Some(Point { position: point.into(), distance: t, delta });
-            }
-            // A whole block is passed only if the steps within it cannot grow into another cascade.
-            let side = if bits == 0 && cascade_of_step(t + 7.0 * cell_side) <= cascade { 4 } else { 1 };
-            let inside = at - (cell & !(side - 1)).as_vec3();
-            let to_wall = Vec3::select(direction.cmpgt(Vec3::ZERO), side as f32 - inside, inside);
-            let exit = |margin: f32| (t + ((to_wall + margin) * per_unit).min_element() * cell_side).min(span.end);
-            let far = exit(clearance.cells(bit / 64));
-            let exit = if cascade_of_step(far) <= cascade { far } else { exit(0.0) };
-            progress.cursor = if is_summed {
-                let mut t = t + self.step_at(t);
-                while t < exit {
-                    t += self.step_at(t);
-                }
-                t.to_bits()
-            } else {
-                ((lattice.number_at(exit) - span.start).ceil() as u32).max(progress.cursor + 1)
-            };
-        }
-        None
+    pub(super) fn cell_side(cascade: u32) -> f32 {
+        (1 << cascade) as f32 / Self::CELLS as f32
     }
 
     /// The box in which instant-ngp scores, if that is not the model's own. It is the whole cube, cut to the test set's
@@ -197,7 +149,7 @@ impl Lattice {
     }
 
     #[inline(always)]
-    fn t_at(&self, number: f32) -> f32 {
+    pub(super) fn t_at(&self, number: f32) -> f32 {
         match number {
             n if n <= self.first => n * self.min_step,
             n if n <= self.last => self.first * self.min_step * ((n - self.first) * self.rate).exp(),
@@ -206,7 +158,7 @@ impl Lattice {
     }
 
     #[inline(always)]
-    fn number_at(&self, t: f32) -> f32 {
+    pub(super) fn number_at(&self, t: f32) -> f32 {
         match t / self.min_step {
             n if n <= self.first => n,
             n if t <= self.first * self.max_step => self.first * (1.0 + (n * self.rate).ln()),
@@ -215,23 +167,12 @@ impl Lattice {
     }
 }
 
-/// The index of the smallest cascade whose side is greater than `size`.
-#[inline(always)]
-fn cascade_of(size: f32) -> u32 {
-    (size.to_bits() >> 23).saturating_sub(126)
-}
-
-#[inline(always)]
-pub(super) fn morton(cell: UVec3) -> u32 {
-    let spread: UVec3 = (cell | cell << 8_u32) & 0x0000_f00f_u32;
-    let spread = (spread | spread << 4_u32) & 0x000c_30c3_u32;
-    let spread = (spread | spread << 2_u32) & 0x0024_9249_u32;
-    spread.x | spread.y << 1 | spread.z << 2
-}
-
 #[cfg(test)]
 mod tests {
+    use glam::UVec3;
+
     use super::*;
+    use crate::model::{Clearance, Marcher};
     use crate::random::Random;
 
     /// Takes every step in f64, and tests each. Gives the `t` of the samples.
@@ -278,8 +219,8 @@ mod tests {
         let (mut n_samples, mut n_unmatched) = (0, 0);
         for _ in 0..40 {
             let [origin, direction] = [0; 2].map(|_| Vec3::from_slice(&random.signed(3)));
-            let (span, mut progress) = (steps.span(origin, direction.normalize(), [0.0, 1e9]), Progress::default());
-            let march = || steps.march(&Lattice::of(&steps), &occupancy, &Clearance::default(), &span, &mut progress);
+            let (span, mut cursor) = (steps.span(origin, direction.normalize(), [0.0, 1e9]), 0);
+            let march = || Marcher::of_steps(steps).march(&occupancy, &Clearance::default(), &span, &mut cursor);
             let got = Vec::from_iter(std::iter::from_fn(march).map(|point| f64::from(point.distance)));
             let want = naive(&steps, &occupancy, origin, direction.normalize());
             let n_matched = want.iter().filter(|&t| got.iter().any(|other| (other / t - 1.0).abs() < 1e-4)).count();

@@ -1,4 +1,4 @@
-//! The map from the model's world to the domain of its position encoding. `shaders/common/warp.wgsl` does the same.
+//! The map from the model's world to the domain of its position encoding. `shaders/field/warp.wgsl` does the same.
 
 use glam::Vec3;
 use serde::{Deserialize, Serialize};
@@ -29,5 +29,19 @@ impl Warp {
             }
         };
         (warped.min_element() > 0.0 && warped.max_element() < 1.0).then_some(warped)
+    }
+
+    /// The chain rule: turns a gradient by the warped point into the gradient by `point`.
+    pub fn pull_back(&self, point: Vec3, gradient: Vec3) -> Vec3 {
+        match *self {
+            Self::None => gradient,
+            Self::Box { half_sides, .. } => 0.5 * gradient / Vec3::from(half_sides),
+            Self::Contract => {
+                // The point is multiplied by `(2 - 1 / radius) / radius`, and only its longest axis changes the radius.
+                let (axis, radius) = (point.abs().max_position(), point.abs().max_element().max(1.0));
+                let by_radius = 2.0 * (1.0 / radius - 1.0) / radius * (point / radius).dot(gradient);
+                0.25 * ((2.0 - 1.0 / radius) / radius * gradient + by_radius * point[axis].signum() * Vec3::AXES[axis])
+            }
+        }
     }
 }

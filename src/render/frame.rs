@@ -146,8 +146,8 @@ impl RenderedView {
 
 /// A ray that the model itself ends early counts as opaque.
 pub(super) fn opacity(field: &Field, sum: &RaySum) -> f32 {
-    let has_ended = field.min_transmittance() > 0.0 && sum.opacity > 1.0 - field.min_transmittance();
-    if has_ended { 1.0 } else { sum.opacity }
+    let least = field.sampler.min_transmittance();
+    if least > 0.0 && sum.opacity > 1.0 - least { 1.0 } else { sum.opacity }
 }
 
 /// A ray's colour over the background.

@@ -5,6 +5,7 @@ mod frame;
 mod kernel_choice;
 mod occupancy;
 mod pixels;
+mod query;
 mod setup;
 mod target;
 #[cfg(test)]
@@ -20,6 +21,7 @@ pub(crate) use audit::{AUDIT_FLOOR_DB, Audit};
 pub(crate) use frame::{PLANE_CHANNELS, PartialView, RenderedView};
 pub(crate) use occupancy::GridSource;
 pub(crate) use pixels::RenderedPixels;
+pub(crate) use query::FieldValue;
 pub(crate) use setup::{PrecisionChoice, RenderOptions};
 pub(crate) use target::Target;
 
@@ -69,7 +71,7 @@ impl ViewRenderer {
         let (kernel, workspace, mut tracer) = setup::first_that_passes(device, field, options, frame)?;
         let mut startup = Startup { compile_seconds: started.elapsed().as_secs_f64(), ..Startup::default() };
         let mut grid = None;
-        if options.sampling == Sampling::Fast && field.sampler.hierarchy().is_some() {
+        if options.sampling == Sampling::Fast && field.sampler.needs_occupancy_grid() {
             let started = Instant::now();
             let (found, source) = occupancy::obtain(device, (kernel, &mut *tracer), field, stored_grid, options)?;
             tracer.set_grid(grid.insert(found))?;

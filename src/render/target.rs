@@ -6,7 +6,7 @@ use crate::backend::{CameraParams, Skipping, ViewParams};
 use crate::camera::rig::without_scale;
 use crate::camera::{Camera, ForwardFacing, Lens, Window};
 use crate::model::field::Field;
-use crate::model::{Placement, Rays, Sampler, Warp};
+use crate::model::{Placement, Rays, Warp};
 
 /// NDC's far plane is infinitely far. Depth stops at this many times the near plane's.
 const MAX_NDC_DEPTH: f64 = 1e4;
@@ -24,8 +24,7 @@ pub(crate) struct Target {
     field_from_scaled: DMat4,
     /// A length in the dataset's world is this many times as long in the field's space.
     scale: f64,
-    ndc_scale: DVec2,
-    /// Our own models' near is a length. Other programs count it in the pose's z axis, whatever the length of that.
+    pub(super) ndc_scale: DVec2,
     ignores_pose_scale: bool,
 }
 
@@ -47,7 +46,7 @@ impl Target {
         let (rays, window) = (field.rays, Window::whole(camera.width, camera.height));
         let ndc_scale = 2.0 * camera.focal / DVec2::new(camera.width.into(), camera.height.into());
         let (bounds, field_from_camera) = ([rays.near, rays.far], DMat4::IDENTITY);
-        let ignores_pose_scale = matches!(field.sampler, Sampler::Cascades { .. });
+        let ignores_pose_scale = field.sampler.ignores_pose_scale();
         Self {
             camera,
             window,
@@ -65,19 +64,17 @@ impl Target {
 
     /// A square view of the field's middle from above and aside, with z up, for when there is no dataset.
     pub fn overview(field: &Field, side: u32, azimuth: f64) -> Self {
-        let (centre, distance) = match (&field.sampler, field.warp) {
-            (Sampler::Cascades { cascades, .. }, _) => {
-                (cascades.centre.map(f64::from).into(), 2.7 * cascades.half_side)
-            }
-            (Sampler::Steps { .. }, _) => (DVec3::splat(0.5), 1.35),
+        let inner_cube = field.sampler.inner_cube();
+        let (centre, distance) = match (inner_cube, field.warp) {
+            (Some((centre, half_side)), _) => (centre.as_dvec3(), 2.7 * half_side),
             (_, Warp::Contract) => (DVec3::ZERO, 1.0),
             (_, Warp::Box { centre, half_sides }) => (centre.map(f64::from).into(), 2.7 * half_sides[0]),
             (_, Warp::None) => (DVec3::ZERO, 0.5 * (field.rays.near + field.rays.far)),
         };
         let placed = Self::new(Camera::pinhole([side; 2], 1.0, DMat4::IDENTITY), field, None);
         let centre = placed.field_from_scaled.inverse().transform_point3(centre) / placed.scale;
-        // A program that samples in levels has turned the world so that z is up in the field's space.
-        let upright = field.sampler.hierarchy().map(|_| DMat3::from_mat4(placed.field_from_scaled).inverse());
+        // A program that has no cascades has turned the world so that z is up in the field's space.
+        let upright = inner_cube.is_none().then(|| DMat3::from_mat4(placed.field_from_scaled).inverse());
         let tilt = DMat4::from_mat3(upright.unwrap_or_default())
             * DMat4::from_rotation_z(azimuth)
             * DMat4::from_rotation_x(1.0);
@@ -99,6 +96,10 @@ impl Target {
         let field_from_camera =
             self.field_from_scaled * if self.ignores_pose_scale { without_scale(pose) } else { pose };
         Self { camera, window: Window::whole(camera.width, camera.height), field_from_camera, ..*self }
+    }
+
+    pub(super) fn field_from_world(&self) -> DMat4 {
+        self.field_from_scaled * DMat4::from_scale(DVec3::splat(self.scale))
     }
 
     /// The point at that depth on a pixel's ray, in the dataset's world.

@@ -1,22 +1,13 @@
 //! The native back end: the shaders' stages in SIMD, on all cores.
 
-mod empty_space;
-mod encode;
+mod field;
 mod filters;
-mod frequency;
-mod grouping;
-mod hash;
-mod integer;
-mod layer;
-mod lookup;
 mod lpips;
-mod mlp;
-mod network;
-mod ray;
-mod resample;
+mod samplers;
 mod share;
 mod simd;
 mod ssim;
+pub(crate) mod stages;
 mod tracer;
 mod train;
 mod worker;

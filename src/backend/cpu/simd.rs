@@ -2,7 +2,7 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::integer;
+use super::field::integer;
 use crate::backend::Kernel;
 
 /// Lists the kernels that this processor can run, fastest first.
@@ -64,4 +64,27 @@ pub(super) const ROUNDER: f32 = 12_582_912.0;
 #[inline(always)]
 pub(super) fn round(x: f32) -> u32 {
     (x + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits())
+}
+
+/// The innermost step of every matrix product: rendering's, training's and LPIPS's. It adds one input of each of `R`
+/// rows, times the first `USED` vectors of that input's weights, to sums that stay in registers.
+#[inline(always)]
+pub(super) fn add_products<S: Simd, const R: usize, const V: usize, const USED: usize>(
+    simd: S,
+    sums: &mut [[S::f32s; V]; R],
+    input_of_row: impl Fn(usize) -> f32,
+    weights: [S::f32s; V],
+) {
+    for (row, sums) in sums.iter_mut().enumerate() {
+        let input = simd.splat_f32s(input_of_row(row));
+        for vector in 0..USED {
+            sums[vector] = simd.mul_add_e_f32s(input, weights[vector], sums[vector]);
+        }
+    }
+}
+
+/// With a `floor` of zero this is ReLU. It is a select, because `max` would turn NaN into a number.
+#[inline(always)]
+pub(super) fn at_least<S: Simd>(simd: S, value: S::f32s, floor: S::f32s) -> S::f32s {
+    simd.select_f32s(simd.less_than_f32s(value, floor), floor, value)
 }

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use super::network::PackedMlp;
+use super::field::{BLOCK_ROWS, PackedMlp};
 use super::share;
-use super::worker::{BLOCK_ROWS, PATCH_RAYS, PackedField, Worker};
+use super::worker::{PATCH_RAYS, PackedField, Worker};
 use crate::backend::{
-    Kernel, Narrowing, Precision, RaySum, Sample, Sampling, StageSeconds, Tracer, ViewParams, occupancy_allocation,
+    Kernel, Narrowing, Precision, Query, RawOutput, RaySum, Sampling, StageSeconds, Tracer, ViewParams,
+    occupancy_allocation,
 };
 use crate::error::Result;
 use crate::interrupt::Interrupt;
@@ -31,8 +32,8 @@ pub(crate) struct CpuTracer {
     holds_both_precisions: bool,
     screens: Vec<Option<Screen>>,
     grid: Option<OccupancyGrid>,
-    /// Exact sampling does without this.
-    clearance: Option<Clearance>,
+    sampling: Sampling,
+    clearance: Clearance,
     workers: Vec<Worker>,
     patch_rays: usize,
     pending: VecDeque<(ViewParams, Narrowing, Vec<[u32; 2]>)>,
@@ -80,7 +81,8 @@ impl CpuTracer {
             holds_both_precisions,
             screens: if screens { kernel.screens(field) } else { vec![None; field.mlps.len()] },
             grid: None,
-            clearance: (sampling != Sampling::Exact).then(|| Clearance::of(&field.sampler)),
+            sampling,
+            clearance: clearance(field, sampling),
             workers: (0..n_workers).map(|_| Worker::new(field, patch_rays)).collect(),
             patch_rays,
             pending: VecDeque::new(),
@@ -94,6 +96,11 @@ impl CpuTracer {
         let pack = || self.field.mlps.iter().map(|mlp| PackedMlp::new(mlp, self.kernel, precision)).collect();
         self.mlps.entry(precision).or_insert_with(pack);
     }
+}
+
+/// Exact sampling does without one.
+fn clearance(field: &Field, sampling: Sampling) -> Clearance {
+    if sampling == Sampling::Exact { Clearance::default() } else { Clearance::of(&field.sampler) }
 }
 
 fn min_rays_for_both_precisions(narrowing: Narrowing) -> Option<u32> {
@@ -128,7 +135,7 @@ impl Tracer for CpuTracer {
             narrow,
             screens: &self.screens,
             grid: self.grid.as_ref(),
-            clearance: self.clearance.as_ref(),
+            clearance: &self.clearance,
         };
         let chunk = self.patch_rays.min(pixels.len().div_ceil(self.workers.len())).max(1);
         let stopped = OnceLock::new();
@@ -139,10 +146,15 @@ impl Tracer for CpuTracer {
         stopped.into_inner().map_or(Ok(sums), Err)
     }
 
-    fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>> {
+    fn query(&mut self, query: &Query<'_>) -> Result<Vec<RawOutput>> {
         self.pack(Precision::F32);
-        let mlp = &self.mlps[&Precision::F32][mlp];
-        Ok(share::map(&mut self.workers, samples, BLOCK_ROWS, |worker, samples, raw| worker.probe(mlp, samples, raw)))
+        let (mlp, packed) = (&self.field.mlps[query.network], &self.mlps[&Precision::F32][query.network]);
+        let mut outputs = bytemuck::zeroed_vec(query.samples.len());
+        let jobs = query.chunks(BLOCK_ROWS).zip(outputs.chunks_mut(BLOCK_ROWS));
+        share::share(&mut self.workers, jobs, |worker, (part, outputs)| {
+            worker.block.query(mlp, packed, &part, outputs)
+        });
+        Ok(outputs)
     }
 
     fn set_grid(&mut self, grid: &OccupancyGrid) -> Result<()> {
@@ -152,14 +164,14 @@ impl Tracer for CpuTracer {
 
     fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
         self.mlps.clear();
-        self.clearance = self.clearance.take().map(|_| Clearance::of(&field.sampler));
+        self.clearance = clearance(field, self.sampling);
         self.field = field.clone();
         Ok(())
     }
 
-    fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<[f32; 4]>> {
+    fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<RawOutput>> {
         self.pack(self.kernel.precision());
-        Ok(self.workers[0].evaluate(&self.mlps[&self.kernel.precision()][mlp], encoded, view_term))
+        Ok(self.workers[0].block.evaluate(&self.mlps[&self.kernel.precision()][mlp], encoded, view_term))
     }
 
     fn start_profile(&mut self) -> bool {

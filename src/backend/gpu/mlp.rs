@@ -10,7 +10,7 @@ use super::program::WORKGROUP;
 use super::tables::{self, TablePart};
 use super::texture;
 use super::weights::{Offsets, Weights, padded_levels};
-use crate::backend::{Kernel, Precision, Sampling};
+use crate::backend::{Kernel, Precision};
 use crate::error::{Error, Result, Setting};
 use crate::model::field::{Field, Layer, Mlp};
 
@@ -43,6 +43,8 @@ pub(super) struct Chain {
     pub encodes: bool,
     /// The vector of a sample's row that holds the result.
     pub result_at: usize,
+    /// Where each layer's parameters are.
+    pub offsets: Vec<Offsets>,
 }
 
 impl Chain {
@@ -50,7 +52,7 @@ impl Chain {
     pub fn for_listed(&self) -> Self {
         let listed =
             |it: &Launch| Launch { context: context! { is_listed => true, ..it.context.clone() }, ..it.clone() };
-        Self { launches: self.launches.iter().map(listed).collect(), ..*self }
+        Self { launches: self.launches.iter().map(listed).collect(), offsets: self.offsets.clone(), ..*self }
     }
 }
 
@@ -78,8 +80,8 @@ struct LayerShape {
 
 /// A field's networks, laid out for a kernel.
 pub(super) struct Specialised {
-    /// The chosen kernel comes first. If it is f16 and sampling is not exact, `fused` follows for the work in f32. The two
-    /// have the same rows, so one can go on from the other.
+    /// The chosen kernel comes first. If it is f16, `fused` follows for the work in f32. The two have the same rows, so
+    /// one can go on from the other.
     pub kernels: Vec<MlpLaunches>,
     pub weights: Weights,
     /// For each network, the offset and the size of its grid's levels in `weights`.
@@ -91,14 +93,14 @@ pub(super) struct Specialised {
 }
 
 impl Specialised {
-    pub fn new(gpu: &Gpu, field: &Field, kernel: Kernel, sampling: Sampling) -> Result<Self> {
+    pub fn new(gpu: &Gpu, field: &Field, kernel: Kernel) -> Result<Self> {
         let (mut weights, mut shapes) = (Weights::default(), vec![DispatchShape { rows: WORKGROUP, columns: 1 }]);
         let limits = gpu.device.limits();
         let max_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
         let max_bytes = if kernel == Kernel::Shuffle { max_bytes.min(texture::max_bytes(&limits)) } else { max_bytes };
         let parts = |mlp: &Mlp| mlp.position.grid().map_or(Vec::new(), |grid| tables::split(grid, max_bytes));
         let table_parts: Vec<_> = field.mlps.iter().map(parts).collect();
-        let in_f32 = (kernel.precision() == Precision::F16 && sampling != Sampling::Exact).then_some(Kernel::Fused);
+        let in_f32 = (kernel.precision() == Precision::F16).then_some(Kernel::Fused);
         let kernels = [kernel].into_iter().chain(in_f32);
         let kernels = kernels.map(|kernel| MlpLaunches::new(gpu, field, kernel, &table_parts, &mut weights));
         let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
@@ -168,11 +170,12 @@ impl LaunchBuilder<'_> {
         let (layers, depth): (&[Layer], usize) =
             if is_colour { (&mlp.colour, mlp.density.len() - 1) } else { (&mlp.density, 0) };
         let (mut shapes, mut places, is_fused) = (Vec::new(), Vec::new(), is_fused(self.kernel));
+        let offsets = Vec::from_iter(layers.iter().map(|layer| self.weights.add_layer(layer, self.kernel)));
         for (index, layer) in layers.iter().enumerate() {
             let relu = index + 1 < layers.len();
             let turns = if is_fused { [0, usize::from(!relu)] } else { [depth + index + 1, depth + index] };
             let [input, output] = turns.map(|turn| self.regions[turn % 2] as u32);
-            let Offsets { weights, bias, n_outputs } = self.weights.add_layer(layer, self.kernel);
+            let Offsets { weights, bias, n_outputs } = offsets[index];
             places.push(LayerPlace { weights, bias, input, output });
             shapes.push(LayerShape {
                 n_hidden: layer.n_hidden,
@@ -195,7 +198,7 @@ impl LaunchBuilder<'_> {
                 .map(|(layer, place)| self.one_layer(layer, place, is_colour))
                 .collect()
         };
-        Chain { launches, is_fused, encodes, result_at }
+        Chain { launches, is_fused, encodes, result_at, offsets }
     }
 
     fn fused(

@@ -13,6 +13,7 @@ mod pace;
 mod parts;
 mod profile;
 mod program;
+mod query;
 mod ray_buffers;
 mod rounds;
 mod shader;

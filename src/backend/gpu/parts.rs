@@ -27,8 +27,7 @@ pub(super) fn level(field: &Field, index: usize) -> Overrides {
         GRID_CENTRE = centre.x, GRID_HALF_X = extent.x, GRID_HALF_Y = extent.y, GRID_HALF_Z = extent.z,
     };
     all.extend(field.sampler.hierarchy().map(hierarchy).unwrap_or_default());
-    all.extend(field.sampler.cascades().map(|(it, _)| cascades(it)).unwrap_or_default());
-    all.extend(field.sampler.steps().map(steps).unwrap_or_default());
+    all.extend(field.sampler.marcher().map(|(it, _)| marcher(&it)).unwrap_or_default());
     [all, warp(&field.warp), activations(&field.activations)].concat()
 }
 
@@ -42,23 +41,26 @@ fn hierarchy(Hierarchy { spacing, footprint, resampling, .. }: &Hierarchy) -> Ov
     }
 }
 
-pub(super) fn cascades(&Cascades { centre: [x, y, z], half_side, count, cells, step }: &Cascades) -> Overrides {
-    let place = overrides! { CENTRE_X = x, CENTRE_Y = y, CENTRE_Z = z, HALF_SIDE = half_side };
-    [place, overrides! { N_CASCADES = count, CELLS = cells, STEP = step }].concat()
+pub(super) fn marcher(marcher: &Marcher) -> Overrides {
+    let rule = match marcher {
+        &Marcher::Doubling(Cascades { centre: [x, y, z], half_side, step, .. }) => {
+            overrides! { IS_DOUBLING = true, CENTRE_X = x, CENTRE_Y = y, CENTRE_Z = z, HALF_SIDE = half_side, STEP = step }
+        }
+        Marcher::Lattice(steps, _) | Marcher::Summed(steps) => {
+            let Lattice { min_step, max_step, rate, first, last } = Lattice::of(steps);
+            overrides! {
+                IS_SUMMED = steps.stepping == Stepping::Summed, MIN_STEP = min_step, MAX_STEP = max_step,
+                GROWTH = steps.growth, LATTICE_RATE = rate, LATTICE_FIRST = first, LATTICE_LAST = last,
+            }
+        }
+    };
+    let (n_cascades, cells) = marcher.shape();
+    [rule, overrides! { N_CASCADES = n_cascades, CELLS = cells, MAX_MARCHED = marcher.max_samples() }].concat()
 }
 
-fn steps(steps: &Steps) -> Overrides {
-    let Lattice { min_step, max_step, rate, first, last } = Lattice::of(steps);
-    overrides! {
-        N_CASCADES = steps.n_cascades, IS_SUMMED = steps.stepping == Stepping::Summed,
-        MIN_STEP = min_step, MAX_STEP = max_step, GROWTH = steps.growth,
-        LATTICE_RATE = rate, LATTICE_FIRST = first, LATTICE_LAST = last,
-        MAX_SAMPLES = steps.max_samples.unwrap_or(u32::MAX),
-    }
-}
-
-/// Declares the box as constants, because an override cannot be a vector.
-pub(super) fn crop(Crop { rows, min, max }: &Crop) -> String {
+/// Declares the marcher's crop box as constants, because an override cannot be a vector.
+pub(super) fn crop(marcher: &Marcher) -> String {
+    let Crop { rows, min, max } = &marcher.crop().unwrap_or(Crop::cube(1.0));
     let [x, y, z, min, max] =
         [rows[0], rows[1], rows[2], *min, *max].map(|[x, y, z]| format!("vec3f({x:e}, {y:e}, {z:e})"));
     format!("const CROP_ROWS = mat3x3f({x}, {y}, {z}); const CROP_MIN = {min}; const CROP_MAX = {max};")

@@ -77,7 +77,7 @@ impl Buffers {
             pass.set_bind_group(0, bindings, &[]);
             match *size {
                 Size::Fixed(x, y) => pass.dispatch_workgroups(x as u32, y as u32, 1),
-                Size::Items => pass.dispatch_workgroups(n_items.div_ceil(WORKGROUP) as u32, 1, 1),
+                Size::PerItem(y) => pass.dispatch_workgroups(n_items.div_ceil(WORKGROUP) as u32, y as u32, 1),
                 Size::Queue(sizes, entry) => pass.dispatch_workgroups_indirect(&self[sizes], 16 * entry as u64),
             }
         }

@@ -44,7 +44,7 @@ pub(super) struct RayHandles {
     pub sample_ranges: Handle<SampleRange>,
     pub colour_samples: Handle<ColourSample>,
     pub activations: Handle<f32>,
-    /// Batches use the two in turn. The first also carries the weights, the grid's probes and the known answers.
+    /// Batches use the two in turn. The first also carries the weights, queries and the known answers.
     pub staging: [Staging; 2],
 }
 

@@ -33,8 +33,8 @@ pub(super) use {overrides, stage, wgsl};
 #[derive(Clone)]
 pub(super) enum Size {
     Fixed(usize, usize),
-    /// The dispatch has a thread for each item.
-    Items,
+    /// The dispatch has this many threads for each item. They are told apart by `y`.
+    PerItem(usize),
     /// The size is read from this entry of the buffer that `schedule.wgsl` fills.
     Queue(Handle<[u32; 4]>, usize),
 }
@@ -51,7 +51,7 @@ pub(super) struct Shader {
 
 impl Shader {
     pub fn new(name: &'static str, source: String) -> Self {
-        Self { name, source, entry: "main", bindings: Vec::new(), size: Size::Items }
+        Self { name, source, entry: "main", bindings: Vec::new(), size: Size::PerItem(1) }
     }
 
     /// Fills in the template of an MLP kernel.

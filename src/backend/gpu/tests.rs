@@ -1,4 +1,5 @@
 mod schedule;
+mod stages;
 mod translation;
 
 use std::cell::RefCell;
@@ -37,6 +38,7 @@ fn shader_structs_are_laid_out_like_their_rust_counterparts() {
         Sample { mean t variance delta }
         SampleRange { first end }
         RaySum { rgb opacity weighted_t n_density_evaluations n_colour_evaluations overflowed median_t padding }
+        RawOutput { rgb density gradient padding }
         Span { origin start direction end }
         FilterParams { camera origin size curve_range depth_scale ssim_c2 window turbo }
         DeviceRay { origin radius direction cursor transmittance carried first_entry n_entries found_weight n_steps_back n_marched padding }
@@ -84,13 +86,13 @@ thread_local! {
 
 /// Plays the faults that a test has asked for.
 pub(super) fn at_compilation(gpu: &Gpu, shader: Shader, overrides: &[(&'static str, f64)]) -> Shader {
-    if faults::REFUSED_SHADER.get() == Some(shader.name) {
+    if faults::REFUSED_SHADER.get().is_some_and(|name| shader.name.ends_with(name)) {
         gpu.device.destroy();
         return Shader { source: "refused".into(), ..shader };
     }
     let collect = |all: &mut Vec<_>| all.push((shader.clone(), shader.declared(overrides)));
     let is_collected = COLLECTED.with_borrow_mut(|all| all.as_mut().map(collect).is_some());
-    if is_collected || faults::IDLE_SHADERS.get().is_some_and(|start| shader.name.starts_with(start)) {
+    if is_collected || faults::IDLE_SHADERS.get().is_some_and(|part| shader.name.contains(part)) {
         // The hash keeps apart the pipelines of shaders that bind different buffers.
         let hash = blake3::hash(shader.source.as_bytes());
         return Shader {

@@ -18,7 +18,9 @@ use super::program::pass;
 use super::ray_buffers::{QUEUE_STEP, RayHandles};
 use super::rounds::{Action, MAX_IN_FLIGHT, Rounds, Ticket, flops_per_round};
 use super::wavefront::{LevelSteps, Step, StepBuilder, Wavefront};
-use crate::backend::{Kernel, Narrowing, RaySum, Sample, Sampling, Skipping, StageSeconds, Tracer, ViewParams};
+use crate::backend::{
+    Kernel, Narrowing, Query, RawOutput, RaySum, Sample, Sampling, Skipping, StageSeconds, Tracer, ViewParams,
+};
 use crate::error::Result;
 use crate::interrupt::Interrupt;
 use crate::memory::{Demand, Ledger};
@@ -32,9 +34,8 @@ const TIMED_SECONDS: f64 = 0.02;
 pub(crate) struct GpuTracer {
     field: Arc<Field>,
     kernel: Kernel,
-    sampling: Sampling,
     /// There is one of these for each of the [kernels](Specialised::kernels). Work in f32 goes through the last.
-    wavefronts: Vec<Wavefront>,
+    pub(super) wavefronts: Vec<Wavefront>,
     /// These levels use both kernels. There are none unless the tracer screens.
     screened_levels: Vec<LevelSteps>,
     rounds: Rounds,
@@ -47,8 +48,9 @@ pub(crate) struct GpuTracer {
     sums: VecDeque<Vec<RaySum>>,
     n_rays: usize,
     profile: Option<Profile>,
-    handles: RayHandles,
-    buffers: Buffers,
+    pub(super) handles: RayHandles,
+    pub(super) buffers: Buffers,
+    specialised: Specialised,
 }
 
 struct InFlight {
@@ -62,7 +64,7 @@ struct InFlight {
 
 impl GpuTracer {
     pub fn demand(gpu: &Gpu, field: &Field, kernel: Kernel, sampling: Sampling) -> Result<Demand> {
-        let specialised = Specialised::new(gpu, field, kernel, sampling)?;
+        let specialised = Specialised::new(gpu, field, kernel)?;
         let fewest_rows = specialised.shapes.iter().map(|shape| shape.rows).min().unwrap_or(0);
         Ok(Demand {
             allocations: RayHandles::declare(field, &specialised, sampling).1.allocations,
@@ -79,20 +81,19 @@ impl GpuTracer {
         n_rays: u32,
         ledger: &Ledger,
     ) -> Result<Self> {
-        let specialised = &Specialised::new(gpu, field, kernel, sampling)?;
-        let (handles, list) = RayHandles::declare(field, specialised, sampling);
+        let mut specialised = Specialised::new(gpu, field, kernel)?;
+        let (handles, list) = RayHandles::declare(field, &specialised, sampling);
         let buffers = Buffers::new(gpu, &list, n_rays.into(), ledger)?;
-        let builder = |launches| StepBuilder { field, specialised, launches, handles: &handles, buffers: &buffers };
-        let builders = Vec::from_iter(specialised.kernels.iter().map(builder));
+        upload(field, &mut specialised, &handles, &buffers)?;
+        let builders = StepBuilder::for_each_kernel(field, &specialised, &handles, &buffers);
         let wavefronts = builders.iter().map(StepBuilder::build).collect::<Result<_>>()?;
         let screened_levels = match sampling.narrowing(kernel) {
             Narrowing::Screening => builders[1].screened_levels(&builders[0], &kernel.screens(field))?,
             _ => Vec::new(),
         };
-        let tracer = Self {
+        Ok(Self {
             field: field.clone(),
             kernel,
-            sampling,
             wavefronts,
             screened_levels,
             rounds: Rounds::new(field, n_rays as usize, Pace(gpu.adapter.flops_range()[0]), !gpu.adapter.is_software()),
@@ -105,26 +106,8 @@ impl GpuTracer {
             profile: None,
             handles,
             buffers,
-        };
-        tracer.upload(specialised).map(|()| tracer)
-    }
-
-    fn upload(&self, Specialised { weights, shapes, table_parts, .. }: &Specialised) -> Result<()> {
-        let dispatches = shapes.iter().map(|it| [0, it.columns as u32, 1, it.rows as u32]).chain([[0, 1, 1, 0]]);
-        let (h, dispatches) = (&self.handles, Vec::from_iter(dispatches));
-        let tables = self.field.mlps.iter().zip(&h.tables).zip(table_parts).flat_map(|((mlp, handles), parts)| {
-            let table = mlp.position.grid().map_or(&[][..], |grid| grid.table.bytes());
-            handles.iter().zip(parts).map(|(handle, part)| handle.put(&table[part.bytes.clone()]))
-        });
-        let occupancy = self.field.sampler.occupancy().map(|bits| h.occupancy.put(bits));
-        let texels = h.texels.map(|texels| texels.put(bytemuck::cast_slice(&weights.texels)));
-        let mut uploads =
-            tables.chain(occupancy).chain(texels).chain([h.weights.put(&weights.bytes), h.dispatches.put(&dispatches)]);
-        uploads.try_for_each(|upload| self.buffers.fill(h.staging[0], upload))
-    }
-
-    fn in_f32(&self) -> &Wavefront {
-        &self.wavefronts[self.wavefronts.len() - 1]
+            specialised,
+        })
     }
 
     /// Submits until enough is running, or until nothing more can be. It never waits.
@@ -223,7 +206,7 @@ impl GpuTracer {
     fn run_queue(&self, steps: &[Step], n_rows: usize, is_given: bool, queue: Upload<'_>) -> Result<CommandEncoder> {
         let lengths = [QueueLengths { n_pushed: n_rows as u32, is_given: is_given.into(), ..QueueLengths::default() }];
         let mut work = self.buffers.send(self.handles.staging[0], &[self.handles.queue.put(&lengths), queue])?;
-        self.buffers.run(&mut pass(&mut work), steps.iter().map(|step| &step.1), 0);
+        self.buffers.run(&mut pass(&mut work), steps.iter().map(|step| &step.1), n_rows);
         Ok(work)
     }
 
@@ -263,6 +246,22 @@ impl GpuTracer {
     }
 }
 
+/// Moves the weights to the device, so that the host holds no second copy of them.
+fn upload(field: &Field, specialised: &mut Specialised, h: &RayHandles, buffers: &Buffers) -> Result<()> {
+    let (weights, Specialised { shapes, table_parts, .. }) = (std::mem::take(&mut specialised.weights), &*specialised);
+    let dispatches = shapes.iter().map(|it| [0, it.columns as u32, 1, it.rows as u32]).chain([[0, 1, 1, 0]]);
+    let dispatches = Vec::from_iter(dispatches);
+    let tables = field.mlps.iter().zip(&h.tables).zip(table_parts).flat_map(|((mlp, handles), parts)| {
+        let table = mlp.position.grid().map_or(&[][..], |grid| grid.table.bytes());
+        handles.iter().zip(parts).map(|(handle, part)| handle.put(&table[part.bytes.clone()]))
+    });
+    let occupancy = field.sampler.occupancy().map(|bits| h.occupancy.put(bits));
+    let texels = h.texels.map(|texels| texels.put(bytemuck::cast_slice(&weights.texels)));
+    let mut uploads =
+        tables.chain(occupancy).chain(texels).chain([h.weights.put(&weights.bytes), h.dispatches.put(&dispatches)]);
+    uploads.try_for_each(|upload| buffers.fill(h.staging[0], upload))
+}
+
 impl Tracer for GpuTracer {
     fn start(
         &mut self,
@@ -294,13 +293,21 @@ impl Tracer for GpuTracer {
         Ok(sums)
     }
 
-    fn probe(&mut self, mlp: usize, samples: &[Sample]) -> Result<Vec<f32>> {
-        let (h, mut raw) = (&self.handles, Vec::with_capacity(samples.len()));
-        for samples in samples.chunks(Skipping::STRIDE * self.n_rays) {
-            let encoder = self.run_queue(&self.in_f32().probes[mlp], samples.len(), false, h.samples.put(samples))?;
-            raw.extend(self.buffers.fetch::<f32>(h.staging[0], encoder, h.sample_ranges.cast(), samples.len())?);
+    fn query(&mut self, query: &Query<'_>) -> Result<Vec<RawOutput>> {
+        let (h, mut outputs) = (&self.handles, Vec::with_capacity(query.samples.len()));
+        let builders = StepBuilder::for_each_kernel(&self.field, &self.specialised, h, &self.buffers);
+        // The pipelines are compiled by the first query, and found in the device's cache after that.
+        let steps = builders[builders.len() - 1].query(query)?;
+        // A ray has room for one output and one view term, and for half of a gradient's rows.
+        for Query { samples, directions, .. } in
+            query.chunks(self.n_rays.div_ceil(1 + usize::from(query.with_gradient)))
+        {
+            let directions = directions.into_iter().flatten().map(|&mean| Sample { mean, ..Sample::default() });
+            let queue = Vec::from_iter(samples.iter().copied().chain(directions));
+            let work = self.run_queue(&steps, samples.len(), false, h.samples.put(&queue))?;
+            outputs.extend(self.buffers.fetch::<RawOutput>(h.staging[0], work, h.sums.cast(), samples.len())?);
         }
-        Ok(raw)
+        Ok(outputs)
     }
 
     fn set_grid(&mut self, grid: &OccupancyGrid) -> Result<()> {
@@ -309,10 +316,10 @@ impl Tracer for GpuTracer {
 
     fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
         self.field = field.clone();
-        self.upload(&Specialised::new(&self.buffers.gpu, field, self.kernel, self.sampling)?)
+        upload(field, &mut Specialised::new(&self.buffers.gpu, field, self.kernel)?, &self.handles, &self.buffers)
     }
 
-    fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<[f32; 4]>> {
+    fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<RawOutput>> {
         let (h, buffers, wavefront, n_rows) = (&self.handles, &self.buffers, &self.wavefronts[0], encoded.len());
         self.give(encoded)?;
         buffers.fill(h.staging[0], h.view_terms.put(view_term))?;
@@ -329,7 +336,12 @@ impl Tracer for GpuTracer {
         };
         let (density, has_colour) = (run(&wavefront.chains[mlp])?, mlp + 1 == self.field.mlps.len());
         let colour = if has_colour { run(&wavefront.chains[mlp + 1])? } else { vec![[0.0; 4]; n_rows] };
-        Ok(density.iter().zip(colour).map(|(density, [r, g, b, _])| [density[0], r, g, b]).collect())
+        let output = |([density, ..], [r, g, b, _]): ([f32; 4], [f32; 4])| RawOutput {
+            density,
+            rgb: [r, g, b],
+            ..Default::default()
+        };
+        Ok(density.into_iter().zip(colour).map(output).collect())
     }
 
     fn start_profile(&mut self) -> bool {

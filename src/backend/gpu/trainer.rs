@@ -14,7 +14,7 @@ use super::{Gpu, parts};
 use crate::backend::training::*;
 use crate::error::Result;
 use crate::memory::{Allocation, Demand, Ledger, Use};
-use crate::model::{Grid, HashLevel};
+use crate::model::{Grid, HashLevel, Marcher};
 
 /// A ray queues its samples in runs of this length. `shaders/train/stride.wgsl` chooses how many runs a round has.
 const STRIDE: usize = 8;
@@ -66,7 +66,7 @@ fn constants(gpu: &Gpu, shape: &TrainedShape, is_second_pass: bool) -> Overrides
         IS_SECOND_PASS = is_second_pass, N_PARAMETERS = shape.n_words(TrainerArray::Parameters) as u32,
         WEIGHT_WORKGROUPS = (N_WEIGHTS / WEIGHTS_PER_WORKGROUP) as u32,
     };
-    [own, parts::cascades(&shape.cascades), parts::activations(&ACTIVATIONS)].concat()
+    [own, parts::marcher(&Marcher::Doubling(shape.cascades)), parts::activations(&ACTIVATIONS)].concat()
 }
 
 #[derive(Clone, Copy)]
@@ -153,7 +153,7 @@ impl GpuTrainer {
         buffers.fill(h.staging, h.levels.put(&padded_levels(&shape.grid.lay_out())))?;
         let compile = |shader| Program::new(&buffers, shader, &constants(gpu, shape, false));
         let network =
-            [wgsl!("train/network"), wgsl!("encodings/grid"), wgsl!("common/activations")].concat() + &declarations();
+            [wgsl!("train/network"), wgsl!("encodings/grid"), wgsl!("field/activations")].concat() + &declarations();
         let [parameters, gradients, first, second, average, cells, occupancy] = h.arrays;
         let (params, queue, levels) = (h.params.uniform(), h.queue.write(), h.levels.uniform());
         let weights = BufferBinding { range: (0, 4 * N_WEIGHTS as u64), ..parameters.uniform() };
@@ -171,7 +171,7 @@ impl GpuTrainer {
         };
         let sized = |shader, entry| compile(on_batch(shader).over(Size::Queue(h.dispatches, entry)));
         let forward = [
-            compile(on_batch(stage!("train/march", "train/stride", "common/cascades")))?,
+            compile(on_batch(stage!("train/march", "train/stride", "samplers/marcher")))?,
             schedule("close_round")?,
             sized(stage!("train/forward", "encodings/harmonics"), 0)?,
         ];
@@ -190,7 +190,7 @@ impl GpuTrainer {
 
         let on_cells = |entry, n_threads: usize| {
             let shader =
-                Shader { entry, ..stage!("train/occupancy", "train/layout", "common/cascades").with(&network) };
+                Shader { entry, ..stage!("train/occupancy", "train/layout", "samplers/marcher").with(&network) };
             let bindings =
                 [params, parameters.read(), cells.write(), occupancy.write(), h.sum_of_cells.write(), levels, weights];
             compile(shader.bind(&bindings).over(Size::Fixed(n_threads / WORKGROUP, 1)))

@@ -10,8 +10,8 @@ use super::ray_buffers::RayHandles;
 use super::shader::{Overrides, Shader, Size, overrides, stage, wgsl};
 use crate::backend::{Precision, Stage};
 use crate::error::Result;
+use crate::model::Encoding;
 use crate::model::field::{Field, Layer, Screen};
-use crate::model::{Encoding, Sampler};
 
 pub(super) type Step = (Stage, Program);
 
@@ -23,22 +23,41 @@ pub(super) struct LevelSteps {
 
 pub(super) struct Wavefront {
     pub levels: Vec<LevelSteps>,
-    /// For each network, the steps that put the queued samples' raw densities in the buffer of sample ranges.
-    pub probes: Vec<Vec<Step>>,
     /// Each network's density chain and then the colour chain, with the vector in which each leaves its result.
     pub chains: Vec<(Vec<Step>, usize)>,
     pub row_vectors: usize,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct StepBuilder<'a> {
     pub field: &'a Field,
     pub specialised: &'a Specialised,
     pub launches: &'a MlpLaunches,
     pub handles: &'a RayHandles,
     pub buffers: &'a Buffers,
+    /// The length of a row of activations, in vectors of four floats.
+    pub row_vectors: usize,
 }
 
-impl StepBuilder<'_> {
+impl<'a> StepBuilder<'a> {
+    /// The last builder is that of the kernel in f32.
+    pub fn for_each_kernel(
+        field: &'a Field,
+        specialised: &'a Specialised,
+        handles: &'a RayHandles,
+        buffers: &'a Buffers,
+    ) -> Vec<Self> {
+        let of_kernel = |it: &'a MlpLaunches| Self {
+            field,
+            specialised,
+            launches: it,
+            handles,
+            buffers,
+            row_vectors: it.row_vectors,
+        };
+        specialised.kernels.iter().map(of_kernel).collect()
+    }
+
     pub fn build(&self) -> Result<Wavefront> {
         let MlpLaunches { density, colour, row_vectors, .. } = self.launches;
         let networks = density.iter().zip(0..).chain([(colour, density.len() - 1)]);
@@ -49,7 +68,6 @@ impl StepBuilder<'_> {
         Ok(Wavefront {
             chains: networks.enumerate().map(alone).collect::<Result<_>>()?,
             levels: self.levels(|network| self.densities(network))?,
-            probes: (0..density.len()).map(|network| self.probe(network)).collect::<Result<_>>()?,
             row_vectors: *row_vectors,
         })
     }
@@ -59,7 +77,8 @@ impl StepBuilder<'_> {
         self.levels(|network| {
             let Some(screen) = screens[network] else { return self.densities(network) };
             let (h, chain) = (self.handles, &self.launches.density[network]);
-            let shader = stage!("screen", "common/float", "common/activations", "common/queue").over(self.queue(0));
+            let shader =
+                stage!("field/screen", "common/float", "field/activations", "common/queue").over(self.queue(0));
             let bindings = [h.queue.write(), h.samples.read(), h.activations.read(), h.colour_samples.write()];
             let result = overrides! { DENSITY_AT = narrow.launches.density[network].result_at as u32 };
             let constants = [parts::screen(screen), parts::activations(&self.field.activations), result].concat();
@@ -86,61 +105,46 @@ impl StepBuilder<'_> {
         let (density_at, colour_at) = (self.launches.density[level.network].result_at, self.launches.colour.result_at);
         let results = overrides! { DENSITY_AT = density_at as u32, COLOUR_AT = colour_at as u32 };
         let busy = overrides! { BUSY_ROWS = self.buffers.gpu.adapter.busy_rows() };
-        let constants = [parts::level(self.field, index), results, busy, self.view_term()].concat();
+        let constants = [parts::level(self.field, index), results, busy, self.view_term_constants()].concat();
         let step = |stage, shader: Shader| self.step(stage, shader.with(wgsl!("common/queue")), &constants);
         let on_live_rays = |stage, shader: Shader| step(stage, shader.over(self.queue(self.specialised.shapes.len())));
         let (view, rays, sums, queue) = (h.view.uniform(), h.rays.write(), h.sums.write(), h.queue.write());
         let (t, earlier_t) = (h.t[index % 2], h.t[1 - index % 2]);
 
         let prepare = if index == 0 {
-            let shader =
-                stage!("rays", "common/camera", "common/spacing", "encodings/frequency", "encodings/harmonics");
-            let n_inputs = self.field.last_mlp().view_term.as_ref().map_or(1, |term| term.encoding.n_features().max(1));
-            let shader = shader.with(&format!("const VIEW_INPUTS = {}u;", n_inputs.div_ceil(4)));
+            let shader = stage!("stages/rays", "common/camera", "samplers/spacing");
             let shader = shader.bind(&[h.view.read(), h.pixels.read(), rays, sums, t.write()]);
-            step(Stage::Rays, self.with_parameters(shader).bind(&[h.view_terms.write(), queue]))?
+            step(Stage::Rays, self.with_view_term(shader).bind(&[queue]))?
         } else {
             let bindings = [view, rays, earlier_t.read(), h.sample_weights.write(), t.write(), queue];
-            step(Stage::Resample, stage!("resample", "common/spacing").bind(&bindings))?
+            step(Stage::Resample, stage!("stages/resample", "samplers/spacing").bind(&bindings))?
         };
         let prepare = vec![prepare.clone(), self.schedule(prepare.0, level.network)?];
-        let marched = [h.occupancy.read(), queue, h.samples.write()];
-        let march = match self.field.sampler {
-            Sampler::Cascades { .. } => {
-                stage!("march_cells", "common/cascades", "common/cascade_samples").bind(&[view, rays]).bind(&marched)
-            }
-            Sampler::Steps { steps, .. } => {
-                let shader = stage!("march_cells", "common/warp", "common/steps").with(&parts::crop(&steps.crop));
-                shader.bind(&[view, rays]).bind(&marched)
-            }
-            Sampler::Hierarchical(_) => {
-                let shader = stage!("march_level", "common/warp", "common/occupancy", "common/skipping");
-                // The queue of colours is empty between rounds, so it is lent to the march.
-                let ranges = [h.sample_ranges, h.colour_samples.cast()].map(Handle::write);
-                shader.bind(&[view, rays, t.read()]).bind(&marched).bind(&ranges)
-            }
+        let march = match self.field.sampler.marcher() {
+            Some((it, _)) => stage!("stages/march", "samplers/cascades", "samplers/marcher").with(&parts::crop(&it)),
+            None => stage!("stages/march", "samplers/levels", "samplers/occupancy"),
         };
-        let weigh = stage!("weigh", "common/float", "common/activations", "common/skipping")
+        // The queue of colours is empty between rounds, so it is lent to the march.
+        let march = (march.with(wgsl!("field/warp")).with(wgsl!("common/skipping")))
+            .bind(&[view, rays, t.read(), h.occupancy.read(), queue, h.samples.write()])
+            .bind(&[h.sample_ranges, h.colour_samples.cast()].map(Handle::write));
+        let weigh = stage!("stages/weigh", "common/float", "field/activations", "common/skipping")
             .bind(&[view, rays, sums, h.samples.read(), h.activations.read(), h.sample_ranges.write()])
             .bind(&[queue, h.colour_samples.write(), h.sample_weights.write()]);
         let mut round = vec![on_live_rays(Stage::March, march)?];
         round.extend(densities);
         round.push(on_live_rays(Stage::Weigh, weigh)?);
         if level.is_last {
-            let composite = stage!("composite", "common/float", "common/activations");
+            let composite = stage!("stages/composite", "common/float", "field/activations");
             let composite = composite.bind(&[view, h.rays.read(), sums, h.colour_samples.read(), h.activations.read()]);
-            // A fused kernel is dispatched for every queued sample, and its spare workgroups leave at once.
-            if !self.launches.colour.is_fused {
-                round.push(self.scheduling(Stage::ColourMlp, "size_colours", level.network)?);
-            }
-            round.extend(self.chain(&self.launches.colour, level.network, Stage::ColourMlp)?);
+            round.extend(self.colours()?);
             round.push(on_live_rays(Stage::Composite, composite.bind(&[queue]))?);
         }
         Ok(LevelSteps { prepare, round })
     }
 
     /// Adds `fn parameter`, and binds what it reads.
-    fn with_parameters(&self, shader: Shader) -> Shader {
+    pub fn with_parameters(&self, shader: Shader) -> Shader {
         match self.handles.texels {
             Some(texels) => {
                 shader.with(wgsl!("common/texels")).with(wgsl!("common/parameters_texture")).bind(&[texels.read()])
@@ -149,7 +153,7 @@ impl StepBuilder<'_> {
         }
     }
 
-    fn view_term(&self) -> Overrides {
+    pub fn view_term_constants(&self) -> Overrides {
         let (term, offsets) = (self.field.last_mlp().view_term.as_ref(), self.launches.view_term.unwrap_or_default());
         let encoding = term.map_or(&Encoding::Harmonics, |term| &term.encoding);
         let layer = overrides! {
@@ -160,26 +164,41 @@ impl StepBuilder<'_> {
         [layer, parts::encoding(encoding)].concat()
     }
 
-    fn probe(&self, network: usize) -> Result<Vec<Step>> {
-        let (h, result_at) = (self.handles, self.launches.density[network].result_at as u32);
-        let shader = stage!("probe").bind(&[h.queue.read(), h.activations.read(), h.sample_ranges.write()]);
-        let gather = self.step(Stage::Weigh, shader.over(self.queue(0)), &overrides! { DENSITY_AT = result_at })?;
-        Ok([self.densities(network)?, vec![gather]].concat())
+    /// Adds `fn write_view_term`, and binds the parameters and the view terms.
+    pub fn with_view_term(&self, shader: Shader) -> Shader {
+        let n_inputs = self.field.last_mlp().view_term.as_ref().map_or(1, |term| term.encoding.n_features().max(1));
+        let files = concat!(wgsl!("field/view_term"), wgsl!("encodings/frequency"), wgsl!("encodings/harmonics"));
+        let shader = shader.with(files).with(&format!("const VIEW_INPUTS = {}u;", n_inputs.div_ceil(4)));
+        self.with_parameters(shader).bind(&[self.handles.view_terms.write()])
+    }
+
+    /// Runs the colour chain over the samples that are listed for it.
+    pub fn colours(&self) -> Result<Vec<Step>> {
+        let (chain, network) = (&self.launches.colour, self.field.mlps.len() - 1);
+        // A fused kernel is dispatched for every queued sample, and its spare workgroups leave at once.
+        let sizing = (!chain.is_fused).then(|| self.scheduling(Stage::ColourMlp, "size_colours", network));
+        Ok(sizing.transpose()?.into_iter().chain(self.chain(chain, network, Stage::ColourMlp)?).collect())
     }
 
     /// Closes the queue, encodes its samples, and runs a network's density chain.
-    fn densities(&self, network: usize) -> Result<Vec<Step>> {
-        let (h, chain) = (self.handles, &self.launches.density[network]);
-        let mut steps = vec![self.schedule(Stage::March, network)?];
-        let n_encodes = if chain.encodes { 0 } else { h.tables[network].len().max(1) };
-        for part in 0..n_encodes {
-            let is_grid = self.field.mlps[network].position.grid().is_some();
-            let shader = if is_grid { stage!("encode_grid") } else { stage!("encode_frequency") };
-            let shader = shader.bind(&[h.queue.read(), h.samples.read(), h.activations.write()]).over(self.queue(0));
-            let (shader, constants) = self.with_encoding(shader, network, part);
-            steps.push(self.step(Stage::Encode, shader, &constants)?);
+    pub fn densities(&self, network: usize) -> Result<Vec<Step>> {
+        let (chain, mut steps) = (&self.launches.density[network], vec![self.schedule(Stage::March, network)?]);
+        if !chain.encodes {
+            steps.extend(self.encode(network, self.queue(0), &overrides! { ROWS_PER_SAMPLE = 1 })?);
         }
         Ok([steps, self.chain(chain, network, Stage::DensityMlp)?].concat())
+    }
+
+    /// Encodes the queued samples, with a dispatch for each part of a hash grid's table.
+    pub fn encode(&self, network: usize, size: Size, constants: &Overrides) -> Result<Vec<Step>> {
+        let (h, is_grid) = (self.handles, self.field.mlps[network].position.grid().is_some());
+        let shader = if is_grid { stage!("field/encode_grid") } else { stage!("field/encode_frequency") };
+        let shader = shader.bind(&[h.queue.read(), h.samples.read(), h.activations.write()]).over(size);
+        let of_part = |part| {
+            let (shader, of_encoding) = self.with_encoding(shader.clone(), network, part);
+            self.step(Stage::Encode, shader, &[&of_encoding[..], constants].concat())
+        };
+        (0..h.tables[network].len().max(1)).map(of_part).collect()
     }
 
     /// Adds a network's encoding to a shader. For a hash grid, it binds the levels and one part of the table.
@@ -205,11 +224,11 @@ impl StepBuilder<'_> {
     }
 
     /// Closes the queue and the list of live rays.
-    fn schedule(&self, stage: Stage, network: usize) -> Result<Step> {
+    pub fn schedule(&self, stage: Stage, network: usize) -> Result<Step> {
         self.scheduling(stage, "close_round", network)
     }
 
-    fn scheduling(&self, stage: Stage, entry: &'static str, network: usize) -> Result<Step> {
+    pub fn scheduling(&self, stage: Stage, entry: &'static str, network: usize) -> Result<Step> {
         let worth = if self.launches.precision == Precision::F32 { 1.0 } else { NARROW_FLOP };
         let (h, flops) = (self.handles, worth * Layer::flops(&self.field.mlps[network].density) as f32);
         let shader = Shader { entry, ..stage!("schedule", "common/queue") };
@@ -218,7 +237,7 @@ impl StepBuilder<'_> {
     }
 
     /// Runs the layers over the queue.
-    fn chain(&self, chain: &Chain, network: usize, stage: Stage) -> Result<Vec<Step>> {
+    pub fn chain(&self, chain: &Chain, network: usize, stage: Stage) -> Result<Vec<Step>> {
         let (h, shapes, mut steps) = (self.handles, &self.specialised.shapes, Vec::new());
         for launch in &chain.launches {
             let places = BufferBinding { range: launch.places, ..h.weights.uniform() };
@@ -247,8 +266,8 @@ impl StepBuilder<'_> {
         Size::Queue(self.handles.dispatches, entry)
     }
 
-    fn step(&self, stage: Stage, shader: Shader, constants: &[(&'static str, f64)]) -> Result<Step> {
-        let constants = [constants, &overrides! { ROW_VECTORS = self.launches.row_vectors as u32 }].concat();
+    pub fn step(&self, stage: Stage, shader: Shader, constants: &[(&'static str, f64)]) -> Result<Step> {
+        let constants = [constants, &overrides! { ROW_VECTORS = self.row_vectors as u32 }].concat();
         Ok((stage, Program::new(self.buffers, shader, &constants)?))
     }
 }

@@ -85,9 +85,11 @@ impl Field {
         if self.fill == Fill::Colour { self.settings.background } else { [0.0; 3] }
     }
 
-    /// The transmittance at which the model itself ends a ray. It is 0 if the model never does.
-    pub fn min_transmittance(&self) -> f32 {
-        self.sampler.steps().map_or(0.0, |steps| steps.min_transmittance)
+    /// Renders within this box in place of the model's own. A sampler that has no box is left as it is.
+    pub fn crop_to(&mut self, crop: Crop) {
+        if let Sampler::Steps { steps, .. } = &mut self.sampler {
+            (steps.crop, self.other_crop) = (crop, Some(crop));
+        }
     }
 
     /// The network whose density and colour make the picture.

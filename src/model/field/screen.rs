@@ -15,7 +15,7 @@ const N_POINTS: usize = 48;
 /// Screening does not pay unless it finds this share of those points empty.
 const MIN_EMPTY_SHARE: f32 = 0.5;
 
-/// `shaders/screen.wgsl` does the same.
+/// `shaders/field/screen.wgsl` does the same.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Screen {
     /// How far rounding may have lowered a raw density, within the box.

@@ -64,7 +64,7 @@ impl OccupancyGrid {
         &self.words
     }
 
-    /// `point` runs from -1 to 1 across the region. `shaders/common/occupancy.wgsl` does the same.
+    /// `point` runs from -1 to 1 across the region. `shaders/samplers/occupancy.wgsl` does the same.
     #[inline(always)]
     pub fn occupied(&self, mlp: usize, point: Vec3) -> bool {
         if !point.abs().cmplt(Vec3::ONE).all() {

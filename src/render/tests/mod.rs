@@ -1,4 +1,5 @@
 mod parts;
+mod query;
 mod sampling;
 
 use glam::{DMat4, DVec3, Vec3};

@@ -26,7 +26,7 @@ fn render(device: &Device, model: &Model, sampling: Sampling) -> RenderedView {
     renderer.render(&Target::new(camera(), &field, None)).unwrap()
 }
 
-fn grid_features(grid: &Grid, point: DVec3) -> Vec<f64> {
+pub(super) fn grid_features(grid: &Grid, point: DVec3) -> Vec<f64> {
     let (table, mut features, mut first) = (grid.table.to_f32(), Vec::new(), 0);
     for level in &grid.levels {
         let at = point * f64::from(level.scale) + f64::from(grid.shift);

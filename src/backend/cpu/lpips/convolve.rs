@@ -9,8 +9,8 @@ use pulp::{Simd, WithSimd};
 use super::product::{Operands, PANEL_LINES, Panel, multiply};
 use super::winograd::{N_TRANSFORMED, transform_inputs, transform_sums, transform_weights};
 use crate::backend::Kernel;
-use crate::backend::cpu::mlp::{GROUP, LANES, Line};
-use crate::backend::cpu::simd::{dispatch, prefetch};
+use crate::backend::cpu::field::mlp::{GROUP, LANES, Line};
+use crate::backend::cpu::simd::{at_least, dispatch, prefetch};
 use crate::backend::lpips::{BAND_ROWS, Band};
 use crate::model::field::Layer;
 use crate::model::lpips::{IMAGE_CHANNELS, LpipsLayer, Stencil};
@@ -110,9 +110,7 @@ impl WithSimd for Work<'_, '_> {
             for (x, sums) in columns.clone().zip(self.scratch.sums[row][image..].iter().step_by(2)) {
                 let output = S::as_mut_simd_f32s(&mut output[x * layer.n_outputs..][channels.clone()]).0;
                 for ((output, &sum), &bias) in output.iter_mut().zip(cast_slice(sums)).zip(bias) {
-                    // This is a select, because `max` would turn NaN into a number.
-                    let value = simd.add_f32s(sum, bias);
-                    *output = simd.select_f32s(simd.less_than_f32s(value, zero), zero, value);
+                    *output = at_least(simd, simd.add_f32s(sum, bias), zero);
                 }
             }
         }

@@ -11,7 +11,7 @@ use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
 use self::convolve::{Convolution, Scratch};
-use super::mlp::{LANES, Line};
+use super::field::mlp::{LANES, Line};
 use super::share::share;
 use super::simd::dispatch;
 use crate::backend::Kernel;

@@ -3,7 +3,8 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::Simd;
 
-use crate::backend::cpu::mlp::{GROUP, LANES, Line};
+use crate::backend::cpu::field::mlp::{GROUP, LANES, Line};
+use crate::backend::cpu::simd::add_products;
 
 pub(super) const PANEL_LINES: usize = 4;
 
@@ -46,12 +47,7 @@ fn in_registers<S: Simd, const V: usize>(simd: S, sums: &mut [Panel], n_lines: u
                 let lines = &inputs[start + group * GROUP..][..GROUP];
                 for lane in 0..LANES {
                     let row = weights[lane * n_parts + part];
-                    for position in 0..GROUP {
-                        let input = simd.splat_f32s(lines[position].0[lane]);
-                        for vector in 0..V {
-                            held[position][vector] = simd.mul_add_e_f32s(input, row[vector], held[position][vector]);
-                        }
-                    }
+                    add_products::<S, GROUP, V, V>(simd, &mut held, |position| lines[position].0[lane], row);
                 }
             }
             for position in 0..GROUP {

@@ -3,6 +3,8 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::Simd;
 
+use crate::backend::cpu::simd::{add_products, at_least};
+
 /// Every count of rows, here and in the weights, is a multiple of this.
 pub(super) const ROWS: usize = 8;
 
@@ -104,20 +106,14 @@ fn run<S: Simd, const R: usize, const V: usize, const N: usize, const WIDE: usiz
         for column in (0..N / width).map(|panel| panel * width) {
             let mut sums = [[zero; V]; R];
             for (factors, row) in left.rows::<R>(block * R).zip(right) {
-                let vectors: &[S::f32s] = cast_slice(&row[column..][..width]);
-                for (sums, factor) in sums.iter_mut().zip(factors) {
-                    for (sum, &vector) in sums.iter_mut().zip(vectors) {
-                        *sum = simd.mul_add_e_f32s(simd.splat_f32s(factor), vector, *sum);
-                    }
-                }
+                add_products::<S, R, V, V>(simd, &mut sums, |row| factors[row], cast_slice(&row[column..][..width])[0]);
             }
             for (output, sums) in outputs.iter_mut().zip(sums) {
                 for (output, sum) in cast_slice_mut::<f32, S::f32s>(&mut output[column..][..width]).iter_mut().zip(sums)
                 {
                     *output = match finish {
                         Finish::Store => sum,
-                        // This is a select, because `max` would turn NaN into a number.
-                        Finish::Relu => simd.select_f32s(simd.less_than_f32s(sum, zero), zero, sum),
+                        Finish::Relu => at_least(simd, sum, zero),
                         Finish::Mask => simd.select_f32s(simd.less_than_f32s(zero, *output), sum, zero),
                         Finish::Add => simd.add_f32s(*output, sum),
                     };

@@ -9,7 +9,7 @@ use pulp::Simd;
 
 use super::dense::{Finish, ROWS, add_outer, product};
 use super::fixed_point;
-use crate::backend::cpu::hash::{self, Corners, GROUP};
+use crate::backend::cpu::field::hash::{self, Corners, GROUP};
 use crate::backend::training::{CONSTANTS, LAYERS, N_FEATURES, N_LEVELS, N_WEIGHTS, first_weight};
 use crate::model::{HashLevel, Point};
 use crate::sync::lock;
@@ -81,10 +81,10 @@ pub(super) struct Tape {
 impl Tape {
     pub const N_ROWS: usize = N_ROWS;
 
-    /// Runs the density network on up to [`GROUP`] points, into the rows from `first`.
+    /// Runs the density network on up to [`GROUP`] points of the unit cube, into the rows from `first`.
     #[inline(always)]
     pub fn run_density<S: Simd>(&mut self, simd: S, network: Parameters<'_>, first: usize, points: &[Point]) {
-        let positions = hash::transpose(points.iter().map(|point| point.position));
+        let positions = hash::transpose(points.iter().map(|point| point.position.into()));
         // All levels are prefetched before any is read, so that their cache misses overlap.
         let mut corners = [Corners::default(); N_LEVELS];
         for (corners, level) in corners.iter_mut().zip(network.levels).rev() {
@@ -99,7 +99,7 @@ impl Tape {
                 features.as_chunks_mut().0[index] = corners.blend(|entry| entries[entry], lane);
             }
         }
-        self.positions[rows.clone()].iter_mut().zip(points).for_each(|(to, point)| *to = point.position);
+        self.positions[rows.clone()].iter_mut().zip(points).for_each(|(to, point)| *to = point.position.into());
         let hidden = &mut self.hidden[rows.clone()];
         product(simd, features, network.weights.layer::<64>(0), Finish::Relu, hidden);
         product(simd, hidden, network.weights.layer::<16>(1), Finish::Store, &mut self.geometry_and_harmonics[rows]);

@@ -5,7 +5,7 @@ use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
 use super::network::{Parameters, Tape};
-use crate::backend::cpu::hash::GROUP;
+use crate::backend::cpu::field::hash::GROUP;
 use crate::backend::training::{ACTIVATIONS, CONSTANTS, StepParams};
 use crate::model::{Cascades, Point};
 

@@ -8,9 +8,9 @@ use pulp::{Simd, WithSimd};
 use super::fixed_point;
 use super::loss::{WeightedSample, differentiate};
 use super::network::{FULL_ROWS, LevelGradients, Parameters, Tape, WeightArray};
-use crate::backend::cpu::hash::{GROUP, harmonics};
+use crate::backend::cpu::field::hash::{GROUP, harmonics};
 use crate::backend::training::{ACTIVATIONS, CONSTANTS, PACKET_RAYS, RayLoss, StepParams, TrainRay, WRAPS_AT};
-use crate::model::{Cascades, Clearance, Point};
+use crate::model::{Cascades, Clearance, Marcher, Point};
 use crate::sync::lock;
 
 pub(super) struct TrainingWorker {
@@ -42,14 +42,14 @@ impl TrainingWorker {
     #[inline(always)]
     fn march<S: Simd>(&mut self, simd: S, batch: &Batch<'_>, ray: &TrainRay) -> bool {
         let Batch { params, cascades, occupancy, network, .. } = *batch;
+        let (cascades, none) = (Cascades { step: params.step, ..*cascades }, Clearance::default());
         let (mut cursor, mut opacity, direction) = (0, 0.0, harmonics(ray.span.direction));
         for _ in 0..CONSTANTS.max_samples as usize / GROUP {
             let (mut points, mut n_points) = ([Point::default(); GROUP], 0);
             while n_points < GROUP
-                && let Some(point) =
-                    cascades.march(occupancy, &Clearance::default(), &ray.span, params.step, &mut cursor)
+                && let Some(point) = Marcher::Doubling(cascades).march(occupancy, &none, &ray.span, &mut cursor)
             {
-                points[n_points] = point;
+                points[n_points] = Point { position: cascades.to_unit_cube(point.position), ..point };
                 n_points += 1;
             }
             if n_points == 0 {

@@ -24,7 +24,9 @@ fn all_shaders() -> Vec<(Shader, Overrides)> {
         let field = Arc::new(Field::new(&model, &model.stated).unwrap());
         use Kernel::{Coop8, Coop16, Direct, Fused, FusedF16, Shuffle, Tiled};
         for kernel in [Coop16, Coop8, FusedF16, Fused, Tiled, Shuffle, Direct] {
-            GpuTracer::new(&gpu, &field, kernel, Sampling::Exact, 1, &ledger).unwrap();
+            let mut tracer = GpuTracer::new(&gpu, &field, kernel, Sampling::Exact, 1, &ledger).unwrap();
+            let network = field.mlps.len() - 1;
+            tracer.query(&Query { network, samples: &[], directions: Some(&[]), with_gradient: true }).unwrap();
         }
     }
     let mut empty = nerf(NetworkShape::ODD[3]);
@@ -66,7 +68,9 @@ fn on_adapter_every_variant_of_every_shader_is_valid() {
     // Every file of the rendering, filtering and training stages must be part of some variant.
     let root = test_file("../shaders");
     let list = |folder: &str| root.join(folder).read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let files = ["", "common", "encodings", "filters", "mlp", "train"].into_iter().flat_map(list);
+    let files = ["", "common", "encodings", "field", "filters", "mlp", "samplers", "stages", "train"]
+        .into_iter()
+        .flat_map(list);
     let is_used = |text: String| shaders.iter().any(|(it, _)| it.source.contains(text.lines().next().unwrap()));
     let unused = BTreeSet::from_iter(files.filter(|path| std::fs::read_to_string(path).is_ok_and(|it| !is_used(it))));
     assert!(unused.is_empty(), "{unused:?}");

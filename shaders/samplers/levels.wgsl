@@ -1,0 +1,81 @@
+// The samples of one level of a hierarchical model. Fast sampling skips some of them, and merges others.
+
+override N_SAMPLES: u32;
+override N_INTERVALS: u32;
+override FOLLOWS_OTHER: bool;
+override IS_POINT: bool;
+override IS_FRUSTUM: bool;
+override FILLS_WITH_LAST: bool;
+override IS_CYLINDER: bool;
+override INTEGRATES: bool;
+// The last of a level's points stands for everything behind it.
+const LAST_GAP = 1e10;
+
+var<private> ray_index: u32;
+
+fn edge(index: u32) -> f32 {
+    return t[min(index, N_INTERVALS) * view.n_rays + ray_index];
+}
+
+fn is_skipped(ray: DeviceRay, index: u32) -> bool {
+    let warped = warp(ray.origin + select(0.5 * (edge(index) + edge(index + 1u)), edge(index), IS_POINT) * ray.direction);
+    let is_background = FILLS_WITH_LAST && index + 1u == N_SAMPLES;
+    if view.skipping.is_fast == 0u || is_background || (warped.w == 1.0 && occupied(warped.xyz)) {
+        return false;
+    }
+    let gap = min(edge(index + 1u) - edge(index), edge(index) - edge(index - 1u));
+    return !FOLLOWS_OTHER || index == 0u || index >= N_INTERVALS || gap >= DENSE_SPANS * view.skipping.merge_span;
+}
+
+// mip-NeRF's approximation of the frustum from `t0` to `t1`.
+fn gaussian(ray: DeviceRay, t0: f32, t1: f32, delta: f32) -> Sample {
+    let middle = 0.5 * (t0 + t1);
+    let h = 0.25 * (t1 - t0) * (t1 - t0);
+    let r = ray.radius * ray.radius;
+    let m = middle * middle;
+    let ratio = select(h / max(3.0 * m + h, 1e-30), 0.0, IS_CYLINDER);
+    let t_mean = middle + 2.0 * middle * ratio;
+    let along = h / 3.0 - 4.0 / 15.0 * ratio * ratio * (12.0 * m - h);
+    let across = select(r * (m / 4.0 + 5.0 / 12.0 * h - 4.0 / 15.0 * h * ratio), r / 4.0, IS_CYLINDER);
+    let squares = ray.direction * ray.direction;
+    let variance = along * squares + across * (1.0 - squares / max(dot(ray.direction, ray.direction), 1e-10));
+    return Sample(ray.origin + t_mean * ray.direction, middle, select(vec3f(), variance, INTEGRATES), delta);
+}
+
+// The range's sample has the range's mean width. It is in the middle, or at the end of a long step.
+fn sample_of(ray: DeviceRay, range: SampleRange) -> Sample {
+    let span = select(edge(range.end) - edge(range.first), LAST_GAP, range.end > N_INTERVALS);
+    let slack = select(span - span / f32(range.end - range.first), 0.0, range.end == range.first + 1u);
+    let before = select(0.5 * slack, slack, takes_long_steps(ray));
+    let t0 = edge(range.first) + before;
+    let delta = span * length(ray.direction);
+    let t1 = edge(range.end) - (slack - before);
+    if IS_FRUSTUM {
+        return gaussian(ray, t0, t1, delta);
+    }
+    let at = select(0.5 * (t0 + t1), t0, IS_POINT);
+    let warped = warp(ray.origin + at * ray.direction);
+    return Sample(warped.xyz, at, vec3f(), delta * warped.w);
+}
+
+// Merging is decided round by round, so there the stride must not depend on the batch.
+fn stride() -> u32 {
+    return select(view.stride, STRIDE, merges());
+}
+
+fn begin(ray: DeviceRay, index: u32) {
+    ray_index = index;
+}
+
+fn next_range(ray: DeviceRay, cursor: ptr<function, u32>, n_earlier: u32) -> SampleRange {
+    while *cursor < N_SAMPLES && is_skipped(ray, *cursor) {
+        *cursor += 1u;
+    }
+    let first = *cursor;
+    *cursor = min(first + 1u, N_SAMPLES);
+    let n_spans = select(min(inverseSqrt(max(ray.transmittance, 1e-9)), LONG_STEP_SPANS), LONG_STEP_SPANS, takes_long_steps(ray));
+    while merges() && *cursor < N_INTERVALS && edge(*cursor + 1u) - edge(first) < n_spans * view.skipping.merge_span {
+        *cursor += 1u;
+    }
+    return SampleRange(first, *cursor);
+}

@@ -1,0 +1,138 @@
+//! The hash encoding and the harmonics. `shaders/encodings/` does the same.
+//!
+//! The loops over a group's lanes are branch-free, so that the compiler vectorises them.
+
+use std::array::from_fn;
+
+use glam::{IVec4, Vec4};
+
+use crate::backend::N_TANGENT_ROWS;
+use crate::backend::cpu::simd::{ROUNDER, prefetch, round};
+use crate::model::{HashLevel, N_HARMONICS};
+
+/// The corners of this many points are found together.
+pub(crate) const GROUP: usize = 8;
+
+/// Points in the unit cube, as `[axis][lane]`.
+pub(crate) type Positions = [[f32; GROUP]; 3];
+
+#[inline(always)]
+pub(crate) fn transpose(points: impl Iterator<Item = [f32; 3]>) -> Positions {
+    let mut positions = [[0.0; GROUP]; 3];
+    for (lane, point) in points.take(GROUP).enumerate() {
+        (0..3).for_each(|axis| positions[axis][lane] = point[axis]);
+    }
+    positions
+}
+
+#[inline(always)]
+pub(crate) fn entries<'a, T>(level: &HashLevel, table: &'a [T]) -> &'a [T] {
+    &table[level.first_entry as usize..][..level.n_entries as usize]
+}
+
+/// The entries around each of a group's points at one level, and their trilinear weights: `[corner][lane]`.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Corners {
+    pub indices: [[u32; GROUP]; 8],
+    pub weights: [[f32; GROUP]; 8],
+}
+
+impl Corners {
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    pub fn new(level: &HashLevel, positions: &Positions) -> Self {
+        let (mut products, mut shares) = ([[[0u32; GROUP]; 2]; 3], [[[0.0; GROUP]; 2]; 3]);
+        for axis in 0..3 {
+            for lane in 0..GROUP {
+                let at = positions[axis][lane] * level.scale + level.shift;
+                let cell = at.floor();
+                products[axis][0][lane] = round(cell).wrapping_mul(level.multipliers[axis]);
+                products[axis][1][lane] = products[axis][0][lane].wrapping_add(level.multipliers[axis]);
+                (shares[axis][0][lane], shares[axis][1][lane]) = (1.0 - (at - cell), at - cell);
+            }
+        }
+        let mut corners = Self::default();
+        for corner in 0..8 {
+            let picked = [corner & 1, (corner >> 1) & 1, corner >> 2];
+            let (x, y, z) = (products[0][picked[0]], products[1][picked[1]], products[2][picked[2]]);
+            let (u, v, w) = (shares[0][picked[0]], shares[1][picked[1]], shares[2][picked[2]]);
+            corners.indices[corner] = if level.is_hashed == 1 {
+                from_fn(|lane| (x[lane] ^ y[lane] ^ z[lane]) & (level.n_entries - 1))
+            } else {
+                // A corner on the far face may wrap around once. Only a position that is not finite goes further.
+                let wrap = |index: u32| index.min(index.wrapping_sub(level.n_entries)).min(level.n_entries - 1);
+                from_fn(|lane| wrap(x[lane].wrapping_add(y[lane]).wrapping_add(z[lane])))
+            };
+            corners.weights[corner] = from_fn(|lane| u[lane] * (v[lane] * w[lane]));
+        }
+        corners
+    }
+
+    /// Of every four lanes, replaces the weights of the last three by their derivatives along x, y and z.
+    #[cold]
+    pub fn differentiate(&mut self, level: &HashLevel) {
+        let weights = self.weights;
+        for lane in (0..GROUP).filter(|lane| lane % N_TANGENT_ROWS > 0) {
+            let bit = 1 << (lane % N_TANGENT_ROWS - 1);
+            for (corner, own) in self.weights.iter_mut().enumerate() {
+                // The shares of an edge's two ends add up to 1, so this sum leaves the shares of the other two axes.
+                let across = weights[corner][lane] + weights[corner ^ bit][lane];
+                own[lane] = across * if corner & bit == 0 { -level.scale } else { level.scale };
+            }
+        }
+    }
+
+    /// Neighbours in x mostly share a cache line, so only one of each pair is prefetched.
+    #[inline(always)]
+    pub fn prefetch<T>(&self, entries: &[T], n_lanes: usize) {
+        for lane in 0..n_lanes.min(GROUP) {
+            (0..4).for_each(|pair| prefetch(entries, self.indices[2 * pair][lane] as usize));
+        }
+    }
+
+    #[inline(always)]
+    pub fn blend<const F: usize>(&self, entry: impl Fn(usize) -> [f32; F], lane: usize) -> [f32; F] {
+        let mut sum = [0.0; F];
+        for corner in 0..8 {
+            let (entry, weight) = (entry(self.indices[corner][lane] as usize), self.weights[corner][lane]);
+            (0..F).for_each(|feature| sum[feature] += weight * entry[feature]);
+        }
+        sum
+    }
+
+    /// The transpose of [`blend`](Self::blend), in fixed point. `add` takes an entry's index and its share.
+    #[inline(always)]
+    pub fn scatter(&self, lane: usize, gradient: Vec4, mut add: impl FnMut(usize, IVec4)) {
+        for corner in 0..8 {
+            let rounded: [i32; 4] = bytemuck::cast((self.weights[corner][lane] * gradient + ROUNDER).to_array());
+            add(
+                self.indices[corner][lane] as usize,
+                IVec4::from(rounded).wrapping_sub(IVec4::splat(ROUNDER.to_bits() as i32)),
+            );
+        }
+    }
+}
+
+/// The real spherical harmonics of a unit vector, by degree and then order.
+#[inline(always)]
+pub(crate) fn harmonics([x, y, z]: [f32; 3]) -> [f32; N_HARMONICS] {
+    let (xx, yy, zz) = (x * x, y * y, z * z);
+    [
+        0.282_094_8,
+        -0.488_602_5 * y,
+        0.488_602_5 * z,
+        -0.488_602_5 * x,
+        1.092_548_4 * x * y,
+        -1.092_548_4 * y * z,
+        0.315_391_57 * (3.0 * zz - 1.0),
+        -1.092_548_4 * x * z,
+        0.546_274_2 * (xx - yy),
+        0.590_043_6 * y * (yy - 3.0 * xx),
+        2.890_611_4 * x * y * z,
+        0.457_045_8 * y * (1.0 - 5.0 * zz),
+        0.373_176_33 * z * (5.0 * zz - 3.0),
+        0.457_045_8 * x * (1.0 - 5.0 * zz),
+        1.445_305_7 * z * (xx - yy),
+        0.590_043_6 * x * (3.0 * yy - xx),
+    ]
+}

@@ -1,0 +1,135 @@
+//! The stages that a ray goes through. Each does what the shader of its name in `shaders/stages` does.
+//!
+//! What runs once for each sample of a hash grid is always inlined, because a call would cost as much as its work.
+
+pub(crate) mod composite;
+pub(crate) mod march;
+pub(crate) mod rays;
+pub(crate) mod resample;
+pub(crate) mod weigh;
+
+use glam::Vec3;
+
+use super::field::BLOCK_ROWS;
+use crate::backend::{RaySum, Sample, SampleRange, Skipping};
+use crate::model::field::Field;
+use crate::model::occupancy::OccupancyGrid;
+use crate::model::{Clearance, Fill, LevelPlan, Marcher, Span};
+
+/// The rays that one thread advances together, and the samples that they have queued.
+pub(crate) struct Patch {
+    pub rays: Vec<Ray>,
+    /// The indices of the rays that have samples left at this level.
+    pub live: Vec<u32>,
+    /// These hold this level's `t`, the next level's `t` and this level's weights, with `n_edges` values for each ray.
+    pub t: Vec<f32>,
+    next_t: Vec<f32>,
+    pub weights: Vec<f32>,
+    pub n_edges: usize,
+    /// The queued samples, in the order of their rows in the block.
+    pub samples: Vec<Sample>,
+    /// The same samples in the order of their rays.
+    pub entries: Vec<QueuedSample>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct QueuedSample {
+    pub ray: u32,
+    pub range: SampleRange,
+    pub row: u32,
+    pub weight: f32,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Ray {
+    pub origin: Vec3,
+    pub direction: Vec3,
+    /// The length of the direction.
+    pub length: f32,
+    pub radius: f32,
+    /// The part of the ray that lies in the cascades, if the field has any.
+    pub span: Span,
+    pub view_direction: Vec3,
+    pub has_view_term: bool,
+    /// The index of this level's next sample, or the [`Marcher`]'s cursor.
+    pub cursor: u32,
+    pub n_marched: u32,
+    pub transmittance: f32,
+    /// The weight that no colour has been evaluated for yet.
+    carried: f32,
+    n_steps_back: u32,
+    /// The three flags describe the current round. [`Skipping::LONG_STEP_SPANS`] explains them.
+    pub takes_long_steps: bool,
+    found_weight: bool,
+    has_stepped_back: bool,
+    /// Whether the screen would have found the last sample empty. If not, screening the next would probably be in vain.
+    pub is_in_empty_space: bool,
+    pub sum: RaySum,
+}
+
+/// What every ray of a level shares.
+pub(crate) struct LevelContext<'a> {
+    pub field: &'a Field,
+    pub level: LevelPlan,
+    pub skipping: Skipping,
+    pub marcher: Option<(Marcher, &'a [u32])>,
+    pub clearance: &'a Clearance,
+    /// The occupancy grid of fast sampling, with the centre of its region and the reciprocal of the half-sides.
+    pub grid: Option<(&'a OccupancyGrid, Vec3, Vec3)>,
+}
+
+impl Patch {
+    pub const QUEUE_BYTES: usize = BLOCK_ROWS * (size_of::<Sample>() + size_of::<QueuedSample>());
+
+    pub fn bytes_per_ray(field: &Field) -> usize {
+        size_of::<Ray>() + 4 * (1 + 3 * field.max_edges())
+    }
+
+    pub fn new(field: &Field, n_rays: usize) -> Self {
+        let n_edges = field.max_edges();
+        let [t, next_t, weights] = [(); 3].map(|()| vec![0.0; n_rays * n_edges]);
+        let (rays, live) = (Vec::with_capacity(n_rays), Vec::with_capacity(n_rays));
+        let (samples, entries) = (Vec::with_capacity(BLOCK_ROWS), Vec::with_capacity(BLOCK_ROWS));
+        Self { rays, live, t, next_t, weights, n_edges, samples, entries }
+    }
+
+    /// Makes every ray live, at the start of a level.
+    fn begin_level(&mut self) {
+        self.weights.fill(0.0);
+        self.rays.iter_mut().for_each(|ray| (ray.cursor, ray.transmittance, ray.is_in_empty_space) = (0, 1.0, true));
+        self.live.extend(0..self.rays.len() as u32);
+    }
+
+    /// Drops the rays that have ended, and decides how this round treats the others. Returns whether any is left.
+    pub fn begin_round(&mut self, context: &LevelContext<'_>) -> bool {
+        self.live.retain(|&index| {
+            let ray = &mut self.rays[index as usize];
+            ray.takes_long_steps = context.merges() && !ray.found_weight && ray.n_steps_back < Skipping::MAX_STEPS_BACK;
+            (ray.found_weight, ray.has_stepped_back) = (false, false);
+            ray.cursor < context.level.n_samples && !context.is_opaque(ray)
+        });
+        !self.live.is_empty()
+    }
+}
+
+impl LevelContext<'_> {
+    pub fn merges(&self) -> bool {
+        self.level.is_last && self.skipping.merge_span > 0.0
+    }
+
+    #[inline(always)]
+    pub fn min_transmittance(&self) -> f32 {
+        if self.level.is_last { self.skipping.min_transmittance } else { self.skipping.min_placing_transmittance }
+    }
+
+    #[inline(always)]
+    fn is_opaque(&self, ray: &Ray) -> bool {
+        ray.transmittance < self.min_transmittance()
+    }
+
+    /// Whether the sample that ends at this index also gives the background its colour.
+    #[inline(always)]
+    pub fn is_background(&self, end: u32) -> bool {
+        end == self.level.n_samples && self.level.is_last && self.field.fill == Fill::LastSample
+    }
+}

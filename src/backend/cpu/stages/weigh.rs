@@ -1,0 +1,66 @@
+//! Turns each ray's new densities into weights, front to back. Before the last level it keeps them for resampling. At
+//! the last, only the samples that need a colour stay in the queue.
+
+use super::{LevelContext, Patch, Ray};
+use crate::backend::cpu::field::BLOCK_ROWS;
+use crate::backend::{Sample, SampleRange};
+
+/// `raw_density` gives the densities of the first `n_rows` rows. The rows after those are known to be empty.
+pub(crate) fn run(patch: &mut Patch, context: &LevelContext<'_>, n_rows: usize, raw_density: impl Fn(usize) -> f32) {
+    let Patch { rays, weights, n_edges, samples, entries, .. } = patch;
+    // In a loop without the rays' branches, the processor overlaps the exponentials of several samples.
+    let mut densities = [(0.0, 1.0); BLOCK_ROWS];
+    for (row, (sample, density)) in samples[..n_rows].iter().zip(&mut densities).enumerate() {
+        let raw = raw_density(row);
+        *density = (raw, (-(context.field.activations.density(raw) * sample.delta).min(80.0)).exp());
+    }
+    entries.retain_mut(|entry| {
+        let (ray, row) = (entry.ray as usize, entry.row as usize);
+        let weight = weigh(&mut rays[ray], context, entry.range, &samples[row], densities[row]);
+        entry.weight = weight.unwrap_or(0.0);
+        weights[ray * *n_edges + entry.range.first as usize] = entry.weight;
+        weight.is_some()
+    });
+}
+
+/// `survival` is the share of the light that passes the sample. Returns its weight, or at the last level the weight
+/// that its colour is to get. It returns `None` if the sample needs neither.
+#[inline(always)]
+fn weigh(
+    ray: &mut Ray,
+    context: &LevelContext<'_>,
+    range: SampleRange,
+    sample: &Sample,
+    (raw, survival): (f32, f32),
+) -> Option<f32> {
+    ray.sum.n_density_evaluations += 1;
+    if ray.has_stepped_back || context.is_opaque(ray) {
+        return None;
+    }
+    ray.sum.overflowed |= u32::from(!(raw + glam::Vec3::from(sample.mean).element_sum()).is_finite());
+    let before = ray.transmittance;
+    if context.merges() && before * (1.0 - survival) > context.skipping.min_weight {
+        ray.found_weight = true;
+        if ray.takes_long_steps && range.end - range.first > 1 {
+            (ray.cursor, ray.n_steps_back, ray.has_stepped_back) = (range.first, ray.n_steps_back + 1, true);
+            return None;
+        }
+    }
+    ray.transmittance *= survival;
+    // The remaining light of a ray that ends here would most likely be absorbed just behind.
+    let takes_rest = context.skipping.is_fast != 0 && context.is_opaque(ray);
+    let weight = if takes_rest { before } else { before * (1.0 - survival) };
+    if !context.level.is_last {
+        return Some(weight);
+    }
+    if ray.sum.opacity < 0.5 {
+        ray.sum.median_t = sample.t;
+    }
+    ray.sum.opacity += weight;
+    ray.sum.weighted_t += weight * sample.t;
+    ray.carried += weight;
+    if context.is_background(range.end) && !takes_rest {
+        ray.carried += ray.transmittance;
+    }
+    (ray.carried > context.skipping.min_weight).then(|| std::mem::take(&mut ray.carried))
+}
