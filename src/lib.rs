@@ -34,6 +34,7 @@ mod random;
 mod render;
 mod report;
 mod run;
+mod shader_struct;
 mod sync;
 #[cfg(test)]
 mod testing;

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// A module may use only the modules before it.
-const ORDER: [&str; 19] = [
+const ORDER: [&str; 20] = [
     "error",
     "random",
     "sync",
+    "shader_struct",
     "interrupt",
     "logging",
     "caveat",

@@ -19,7 +19,7 @@ fn result(row: u32) -> vec4f {
 @compute @workgroup_size(64)
 fn read_density(@builtin(global_invocation_id) id: vec3u) {
     if id.x < queue.n_rows {
-        outputs[id.x] = RawOutput(vec3f(), result(id.x).x, vec3f(), 0u);
+        outputs[id.x] = RawOutput(vec3f(), result(id.x).x, vec3f());
     }
 }
 

@@ -7,8 +7,6 @@
 @group(0) @binding(1) var<storage, read_write> activations: array<vec4f>;
 @group(0) @binding(2) var<storage> weights: array<vec4f>;
 
-alias LayerPlace = LayerBand;
-
 const STENCIL_ROW = {{ stencil.side * stencil.n_vectors }}u;
 
 var<private> n_rows: u32;

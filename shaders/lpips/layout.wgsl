@@ -1,25 +1,5 @@
-// What one layer of LPIPS's network does in a batch. Places count vectors of four floats in the features, which are
-// [row][image][column][channel]. A pitch leads from a row of one image to the same row of the other.
-
-struct LayerBand {
-    weights: u32,
-    bias: u32,
-    linear: u32,
-    width: u32,
-    // The positions of the band, in both images.
-    n_rows: u32,
-    input: u32,
-    input_pitch: u32,
-    output: u32,
-    output_pitch: u32,
-    tap: u32,
-    tap_width: u32,
-    n_distances: u32,
-    first_distance: u32,
-    move_from: u32,
-    move_to: u32,
-    n_moved: u32,
-}
+// Finds places in LPIPS's features, which are [row][image][column][channel]. Places count vectors of four floats. A pitch
+// leads from a row of one image to the same row of the other.
 
 // The first input in the stencil of the band's `row`-th position.
 fn stencil_start(band: LayerBand, row: u32, stride: u32, n_vectors: u32) -> u32 {

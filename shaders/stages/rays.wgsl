@@ -57,7 +57,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     let pixel = vec2i(pixels[id.x]);
     let direction = select(through(pixel), normalize(through(pixel)), IS_UNIT);
-    var ray = DeviceRay(view.camera.origin, 0.0, direction, 0u, 1.0, 0.0, 0u, 0u, 0u, 0u, 0u, 0u);
+    var ray = DeviceRay(view.camera.origin, 0.0, direction, 0u, 1.0, 0.0, 0u, 0u, 0u, 0u, 0u);
     if IS_NDC {
         let mapped = to_ndc(direction);
         ray.origin = mapped[0];

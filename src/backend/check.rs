@@ -6,7 +6,9 @@ use bytemuck::{Zeroable, bytes_of, cast_slice};
 use glam::{DMat3, DMat4, DVec3, Vec3};
 
 use super::cpu::{self, CpuFilter, CpuTracer, CpuTrainer};
-use super::training::{CONSTANTS, N_WEIGHTS, PACKET_RAYS, StepParams, TrainRay, TrainedShape, Trainer, TrainerArray};
+use super::training::{
+    N_WEIGHTS, PACKET_RAYS, StepParams, TrainRay, TrainedShape, Trainer, TrainerArray, WEIGHT_SCALE,
+};
 use super::{CameraParams, Filter, FilterParams, Narrowing, RaySum, Sampling, TileFilter, Tracer, ViewParams};
 use crate::camera::Camera;
 use crate::error::{Error, Result, Setting};
@@ -148,7 +150,7 @@ fn one_step(trainer: &mut dyn Trainer, shape: &TrainedShape) -> Result<[(&'stati
         weight_rate: 0.01,
         table_rate: 0.01,
         gradient_scale: 1.0,
-        per_ray: 1.0 / CONSTANTS.weight_scale,
+        per_ray: 1.0 / WEIGHT_SCALE,
         average_rate: 0.5,
         ..StepParams::default()
     };

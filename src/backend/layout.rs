@@ -1,24 +1,110 @@
-//! Plain data that is handed to a back end. `shaders/common/layout.wgsl` has the same structs, and a test compares them.
+//! Plain data that is handed to a back end.
 
-use bytemuck::{Pod, Zeroable};
 use glam::{DMat3, DVec3, Mat3, Vec3, Vec4};
 
 use crate::camera::{Camera, Lens};
+use crate::shader_struct::shader_structs;
 
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct CameraParams {
-    /// The columns of the rotation from camera space, each padded to four floats.
-    pub rotation: [[f32; 4]; 3],
-    pub origin: [f32; 3],
-    /// This is 0 for a pinhole, 1 for OpenCV's model, 2 for a fisheye.
-    pub lens: u32,
-    pub radial: [f32; 4],
-    pub tangential: [f32; 2],
-    pub focal: [f32; 2],
-    /// The principal point less the rays' offset within a pixel.
-    pub centre: [f32; 2],
-    pub size: [u32; 2],
+shader_structs! {
+    #[derive(Default)]
+    pub(crate) struct CameraParams {
+        /// The columns of the rotation from camera space, each padded to four floats.
+        pub rotation: [[f32; 4]; 3],
+        pub origin: [f32; 3],
+        /// This is 0 for a pinhole, 1 for OpenCV's model, 2 for a fisheye.
+        pub lens: u32,
+        pub radial: [f32; 4],
+        pub tangential: [f32; 2],
+        pub focal: [f32; 2],
+        /// The principal point less the rays' offset within a pixel.
+        pub centre: [f32; 2],
+        pub size: [u32; 2],
+    }
+
+    /// Which samples a batch may leave out.
+    pub(crate) struct Skipping {
+        /// Whether samples in the grid's empty cells are skipped, and a ray that ends early gives its last sample the rest.
+        pub is_fast: u32,
+        /// A ray's last level ends once its transmittance is below this.
+        pub min_transmittance: f32,
+        /// This is the same for the levels before it, which place samples.
+        pub min_placing_transmittance: f32,
+        /// Weight is carried along the ray, and colour evaluated only once it exceeds this.
+        pub min_weight: f32,
+        /// At the last level, neighbouring samples that span less `t` than this become one.
+        pub merge_span: f32,
+        pub padding: [u32; 3],
+    }
+
+    /// All that differs from one view to the next.
+    pub(crate) struct ViewParams {
+        /// The camera is in the field's space, before NDC.
+        pub camera: CameraParams,
+        pub skipping: Skipping,
+        /// These are `2 f / W` and `2 f / H` of the dataset's camera.
+        pub ndc_scale: [f32; 2],
+        pub near: f32,
+        pub far: f32,
+        /// The back end sets this to the samples that a ray may queue in a round, at a level that merges none.
+        pub stride: u32,
+        /// The step of the field's cascades, if it has any. It is not a constant, because it changes as a model trains.
+        pub step: f32,
+        /// The back end sets this.
+        pub n_rays: u32,
+        pub padding: u32,
+    }
+
+    /// Consecutive samples of a level that are evaluated as one. In cascades, it is the cursor before a step and after it.
+    pub(crate) struct SampleRange {
+        pub first: u32,
+        pub end: u32,
+    }
+
+    /// What compositing a ray gives.
+    #[derive(Default)]
+    pub(crate) struct RaySum {
+        /// The background has not been added.
+        pub rgb: [f32; 3],
+        pub opacity: f32,
+        /// The sum of weight times `t`.
+        pub weighted_t: f32,
+        pub n_density_evaluations: u32,
+        pub n_colour_evaluations: u32,
+        /// This is nonzero if a sample, its raw density or its raw colour was not finite. An activation could hide that.
+        pub overflowed: u32,
+        /// The `t` of the sample at which opacity reached a half, or else of the last sample.
+        pub median_t: f32,
+        pub padding: [u32; 3],
+    }
+
+    /// What a network gives at a sample, before its activations. Whatever was not asked for is zero.
+    #[derive(Default)]
+    pub(crate) struct RawOutput {
+        pub rgb: [f32; 3],
+        pub density: f32,
+        /// The gradient of the raw density by the sample's mean.
+        pub gradient: [f32; 3],
+        pub padding: u32,
+    }
+
+    pub(crate) struct FilterParams {
+        /// The camera is in the dataset's world.
+        pub camera: CameraParams,
+        /// The tile's first pixel in the whole view.
+        pub origin: [u32; 2],
+        /// The tile's size without its halo.
+        pub size: [u32; 2],
+        /// The value of `-ln(depth)` at the farthest pixel and at the nearest.
+        pub curve_range: [f32; 2],
+        /// This factor makes depth vary as much as pixel coordinates do.
+        pub depth_scale: f32,
+        /// The constant that SSIM adds to variances and covariance.
+        pub ssim_c2: f32,
+        /// SSIM's 11 weights and one of padding.
+        pub window: [f32; 12],
+        /// The colour map, as packed 8-bit RGB.
+        pub turbo: [u32; 256],
+    }
 }
 
 impl CameraParams {
@@ -60,23 +146,6 @@ impl CameraParams {
     }
 }
 
-/// Which samples a batch may leave out.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct Skipping {
-    /// Whether samples in the grid's empty cells are skipped, and a ray that ends early gives its last sample the rest.
-    pub is_fast: u32,
-    /// A ray's last level ends once its transmittance is below this.
-    pub min_transmittance: f32,
-    /// This is the same for the levels before it, which place samples.
-    pub min_placing_transmittance: f32,
-    /// Weight is carried along the ray, and colour evaluated only once it exceeds this.
-    pub min_weight: f32,
-    /// At the last level, neighbouring samples that span less `t` than this become one.
-    pub merge_span: f32,
-    pub padding: [u32; 3],
-}
-
 impl Skipping {
     /// A ray queues this many samples in one round. More would mean fewer rounds, but more samples evaluated in vain.
     pub const STRIDE: usize = 4;
@@ -87,7 +156,7 @@ impl Skipping {
     /// After stepping back this many times a ray takes no more long steps, which bounds the number of rounds.
     pub const MAX_STEPS_BACK: u32 = 4;
     /// Fine samples that are closer than this many spans were drawn to a surface by the coarse network. They are
-    /// evaluated even in an empty cell, because a fine network often has specks that are too small for the grid.
+    /// evaluated even in an empty cell, because a fine network often has floaters that are too small for the grid.
     pub const DENSE_SPANS: f32 = 2.0;
 
     pub const NONE: Self = Self {
@@ -98,82 +167,4 @@ impl Skipping {
         merge_span: -1.0,
         padding: [0; 3],
     };
-}
-
-/// All that differs from one view to the next.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct ViewParams {
-    /// The camera is in the field's space, before NDC.
-    pub camera: CameraParams,
-    pub skipping: Skipping,
-    /// These are `2 f / W` and `2 f / H` of the dataset's camera.
-    pub ndc_scale: [f32; 2],
-    pub near: f32,
-    pub far: f32,
-    pub padding: u32,
-    /// The back end sets this to the samples that a ray may queue in a round, at a level that merges none.
-    pub stride: u32,
-    /// The step of the field's cascades, if it has any. It is not a constant, because it changes as a model trains.
-    pub step: f32,
-    /// The back end sets this.
-    pub n_rays: u32,
-}
-
-/// Consecutive samples of a level that are evaluated as one. In cascades, it is the cursor before a step and after it.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct SampleRange {
-    pub first: u32,
-    pub end: u32,
-}
-
-/// What compositing a ray gives.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct RaySum {
-    /// The background has not been added.
-    pub rgb: [f32; 3],
-    pub opacity: f32,
-    /// The sum of weight times `t`.
-    pub weighted_t: f32,
-    pub n_density_evaluations: u32,
-    pub n_colour_evaluations: u32,
-    /// This is nonzero if a sample, its raw density or its raw colour was not finite. An activation could hide that.
-    pub overflowed: u32,
-    /// The `t` of the sample at which opacity reached a half, or else of the last sample.
-    pub median_t: f32,
-    pub padding: [u32; 3],
-}
-
-/// What a network gives at a sample, before its activations. Whatever was not asked for is zero.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct RawOutput {
-    pub rgb: [f32; 3],
-    pub density: f32,
-    /// The gradient of the raw density by the sample's mean.
-    pub gradient: [f32; 3],
-    pub padding: u32,
-}
-
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct FilterParams {
-    /// The camera is in the dataset's world.
-    pub camera: CameraParams,
-    /// The tile's first pixel in the whole view.
-    pub origin: [u32; 2],
-    /// The tile's size without its halo.
-    pub size: [u32; 2],
-    /// The value of `-ln(depth)` at the farthest pixel and at the nearest.
-    pub curve_range: [f32; 2],
-    /// This factor makes depth vary as much as pixel coordinates do.
-    pub depth_scale: f32,
-    /// The constant that SSIM adds to variances and covariance.
-    pub ssim_c2: f32,
-    /// SSIM's 11 weights and one of padding.
-    pub window: [f32; 12],
-    /// The colour map, as packed 8-bit RGB.
-    pub turbo: [u32; 256],
 }

@@ -9,12 +9,12 @@
 
 use std::borrow::Cow;
 
-use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::memory::{Allocation, Use};
 use crate::model::{Activation, Activations, Cascades, GridSpec, Span};
+use crate::shader_struct::shader_structs;
 
 pub(crate) const PACKET_RAYS: usize = 64;
 pub(crate) const N_LEVELS: usize = 8;
@@ -31,52 +31,33 @@ pub(crate) const fn first_weight(layer: usize) -> usize {
     if layer == 0 { 0 } else { first_weight(layer - 1) + LAYERS[layer - 1][0] * LAYERS[layer - 1][1] }
 }
 
-/// The values that stay the same for every run.
-pub(crate) struct Constants {
-    pub min_transmittance: f32,
-    /// A sample's optical depth is clipped to this when its gradient is computed.
-    pub max_optical_depth: f32,
-    /// The most samples that one ray may have.
-    pub max_samples: u32,
-    /// The loss is the squared error up to here, and linear beyond.
-    pub huber_delta: f32,
-    /// One sample's gradient of a feature is clipped to this.
-    pub max_feature_gradient: f32,
-    /// The hash table's and the weights' gradients are multiplied by these scales to make them fixed point.
-    pub table_scale: f32,
-    pub weight_scale: f32,
-    pub adam_betas: [f32; 2],
-    pub adam_epsilon: f32,
-    /// A cell is occupied if the optical depth of one step through it exceeds this, or exceeds the mean of all cells.
-    pub occupied_depth: f32,
-    /// A cell's optical depth is clipped to this, which bounds the time that it takes to decay.
-    pub max_cell_depth: f32,
-    /// The cells' optical depths are multiplied by this to sum them in fixed point.
-    pub cell_scale: f32,
-    /// Every update of the grid probes the density in each occupied cell. An empty cell is probed once in this many
-    /// updates: the first number if another of the 32 cells in its word is occupied, and otherwise the second.
-    pub probe_periods: [u32; 2],
-}
+pub(crate) const MIN_TRANSMITTANCE: f32 = 1e-3;
+/// A sample's optical depth is clipped to this when its gradient is computed.
+pub(crate) const MAX_OPTICAL_DEPTH: f32 = 16.0;
+/// The most samples that one ray may have.
+pub(crate) const MAX_SAMPLES: u32 = 1024;
+/// The loss is the squared error up to here, and linear beyond.
+pub(crate) const HUBER_DELTA: f32 = 0.1;
+/// One sample's gradient of a feature is clipped to this.
+pub(crate) const MAX_FEATURE_GRADIENT: f32 = 1.9;
+/// The hash table's and the weights' gradients are multiplied by these scales to make them fixed point.
+pub(crate) const TABLE_SCALE: f32 = (1 << 21) as f32;
+pub(crate) const WEIGHT_SCALE: f32 = (1 << 16) as f32;
+pub(crate) const ADAM_BETAS: [f32; 2] = [0.9, 0.99];
+pub(crate) const ADAM_EPSILON: f32 = 1e-15;
+/// A cell is occupied if the optical depth of one step through it exceeds this, or exceeds the mean of all cells.
+pub(crate) const OCCUPIED_DEPTH: f32 = 0.01;
+/// A cell's optical depth is clipped to this, which bounds the time that it takes to decay.
+pub(crate) const MAX_CELL_DEPTH: f32 = 1.0;
+/// The cells' optical depths are multiplied by this to sum them in fixed point.
+pub(crate) const CELL_SCALE: f32 = (1 << 20) as f32;
+/// Every update of the grid probes the density in each occupied cell. An empty cell is probed once in this many
+/// updates: the first number if another of the 32 cells in its word is occupied, and otherwise the second.
+pub(crate) const PROBE_PERIODS: [u32; 2] = [4, 16];
 
 /// The bias makes the innermost cube translucent at the start, and the padding lets colours reach black and white.
 pub(crate) const ACTIVATIONS: Activations =
     Activations { density: Activation::Exp, density_bias: -1.0, rgb_padding: 0.001 };
-
-pub(crate) const CONSTANTS: Constants = Constants {
-    min_transmittance: 1e-3,
-    max_optical_depth: 16.0,
-    max_samples: 1024,
-    huber_delta: 0.1,
-    max_feature_gradient: 1.9,
-    table_scale: (1 << 21) as f32,
-    weight_scale: (1 << 16) as f32,
-    adam_betas: [0.9, 0.99],
-    adam_epsilon: 1e-15,
-    occupied_depth: 0.01,
-    max_cell_depth: 1.0,
-    cell_scale: (1 << 20) as f32,
-    probe_periods: [4, 16],
-};
 
 /// The shape of the model that is trained. Its grid has [`N_LEVELS`] levels of [`N_FEATURES`] features.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -133,57 +114,56 @@ impl TrainerArray {
 /// Floating-point operations of a sample's forward and backward passes.
 pub(crate) const FLOPS_PER_SAMPLE: usize = 6 * N_WEIGHTS;
 
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct TrainRay {
-    pub span: Span,
-    /// The photograph's colour over `background`.
-    pub truth: [f32; 3],
-    pub padding: u32,
-    pub background: [f32; 3],
-    pub spare: u32,
-}
+shader_structs! {
+    #[derive(Default)]
+    pub(crate) struct TrainRay {
+        pub span: Span,
+        /// The photograph's colour over `background`.
+        pub truth: [f32; 3],
+        pub padding: u32,
+        pub background: [f32; 3],
+        pub padding_at_end: u32,
+    }
 
-/// The values that change from one training step to the next.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct StepParams {
-    /// The distance between samples in the innermost cascade.
-    pub step: f32,
-    /// A sample with a smaller optical depth counts as empty, and gets no colour and no gradient.
-    pub min_optical_depth: f32,
-    /// The cameras' typical distance from the scene. To prevent floaters, the gradients of nearer samples are scaled
-    /// by `(distance / focus)^2` (Philip and Deschaintre 2023).
-    pub focus: f32,
-    /// The weight of mip-NeRF 360's distortion loss, over `distance / (distance + focus)`.
-    pub distortion: f32,
-    /// The learning rates of the weights and of the hash table include Adam's bias correction.
-    pub weight_rate: f32,
-    pub table_rate: f32,
-    /// This multiplies the scales of the fixed point. It is 1 unless a sum has wrapped.
-    pub gradient_scale: f32,
-    /// One over the step's number of rays, and over `gradient_scale`.
-    pub per_ray: f32,
-    /// How far the average moves towards the parameters.
-    pub average_rate: f32,
-    pub grid_round: u32,
-    /// The fraction of its last value that an occupancy cell keeps when it is probed.
-    pub grid_decay: f32,
-    /// The back end sets `cascade` and `n_rays`.
-    pub cascade: u32,
-    pub n_rays: u32,
-}
+    /// The values that change from one training step to the next.
+    #[derive(Default)]
+    pub(crate) struct StepParams {
+        /// The distance between samples in the innermost cascade.
+        pub step: f32,
+        /// A sample with a smaller optical depth counts as empty, and gets no colour and no gradient.
+        pub min_optical_depth: f32,
+        /// The cameras' typical distance from the scene. To prevent floaters, the gradients of nearer samples are scaled
+        /// by `(distance / focus)^2` (Philip and Deschaintre 2023).
+        pub focus: f32,
+        /// The weight of mip-NeRF 360's distortion loss, over `distance / (distance + focus)`.
+        pub distortion: f32,
+        /// The learning rates of the weights and of the hash table include Adam's bias correction.
+        pub weight_rate: f32,
+        pub table_rate: f32,
+        /// This multiplies the scales of the fixed point. It is 1 unless a sum has wrapped.
+        pub gradient_scale: f32,
+        /// One over the step's number of rays, and over `gradient_scale`.
+        pub per_ray: f32,
+        /// How far the average moves towards the parameters.
+        pub average_rate: f32,
+        pub grid_round: u32,
+        /// The fraction of its last value that an occupancy cell keeps when it is probed.
+        pub grid_decay: f32,
+        /// The back end sets `cascade` and `n_rays`.
+        pub cascade: u32,
+        pub n_rays: u32,
+    }
 
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct RayLoss {
-    pub loss: f32,
-    /// The squared error, summed over the three channels.
-    pub squared_error: f32,
-    /// The number of samples that had gradients.
-    pub n_samples: u32,
-    /// This is nonzero if an activation or a gradient was not finite.
-    pub overflowed: u32,
+    #[derive(Default)]
+    pub(crate) struct RayLoss {
+        pub loss: f32,
+        /// The squared error, summed over the three channels.
+        pub squared_error: f32,
+        /// The number of samples that had gradients.
+        pub n_samples: u32,
+        /// This is nonzero if an activation or a gradient was not finite.
+        pub overflowed: u32,
+    }
 }
 
 pub(crate) trait Trainer {

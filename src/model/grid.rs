@@ -1,10 +1,10 @@
 //! The multiresolution hash encoding (Müller et al. 2022).
 
-use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use super::Table;
 use crate::error::{Error, Result};
+use crate::shader_struct::shader_structs;
 
 /// Programs round their levels' sizes in different ways, so every level is listed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,17 +33,17 @@ pub(crate) struct GridLevel {
     pub n_entries: u32,
 }
 
-/// A level in the form that kernels read.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct HashLevel {
-    pub multipliers: [u32; 3],
-    /// A vertex's coordinates times `multipliers` are joined by XOR if this is 1, and added if it is 0.
-    pub is_hashed: u32,
-    pub scale: f32,
-    pub shift: f32,
-    pub first_entry: u32,
-    pub n_entries: u32,
+shader_structs! {
+    /// A level in the form that kernels read.
+    pub(crate) struct HashLevel {
+        pub multipliers: [u32; 3],
+        /// A vertex's coordinates times `multipliers` are joined by XOR if this is 1, and added if it is 0.
+        pub is_hashed: u32,
+        pub scale: f32,
+        pub shift: f32,
+        pub first_entry: u32,
+        pub n_entries: u32,
+    }
 }
 
 impl Grid {

@@ -5,10 +5,10 @@
 //! cells, so one test skips an empty block. The programs differ only in how long their steps are, and in the order of
 //! their bits.
 
-use bytemuck::{Pod, Zeroable};
 use glam::{IVec3, UVec3, Vec3};
 
 use super::{Cascades, Clearance, Crop, Lattice, Stepping, Steps, Warp};
+use crate::shader_struct::shader_structs;
 
 pub(crate) const BLOCK_SIDE: u32 = 4;
 
@@ -23,16 +23,17 @@ pub(crate) enum Marcher {
     Summed(Steps),
 }
 
-/// The part of a ray that lies in the cascades, in their own space.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct Span {
-    pub origin: [f32; 3],
-    /// The distance to the first sample. On a lattice it is that sample's number.
-    pub start: f32,
-    /// The direction has unit length.
-    pub direction: [f32; 3],
-    pub end: f32,
+shader_structs! {
+    /// The part of a ray that lies in the cascades, in their own space.
+    #[derive(Default)]
+    pub(crate) struct Span {
+        pub origin: [f32; 3],
+        /// The distance to the first sample. On a lattice it is that sample's number.
+        pub start: f32,
+        /// The direction has unit length.
+        pub direction: [f32; 3],
+        pub end: f32,
+    }
 }
 
 /// A sample in an occupied cell, in the cascades' space.

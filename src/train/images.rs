@@ -100,8 +100,8 @@ impl TrainingSet {
         self.digest.clone()
     }
 
-    /// Whether a run that saved the digest `saved` may go on with `digest`. Earlier releases did not read masks, so a
-    /// run that had none may gain them.
+    /// Whether a run that saved the digest `saved` may go on with `digest`. A stored state may lack the masks' hash, so
+    /// a run that had none may gain them.
     pub fn continues(digest: &str, saved: &str) -> bool {
         digest == saved || digest.split_once('+').is_some_and(|(of_images, _)| of_images == saved)
     }

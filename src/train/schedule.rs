@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::State;
 use super::shape::MAX_STEP;
-use crate::backend::training::{CONSTANTS, PACKET_RAYS, StepParams};
+use crate::backend::training::{ADAM_BETAS, PACKET_RAYS, StepParams};
 
 const MAX_RAYS_PER_STEP: u32 = 1 << 16;
 pub(super) const STEPS_PER_GRID_ROUND: u32 = 16;
@@ -64,7 +64,7 @@ fn ramp(state: &State) -> f64 {
 
 pub(super) fn step_params(state: &State) -> StepParams {
     let count = f64::from(state.step + 1);
-    let [first, second] = CONSTANTS.adam_betas.map(|beta| 1.0 - f64::from(beta).powf(count));
+    let [first, second] = ADAM_BETAS.map(|beta| 1.0 - f64::from(beta).powf(count));
     let cosine = FINAL_RATE + (1.0 - FINAL_RATE) * 0.5 * (1.0 + (PI * state.progress().powi(2)).cos());
     let rate = cosine * (count / WARM_UP_STEPS).min(1.0) * second.sqrt() / first;
 

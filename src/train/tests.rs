@@ -105,11 +105,11 @@ fn gradients_agree_with_finite_differences(device: &Device) {
     };
     let (_, fixed) = differentiate(&mut session, &start);
 
-    let layers = (0..LAYERS.len()).map(|layer| (first_weight(layer)..first_weight(layer + 1), CONSTANTS.weight_scale));
+    let layers = (0..LAYERS.len()).map(|layer| (first_weight(layer)..first_weight(layer + 1), WEIGHT_SCALE));
     let levels = session.state.shape.grid.lay_out().hash_levels().into_iter().map(|level| {
         let [first, end] =
             [0, level.n_entries].map(|entry| N_WEIGHTS + N_FEATURES * (level.first_entry + entry) as usize);
-        (first..end, CONSTANTS.table_scale)
+        (first..end, TABLE_SCALE)
     });
     for (group, scale) in layers.chain(levels).collect::<Vec<_>>() {
         let gradient: Vec<f64> =
@@ -183,7 +183,7 @@ fn sums_that_wrap_are_summed_again_more_coarsely(device: &Device) {
     });
     assert!(bits(&moments) == bits(&in_smaller_batches));
     for (moment, sum) in moments.into_iter().zip(exact) {
-        let got = f64::from(moment) * 4096.0 / f64::from(1.0 - CONSTANTS.adam_betas[0]);
+        let got = f64::from(moment) * 4096.0 / f64::from(1.0 - ADAM_BETAS[0]);
         // Each of some thousands of terms is rounded to 16 units.
         assert!((got - sum as f64).abs() < 1e5, "{got} is not {sum}");
     }

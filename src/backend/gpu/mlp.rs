@@ -38,7 +38,7 @@ pub(super) struct Launch {
 
 pub(super) struct Chain {
     pub launches: Vec<Launch>,
-    pub is_fused: bool,
+    pub form: Form,
     /// Whether its one launch also computes the samples' encoding.
     pub encodes: bool,
     /// The vector of a sample's row that holds the result.
@@ -114,25 +114,24 @@ impl Specialised {
 }
 
 impl MlpLaunches {
-    fn fit(gpu: &Gpu, field: &Field, kernel: Kernel) -> bool {
-        !is_fused(kernel)
-            || kernel == Kernel::Shuffle
-            || FusedBlock::new(gpu, kernel, field.max_of(Mlp::n_encoded), field.max_of(Mlp::max_width)).is_some()
-    }
-
     /// Adds the parameters to `weights`.
     fn new(gpu: &Gpu, field: &Field, kernel: Kernel, tables: &[Vec<TablePart>], weights: &mut Weights) -> Result<Self> {
         let (n_encoded, max_width) = (field.max_of(Mlp::n_encoded), field.max_of(Mlp::max_width));
-        if !Self::fit(gpu, field, kernel) {
+        let form = Form::of(kernel);
+        if form == Form::Fused && FusedBlock::new(gpu, kernel, n_encoded, max_width).is_none() {
             let cause = format!("layers of {max_width} units do not fit in a workgroup");
             return Err(Error::device(cause, "choose another `kernel`").about([Setting::Kernel]));
         }
         // After the encoding come two places that layers alternate between. In a fused kernel, one holds the trunk's
         // output and the other a chain's result.
         let regions = [n_encoded / 4, (n_encoded + max_width) / 4];
-        // `shuffle` moves two vectors at a time.
-        let result_vectors = if kernel == Kernel::Shuffle { 2 } else { 1 };
-        let row_vectors = regions[1] + if is_fused(kernel) { result_vectors } else { max_width / 4 };
+        let last_region = match form {
+            Form::LayerByLayer => max_width / 4,
+            Form::Fused => 1,
+            // It moves two vectors at a time.
+            Form::Shuffle => 2,
+        };
+        let row_vectors = regions[1] + last_region;
         let shared = context! {
             row_vectors,
             is_shuffle => kernel == Kernel::Shuffle,
@@ -142,13 +141,10 @@ impl MlpLaunches {
         };
         let mut builder = LaunchBuilder { gpu, kernel, regions, shared, weights };
 
-        // A kernel binds one part of a table, so it cannot look up a grid that has several. `shuffle` never encodes.
-        let density = field
-            .mlps
-            .iter()
-            .zip(tables)
-            .map(|(mlp, parts)| builder.chain(mlp, false, parts.len() <= 1 && kernel != Kernel::Shuffle));
-        let density = density.collect();
+        // A kernel binds one part of a table, so it cannot look up a grid that has several.
+        let of_network =
+            |(mlp, parts): (&Mlp, &Vec<_>)| builder.chain(mlp, false, form == Form::Fused && parts.len() <= 1);
+        let density = field.mlps.iter().zip(tables).map(of_network).collect();
         let colour = builder.chain(field.last_mlp(), true, false);
         let in_f32 = if kernel == Kernel::Shuffle { kernel } else { Kernel::Direct };
         let view_term = field.last_mlp().view_term.as_ref().map(|term| builder.weights.add_layer(&term.layer, in_f32));
@@ -165,15 +161,16 @@ struct LaunchBuilder<'a> {
 }
 
 impl LaunchBuilder<'_> {
-    fn chain(&mut self, mlp: &Mlp, is_colour: bool, can_encode: bool) -> Chain {
+    fn chain(&mut self, mlp: &Mlp, is_colour: bool, encodes: bool) -> Chain {
         // The colour layers carry on from the trunk, in the place of the density layer.
         let (layers, depth): (&[Layer], usize) =
             if is_colour { (&mlp.colour, mlp.density.len() - 1) } else { (&mlp.density, 0) };
-        let (mut shapes, mut places, is_fused) = (Vec::new(), Vec::new(), is_fused(self.kernel));
+        let (mut shapes, mut places, form) = (Vec::new(), Vec::new(), Form::of(self.kernel));
         let offsets = Vec::from_iter(layers.iter().map(|layer| self.weights.add_layer(layer, self.kernel)));
         for (index, layer) in layers.iter().enumerate() {
             let relu = index + 1 < layers.len();
-            let turns = if is_fused { [0, usize::from(!relu)] } else { [depth + index + 1, depth + index] };
+            let turns =
+                if form == Form::LayerByLayer { [depth + index + 1, depth + index] } else { [0, usize::from(!relu)] };
             let [input, output] = turns.map(|turn| self.regions[turn % 2] as u32);
             let Offsets { weights, bias, n_outputs } = offsets[index];
             places.push(LayerPlace { weights, bias, input, output });
@@ -186,19 +183,15 @@ impl LaunchBuilder<'_> {
                 is_kept: !relu || (!is_colour && !mlp.colour.is_empty() && index + 2 == layers.len()),
             });
         }
-        let (result_at, encodes) = (places[places.len() - 1].output as usize, is_fused && can_encode);
-        let launches = if self.kernel == Kernel::Shuffle {
-            vec![self.shuffle(&shapes, &places, is_colour)]
-        } else if is_fused {
-            vec![self.fused(mlp, shapes, &places, is_colour, encodes)]
-        } else {
-            shapes
-                .chunks(1)
-                .zip(places.chunks(1))
-                .map(|(layer, place)| self.one_layer(layer, place, is_colour))
-                .collect()
+        let launches = match form {
+            Form::Shuffle => vec![self.shuffle(&shapes, &places, is_colour)],
+            Form::Fused => vec![self.fused(mlp, shapes, &places, is_colour, encodes)],
+            Form::LayerByLayer => {
+                let layers = shapes.chunks(1).zip(places.chunks(1));
+                layers.map(|(layer, place)| self.one_layer(layer, place, is_colour)).collect()
+            }
         };
-        Chain { launches, is_fused, encodes, result_at, offsets }
+        Chain { launches, form, encodes, result_at: places[places.len() - 1].output as usize, offsets }
     }
 
     fn fused(
@@ -304,8 +297,25 @@ pub(super) fn matrix_side(kernel: Kernel) -> Option<usize> {
     }
 }
 
-fn is_fused(kernel: Kernel) -> bool {
-    matches!(kernel, Kernel::Coop16 | Kernel::Coop8 | Kernel::FusedF16 | Kernel::Fused | Kernel::Shuffle)
+/// How a kernel divides a chain of layers among dispatches.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    /// Each layer is a dispatch, and the activations pass through the samples' rows.
+    LayerByLayer,
+    /// One dispatch encodes the samples and runs every layer, with the activations in workgroup memory.
+    Fused,
+    /// One dispatch runs every layer, with a sample's activations in one thread and the weights in a texture.
+    Shuffle,
+}
+
+impl Form {
+    fn of(kernel: Kernel) -> Self {
+        match kernel {
+            Kernel::Coop16 | Kernel::Coop8 | Kernel::FusedF16 | Kernel::Fused => Self::Fused,
+            Kernel::Shuffle => Self::Shuffle,
+            _ => Self::LayerByLayer,
+        }
+    }
 }
 
 /// What a workgroup of a fused kernel holds.

@@ -6,7 +6,7 @@ pub(super) const SECONDS_PER_SUBMISSION: f64 = 0.25;
 const MAX_SLOWDOWN: f64 = 8.0;
 
 /// An operation in f16 counts as this much of one in f32. So a pace that was learnt in empty space is not far too high
-/// for the rounds in matter, even if the narrow kernel is sixteen times as fast.
+/// for the rounds that meet density, even if the narrow kernel is sixteen times as fast.
 pub(super) const NARROW_FLOP: f32 = 0.25;
 
 /// The operations a second that a device is known to reach.

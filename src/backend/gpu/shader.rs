@@ -12,8 +12,11 @@ use crate::error::{Error, Result};
 /// The values of `override` constants, by name. A shader is given only those that it declares.
 pub(super) type Overrides = Vec<(&'static str, f64)>;
 
+/// A name without a value stands for the Rust constant of that name.
 macro_rules! overrides {
-    ($($name:ident = $value:expr),* $(,)?) => { Vec::from([$((stringify!($name), f64::from($value))),*]) };
+    ($($name:ident $(= $value:expr)?),* $(,)?) => { Vec::from([$((stringify!($name), f64::from(overrides!(@ $name $($value)?)))),*]) };
+    (@ $name:ident $value:expr) => { $value };
+    (@ $name:ident) => { $name };
 }
 
 macro_rules! wgsl {
@@ -51,7 +54,13 @@ pub(super) struct Shader {
 
 impl Shader {
     pub fn new(name: &'static str, source: String) -> Self {
-        Self { name, source, entry: "main", bindings: Vec::new(), size: Size::PerItem(1) }
+        Self {
+            name,
+            source: source + &super::layout::declarations(),
+            entry: "main",
+            bindings: Vec::new(),
+            size: Size::PerItem(1),
+        }
     }
 
     /// Fills in the template of an MLP kernel.

@@ -28,7 +28,7 @@ pub(super) fn measure(gpu: &Gpu) -> Result<f64> {
     // These few bytes are freed before any plan is made.
     let buffers = Buffers::new(gpu, &list, 0, &Ledger::new(u64::MAX))?;
     let shader = Shader::new("speed", wgsl!("speed").into()).bind(&[result.write()]);
-    let program = Program::new(&buffers, shader, &overrides! { N_TURNS = N_TURNS })?;
+    let program = Program::new(&buffers, shader, &overrides! { N_TURNS })?;
     let time = |n_threads: usize| {
         let (mut work, started) = (gpu.encoder(), Instant::now());
         buffers.run(&mut pass(&mut work), [&program], n_threads);

@@ -3,66 +3,35 @@ mod stages;
 mod translation;
 
 use std::cell::RefCell;
-use std::mem::offset_of;
 use std::sync::Arc;
 
-use super::layout::{
-    ColourSample, DeviceRay, LayerBand, LayerPlace, Progress, QueueLengths, RayState, TrainPoint, TrainQueue,
-};
+use super::layout::{DeviceRay, Progress, QueueLengths};
 use super::shader::{Overrides, Shader, stage, wgsl};
 use super::*;
 use crate::backend::device::Device;
-use crate::backend::training::{RayLoss, StepParams, TrainRay};
 use crate::backend::*;
 use crate::memory::Ledger;
+use crate::model::Model;
 use crate::model::field::Field;
 use crate::model::field::synthetic::{self, NetworkShape};
-use crate::model::{HashLevel, Model, Span};
 use crate::testing::faults;
 
 #[test]
 fn shader_structs_are_laid_out_like_their_rust_counterparts() {
-    macro_rules! layouts {
-        ($($name:ident { $($field:ident)* })*) => {
-            vec![$((
-                stringify!($name).to_owned(),
-                size_of::<$name>(),
-                vec![$((stringify!($field).to_owned(), offset_of!($name, $field))),*],
-            )),*]
-        };
+    // Each member states the bytes that it takes in Rust, and WGSL must put no gap of its own between them.
+    let text = super::layout::declarations();
+    let module = naga::front::wgsl::parse_str(&text).unwrap();
+    let mut sizes = text.split("@size(").skip(1).map(|rest| rest.split_once(')').unwrap().0.parse::<u32>().unwrap());
+    for (_, ty) in module.types.iter() {
+        let naga::TypeInner::Struct { members, span } = &ty.inner else { continue };
+        let mut offset = 0;
+        for member in members {
+            assert_eq!(member.offset, offset, "{:?}.{:?}", ty.name, member.name);
+            offset += sizes.next().unwrap();
+        }
+        assert_eq!(*span, offset, "{:?}", ty.name);
     }
-    let rust = layouts! {
-        CameraParams { rotation origin lens radial tangential focal centre size }
-        Skipping { is_fast min_transmittance min_placing_transmittance min_weight merge_span }
-        ViewParams { camera skipping ndc_scale near far padding stride step n_rays }
-        Sample { mean t variance delta }
-        SampleRange { first end }
-        RaySum { rgb opacity weighted_t n_density_evaluations n_colour_evaluations overflowed median_t padding }
-        RawOutput { rgb density gradient padding }
-        Span { origin start direction end }
-        FilterParams { camera origin size curve_range depth_scale ssim_c2 window turbo }
-        DeviceRay { origin radius direction cursor transmittance carried first_entry n_entries found_weight n_steps_back n_marched padding }
-        ColourSample { slot ray weight }
-        QueueLengths { n_rows n_colours is_given n_pushed }
-        Progress { n_live_rays flops }
-        LayerPlace { weights bias input output }
-        HashLevel { multipliers is_hashed scale shift first_entry n_entries }
-        TrainRay { span truth padding background spare }
-        StepParams { step min_optical_depth focus distortion weight_rate table_rate gradient_scale per_ray average_rate grid_round grid_decay cascade n_rays }
-        RayLoss { loss squared_error n_samples overflowed }
-        RayState { result rgb opacity gradient remaining depth distortion total_opacity total_depth cursor n_marched padding }
-        TrainPoint { position distance delta ray is_kept density_gradient }
-        TrainQueue { n_pushed first_row n_rows first_run end_run next_row next_run n_live_rays n_rounds n_runs
-            n_samples is_overwritten has_ended }
-        LayerBand { weights bias linear width n_rows input input_pitch output output_pitch tap tap_width n_distances first_distance move_from move_to n_moved }
-    };
-    let module = naga::front::wgsl::parse_str(&stage!("lpips/layout", "train/layout").source).unwrap();
-    let wgsl = module.types.iter().filter_map(|(_, ty)| {
-        let naga::TypeInner::Struct { members, span } = &ty.inner else { return None };
-        let fields = members.iter().map(|member| (member.name.clone().unwrap(), member.offset as usize));
-        Some((ty.name.clone().unwrap(), *span as usize, fields.collect::<Vec<_>>()))
-    });
-    assert_eq!(wgsl.collect::<Vec<_>>(), rust);
+    assert_eq!(sizes.next(), None);
     assert!(wgsl!("common/layout").contains(&format!("const STRIDE = {}u;", Skipping::STRIDE)));
     assert!(wgsl!("common/texels").contains(&format!("const ROW_TEXELS = {}u;", texture::ROW_TEXELS)));
 

@@ -53,14 +53,13 @@ fn declarations() -> String {
 }
 
 fn constants(gpu: &Gpu, shape: &TrainedShape, is_second_pass: bool) -> Overrides {
-    let c = &CONSTANTS;
     let own = overrides! {
-        MIN_TRANSMITTANCE = c.min_transmittance, MAX_OPTICAL_DEPTH = c.max_optical_depth, MAX_SAMPLES = c.max_samples,
-        HUBER_DELTA = c.huber_delta, MAX_FEATURE_GRADIENT = c.max_feature_gradient,
-        TABLE_SCALE = c.table_scale, WEIGHT_SCALE = c.weight_scale, CELL_SCALE = c.cell_scale,
-        BETA_1 = c.adam_betas[0], BETA_2 = c.adam_betas[1], ADAM_EPSILON = c.adam_epsilon,
-        OCCUPIED_DEPTH = c.occupied_depth, MAX_CELL_DEPTH = c.max_cell_depth,
-        NEAR_PERIOD = c.probe_periods[0], FAR_PERIOD = c.probe_periods[1],
+        MIN_TRANSMITTANCE, MAX_OPTICAL_DEPTH, MAX_SAMPLES,
+        HUBER_DELTA, MAX_FEATURE_GRADIENT,
+        TABLE_SCALE, WEIGHT_SCALE, CELL_SCALE,
+        BETA_1 = ADAM_BETAS[0], BETA_2 = ADAM_BETAS[1], ADAM_EPSILON,
+        OCCUPIED_DEPTH, MAX_CELL_DEPTH,
+        NEAR_PERIOD = PROBE_PERIODS[0], FAR_PERIOD = PROBE_PERIODS[1],
         ROW_VECTORS = row_vectors() as u32, TABLE_AT = N_WEIGHTS as u32 / 4, PACKET_RAYS = PACKET_RAYS as u32,
         WRAPS_AT = WRAPS_AT as u32, BUSY_ROWS = gpu.adapter.busy_rows() / 2,
         IS_SECOND_PASS = is_second_pass, N_PARAMETERS = shape.n_words(TrainerArray::Parameters) as u32,
@@ -102,7 +101,7 @@ impl TrainingHandles {
             sum_of_cells: list.fixed("sum of cells", 1),
             rays: list.per_item("training rays", PACKET_RAYS),
             states: list.per_item("ray states", PACKET_RAYS),
-            runs: list.per_item("runs", PACKET_RAYS * (CONSTANTS.max_samples as usize / STRIDE + 1)),
+            runs: list.per_item("runs", PACKET_RAYS * (MAX_SAMPLES as usize / STRIDE + 1)),
             points: list.per_item("points", PACKET_RAYS * STRIDE),
             activations: list.per_item("activations", PACKET_RAYS * STRIDE * row_vectors()),
             staging: list.staging(
@@ -160,13 +159,14 @@ impl GpuTrainer {
 
         let on_batch = |shader: Shader| {
             let either = if shader.name == "train/march" { occupancy.read() } else { gradients.write() };
-            let shader = shader.with(concat!(wgsl!("train/layout"), wgsl!("train/bindings"), wgsl!("common/float")));
+            let shader = shader.with(concat!(wgsl!("train/constants"), wgsl!("train/bindings"), wgsl!("common/float")));
             let shader =
                 shader.bind(&[params, h.rays.read(), h.states.write(), queue, h.points.write(), h.activations.write()]);
             shader.with(&network).bind(&[parameters.read(), either, levels, h.runs.write(), weights])
         };
         let schedule = |entry| {
-            let shader = Shader { entry, ..stage!("train/schedule", "train/layout", "train/stride").with(&stride()) };
+            let shader =
+                Shader { entry, ..stage!("train/schedule", "train/constants", "train/stride").with(&stride()) };
             compile(shader.bind(&[params, queue, h.dispatches.write(), h.points.read()]).over(Size::Fixed(1, 1)))
         };
         let sized = |shader, entry| compile(on_batch(shader).over(Size::Queue(h.dispatches, entry)));
@@ -183,14 +183,14 @@ impl GpuTrainer {
         let round = [&forward[..], &[compile(on_batch(stage!("train/composite")))?]].concat();
         let second_pass = [&[schedule("close_pass")?, sized(stage!("train/loss"), 2)?][..], &backward].concat();
 
-        let adam = stage!("train/adam", "train/layout").bind(&[params]);
+        let adam = stage!("train/adam", "train/constants").bind(&[params]);
         let adam = adam.bind(&[parameters, gradients, first, second, average].map(Handle::write));
         let height = shape.n_words(TrainerArray::Parameters).div_ceil(4 * WORKGROUP * ADAM_WIDTH);
         let adam = compile(adam.over(Size::Fixed(ADAM_WIDTH, height)))?;
 
         let on_cells = |entry, n_threads: usize| {
             let shader =
-                Shader { entry, ..stage!("train/occupancy", "train/layout", "samplers/marcher").with(&network) };
+                Shader { entry, ..stage!("train/occupancy", "train/constants", "samplers/marcher").with(&network) };
             let bindings =
                 [params, parameters.read(), cells.write(), occupancy.write(), h.sum_of_cells.write(), levels, weights];
             compile(shader.bind(&bindings).over(Size::Fixed(n_threads / WORKGROUP, 1)))

@@ -2,7 +2,7 @@
 
 use super::buffers::Buffers;
 use super::handle::{BufferBinding, Handle};
-use super::mlp::{Chain, MlpLaunches, Specialised};
+use super::mlp::{Chain, Form, MlpLaunches, Specialised};
 use super::pace::NARROW_FLOP;
 use super::parts;
 use super::program::Program;
@@ -175,8 +175,9 @@ impl<'a> StepBuilder<'a> {
     /// Runs the colour chain over the samples that are listed for it.
     pub fn colours(&self) -> Result<Vec<Step>> {
         let (chain, network) = (&self.launches.colour, self.field.mlps.len() - 1);
-        // A fused kernel is dispatched for every queued sample, and its spare workgroups leave at once.
-        let sizing = (!chain.is_fused).then(|| self.scheduling(Stage::ColourMlp, "size_colours", network));
+        // The other forms are dispatched for every queued sample, and their spare workgroups leave at once.
+        let sizing =
+            (chain.form == Form::LayerByLayer).then(|| self.scheduling(Stage::ColourMlp, "size_colours", network));
         Ok(sizing.transpose()?.into_iter().chain(self.chain(chain, network, Stage::ColourMlp)?).collect())
     }
 

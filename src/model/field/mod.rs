@@ -13,6 +13,7 @@ pub(crate) use screen::Screen;
 
 use super::{Activations, Crop, Fill, LevelPlan, Loader, Model, Placement, Rays, Sampler, Settings, Warp};
 use crate::error::Result;
+use crate::shader_struct::shader_structs;
 
 /// The radiance field that both back ends render.
 #[derive(Debug)]
@@ -39,17 +40,18 @@ pub(crate) struct Field {
     sensitivities: OnceLock<Vec<Option<screen::Sensitivity>>>,
 }
 
-/// A Gaussian along a ray. A point is one with no variance.
-#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub(crate) struct Sample {
-    /// The mean has been warped, so it is what the encoding takes.
-    pub mean: [f32; 3],
-    /// The sample counts towards depth at this `t`.
-    pub t: f32,
-    pub variance: [f32; 3],
-    /// The length over which its density holds.
-    pub delta: f32,
+shader_structs! {
+    /// A Gaussian along a ray. A point is one with no variance.
+    #[derive(Default)]
+    pub(crate) struct Sample {
+        /// The mean has been warped, so it is what the encoding takes.
+        pub mean: [f32; 3],
+        /// The sample counts towards depth at this `t`.
+        pub t: f32,
+        pub variance: [f32; 3],
+        /// The length over which its density holds.
+        pub delta: f32,
+    }
 }
 
 impl Field {

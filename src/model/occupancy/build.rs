@@ -65,11 +65,11 @@ pub(crate) fn build(
     };
     let last = field.mlps.len() - 1;
     let cells = search(last, effort)?;
-    let (small, last_words) = (cells.of_small_matter(), OccupancyGrid::pack(&cells.dilated()));
+    let (small, last_words) = (cells.of_floaters(), OccupancyGrid::pack(&cells.dilated()));
     let mut words = Vec::new();
     for index in 0..last {
         let mut cells = search(index, effort.for_coarse())?;
-        // The fewer probes may have missed this matter, and then no fine samples would be placed in it.
+        // The fewer probes may have missed these, and then no fine samples would be placed in them.
         small.iter().for_each(|&cell| cells.set(cell, Cell::Partial));
         words.extend(OccupancyGrid::pack(&cells.dilated()));
     }

@@ -5,9 +5,9 @@ use glam::UVec3;
 use super::grow::{BLOCK_SIDE, BLOCKS};
 use super::{CELLS, around, cube, index};
 
-/// Matter is thin where at most this many of the 27 cells around it are solid.
+/// A structure is thin where at most this many of the 27 cells around it are solid.
 const THIN: usize = 5;
-/// Matter is small where at most this many cells have density in the 27 blocks around it, which is an eighth of them.
+/// A structure is small where at most this many cells have density in the 27 blocks around it, which is an eighth of them.
 const SMALL: usize = 216;
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -47,8 +47,8 @@ impl Cells {
         around(cell, 1, CELLS).filter(|&other| self.get(other) == Cell::Solid).count() <= THIN
     }
 
-    /// The cells of specks, wires and plates.
-    pub fn of_small_matter(&self) -> Vec<UVec3> {
+    /// The cells of small floaters, and of wires and plates.
+    pub fn of_floaters(&self) -> Vec<UVec3> {
         let with_density = |block: UVec3| {
             cube(BLOCK_SIDE).map(move |cell| block * BLOCK_SIDE + cell).filter(|&cell| self.get(cell) >= Cell::Partial)
         };

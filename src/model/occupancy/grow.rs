@@ -1,7 +1,7 @@
 //! Finds the whole extent of the density that the survey met.
 //!
 //! The grid is divided into blocks of 4^3 cells. Where the survey found density, the centre of every cell of the block
-//! is tested, and so is every block that this density comes near. The cells around thin matter are tested again, at
+//! is tested, and so is every block that this density comes near. The cells around thin structures are tested again, at
 //! nine points each, which follows wires and plates that pass between the centres. The number of tests is limited, and
 //! a block that they do not reach counts as occupied.
 
@@ -18,7 +18,7 @@ use crate::random::Random;
 
 pub(super) const BLOCK_SIDE: u32 = 4;
 pub(super) const BLOCKS: u32 = CELLS / BLOCK_SIDE;
-/// Thin matter is followed across a gap of this many cells that seem empty.
+/// A thin structure is followed across a gap of this many cells that seem empty.
 const REACH: i32 = 2;
 /// A block counts as full without further tests if the survey found much density in this many of the 27 around it.
 const SURROUNDED: usize = 24;
@@ -107,7 +107,7 @@ impl Search<'_, '_> {
         let excess = self.prober.excess(&Vec::from_iter(cells().map(|cell| cell.as_vec3() + 0.5)), 1.0)?;
         cells().zip(excess).filter(|&(_, excess)| excess > 0.0).for_each(|(cell, _)| self.cells.set(cell, Cell::Solid));
 
-        // A block that seems empty lies next to matter, and a wire from that matter may pass between all its centres.
+        // A block that seems empty lies next to density, and a wire from there may pass between all its centres.
         let seems_empty = |block: &&UVec3| cells_of(**block).all(|cell| self.cells.get(cell) < Cell::Partial);
         let others = Vec::from_iter(blocks.iter().filter(seems_empty).flat_map(|&block| cells_of(block)));
         let anywhere = |cell: &UVec3| cell.as_vec3() + Vec3::from_array([0; 3].map(|_| self.random.unit()));

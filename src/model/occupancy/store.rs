@@ -1,7 +1,7 @@
 //! The bytes of a grid, as the cache folder and a converted model hold them.
 //!
 //! The bytes are `RBGRID`, a little-endian u16 version, the 32-byte key, the BLAKE3 hash of the rest, and the words. Bytes
-//! after those, which older files have, are ignored. A grid is derived data: one that does not match is rebuilt.
+//! after those are ignored. A grid is derived data: one that does not match is rebuilt.
 
 use super::{N_WORDS, OccupancyGrid};
 use crate::model::field::Field;

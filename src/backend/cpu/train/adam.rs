@@ -2,7 +2,7 @@
 
 use pulp::{Simd, WithSimd};
 
-use crate::backend::training::{CONSTANTS, StepParams};
+use crate::backend::training::{ADAM_BETAS, ADAM_EPSILON, StepParams};
 
 /// The floats in a cache line. Most lines have no gradient in most steps, and Adam then skips them.
 const LINE: usize = 16;
@@ -23,7 +23,7 @@ impl WithSimd for Adam<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
         let Self { params, learning_rate, gradients, parameters, moments, average } = self;
-        let (StepParams { per_ray, average_rate, .. }, [beta1, beta2]) = (*params, CONSTANTS.adam_betas);
+        let (StepParams { per_ray, average_rate, .. }, [beta1, beta2]) = (*params, ADAM_BETAS);
         let [first, second] = moments.map(|moment| moment.as_chunks_mut::<LINE>().0);
         let lines = gradients.as_chunks_mut::<LINE>().0.iter_mut().zip(parameters.as_chunks_mut::<LINE>().0);
         for ((gradients, parameters), (first, second)) in lines.zip(first.iter_mut().zip(second)) {
@@ -35,7 +35,7 @@ impl WithSimd for Adam<'_> {
                 let gradient = fixed[lane] as f32 * per_ray;
                 let m = beta1 * new[1][lane] + (1.0 - beta1) * gradient;
                 let v = beta2 * new[2][lane] + (1.0 - beta2) * gradient * gradient;
-                let moved = new[0][lane] - learning_rate * m / (v.sqrt() + CONSTANTS.adam_epsilon);
+                let moved = new[0][lane] - learning_rate * m / (v.sqrt() + ADAM_EPSILON);
                 for (array, value) in new.iter_mut().zip([moved, m, v]) {
                     array[lane] = if fixed[lane] == 0 { array[lane] } else { value };
                 }

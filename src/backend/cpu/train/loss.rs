@@ -6,7 +6,7 @@
 
 use glam::Vec3;
 
-use crate::backend::training::{ACTIVATIONS, CONSTANTS, RayLoss, StepParams, TrainRay};
+use crate::backend::training::{ACTIVATIONS, HUBER_DELTA, MAX_OPTICAL_DEPTH, RayLoss, StepParams, TrainRay};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct WeightedSample {
@@ -40,7 +40,7 @@ pub(super) fn differentiate(
     }
 
     let error = rgb + background - Vec3::from(ray.truth);
-    let clipped = error.clamp(Vec3::splat(-CONSTANTS.huber_delta), Vec3::splat(CONSTANTS.huber_delta));
+    let clipped = error.clamp(Vec3::splat(-HUBER_DELTA), Vec3::splat(HUBER_DELTA));
     let gradient = 2.0 * clipped;
     let mut remaining = gradient.dot(rgb) + 2.0 * params.distortion * distortion;
     let (mut opacity, mut depth) = (0.0, 0.0);
@@ -55,7 +55,7 @@ pub(super) fn differentiate(
         let damping = (sample.distance / params.focus).min(1.0).powi(2);
         // An opaque sample's gradient is rounding error, which its optical depth must not amplify.
         *density_gradient =
-            damping * sample.optical_depth.min(CONSTANTS.max_optical_depth) * ((1.0 - opacity) * value - remaining);
+            damping * sample.optical_depth.min(MAX_OPTICAL_DEPTH) * ((1.0 - opacity) * value - remaining);
         *output = [0.0; 16];
         (damping * sample.weight * gain * gradient * sigmoid * (1.0 - sigmoid)).write_to_slice(output);
     }

@@ -10,7 +10,9 @@ use pulp::Simd;
 use super::dense::{Finish, ROWS, add_outer, product};
 use super::fixed_point;
 use crate::backend::cpu::field::hash::{self, Corners, GROUP};
-use crate::backend::training::{CONSTANTS, LAYERS, N_FEATURES, N_LEVELS, N_WEIGHTS, first_weight};
+use crate::backend::training::{
+    LAYERS, MAX_FEATURE_GRADIENT, MAX_SAMPLES, N_FEATURES, N_LEVELS, N_WEIGHTS, first_weight,
+};
 use crate::model::{HashLevel, Point};
 use crate::sync::lock;
 
@@ -61,7 +63,7 @@ pub(super) type LevelGradients<'a> = Mutex<&'a mut [[i32; N_FEATURES]]>;
 
 /// The backward pass runs once a tape holds this many samples. Until then, one more ray always fits.
 pub(super) const FULL_ROWS: usize = 192;
-const N_ROWS: usize = FULL_ROWS + CONSTANTS.max_samples as usize + 2 * ROWS;
+const N_ROWS: usize = FULL_ROWS + MAX_SAMPLES as usize + 2 * ROWS;
 
 /// Activations of the samples that await their backward pass, which overwrites them with their gradients.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -164,7 +166,7 @@ impl Tape {
         gradients: &[LevelGradients<'_>],
         wraps: &mut i32,
     ) -> bool {
-        let (limit, mut is_finite) = (CONSTANTS.max_feature_gradient, true);
+        let (limit, mut is_finite) = (MAX_FEATURE_GRADIENT, true);
         for gradient in cast_slice_mut::<_, f32>(&mut self.features[..n_rows]) {
             is_finite &= gradient.is_finite();
             *gradient = gradient.clamp(-limit, limit) * scale;

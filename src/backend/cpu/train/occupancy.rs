@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::network::{Parameters, Tape};
 use crate::backend::cpu::field::hash::GROUP;
-use crate::backend::training::{ACTIVATIONS, CONSTANTS, StepParams};
+use crate::backend::training::{ACTIVATIONS, CELL_SCALE, MAX_CELL_DEPTH, OCCUPIED_DEPTH, PROBE_PERIODS, StepParams};
 use crate::model::{Cascades, Point};
 
 /// A job that evaluates the density in those of `cells` that are due in this update.
@@ -26,7 +26,7 @@ impl WithSimd for Probes<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let Self { params, network, cascades, occupancy, tape, first_cell, cells } = self;
-        let (round, [near_period, far_period]) = (params.grid_round, CONSTANTS.probe_periods);
+        let (round, [near_period, far_period]) = (params.grid_round, PROBE_PERIODS);
         let (mut bit, end) = (first_cell, first_cell + cells.len() as u32);
         while bit < end {
             let (mut points, mut places, mut n_points) = ([Point::default(); GROUP], [0; GROUP], 0);
@@ -54,7 +54,7 @@ impl WithSimd for Probes<'_> {
                     &mut cells[places[row]],
                     ACTIVATIONS.density(tape.geometry_and_harmonics[row][0]) * points[row].delta,
                 );
-                *cell = (params.grid_decay * *cell).max(found.min(CONSTANTS.max_cell_depth));
+                *cell = (params.grid_decay * *cell).max(found.min(MAX_CELL_DEPTH));
             }
         }
     }
@@ -72,9 +72,9 @@ fn jitter(bit: u32, round: u32) -> Vec3 {
 
 pub(super) fn mark(cells: &[f32], occupancy: &mut [u32]) {
     let words = cells.as_chunks::<32>().0;
-    let fixed = |cell: &f32| (cell.max(0.0) * CONSTANTS.cell_scale) as u32;
+    let fixed = |cell: &f32| (cell.max(0.0) * CELL_SCALE) as u32;
     let total: u64 = words.par_iter().map(|cells| u64::from(cells.iter().map(fixed).sum::<u32>())).sum();
-    let threshold = CONSTANTS.occupied_depth.min(total as f32 / CONSTANTS.cell_scale / cells.len() as f32);
+    let threshold = OCCUPIED_DEPTH.min(total as f32 / CELL_SCALE / cells.len() as f32);
     occupancy.par_iter_mut().zip(words).for_each(|(word, cells)| {
         *word = cells.iter().enumerate().fold(0, |word, (bit, &cell)| word | u32::from(cell > threshold) << bit);
     });

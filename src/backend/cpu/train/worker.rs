@@ -9,7 +9,10 @@ use super::fixed_point;
 use super::loss::{WeightedSample, differentiate};
 use super::network::{FULL_ROWS, LevelGradients, Parameters, Tape, WeightArray};
 use crate::backend::cpu::field::hash::{GROUP, harmonics};
-use crate::backend::training::{ACTIVATIONS, CONSTANTS, PACKET_RAYS, RayLoss, StepParams, TrainRay, WRAPS_AT};
+use crate::backend::training::{
+    ACTIVATIONS, MAX_SAMPLES, MIN_TRANSMITTANCE, PACKET_RAYS, RayLoss, StepParams, TABLE_SCALE, TrainRay, WEIGHT_SCALE,
+    WRAPS_AT,
+};
 use crate::model::{Cascades, Clearance, Marcher, Point};
 use crate::sync::lock;
 
@@ -44,7 +47,7 @@ impl TrainingWorker {
         let Batch { params, cascades, occupancy, network, .. } = *batch;
         let (cascades, none) = (Cascades { step: params.step, ..*cascades }, Clearance::default());
         let (mut cursor, mut opacity, direction) = (0, 0.0, harmonics(ray.span.direction));
-        for _ in 0..CONSTANTS.max_samples as usize / GROUP {
+        for _ in 0..MAX_SAMPLES as usize / GROUP {
             let (mut points, mut n_points) = ([Point::default(); GROUP], 0);
             while n_points < GROUP
                 && let Some(point) = Marcher::Doubling(cascades).march(occupancy, &none, &ray.span, &mut cursor)
@@ -70,7 +73,7 @@ impl TrainingWorker {
                 self.tape.keep(row, self.samples.len(), &direction);
                 self.samples.push(WeightedSample { distance: point.distance, optical_depth, weight });
                 opacity += weight;
-                if 1.0 - opacity < CONSTANTS.min_transmittance {
+                if 1.0 - opacity < MIN_TRANSMITTANCE {
                     return true;
                 }
             }
@@ -93,8 +96,7 @@ impl WithSimd for Packet<'_, '_> {
     fn with_simd<S: Simd>(self, simd: S) {
         let Self { worker, batch, rays, losses } = self;
         let (mut is_finite, mut first_ray, mut ends) = (true, 0, [0; PACKET_RAYS]);
-        let [table_scale, weight_scale] =
-            [CONSTANTS.table_scale, CONSTANTS.weight_scale].map(|scale| scale * batch.params.gradient_scale);
+        let [table_scale, weight_scale] = [TABLE_SCALE, WEIGHT_SCALE].map(|scale| scale * batch.params.gradient_scale);
         let mut wraps = 0;
         for (last_ray, ray) in rays.iter().enumerate() {
             is_finite &= worker.march(simd, batch, ray);
