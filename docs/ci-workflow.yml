@@ -4,9 +4,13 @@
 name: validate the checkpoint
 on: [push, pull_request]
 
+permissions:
+  contents: read
+
 jobs:
   evaluate:
     runs-on: ubuntu-latest
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
         with:
