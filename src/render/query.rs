@@ -14,9 +14,9 @@ use crate::model::field::Field;
 
 /// This bounds the host memory of one call to the device, and the wait for an interrupt.
 const POINTS_PER_CALL: usize = 1 << 14;
-/// An integrated encoding has never been trained on a point without variance. It is given a Gaussian whose standard
-/// deviation is this share of a ray's length, which is about a pixel's cone where the scene is.
-const FOOTPRINT: f32 = 1.0 / 2048.0;
+/// An integrated encoding is never trained without variance, and its highest octaves would then add noise. So a point
+/// becomes a Gaussian whose standard deviation is this share of a ray: about half a pixel of a 400 x 400 view of lego.
+const FOOTPRINT: f32 = 1.0 / 1024.0;
 
 /// What the field has at one point.
 #[derive(Clone, Copy, Debug, Default)]

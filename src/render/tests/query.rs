@@ -74,7 +74,7 @@ fn naive_density(model: &Model, point: DVec3) -> f64 {
     }
     let network = model.networks.last().unwrap();
     let position =
-        features(&network.position, warped, if model.family == "mip-nerf" { 1.0 / 512f64.powi(2) } else { 0.0 });
+        features(&network.position, warped, if model.family == "mip-nerf" { 1.0 / 256f64.powi(2) } else { 0.0 });
     let linear = |hidden: &[f64], layer: &Dense| -> Vec<f64> {
         let inputs = [hidden, &position[..layer.n_position]].concat();
         let weight = |input: usize, output: usize| f64::from(layer.weights[input * layer.n_outputs() + output]);
