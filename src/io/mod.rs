@@ -2,6 +2,7 @@
 
 pub(crate) mod atomic_file;
 pub(crate) mod dataset;
+mod file;
 pub(crate) mod images;
 pub(crate) mod import;
 pub(crate) mod model_file;

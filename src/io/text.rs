@@ -1,20 +1,15 @@
-//! Turns the bytes of a file into text, recognises Git LFS pointers, and finds what a misspelt word stands for.
+//! Turns the bytes of a file into text, and finds what a misspelt word stands for.
 
 use std::borrow::Cow;
-
-use crate::error::{Error, Result};
 
 /// Decodes UTF-8, or the UTF-16 that a byte-order mark announces and Windows PowerShell writes. The mark is dropped.
 pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// Refuses the few lines of text that Git leaves in place of a large file that it has not fetched.
-pub(crate) fn refuse_lfs_pointer(start_of_file: &[u8]) -> Result<()> {
-    if start_of_file.starts_with(b"version https://git-lfs") {
-        return Err(Error::input("it is a Git LFS pointer, not the file itself", "fetch it with `git lfs pull`"));
-    }
-    Ok(())
+/// Trims each line, whichever system's line ends the text has.
+pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r')).map(str::trim)
 }
 
 /// Finds the known name that `word` is most likely a misspelling of, whatever its letter case and its hyphens.

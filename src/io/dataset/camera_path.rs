@@ -5,11 +5,11 @@ use std::path::Path;
 use glam::{DMat3, DMat4, DQuat, DVec3, DVec4};
 use serde_json::Value;
 
-use super::intrinsics::size_from;
-use super::listing::check_view_count;
-use super::{Dataset, Volume, json, locate, pose};
+use super::normalisation::Similarity;
+use super::{Dataset, Volume, check_view_count, json, pose, size_from};
 use crate::camera::path::Keyframe;
 use crate::error::{Error, Result};
+use crate::io::file;
 use crate::model::Placement;
 
 /// nerfstudio writes this file into a run's folder. It records how the run moved and scaled the dataset's poses.
@@ -39,7 +39,7 @@ impl CameraPath {
         let applied = dataset.and_then(|dataset| dataset.applied_transform).unwrap_or_default();
         let top = json::read_keys(path, |key| KEYS.contains(&key))?;
         let read = match (top.get("camera_path"), top.get("path")) {
-            (Some(_), _) => nerfstudio(&top, &locate::folder_of(path).join(DATAPARSER_FILE), applied, placement),
+            (Some(_), _) => nerfstudio(&top, &file::folder(path).join(DATAPARSER_FILE), applied, placement),
             (_, Some(_)) => instant_ngp(&top, volume),
             _ => Err(Error::input(
                 "it has neither `camera_path` nor `path`",
@@ -92,10 +92,9 @@ fn nerfstudio(top: &Value, dataparser: &Path, applied: DMat4, placement: Option<
         None if dataparser.is_file() => (Some(read_pose_record(dataparser)?), applied),
         known => (known, DMat4::IDENTITY),
     };
-    if let Some(Placement::Fixed { scale, rigid: [x, y, z] }) = placement {
-        let undo = DMat4::from_cols_array_2d(&[x, y, z, DVec4::W.into()]).transpose().inverse();
+    if let Some(Similarity { scale, rigid }) = placement.and_then(Similarity::of) {
         for Keyframe { world_from_camera: pose, .. } in &mut frames {
-            *pose = undo * *pose;
+            *pose = rigid.inverse() * *pose;
             pose.w_axis = (pose.w_axis.truncate() / scale).extend(1.0);
             *pose = applied * *pose;
         }

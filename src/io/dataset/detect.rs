@@ -2,58 +2,44 @@
 
 use std::path::{Path, PathBuf};
 
-use super::listing::Listing;
-use super::locate::{entries, file_name, folder_of, has_extension};
-use super::{
-    Split, View, colmap, dtu, json, keys, llff, multiscale, nerf_plus_plus, nsvf, raw_export, scannetpp, transforms,
-};
+use super::{Dataset, Split, colmap, dtu, json, keys, llff, multiscale, pose_files, raw_export, scannetpp, transforms};
 use crate::error::{Error, Result};
+use crate::io::file;
 use crate::model::DatasetRules;
 
-pub(super) fn read(path: &Path, rules: Option<&DatasetRules>) -> Result<Listing> {
-    let metadata = path.metadata().map_err(|error| Error::read(path, &error))?;
-    let (mut listing, folder) = if metadata.is_dir() {
-        (read_folder(path, rules)?, path)
-    } else if metadata.is_file() {
-        (read_file(path, rules)?, folder_of(path))
-    } else {
-        return Err(Error::input("it is not a regular file", "name a dataset's folder or its camera file"));
-    };
-    if let Some(name) = ["masks", "mask"].into_iter().find(|name| folder.join(name).is_dir())
-        && !listing.views.iter().any(View::has_mask)
-    {
-        listing.notes.push(format!("the {name} folder is not used: scores cover whole images"));
-    }
-    Ok(listing)
+const REMEDY: &str = "name a dataset's folder or its camera file";
+
+pub(super) fn read(path: &Path, rules: Option<&DatasetRules>) -> Result<Dataset> {
+    if path.is_dir() { read_folder(path, rules) } else { read_file(file::regular(path)?, rules) }
 }
 
 /// Whether `path` looks like a dataset, judging only by file names.
 pub(crate) fn seems_dataset(path: &Path) -> bool {
-    let name = |path: &Path| file_name(path).to_lowercase();
+    let name = |path: &Path| file::name(path).to_lowercase();
     if raw_export::refusal(path).is_some() {
         return true;
     }
     if !path.is_dir() {
-        let is_dtu = name(path).starts_with("cameras") && has_extension(path, "npz");
-        let is_text = name(path).ends_with(".json") || nsvf::is_intrinsics(path);
+        let is_dtu = name(path).starts_with("cameras") && file::has_extension(path, "npz");
+        let is_text = name(path).ends_with(".json") || pose_files::is_nsvf_intrinsics(path);
         return is_text || is_dtu || name(path).starts_with("poses") || colmap::is_model_file(path);
     }
     let is_camera_file = |name: &str| {
         is_transforms(name) || ["metadata.json", "poses_bounds.npy"].contains(&name) || dtu::FILES.contains(&name)
     };
-    entries(path).iter().any(|entry| is_camera_file(&name(entry)))
-        || colmap::find_model(path).or(nsvf::find_intrinsics(path)).is_some()
+    file::entries(path).iter().any(|entry| is_camera_file(&name(entry)))
+        || colmap::find_model(path).or(pose_files::find_nsvf_intrinsics(path)).is_some()
         || !scannetpp::camera_files(path).is_empty()
-        || nerf_plus_plus::recognises(path)
+        || pose_files::is_nerf_plus_plus(path)
 }
 
 fn is_transforms(name: &str) -> bool {
     name.starts_with("transforms") && name.ends_with(".json")
 }
 
-fn read_folder(folder: &Path, rules: Option<&DatasetRules>) -> Result<Listing> {
-    let files: Vec<PathBuf> = entries(folder).into_iter().filter(|path| path.is_file()).collect();
-    let named = |name: &str| files.iter().find(|path| file_name(path).eq_ignore_ascii_case(name)).cloned();
+fn read_folder(folder: &Path, rules: Option<&DatasetRules>) -> Result<Dataset> {
+    let files: Vec<PathBuf> = file::entries(folder).into_iter().filter(|path| path.is_file()).collect();
+    let named = |name: &str| files.iter().find(|path| file::name(path).eq_ignore_ascii_case(name)).cloned();
     let split_files: Vec<_> =
         Split::ALL.iter().filter_map(|split| named(&format!("transforms_{split}.json"))).collect();
     // Many programs write a metadata.json, so an unreadable one is an error only if there is no other camera file.
@@ -64,58 +50,56 @@ fn read_folder(folder: &Path, rules: Option<&DatasetRules>) -> Result<Listing> {
     let mut candidates = [named("transforms.json"), multiscale, named("poses_bounds.npy"), colmap::find_model(folder)]
         .into_iter()
         .flatten();
-    let later = [nsvf::find_intrinsics(folder)].into_iter().chain(dtu::FILES.map(named)).flatten();
+    let later = [pose_files::find_nsvf_intrinsics(folder)].into_iter().chain(dtu::FILES.map(named)).flatten();
     let mut later = later.chain(scannetpp::camera_files(folder));
-    let others: Vec<_> = files.iter().filter(|path| is_transforms(&file_name(path).to_lowercase())).collect();
+    let others: Vec<_> = files.iter().filter(|path| is_transforms(&file::name(path).to_lowercase())).collect();
 
-    let mut listing = if !split_files.is_empty() {
+    let mut dataset = if !split_files.is_empty() {
         transforms::read_all(&split_files, rules)?
     } else if let Some(first) = candidates.next().or_else(|| others.is_empty().then(|| later.next())?) {
         read_file(&first, rules)?
-    } else if others.is_empty() && nerf_plus_plus::recognises(folder) {
-        nerf_plus_plus::read(folder)?
+    } else if others.is_empty() && pose_files::is_nerf_plus_plus(folder) {
+        pose_files::read_nerf_plus_plus(folder)?
     } else {
         match (others.as_slice(), &metadata) {
             (&[only], _) | (&[], Some(only)) => read_file(only, rules)?,
             ([], None) => {
                 let cause = "it holds no transforms*.json, metadata.json, poses_bounds.npy, COLMAP model, \
                              pose folder with intrinsics, or cameras.npz";
-                let unknown = || Error::input(cause, "name a dataset's folder or its camera file");
-                return Err(raw_export::refusal(folder).unwrap_or_else(unknown));
+                return Err(raw_export::refusal(folder).unwrap_or(Error::input(cause, REMEDY)));
             }
             (several, _) => {
-                let names: Vec<_> = several.iter().map(|path| file_name(path)).collect();
+                let names: Vec<_> = several.iter().map(|path| file::name(path)).collect();
                 return Err(Error::usage(format!("it holds {}", names.join(", ")), "name one of those files"));
             }
         }
     };
     let unused = candidates.chain(later);
-    listing.notes.extend(unused.map(|file| format!("{} is not used: give its path to use it", file.display())));
-    Ok(listing)
+    dataset.notes.extend(unused.map(|file| format!("{} is not used: give its path to use it", file.display())));
+    Ok(dataset)
 }
 
-fn read_file(path: &Path, rules: Option<&DatasetRules>) -> Result<Listing> {
-    let listing = if let Some(refusal) = raw_export::refusal(path) {
+fn read_file(path: &Path, rules: Option<&DatasetRules>) -> Result<Dataset> {
+    let dataset = if let Some(refusal) = raw_export::refusal(path) {
         Err(refusal)
     } else if colmap::is_model_file(path) {
         colmap::read(path, rules)
-    } else if nsvf::is_intrinsics(path) {
-        nsvf::read(path)
-    } else if has_extension(path, "npy") {
+    } else if pose_files::is_nsvf_intrinsics(path) {
+        pose_files::read_nsvf(path)
+    } else if file::has_extension(path, "npy") {
         llff::read(path)
-    } else if has_extension(path, "npz") {
+    } else if file::has_extension(path, "npz") {
         dtu::read(path)
-    } else if has_extension(path, "zip") {
+    } else if file::has_extension(path, "zip") {
         Err(Error::input("it is a zip archive", "unpack it, and name the dataset's folder"))
     } else {
         read_json(path, rules)
     };
-    listing.map_err(|error| error.in_file(path))
+    dataset.map_err(|error| error.in_file(path))
 }
 
-fn read_json(path: &Path, rules: Option<&DatasetRules>) -> Result<Listing> {
+fn read_json(path: &Path, rules: Option<&DatasetRules>) -> Result<Dataset> {
     let top = json::read_keys(path, keys::is_read)?;
-    let remedy = "name a dataset's folder or its transforms.json";
     if transforms::recognises(&top) {
         transforms::read(path, &top, rules)
     } else if multiscale::recognises(&top) {
@@ -123,8 +107,8 @@ fn read_json(path: &Path, rules: Option<&DatasetRules>) -> Result<Listing> {
     } else if let Some(refusal) = raw_export::refusal_of_json(&top) {
         Err(refusal)
     } else if top.get("camera_path").is_some() || top.get("path").is_some() {
-        Err(Error::input("it is a viewer's camera path, not a dataset", remedy))
+        Err(Error::input("it is a viewer's camera path, not a dataset", REMEDY))
     } else {
-        Err(keys::blame(&top, Error::input("it has no list of frames, so it is not a camera file", remedy)))
+        Err(keys::explain(&top, Error::input("it has no list of frames, so it is not a camera file", REMEDY)))
     }
 }

@@ -1,20 +1,16 @@
 //! DTU as IDR and NeuS ship it: an `.npz` file of projection matrices, which pair with `image/*` and `mask/*` in order of name.
 
-use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Cursor, Read};
+use std::io::{BufReader, Cursor, Read};
 use std::path::Path;
 
 use glam::{DMat3, DMat4, DVec4};
 use zip::ZipArchive;
 
-use super::intrinsics::Intrinsics;
-use super::listing::{Listing, check_view_count};
-use super::locate::{self, Images};
-use super::{View, pose};
+use super::{Dataset, Images, Intrinsics, View, check_view_count, locate, pose};
 use crate::error::{Error, Result};
+use crate::io::file;
 use crate::io::images::npy;
-use crate::io::text::refuse_lfs_pointer;
 
 /// NeuS reads the first, and IDR the second.
 pub(super) const FILES: [&str; 2] = ["cameras_sphere.npz", "cameras.npz"];
@@ -23,18 +19,15 @@ const MAX_ARRAY_BYTES: u64 = 8192;
 
 type Archive = ZipArchive<BufReader<File>>;
 
-pub(super) fn read(path: &Path) -> Result<Listing> {
-    let unreadable = |error| Error::read(path, &error);
-    let mut source = BufReader::new(File::open(path).map_err(unreadable)?);
-    refuse_lfs_pointer(source.fill_buf().map_err(unreadable)?)?;
-    let mut archive = ZipArchive::new(source).map_err(damaged)?;
+pub(super) fn read(path: &Path) -> Result<Dataset> {
+    let mut archive = ZipArchive::new(file::open(path)?).map_err(damaged)?;
     let number = |name: &str| name.strip_prefix("world_mat_")?.strip_suffix(".npy")?.parse::<u32>().ok();
     let count = archive.file_names().flatten().filter_map(|name| number(&name)).count();
     check_view_count(count as u64)?;
     let mut views = (0..count.max(1)).map(|index| view(&mut archive, index)).collect::<Result<Vec<_>>>()?;
 
     let files_in = |names: &[&str]| {
-        let mut folders = names.iter().map(|name| locate::image_files(&locate::folder_of(path).join(name)));
+        let mut folders = names.iter().map(|name| locate::image_files(&file::folder(path).join(name)));
         folders.find(|files| !files.is_empty()).unwrap_or_default()
     };
     let (files, masks) = (files_in(&["image", "images", "rgb"]), files_in(&["mask", "masks"]));
@@ -42,16 +35,11 @@ pub(super) fn read(path: &Path) -> Result<Listing> {
         let cause = format!("it has {count} cameras for {} images", files.len());
         return Err(Error::input(cause, "keep exactly one image per camera, as they are paired in order"));
     }
-    views.iter_mut().zip(files).for_each(|(view, file)| view.images = Images::listed(BTreeMap::from([(1, file)])));
-    let mut notes = Vec::new();
-    if masks.len() == count {
-        views.iter_mut().zip(masks).for_each(|(view, file)| view.masks = Images::listed(BTreeMap::from([(1, file)])));
-    } else if !masks.is_empty() {
-        notes.push(format!("it has {count} cameras for {} masks, so the masks cannot be paired in order", masks.len()));
-    }
+    views.iter_mut().zip(files).for_each(|(view, file)| view.images = Images::listed([(1, file)]));
+    let notes = Vec::from_iter(locate::pair_masks(&mut views, masks));
     // NeuS reads with OpenCV, which applies EXIF orientation.
     views.iter_mut().for_each(|view| view.prefers_upright = true);
-    Ok(Listing { format: "dtu", views, notes, ..Listing::default() })
+    Ok(Dataset { format: "dtu", views, notes, ..Dataset::default() })
 }
 
 /// `scale_mat` maps the model's world to the scanner's, and `world_mat` projects that to pixels.

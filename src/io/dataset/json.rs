@@ -1,20 +1,19 @@
 //! Reads JSON files, in any of the forms in which Python, editors and shells save them.
 
-use std::fs::File;
-use std::io::Read;
+use std::borrow::Cow;
 use std::path::Path;
 
 use glam::DMat4;
+use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
 use super::{pose, pruned};
 use crate::error::{Error, Result};
-use crate::io::text::{decode, refuse_lfs_pointer};
+use crate::io::{file, text};
 
 const MAX_BYTES: u64 = 64 << 20;
 /// A report takes about 1 KB for each view, and a dataset may have 100,000.
 const MAX_REPORT_BYTES: u64 = 256 << 20;
-const COPY_AGAIN: &str = "copy or export it again";
 
 pub(crate) fn read(path: &Path) -> Result<Value> {
     read_with(path, MAX_REPORT_BYTES, |text| serde_json::from_str(text))
@@ -25,57 +24,28 @@ pub(super) fn read_keys(path: &Path, is_read: fn(&str) -> bool) -> Result<Value>
     read_with(path, MAX_BYTES, |text| pruned::parse(text, is_read))
 }
 
-fn read_with(path: &Path, max_bytes: u64, parser: impl Fn(&str) -> serde_json::Result<Value>) -> Result<Value> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
-        .map_err(|error| Error::read(path, &error))?;
-    parse(&bytes, max_bytes, parser).map_err(|error| error.in_file(path))
-}
-
-fn parse(bytes: &[u8], max_bytes: u64, parser: impl Fn(&str) -> serde_json::Result<Value>) -> Result<Value> {
-    if bytes.len() as u64 > max_bytes {
-        let cause = format!("it is over the limit of {} MiB for such a JSON file", max_bytes >> 20);
-        return Err(Error::input(cause, "divide it into smaller datasets"));
-    }
-    refuse_lfs_pointer(bytes)?;
-    let text = decode(bytes);
-    parser(&quote_non_finite(&text)).map_err(|error| match text.trim_start() {
-        "" => Error::input("it is empty", COPY_AGAIN),
+fn read_with(path: &Path, max_bytes: u64, parse: impl Fn(&str) -> serde_json::Result<Value>) -> Result<Value> {
+    let bytes = file::read(path, max_bytes, "divide it into smaller datasets")?;
+    let (text, copy_again) = (text::decode(&bytes), "copy or export it again");
+    let parsed = parse(&text).or_else(|_| parse(&quote_non_finite(&text))).map_err(|error| match text.trim_start() {
+        "" => Error::input("it is empty", copy_again),
         text if text.starts_with('<') => Error::input("it is an HTML or XML page", "download the raw file"),
         _ if error.is_data() => Error::input(error, "remove what is not a camera, or divide it into smaller datasets"),
-        _ if error.is_eof() => Error::input(format!("it is cut short: {error}"), COPY_AGAIN).caused_by(error),
+        _ if error.is_eof() => Error::input(format!("it is cut short: {error}"), copy_again).caused_by(error),
         _ => Error::input(format!("it is not valid JSON: {error}"), "correct it, or name the dataset's camera file")
             .caused_by(error),
-    })
+    });
+    parsed.map_err(|error| error.in_file(path))
 }
 
 /// Puts quotes around the bare `NaN` and `Infinity` that Python writes, which are not valid JSON. Under a key that
 /// is ignored they then do no harm, and under a key that is read they give an error that names the frame and field.
-fn quote_non_finite(text: &str) -> String {
-    let in_word = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
-    let mut out = String::with_capacity(text.len());
-    let mut rest = text;
-    while let Some(first) = rest.chars().next() {
-        let end = match first {
-            '"' => {
-                let mut escaped = true;
-                let closing = rest.find(|c| {
-                    let closes = c == '"' && !escaped;
-                    escaped = c == '\\' && !escaped;
-                    closes
-                });
-                closing.map(|at| at + 1)
-            }
-            _ if in_word(first) => rest.find(|c| !in_word(c)),
-            _ => rest.find(|c| c == '"' || in_word(c)),
-        };
-        let (token, after) = rest.split_at(end.unwrap_or(rest.len()));
-        let quote = if token.parse::<f64>().is_ok_and(|value| !value.is_finite()) { "\"" } else { "" };
-        out.extend([quote, token, quote]);
-        rest = after;
-    }
-    out
+fn quote_non_finite(text: &str) -> Cow<'_, str> {
+    let string_or_word = Regex::new(r#"(?s)"(?:[^"\\]|\\.)*"?|[[:alnum:]+.-]+"#).expect("the pattern is valid");
+    string_or_word.replace_all(text, |token: &Captures<'_>| match token[0].parse::<f64>() {
+        Ok(number) if !number.is_finite() => format!("\"{}\"", &token[0]),
+        _ => token[0].to_owned(),
+    })
 }
 
 /// Reads `object[key]` unless it is absent or null, and names the key in any error.

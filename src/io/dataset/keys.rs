@@ -1,4 +1,4 @@
-//! The keys that a dataset's JSON files are read for, and notes on other keys that look like slips for them.
+//! The keys that a dataset's JSON files are read for, and notes on other keys that look like misspellings of them.
 
 use serde_json::Value;
 
@@ -48,9 +48,9 @@ pub(super) fn misspelt(top: &Value) -> Vec<String> {
     for (object, known, place) in [(top, &[OF_FRAMES, OF_FILES][..], "the key")].into_iter().chain(frames) {
         let Some(object) = object.as_object() else { continue };
         for key in object.keys().filter(|key| !is_read(key)) {
-            let slips = known.iter().copied().flatten().filter_map(|&known| Some((slip(key, known)?, known)));
-            let least = slips.clone().map(|(slip, _)| slip).min();
-            let mut closest = slips.filter(|&(slip, known)| Some(slip) == least && !object.contains_key(known));
+            let alike = known.iter().copied().flatten().filter_map(|&known| Some((distance(key, known)?, known)));
+            let least = alike.clone().map(|(distance, _)| distance).min();
+            let mut closest = alike.filter(|&(distance, known)| Some(distance) == least && !object.contains_key(known));
             notes.extend(closest.next().map(|(_, known)| format!("{place} {key:?} is ignored, but resembles {known}")));
         }
     }
@@ -59,13 +59,13 @@ pub(super) fn misspelt(top: &Value) -> Vec<String> {
 }
 
 /// Adds the misspelt keys to an error, as they are its likely cause.
-pub(super) fn blame(top: &Value, error: Error) -> Error {
+pub(super) fn explain(top: &Value, error: Error) -> Error {
     let notes = misspelt(top);
     if notes.is_empty() { error } else { error.at(notes.join("; ")) }
 }
 
-/// How far `key` is from `known`, if it is near enough to be a slip. Less is nearer.
-fn slip(key: &str, known: &str) -> Option<(usize, bool)> {
+/// How far `key` is from `known`, if it is near enough to be a misspelling. Less is nearer.
+fn distance(key: &str, known: &str) -> Option<(usize, bool)> {
     if key.len() > MAX_KEY_BYTES {
         return None;
     }
@@ -85,7 +85,7 @@ fn slip(key: &str, known: &str) -> Option<(usize, bool)> {
     (distance <= allowed).then_some((distance, is_other_start))
 }
 
-/// Drops the differences that the eye misses: case, punctuation, and 1 or 0 for l or o.
+/// Drops the differences that are easy to overlook: case, punctuation, and 1 or 0 for l or o.
 fn letters(key: &str) -> String {
     key.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "").replace('1', "l").replace('0', "o")
 }

@@ -1,25 +1,21 @@
 //! LLFF's `poses_bounds.npy`: forward-facing captures, whose images pair with poses in order of name.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use glam::{DMat3, DMat4, DVec3};
 
-use super::intrinsics::{Focal, Intrinsics, size_from};
-use super::listing::{Listing, check_view_count, hold_out_in_order};
-use super::locate::{self, Images};
-use super::{View, pose};
+use super::{Dataset, Focal, Images, Intrinsics, View, check_view_count, locate, pose, size_from, splits};
 use crate::camera::{ForwardFacing, Lens};
 use crate::error::{Error, Result};
-use crate::io::images::{is_image_path, npy};
+use crate::io::file;
+use crate::io::images::npy;
 
 /// LLFF's `bd_factor`. The scene is scaled so that the smallest near bound times this factor is 1.
 const BOUND_FACTOR: f64 = 0.75;
 
-pub(super) fn read(path: &Path) -> Result<Listing> {
-    let array = npy::Array::new(BufReader::new(File::open(path).map_err(|error| Error::read(path, &error))?))?;
+pub(super) fn read(path: &Path) -> Result<Dataset> {
+    let array = npy::Array::new(file::open(path)?)?;
     let &[count @ (1..), 17] = array.shape() else {
         let cause = format!("its shape is {:?}, not N x 17", array.shape());
         return Err(Error::input(cause, "name LLFF's poses_bounds.npy"));
@@ -31,14 +27,14 @@ pub(super) fn read(path: &Path) -> Result<Listing> {
     let (mut views, bounds): (Vec<_>, Vec<_>) = rows.collect::<Result<_>>()?;
 
     let mut notes = Vec::new();
-    let files = list_images(locate::folder_of(path), views.len(), &mut notes)?;
+    let files = list_images(file::folder(path), views.len(), &mut notes)?;
     for (index, view) in views.iter_mut().enumerate() {
-        view.images = Images::listed(files.iter().map(|(&factor, files)| (factor, files[index].clone())).collect());
+        view.images = Images::listed(files.iter().map(|(&factor, files)| (factor, files[index].clone())));
         view.always_centred = true;
     }
-    hold_out_in_order(&mut views);
+    splits::hold_out(&mut views, |index| index.is_multiple_of(splits::HOLD_OUT_EVERY));
     let forward_facing = Some(forward_facing(&views, &bounds)?);
-    Ok(Listing { format: "llff", views, has_splits: true, forward_facing, notes, ..Listing::default() })
+    Ok(Dataset { format: "llff", views, has_splits: true, forward_facing, notes, ..Dataset::default() })
 }
 
 /// A row holds a 3 x 5 matrix, whose columns are down, right, back, position and height/width/focal, then near and far.
@@ -67,12 +63,11 @@ fn list_images(folder: &Path, count: usize, notes: &mut Vec<String>) -> Result<B
     let mut complete = BTreeMap::new();
     let mut faults = Vec::new();
     for (factor, folder) in locate::image_folders(folder) {
-        let mut files = locate::entries(&folder);
-        files.retain(|path| is_image_path(path) && path.is_file());
+        let files = locate::image_files(&folder);
         match files.len() {
             0 => {}
             n if n == count => _ = complete.insert(factor, files),
-            n => faults.push(format!("{} has {n} images for {count} poses", locate::file_name(&folder))),
+            n => faults.push(format!("{} has {n} images for {count} poses", file::name(&folder))),
         }
     }
     if complete.is_empty() && !faults.is_empty() {

@@ -2,9 +2,8 @@
 
 use glam::{DMat3, DMat4, DVec3};
 
-use super::intrinsics::{Focal, Intrinsics};
-use super::{Dataset, Split, View, listing};
-use crate::camera::rig::position;
+use super::{Dataset, Focal, Intrinsics, View, splits};
+use crate::camera::rig::{outer, position};
 use crate::camera::{ForwardFacing, Lens};
 use crate::error::Result;
 use crate::model::{Loader, Model};
@@ -69,15 +68,10 @@ fn differ(a: Intrinsics, b: Intrinsics) -> bool {
 
 /// Holds out `every` so many views, or with 0 the one that is nearest the middle of the cameras.
 fn hold_out(views: &mut [View], every: usize) {
-    views.iter_mut().for_each(|view| (view.split, view.also_in) = (Split::Train, Vec::new()));
-    if every > 0 {
-        return views.iter_mut().step_by(every).for_each(listing::make_held_out);
-    }
     let middle = views.iter().map(|view| position(&view.world_from_camera)).sum::<DVec3>() / views.len() as f64;
-    let distance = |view: &View| position(&view.world_from_camera).distance(middle);
-    if let Some(nearest) = views.iter_mut().min_by(|a, b| distance(a).total_cmp(&distance(b))) {
-        listing::make_held_out(nearest);
-    }
+    let distance = |index: &usize| position(&views[*index].world_from_camera).distance(middle);
+    let nearest = (0..views.len()).min_by(|a, b| distance(a).total_cmp(&distance(b)));
+    splits::hold_out(views, |index| if every > 0 { index.is_multiple_of(every) } else { Some(index) == nearest });
 }
 
 /// LLFF's `spherify` moves the origin to the point nearest all optical axes, turns z towards the cameras' mean
@@ -88,7 +82,7 @@ fn spherified(views: &[View], recentred: ForwardFacing) -> ForwardFacing {
     let (mut matrix, mut sum) = (DMat3::ZERO, DVec3::ZERO);
     for view in views {
         let axis = scene_from_scaled.transform_vector3(view.world_from_camera.z_axis.truncate());
-        let across = DMat3::IDENTITY - DMat3::from_cols(axis * axis.x, axis * axis.y, axis * axis.z);
+        let across = DMat3::IDENTITY - outer(axis);
         (matrix, sum) = (matrix + across * across, sum + across * origin(view));
     }
     let centre = matrix.inverse() * sum;

@@ -1,10 +1,11 @@
 //! Finds the images that a camera file names, even if its paths are those of another machine.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::View;
 use crate::error::{Error, Result};
+use crate::io::file;
 use crate::io::images::{IMAGE_EXTENSIONS, is_image_path};
 
 const MAX_PATH_BYTES: usize = 4096;
@@ -24,10 +25,10 @@ pub(super) struct Images {
 }
 
 impl Images {
-    /// Takes the files of a format, such as LLFF, that names no images and is paired with folder listings.
-    pub fn listed(found: BTreeMap<u32, PathBuf>) -> Self {
-        let name = found.values().next().and_then(|path| path.file_name());
-        let parts = name.map(|name| name.to_string_lossy().into_owned()).into_iter().collect();
+    /// Takes the files, by downscale factor, of a format that names no images and is paired with folder listings.
+    pub fn listed(found: impl IntoIterator<Item = (u32, PathBuf)>) -> Self {
+        let found = BTreeMap::from_iter(found);
+        let parts = Vec::from_iter(found.values().next().map(|path| file::name(path).into_owned()));
         Self { parts, found, ..Self::default() }
     }
 
@@ -59,40 +60,23 @@ pub(super) struct Locator {
 }
 
 impl Locator {
-    pub fn new(folder: &Path) -> Self {
-        Self::of_kind(folder, "images")
-    }
-
-    /// Finds masks, which are in `own_folder` if the layout has one, and else in `masks`.
-    pub fn for_masks(folder: &Path, own_folder: Option<PathBuf>) -> Self {
-        let mut locator = Self::of_kind(folder, "masks");
-        if let Some(own) = own_folder {
-            locator.roots[1] = own;
-        }
-        locator
-    }
-
-    fn of_kind(folder: &Path, kind: &str) -> Self {
+    /// Looks in `folder`, and then in `fallback`. That is its subfolder `kind`, unless the layout names another.
+    pub fn new(folder: &Path, kind: &str, fallback: Option<PathBuf>) -> Self {
         let mut reduced = folders_by_factor(folder, kind);
-        let full = reduced.remove(&1).unwrap_or_else(|| folder.join(kind));
-        Self { roots: [folder.to_owned(), full], kind: kind.to_owned(), reduced, listings: HashMap::new() }
-    }
-
-    /// Like `new`, for a layout whose folder of images has another name.
-    pub fn with_images(folder: &Path, images: PathBuf) -> Self {
-        Self { roots: [folder.to_owned(), images], ..Self::new(folder) }
+        let fallback = fallback.or(reduced.remove(&1)).unwrap_or_else(|| folder.join(kind));
+        Self { roots: [folder.to_owned(), fallback], kind: kind.to_owned(), reduced, listings: HashMap::new() }
     }
 
     /// Like `new`, but paths start at the folder's `images` and not at the folder itself.
     pub fn within_images(folder: &Path) -> Self {
-        let mut locator = Self::new(folder);
+        let mut locator = Self::new(folder, "images", None);
         locator.roots.reverse();
         locator
     }
 
     /// Looks only in this folder and in its reduced copies, which are named after it.
     pub fn only_in(folder: &Path) -> Self {
-        let locator = Self::of_kind(folder_of(folder), &file_name(folder).to_lowercase());
+        let locator = Self::new(file::folder(folder), &file::name(folder).to_lowercase(), None);
         Self { roots: [folder.to_owned(), folder.to_owned()], ..locator }
     }
 
@@ -152,7 +136,7 @@ impl Locator {
             return Some(exact);
         }
         let listing = self.listings.entry(folder.to_owned()).or_insert_with(|| {
-            entries(folder).into_iter().map(|path| (file_name(&path).to_lowercase(), path)).collect()
+            file::entries(folder).into_iter().map(|path| (file::name(&path).to_lowercase(), path)).collect()
         });
         listing.get(&name.to_lowercase()).filter(|path| is_wanted(path)).cloned()
     }
@@ -183,37 +167,30 @@ pub(super) fn image_folders(folder: &Path) -> BTreeMap<u32, PathBuf> {
 }
 
 fn folders_by_factor(folder: &Path, kind: &str) -> BTreeMap<u32, PathBuf> {
-    let factor = |path: &Path| match file_name(path).to_lowercase().strip_prefix(kind)? {
+    let factor = |path: &Path| match file::name(path).to_lowercase().strip_prefix(kind)? {
         "" => Some(1),
         suffix => suffix.strip_prefix('_')?.parse().ok().filter(|&n| n > 1),
     };
-    entries(folder).into_iter().filter_map(|path| Some((factor(&path).filter(|_| path.is_dir())?, path))).collect()
-}
-
-/// Lists a folder's entries by name, without hidden ones. A folder that cannot be read has none.
-pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
-    let listing = fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
-    let mut paths: Vec<_> = listing.map(|entry| folder.join(entry.file_name())).collect();
-    paths.retain(|path| !file_name(path).starts_with('.'));
-    paths.sort();
-    paths
+    file::entries(folder)
+        .into_iter()
+        .filter_map(|path| Some((factor(&path).filter(|_| path.is_dir())?, path)))
+        .collect()
 }
 
 /// Lists a folder's images by name.
 pub(super) fn image_files(folder: &Path) -> Vec<PathBuf> {
-    entries(folder).into_iter().filter(|path| is_image_path(path) && path.is_file()).collect()
+    file::entries(folder).into_iter().filter(|path| is_image_path(path) && path.is_file()).collect()
 }
 
-pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
-}
-
-pub(super) fn file_name(path: &Path) -> std::borrow::Cow<'_, str> {
-    path.file_name().unwrap_or_default().to_string_lossy()
-}
-
-pub(super) fn folder_of(file: &Path) -> &Path {
-    file.parent().unwrap_or(Path::new(""))
+/// Gives each view a mask in order of name, if there are as many of each. Otherwise it returns a note.
+pub(super) fn pair_masks(views: &mut [View], masks: Vec<PathBuf>) -> Option<String> {
+    let (n_views, n_masks) = (views.len(), masks.len());
+    let folder = file::folder(masks.first()?).display();
+    if n_masks != n_views {
+        return Some(format!("there are {n_views} cameras for {n_masks} masks, so {folder} is not used"));
+    }
+    views.iter_mut().zip(masks).for_each(|(view, file)| view.masks = Images::listed([(1, file)]));
+    None
 }
 
 /// Splits a path into its folders and file name, at either kind of slash.

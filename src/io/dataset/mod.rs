@@ -1,6 +1,6 @@
 //! Cameras and photographs, as other programs lay them out.
 //!
-//! Each format's reader turns its files into a `Listing`. This module then gives the views their names and splits.
+//! Each format's reader turns its files into a [`Dataset`]. This module then names the views, and holds some out if need be.
 
 mod camera_path;
 mod colmap;
@@ -9,27 +9,24 @@ mod dtu;
 mod intrinsics;
 mod json;
 mod keys;
-mod listing;
 mod llff;
 mod loader;
 mod locate;
 mod multiscale;
 mod names;
-mod nerf_plus_plus;
 mod normalisation;
-mod nsvf;
 mod orientation;
 mod photo;
 mod placement;
 mod pose;
+mod pose_files;
 mod pruned;
 mod raw_export;
 mod rules;
 mod scannetpp;
-mod split_lists;
+mod splits;
 #[cfg(test)]
 mod tests;
-mod text_file;
 mod transforms;
 mod view;
 mod volume;
@@ -40,20 +37,25 @@ use glam::DMat4;
 
 pub(crate) use self::camera_path::{CameraPath, read_pose_record};
 pub(crate) use self::detect::seems_dataset;
+use self::intrinsics::{Focal, Intrinsics, size_from, unsupported_lens};
 pub(crate) use self::json::read as read_json;
-use self::listing::Listing;
+use self::locate::{Images, Locator};
 pub(crate) use self::names::is_safe_name;
 pub(crate) use self::photo::Photo;
 pub(crate) use self::pose::from_rows as pose_from_rows;
 pub(crate) use self::rules::Followed;
-pub(crate) use self::view::{ScaledView, Split, View, ViewInfo, check_corners};
+pub(crate) use self::splits::Split;
+pub(crate) use self::view::{ScaledView, View, ViewInfo, check_corners};
 pub(crate) use self::volume::Volume;
 use crate::camera::ForwardFacing;
 use crate::caveat::Caveat;
 use crate::error::{Error, Result, Setting};
+use crate::io::{file, text};
 use crate::model::{DatasetRules, Orientation};
 
-#[derive(Clone, Debug)]
+const MAX_VIEWS: u64 = 100_000;
+
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Dataset {
     pub path: PathBuf,
     pub format: &'static str,
@@ -69,6 +71,8 @@ pub(crate) struct Dataset {
     orientation: Option<Orientation>,
     /// Whether the dataset's own files say which views are held out.
     has_splits: bool,
+    /// Each view's splits, from a source that nerfstudio does not read. The rule of a nerfstudio run replaces them.
+    suggested_splits: Vec<Vec<Split>>,
     /// This is set once a model's rules have been followed.
     pub followed: Option<Followed>,
     /// What the user should be told about how the dataset was read.
@@ -83,44 +87,30 @@ impl Dataset {
 
     /// A model's `rules` say where the images are, and which of two values in a camera file counts.
     fn read(path: &Path, rules: Option<&DatasetRules>) -> Result<Self> {
-        let Listing {
-            format,
-            mut views,
-            has_splits,
-            suggested_splits,
-            forward_facing,
-            volume,
-            applied_transform,
-            applied_scale,
-            orientation,
-            mut notes,
-        } = detect::read(path, rules).map_err(|error| error.in_file(path))?;
+        let mut dataset = detect::read(path, rules).map_err(|error| error.in_file(path))?;
+        let Self { views, notes, suggested_splits, has_splits, .. } = &mut dataset;
         if views.is_empty() {
             return Err(Error::input("it lists no views", "export the cameras again").in_file(path));
         }
-        // Names are assigned before views are held out, so that a name does not depend on which images are present.
-        names::assign(&mut views);
-        if !suggested_splits.is_empty() {
-            listing::set_splits(&mut views, suggested_splits);
-        } else if !has_splits {
-            listing::hold_out(&mut views);
+        locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.images).collect());
+        locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.masks).collect());
+        let folder = if path.is_dir() { path } else { file::folder(path) };
+        if let Some(name) = ["masks", "mask"].into_iter().find(|name| folder.join(name).is_dir())
+            && !views.iter().any(View::has_mask)
+        {
+            notes.push(format!("the {name} folder is not used: scores cover whole images"));
         }
-        notes.extend(image_notes(&views));
-        notes.extend(orientation::settle(&mut views));
-        notes.extend(view::settle_sizes(&mut views));
-        Ok(Self {
-            path: path.to_owned(),
-            format,
-            views,
-            forward_facing,
-            volume,
-            applied_transform,
-            applied_scale,
-            orientation,
-            has_splits,
-            followed: None,
-            notes,
-        })
+        // Names are assigned before views are held out, so that a name does not depend on which images are present.
+        names::assign(views);
+        if !suggested_splits.is_empty() {
+            splits::assign(views, suggested_splits);
+        } else if !*has_splits {
+            splits::hold_out_by_name(views);
+        }
+        notes.extend(image_notes(views));
+        notes.extend(orientation::settle(views));
+        notes.extend(view::settle_sizes(views));
+        Ok(Self { path: path.to_owned(), ..dataset })
     }
 
     /// Logs the notes, and returns those that bear on a score. Missing images do so only if they are among its views.
@@ -139,7 +129,7 @@ impl Dataset {
 
     /// The views of one split, in the dataset's order.
     pub fn split(&self, split: Split) -> Result<Vec<&View>> {
-        let members = |split| self.views.iter().filter(move |view| view.splits().any(|own| own == split));
+        let members = |split| self.views.iter().filter(move |view| view.is_in(split));
         let views: Vec<_> = members(split).collect();
         if !views.is_empty() {
             return Ok(views);
@@ -151,6 +141,18 @@ impl Dataset {
         let error = Error::usage(format!("it has no {split} views"), format!("use {}", others.join(" or ")));
         Err(error.about([Setting::Split]).in_file(&self.path))
     }
+}
+
+fn check_view_count(count: u64) -> Result<()> {
+    if count > MAX_VIEWS {
+        return Err(Error::input(format!("it lists more than {MAX_VIEWS} views"), "divide it into smaller datasets"));
+    }
+    Ok(())
+}
+
+/// Reads a list of names, or a few numbers.
+fn read_small_text(path: &Path) -> Result<String> {
+    Ok(text::decode(&file::read(path, 8 << 20, "check that it belongs to the dataset")?).into_owned())
 }
 
 fn image_notes(views: &[View]) -> Vec<String> {

@@ -4,29 +4,23 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::intrinsics::{Focal, Intrinsics, size_from};
-use super::listing::{Listing, check_view_count};
-use super::locate::{self, Locator};
-use super::{Split, View, json, pose};
-use crate::camera::Lens;
+use super::{Dataset, Intrinsics, Locator, Split, View, check_view_count, json, pose, size_from};
 use crate::error::{Error, Result};
+use crate::io::file;
 
 pub(super) fn recognises(top: &Value) -> bool {
     Split::ALL.iter().any(|split| top[split.to_string()].get("cam2world").is_some())
 }
 
-pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
-    let mut locator = Locator::new(locate::folder_of(path));
-    let mut views = Vec::new();
+pub(super) fn read(path: &Path, top: &Value) -> Result<Dataset> {
+    let (mut locator, mut views) = (Locator::new(file::folder(path), "images", None), Vec::new());
     for split in Split::ALL {
         json::optional(top, &split.to_string(), |lists| {
             let count = json::required(lists, "file_path", json::list)?.len();
             check_view_count((views.len() + count) as u64)?;
             for index in 0..count {
-                let entry = MultiscaleView { lists, index, count };
-                let mut view = entry.view(&mut locator).map_err(|error| error.at(format_args!("frame {index}")))?;
-                view.split = split;
-                views.push(view);
+                let view = view(lists, index, count, &mut locator);
+                views.push(View { split, ..view.map_err(|error| error.at(format_args!("frame {index}")))? });
             }
             Ok(())
         })?;
@@ -34,47 +28,29 @@ pub(super) fn read(path: &Path, top: &Value) -> Result<Listing> {
     let width = |view: &View| view.intrinsics.size.map_or(1.0, |[width, _]| f64::from(width));
     let widest = views.iter().map(width).fold(1.0, f64::max);
     views.iter_mut().for_each(|view| view.reduction = widest / width(view));
-    locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.images).collect());
-    Ok(Listing { format: "multiscale", views, has_splits: true, ..Listing::default() })
+    Ok(Dataset { format: "multiscale", views, has_splits: true, ..Dataset::default() })
 }
 
-/// One view, which is entry `index` of each of its split's lists.
-struct MultiscaleView<'a> {
-    lists: &'a Value,
-    index: usize,
-    count: usize,
+/// Reads the view that is entry `index` of each list. Each must have `count` entries.
+fn view(lists: &Value, index: usize, count: usize, locator: &mut Locator) -> Result<View> {
+    let entry = |list| match json::list(list)? {
+        list if list.len() == count => Ok(&list[index]),
+        list => Err(Error::input(format!("it has {} entries for {count} images", list.len()), "give it one per image")),
+    };
+    let number = |key| json::required(lists, key, |list| json::number(entry(list)?));
+    let size = Some(size_from(number("width")?, number("height")?)?);
+    let intrinsics = json::required(lists, "pix2cam", |list| intrinsics(&json::numbers(entry(list)?)?))?;
+    let world_from_camera = json::required(lists, "cam2world", |list| json::pose_matrix(entry(list)?))?;
+    let images = json::required(lists, "file_path", |list| locator.find(json::text(entry(list)?)?))?;
+    let bounds = Some(pose::bounds(number("near")?, number("far")?)?);
+    Ok(View { bounds, ..View::new(images, Intrinsics { size, ..intrinsics }, world_from_camera) })
 }
 
-impl MultiscaleView<'_> {
-    fn get<T>(&self, key: &str, read: impl FnOnce(&Value) -> Result<T>) -> Result<T> {
-        json::required(self.lists, key, |list| match json::list(list)? {
-            list if list.len() == self.count => read(&list[self.index]),
-            list => Err(Error::input(
-                format!("it has {} entries for {} images", list.len(), self.count),
-                "give each list one entry per image",
-            )),
-        })
-    }
-
-    fn view(&self, locator: &mut Locator) -> Result<View> {
-        let size = size_from(self.get("width", json::number)?, self.get("height", json::number)?)?;
-        let intrinsics = self.get("pix2cam", |value| intrinsics(size, &json::numbers(value)?))?;
-        let world_from_camera = self.get("cam2world", json::pose_matrix)?;
-        let images = self.get("file_path", |path| locator.find(json::text(path)?))?;
-        let mut view = View::new(images, intrinsics, world_from_camera);
-        view.bounds = Some(pose::bounds(self.get("near", json::number)?, self.get("far", json::number)?)?);
-        Ok(view)
-    }
-}
-
-fn intrinsics(size: [u32; 2], pix2cam: &[f64]) -> Result<Intrinsics> {
+fn intrinsics(pix2cam: &[f64]) -> Result<Intrinsics> {
     match *pix2cam {
-        [x, 0.0, left, 0.0, y, top, 0.0, 0.0, -1.0] if x > 0.0 && y < 0.0 => Ok(Intrinsics {
-            size: Some(size),
-            focal: [Some(Focal::Pixels(pose::finite(1.0 / x)?)), Some(Focal::Pixels(pose::finite(-1.0 / y)?))],
-            centre: [Some(pose::finite(-left / x)?), Some(pose::finite(-top / y)?)],
-            lens: Lens::Pinhole,
-        }),
+        [x, 0.0, left, 0.0, y, top, 0.0, 0.0, -1.0] if x > 0.0 && y < 0.0 => {
+            Intrinsics::pinhole([1.0 / x, -1.0 / y], [-left / x, -top / y], 0.0)
+        }
         _ => Err(Error::input(
             "it is not the matrix of a pinhole camera without skew",
             "write [[1/fx, 0, -cx/fx], [0, -1/fy, cy/fy], [0, 0, -1]]",

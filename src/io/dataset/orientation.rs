@@ -2,22 +2,25 @@
 
 use std::collections::HashSet;
 
-use super::View;
-use super::intrinsics::Intrinsics;
-use super::locate::has_extension;
+use super::{Intrinsics, View};
+use crate::io::file;
 use crate::io::images::{Header, Orientation};
 
 /// A principal point tells wide from tall only if one of its coordinates is this many times the other.
 const CLEAR_RATIO: f64 = 1.1;
 
-/// Programs differ: COLMAP calibrates the stored pixels, and whatever reads with OpenCV calibrates the upright picture.
-pub(super) fn to_apply(header: Header, camera: &Intrinsics, prefers_upright: bool) -> Orientation {
-    let by_centre = || {
-        let (cx, cy) = camera.centre[0].zip(camera.centre[1]).filter(|_| camera.size.is_none())?;
-        (cx.max(cy) > CLEAR_RATIO * cx.min(cy)).then(|| needs_turn(header, cx > cy))?
-    };
-    let is_upright = by_size(header, camera).or_else(by_centre).unwrap_or(prefers_upright);
-    if is_upright { header.orientation } else { Orientation::NoTransforms }
+impl View {
+    /// How the image with this header must be turned to be the one that the camera describes. Programs differ: COLMAP
+    /// calibrates the stored pixels, and whatever reads with OpenCV calibrates the upright picture.
+    pub(super) fn orientation(&self, header: Header) -> Orientation {
+        let camera = &self.intrinsics;
+        let by_centre = || {
+            let (cx, cy) = camera.centre[0].zip(camera.centre[1]).filter(|_| camera.size.is_none())?;
+            (cx.max(cy) > CLEAR_RATIO * cx.min(cy)).then(|| needs_turn(header, cx > cy))?
+        };
+        let is_upright = by_size(header, camera).or_else(by_centre).unwrap_or(self.prefers_upright);
+        if is_upright { header.orientation } else { Orientation::NoTransforms }
+    }
 }
 
 fn by_size(header: Header, camera: &Intrinsics) -> Option<bool> {
@@ -34,19 +37,19 @@ fn needs_turn(header: Header, is_camera_wide: bool) -> Option<bool> {
 /// returns a note. Reading every header is slow on a large dataset, so beyond the first only those of JPEG files are
 /// read: a phone tags each of those differently.
 pub(super) fn settle(views: &mut [View]) -> Option<String> {
-    let (mut verdicts, mut undecided) = (HashSet::new(), None);
+    let (mut decisions, mut undecided) = (HashSet::new(), None);
     let found = views.iter().filter_map(|view| Some((view, view.images.found.values().next()?)));
     for (index, (view, path)) in found.enumerate() {
-        let is_read = index == 0 || has_extension(path, "jpg") || has_extension(path, "jpeg");
+        let is_read = index == 0 || file::has_extension(path, "jpg") || file::has_extension(path, "jpeg");
         let Some(Ok(header)) = is_read.then(|| Header::read(path)) else { continue };
         match by_size(header, &view.intrinsics) {
-            Some(is_upright) => _ = verdicts.insert(is_upright),
+            Some(is_upright) => _ = decisions.insert(is_upright),
             None if header.orientation == Orientation::NoTransforms => {}
             None => undecided = undecided.or(Some((path, view.orientation(header) == header.orientation))),
         }
     }
-    if verdicts.len() == 1 {
-        views.iter_mut().for_each(|view| view.prefers_upright = verdicts.contains(&true));
+    if decisions.len() == 1 {
+        views.iter_mut().for_each(|view| view.prefers_upright = decisions.contains(&true));
         return None;
     }
     let (path, is_upright) = undecided?;

@@ -1,12 +1,13 @@
 //! A view's photograph, downscaled to its camera's size.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use crate::camera::Window;
 use crate::error::{Error, Result, Setting};
-use crate::io::images::{Blend, Composited, DecodedImage, Header, Mask, Orientation, computed, file_hash, turned_size};
+use crate::io::images::{Blend, Composited, DecodedImage, Header, Mask, Orientation, file_hash, turned_size};
 use crate::memory::try_zeros;
 
 #[derive(Clone, Debug)]
@@ -27,19 +28,13 @@ pub(crate) struct Photo {
 impl Photo {
     /// Describes an image that belongs to no camera, as it is stored.
     pub fn of_file(path: &Path, downscale: u32) -> Result<Self> {
-        let full_size @ [width, height] = Header::read(path)?.size;
-        if downscale > width.min(height) {
-            let cause = format!("`downscale={downscale}` leaves nothing of {width} x {height} pixels");
-            return Err(Error::usage(cause, "use a smaller factor").about([Setting::Downscale]).in_file(path));
-        }
-        Ok(Self {
-            path: path.to_owned(),
-            orientation: Orientation::NoTransforms,
-            full_size,
-            step: downscale,
-            mask: None,
-            paint: None,
-        })
+        let full_size = Header::read(path)?.size;
+        check_downscale(full_size, downscale, downscale).map_err(|error| error.in_file(path))?;
+        Ok(Self::new(path, Orientation::NoTransforms, full_size, downscale))
+    }
+
+    pub(super) fn new(path: &Path, orientation: Orientation, full_size: [u32; 2], step: u32) -> Self {
+        Self { path: path.to_owned(), orientation, full_size, step, mask: None, paint: None }
     }
 
     /// Applies the file's orientation, if the photograph has this size only then.
@@ -66,15 +61,9 @@ impl Photo {
         let n_copies = 1 + u64::from(self.orientation != Orientation::NoTransforms);
         let averaged = if self.step > 1 { window.n_pixels() * size_of::<[f32; 4]>() } else { 0 };
         // A mask is held decoded, then turned or thresholded, and then at the window's size.
-        let of_mask = |path: &Path| Ok(2 * Header::read(path)?.decoding_bytes + window.n_pixels() as u64);
-        let of_mask = self.mask.as_deref().map_or(Ok(0), of_mask)?;
-        let of_paint = |(path, _): &(PathBuf, _)| {
-            let Header { size: [width, height], decoding_bytes, .. } = Header::read(path)?;
-            let as_floats = u64::from(width) * u64::from(height) * size_of::<[f32; 4]>() as u64;
-            Ok(2 * decoding_bytes + as_floats + window.n_pixels() as u64)
-        };
-        let of_paint = self.paint.as_ref().map_or(Ok(0), of_paint)?;
-        Ok(n_copies * Header::read(&self.path)?.decoding_bytes + averaged as u64 + of_mask + of_paint)
+        let of_mask = |path| Ok(2 * Header::read(path)?.decoding_bytes + window.n_pixels() as u64);
+        let of_masks: u64 = self.files().skip(1).map(of_mask).sum::<Result<_>>()?;
+        Ok(n_copies * Header::read(&self.path)?.decoding_bytes + averaged as u64 + of_masks)
     }
 
     /// The BLAKE3 hash of the file. With a mask, it is the hash of both files' hashes.
@@ -87,13 +76,13 @@ impl Photo {
         Ok(blake3::hash((own + &file_hash(mask)?).as_bytes()).to_string())
     }
 
-    /// The files that it is read from.
+    /// The photograph's file, and then those of its masks.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         [&*self.path].into_iter().chain(self.mask.as_deref()).chain(self.paint.as_ref().map(|(mask, _)| &**mask))
     }
 
     pub fn load_mask(&self, window: Window) -> Result<Option<Mask>> {
-        let load = |path| Mask::of_image(&self.decode_mask(path)?, self.full_size, self.step, window);
+        let load = |path| Mask::thresholded(&self.decode_mask(path)?)?.fitted(self.full_size, self.step, window);
         self.mask.as_deref().map(load).transpose()
     }
 
@@ -125,21 +114,13 @@ impl Photo {
             1 => self.decode(window)?,
             _ => DecodedImage::of_rgba([window.width, window.height], self.read(window, |rgba| rgba)?)?,
         };
-        let photo = self.painted(Composited::new(image, blend), window)?;
+        let mut photo = Composited::new(image, blend);
+        if let Some((path, colour)) = &self.paint {
+            // nerfstudio keeps every pixel whose mask is not 0, however dark that is.
+            let kept = Mask::of_pixels(&self.decode_mask(path)?, |rgba| rgba[..3] != [0.0; 3])?;
+            photo.rgb = Arc::new(kept.fitted(self.full_size, self.step, window)?).fill_outside(photo.rgb, *colour);
+        }
         Ok(self.load_mask(window)?.into_iter().fold(photo, Composited::within))
-    }
-
-    fn painted(&self, photo: Composited, window: Window) -> Result<Composited> {
-        let Some((path, colour)) = self.paint.clone() else { return Ok(photo) };
-        let kept = Mask::of_image(&white_unless_zero(&self.decode_mask(&path)?)?, self.full_size, self.step, window)?;
-        let unpainted = photo.rgb;
-        let rgb = computed(unpainted.size(), 3, move |x, y, out| {
-            unpainted.read(x, y, out)?;
-            let pixels = out.chunks_mut(3).zip(&kept.row(y)[x as usize..]);
-            pixels.filter(|(_, is_kept)| !**is_kept).for_each(|(pixel, _)| pixel.copy_from_slice(&colour));
-            Ok(())
-        });
-        Ok(Composited { rgb, ..photo })
     }
 
     #[cfg(test)]
@@ -177,27 +158,24 @@ impl Photo {
     }
 }
 
-/// nerfstudio keeps every pixel whose mask is not 0, however dark that is.
-fn white_unless_zero(mask: &DecodedImage) -> Result<DecodedImage> {
-    let [width, height] = mask.size.map(|side| side as usize);
-    let mut pixels = try_zeros(width * height)?;
-    pixels.chunks_mut(width).zip(0..).for_each(|(row, y)| mask.rgba_row(y, row));
-    for pixel in &mut pixels {
-        let value = f32::from(pixel[..3] != [0.0; 3]);
-        *pixel = [value, value, value, 1.0];
+/// Refuses a `downscale` whose squares of `step` pixels do not fit into an image of this size.
+pub(super) fn check_downscale([width, height]: [u32; 2], step: u32, downscale: u32) -> Result<()> {
+    if step > width.min(height) {
+        let cause = format!("`downscale={downscale}` leaves nothing of {width} x {height} pixels");
+        return Err(Error::usage(cause, "use a smaller factor").about([Setting::Downscale]));
     }
-    DecodedImage::of_rgba(mask.size, pixels)
+    Ok(())
 }
 
 fn average_row(image: &DecodedImage, y: u32, step: u32, width: usize) -> Vec<[f32; 4]> {
     let mut line = vec![[0.0; 4]; width * step as usize];
     if step == 1 {
-        image.rgba_row(y, &mut line);
+        image.read_row(0, y, &mut line, |rgba| rgba);
         return line;
     }
     let mut sums = vec![[0.0f64; 4]; width];
     for stored_y in y * step..(y + 1) * step {
-        image.rgba_row(stored_y, &mut line);
+        image.read_row(0, stored_y, &mut line, |rgba| rgba);
         for (sum, pixels) in sums.iter_mut().zip(line.chunks_exact(step as usize)) {
             for pixel in pixels {
                 *sum = std::array::from_fn(|c| sum[c] + f64::from(pixel[c]));

@@ -3,8 +3,9 @@
 use glam::{DMat3, DMat4, DVec4};
 
 use super::normalisation::Similarity;
-use super::{Dataset, Split, locate};
+use super::{Dataset, Split};
 use crate::error::{Error, Result, Setting};
+use crate::io::file;
 use crate::model::{DatasetRules, Normalisation, Orientation, Placement};
 
 /// nerfstudio moved COLMAP's poses by this before it began to record the move.
@@ -24,7 +25,7 @@ impl Dataset {
         let Some(own) = Similarity::of(placement) else { return Ok(Placed { placement, note: None }) };
         let placed = match rules.normalisation {
             _ if rules.recentres_llff => self.recentring().map(|first| (own.after(first), None)),
-            Some(normalisation) => self.settle(own, rules, normalisation),
+            Some(normalisation) => self.record_or_poses(own, rules, normalisation),
             None => self.undo_applied(own, rules).map(|placed| (placed, None)),
         };
         let (placed, note) = placed.map_err(|error| error.in_file(&self.path))?;
@@ -40,7 +41,7 @@ impl Dataset {
     }
 
     fn undo_applied(&self, own: Similarity, rules: &DatasetRules) -> Result<Similarity> {
-        let folder = if self.path.is_file() { locate::folder_of(&self.path) } else { &self.path };
+        let folder = if self.path.is_file() { file::folder(&self.path) } else { &self.path };
         let is_unrecorded =
             rules.infers_applied_transform && self.format != "colmap" && folder.join("colmap/sparse/0").exists();
         let applied = self.applied_transform.or(is_unrecorded.then_some(UNRECORDED_TRANSFORM));
@@ -57,7 +58,7 @@ impl Dataset {
 
     /// nerfstudio never reads its record, and derives the placement from the poses each time. That is right only for
     /// the very views that the model was trained with, whereas the record also suits other views of the capture.
-    fn settle(
+    fn record_or_poses(
         &self,
         own: Similarity,
         rules: &DatasetRules,
@@ -81,10 +82,10 @@ impl Dataset {
         }
         let recorded = self.undo_applied(own, rules);
         let Some(derived) = derived.filter(|_| has_same_count != Some(false)) else { return Ok((recorded?, None)) };
-        if recorded.as_ref().is_ok_and(|&recorded| self.bears_out(recorded, derived, &poses, normalisation)) {
+        if recorded.as_ref().is_ok_and(|&recorded| self.agrees_with_poses(recorded, derived, &poses, normalisation)) {
             return Ok((recorded?, None));
         }
-        // A dataset with its own splits can gain or lose test views unseen, so only its scale can vouch for it.
+        // A dataset with its own splits can gain or lose test views unseen, so only its scale shows that it is unchanged.
         let is_same_scale = |scale: f64| (scale / own.scale - 1.0).abs() < SAME_SCALE;
         let has_same_scale = normalisation.fits_unit_cube
             && [1.0, self.applied_scale.unwrap_or(1.0)].iter().any(|applied| is_same_scale(applied * derived.scale));
@@ -98,17 +99,17 @@ impl Dataset {
 
     /// Whether the recorded placement leaves the poses as the normalisation would. It may differ from the derived one
     /// by a turn about z, if the dataset has been moved since and says how.
-    fn bears_out(&self, recorded: Similarity, derived: Similarity, poses: &[DMat4], by: Normalisation) -> bool {
+    fn agrees_with_poses(&self, recorded: Similarity, derived: Similarity, poses: &[DMat4], by: Normalisation) -> bool {
         let placed = Vec::from_iter(poses.iter().map(|&pose| recorded.apply(pose)));
         let scale = if by.fits_unit_cube { by.scale } else { 1.0 };
         let again = Normalisation { axes: DMat3::IDENTITY.to_cols_array_2d(), scale, ..by };
-        let is_settled =
+        let is_normalised =
             Similarity::normalising(&placed, again).is_some_and(|it| it.is_near(Similarity::IDENTITY, &placed));
-        // Poses that are neither turned nor fitted look settled in any axes and at any scale.
+        // Poses that are neither turned nor fitted look normalised in any axes and at any scale.
         let shows_axes = by.orientation != Orientation::None || self.applied_transform.is_some();
         let shows_scale = by.fits_unit_cube || self.applied_scale.is_some();
         recorded.is_near(derived, poses)
-            || (is_settled && shows_axes && (shows_scale || recorded.scale == derived.scale))
+            || (is_normalised && shows_axes && (shows_scale || recorded.scale == derived.scale))
     }
 
     /// Whether the dataset has as many training views as the model had, if the model shows that.

@@ -6,7 +6,8 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use super::listing::MAX_VIEWS;
+use super::MAX_VIEWS;
+use crate::error::Result;
 
 /// A frame with every key that is read has fewer than 64 values.
 const MAX_VALUES: u64 = 64 * MAX_VIEWS;

@@ -1,11 +1,11 @@
 //! Reads a dataset as the program that trained a model did.
 
-use super::{Dataset, Split, View, colmap, listing, names};
+use super::{Dataset, Split, View, colmap, names, splits};
 use crate::error::{Error, Result, Setting};
 use crate::io::images::image_size;
 use crate::model::{DatasetRules, Downscale, HoldOut, ViewOrder};
 
-/// What a model's rules say of one dataset.
+/// The result of applying a model's rules to one dataset.
 #[derive(Clone, Debug)]
 pub(crate) struct Followed {
     pub downscale: u32,
@@ -52,28 +52,22 @@ impl Dataset {
     }
 
     fn hold_out(&mut self, rules: &DatasetRules) -> Result<()> {
-        let refuse = |cause: String| {
+        let refuse = |cause: &str| {
             let remedy = "give `data` the dataset that it was trained on, or list the views to score in test_filenames";
             let cause = format!("{cause}, so the views that it held out are unknown");
             Err(Error::usage(cause, remedy).about([Setting::Data]))
         };
-        if self.views.iter().all(|view| view.image_path().is_none()) {
+        if (self.has_splits && rules.hold_out.is_none()) || self.views.iter().all(|view| view.image_path().is_none()) {
             return Ok(());
         }
-        let Some(rule) = rules.hold_out else {
-            return if self.has_splits {
-                Ok(())
-            } else {
-                refuse("the model's dataset had splits and this has none".into())
-            };
-        };
+        let Some(rule) = rules.hold_out else { return refuse("the model's dataset had splits and this has none") };
         let was_colmap = rules.cameras.as_ref().is_some_and(|name| !name.ends_with(".json"));
         if !is_by_path(rules.order) && !self.has_splits && was_colmap != (self.format == "colmap") {
-            return refuse("the model took the order of its views from another kind of camera file".into());
+            return refuse("the model took the order of its views from another kind of camera file");
         }
         // The list lies in the project's folder, and the path may lead into its `colmap/sparse/0`.
         if was_colmap && self.path.ancestors().take(5).any(|folder| folder.join("train_list.txt").is_file()) {
-            return refuse("the model was trained on a train_list.txt, which is not read".into());
+            return refuse("the model was trained on a train_list.txt, which is not read");
         }
         let trains = self.trains(rule);
         let n_train = trains.iter().filter(|&&trains| trains).count();
@@ -85,16 +79,15 @@ impl Dataset {
                 return Ok(());
             }
             Some(expected) if expected != n_train => {
-                return refuse(format!("the model was trained on {expected} views, and its rule gives {n_train} here"));
+                return refuse(&format!(
+                    "the model was trained on {expected} views, and its rule gives {n_train} here"
+                ));
             }
             _ => {}
         }
-        for (view, trains) in self.views.iter_mut().zip(trains) {
-            (view.split, view.also_in) = (Split::Train, Vec::new());
-            if !trains || rule == HoldOut::Nothing {
-                listing::make_held_out(view);
-                view.also_in.extend(trains.then_some(Split::Train));
-            }
+        splits::hold_out(&mut self.views, |index| !trains[index]);
+        if rule == HoldOut::Nothing {
+            self.views.iter_mut().for_each(|view| view.set_splits(&[Split::Test, Split::Val, Split::Train]));
         }
         if self.has_splits {
             names::assign(&mut self.views);
@@ -104,8 +97,7 @@ impl Dataset {
 
     /// Whether a model whose rules were followed was trained on this view.
     pub fn was_trained_on(&self, view: &View) -> bool {
-        self.followed.as_ref().is_some_and(|it| it.unknown_split.is_none())
-            && view.splits().any(|it| it == Split::Train)
+        self.followed.as_ref().is_some_and(|it| it.unknown_split.is_none()) && view.is_in(Split::Train)
     }
 }
 

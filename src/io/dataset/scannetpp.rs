@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::locate::{file_name, folder_of};
+use crate::io::file;
 
 /// The camera files of a scene's folder or its `dslr` folder. One whose images are present comes first.
 pub(super) fn camera_files(folder: &Path) -> Vec<PathBuf> {
@@ -24,8 +24,8 @@ pub(super) fn mask_folder(camera_file: &Path) -> Option<PathBuf> {
 
 /// `names` are those of the distorted images' folder, and those of the undistorted ones'.
 fn sibling(camera_file: &Path, names: [&[&str]; 2]) -> Option<PathBuf> {
-    let names = names[usize::from(file_name(camera_file).to_lowercase().contains("undistorted"))];
-    let folder = std::path::absolute(Path::new(".").join(folder_of(camera_file))).ok()?;
+    let names = names[usize::from(file::name(camera_file).to_lowercase().contains("undistorted"))];
+    let folder = std::path::absolute(Path::new(".").join(file::folder(camera_file))).ok()?;
     let places = folder.ancestors().take(2).flat_map(|folder| names.iter().map(|name| folder.join(name)));
     places.into_iter().find(|path| path.is_dir())
 }

@@ -5,58 +5,49 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::intrinsics::{Focal, Intrinsics, lens, size_from, unsupported_lens};
-use super::listing::{Listing, check_view_count, set_splits};
-use super::locate::{self, Locator};
-use super::split_lists::{SPLIT_WORDS, SplitLists};
-use super::{Split, View, Volume, json, keys, pose, scannetpp};
+use super::intrinsics::lens;
+use super::splits::{self, SPLIT_WORDS, SplitLists};
+use super::{
+    Dataset, Focal, Intrinsics, Locator, Split, View, Volume, check_view_count, json, keys, locate, pose, scannetpp,
+    size_from, unsupported_lens,
+};
 use crate::camera::Lens;
 use crate::error::{Error, Result};
+use crate::io::file;
 use crate::model::{DatasetRules, Orientation};
 
 /// If the top of the file has one of these, nerfstudio takes the whole lens from there.
 const SHARED_LENS_KEYS: [&str; 6] = ["k1", "k2", "k3", "p1", "p2", "distortion_params"];
 
 /// Reads `transforms_train.json` and its siblings as one dataset.
-pub(super) fn read_all(paths: &[PathBuf], rules: Option<&DatasetRules>) -> Result<Listing> {
-    let mut all = Listing { has_splits: true, ..Listing::default() };
+pub(super) fn read_all(paths: &[PathBuf], rules: Option<&DatasetRules>) -> Result<Dataset> {
+    let mut all = Dataset { has_splits: true, ..Dataset::default() };
     for path in paths {
-        let Listing { format, views, volume, applied_transform, notes, .. } =
-            read(path, &json::read_keys(path, keys::is_read)?, rules).map_err(|error| error.in_file(path))?;
-        all.format = format;
-        all.applied_transform = all.applied_transform.or(applied_transform);
+        let one = read(path, &json::read_keys(path, keys::is_read)?, rules).map_err(|error| error.in_file(path))?;
+        all.format = one.format;
+        all.applied_transform = all.applied_transform.or(one.applied_transform);
         if all.volume == Volume::default() {
-            all.volume = volume;
+            all.volume = one.volume;
         }
-        all.views.extend(views);
-        all.notes.extend(notes.iter().map(|note| format!("{}: {note}", locate::file_name(path))));
+        all.views.extend(one.views);
+        all.notes.extend(one.notes.iter().map(|note| format!("{}: {note}", file::name(path))));
     }
-    check_view_count(all.views.len() as u64)?;
-    drop_ambiguous(&mut all.views);
-    Ok(all)
-}
-
-fn drop_ambiguous(views: &mut [View]) {
-    locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.images).collect());
-    locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.masks).collect());
+    check_view_count(all.views.len() as u64).map(|()| all)
 }
 
 pub(super) fn recognises(top: &Value) -> bool {
     top.get("frames").is_some() || SPLIT_WORDS.iter().any(|(word, _)| top[format!("{word}_frames")][0].is_object())
 }
 
-pub(super) fn read(path: &Path, top: &Value, rules: Option<&DatasetRules>) -> Result<Listing> {
+pub(super) fn read(path: &Path, top: &Value, rules: Option<&DatasetRules>) -> Result<Dataset> {
     let is_for_nerfstudio = rules.is_some_and(DatasetRules::reads_transforms);
-    let frames = frames(top, is_for_nerfstudio).map_err(|error| keys::blame(top, error))?;
-    let folder = locate::folder_of(path);
-    let mut locator = match scannetpp::image_folder(path) {
-        Some(images) if locate::image_folders(folder).is_empty() => Locator::with_images(folder, images),
-        _ => Locator::new(folder),
-    };
-    let mut masks = Locator::for_masks(folder, scannetpp::mask_folder(path));
+    let frames = frames(top, is_for_nerfstudio).map_err(|error| keys::explain(top, error))?;
+    let folder = file::folder(path);
+    let images = scannetpp::image_folder(path).filter(|_| locate::image_folders(folder).is_empty());
+    let mut locator = Locator::new(folder, "images", images);
+    let mut masks = Locator::new(folder, "masks", scannetpp::mask_folder(path));
     let views = frames.iter().map(|frame| frame.view(&mut locator, &mut masks).map_err(|error| frame.place(error)));
-    let mut views = views.collect::<Result<Vec<_>>>().map_err(|error| keys::blame(top, error))?;
-    drop_ambiguous(&mut views);
+    let mut views = views.collect::<Result<Vec<_>>>().map_err(|error| keys::explain(top, error))?;
 
     let mut notes = keys::misspelt(top);
     if frames.iter().any(|frame| frame.has("near") != frame.has("far")) {
@@ -70,7 +61,7 @@ pub(super) fn read(path: &Path, top: &Value, rules: Option<&DatasetRules>) -> Re
     let splits = SplitLists::in_camera_file(top, &views)?.splits_of(&views, Split::Train, &mut notes);
     let has_splits = !splits.is_empty() || named_split.is_some() || frames.iter().any(|frame| frame.list.is_some());
     views.iter_mut().for_each(|view| view.split = named_split.unwrap_or(Split::Train));
-    set_splits(&mut views, splits);
+    splits::assign(&mut views, &splits);
     for (view, frame) in views.iter_mut().zip(&frames) {
         view.split = frame.list.map_or(view.split, |(_, split)| split);
     }
@@ -82,13 +73,13 @@ pub(super) fn read(path: &Path, top: &Value, rules: Option<&DatasetRules>) -> Re
     let applied_scale = json::number(&top["applied_scale"]).ok();
     let orientation = json::optional(top, "orientation_override", orientation);
     let orientation = if is_for_nerfstudio { orientation? } else { orientation.unwrap_or_default() };
-    let listing = Listing { format, views, has_splits, suggested_splits, notes, ..Listing::default() };
-    Ok(Listing { volume, applied_transform, applied_scale, orientation, ..listing })
+    let dataset = Dataset { format, views, has_splits, suggested_splits, notes, ..Dataset::default() };
+    Ok(Dataset { volume, applied_transform, applied_scale, orientation, ..dataset })
 }
 
 /// Lists `frames`, then the frames that ScanNet++'s `test_frames` and its like hold.
-fn frames(top: &Value, is_for_nerfstudio: bool) -> Result<Vec<TransformsFrame<'_>>> {
-    let entries = |list| move |(index, own)| TransformsFrame { own, top, list, index, is_for_nerfstudio };
+fn frames(top: &Value, is_for_nerfstudio: bool) -> Result<Vec<Frame<'_>>> {
+    let entries = |list| move |(index, own)| Frame { own, top, list, index, is_for_nerfstudio };
     let mut apart = Vec::new();
     for list @ (word, _) in SPLIT_WORDS {
         let all = top[format!("{word}_frames")].as_array().into_iter().flatten().enumerate();
@@ -101,13 +92,13 @@ fn frames(top: &Value, is_for_nerfstudio: bool) -> Result<Vec<TransformsFrame<'_
     check_view_count(main.len() as u64)?;
     // A held-out frame that `frames` repeats must not be trained on.
     let repeated: HashSet<_> = apart.iter().filter_map(|frame| frame.own["file_path"].as_str()).collect();
-    let is_own = |frame: &TransformsFrame<'_>| frame.own["file_path"].as_str().is_none_or(|it| !repeated.contains(it));
+    let is_own = |frame: &Frame<'_>| frame.own["file_path"].as_str().is_none_or(|it| !repeated.contains(it));
     let frames: Vec<_> = main.iter().enumerate().map(entries(None)).filter(is_own).chain(apart).collect();
     check_view_count(frames.len() as u64).map(|()| frames)
 }
 
 /// Returns each frame's split by its `split` or `is_test`, or nothing if those hold no frame out.
-fn marked_splits(frames: &[TransformsFrame<'_>], notes: &mut Vec<String>) -> Vec<Vec<Split>> {
+fn marked_splits(frames: &[Frame<'_>], notes: &mut Vec<String>) -> Vec<Vec<Split>> {
     let mut unknown = None;
     let splits = frames.iter().map(|frame| match frame.own["split"].as_str().or(frame.top["split"].as_str()) {
         Some(text) => {
@@ -123,7 +114,7 @@ fn marked_splits(frames: &[TransformsFrame<'_>], notes: &mut Vec<String>) -> Vec
     if splits.iter().all(|splits| splits == &[Split::Train]) { Vec::new() } else { splits }
 }
 
-/// With `pca`, nerfstudio may record another transform than the one it used, and the one it used hangs on the signs
+/// With `pca`, nerfstudio may record another transform than the one it used, and the one it used depends on the signs
 /// that a library gives to eigenvectors.
 fn orientation(value: &Value) -> Result<Orientation> {
     serde_json::from_value(value.clone()).map_err(|_| {
@@ -144,23 +135,23 @@ fn corners(value: &Value) -> Result<[[f32; 3]; 2]> {
 
 /// The split that a name such as `transforms_test_video.json` mentions.
 fn split_in_name(path: &Path) -> Option<Split> {
-    let name = locate::file_name(path).to_lowercase();
+    let name = file::name(path).to_lowercase();
     name.split(['_', '-', '.']).find_map(|word| Split::ALL.into_iter().find(|split| split.to_string() == word))
 }
 
 /// One entry of `frames`. Its own keys override those at the top of the file.
 #[derive(Clone, Copy)]
-struct TransformsFrame<'a> {
+struct Frame<'a> {
     own: &'a Value,
     top: &'a Value,
     /// The word and the split of its list, if that is one such as `test_frames`.
     list: Option<(&'static str, Split)>,
     index: usize,
-    /// nerfstudio gives the intrinsics at the top of the file the last word.
+    /// nerfstudio prefers the intrinsics at the top of the file to a frame's own.
     is_for_nerfstudio: bool,
 }
 
-impl<'a> TransformsFrame<'a> {
+impl<'a> Frame<'a> {
     /// Says in an error which frame this is.
     fn place(&self, error: Error) -> Error {
         let list = self.list.map(|(word, _)| format!("{word}_frames: ")).unwrap_or_default();

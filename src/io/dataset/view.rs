@@ -3,32 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use glam::{DMat4, DVec2};
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumMessage, VariantArray};
+use serde::Serialize;
 
-use super::intrinsics::{Focal, Intrinsics, size_from, unsupported_lens};
-use super::locate::Images;
-use super::orientation;
-use super::photo::Photo;
+use super::photo::{Photo, check_downscale};
+use super::{Focal, Images, Intrinsics, Split, size_from, unsupported_lens};
 use crate::camera::{Camera, Lens};
 use crate::error::{Error, Result, Setting};
 use crate::io::images::{Header, Orientation, turned_size};
 
 /// The size of NeRF's synthetic scenes, whose camera files do not state it.
 const BLENDER_SIZE: [u32; 2] = [800, 800];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumMessage, VariantArray)]
-#[strum(serialize_all = "lowercase")]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Split {
-    Train,
-    Val,
-    Test,
-}
-
-impl Split {
-    pub(super) const ALL: [Self; 3] = [Self::Train, Self::Val, Self::Test];
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct View {
@@ -55,7 +39,7 @@ pub(crate) struct View {
     /// A multiscale dataset has the same view at several sizes. This one is reduced by this factor.
     pub(super) reduction: f64,
     /// The size to use when neither the camera file nor an image gives one.
-    assumed_size: Option<[u32; 2]>,
+    pub(super) assumed_size: Option<[u32; 2]>,
 }
 
 /// A view at the size at which it is rendered.
@@ -106,6 +90,15 @@ impl View {
             reduction: 1.0,
             assumed_size: None,
         }
+    }
+
+    /// The view is listed under the first of `splits`, which must not be empty.
+    pub(super) fn set_splits(&mut self, splits: &[Split]) {
+        (self.split, self.also_in) = (splits[0], splits[1..].to_vec());
+    }
+
+    pub(super) fn is_in(&self, split: Split) -> bool {
+        self.splits().any(|own| own == split)
     }
 
     pub(super) fn splits(&self) -> impl Iterator<Item = Split> {
@@ -185,11 +178,8 @@ impl View {
         else {
             return Err(Error::input("its size is unknown", "restore its image, or add w and h to the camera file"));
         };
+        check_downscale(size, step, downscale)?;
         let [width, height] = size.map(|side| side / step);
-        if width == 0 || height == 0 {
-            let cause = format!("`downscale={downscale}` leaves nothing of {} x {} pixels", size[0], size[1]);
-            return Err(Error::usage(cause, "use a smaller factor").about([Setting::Downscale]));
-        }
         let middle = 0.5 * DVec2::new(width.into(), height.into());
         let camera = Camera {
             width,
@@ -201,14 +191,7 @@ impl View {
         };
         check_corners(&camera)?;
         let paint = self.mask_colour.and_then(|colour| Some((self.mask_path(downscale).ok()?, colour)));
-        let photo = source.map(|(_, path)| Photo {
-            path: path.to_owned(),
-            orientation,
-            full_size: size,
-            step,
-            mask: None,
-            paint,
-        });
+        let photo = source.map(|(_, path)| Photo { paint, ..Photo::new(path, orientation, size, step) });
         let full_size_focal = camera.focal.x * f64::from(downscale) * self.reduction;
         Ok(ScaledView { name: self.name.clone(), camera, full_size_focal, bounds: self.bounds, photo })
     }
@@ -217,11 +200,6 @@ impl View {
         let header = Header::read(path)?;
         let fitted = self.intrinsics.fitted(self.size_of(header), factor).map_err(|error| error.in_file(path))?;
         Ok((fitted, self.orientation(header)))
-    }
-
-    /// How the image with this header must be turned to be the one that the camera describes.
-    pub(super) fn orientation(&self, header: Header) -> Orientation {
-        orientation::to_apply(header, &self.intrinsics, self.prefers_upright)
     }
 
     fn size_of(&self, header: Header) -> [u32; 2] {

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use super::image::{DecodedImage, composite};
-use super::mask::Mask;
-use super::rows::{Rows, computed};
+use super::image::composite;
+use super::{DecodedImage, Mask, Rows, computed};
 use crate::error::Result;
 
-/// What becomes of an image's transparent pixels.
+/// How an image's alpha is applied.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Blend {
     DropAlpha,
@@ -41,7 +40,7 @@ fn linear_from_srgb(value: f32) -> f32 {
 #[derive(Clone)]
 pub(crate) struct Composited {
     pub rgb: Arc<dyn Rows>,
-    /// How much of each pixel the background does not show through.
+    /// The alpha with which each pixel was blended.
     pub opacity: Arc<dyn Rows>,
     /// If there is a mask, only the pixels inside it are scored, and `rgb` is black outside it.
     pub mask: Option<Arc<Mask>>,
@@ -51,16 +50,13 @@ impl Composited {
     /// The image stays in its own bits, and is converted as it is read.
     pub fn new(image: DecodedImage, blend: Blend) -> Self {
         let (size, image) = (image.size, Arc::new(image));
-        let with_alpha = (blend != Blend::DropAlpha).then(|| image.clone());
+        let for_rgb = image.clone();
         let rgb = computed(size, 3, move |x, y, out| {
-            image.rgb_row(x, y, blend, out);
+            for_rgb.rgb_row(x, y, blend, out);
             Ok(())
         });
         let opacity = computed(size, 1, move |x, y, out| {
-            match &with_alpha {
-                Some(image) => image.alpha_row(x, y, out),
-                None => out.fill(1.0),
-            }
+            image.read_row(x, y, out, |[.., alpha]| if blend == Blend::DropAlpha { 1.0 } else { alpha });
             Ok(())
         });
         Self { rgb, opacity, mask: None }

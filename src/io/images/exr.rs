@@ -1,22 +1,16 @@
 //! OpenEXR. Colour is taken to be linear and premultiplied, except in files that raybatch wrote.
 
 use std::io::{self, Seek, Write};
-use std::sync::OnceLock;
+use std::sync::Mutex;
 
-use exr::block::lines::LineRefMut;
-use exr::image::write::samples::{SamplesWriter, WritableSamples};
-use exr::math::RoundingMode;
-use exr::meta::attribute::{LevelMode, SampleType};
+use exr::image::write::channels::WritableChannels;
 use exr::meta::header::Header;
-use exr::prelude::{
-    AnyChannel, AnyChannels, AttributeValue, Encoding, MetaData, ReadChannels, ReadLayers, Text, WritableImage,
-};
+use exr::prelude::*;
 
 use super::composited::srgb_from_linear;
-use super::image::{ChannelValues, DecodedImage};
-use super::limits::{ImageSource, check_decoded_bytes, check_size, damaged};
-use super::rows::Rows;
+use super::{ChannelValues, DecodedImage, ImageSource, Rows, check_decoded_bytes, check_size, damaged};
 use crate::error::{Error, Result};
+use crate::sync::lock;
 
 /// This attribute marks a file whose values need no conversion, because they are sRGB or are not colours.
 const RAW_VALUES: &str = "raybatchRawValues";
@@ -51,52 +45,30 @@ pub(super) fn decode(mut source: ImageSource) -> Result<DecodedImage> {
 }
 
 pub(super) fn write(sink: impl Write + Seek, image: &dyn Rows) -> io::Result<()> {
-    let (names, failure): (&[&str], _) =
-        (if image.channels() == 1 { &["Y"] } else { &["R", "G", "B"] }, OnceLock::new());
-    let planes =
-        names.iter().zip(0..).map(|(&name, offset)| AnyChannel::new(name, Plane { image, offset, failure: &failure }));
-    let size = (image.size()[0] as usize, image.size()[1] as usize);
+    // The encoder asks for the pixels in order and cannot take an error, so the latest row or error is kept here.
+    let latest = Mutex::new((usize::MAX, Ok(Vec::new())));
+    let value = |at: Vec2<usize>, channel: usize| {
+        let (y, row) = &mut *lock(&latest);
+        if *y != at.y() && row.is_ok() {
+            (*y, *row) = (at.y(), image.row(at.y() as u32));
+        }
+        row.as_ref().map_or(0.0, |row| row[at.x() * image.channels() + channel])
+    };
     // This encoding writes scan lines in order, so equal values give equal files.
-    let mut file =
-        exr::image::Image::from_encoded_channels(size, Encoding::SMALL_LOSSLESS, AnyChannels::sort(planes.collect()));
+    let (size, encoding) = ((image.size()[0] as usize, image.size()[1] as usize), Encoding::SMALL_LOSSLESS);
+    if image.channels() == 1 {
+        let grey = SpecificChannels::build().with_channel("Y").with_pixel_fn(|at| (value(at, 0),));
+        encode(sink, &mut Image::from_encoded_channels(size, encoding, grey))?;
+    } else {
+        let rgb = SpecificChannels::rgb(|at| (value(at, 0), value(at, 1), value(at, 2)));
+        encode(sink, &mut Image::from_encoded_channels(size, encoding, rgb))?;
+    }
+    lock(&latest).1.as_ref().map(drop).map_err(|error| io::Error::other(error.without_remedy()))
+}
+
+fn encode<'a>(sink: impl Write + Seek, file: &'a mut Image<Layer<impl WritableChannels<'a>>>) -> io::Result<()> {
     file.layer_data.attributes.other.insert(RAW_VALUES.into(), AttributeValue::I32(1));
-    file.write().non_parallel().to_buffered(sink).map_err(io::Error::other)?;
-    failure.get().map_or(Ok(()), |error| Err(io::Error::other(error.clone())))
-}
-
-/// One channel of an image, which the encoder asks for a line at a time. It has no way to take an error.
-#[derive(Clone, Copy)]
-struct Plane<'a> {
-    image: &'a dyn Rows,
-    offset: usize,
-    failure: &'a OnceLock<String>,
-}
-
-impl WritableSamples<'_> for Plane<'_> {
-    type Writer = Self;
-
-    fn sample_type(&self) -> SampleType {
-        SampleType::F32
-    }
-
-    fn infer_level_modes(&self) -> (LevelMode, RoundingMode) {
-        (LevelMode::Singular, RoundingMode::Down)
-    }
-
-    fn create_samples_writer(&self, _: &Header) -> Self {
-        *self
-    }
-}
-
-impl SamplesWriter for Plane<'_> {
-    fn extract_line(&self, line: LineRefMut<'_>) {
-        let (start, channels) = (line.location.position, self.image.channels());
-        let values = self.image.span(start.x() as u32, start.y() as u32, line.location.sample_count);
-        let written = values.map_err(|error| error.without_remedy()).and_then(|values| {
-            line.write_samples(|x| values[x * channels + self.offset]).map_err(|error| error.to_string())
-        });
-        _ = written.map_err(|message| self.failure.set(message));
-    }
+    file.write().non_parallel().to_buffered(sink).map_err(io::Error::other)
 }
 
 /// Reads the header and size of the first part of the file.

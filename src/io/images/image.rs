@@ -2,9 +2,8 @@
 
 use half::f16;
 
-use super::composited::Blend;
-use super::limits::damaged;
-use super::orientation::{Orientation, turn, turned_size};
+use super::orientation::turn;
+use super::{Blend, Orientation, damaged, turned_size};
 use crate::camera::Window;
 use crate::error::{Error, Result};
 
@@ -86,15 +85,11 @@ impl DecodedImage {
     }
 
     /// Applies an orientation. With that of the file's `Header`, this gives the upright picture.
-    pub fn turned(self, orientation: Orientation) -> Self {
-        let samples = match &self.samples {
-            _ if orientation == Orientation::NoTransforms => return self,
-            ChannelValues::U8(values) => ChannelValues::U8(turn(values, self.size, orientation)),
-            ChannelValues::U16(values) => ChannelValues::U16(turn(values, self.size, orientation)),
-            ChannelValues::F16(values) => ChannelValues::F16(turn(values, self.size, orientation)),
-            ChannelValues::F32(values) => ChannelValues::F32(turn(values, self.size, orientation)),
-        };
-        Self { size: turned_size(self.size, orientation), channels: self.channels, samples }
+    pub fn turned(mut self, orientation: Orientation) -> Self {
+        if orientation != Orientation::NoTransforms {
+            with_samples!(&mut self.samples, values => *values = turn(values, self.size, orientation));
+        }
+        Self { size: turned_size(self.size, orientation), ..self }
     }
 
     /// Takes straight RGBA pixels.
@@ -118,34 +113,15 @@ impl DecodedImage {
 
     /// Fills `out` with interleaved RGB, from pixel `(x, y)` rightwards.
     pub fn rgb_row(&self, x: u32, y: u32, blend: Blend, out: &mut [f32]) {
-        let start = self.offset(x, y);
-        if self.channels == 3 {
-            return with_samples!(&self.samples, values => {
-                out.iter_mut().zip(&values[start..]).for_each(|(out, value)| *out = value.to_float());
-            });
-        }
-        let (out, _) = out.as_chunks_mut();
-        with_samples!(&self.samples, values => {
-                for (out, pixel) in out.iter_mut().zip(values[start..].chunks_exact(self.channels)) {
-                    *out = blend.apply(rgba(pixel));
-        }
-            });
+        let blend = if self.channels == 3 { Blend::DropAlpha } else { blend };
+        self.read_row(x, y, out.as_chunks_mut().0, |rgba| blend.apply(rgba));
     }
 
-    /// Fills `out` with alpha, from pixel `(x, y)` rightwards.
-    pub fn alpha_row(&self, x: u32, y: u32, out: &mut [f32]) {
+    /// Fills `out` with what `convert` makes of the straight RGBA of each pixel from `(x, y)` rightwards.
+    pub fn read_row<T>(&self, x: u32, y: u32, out: &mut [T], convert: impl Fn([f32; 4]) -> T) {
         with_samples!(&self.samples, values => {
             for (out, pixel) in out.iter_mut().zip(values[self.offset(x, y)..].chunks_exact(self.channels)) {
-                *out = rgba(pixel)[3];
-            }
-        });
-    }
-
-    /// Fills `out` with straight RGBA, from the start of row `y`.
-    pub fn rgba_row(&self, y: u32, out: &mut [[f32; 4]]) {
-        with_samples!(&self.samples, values => {
-            for (out, pixel) in out.iter_mut().zip(values[self.offset(0, y)..].chunks_exact(self.channels)) {
-                *out = rgba(pixel);
+                *out = convert(rgba(pixel));
             }
         });
     }

@@ -8,11 +8,9 @@ use zune_jpeg::zune_core::bytestream::{ZByteReaderTrait, ZCursor};
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::image::{ChannelValues, DecodedImage};
-use super::jpeg_scans;
-use super::limits::{ImageSource, MAX_DECODED_BYTES, check_size, damaged};
-use super::orientation::Orientation;
-use super::read::Header;
+use super::{
+    ChannelValues, DecodedImage, Header, ImageSource, MAX_DECODED_BYTES, Orientation, check_size, damaged, jpeg_scans,
+};
 use crate::error::{Error, Result};
 
 pub(super) fn header(source: ImageSource) -> Result<Header> {
@@ -43,10 +41,7 @@ fn decode_bytes(bytes: &[u8], is_strict: bool) -> Result<([u32; 2], usize, Vec<u
     let colours = if is_grey { ColorSpace::Luma } else { ColorSpace::RGB };
     // Strictness starts after the headers, as cameras leave harmless bytes between those.
     decoder.set_options(decoder.options().set_strict_mode(is_strict).jpeg_set_out_colorspace(colours));
-    match decoder.decode() {
-        Ok(samples) => Ok((size, colours.num_components(), samples)),
-        Err(error) => Err(refusal(error)),
-    }
+    Ok((size, colours.num_components(), decoder.decode().map_err(refusal)?))
 }
 
 fn refusal(error: DecodeErrors) -> Error {

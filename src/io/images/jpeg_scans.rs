@@ -1,5 +1,7 @@
 //! Finds the damage that a JPEG's markers show: a missing end, a missing restart interval or a missing scan.
 
+use crate::error::Result;
+
 const CUT_SHORT: &str = "the JPEG is cut short";
 pub(super) const LOST_PART: &str = "the JPEG has lost part of a scan";
 /// These bytes are arbitrary, but they hold no marker.
@@ -40,13 +42,9 @@ pub(super) fn check(mut rest: &[u8]) -> Result<Option<Vec<u8>>, &'static str> {
                     }
                     (0xda, &[_, ref components @ .., first, last, precision]) => {
                         let band = (first..=last.min(63)).fold(0, |bits, index| bits | 1 << index);
-                        let done = if !is_progressive {
-                            u64::MAX
-                        } else if precision & 15 == 0 {
-                            band
-                        } else {
-                            0
-                        };
+                        // A progressive scan completes its band only if it has the coefficients' lowest bits.
+                        let band = if precision & 15 == 0 { band } else { 0 };
+                        let done = if is_progressive { band } else { u64::MAX };
                         for (id, bits) in &mut lacking {
                             *bits &= if components.iter().step_by(2).any(|own| own == id) { !done } else { u64::MAX };
                         }

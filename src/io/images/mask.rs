@@ -3,13 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::image::DecodedImage;
-use super::rows::{Rows, computed};
+use super::{DecodedImage, Rows, computed};
 use crate::camera::Window;
 use crate::error::Result;
 use crate::memory::try_zeros;
 
-/// An image that is no brighter than this was not made to be looked at, so its values are the numbers of labels.
+/// The values of a mask that is no brighter than this are taken to be the numbers of labels.
 const MAX_LABEL_NUMBER: f32 = 64.0 / 255.0;
 
 pub(crate) struct Mask {
@@ -19,13 +18,13 @@ pub(crate) struct Mask {
 }
 
 impl Mask {
-    /// Stretches `image` over a photograph of `size`, reduces that by `step`, and takes `window` of the result. A pixel
+    /// Stretches the mask over a photograph of `size`, reduces that by `step`, and takes `window` of the result. A pixel
     /// is inside if at least half of the mask's pixels that it covers are.
-    pub fn of_image(image: &DecodedImage, size: [u32; 2], step: u32, window: Window) -> Result<Self> {
-        let stored = Self::thresholded(image)?;
+    pub fn fitted(&self, size: [u32; 2], step: u32, window: Window) -> Result<Self> {
+        let own_size = [self.width, self.is_inside.len() / self.width];
         let covered = |axis: usize, position: u32| -> Range<usize> {
             let [start, end] = [position, position + 1]
-                .map(|edge| (u64::from(edge * step) * u64::from(image.size[axis]) / u64::from(size[axis])) as usize);
+                .map(|edge| (u64::from(edge * step) * own_size[axis] as u64 / u64::from(size[axis])) as usize);
             start..end.max(start + 1)
         };
         let columns = Vec::from_iter((window.x..window.x + window.width).map(|x| covered(0, x)));
@@ -33,7 +32,7 @@ impl Mask {
         for (row, y) in is_inside.chunks_mut(columns.len()).zip(window.y..) {
             let rows = covered(1, y);
             for (is_inside, columns) in row.iter_mut().zip(&columns) {
-                let pixels = rows.clone().flat_map(|y| &stored.row(y as u32)[columns.clone()]);
+                let pixels = rows.clone().flat_map(|y| &self.row(y as u32)[columns.clone()]);
                 *is_inside = 2 * pixels.filter(|&&is_inside| is_inside).count() >= rows.len() * columns.len();
             }
         }
@@ -42,24 +41,28 @@ impl Mask {
 
     /// An image is read by its alpha if that leaves a pixel out, and otherwise by its brightest channel. The threshold is
     /// half of the greatest value, which suits soft edges and JPEG's noise. But every label other than 0 is inside.
-    fn thresholded(image: &DecodedImage) -> Result<Self> {
-        let [width, height] = image.size.map(|side| side as usize);
-        let (mut row, mut least_alpha, mut greatest) = (vec![[0.0; 4]; width], f32::INFINITY, [0.0f32; 2]);
-        let values = |rgba: &[f32; 4]| [rgba[3], brightness(rgba)];
-        for y in 0..height {
-            image.rgba_row(y as u32, &mut row);
-            for [alpha, brightness] in row.iter().map(values) {
-                least_alpha = least_alpha.min(alpha);
-                greatest = [greatest[0].max(alpha), greatest[1].max(brightness)];
+    pub fn thresholded(image: &DecodedImage) -> Result<Self> {
+        let mut row = vec![[0.0; 2]; image.size[0] as usize];
+        let (mut least_alpha, mut greatest_alpha, mut brightest) = (f32::INFINITY, 0.0f32, 0.0f32);
+        for y in 0..image.size[1] {
+            image.read_row(0, y, &mut row, |rgba| [rgba[3], brightness(rgba)]);
+            for &[alpha, brightness] in &row {
+                (least_alpha, greatest_alpha) = (least_alpha.min(alpha), greatest_alpha.max(alpha));
+                brightest = brightest.max(brightness);
             }
         }
-        let by_colour = least_alpha > 0.5 * greatest[0];
-        let (which, mut is_inside) = (usize::from(by_colour), try_zeros(width * height)?);
-        let threshold = if by_colour && holds_labels(image, greatest[1]) { 0.0 } else { 0.5 * greatest[which] };
-        for (out, y) in is_inside.chunks_mut(width).zip(0..) {
-            image.rgba_row(y, &mut row);
-            out.iter_mut().zip(&row).for_each(|(out, rgba)| *out = values(rgba)[which] > threshold);
+        if least_alpha <= 0.5 * greatest_alpha {
+            return Self::of_pixels(image, |[.., alpha]| alpha > 0.5 * greatest_alpha);
         }
+        let threshold = if holds_labels(image, brightest) { 0.0 } else { 0.5 * brightest };
+        Self::of_pixels(image, |rgba| brightness(rgba) > threshold)
+    }
+
+    /// Takes the pixels whose RGBA passes the `test`.
+    pub fn of_pixels(image: &DecodedImage, test: impl Fn([f32; 4]) -> bool) -> Result<Self> {
+        let [width, height] = image.size.map(|side| side as usize);
+        let mut is_inside = try_zeros(width * height)?;
+        is_inside.chunks_mut(width).zip(0..).for_each(|(row, y)| image.read_row(0, y, row, &test));
         Ok(Self { width, is_inside })
     }
 
@@ -73,31 +76,31 @@ impl Mask {
 
     /// Makes an RGB image black outside the mask.
     pub fn apply<'a>(self: &Arc<Self>, image: Arc<dyn Rows + 'a>) -> Arc<dyn Rows + 'a> {
-        let mask = self.clone();
+        self.clone().fill_outside(image, [0.0; 3])
+    }
+
+    pub fn fill_outside<'a>(self: Arc<Self>, image: Arc<dyn Rows + 'a>, colour: [f32; 3]) -> Arc<dyn Rows + 'a> {
         computed(image.size(), 3, move |x, y, out| {
             image.read(x, y, out)?;
-            let pixels = out.chunks_mut(3).zip(&mask.row(y)[x as usize..]);
-            pixels.filter(|(_, is_inside)| !**is_inside).for_each(|(pixel, _)| pixel.fill(0.0));
+            let pixels = out.chunks_mut(3).zip(&self.row(y)[x as usize..]);
+            pixels.filter(|(_, is_inside)| !**is_inside).for_each(|(pixel, _)| pixel.copy_from_slice(&colour));
             Ok(())
         })
     }
 }
 
-fn brightness(&[red, green, blue, _]: &[f32; 4]) -> f32 {
+fn brightness([red, green, blue, _]: [f32; 4]) -> f32 {
     red.max(green).max(blue)
 }
 
 /// Labels are whole numbers that are either small, or include 0 and fill regions. The values of a soft edge do not.
 fn holds_labels(image: &DecodedImage, greatest: f32) -> bool {
-    let (mut row, mut above) = (vec![[0.0; 4]; image.size[0] as usize], Vec::new());
-    // Each 16-bit level that occurs says whether it fills a square of four pixels somewhere.
+    let (mut row, mut above) = (vec![0.0; image.size[0] as usize], Vec::new());
+    // For each 16-bit level that occurs, this holds whether it fills a square of four pixels somewhere.
     let mut fills_square = vec![None; 1 << 16];
     for y in 0..image.size[1] {
-        image.rgba_row(y, &mut row);
-        let level = |rgba| {
-            let level = brightness(rgba) * f32::from(u16::MAX);
-            ((level - level.round()).abs() < 0.02).then_some(usize::from(level.round() as u16))
-        };
+        image.read_row(0, y, &mut row, |rgba| brightness(rgba) * f32::from(u16::MAX));
+        let level = |level: &f32| ((level - level.round()).abs() < 0.02).then_some(usize::from(level.round() as u16));
         let Some(levels) = row.iter().map(level).collect::<Option<Vec<_>>>() else { return false };
         for (x, &level) in levels.iter().enumerate() {
             let is_square = x > 0 && y > 0 && [levels[x - 1], above[x - 1], above[x]] == [level; 3];
@@ -115,7 +118,7 @@ mod tests {
 
     fn inside(pixels: &[[f32; 4]], size: [u32; 2], step: u32, window: Window) -> Vec<bool> {
         let image = DecodedImage::of_rgba([4, pixels.len() as u32 / 4], pixels.to_vec()).unwrap();
-        Mask::of_image(&image, size, step, window).unwrap().is_inside
+        Mask::thresholded(&image).unwrap().fitted(size, step, window).unwrap().is_inside
     }
 
     #[test]

@@ -5,10 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use half::f16;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr, WriterBuilder};
 
-use super::image::{ChannelValues, DecodedImage};
-use super::limits::{ImageSource, check_decoded_bytes, check_size, damaged};
-use super::read::Header;
-use super::rows::Rows;
+use super::{ChannelValues, DecodedImage, Header, ImageSource, Rows, check_decoded_bytes, check_size, damaged};
 use crate::error::{Error, Result};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";

@@ -1,25 +1,22 @@
 //! Recognises an image file by its first bytes, and hands it to that format's decoder.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::BufRead;
 use std::path::Path;
 
-use super::image::DecodedImage;
-use super::limits::{ImageSource, MAX_DECODED_BYTES};
-use super::orientation::{Orientation, turned_size};
-use super::{exr, jpeg, npy, png, tiff};
+use super::{DecodedImage, ImageSource, MAX_DECODED_BYTES, Orientation, exr, jpeg, npy, png, tiff, turned_size};
 use crate::error::{Error, Result};
-use crate::io::text::refuse_lfs_pointer;
+use crate::io::file;
 use crate::memory::require_on_host;
 
 /// A path without an extension is tried with each of these, in this order.
 pub(crate) const IMAGE_EXTENSIONS: [&str; 7] = ["png", "jpg", "jpeg", "exr", "tiff", "tif", "npy"];
 
 pub(crate) fn is_image_path(path: &Path) -> bool {
-    path.extension().is_some_and(|own| IMAGE_EXTENSIONS.iter().any(|known| own.eq_ignore_ascii_case(known)))
+    IMAGE_EXTENSIONS.iter().any(|extension| file::has_extension(path, extension))
 }
 
-/// What an image file says of itself before its pixels.
+/// What is known of an image file without decoding its pixels.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Header {
     /// The width and height of the stored pixels.
@@ -67,14 +64,8 @@ struct Decoder {
 }
 
 fn open(path: &Path) -> Result<(Decoder, ImageSource)> {
-    let unreadable = |error| Error::read(path, &error);
-    // Opening a named pipe would block.
-    if !path.metadata().map_err(unreadable)?.is_file() {
-        return Err(Error::input("it is not a regular file", "name an image file"));
-    }
-    let mut source = BufReader::new(File::open(path).map_err(unreadable)?);
-    let start = source.fill_buf().map_err(unreadable)?;
-    refuse_lfs_pointer(start)?;
+    let mut source = file::open(file::regular(path)?)?;
+    let start = source.fill_buf().map_err(|error| Error::read(path, &error))?;
     let decoder = match start {
         [0x89, b'P', b'N', b'G', ..] => Decoder { header: png::header, decode: png::decode },
         [0xff, 0xd8, ..] => Decoder { header: jpeg::header, decode: jpeg::decode },

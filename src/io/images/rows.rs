@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::raster::Raster;
+use super::Raster;
 use crate::error::Result;
 
 pub(crate) trait Rows: Send + Sync {

@@ -5,8 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::raster::Raster;
-use super::rows::Rows;
+use super::{Raster, Rows};
 use crate::error::{Error, Result};
 use crate::sync::lock;
 

@@ -2,16 +2,16 @@
 
 use std::io::{self, Seek, Write};
 
+use tiff::ColorType::{Gray, GrayA, Multiband, RGB, RGBA};
+use tiff::TiffResult;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::encoder::{TiffEncoder, colortype};
 use tiff::tags::Tag;
-use tiff::{ColorType, TiffResult};
 
-use super::image::{ChannelValues, DecodedImage};
-use super::limits::{ImageSource, MAX_DECODED_BYTES, check_decoded_bytes, check_size, damaged};
-use super::orientation::Orientation;
-use super::read::Header;
-use super::rows::Rows;
+use super::{
+    ChannelValues, DecodedImage, Header, ImageSource, MAX_DECODED_BYTES, Orientation, Rows, check_decoded_bytes,
+    check_size, damaged,
+};
 use crate::error::{Error, Result};
 
 /// The value of the `ExtraSamples` tag for premultiplied alpha.
@@ -32,15 +32,11 @@ pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
     let remedy = "save it as grey, RGB or RGBA, in unsigned 8 or 16 bits or in float";
     let unsupported = || Error::input(format!("its pixel type ({colour:?}) is not supported"), remedy);
     let extra = decoder.find_tag_unsigned_vec::<u16>(Tag::ExtraSamples).map_err(damaged)?.unwrap_or_default();
-    let channels = match colour {
-        _ if ![8, 16, 32, 64].contains(&colour.bit_depth()) => return Err(unsupported()),
-        ColorType::Gray(_) => 1,
-        ColorType::GrayA(_) => 2,
-        ColorType::RGB(_) => 3,
-        ColorType::RGBA(_) => 4,
-        ColorType::Multiband { num_samples: n @ 1..=4, .. } => n.into(),
-        _ => return Err(unsupported()),
-    };
+    let channels = usize::from(colour.num_samples());
+    let is_known = matches!(colour, Gray(_) | GrayA(_) | RGB(_) | RGBA(_) | Multiband { num_samples: 1..=4, .. });
+    if !is_known || ![8, 16, 32, 64].contains(&colour.bit_depth()) {
+        return Err(unsupported());
+    }
     check_decoded_bytes(decoder.image_buffer_layout().map_err(damaged)?.complete_len as u64)?;
     let mut decoded = DecodingResult::U8(Vec::new());
     let planes = decoder.read_image_to_buffer(&mut decoded).map_err(damaged)?.planes;

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use super::rows::Rows;
-use super::{exr, npy, tiff};
+use super::{Rows, exr, npy, tiff};
 use crate::error::Result;
 use crate::io::atomic_file;
 

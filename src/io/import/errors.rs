@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 
 pub(super) fn damaged(cause: impl Display) -> Error {
     Error::input(format!("it is truncated or damaged: {cause}"), "copy or download the file again")
@@ -10,6 +10,10 @@ pub(super) fn damaged(cause: impl Display) -> Error {
 
 pub(super) fn past_limit(what: &str, limit: impl Display) -> Error {
     Error::input(format!("it passes the limit of {limit} {what}"), "check that this is the right file")
+}
+
+pub(super) fn check_limit<T: PartialOrd + Display>(count: T, limit: T, what: &str) -> Result<()> {
+    if count > limit { Err(past_limit(what, limit)) } else { Ok(()) }
 }
 
 pub(super) fn unsupported(cause: impl Display) -> Error {

@@ -1,24 +1,26 @@
 //! Decides which file of a training folder to read.
 
-use std::borrow::Cow;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::containers::Container;
-use super::orbax;
 use crate::caveat;
 use crate::error::{Error, Result};
+use crate::io::file;
+
+/// Orbax writes at least one of these, whichever of its versions and options is used.
+const ORBAX_MARKERS: [&str; 5] =
+    ["_METADATA", "_CHECKPOINT_METADATA", "manifest.ocdbt", "_sharding", "default/_METADATA"];
 
 /// Lists the first file of each checkpoint.
 fn candidates(folder: &Path) -> Result<Vec<PathBuf>> {
     let nested = folder.join("nerfstudio_models");
-    let mut files = entries_in(if nested.is_dir() { &nested } else { folder })?;
+    let mut files = file::try_entries(if nested.is_dir() { &nested } else { folder })?;
     // An Orbax folder counts, so that it is refused and not passed over for an older file.
-    files.retain(|path| !path.is_dir() || orbax::is_checkpoint(path));
-    files.retain(|path| !is_by_product(&name(path)));
+    files.retain(|path| !path.is_dir() || is_orbax(path));
+    files.retain(|path| !is_by_product(&file::name(path)));
     // Names come first so that a broken latest checkpoint is reported, not passed over.
     let (mut candidates, others): (Vec<_>, Vec<_>) =
-        files.into_iter().partition(|path| path.is_dir() || is_usual_name(&name(path)));
+        files.into_iter().partition(|path| path.is_dir() || is_usual_name(&file::name(path)));
     if candidates.is_empty() {
         candidates = others.into_iter().filter(|path| Container::of(path).is_ok()).collect();
     }
@@ -58,13 +60,14 @@ pub(super) fn latest(folder: &Path) -> Result<PathBuf> {
         )),
         [path] => {
             for other in rest.iter().filter(|other| step(other).is_none()) {
-                let cause = format!("reading {} rather than {}, whose name has no step", name(path), name(other));
+                let cause =
+                    format!("reading {} rather than {}, whose name has no step", file::name(path), file::name(other));
                 caveat::raise(&Error::input(cause, "name the file to read the other"));
             }
             Ok(path.clone())
         }
         [first, second, ..] => Err(Error::usage(
-            format!("neither {} nor {} is the later checkpoint", name(first), name(second)),
+            format!("neither {} nor {} is the later checkpoint", file::name(first), file::name(second)),
             "give the path of one file",
         )),
     }
@@ -73,7 +76,7 @@ pub(super) fn latest(folder: &Path) -> Result<PathBuf> {
 
 /// NeRF saves its two networks as `model_STEP.npy` and `model_fine_STEP.npy`. Given either, this names both.
 pub(super) fn coarse_and_fine(path: &Path) -> (PathBuf, PathBuf) {
-    let name = name(path);
+    let name = file::name(path);
     let stem = name.rsplit_once('.').map_or(&*name, |(stem, _)| stem);
     let (base, ending) = name.split_at(stem.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_').len());
     match base.strip_suffix("_fine") {
@@ -94,20 +97,14 @@ pub(super) fn folder(file: &Path) -> &Path {
 
 /// Lists all but folders and hidden files, sorted. A dangling link stays, to be reported when read.
 pub(super) fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    Ok(entries_in(folder)?.into_iter().filter(|path| !path.is_dir()).collect())
+    Ok(file::try_entries(folder)?.into_iter().filter(|path| !path.is_dir()).collect())
 }
 
-fn entries_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files: Vec<_> = fs::read_dir(folder)
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
-        .map_err(|error| Error::read(folder, &error))?;
-    files.retain(|path: &PathBuf| !name(path).starts_with('.'));
-    files.sort();
-    Ok(files)
-}
-
-pub(super) fn name(path: &Path) -> Cow<'_, str> {
-    path.file_name().unwrap_or_default().to_string_lossy()
+/// Refuses to choose among several configs of one kind.
+pub(super) fn only_config(files: &[PathBuf]) -> Result<Option<&PathBuf>> {
+    let [first, second, ..] = files else { return Ok(files.first()) };
+    let cause = format!("both {} and {} lie beside it", file::name(first), file::name(second));
+    Err(Error::input(cause, "keep beside it only the config that it was trained with"))
 }
 
 /// Whether the name is that of an optimiser's state, or of a file that is still being written.
@@ -123,4 +120,18 @@ fn is_usual_name(name: &str) -> bool {
         Some((_, extension)) => matches!(extension, "tar" | "pt" | "pth" | "ckpt" | "safetensors" | "ingp" | "msgpack"),
         None => name.starts_with("checkpoint_"),
     }
+}
+
+/// An Orbax checkpoint is a folder, which raybatch cannot read.
+fn is_orbax(path: &Path) -> bool {
+    let is_numbered = file::name(path).starts_with("checkpoint_");
+    ORBAX_MARKERS.iter().any(|name| path.join(name).exists()) || (is_numbered && path.join("checkpoint").is_file())
+}
+
+pub(super) fn refuse_orbax(path: &Path) -> Result<()> {
+    if !is_orbax(path) {
+        return Ok(());
+    }
+    let remedy = "restore it with Flax, and write `flax.serialization.to_bytes(state)` to a file named checkpoint_STEP";
+    Err(Error::input("it is an Orbax folder, which raybatch does not read", remedy).in_file(path))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use strum::VariantArray;
 
-use super::containers::{Container, Contents, Storage};
+use super::containers::{self, Contents};
 use crate::caveat;
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::model::check_finite;
@@ -175,7 +175,7 @@ fn not_found(backbone: Backbone) -> Error {
 impl Held {
     fn read(path: &Path) -> Result<Self> {
         let read = || {
-            let mut contents = Container::of(path)?.read(&Storage::open(path)?)?;
+            let mut contents = containers::read(path)?;
             Ok(Self { path: path.into(), backbone: read_backbone(&mut contents)?, linear: read_linear(&mut contents)? })
         };
         // The containers' own remedies are about scenes.
@@ -267,11 +267,9 @@ fn take(contents: &mut Contents, name: &str, shape: &[usize]) -> Result<Vec<f32>
             format!("tensor `{name}` is {:?} {:?}, where floats of {shape:?} belong", tensor.element, tensor.shape);
         return Err(Error::input(cause, REMEDY));
     }
-    // A tensor that lies in C order is copied at once. Any other is decoded a filter at a time.
-    let values = tensor.flat(0..tensor.n_values()).map(|table| table.to_f32()).or_else(|_| {
-        let filters = (0..shape[0]).map(|index| tensor.at(index).values());
-        Ok(filters.collect::<Result<Vec<_>>>()?.into_iter().flatten().map(|value| value as f32).collect())
-    });
-    let values: Vec<f32> = values.map_err(|error: Error| error.at(format_args!("tensor `{name}`")))?;
+    // A tensor that lies in C order is copied at once. Any other is decoded value by value.
+    let decoded = |_| tensor.decode().map(|values| Vec::from_iter(values.into_iter().map(|value| value as f32)));
+    let values = tensor.flat(0..tensor.n_values()).map(|table| table.to_f32()).or_else(decoded);
+    let values = values.map_err(|error| error.at(format_args!("tensor `{name}`")))?;
     check_finite(name, shape, &values).map(|()| values)
 }

@@ -7,7 +7,6 @@ mod errors;
 mod families;
 mod locate;
 mod lpips;
-mod orbax;
 #[cfg(test)]
 mod tests;
 
@@ -44,10 +43,10 @@ pub(crate) struct Checkpoint {
 /// Reads a checkpoint file, or the latest one in a folder.
 pub(crate) fn load(path: &Path) -> Result<Checkpoint> {
     with_caveats(|| {
-        orbax::refuse(path)?;
+        locate::refuse_orbax(path)?;
         let path = run_or_file(path);
         let file = if path.is_dir() { locate::latest(path)? } else { path.to_owned() };
-        orbax::refuse(&file)?;
+        locate::refuse_orbax(&file)?;
         read(&file).map_err(|error| error.in_file(&file))
     })
 }

@@ -7,18 +7,16 @@ mod tests;
 mod text;
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use glam::{DMat3, DMat4, DQuat, DVec3};
 
-use self::records::{Cameras, RegisteredImage};
-use super::listing::Listing;
-use super::locate::{self, Locator};
-use super::split_lists::SplitLists;
-use super::{Split, View, pose, scannetpp};
+use self::records::{Cameras, POSE_FIELDS, RegisteredImage};
+use super::splits::SplitLists;
+use super::{Dataset, Locator, Split, View, locate, pose, scannetpp};
 use crate::error::{Error, Result};
-use crate::io::text::refuse_lfs_pointer;
+use crate::io::file;
 use crate::model::{DatasetRules, ViewOrder};
 
 /// A text file is read whole. Most of `images.txt` is its 2D points, at about 50 bytes each.
@@ -33,74 +31,66 @@ pub(super) fn find_model(folder: &Path) -> Option<PathBuf> {
 }
 
 pub(super) fn is_model_file(path: &Path) -> bool {
-    let name = locate::file_name(path);
+    let name = file::name(path);
     matches!(name.split_once('.'), Some(("cameras" | "images" | "points3D", "bin" | "txt")))
 }
 
 /// Reads the model that `file` is part of.
-pub(super) fn read(file: &Path, rules: Option<&DatasetRules>) -> Result<Listing> {
+pub(super) fn read(file: &Path, rules: Option<&DatasetRules>) -> Result<Dataset> {
     // nerfstudio prefers the text files, whose order may not be that of the binary ones.
     let text = file.with_file_name("images.txt");
     let is_text = file.with_file_name("cameras.txt").is_file() && text.is_file() && rules.is_some();
     let file = if is_text { &text } else { file };
-    let (cameras_path, images_path) = (sibling(file, "cameras"), sibling(file, "images"));
-    let cameras = parse(&cameras_path, if is_binary(file) { binary::cameras } else { text::cameras })?;
-    let mut entries = registered_images(file)?;
+    let images_path = sibling(file, "images");
+    let cameras = parse(&sibling(file, "cameras"), binary::cameras, text::cameras)?;
+    let mut entries = parse(&images_path, binary::images, text::images)?;
     match rules.map(|rules| rules.order) {
         Some(ViewOrder::Stored) => {}
         Some(_) => entries.sort_by_key(|entry| entry.id),
         // COLMAP writes its images in the arbitrary order of a hash table.
         None => entries.sort_by(|a, b| a.name.cmp(&b.name)),
     }
-    let model = locate::folder_of(file);
+    let model = file::folder(file);
     let project = rules.and_then(|rules| folder_above(model, rules.cameras.as_ref()?));
     let project = project.unwrap_or_else(|| project_folder(model));
     let scannetpp = scannetpp::image_folder(file).filter(|_| locate::image_folders(&project).is_empty());
     let named = |folder: &Option<String>| Some(Locator::only_in(&project.join(folder.as_ref()?)));
     let (images, masks) = (rules.and_then(|it| named(&it.images)), rules.and_then(|it| named(&it.masks)));
-    let project = scannetpp.as_deref().map_or(project, |images| locate::folder_of(images).to_owned());
+    let project = scannetpp.as_deref().map_or(project, |images| file::folder(images).to_owned());
     let mut locator = images.unwrap_or_else(|| {
-        scannetpp.map_or_else(|| Locator::within_images(&project), |images| Locator::with_images(&project, images))
+        scannetpp
+            .map_or_else(|| Locator::within_images(&project), |images| Locator::new(&project, "images", Some(images)))
     });
     let views = entries.iter().map(|entry| {
         view(entry, &cameras, &mut locator)
             .map_err(|error| error.at(format_args!("image {:.200}", entry.name)).in_file(&images_path))
     });
     let mut views = views.collect::<Result<Vec<_>>>()?;
-    locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.images).collect());
     if let Some(mut masks) = masks {
         for (view, entry) in views.iter_mut().zip(&entries) {
             view.masks = masks.find(&format!("{}.png", locate::stem(&entry.name)))?;
         }
-        locate::drop_ambiguous(views.iter_mut().map(|view| &mut view.masks).collect());
     }
     // A model's rules have already chosen among the reconstructions.
     let mut notes = Vec::from_iter(rules.is_none().then(|| larger_model(model, views.len())).flatten());
     let lists = SplitLists::in_folders(&[model, &project], &mut notes)?;
     let rest = if lists.has(Split::Test) || lists.has(Split::Val) { Split::Train } else { Split::Test };
     let suggested_splits = lists.splits_of(&views, rest, &mut notes);
-    Ok(Listing { format: "colmap", views, suggested_splits, notes, ..Listing::default() })
+    Ok(Dataset { format: "colmap", views, suggested_splits, notes, ..Dataset::default() })
 }
 
 fn sibling(file: &Path, stem: &str) -> PathBuf {
     file.with_file_name(stem).with_extension(file.extension().unwrap_or_default())
 }
 
-fn is_binary(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| extension == "bin")
-}
-
-fn registered_images(file: &Path) -> Result<Vec<RegisteredImage>> {
-    parse(&sibling(file, "images"), if is_binary(file) { binary::images } else { text::images })
-}
-
-/// COLMAP numbers the models into which a capture falls apart. The first is still the one to read, because other
+/// COLMAP may make several numbered models of one capture. The first is still the one to read, because other
 /// programs train on it and each model has its own coordinates.
 fn larger_model(model: &Path, n_images: usize) -> Option<String> {
-    let is_numbered = |folder: &Path| locate::file_name(folder).parse::<u32>().is_ok();
-    let others = locate::entries(model.parent().filter(|_| is_numbered(model))?);
+    let is_numbered = |folder: &Path| file::name(folder).parse::<u32>().is_ok();
+    let others = file::entries(model.parent().filter(|_| is_numbered(model))?);
     let others = others.into_iter().filter(|other| is_numbered(other) && other.file_name() != model.file_name());
-    let counted = others.filter_map(|other| Some((registered_images(&find_model(&other)?).ok()?.len(), other)));
+    let images = |model: &Path| parse(&sibling(&find_model(model)?, "images"), binary::images, text::images).ok();
+    let counted = others.filter_map(|other| Some((images(&other)?.len(), other)));
     let (count, largest) = counted.max().filter(|&(count, _)| count > n_images)?;
     let (model, largest) = (model.display(), largest.display());
     Some(format!("{model} is read, with {n_images} images, but {largest} has {count}: give its path to use it"))
@@ -112,26 +102,22 @@ fn folder_above(model: &Path, relative: &str) -> Option<PathBuf> {
     model.ancestors().nth(depth).filter(|_| model.ends_with(relative)).map(Path::to_owned)
 }
 
-fn parse<T>(path: &Path, parser: impl FnOnce(BufReader<File>) -> Result<T>) -> Result<T> {
-    if !path.is_file() {
-        return Err(Error::input("this part of the COLMAP model is missing", "copy the whole model").in_file(path));
-    }
-    let unreadable = |error| Error::read(path, &error);
-    let is_text = path.extension().is_some_and(|extension| extension == "txt");
-    if is_text && path.metadata().map_err(unreadable)?.len() > MAX_TEXT_BYTES {
-        let cause = format!("it is over the limit of {} GiB for a COLMAP text file", MAX_TEXT_BYTES >> 30);
-        return Err(Error::input(cause, "convert the model to .bin with `colmap model_converter`").in_file(path));
-    }
-    let mut source = BufReader::new(File::open(path).map_err(unreadable)?);
-    let start = source.fill_buf().map_err(unreadable)?;
-    refuse_lfs_pointer(start).and_then(|()| parser(source)).map_err(|error| error.in_file(path))
+fn parse<T>(path: &Path, binary: fn(BufReader<File>) -> Result<T>, text: fn(&[u8]) -> Result<T>) -> Result<T> {
+    let parsed = if !path.is_file() {
+        Err(Error::input("this part of the COLMAP model is missing", "copy the whole model"))
+    } else if file::has_extension(path, "bin") {
+        binary(file::open(path)?)
+    } else {
+        text(&file::read(path, MAX_TEXT_BYTES, "convert the model to .bin with `colmap model_converter`")?)
+    };
+    parsed.map_err(|error| error.in_file(path))
 }
 
 /// Finds the nearest folder at or above the model that has images, or else the folder that holds `sparse`.
 fn project_folder(model: &Path) -> PathBuf {
     let model = std::path::absolute(Path::new(".").join(model)).unwrap_or_else(|_| model.to_owned());
     let is_nested = |folder: &Path| {
-        let name = locate::file_name(folder);
+        let name = file::name(folder);
         name.contains("sparse") || name.contains("colmap") || name == "text" || name.parse::<u32>().is_ok()
     };
     let n_levels = model.ancestors().take(3).take_while(|folder| is_nested(folder)).count();
@@ -148,7 +134,7 @@ fn view(entry: &RegisteredImage, cameras: &Cameras, locator: &mut Locator) -> Re
 }
 
 fn world_from_camera(values: [f64; 7]) -> Result<DMat4> {
-    for (value, field) in values.into_iter().zip(["QW", "QX", "QY", "QZ", "TX", "TY", "TZ"]) {
+    for (value, field) in values.into_iter().zip(POSE_FIELDS) {
         pose::finite(value).map_err(|error| error.at(field))?;
     }
     let [w, x, y, z, translation @ ..] = values;

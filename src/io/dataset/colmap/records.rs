@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 
 use crate::error::{Error, Result};
-use crate::io::dataset::intrinsics::{Focal, Intrinsics, lens, unsupported_lens};
-use crate::io::dataset::pose;
+use crate::io::dataset::intrinsics::lens;
+use crate::io::dataset::{Focal, Intrinsics, pose, unsupported_lens};
 use crate::io::images::check_size;
 
 pub(super) type Cameras = HashMap<u32, Intrinsics>;
+
+pub(super) const POSE_FIELDS: [&str; 7] = ["QW", "QX", "QY", "QZ", "TX", "TY", "TZ"];
 
 /// An entry of `images.bin` or `images.txt`.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,19 +1,17 @@
 //! `cameras.txt` and `images.txt`: fields are separated by spaces, and comments start with `#`.
 
-use std::io::Read;
 use std::str::FromStr;
 
-use super::records::{CameraModel, Cameras, RegisteredImage, damaged};
+use super::records::{CameraModel, Cameras, POSE_FIELDS, RegisteredImage, damaged};
 use crate::error::Result;
-use crate::io::dataset::listing::check_view_count;
-use crate::io::dataset::text_file::lines;
-use crate::io::text::decode;
+use crate::io::dataset::check_view_count;
+use crate::io::text;
 
 const MAX_PARAMETERS: usize = 64;
 
-pub(super) fn cameras(source: impl Read) -> Result<Cameras> {
+pub(super) fn cameras(bytes: &[u8]) -> Result<Cameras> {
     let mut cameras = Cameras::new();
-    for_each_line(source, |mut fields| {
+    for_each_line(bytes, |mut fields| {
         if fields.0.is_empty() {
             return Ok(());
         }
@@ -30,10 +28,10 @@ pub(super) fn cameras(source: impl Read) -> Result<Cameras> {
     Ok(cameras)
 }
 
-pub(super) fn images(source: impl Read) -> Result<Vec<RegisteredImage>> {
+pub(super) fn images(bytes: &[u8]) -> Result<Vec<RegisteredImage>> {
     let mut entries = Vec::new();
     let mut points_may_follow = false;
-    for_each_line(source, |mut fields| {
+    for_each_line(bytes, |mut fields| {
         // Scripts often omit an image's line of 2D points. Such a line holds triples, and its tenth field is a number.
         let has_name = fields.0.split_whitespace().nth(9).is_some_and(|word| word.parse::<f64>().is_err());
         let is_points = std::mem::take(&mut points_may_follow)
@@ -44,7 +42,7 @@ pub(super) fn images(source: impl Read) -> Result<Vec<RegisteredImage>> {
         }
         let id = fields.parse("IMAGE_ID")?;
         let mut pose = [0.0; 7];
-        for (value, name) in pose.iter_mut().zip(["QW", "QX", "QY", "QZ", "TX", "TY", "TZ"]) {
+        for (value, name) in pose.iter_mut().zip(POSE_FIELDS) {
             *value = fields.parse(name)?;
         }
         let camera = fields.parse("CAMERA_ID")?;
@@ -58,10 +56,8 @@ pub(super) fn images(source: impl Read) -> Result<Vec<RegisteredImage>> {
     Ok(entries)
 }
 
-fn for_each_line(mut source: impl Read, mut read: impl FnMut(Fields) -> Result<()>) -> Result<()> {
-    let mut bytes = Vec::new();
-    source.read_to_end(&mut bytes).map_err(damaged)?;
-    for (number, line) in (1u64..).zip(lines(&decode(&bytes))) {
+fn for_each_line(bytes: &[u8], mut read: impl FnMut(Fields) -> Result<()>) -> Result<()> {
+    for (number, line) in (1u64..).zip(text::lines(&text::decode(bytes))) {
         if !line.starts_with('#') {
             read(Fields(line)).map_err(|error| error.at(format_args!("line {number}")))?;
         }

@@ -9,14 +9,6 @@ use super::loader::LoaderKeys;
 use crate::error::Result;
 use crate::model::{Model, Network, Settings};
 
-const LOADER: LoaderKeys = LoaderKeys {
-    kind: "dataset_type",
-    white_background: "white_bkgd",
-    half_res: "half_res",
-    factor: "factor",
-    spherify: "spherify",
-    llff_hold: "llffhold",
-};
 /// The first three lines are the options that are read. The next three affect only training, logging or what the
 /// program itself renders. The last are in the authors' published examples, and their program runs those without them.
 const OPTIONS: &str = "netdepth netdepth_fine netwidth netwidth_fine use_viewdirs i_embed multires multires_views \
@@ -43,7 +35,7 @@ pub(crate) fn nerf(folder: Option<&Path>, networks: Vec<Network>) -> Result<(Mod
     let args = parse(&text, &path);
     args.warn_of_unknown("NeRF", OPTIONS);
     check_shapes(&args, &networks)?;
-    let (loader, is_llff) = LOADER.read(&args)?;
+    let (loader, is_llff) = LoaderKeys::NERF.read(&args)?;
     Ok((Model { stated: settings(&args, is_llff)?, loader, ..Model::nerf(networks) }, Some(path)))
 }
 
@@ -59,7 +51,7 @@ fn parse(text: &str, path: &Path) -> Bindings {
         latest.insert(key, Binding { key: key.to_owned(), value, file: file.clone(), line });
     }
     latest.retain(|key, binding| !key.is_empty() && &*binding.value != "None");
-    Bindings(latest.into_values().collect())
+    Bindings::new(latest.into_values())
 }
 
 fn check_shapes(args: &Bindings, networks: &[Network]) -> Result<()> {

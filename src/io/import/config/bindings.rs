@@ -8,19 +8,18 @@ use serde_json::Value;
 
 use crate::caveat;
 use crate::error::{Error, Result};
-use crate::io::import::containers;
-use crate::io::text;
+use crate::io::{file, text};
 
 const MAX_TEXT_BYTES: u64 = 1 << 16;
 const MAX_KEY_BYTES: usize = 256;
 
 /// As in Python, which reads all these files, a carriage return ends a line too.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let text = text::decode(&containers::read_bytes(path, MAX_TEXT_BYTES)?).replace("\r\n", "\n").replace('\r', "\n");
+    let bytes = file::read(file::regular(path)?, MAX_TEXT_BYTES, "check that this is the right file")?;
+    let text = text::decode(&bytes).replace("\r\n", "\n").replace('\r', "\n");
     if text.trim().is_empty() {
-        caveat::raise(
-            &Error::input("it is empty, so it gives no setting", "copy it again if the run had any").in_file(path),
-        );
+        let cause = "it is empty, so it gives no setting";
+        caveat::raise(&Error::input(cause, "copy it again if the run had any").in_file(path));
     }
     Ok(text)
 }
@@ -44,9 +43,22 @@ impl Binding {
 
 /// A key may be bound once by each of several files, which must then agree.
 #[derive(Debug, Default)]
-pub(crate) struct Bindings(pub Vec<Binding>);
+pub(crate) struct Bindings {
+    all: Rc<[Binding]>,
+    /// This goes before each key that is asked for.
+    pub prefix: String,
+}
 
 impl Bindings {
+    pub fn new(all: impl IntoIterator<Item = Binding>) -> Self {
+        Self { all: all.into_iter().collect(), prefix: String::new() }
+    }
+
+    /// The bindings whose keys start with `name` and a dot, to be asked for without those.
+    pub fn part(&self, name: &str) -> Self {
+        Self { all: self.all.clone(), prefix: format!("{}{name}.", self.prefix) }
+    }
+
     /// Takes plain values under their names. The entries of a map are named by their keys, joined with dots.
     pub fn of_values<'a>(values: impl IntoIterator<Item = (&'a str, &'a Value)>, file: &Path) -> Self {
         let (mut all, file) = (Vec::new(), Rc::<Path>::from(file));
@@ -62,11 +74,11 @@ impl Bindings {
                 _ => all.push(Binding { key, value: value.to_string().into(), file: file.clone(), line: 0 }),
             }
         }
-        Self(all)
+        Self::new(all)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Binding> {
-        self.0.iter()
+        self.all.iter().filter(|binding| binding.key.starts_with(&self.prefix))
     }
 
     pub fn flag(&self, key: &str) -> Result<Option<bool>> {
@@ -90,6 +102,11 @@ impl Bindings {
     pub fn choice<T: Copy + PartialEq>(&self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
         let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
         self.get(key, &names.join(" or "), |text| Some(choices.iter().find(|(name, _)| *name == parse_word(text))?.1))
+    }
+
+    /// Refuses any value of `key` but this one.
+    pub fn require(&self, key: &str, value: &str) -> Result<()> {
+        self.choice(key, &[(value, ())]).map(drop)
     }
 
     /// Reads a `white_bkgd` switch.
@@ -144,7 +161,7 @@ impl Bindings {
     }
 
     fn all(&self, key: &str) -> impl Iterator<Item = &Binding> {
-        self.iter().filter(move |binding| binding.key == key)
+        self.iter().filter(move |binding| binding.key[self.prefix.len()..] == *key)
     }
 
     pub fn get<T: PartialEq>(&self, key: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
@@ -161,6 +178,11 @@ impl Bindings {
         }
         Ok(found.map(|(_, value)| value))
     }
+}
+
+/// Puts `part` and a dot before each of the keys, which are given between spaces.
+pub(crate) fn within(part: &str, keys: &str) -> String {
+    format!("{part}.{}", keys.replace(' ', &format!(" {part}.")))
 }
 
 fn parse_flag(text: &str) -> Option<bool> {

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::bindings::{self, Binding, Bindings};
+use super::tokens::statements;
 use crate::caveat;
 use crate::error::{Error, Result};
-use crate::io::import::errors::past_limit;
+use crate::io::file;
+use crate::io::import::errors::check_limit;
 use crate::io::import::locate;
 
 /// This limits the files in a folder, and how often one of them includes others.
@@ -19,10 +21,8 @@ const MAX_KEY_BYTES: usize = 256;
 /// Returns the bindings of the `.gin` files in `folder`, as `Configurable.parameter`, and the files that were read.
 pub(crate) fn read(folder: &Path) -> Result<(Bindings, Vec<PathBuf>)> {
     let mut paths = locate::files_in(folder)?;
-    paths.retain(|path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gin")));
-    if paths.len() > MAX_FILES {
-        return Err(past_limit("gin files", MAX_FILES).in_file(folder));
-    }
+    paths.retain(|path| file::has_extension(path, "gin"));
+    check_limit(paths.len(), MAX_FILES, "gin files").map_err(|error| error.in_file(folder))?;
     let mut configs = Vec::new();
     for path in &paths {
         let mut config = Config::default();
@@ -33,14 +33,9 @@ pub(crate) fn read(folder: &Path) -> Result<(Bindings, Vec<PathBuf>)> {
     let included: BTreeSet<_> = configs.iter().flat_map(|config| config.files.iter().skip(1).cloned()).collect();
     configs.retain(|config| !included.contains(&config.files[0]));
 
-    let mut bindings = Vec::new();
-    for config in &configs {
-        for binding in config.bindings.values() {
-            bindings.push(expand(binding, config, &configs));
-        }
-    }
+    let bindings = configs.iter().flat_map(|own| own.bindings.values().map(|binding| expand(binding, own, &configs)));
     let files: BTreeSet<_> = paths.into_iter().chain(included).collect();
-    Ok((Bindings(bindings), files.into_iter().collect()))
+    Ok((Bindings::new(bindings), files.into_iter().collect()))
 }
 
 /// Follows `%macro` values. One that is undefined or circular stays, and fails if it is needed.
@@ -73,11 +68,10 @@ impl Config {
 
     fn parse(&mut self, text: &str, file: &Rc<Path>) -> Result<()> {
         let mut block = String::new();
-        for (line, statement) in statements(text)? {
+        for (line, tokens) in statements(text)? {
+            let statement = tokens.concat();
             self.n_statements += 1;
-            if self.n_statements > MAX_STATEMENTS {
-                return Err(past_limit("gin statements", MAX_STATEMENTS));
-            }
+            check_limit(self.n_statements, MAX_STATEMENTS, "gin statements")?;
             if !statement.starts_with([' ', '\t']) {
                 block.clear();
             }
@@ -91,7 +85,10 @@ impl Config {
                 (_, Some(("include", name))) => self.include(&find_included(name.trim(), file, line)?)?,
                 _ => match statement.strip_suffix(':').map(str::trim_end).filter(|name| is_selector(name)) {
                     Some(configurable) => block = format!("{configurable}."),
-                    None => return Err(syntax(line, &format!("`{statement:.80}` is not a gin statement"))),
+                    None => {
+                        let cause = format!("line {line}: `{statement:.80}` is not a gin statement");
+                        return Err(Error::input(cause, "correct the file"));
+                    }
                 },
             }
         }
@@ -122,43 +119,4 @@ fn find_included(quoted: &str, file: &Path, line: usize) -> Result<PathBuf> {
     Some(file.with_file_name(name)).filter(|path| path.is_file()).ok_or_else(|| {
         Error::input(format!("line {line}: it includes {quoted:.200}, which is missing"), "put that file beside it")
     })
-}
-
-/// Splits `text` into Python's logical lines, without comments. Each comes with the number of its first line.
-fn statements(text: &str) -> Result<Vec<(usize, String)>> {
-    let mut statements = Vec::new();
-    let (mut start, mut statement) = (1, String::new());
-    let (mut n_open, mut quote) = (0_usize, None);
-    for (line, text) in (1..).zip(text.lines()) {
-        let mut escaped = false;
-        for c in text.chars() {
-            match (quote, c) {
-                _ if escaped => {}
-                (Some(open), _) if c == open => quote = None,
-                (None, '#') => break,
-                (None, '\'' | '"') => quote = Some(c),
-                (None, '(' | '[' | '{') => n_open += 1,
-                (None, ')' | ']' | '}') => n_open = n_open.saturating_sub(1),
-                _ => {}
-            }
-            escaped = !escaped && c == '\\';
-            statement.push(c);
-        }
-        if escaped {
-            statement.pop();
-        } else if n_open == 0 && quote.is_none() {
-            let finished = (std::mem::replace(&mut start, line + 1), std::mem::take(&mut statement));
-            if !finished.1.trim().is_empty() {
-                statements.push(finished);
-            }
-        }
-    }
-    if !statement.trim().is_empty() {
-        return Err(syntax(start, "a bracket, string or continued line is never closed"));
-    }
-    Ok(statements)
-}
-
-fn syntax(line: usize, cause: &str) -> Error {
-    Error::input(format!("line {line}: {cause}"), "correct the file")
 }

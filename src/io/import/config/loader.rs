@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::model::Loader;
 
 /// One program's names for the settings. A setting that the program lacks has an empty name.
+#[derive(Default)]
 pub(crate) struct LoaderKeys {
     pub kind: &'static str,
     pub white_background: &'static str,
@@ -16,6 +17,15 @@ pub(crate) struct LoaderKeys {
 }
 
 impl LoaderKeys {
+    pub const NERF: Self = Self {
+        kind: "dataset_type",
+        white_background: "white_bkgd",
+        half_res: "half_res",
+        factor: "factor",
+        spherify: "spherify",
+        llff_hold: "llffhold",
+    };
+
     /// Also says whether the loader is LLFF's, if the settings name one.
     pub fn read(&self, config: &Bindings) -> Result<(Loader, Option<bool>)> {
         let kind = config.word(self.kind)?;
@@ -26,7 +36,9 @@ impl LoaderKeys {
             config.warn(self.kind, &cause, "check the first render against its photograph");
         }
         let reduced_by = if is_llff == Some(true) || (is_blender && self.half_res.is_empty()) {
-            config.count(self.factor)?.map(|factor| (format!("{} = {factor}", self.factor), factor.max(1)))
+            config
+                .count(self.factor)?
+                .map(|factor| (format!("{}{} = {factor}", config.prefix, self.factor), factor.max(1)))
         } else {
             // Another loader may have reduced the images although this switch is off.
             let is_on = config.flag(self.half_res)?.filter(|&is_on| is_on || is_blender);

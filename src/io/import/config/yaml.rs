@@ -10,16 +10,12 @@ use saphyr_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 use serde_json::{Map, Value, json};
 
 use super::bindings::read_text;
+use super::budget::{MAX_NESTING, MAX_SIZE, charge};
 use crate::error::{Error, Result};
 use crate::io::import::errors::past_limit;
-use crate::io::text::refuse_lfs_pointer;
 
 pub(crate) const TAG: &str = "!tag";
 pub(crate) const VALUE: &str = "!value";
-
-const MAX_NESTING: usize = 32;
-/// This counts nodes and bytes of text, and counts them again in each copy that an anchor or an alias makes.
-const MAX_SIZE: usize = 1 << 18;
 
 pub(crate) fn read(path: &Path) -> Result<Value> {
     parse(&read_text(path)?).map_err(|error| error.in_file(path))
@@ -27,53 +23,48 @@ pub(crate) fn read(path: &Path) -> Result<Value> {
 
 /// Reads the first document. A text without one gives null.
 pub(crate) fn parse(text: &str) -> Result<Value> {
-    refuse_lfs_pointer(text.as_bytes())?;
-    let mut reader = Reader { parser: Parser::new_from_str(text), anchors: HashMap::new(), size: 0 };
+    let mut reader = Reader { parser: Parser::new_from_str(text), anchors: HashMap::new(), budget: MAX_SIZE };
     Ok(reader.node(0)?.unwrap_or_default())
 }
 
 struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Value>,
-    size: usize,
+    budget: usize,
 }
 
 impl<'a> Reader<'a> {
     /// Returns `None` at the end of a list, a mapping or the text.
     fn node(&mut self, depth: usize) -> Result<Option<Value>> {
-        self.count(1, depth)?;
-        let (value, anchor, tag) = match self.event()? {
+        let event = self.event()?;
+        self.charge(&if let Event::Scalar(text, ..) = &event { text[..].into() } else { Value::Null }, depth)?;
+        let (value, anchor, tag) = match event {
             Event::Scalar(text, style, anchor, tag) => {
-                self.count(text.len(), depth)?;
                 let core = tag.as_deref().filter(|tag| is_plain(tag));
                 let is_text = core.map_or(style != ScalarStyle::Plain, |tag| tag.suffix == "str");
-                (if is_text { text.into() } else { scalar(&text) }, anchor, tag.map(|tag| tag.into_owned()))
+                (if is_text { text.into() } else { scalar(&text) }, anchor, tag)
             }
             Event::SequenceStart(anchor, tag) => {
-                let tag = tag.map(|tag| tag.into_owned());
                 (std::iter::from_fn(|| self.node(depth + 1).transpose()).collect::<Result<_>>()?, anchor, tag)
             }
-            Event::MappingStart(anchor, tag) => {
-                let tag = tag.map(|tag| tag.into_owned());
-                (self.mapping(depth + 1)?.into(), anchor, tag)
-            }
+            Event::MappingStart(anchor, tag) => (self.mapping(depth + 1)?.into(), anchor, tag),
             Event::Alias(anchor) => {
                 // An alias inside its own anchor would make a cycle, so it gives null.
                 let value = self.anchors.get(&anchor).cloned().unwrap_or_default();
-                return self.count_copy(&value, depth).map(|()| Some(value));
+                return self.charge(&value, depth).map(|()| Some(value));
             }
             _ => return Ok(None),
         };
         let value = match (value, tag.filter(|tag| !is_plain(tag))) {
             (value, None) => value,
             (Value::Object(mut map), Some(tag)) => {
-                map.insert(TAG.into(), tag.suffix.into());
+                map.insert(TAG.into(), tag.suffix.as_str().into());
                 map.into()
             }
             (value, Some(tag)) => json!({TAG: tag.suffix, VALUE: value}),
         };
         if anchor != 0 {
-            self.count_copy(&value, depth)?;
+            self.charge(&value, depth)?;
             self.anchors.insert(anchor, value.clone());
         }
         Ok(Some(value))
@@ -106,23 +97,9 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn count(&mut self, size: usize, depth: usize) -> Result<()> {
-        self.size += size;
-        if depth > MAX_NESTING {
-            return Err(past_limit("levels of nesting", MAX_NESTING));
-        }
-        if self.size > MAX_SIZE { Err(past_limit("values and letters, with its aliases", MAX_SIZE)) } else { Ok(()) }
-    }
-
-    fn count_copy(&mut self, value: &Value, depth: usize) -> Result<()> {
-        self.count(1 + value.as_str().map_or(0, str::len), depth)?;
-        match value {
-            Value::Array(list) => list.iter().try_for_each(|item| self.count_copy(item, depth + 1)),
-            Value::Object(map) => map.iter().try_for_each(|(key, item)| {
-                self.count(key.len(), depth).and_then(|()| self.count_copy(item, depth + 1))
-            }),
-            _ => Ok(()),
-        }
+    fn charge(&mut self, value: &Value, depth: usize) -> Result<()> {
+        let limits = format_args!("{MAX_NESTING} levels of nesting, or {MAX_SIZE}");
+        charge(&mut self.budget, value, depth).ok_or_else(|| past_limit("values and letters with its aliases", limits))
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::tensor::Tensor;
+use super::Tensor;
 use crate::error::{Error, Result};
-use crate::io::import::errors::{past_limit, unsupported};
+use crate::io::import::errors::{check_limit, unsupported};
 use crate::model::check_finite;
 
 const MAX_TENSORS: usize = 4096;
@@ -20,9 +20,7 @@ pub(crate) struct Contents {
 
 impl Contents {
     pub fn insert(&mut self, name: String, tensor: Tensor) -> Result<()> {
-        if self.tensors.len() == MAX_TENSORS {
-            return Err(past_limit("tensors", MAX_TENSORS));
-        }
+        check_limit(self.tensors.len() + 1, MAX_TENSORS, "tensors")?;
         self.tensors.insert(name, tensor);
         Ok(())
     }
@@ -42,6 +40,14 @@ impl Contents {
         prefixes.filter(|prefix| prefix.is_empty() || prefix.ends_with(['.', '/'])).map(str::to_owned).collect()
     }
 
+    /// The prefix of a tensor that must occur once.
+    pub fn only_prefix(&self, name: &str) -> Result<String> {
+        let mut prefixes = self.prefixes(name);
+        // Optax keeps its moments in trees of the same shape as the parameters.
+        prefixes.retain(|prefix| !prefix.contains("opt_state"));
+        prefixes.pop().filter(|_| prefixes.is_empty()).ok_or_else(|| self.unknown_layout())
+    }
+
     pub fn take(&mut self, name: &str) -> Result<Tensor> {
         self.tensors.remove(name).ok_or_else(|| unsupported(format!("tensor `{name}` is missing")))
     }
@@ -50,10 +56,8 @@ impl Contents {
     pub fn take_floats(&mut self, name: &str) -> Result<(Vec<usize>, Vec<f32>)> {
         let tensor = self.take(name)?;
         if !tensor.element.is_float() {
-            return Err(Error::input(
-                format!("tensor `{name}` is not f16, bf16, f32 or f64"),
-                "save unquantised weights",
-            ));
+            let cause = format!("tensor `{name}` is not f16, bf16, f32 or f64");
+            return Err(Error::input(cause, "save unquantised weights"));
         }
         let values = tensor.values().map_err(|error| error.at(format_args!("tensor `{name}`")))?;
         let values: Vec<_> = values.into_iter().map(|value| value as f32).collect();

@@ -2,13 +2,10 @@
 
 use serde_json::Value as Json;
 
-use super::contents::Contents;
-use super::numpy;
 use super::pickle::{Pickle, Value};
-use super::storage::{Storage, Stream};
-use super::tensor::Tensor;
+use super::{Contents, Storage, Tensor, numpy};
 use crate::error::Result;
-use crate::io::import::errors::past_limit;
+use crate::io::import::errors::check_limit;
 
 /// These limits bound the walk through dictionaries and lists, which may share or contain one another.
 const MAX_NESTING: usize = 16;
@@ -18,7 +15,7 @@ const MAX_ITEMS: usize = 1024;
 
 /// Reads a file that is one pickle, as Jittor writes. Its checksum covers the optimisers too, and so is not verified.
 pub(crate) fn read_pickle(file: &Storage) -> Result<Contents> {
-    flatten(Pickle::read(&mut Stream::new(file))?.root(), &|value| match value.call("jittor") {
+    flatten(Pickle::read(&mut file.stream())?.root(), &|value| match value.call("jittor") {
         Some((class, arguments)) if class.ends_with("Var") => numpy::array(arguments.item(0)?),
         _ => numpy::array(value),
     })
@@ -40,18 +37,14 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn visit(&mut self, dictionary: Value, prefix: &str, depth: usize) -> Result<()> {
-        if depth > MAX_NESTING {
-            return Err(past_limit("levels of nesting", MAX_NESTING));
-        }
+        check_limit(depth, MAX_NESTING, "levels of nesting")?;
         for (key, value) in dictionary.entries() {
             self.n_entries += 1;
-            if self.n_entries > MAX_ENTRIES {
-                return Err(past_limit("dictionary entries", MAX_ENTRIES));
-            }
+            check_limit(self.n_entries, MAX_ENTRIES, "dictionary entries")?;
             // An optimiser's state has integer keys.
             let Some(key) = key.name() else { continue };
             let name = format!("{prefix}{key}");
-            // A script's parsed arguments are a dictionary in all but their type.
+            // An `argparse.Namespace` is read as the dictionary that it holds.
             let value = value.call("argparse").and(value.state()).unwrap_or(value);
             if let Some(tensor) = (self.tensor)(value) {
                 self.contents.insert(name, tensor)?;

@@ -2,24 +2,23 @@
 
 mod contents;
 pub(super) mod dictionaries;
-pub(super) mod flax;
+pub(super) mod msgpack;
 pub(super) mod numpy;
 pub(super) mod pickle;
-pub(super) mod snapshot;
 pub(super) mod storage;
 pub(super) mod tensor;
 pub(super) mod torch;
 mod zip;
 
-use std::io::BufReader;
 use std::path::Path;
 
 pub(super) use self::contents::Contents;
-pub(super) use self::storage::{MAX_BYTES, Storage};
-use self::tensor::{Element, MAX_AXES, Tensor};
+pub(super) use self::storage::Storage;
+use self::storage::{MAX_BYTES, Stream};
+use self::tensor::MAX_AXES;
+pub(super) use self::tensor::{Element, Tensor};
+use super::errors::{damaged, unsupported};
 use crate::error::{Error, Result};
-use crate::io::import::errors::{damaged, past_limit, unsupported};
-use crate::io::text;
 
 /// The number that `torch.save` pickled first before PyTorch 1.6.
 const TORCH_MAGIC: &[u8] = b"\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
@@ -52,14 +51,13 @@ impl Container {
             Self::TorchZip => torch::read_zip(file),
             Self::TorchLegacy => torch::read_legacy(file),
             Self::Pickle => dictionaries::read_pickle(file),
-            Self::Msgpack => flax::read(file),
+            Self::Msgpack => msgpack::read_flax(file),
             Self::Safetensors => torch::read_safetensors(file),
-            Self::Snapshot => snapshot::read(BufReader::with_capacity(1 << 16, file.reader())),
+            Self::Snapshot => msgpack::read_snapshot(file.stream()),
         }
     }
 
     fn sniff(head: &[u8]) -> Result<Self> {
-        text::refuse_lfs_pointer(head)?;
         let holds = |needle: &[u8]| head.windows(needle.len()).any(|window| window.eq_ignore_ascii_case(needle));
         let archive = || Error::input("it is a compressed or tar archive", "unpack it and give the checkpoint inside");
         match head {
@@ -74,7 +72,7 @@ impl Container {
             [b'P', b'K', 3, 4, ..] => Ok(Self::TorchZip),
             [0x80, 2..=5, ..] if holds(TORCH_MAGIC) => Ok(Self::TorchLegacy),
             [0x80, 2..=5, ..] => Ok(Self::Pickle),
-            _ if snapshot::starts(head) => Ok(Self::Snapshot),
+            _ if msgpack::starts_snapshot(head) => Ok(Self::Snapshot),
             // This is a map whose first key is a short string.
             [0x81..=0x8f, 0xa1..=0xbf, ..] | [0xde, _, _, 0xa1..=0xbf, ..] => Ok(Self::Msgpack),
             [0x1f, 0x8b, ..] => Err(archive()),
@@ -96,14 +94,12 @@ pub(crate) fn of_arrays(arrays: impl IntoIterator<Item = (String, Vec<usize>, Ve
             let cause = format!("tensor `{name}` has {} values and the shape {shape:?}", values.len());
             return Err(Error::input(cause, "give its own shape"));
         }
-        contents.insert(name, Tensor::contiguous(bytemuck::cast_slice(&values).into(), Element::F32, shape))?;
+        contents
+            .insert(name, Tensor::contiguous(bytemuck::cast_slice::<_, u8>(&values).into(), Element::F32, shape))?;
     }
     Ok(contents)
 }
 
-/// Reads the whole file, if it has at most `limit` bytes.
-pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let file = Storage::open(path)?;
-    if file.len() > limit.min(MAX_BYTES) { Err(past_limit("bytes", limit)) } else { file.to_vec() }
-        .map_err(|error| error.in_file(path))
+pub(crate) fn read(path: &Path) -> Result<Contents> {
+    Container::of(path)?.read(&Storage::open(path)?)
 }

@@ -1,15 +1,18 @@
 //! NumPy's pickled arrays and scalars, and the `.npy` file that holds a list of arrays.
 
-use super::contents::Contents;
+use std::io;
+
+use byteorder::{LE, ReadBytesExt};
+
 use super::pickle::{Pickle, Value};
-use super::storage::{Storage, Stream};
-use super::tensor::{Element, Tensor};
+use super::storage::skip;
+use super::{Contents, Element, Storage, Stream, Tensor};
 use crate::error::Result;
 use crate::io::import::errors::{damaged, unsupported};
 
 /// The file has only the arrays' order, so they are named `array 0`, `array 1` and so on.
 pub(crate) fn read(file: &Storage) -> Result<Contents> {
-    let pickle = Pickle::read(&mut after_header(file).ok_or_else(|| damaged("it ends inside its header"))?)?;
+    let pickle = Pickle::read(&mut after_header(file.stream()).map_err(|_| damaged("it ends inside its header"))?)?;
     let items = pickle.root().state().and_then(|state| state.item(4)?.items());
     let mut tensors = Contents::default();
     for (index, item) in items.ok_or_else(|| damaged("its pickle is not an array of objects"))?.enumerate() {
@@ -20,13 +23,10 @@ pub(crate) fn read(file: &Storage) -> Result<Contents> {
 }
 
 /// The pickle repeats all that the header says.
-fn after_header(file: &Storage) -> Option<Stream> {
-    let mut stream = Stream::new(file);
-    let length = match stream.array()? {
-        [_, _, _, _, _, _, 1, _] => u16::from_le_bytes(stream.array()?).into(),
-        _ => u32::from_le_bytes(stream.array()?).into(),
-    };
-    stream.skip(length).map(|_| stream)
+fn after_header(mut stream: Stream) -> io::Result<Stream> {
+    let [.., version, _] = stream.read_u64::<LE>()?.to_le_bytes();
+    let length = stream.read_uint::<LE>(if version == 1 { 2 } else { 4 })?;
+    skip(&mut stream, length).map(|_| stream)
 }
 
 pub(super) fn scalar(value: Value) -> Option<serde_json::Value> {
@@ -49,23 +49,16 @@ pub(super) fn array(value: Value) -> Option<Tensor> {
         }
         _ => return None,
     };
-    let mut shape = shape.sizes()?;
-    if fortran_order {
-        shape.reverse();
+    let shape = shape.sizes()?;
+    if !fortran_order {
+        return typed(data, dtype, shape);
     }
-    typed(data, dtype, shape).map(|tensor| if fortran_order { tensor.transposed() } else { tensor })
+    let mut tensor = typed(data, dtype, shape.iter().rev().copied().collect())?;
+    tensor.strides.reverse();
+    Some(Tensor { shape, ..tensor })
 }
 
 fn typed(data: Value, dtype: Value, shape: Vec<usize>) -> Option<Tensor> {
-    let element = match dtype.call("numpy")?.1.item(0)?.name()? {
-        "f2" => Element::F16,
-        "f4" => Element::F32,
-        "f8" => Element::F64,
-        "u1" | "b1" => Element::U8,
-        "i4" => Element::I32,
-        "i8" => Element::I64,
-        _ => Element::Other(1),
-    };
-    let tensor = Tensor::stored(data.storage()?, element, shape);
+    let tensor = Tensor::contiguous(data.storage()?, Element::named(dtype.call("numpy")?.1.item(0)?.name()?), shape);
     Some(Tensor { big_endian: dtype.state()?.item(1)?.name()? == ">", ..tensor })
 }

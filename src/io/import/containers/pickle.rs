@@ -4,11 +4,16 @@
 //! nesting cost neither memory nor stack.
 
 use std::collections::HashMap;
-use std::io::Read;
+use std::io::ErrorKind::{InvalidData, UnexpectedEof, Unsupported};
+use std::io::{self, BufRead, Read};
 use std::rc::Rc;
 
-use super::storage::{MAX_BYTES, Storage, Stream};
-use crate::error::{Error, Result};
+use byteorder::{BE, ByteOrder, LE, ReadBytesExt};
+use serde_json::Value as Json;
+
+use super::storage::skip;
+use super::{MAX_AXES, MAX_BYTES, Storage, Stream};
+use crate::error::Result;
 use crate::io::import::errors::{damaged, past_limit, unsupported};
 
 /// This bounds the stack, the memo and the objects. A checkpoint takes about 30 for each tensor.
@@ -19,12 +24,10 @@ const MAX_NAME_BYTES: usize = 256;
 type Id = usize;
 
 enum Node {
-    None,
+    /// `None`, a switch or a number.
+    Plain(Json),
     /// An integer too large to mean anything here.
     Opaque,
-    Float(f64),
-    Bool(bool),
-    Int(i64),
     /// Text is bytes too, because Python 2 did not tell them apart.
     Bytes(Rc<[u8]>),
     /// Bytes that are too many for a name, and are left in the file.
@@ -34,11 +37,7 @@ enum Node {
     /// A module and a name in it.
     Global(Id, Id),
     /// A dictionary, or what a callable would return for its arguments. Entries alternate key and value.
-    Object {
-        call: Option<(Id, Id)>,
-        state: Option<Id>,
-        entries: Vec<Id>,
-    },
+    Object { call: Option<(Id, Id)>, state: Option<Id>, entries: Vec<Id> },
     /// A reference to data outside the pickle.
     Persistent(Id),
 }
@@ -51,14 +50,19 @@ pub(crate) struct Pickle {
 impl Pickle {
     /// Reads one pickle from the front of `input`.
     pub fn read(input: &mut Stream) -> Result<Self> {
-        let decode_budget = input.n_left().min(MAX_BYTES);
+        let decode_budget = input.get_ref().storage.len().min(MAX_BYTES);
         let (nodes, stack, marks, memo) = Default::default();
         let mut machine = Unpickler { input, nodes, stack, marks, memo, decode_budget };
         for _ in 0..MAX_OPCODES {
-            match machine.array()? {
-                [b'.'] => return Ok(Self { root: machine.pop()?, nodes: machine.nodes }),
-                [opcode] => machine.step(opcode)?,
+            let opcode = machine.input.read_u8().map_err(|_| damaged("its pickle ends early"))?;
+            if let (b'.', Some(&root)) = (opcode, machine.stack.last()) {
+                return Ok(Self { root, nodes: machine.nodes });
             }
+            machine.step(opcode).map_err(|error| match error.kind() {
+                UnexpectedEof => damaged("its pickle ends early"),
+                Unsupported => unsupported(format!("its pickle has opcode {opcode:#04x}, which no checkpoint uses")),
+                _ => damaged("its pickle is malformed"),
+            })?;
         }
         Err(past_limit("pickle opcodes", MAX_OPCODES))
     }
@@ -90,29 +94,18 @@ impl<'a> Value<'a> {
     }
 
     pub fn size(self) -> Option<usize> {
-        match *self.node() {
-            Node::Int(value) => value.try_into().ok(),
-            Node::Bool(value) => Some(value.into()),
-            _ => None,
-        }
+        let Node::Plain(value) = self.node() else { return None };
+        value.as_u64().or(value.as_bool().map(u64::from))?.try_into().ok()
     }
 
     /// Gives `None`, a switch, a number or a short text as a plain value.
-    pub fn plain(self) -> Option<serde_json::Value> {
-        match *self.node() {
-            Node::Int(value) => Some(value.into()),
-            Node::None => Some(serde_json::Value::Null),
-            Node::Bool(value) => Some(value.into()),
-            // JSON would turn these into its null.
-            Node::Float(value) if !value.is_finite() => Some(value.to_string().into()),
-            Node::Float(value) => Some(value.into()),
-            _ => self.name().map(Into::into),
-        }
+    pub fn plain(self) -> Option<Json> {
+        if let Node::Plain(value) = self.node() { Some(value.clone()) } else { self.name().map(Json::from) }
     }
 
     /// Reads a shape or strides.
     pub fn sizes(self) -> Option<Vec<usize>> {
-        self.items().filter(|items| items.len() <= super::tensor::MAX_AXES)?.map(Self::size).collect()
+        self.items().filter(|items| items.len() <= MAX_AXES)?.map(Self::size).collect()
     }
 
     pub fn storage(self) -> Option<Storage> {
@@ -183,177 +176,151 @@ struct Unpickler<'a> {
     nodes: Vec<Node>,
     stack: Vec<Id>,
     marks: Vec<usize>,
-    memo: HashMap<usize, Id>,
+    memo: HashMap<u64, Id>,
     /// The number of bytes of text that may still be decoded, so that decoding one string often cannot fill memory.
     decode_budget: u64,
 }
 
 impl Unpickler<'_> {
     /// Comments give the opcodes' names in Python's `pickletools`.
-    fn step(&mut self, opcode: u8) -> Result<()> {
-        let node = match opcode {
-            0x80 => return self.uint(1).map(drop),      // PROTO
-            0x95 => return self.array::<8>().map(drop), // FRAME
-            b'0' => return self.pop().map(drop),        // POP
-            b'1' => return self.pop_mark().map(drop),   // POP_MARK
-            b'(' => {
-                self.marks.push(self.stack.len()); // MARK
-                return Ok(());
+    fn step(&mut self, opcode: u8) -> io::Result<()> {
+        match opcode {
+            0x80 => _ = self.uint(1)?,                 // PROTO
+            0x95 => _ = self.uint(8)?,                 // FRAME
+            b'0' => _ = self.pop(1)?,                  // POP
+            b'1' => _ = self.pop_mark()?,              // POP_MARK
+            b'(' => self.marks.push(self.stack.len()), // MARK
+            // BINPUT, LONG_BINPUT, MEMOIZE
+            b'q' | b'r' | 0x94 => {
+                let key = if opcode == 0x94 {
+                    self.memo.len() as u64
+                } else {
+                    self.uint(if opcode == b'q' { 1 } else { 4 })?
+                };
+                self.memo.insert(key, *self.stack.last().ok_or(InvalidData)?);
             }
-            b'q' => return self.uint(1).and_then(|key| self.put(key)), // BINPUT
-            b'r' => return self.uint(4).and_then(|key| self.put(key)), // LONG_BINPUT
-            0x94 => return self.put(self.memo.len()),                  // MEMOIZE
-            b'h' => return self.uint(1).and_then(|key| self.get(key)), // BINGET
-            b'j' => return self.uint(4).and_then(|key| self.get(key)), // LONG_BINGET
-            b'a' => return self.pop_many(1).and_then(|ids| self.append(&ids)), // APPEND
-            b'e' | 0x90 => return self.pop_mark().and_then(|ids| self.append(&ids)), // APPENDS, ADDITEMS
-            b's' => return self.pop_many(2).and_then(|ids| self.set_items(&ids)), // SETITEM
-            b'u' => return self.pop_mark().and_then(|ids| self.set_items(&ids)), // SETITEMS
-            b'b' => return self.build(),                               // BUILD
-
-            b'N' => Node::None,                                                         // NONE
-            b'G' => Node::Float(f64::from_be_bytes(self.array()?)),                     // BINFLOAT
-            0x88 | 0x89 => Node::Bool(opcode == 0x88),                                  // NEWTRUE, NEWFALSE
-            b'K' => Node::Int(self.uint(1)? as i64),                                    // BININT1
-            b'M' => Node::Int(self.uint(2)? as i64),                                    // BININT2
-            b'J' => Node::Int(i32::from_le_bytes(self.array()?).into()),                // BININT
-            0x8a => integer(&self.counted(1)?),                                         // LONG1
-            0x8b => integer(&self.counted(4)?),                                         // LONG4
-            b'U' | b'C' | 0x8c => self.counted(1)?, // SHORT_BIN{STRING,BYTES,UNICODE}
-            b'T' | b'B' | b'X' => self.counted(4)?, // BIN{STRING,BYTES,UNICODE}
-            0x8d | 0x8e | 0x96 => self.counted(8)?, // BINUNICODE8, BINBYTES8, BYTEARRAY8
-            b')' | b']' | 0x8f => Node::Sequence(Vec::new()), // EMPTY_{TUPLE,LIST,SET}
-            0x85..=0x87 => Node::Sequence(self.pop_many((opcode - 0x84).into())?), // TUPLE1, TUPLE2, TUPLE3
-            b't' | b'l' | 0x91 => Node::Sequence(self.pop_mark()?), // TUPLE, LIST, FROZENSET
-            b'}' => Node::Object { call: None, state: None, entries: Vec::new() }, // EMPTY_DICT
-            b'c' => Node::Global(self.line()?, self.line()?), // GLOBAL
-            0x93 => self.pop_many(2).map(|ids| Node::Global(ids[0], ids[1]))?, // STACK_GLOBAL
-            b'R' | 0x81 => self.pop_many(2).and_then(|ids| self.call(ids[0], ids[1]))?, // REDUCE, NEWOBJ
-            0x92 => self.pop_many(3).and_then(|ids| self.call(ids[0], ids[1]))?, // NEWOBJ_EX
-            b'Q' => Node::Persistent(self.pop()?),  // BINPERSID
-            _ => return Err(unsupported(format!("its pickle has opcode {opcode:#04x}, which no checkpoint uses"))),
-        };
-        self.stack.push(self.nodes.len());
-        self.nodes.push(node);
+            // BINGET, LONG_BINGET
+            b'h' | b'j' => {
+                let key = self.uint(if opcode == b'h' { 1 } else { 4 })?;
+                self.stack.push(*self.memo.get(&key).ok_or(InvalidData)?);
+            }
+            // APPEND, APPENDS, ADDITEMS
+            b'a' | b'e' | 0x90 => {
+                let ids = if opcode == b'a' { self.pop(1)? } else { self.pop_mark()? };
+                // Otherwise it is a subclass of list, such as a deque of recent losses.
+                if let Node::Sequence(items) = self.top()? {
+                    items.extend(ids);
+                }
+            }
+            // SETITEM, SETITEMS
+            b's' | b'u' => {
+                let ids = if opcode == b's' { self.pop(2)? } else { self.pop_mark()? };
+                let (Node::Object { entries, .. }, 0) = (self.top()?, ids.len() % 2) else {
+                    return Err(InvalidData.into());
+                };
+                entries.extend(ids);
+            }
+            // BUILD
+            b'b' => {
+                let id = self.pop(1)?[0];
+                let Node::Object { state, .. } = self.top()? else { return Err(InvalidData.into()) };
+                *state = Some(id);
+            }
+            _ => {
+                let node = self.make(opcode)?;
+                self.stack.push(self.nodes.len());
+                self.nodes.push(node);
+            }
+        }
         Ok(())
     }
 
-    fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
-        self.input.array().ok_or_else(ends_early)
+    /// Runs an opcode that makes a new object.
+    fn make(&mut self, opcode: u8) -> io::Result<Node> {
+        Ok(match opcode {
+            b'N' => Node::Plain(Json::Null),                                       // NONE
+            b'G' => float(self.input.read_f64::<BE>()?),                           // BINFLOAT
+            0x88 | 0x89 => Node::Plain((opcode == 0x88).into()),                   // NEWTRUE, NEWFALSE
+            b'K' => Node::Plain(self.uint(1)?.into()),                             // BININT1
+            b'M' => Node::Plain(self.uint(2)?.into()),                             // BININT2
+            b'J' => Node::Plain(self.input.read_i32::<LE>()?.into()),              // BININT
+            0x8a => integer(&self.counted(1)?),                                    // LONG1
+            0x8b => integer(&self.counted(4)?),                                    // LONG4
+            b'U' | b'C' | 0x8c => self.counted(1)?,                                // SHORT_BIN{STRING,BYTES,UNICODE}
+            b'T' | b'B' | b'X' => self.counted(4)?,                                // BIN{STRING,BYTES,UNICODE}
+            0x8d | 0x8e | 0x96 => self.counted(8)?,                                // BINUNICODE8, BINBYTES8, BYTEARRAY8
+            b')' | b']' | 0x8f => Node::Sequence(Vec::new()),                      // EMPTY_{TUPLE,LIST,SET}
+            0x85..=0x87 => Node::Sequence(self.pop((opcode - 0x84).into())?),      // TUPLE1, TUPLE2, TUPLE3
+            b't' | b'l' | 0x91 => Node::Sequence(self.pop_mark()?),                // TUPLE, LIST, FROZENSET
+            b'}' => Node::Object { call: None, state: None, entries: Vec::new() }, // EMPTY_DICT
+            b'c' => Node::Global(self.line()?, self.line()?),                      // GLOBAL
+            0x93 => self.pop(2).map(|ids| Node::Global(ids[0], ids[1]))?,          // STACK_GLOBAL
+            b'R' | 0x81 => self.pop(2).and_then(|ids| self.call(ids[0], ids[1]))?, // REDUCE, NEWOBJ
+            0x92 => self.pop(3).and_then(|ids| self.call(ids[0], ids[1]))?,        // NEWOBJ_EX
+            b'Q' => Node::Persistent(self.pop(1)?[0]),                             // BINPERSID
+            _ => return Err(Unsupported.into()),
+        })
     }
 
-    fn uint(&mut self, width: usize) -> Result<usize> {
-        let mut bytes = [0; 8];
-        self.input.read_exact(&mut bytes[..width]).map_err(|_| ends_early())?;
-        u64::from_le_bytes(bytes).try_into().map_err(|_| ends_early())
+    fn uint(&mut self, width: usize) -> io::Result<u64> {
+        self.input.read_uint::<LE>(width)
     }
 
     /// Takes bytes that follow their count.
-    fn counted(&mut self, width: usize) -> Result<Node> {
+    fn counted(&mut self, width: usize) -> io::Result<Node> {
         let length = self.uint(width)?;
-        if length > MAX_NAME_BYTES {
-            return self.input.skip(length as u64).map(Node::Data).ok_or_else(ends_early);
+        if length > MAX_NAME_BYTES as u64 {
+            return skip(self.input, length).map(Node::Data);
         }
-        let bytes = &mut [0; MAX_NAME_BYTES][..length];
-        self.input.read_exact(bytes).map(|()| Node::Bytes((*bytes).into())).map_err(|_| ends_early())
+        let bytes = &mut [0; MAX_NAME_BYTES][..length as usize];
+        self.input.read_exact(bytes).map(|()| Node::Bytes((*bytes).into()))
     }
 
-    fn line(&mut self) -> Result<Id> {
+    fn line(&mut self) -> io::Result<Id> {
         let mut line = Vec::new();
-        while line.len() <= MAX_NAME_BYTES {
-            match self.array()? {
-                [b'\n'] => {
-                    self.nodes.push(Node::Bytes(line.into()));
-                    return Ok(self.nodes.len() - 1);
-                }
-                [byte] => line.push(byte),
-            }
-        }
-        Err(malformed())
+        self.input.take(MAX_NAME_BYTES as u64 + 1).read_until(b'\n', &mut line)?;
+        self.nodes.push(Node::Bytes(line.strip_suffix(b"\n").ok_or(InvalidData)?.into()));
+        Ok(self.nodes.len() - 1)
     }
 
-    fn top(&self) -> Result<Id> {
-        self.stack.last().copied().ok_or_else(malformed)
+    fn top(&mut self) -> io::Result<&mut Node> {
+        Ok(&mut self.nodes[*self.stack.last().ok_or(InvalidData)?])
     }
 
-    fn pop(&mut self) -> Result<Id> {
-        self.stack.pop().ok_or_else(malformed)
-    }
-
-    fn pop_many(&mut self, n: usize) -> Result<Vec<Id>> {
-        let start = self.stack.len().checked_sub(n).ok_or_else(malformed)?;
+    fn pop(&mut self, n: usize) -> io::Result<Vec<Id>> {
+        let start = self.stack.len().checked_sub(n).ok_or(InvalidData)?;
         Ok(self.stack.split_off(start))
     }
 
-    fn pop_mark(&mut self) -> Result<Vec<Id>> {
-        let start = self.marks.pop().filter(|&start| start <= self.stack.len()).ok_or_else(malformed)?;
+    fn pop_mark(&mut self) -> io::Result<Vec<Id>> {
+        let start = self.marks.pop().filter(|&start| start <= self.stack.len()).ok_or(InvalidData)?;
         Ok(self.stack.split_off(start))
     }
 
-    fn put(&mut self, key: usize) -> Result<()> {
-        self.memo.insert(key, self.top()?);
-        Ok(())
-    }
-
-    fn get(&mut self, key: usize) -> Result<()> {
-        self.stack.push(*self.memo.get(&key).ok_or_else(malformed)?);
-        Ok(())
-    }
-
-    fn append(&mut self, ids: &[Id]) -> Result<()> {
-        let top = self.top()?;
-        // Otherwise it is a subclass of list, such as a deque of recent losses.
-        if let Node::Sequence(items) = &mut self.nodes[top] {
-            items.extend(ids);
-        }
-        Ok(())
-    }
-
-    fn set_items(&mut self, ids: &[Id]) -> Result<()> {
-        let top = self.top()?;
-        match &mut self.nodes[top] {
-            Node::Object { entries, .. } if ids.len().is_multiple_of(2) => entries.extend(ids),
-            _ => return Err(malformed()),
-        }
-        Ok(())
-    }
-
-    fn build(&mut self) -> Result<()> {
-        let (new_state, top) = (self.pop()?, self.top()?);
-        let Node::Object { state, .. } = &mut self.nodes[top] else { return Err(malformed()) };
-        *state = Some(new_state);
-        Ok(())
-    }
-
-    fn call(&mut self, callable: Id, arguments: Id) -> Result<Node> {
+    fn call(&mut self, callable: Id, arguments: Id) -> io::Result<Node> {
         let value = |id| Value { nodes: &self.nodes, id };
         if value(callable).global() != Some(("_codecs", "encode")) {
             return Ok(Node::Object { call: Some((callable, arguments)), state: None, entries: Vec::new() });
         }
         // Protocol 2 has no bytes type, and writes them as Latin-1 text to be encoded.
-        let text = value(arguments).item(0).and_then(Value::storage).ok_or_else(malformed)?;
-        self.decode_budget = self.decode_budget.checked_sub(text.len()).ok_or_else(malformed)?;
-        let text = String::from_utf8(text.to_vec()?).map_err(|_| malformed())?;
-        let bytes = text.chars().map(u8::try_from).collect::<Result<Rc<[u8]>, _>>().map_err(|_| malformed())?;
+        let text = value(arguments).item(0).and_then(Value::storage).ok_or(InvalidData)?;
+        self.decode_budget = self.decode_budget.checked_sub(text.len()).ok_or(InvalidData)?;
+        let text = String::from_utf8(text.to_vec()?).map_err(|_| InvalidData)?;
+        let bytes = text.chars().map(u8::try_from).collect::<Result<Rc<[u8]>, _>>().map_err(|_| InvalidData)?;
         Ok(if bytes.len() > MAX_NAME_BYTES { Node::Data(bytes.into()) } else { Node::Bytes(bytes) })
     }
+}
+
+/// JSON would turn a number that is not finite into its null, so that becomes text.
+fn float(value: f64) -> Node {
+    Node::Plain(if value.is_finite() { value.into() } else { value.to_string().into() })
 }
 
 /// Decodes little-endian two's complement.
 fn integer(bytes: &Node) -> Node {
     match bytes {
-        Node::Bytes(bytes) if bytes.len() <= 8 => {
-            let sign = -i64::from(bytes.last().is_some_and(|&byte| byte >= 0x80));
-            Node::Int(bytes.iter().rfold(sign, |value, &byte| value << 8 | i64::from(byte)))
-        }
+        Node::Bytes(bytes) if bytes.is_empty() => Node::Plain(0.into()),
+        Node::Bytes(bytes) if bytes.len() <= 8 => Node::Plain(LE::read_int(bytes, bytes.len()).into()),
         _ => Node::Opaque,
     }
-}
-
-fn ends_early() -> Error {
-    damaged("its pickle ends early")
-}
-
-fn malformed() -> Error {
-    damaged("its pickle is malformed")
 }

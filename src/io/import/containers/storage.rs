@@ -3,8 +3,7 @@
 //! The file is read and not mapped, because a training run that overwrites a mapped file would end this process.
 
 use std::cell::LazyCell;
-use std::fmt;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
@@ -13,7 +12,8 @@ use std::rc::Rc;
 use bytemuck::Pod;
 
 use crate::error::{Error, Result};
-use crate::io::import::errors::{damaged, past_limit};
+use crate::io::file;
+use crate::io::import::errors::{check_limit, damaged};
 
 /// The most that is unpacked from a checkpoint, or read from it in one piece. The file itself may have any size.
 pub(crate) const MAX_BYTES: u64 = 1 << 30;
@@ -35,13 +35,9 @@ enum Origin {
 
 impl Storage {
     pub fn open(path: &Path) -> Result<Self> {
-        let failed = |error| Error::read(path, &error);
-        // Opening a pipe could wait for ever.
-        if !fs::metadata(path).map_err(failed)?.is_file() {
-            return Err(Error::input("it is not a regular file", "save it to disk first").in_file(path));
-        }
-        let file = File::open(path).map_err(failed)?;
-        Ok(Self { range: 0..file.metadata().map_err(failed)?.len(), origin: Origin::File(file).into() })
+        let file = file::open(file::regular(path)?)?.into_inner();
+        let length = file.metadata().map_err(|error| Error::read(path, &error))?.len();
+        Ok(Self { origin: Origin::File(file).into(), range: 0..length })
     }
 
     /// Stands for `length` bytes that `open` checks or unpacks when the first of them is read.
@@ -61,27 +57,22 @@ impl Storage {
 
     /// Reads all the bytes, as values that lie in the file as they do in memory.
     pub fn to_vec<T: Pod>(&self) -> Result<Vec<T>> {
-        if self.len() > MAX_BYTES {
-            return Err(past_limit("bytes that are read at once", MAX_BYTES));
-        }
+        check_limit(self.len(), MAX_BYTES, "bytes that are read at once")?;
         // A false length must be refused before its memory is allocated.
         self.fill(0, &mut [])?;
         let mut values = bytemuck::zeroed_vec(self.len() as usize / size_of::<T>());
         self.fill(0, bytemuck::cast_slice_mut(&mut values)).map(|()| values)
     }
 
-    pub fn reader(&self) -> Reader {
-        Reader { storage: self.clone(), position: 0 }
+    pub fn stream(&self) -> Stream {
+        Stream::with_capacity(1 << 16, Reader { storage: self.clone(), position: 0 })
     }
 
     fn fill(&self, start: u64, buffer: &mut [u8]) -> Result<()> {
         let start = self.range.start + start;
         match &*self.origin {
             Origin::Memory(bytes) => {
-                let rest = bytes.get(start as usize..).unwrap_or_default();
-                rest.get(..buffer.len())
-                    .map(|bytes| buffer.copy_from_slice(bytes))
-                    .ok_or_else(|| damaged("it ends early"))
+                bytes.get(start as usize..).unwrap_or_default().read_exact(buffer).map_err(damaged)
             }
             Origin::File(file) => {
                 let mut file: &File = file;
@@ -99,15 +90,18 @@ impl<T: Into<Rc<[u8]>>> From<T> for Storage {
     }
 }
 
-impl fmt::Debug for Storage {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} bytes", self.len())
-    }
+/// Goes through a storage from its start. Small fields are read through its buffer, and large ones are [`skip`]ped.
+pub(crate) type Stream = io::BufReader<Reader>;
+
+/// Returns the next bytes without reading them.
+pub(crate) fn skip(stream: &mut Stream, length: u64) -> io::Result<Storage> {
+    let position = stream.stream_position()?;
+    let skipped = stream.get_ref().storage.slice(position, length).ok_or(io::ErrorKind::UnexpectedEof)?;
+    stream.seek_relative(length as i64).map(|()| skipped)
 }
 
-/// Reads a storage without a buffer.
 pub(crate) struct Reader {
-    storage: Storage,
+    pub storage: Storage,
     position: u64,
 }
 
@@ -132,41 +126,5 @@ impl Seek for Reader {
         };
         self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
         Ok(self.position)
-    }
-}
-
-/// Goes through a storage from its start. It reads small fields through a buffer, and passes over large ones.
-pub(crate) struct Stream {
-    storage: Storage,
-    reader: io::BufReader<Reader>,
-    position: u64,
-}
-
-impl Stream {
-    pub fn new(storage: &Storage) -> Self {
-        Self { storage: storage.clone(), reader: io::BufReader::new(storage.reader()), position: 0 }
-    }
-
-    pub fn n_left(&self) -> u64 {
-        self.storage.len() - self.position
-    }
-
-    pub fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
-        let mut bytes = [0; N];
-        self.read_exact(&mut bytes).ok().map(|()| bytes)
-    }
-
-    /// Returns the next bytes without reading them, or `None` if there are too few.
-    pub fn skip(&mut self, length: u64) -> Option<Storage> {
-        let skipped = self.storage.slice(self.position, length)?;
-        self.reader.seek_relative(length.try_into().ok()?).ok()?;
-        self.position += length;
-        Some(skipped)
-    }
-}
-
-impl Read for Stream {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.reader.read(buffer).inspect(|&n| self.position += n as u64)
     }
 }

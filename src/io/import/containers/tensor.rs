@@ -1,13 +1,12 @@
 //! A strided view of stored numbers, decoded only when it is used.
 
 use std::ops::Range;
-use std::rc::Rc;
 
 use half::{bf16, f16};
 
-use super::storage::Storage;
+use super::Storage;
 use crate::error::Result;
-use crate::io::import::errors::{damaged, past_limit, unsupported};
+use crate::io::import::errors::{check_limit, damaged, unsupported};
 use crate::model::Table;
 
 pub(crate) const MAX_AXES: usize = 32;
@@ -28,6 +27,23 @@ pub(crate) enum Element {
 }
 
 impl Element {
+    /// Takes the type's name in NumPy, in Flax, in PyTorch or in `safetensors`.
+    pub fn named(name: &str) -> Self {
+        match name {
+            "f2" | "float16" | "HalfStorage" | "F16" => Self::F16,
+            "bfloat16" | "BFloat16Storage" | "BF16" => Self::Bf16,
+            "f4" | "float32" | "FloatStorage" | "F32" => Self::F32,
+            "f8" | "float64" | "DoubleStorage" | "F64" => Self::F64,
+            "u1" | "b1" | "ByteStorage" | "U8" => Self::U8,
+            "i4" | "int32" | "IntStorage" | "I32" => Self::I32,
+            "i8" | "int64" | "LongStorage" | "I64" => Self::I64,
+            "ShortStorage" => Self::Other(2),
+            "ComplexFloatStorage" => Self::Other(8),
+            "ComplexDoubleStorage" => Self::Other(16),
+            _ => Self::Other(1),
+        }
+    }
+
     pub fn size(self) -> usize {
         match self {
             Self::U8 => 1,
@@ -56,25 +72,20 @@ impl Element {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Tensor {
     pub storage: Storage,
     pub element: Element,
     pub big_endian: bool,
     pub shape: Vec<usize>,
-    /// The strides and the offset count elements.
+    /// Each axis has a stride. The strides and the offset count elements.
     pub strides: Vec<usize>,
     pub offset: usize,
 }
 
 impl Tensor {
     /// Makes a little-endian tensor in C order.
-    pub fn contiguous(storage: Rc<[u8]>, element: Element, shape: Vec<usize>) -> Self {
-        Self::stored(storage.into(), element, shape)
-    }
-
-    /// The same, for bytes that may still be in their file.
-    pub fn stored(storage: Storage, element: Element, shape: Vec<usize>) -> Self {
+    pub fn contiguous(storage: Storage, element: Element, shape: Vec<usize>) -> Self {
         let mut strides = vec![1_usize; shape.len()];
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = strides[axis].saturating_mul(shape[axis]);
@@ -82,27 +93,14 @@ impl Tensor {
         Self { storage, element, big_endian: false, shape, strides, offset: 0 }
     }
 
-    /// The same values with the axes in reverse order.
-    pub fn transposed(mut self) -> Self {
-        self.shape.reverse();
-        self.strides.reverse();
-        self
-    }
-
-    /// The part at one index of the first axis, which keeps that axis.
-    pub fn at(&self, index: usize) -> Self {
-        let mut part = self.clone();
-        part.offset = self.offset.saturating_add(index.saturating_mul(*self.strides.first().unwrap_or(&usize::MAX)));
-        part.shape.iter_mut().take(1).for_each(|length| *length = 1);
-        part
-    }
-
     /// Decodes the values in C order.
     pub fn values(&self) -> Result<Vec<f64>> {
+        check_limit(self.n_values(), MAX_ELEMENTS, "values in a tensor").and_then(|()| self.decode())
+    }
+
+    /// Like `values`, for a caller that has checked the shape.
+    pub fn decode(&self) -> Result<Vec<f64>> {
         let count = self.n_values();
-        if count > MAX_ELEMENTS {
-            return Err(past_limit("values in a tensor", MAX_ELEMENTS));
-        }
         if count == 0 {
             return Ok(Vec::new());
         }
@@ -123,7 +121,7 @@ impl Tensor {
 
     /// Copies a range of a tensor of any size, which must lie in C order. Values in f16 stay in f16.
     pub fn flat(&self, range: Range<usize>) -> Result<Table> {
-        let in_c_order = Self::stored(self.storage.clone(), self.element, self.shape.clone()).strides;
+        let in_c_order = Self::contiguous(self.storage.clone(), self.element, self.shape.clone()).strides;
         if self.big_endian || self.strides != in_c_order {
             return Err(unsupported("its table is not contiguous and little-endian"));
         }
@@ -145,9 +143,8 @@ impl Tensor {
     /// How many elements after the first a value lies. The last value lies furthest.
     fn place(&self, mut index: usize) -> usize {
         let mut place = 0_usize;
-        for (axis, &length) in self.shape.iter().enumerate().rev() {
-            place =
-                place.saturating_add((index % length).saturating_mul(*self.strides.get(axis).unwrap_or(&usize::MAX)));
+        for (&length, &stride) in self.shape.iter().zip(&self.strides).rev() {
+            place = place.saturating_add((index % length).saturating_mul(stride));
             index /= length;
         }
         place

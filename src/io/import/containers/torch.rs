@@ -2,17 +2,15 @@
 
 use std::collections::HashMap;
 
-use safetensors::Dtype;
+use byteorder::{LE, ReadBytesExt};
 use safetensors::tensor::Metadata;
 
-use super::contents::Contents;
-use super::dictionaries;
 use super::pickle::{Pickle, Value};
-use super::storage::{Storage, Stream};
-use super::tensor::{Element, MAX_AXES, Tensor};
+use super::storage::skip;
 use super::zip::Archive;
+use super::{Contents, Element, MAX_AXES, Storage, Tensor, dictionaries};
 use crate::error::{Error, Result};
-use crate::io::import::errors::{damaged, past_limit, unsupported};
+use crate::io::import::errors::{check_limit, damaged, unsupported};
 
 /// This is the limit that the `safetensors` library sets.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
@@ -28,7 +26,7 @@ pub(crate) fn read_zip(file: &Storage) -> Result<Contents> {
     let entry = |name: &str| archive.entry(format!("{folder}/{name}"));
     let required = |name: &str| entry(name).ok_or_else(|| damaged(format!("{name} is missing")));
     let big_endian = entry("byteorder").map(|it| it.to_vec::<u8>()).transpose()?.is_some_and(|order| order == b"big");
-    let pickle = Pickle::read(&mut Stream::new(&required("data.pkl")?.to_vec::<u8>()?.into()))?;
+    let pickle = Pickle::read(&mut required("data.pkl")?.to_vec::<u8>().map(Storage::from)?.stream())?;
     let keys = pickle.persistent_ids().filter_map(storage);
     let storages = keys.map(|(key, _)| Ok((key, required(&format!("data/{key}"))?))).collect::<Result<_>>()?;
     flatten(pickle.root(), &storages, big_endian)
@@ -36,7 +34,7 @@ pub(crate) fn read_zip(file: &Storage) -> Result<Contents> {
 
 /// Older versions write a stream: five pickles, then each storage after its length.
 pub(crate) fn read_legacy(file: &Storage) -> Result<Contents> {
-    let stream = &mut Stream::new(file);
+    let stream = &mut file.stream();
     for _ in ["magic number", "version", "system"] {
         Pickle::read(stream)?;
     }
@@ -45,8 +43,8 @@ pub(crate) fn read_legacy(file: &Storage) -> Result<Contents> {
     let storages = keys.root().items().and_then(|keys| {
         keys.map(|key| {
             let (&key, element) = elements.get_key_value(key.name()?)?;
-            let count = u64::from_le_bytes(stream.array()?);
-            Some((key, stream.skip(count.checked_mul(element.size() as u64)?)?))
+            let count = stream.read_u64::<LE>().ok()?;
+            Some((key, skip(stream, count.checked_mul(element.size() as u64)?).ok()?))
         })
         .collect()
     });
@@ -58,57 +56,31 @@ pub(crate) fn read_safetensors(file: &Storage) -> Result<Contents> {
     let (header, data) = safetensors_header(file)?;
     let mut tensors = Contents::default();
     for (name, info) in header.tensors() {
-        let element = match info.dtype {
-            Dtype::F16 => Element::F16,
-            Dtype::BF16 => Element::Bf16,
-            Dtype::F32 => Element::F32,
-            Dtype::F64 => Element::F64,
-            Dtype::U8 => Element::U8,
-            Dtype::I32 => Element::I32,
-            Dtype::I64 => Element::I64,
-            _ => Element::Other(1),
-        };
-        if info.shape.len() > MAX_AXES {
-            return Err(past_limit("axes in a tensor", MAX_AXES));
-        }
+        let element = Element::named(&format!("{:?}", info.dtype));
+        check_limit(info.shape.len(), MAX_AXES, "axes in a tensor")?;
         let (start, end) = info.data_offsets;
         let storage = data.slice(start as u64, end.saturating_sub(start) as u64);
         let storage = storage.ok_or_else(|| damaged(format!("tensor `{name}` lies outside it")))?;
-        tensors.insert(name, Tensor::stored(storage, element, info.shape.clone()))?;
+        tensors.insert(name, Tensor::contiguous(storage, element, info.shape.clone()))?;
     }
     Ok(tensors)
 }
 
 /// Returns the header of a `.safetensors` file, and the bytes after it.
 pub(crate) fn safetensors_header(file: &Storage) -> Result<(Metadata, Storage)> {
-    let mut stream = Stream::new(file);
-    let length = stream.array().map(u64::from_le_bytes).filter(|&length| length <= MAX_HEADER_BYTES);
-    let json = length.and_then(|length| stream.skip(length)).ok_or_else(|| damaged("it ends inside its header"))?;
+    let length = file.stream().read_u64::<LE>().ok().filter(|&length| length <= MAX_HEADER_BYTES);
+    let json = length.and_then(|length| file.slice(8, length)).ok_or_else(|| damaged("it ends inside its header"))?;
     let header: Metadata = serde_json::from_slice(&json.to_vec()?).map_err(damaged)?;
-    let (expected, found) = (header.data_len() as u64, stream.n_left());
-    let data = stream.skip(found).filter(|_| found == expected);
-    Ok((
-        header,
-        data.ok_or_else(|| damaged(format!("its tensors have {found} bytes, and its header says {expected}")))?,
-    ))
+    let (expected, found) = (header.data_len() as u64, file.len() - 8 - json.len());
+    let data = file.slice(8 + json.len(), found).filter(|_| found == expected);
+    let data =
+        data.ok_or_else(|| damaged(format!("its tensors have {found} bytes, and its header says {expected}")))?;
+    Ok((header, data))
 }
 
 /// The key and element type in `("storage", type, key, device, length)`.
 fn storage(id: Value<'_>) -> Option<(&str, Element)> {
-    let element = match id.item(1)?.global()?.1 {
-        "HalfStorage" => Element::F16,
-        "BFloat16Storage" => Element::Bf16,
-        "FloatStorage" => Element::F32,
-        "DoubleStorage" => Element::F64,
-        "ByteStorage" => Element::U8,
-        "IntStorage" => Element::I32,
-        "LongStorage" => Element::I64,
-        "ShortStorage" => Element::Other(2),
-        "ComplexFloatStorage" => Element::Other(8),
-        "ComplexDoubleStorage" => Element::Other(16),
-        _ => Element::Other(1),
-    };
-    Some((id.item(2)?.name()?, element))
+    Some((id.item(2)?.name()?, Element::named(id.item(1)?.global()?.1)))
 }
 
 fn flatten(root: Value, storages: &Storages, big_endian: bool) -> Result<Contents> {
@@ -116,7 +88,10 @@ fn flatten(root: Value, storages: &Storages, big_endian: bool) -> Result<Content
         value.call("torch").filter(|(function, _)| function.starts_with("_rebuild_") || *function == "Parameter")?;
         // A sparse or quantised tensor is refused only if it is among the weights.
         let refusal = || Storage::deferred(4, || Err(unsupported("it is not a plain tensor")));
-        Some(tensor(value, storages, big_endian).unwrap_or_else(|| Tensor::stored(refusal(), Element::F32, Vec::new())))
+        Some(
+            tensor(value, storages, big_endian)
+                .unwrap_or_else(|| Tensor::contiguous(refusal(), Element::F32, Vec::new())),
+        )
     })
 }
 
@@ -128,12 +103,8 @@ fn tensor(value: Value, storages: &Storages, big_endian: bool) -> Option<Tensor>
         (_, arguments) => arguments,
     };
     let (key, element) = storage(arguments.item(0)?.persistent_id()?)?;
-    Some(Tensor {
-        storage: storages.get(key)?.clone(),
-        element,
-        big_endian,
-        offset: arguments.item(1)?.size()?,
-        shape: arguments.item(2)?.sizes()?,
-        strides: arguments.item(3)?.sizes()?,
-    })
+    let (offset, shape, strides) =
+        (arguments.item(1)?.size()?, arguments.item(2)?.sizes()?, arguments.item(3)?.sizes()?);
+    let storage = storages.get(key).filter(|_| strides.len() == shape.len())?.clone();
+    Some(Tensor { storage, element, big_endian, offset, shape, strides })
 }

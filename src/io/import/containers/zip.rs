@@ -1,24 +1,24 @@
 //! The entries of a zip archive. Each is checked, and unpacked if it is compressed, only when it is first read.
 
 use std::cell::{Cell, RefCell};
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, Read, Write};
 use std::rc::Rc;
 
 use zip::{CompressionMethod, ZipArchive};
 
-use super::storage::{MAX_BYTES, Reader, Storage};
+use super::{MAX_BYTES, Storage, Stream};
 use crate::error::Result;
-use crate::io::import::errors::{damaged, past_limit};
+use crate::io::import::errors::{check_limit, damaged};
 
 pub(super) struct Archive {
     file: Storage,
-    zip: RefCell<ZipArchive<BufReader<Reader>>>,
+    zip: RefCell<ZipArchive<Stream>>,
     n_unpacked: Cell<u64>,
 }
 
 impl Archive {
     pub fn open(file: &Storage) -> Result<Rc<Self>> {
-        let zip = ZipArchive::new(BufReader::with_capacity(1 << 16, file.reader())).map_err(damaged)?;
+        let zip = ZipArchive::new(file.stream()).map_err(damaged)?;
         Ok(Rc::new(Self { file: file.clone(), zip: zip.into(), n_unpacked: 0.into() }))
     }
 
@@ -50,9 +50,7 @@ impl Archive {
             return self.file.slice(start, size).ok_or_else(|| broken(&"it ends early"));
         }
         self.n_unpacked.update(|n| n.saturating_add(size));
-        if self.n_unpacked.get() > MAX_BYTES {
-            return Err(past_limit("unpacked bytes", MAX_BYTES));
-        }
+        check_limit(self.n_unpacked.get(), MAX_BYTES, "unpacked bytes")?;
         let mut content = Vec::new();
         copy_to(&mut content).map(|()| content.into())
     }

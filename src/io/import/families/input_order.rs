@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use super::unsupported;
 use crate::error::{Error, Result};
-use crate::io::import::errors::unsupported;
 use crate::model::field::Layer;
 use crate::model::{Dense, Encoding, Frequencies, Network};
 
@@ -27,7 +27,7 @@ impl ForeignLayer {
 
     /// The one layer that equals this one followed by `next`, with no activation between them.
     pub fn then(&self, next: &Self) -> Result<Self> {
-        let [first, second] = [from_hidden(self, self.n_inputs())?, from_hidden(next, self.n_outputs())?];
+        let [first, second] = [self.after(self.n_inputs())?, next.after(self.n_outputs())?];
         let Layer { weights, bias, .. } = Layer::from(&first).then(&Layer::from(&second));
         Ok(Self { name: self.name.clone(), weights, bias })
     }
@@ -37,11 +37,25 @@ impl ForeignLayer {
         Self { name: self.name.clone(), weights, bias: self.bias[range].to_vec() }
     }
 
-    /// `rows` gives each canonical input's place among this layer's.
-    pub fn permuted(&self, inputs: [usize; 3], rows: impl Iterator<Item = usize>) -> Dense {
-        let width = self.n_outputs();
-        let weights = rows.flat_map(|row| &self.weights[row * width..][..width]).copied().collect();
-        Dense::new(inputs, weights, self.bias.clone())
+    /// Makes the layer that takes hidden units and then an encoding. `inputs` counts the units, the position's features
+    /// and the direction's. `places` gives each canonical feature's place within this layer's encoding.
+    fn permuted(&self, inputs @ [n_hidden, ..]: [usize; 3], places: &[usize], is_encoding_first: bool) -> Dense {
+        let (hidden_start, start) = if is_encoding_first { (places.len(), 0) } else { (0, n_hidden) };
+        let rows = (hidden_start..hidden_start + n_hidden).chain(places.iter().map(|place| start + place));
+        let weights = rows.flat_map(|row| &self.weights[row * self.n_outputs()..][..self.n_outputs()]);
+        Dense::new(inputs, weights.copied().collect(), self.bias.clone())
+    }
+
+    /// Makes the layer that takes only hidden units.
+    fn after(&self, n_hidden: usize) -> Result<Dense> {
+        if self.n_inputs() != n_hidden {
+            return Err(self.wrong_inputs(&format!("the {n_hidden} outputs of the layer before it")));
+        }
+        Ok(self.permuted([n_hidden, 0, 0], &[], false))
+    }
+
+    fn wrong_inputs(&self, expected: &str) -> Error {
+        unsupported(format!("`{}` takes {} inputs, which cannot be {expected}", self.name, self.n_inputs()))
     }
 }
 
@@ -73,6 +87,8 @@ pub(crate) enum FeatureOrder {
     SinCos,
     RawSinCos,
     SinCosRaw,
+    /// The sines axis by axis, the cosines in the same order, and last the raw vector.
+    ByAxis,
 }
 
 impl FeatureOrder {
@@ -86,16 +102,10 @@ impl FeatureOrder {
             Self::SinCos => waves.collect(),
             Self::RawSinCos => (0..3).chain(waves.map(|place| 3 + place)).collect(),
             Self::SinCosRaw => (n_waves..n).chain(waves).collect(),
+            Self::ByAxis => (n_waves..n).chain((0..n_waves).map(|i| i % 6 * (n_waves / 6) + i / 6)).collect(),
         };
-        Some((
-            Encoding::Frequency(Frequencies {
-                identity,
-                min_octave,
-                n_octaves: (n_waves / 6).try_into().ok()?,
-                top_octave: None,
-            }),
-            places,
-        ))
+        let n_octaves = (n_waves / 6).try_into().ok()?;
+        Some((Encoding::Frequency(Frequencies { identity, min_octave, n_octaves, top_octave: None }), places))
     }
 }
 
@@ -108,6 +118,8 @@ pub(crate) struct InputOrder {
     pub min_direction_octave: u32,
     /// Whether a skip layer takes `[position, hidden]` rather than `[hidden, position]`.
     pub position_first: bool,
+    /// Whether the first view layer takes `[direction, hidden]` rather than `[hidden, direction]`.
+    pub direction_first: bool,
 }
 
 impl InputOrder {
@@ -117,6 +129,7 @@ impl InputOrder {
         min_position_octave: 0,
         min_direction_octave: 0,
         position_first: true,
+        direction_first: false,
     };
 
     pub const MIP_NERF: Self = Self {
@@ -130,15 +143,12 @@ impl InputOrder {
     pub fn network(self, layers: &ForeignNetwork) -> Result<Network> {
         let first = layers.trunk.first().ok_or_else(|| unsupported("its network has no trunk"))?;
         let (position, position_rows) = (self.position.features(first.n_inputs(), self.min_position_octave))
-            .ok_or_else(|| misfit(first, "an encoded position"))?;
-        let from_trunk = |layer: &ForeignLayer, n_hidden: usize| {
-            let n_position = position_rows.len();
-            if layer.n_inputs() != n_hidden + n_position {
-                return from_hidden(layer, n_hidden);
+            .ok_or_else(|| first.wrong_inputs("an encoded position"))?;
+        let from_trunk = |layer: &ForeignLayer, n_hidden: usize| match position_rows.len() {
+            n if layer.n_inputs() == n_hidden + n => {
+                Ok(layer.permuted([n_hidden, n, 0], &position_rows, self.position_first))
             }
-            let (hidden_start, position_start) = if self.position_first { (n_position, 0) } else { (0, n_hidden) };
-            let position = position_rows.iter().map(|row| position_start + row);
-            Ok(layer.permuted([n_hidden, n_position, 0], (hidden_start..hidden_start + n_hidden).chain(position)))
+            _ => layer.after(n_hidden),
         };
 
         let (mut trunk, mut width) = (Vec::new(), 0);
@@ -147,32 +157,21 @@ impl InputOrder {
             width = layer.n_outputs();
         }
         let density = from_trunk(&layers.density, width)?;
-        let Some(bottleneck) = &layers.bottleneck else {
+        let bottleneck = layers.bottleneck.as_ref().map(|layer| from_trunk(layer, width)).transpose()?;
+        if bottleneck.is_none() && layers.view.is_empty() {
             let colour = vec![from_trunk(&layers.rgb, width)?];
-            return Ok(Network { position, direction: None, trunk, density, bottleneck: None, colour });
-        };
-        let bottleneck = from_trunk(bottleneck, width)?;
-
-        let (entry, n_hidden) = (layers.view.first().unwrap_or(&layers.rgb), bottleneck.n_outputs());
-        let (direction, direction_rows) = (entry.n_inputs().checked_sub(n_hidden))
-            .and_then(|n| self.direction.features(n, self.min_direction_octave))
-            .ok_or_else(|| misfit(entry, &format!("{n_hidden} hidden units and an encoded direction")))?;
-        let rows = (0..n_hidden).chain(direction_rows.iter().map(|row| n_hidden + row));
-        let mut colour = vec![entry.permuted([n_hidden, 0, direction_rows.len()], rows)];
-        for layer in layers.view.iter().chain([&layers.rgb]).skip(1) {
-            colour.push(from_hidden(layer, colour[colour.len() - 1].n_outputs())?);
+            return Ok(Network { position, direction: None, trunk, density, bottleneck, colour });
         }
-        Ok(Network { position, direction: Some(direction), trunk, density, bottleneck: Some(bottleneck), colour })
-    }
-}
 
-pub(super) fn from_hidden(layer: &ForeignLayer, n_hidden: usize) -> Result<Dense> {
-    if layer.n_inputs() != n_hidden {
-        return Err(misfit(layer, &format!("the {n_hidden} outputs of the layer before it")));
+        let (entry, n_hidden) =
+            (layers.view.first().unwrap_or(&layers.rgb), bottleneck.as_ref().map_or(width, Dense::n_outputs));
+        let (direction, rows) = (entry.n_inputs().checked_sub(n_hidden))
+            .and_then(|n| self.direction.features(n, self.min_direction_octave))
+            .ok_or_else(|| entry.wrong_inputs(&format!("{n_hidden} hidden units and an encoded direction")))?;
+        let mut colour = vec![entry.permuted([n_hidden, 0, rows.len()], &rows, self.direction_first)];
+        for layer in layers.view.iter().chain([&layers.rgb]).skip(1) {
+            colour.push(layer.after(colour[colour.len() - 1].n_outputs())?);
+        }
+        Ok(Network { position, direction: Some(direction), trunk, density, bottleneck, colour })
     }
-    Ok(layer.permuted([n_hidden, 0, 0], 0..n_hidden))
-}
-
-pub(super) fn misfit(layer: &ForeignLayer, expected: &str) -> Error {
-    unsupported(format!("`{}` takes {} inputs, which cannot be {expected}", layer.name, layer.n_inputs()))
 }

@@ -1,26 +1,13 @@
 //! google-research's JaxNeRF: two networks in a Flax `checkpoint_STEP`, with a copy of its `.yaml` config beside it.
 
-use super::input_order::{FeatureOrder, InputOrder};
-use super::mipnerf_jax;
-use super::source::Source;
+use super::{Bindings, FeatureOrder, InputOrder, LoaderKeys, Source, locate, mipnerf_jax, yaml};
 use crate::caveat;
 use crate::error::{Error, Result};
-use crate::io::import::config::bindings::Bindings;
-use crate::io::import::config::loader::LoaderKeys;
-use crate::io::import::config::yaml;
-use crate::io::import::locate;
 use crate::model::{Activation, Model, Sampler, Settings};
 
 /// mip-NeRF's file has the same names, but no second network.
 pub(super) const FIRST_TENSOR: &str = "MLP_1/Dense_0/kernel";
-const LOADER: LoaderKeys = LoaderKeys {
-    kind: "dataset",
-    white_background: "white_bkgd",
-    half_res: "",
-    factor: "factor",
-    spherify: "spherify",
-    llff_hold: "llffhold",
-};
+const LOADER: LoaderKeys = LoaderKeys { kind: "dataset", half_res: "", ..LoaderKeys::NERF };
 /// Every flag of the program's, including those that affect only training and those that the tensors show.
 const FLAGS: &str = "dataset white_bkgd factor spherify llffhold model near far lindisp num_coarse_samples \
     num_fine_samples use_pixel_centers legacy_posenc_order min_deg_point max_deg_point deg_view use_viewdirs net_depth \
@@ -30,7 +17,7 @@ const FLAGS: &str = "dataset white_bkgd factor spherify llffhold model near far 
 
 pub(super) fn read(source: &mut Source) -> Result<Model> {
     let (flags, tensors) = (flags(source)?, &mut source.contents);
-    let prefix = mipnerf_jax::only_prefix(tensors, FIRST_TENSOR)?;
+    let prefix = tensors.only_prefix(FIRST_TENSOR)?;
     let is_legacy = flags.flag("legacy_posenc_order")? == Some(true);
     let features = if is_legacy { FeatureOrder::Interleaved } else { FeatureOrder::RawSinCos };
     let min_position_octave = flags.count("min_deg_point")?.unwrap_or(0);
@@ -57,28 +44,20 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
 fn flags(source: &mut Source) -> Result<Bindings> {
     let mut files = source.folder().map(locate::files_in).transpose()?.unwrap_or_default();
     files.retain(|file| file.extension().is_some_and(|end| end == "yaml" || end == "yml"));
-    match files.as_slice() {
-        [file] => {
-            source.files.push(file.clone());
-            return Ok(Bindings::of_values([("", &yaml::read(file)?)], file));
-        }
-        [first, second, ..] => {
-            let cause = format!("both {} and {} lie beside it", locate::name(first), locate::name(second));
-            return Err(Error::input(cause, "keep beside it only the config that it was trained with"));
-        }
-        [] => caveat::raise(&Error::input(
-            "JaxNeRF saves no settings, so its defaults are taken",
-            "if it was trained with others, such as `legacy_posenc_order` or `use_pixel_centers`, put them in a .yaml \
-             config beside the checkpoint",
-        )),
-    }
-    Ok(Bindings::default())
+    let Some(file) = locate::only_config(&files)? else {
+        let remedy = "if it was trained with others, such as `legacy_posenc_order` or `use_pixel_centers`, put them in \
+                      a .yaml config beside the checkpoint";
+        caveat::raise(&Error::input("JaxNeRF saves no settings, so its defaults are taken", remedy));
+        return Ok(Bindings::default());
+    };
+    source.files.push(file.clone());
+    Ok(Bindings::of_values([("", &yaml::read(file)?)], file))
 }
 
 fn settings(flags: &Bindings, ndc: Option<bool>) -> Result<Settings> {
-    flags.choice("model", &[("nerf", ())])?;
-    flags.choice("net_activation", &[("relu", ())])?;
-    flags.choice("rgb_activation", &[("sigmoid", ())])?;
+    flags.require("model", "nerf")?;
+    flags.require("net_activation", "relu")?;
+    flags.require("rgb_activation", "sigmoid")?;
     flags.choice("dataset", &[("blender", ()), ("llff", ())])?;
     let activations = [("relu", Activation::Relu), ("softplus", Activation::Softplus)];
     Ok(Settings {

@@ -1,9 +1,7 @@
 //! Takes affine layers out of a checkpoint's tensors.
 
-use super::input_order::ForeignLayer;
+use super::{Contents, ForeignLayer, check_limit, past_limit, unsupported};
 use crate::error::Result;
-use crate::io::import::containers::Contents;
-use crate::io::import::errors::{past_limit, unsupported};
 use crate::model::{MAX_DEPTH, MAX_WIDTH, Network};
 
 impl Contents {
@@ -51,9 +49,8 @@ impl Contents {
             return Err(unsupported(format!("`{name}` {shape:?} and `{bias_name}` {bias_shape:?} are not a layer")));
         }
         let (n_inputs, n_outputs) = (shape[1 - output_axis], shape[output_axis]);
-        if n_outputs > MAX_WIDTH {
-            return Err(past_limit("outputs in a layer", MAX_WIDTH).at(format_args!("tensor `{name}`")));
-        }
+        check_limit(n_outputs, MAX_WIDTH, "outputs in a layer")
+            .map_err(|error| error.at(format_args!("tensor `{name}`")))?;
         let weights = match output_axis {
             0 => (0..stored.len()).map(|i| stored[i % n_outputs * n_inputs + i / n_outputs]).collect(),
             _ => stored,

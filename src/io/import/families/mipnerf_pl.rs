@@ -1,21 +1,10 @@
 //! hjxwhy/mipnerf_pl: mip-NeRF in a Lightning checkpoint, with its settings in `hyper_parameters`.
 
-use super::input_order::{ForeignNetwork, InputOrder};
-use super::source::Source;
+use super::{Bindings, ForeignNetwork, LoaderKeys, Source, mipnerf_jax};
 use crate::error::Result;
-use crate::io::import::config::bindings::Bindings;
-use crate::io::import::config::loader::LoaderKeys;
-use crate::model::{Activation, Model, RayShape, Settings};
+use crate::model::{Model, Settings};
 
 pub(super) const FIRST_TENSOR: &str = "mlp.extra_layer.weight";
-const LOADER: LoaderKeys = LoaderKeys {
-    kind: "dataset_name",
-    white_background: "train.white_bkgd",
-    half_res: "",
-    factor: "",
-    spherify: "",
-    llff_hold: "",
-};
 /// Every setting under `nerf.`, including those that affect only training.
 const PARAMETERS: &str = "num_samples num_levels resample_padding stop_resample_grad use_viewdirs disparity ray_shape \
     min_deg_point max_deg_point deg_view density_activation density_noise density_bias rgb_activation rgb_padding \
@@ -27,7 +16,7 @@ pub(super) fn read(Source { contents, files }: &mut Source) -> Result<Model> {
         contents.values.iter().filter_map(|(key, value)| Some((key.strip_prefix("hyper_parameters.")?, value)));
     let saved = Bindings::of_values(values, files.first().map_or("the parameters".as_ref(), |file| file));
     let stated = settings(&saved)?;
-    let [owner] = &contents.prefixes(FIRST_TENSOR)[..] else { return Err(contents.unknown_layout()) };
+    let owner = &contents.only_prefix(FIRST_TENSOR)?;
     let name = |layer: &str| format!("{owner}mlp.{layer}");
     let mut layers = ForeignNetwork {
         trunk: contents.linears(|index| name(&format!("layers.{index}.0")))?,
@@ -41,10 +30,9 @@ pub(super) fn read(Source { contents, files }: &mut Source) -> Result<Model> {
         // The program makes these layers whether or not view directions are used.
         (layers.bottleneck, layers.view) = (None, Vec::new());
     }
-    let min_position_octave = saved.count("nerf.min_deg_point")?.unwrap_or(0);
-    let network = InputOrder { min_position_octave, ..InputOrder::MIP_NERF }.network(&layers)?;
-    saved.expect_count("nerf.max_deg_point", network.position.octaves().end as usize)?;
-    Ok(Model { stated, loader: LOADER.read(&saved)?.0, ..Model::mip_nerf(vec![network]) })
+    let network = mipnerf_jax::network(&saved.part("nerf"), &layers)?;
+    let keys = LoaderKeys { kind: "dataset_name", white_background: "train.white_bkgd", ..LoaderKeys::default() };
+    Ok(Model { stated, loader: keys.read(&saved)?.0, ..Model::mip_nerf(vec![network]) })
 }
 
 fn settings(saved: &Bindings) -> Result<Settings> {
@@ -56,19 +44,8 @@ fn settings(saved: &Bindings) -> Result<Settings> {
     }
     // The loader of real scenes moves the cameras, in a way that the checkpoint does not record.
     saved.choice("dataset_name", &[("blender", ()), ("multi_blender", ())])?;
-    saved.choice("nerf.mlp.net_activation", &[("relu", ())])?;
-    saved.choice("nerf.rgb_activation", &[("sigmoid", ())])?;
-    Ok(Settings {
-        samples: saved.count("nerf.num_samples")?,
-        levels: saved.count("nerf.num_levels")?,
-        lindisp: saved.flag("nerf.disparity")?,
-        ray_shape: saved.choice("nerf.ray_shape", &[("cone", RayShape::Cone), ("cylinder", RayShape::Cylinder)])?,
-        integrate: saved.flag("nerf.disable_integration")?.map(|disabled| !disabled),
-        resample_padding: saved.number("nerf.resample_padding")?,
-        density_activation: saved.choice("nerf.density_activation", &[("softplus", Activation::Softplus)])?,
-        density_bias: saved.number("nerf.density_bias")?,
-        rgb_padding: saved.number("nerf.rgb_padding")?,
-        background: saved.background("train.white_bkgd")?,
-        ..Settings::default()
-    })
+    saved.require("nerf.mlp.net_activation", "relu")?;
+    saved.require("nerf.density_activation", "softplus")?;
+    let (lindisp, background) = (saved.flag("nerf.disparity")?, saved.background("train.white_bkgd")?);
+    Ok(Settings { lindisp, background, ..mipnerf_jax::settings(&saved.part("nerf"))? })
 }

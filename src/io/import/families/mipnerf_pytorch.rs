@@ -2,33 +2,26 @@
 
 use std::ops::Range;
 
-use super::input_order::{FeatureOrder, ForeignNetwork, InputOrder};
-use super::source::Source;
+use super::{Contents, FeatureOrder, ForeignNetwork, InputOrder, Source, unsupported};
 use crate::error::Result;
-use crate::io::import::containers::Contents;
-use crate::io::import::errors::unsupported;
 use crate::model::{Encoding, Model, Settings};
 
 pub(super) const FIRST_TENSOR: &str = "density_net0.0.weight";
 
 pub(super) fn read(Source { contents: tensors, .. }: &mut Source) -> Result<Model> {
-    let prefixes = tensors.prefixes(FIRST_TENSOR);
-    let [prefix] = prefixes.as_slice() else { return Err(tensors.unknown_layout()) };
+    let prefix = &tensors.only_prefix(FIRST_TENSOR)?;
     let name = |layer: &str| format!("{prefix}{layer}");
     let has_directions = tensors.contains(&name("rgb_net0.0.weight"));
 
     // The odd numbers of each `Sequential` are its activations.
-    let mut trunk = tensors.linears(|index| format!("{prefix}density_net0.{}", 2 * index))?;
-    trunk.extend(tensors.linears(|index| format!("{prefix}density_net1.{}", 2 * index))?);
+    let sequential = |module| move |index: usize| format!("{prefix}{module}.{}", 2 * index);
+    let mut trunk = tensors.linears(sequential("density_net0"))?;
+    trunk.extend(tensors.linears(sequential("density_net1"))?);
     let layers = ForeignNetwork {
         trunk,
         density: tensors.linear(&name("final_density.0"))?,
         bottleneck: has_directions.then(|| tensors.linear(&name("rgb_net0.0"))).transpose()?,
-        view: if has_directions {
-            tensors.linears(|index| format!("{prefix}rgb_net1.{}", 2 * index))?
-        } else {
-            Vec::new()
-        },
+        view: if has_directions { tensors.linears(sequential("rgb_net1"))? } else { Vec::new() },
         rgb: tensors.linear(&name("final_rgb.0"))?,
     };
     let position = octaves(tensors, &name("positional_encoding.scales"))?;

@@ -13,12 +13,34 @@ mod nerf_pl;
 mod nerf_pytorch;
 mod nerf_tf;
 mod nerfstudio;
-mod source;
 mod tiny_cuda_nn;
 
-pub(super) use self::source::Source;
+use std::path::{Path, PathBuf};
+
+use self::input_order::{FeatureOrder, ForeignLayer, ForeignNetwork, InputOrder};
+use self::tiny_cuda_nn::{expect_count, rounded};
+use super::config::bindings::{self, Bindings};
+use super::config::loader::LoaderKeys;
+use super::config::{args, gin, python, yaml};
+use super::containers::{Contents, Element, Tensor};
+use super::errors::{check_limit, damaged, past_limit, unsupported};
+use super::locate;
 use crate::error::Result;
 use crate::model::Model;
+
+/// What a recogniser is given.
+pub(crate) struct Source {
+    pub contents: Contents,
+    /// The checkpoint's file, unless the tensors came from memory. A recogniser adds the other files that it reads.
+    pub files: Vec<PathBuf>,
+}
+
+impl Source {
+    /// The folder in which to look for settings.
+    pub fn folder(&self) -> Option<&Path> {
+        self.files.first().map(|file| locate::folder(file))
+    }
+}
 
 /// A format's name, the tensors that tell it apart, and its reader. One of the tensors is enough, under any prefix.
 type Recogniser = (&'static str, &'static [&'static str], fn(&mut Source) -> Result<Model>);

@@ -1,12 +1,7 @@
 //! krrish94/nerf-pytorch: two of its `FlexibleNeRFModel` in `checkpointSTEP.ckpt`, with `config.yml` beside it.
 
-use super::input_order::{ForeignNetwork, InputOrder};
-use super::source::Source;
+use super::{Bindings, Contents, ForeignNetwork, InputOrder, LoaderKeys, Source, yaml};
 use crate::error::Result;
-use crate::io::import::config::bindings::Bindings;
-use crate::io::import::config::loader::LoaderKeys;
-use crate::io::import::config::yaml;
-use crate::io::import::containers::Contents;
 use crate::model::{Model, Network, Settings};
 
 pub(super) const FIRST_TENSOR: &str = "layer1.weight";
@@ -65,9 +60,8 @@ fn network(tensors: &mut Contents, prefix: &str) -> Result<Network> {
 
 /// The program ignores the depth and the width that its config states, so they are not compared with the tensors.
 fn settings(config: &Bindings) -> Result<Settings> {
-    for key in ["coarse.log_sampling_xyz", "coarse.log_sampling_dir", "fine.log_sampling_xyz", "fine.log_sampling_dir"]
-    {
-        config.choice(&format!("models.{key}"), &[("true", ())])?;
+    for network in ["models.coarse", "models.fine"].map(|name| config.part(name)) {
+        network.require("log_sampling_xyz", "true").and(network.require("log_sampling_dir", "true"))?;
     }
     Ok(Settings {
         samples: config.count("nerf.validation.num_coarse")?,

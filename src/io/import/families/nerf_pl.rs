@@ -1,9 +1,7 @@
 //! kwea123/nerf_pl: NeRF on unit rays, with both networks in a Lightning checkpoint.
 
-use super::input_order::{ForeignNetwork, InputOrder};
-use super::source::Source;
+use super::{Contents, ForeignNetwork, InputOrder, Source};
 use crate::error::Result;
-use crate::io::import::containers::Contents;
 use crate::model::{Model, Network, ViewDirection};
 
 pub(super) const FIRST_TENSOR: &str = "xyz_encoding_1.0.weight";

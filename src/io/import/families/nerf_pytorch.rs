@@ -1,10 +1,7 @@
 //! yenchenlin/nerf-pytorch: both networks in `STEP.tar`.
 
-use super::input_order::{ForeignNetwork, InputOrder};
-use super::source::Source;
+use super::{Contents, ForeignNetwork, InputOrder, Source, args};
 use crate::error::{Error, Result};
-use crate::io::import::config::args;
-use crate::io::import::containers::Contents;
 use crate::model::{Model, Network};
 
 pub(super) const FIRST_TENSOR: &str = "pts_linears.0.weight";

@@ -2,26 +2,24 @@
 
 use std::path::Path;
 
-use super::input_order::{ForeignNetwork, InputOrder};
-use super::source::Source;
+use super::{Contents, ForeignNetwork, InputOrder, Source, args, locate};
 use crate::caveat;
 use crate::error::{Error, Result};
-use crate::io::import::config::args;
-use crate::io::import::containers::{Container, Contents, Storage};
-use crate::io::import::locate;
+use crate::io::file;
+use crate::io::import::containers;
 use crate::model::{Model, Network};
 
 pub(super) fn read(source: &mut Source) -> Result<Model> {
-    // A list in memory is named by its places. Two lists are under `coarse/` and `fine/`.
+    // The arrays of a list in memory are named by their indices. Two lists are under `coarse/` and `fine/`.
     let Some(path) = source.files.pop() else { return source.contents.coarse_and_fine("0", network).map(Model::nerf) };
     let (coarse_path, fine_path) = locate::coarse_and_fine(&path);
     if !coarse_path.exists() {
-        let remedy = format!("put {} beside it", locate::name(&coarse_path));
+        let remedy = format!("put {} beside it", file::name(&coarse_path));
         return Err(Error::input("it is a fine network without its coarse one", remedy));
     }
-    let fine_name = locate::name(&fine_path).into_owned();
+    let fine_name = file::name(&fine_path).into_owned();
     source.files = [coarse_path].into_iter().chain(fine_path.symlink_metadata().is_ok().then_some(fine_path)).collect();
-    let read = |file: &Path| network(&mut Container::of(file)?.read(&Storage::open(file)?)?, "array ");
+    let read = |file: &Path| network(&mut containers::read(file)?, "array ");
     let networks =
         source.files.iter().map(|file| read(file).map_err(|error| error.in_file(file))).collect::<Result<Vec<_>>>()?;
     let (model, file) = args::nerf(source.folder(), networks)?;

@@ -1,8 +1,8 @@
 //! The layouts of NVlabs/tiny-cuda-nn, which instant-ngp, JNeRF and nerfstudio share.
 
+use super::{past_limit, unsupported};
 use crate::caveat;
 use crate::error::{Error, Result};
-use crate::io::import::errors::{past_limit, unsupported};
 use crate::model::{Grid, GridLevel, GridSpec, MAX_DEPTH, MAX_WIDTH, Matrix, Table};
 
 /// Applies a function and rounds it correctly to f32, so that no platform's last bit changes a level's resolution.

@@ -8,9 +8,9 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::io::import::config::{gin, python, yaml};
 use crate::io::import::containers::pickle::Pickle;
-use crate::io::import::containers::storage::{Storage, Stream};
+use crate::io::import::containers::storage::Storage;
 use crate::io::import::containers::tensor::{Element, Tensor};
-use crate::io::import::containers::{dictionaries, flax, snapshot, torch};
+use crate::io::import::containers::{dictionaries, msgpack, torch};
 
 const OPCODES: &[u8] = b"( ) ] } N K\x01 0 1 t \x85 \x86 a e s u b R Q q\x00 h\x00 \x94 \x93 U\x01k \
     c_codecs\nencode\n ctorch._utils\n_rebuild_tensor_v2\n";
@@ -88,7 +88,7 @@ proptest! {
     #[test]
     fn any_msgpack_is_read_or_refused(rest in vec(prop_oneof![any::<u8>(), 0x80..0xa4_u8, 0..4_u8], 0..32)) {
         let content = [&b"\x81\xa1k"[..], &rest].concat();
-        _ = (snapshot::read(content.as_slice()), flax::read(&content.into()));
+        _ = (msgpack::read_snapshot(content.as_slice()), msgpack::read_flax(&content.into()));
     }
 
     #[test]
@@ -96,7 +96,7 @@ proptest! {
         let value: i64 = value >> n_dropped;
         let width = (65 - (value ^ (value >> 63)).leading_zeros()).div_ceil(8) as u8;
         let content = [&[0x8a, width], &value.to_le_bytes()[..width.into()], b"."].concat();
-        prop_assert_eq!(Pickle::read(&mut Stream::new(&content.into())).unwrap().root().size(), usize::try_from(value).ok());
+        prop_assert_eq!(Pickle::read(&mut Storage::from(content).stream()).unwrap().root().size(), usize::try_from(value).ok());
     }
 
     #[test]
@@ -141,13 +141,16 @@ fn extreme_pickles_meet_a_limit() {
 
 #[test]
 fn extreme_msgpack_meets_a_limit() {
-    assert_refused(flax::read(&b"\x81\xa1k".repeat(100_000).into()), &["levels of nesting"]);
-    assert_refused(flax::read(&[&b"\xdd\xff\xff\xff\xff"[..], &vec![0; 1 << 21]].concat().into()), &["msgpack fields"]);
+    assert_refused(msgpack::read_flax(&b"\x81\xa1k".repeat(100_000).into()), &["levels of nesting"]);
+    assert_refused(
+        msgpack::read_flax(&[&b"\xdd\xff\xff\xff\xff"[..], &vec![0; 1 << 21]].concat().into()),
+        &["msgpack fields"],
+    );
 }
 
 #[test]
 fn a_tensor_cannot_reach_past_its_storage() {
-    let tensor = Tensor::contiguous([0; 16].into(), Element::F32, vec![2, 2]);
+    let tensor = Tensor::contiguous([0_u8; 16].into(), Element::F32, vec![2, 2]);
     assert_eq!(tensor.values().unwrap(), [0.0; 4]);
     assert_refused(Tensor { offset: 1, ..tensor.clone() }.values(), &["outside its storage"]);
     assert_refused(Tensor { strides: vec![usize::MAX; 2], ..tensor.clone() }.values(), &["outside its storage"]);

@@ -8,12 +8,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::source::Source;
+use super::{Contents, Element, Source, Tensor, damaged, unsupported};
 use crate::caveat;
 use crate::error::{Error, Result};
-use crate::io::import::containers::Contents;
-use crate::io::import::containers::tensor::{Element, Tensor};
-use crate::io::import::errors::{damaged, unsupported};
 use crate::model::{Crop, Model, Sampler, Stepping, Steps};
 
 pub(super) const FIRST_TENSOR: &str = "snapshot/params_binary";
@@ -165,5 +162,5 @@ fn blob(contents: &mut Contents, name: &str, element: Element) -> Result<Tensor>
     if n_bytes % element.size() != 0 {
         return Err(damaged(format_args!("`{name}` has {n_bytes} bytes, which are not whole numbers")));
     }
-    Ok(Tensor::stored(bytes.storage, element, vec![n_bytes / element.size()]))
+    Ok(Tensor::contiguous(bytes.storage, element, vec![n_bytes / element.size()]))
 }

@@ -5,9 +5,8 @@ use serde_json::Value;
 
 use super::{FIRST_TENSOR, section};
 use crate::error::{Error, Result};
-use crate::io::import::containers::Contents;
-use crate::io::import::containers::tensor::Tensor;
-use crate::io::import::families::tiny_cuda_nn::{self, expect_count, matrices, n_weights, rounded};
+use crate::io::import::families::tiny_cuda_nn::{self, matrices, n_weights};
+use crate::io::import::families::{Contents, Tensor, expect_count, rounded};
 use crate::model::{Grid, GridSpec, N_HARMONICS, Network};
 
 /// The density network gives this many values, and the colour network takes them all.

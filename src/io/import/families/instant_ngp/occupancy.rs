@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::io::import::containers::tensor::Tensor;
-use crate::io::import::families::tiny_cuda_nn::expect_count;
+use crate::io::import::families::{Tensor, expect_count};
 use crate::model::Steps;
 
 const N_CELLS: usize = 32 * Steps::WORDS_PER_CASCADE;

@@ -1,7 +1,7 @@
 //! JNeRF's hash grid. The checkpoint has no sizes, so they are found from the length of its table.
 
 use crate::error::{Error, Result};
-use crate::io::import::families::tiny_cuda_nn::{expect_count, rounded};
+use crate::io::import::families::{expect_count, rounded};
 use crate::model::{Grid, GridLevel, Steps, Table};
 
 const N_LEVELS: usize = 16;

@@ -6,12 +6,9 @@ mod grid;
 use std::sync::Arc;
 
 use self::config::Config;
-use super::source::Source;
-use super::tiny_cuda_nn;
+use super::{Contents, Source, tiny_cuda_nn, unsupported};
 use crate::caveat;
 use crate::error::{Error, Result};
-use crate::io::import::containers::Contents;
-use crate::io::import::errors::unsupported;
 use crate::model::{Crop, DatasetRules, Downscale, Matrix, Model, Network, Sampler, Stepping, Steps};
 
 pub(super) const TABLE: &str = "pos_encoder.m_grid";
@@ -67,8 +64,8 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
     let mut model = Model::instant_ngp(network, (poses.scale, poses.offset), aabb_scale as f32, sampler);
     (model.family, model.background.colour) = ("jnerf".into(), config.background);
     (model.rays.near, model.rays.follows_lens, model.rays.flips_axes) = (config.near, false, poses.flips_axes);
-    model.loader.llff_hold = config.llff.map(|llff| llff.hold);
-    model.dataset = config.llff.map(|llff| DatasetRules {
+    model.loader.llff_hold = poses.llff.map(|llff| llff.hold);
+    model.dataset = poses.llff.map(|llff| DatasetRules {
         cameras: Some("poses_bounds.npy".into()),
         downscale: Downscale::By(llff.factor),
         recentres_llff: true,

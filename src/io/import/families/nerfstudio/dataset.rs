@@ -1,4 +1,4 @@
-//! What a run says of its dataset: where it is, how it was split and downscaled, and how its poses were moved.
+//! What a run records about its dataset: where it is, how it was split and downscaled, and how its poses were moved.
 
 use std::path::{Path, PathBuf};
 
@@ -9,8 +9,8 @@ use crate::caveat;
 use crate::error::{Error, Result};
 use crate::io::dataset::{read_pose_record, seems_dataset};
 use crate::io::import::config::yaml::TAG;
-use crate::io::import::locate;
-use crate::model::{Centre, DatasetRules, Downscale, HoldOut, Model, Normalisation, Orientation, Placement, ViewOrder};
+use crate::io::import::families::locate;
+use crate::model::{DatasetRules, Downscale, HoldOut, Model, Normalisation, Placement, ViewOrder};
 
 /// Unless told otherwise, nerfstudio halves images that have a longer side than this.
 const MAX_SIDE: f64 = 1600.0;
@@ -53,7 +53,8 @@ pub(super) fn describe(
     files: &mut Vec<PathBuf>,
 ) -> Result<()> {
     let parser = config.part("pipeline").part("datamanager").part("dataparser");
-    let (kind, mut rules) = (Parser::of(&parser)?, rules(config, n_train_views, is_before_1)?);
+    let kind = Parser::of(&parser)?;
+    let mut rules = DatasetRules { n_train_views, ..rules(config, kind, is_before_1)? };
     check_keys(&parser)?;
     let scale = parser.positive("scale_factor", Some(1.0))?;
     if kind == Parser::Blender {
@@ -81,10 +82,9 @@ fn check_keys(parser: &Section<'_>) -> Result<()> {
     }
 }
 
-fn rules(config: &Section<'_>, n_train_views: Option<usize>, is_before_1: bool) -> Result<DatasetRules> {
+fn rules(config: &Section<'_>, kind: Parser, is_before_1: bool) -> Result<DatasetRules> {
     let manager = config.part("pipeline").part("datamanager");
     let parser = manager.part("dataparser");
-    let kind = Parser::of(&parser)?;
     if manager.positive("camera_res_scale_factor", Some(1.0))? != 1.0 {
         let cause = "camera_res_scale_factor is not followed, so the views have another size than ns-eval's";
         caveat::raise(&Error::input(cause, "").in_file(config.file));
@@ -125,7 +125,6 @@ fn rules(config: &Section<'_>, n_train_views: Option<usize>, is_before_1: bool) 
         order,
         hold_out: Some(hold_out).filter(|_| kind != Parser::Blender),
         downscale,
-        n_train_views,
         infers_applied_transform: kind == Parser::Transforms && !is_before_1 && is_folder,
         images: folder("images_path").filter(|name| name != "images"),
         masks: folder("masks_path"),
@@ -163,16 +162,8 @@ fn normalisation(parser: &Section<'_>, kind: Parser, scale: f64, is_recorded: bo
         _ => [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]],
     };
     // With `pca`, nerfstudio may record another transform than the one it used, and nothing shows whether it did.
-    let orientation = match parser.choice("orientation_method", &["up", "vertical", "none"])? {
-        "up" => Orientation::Up,
-        "vertical" => Orientation::Vertical,
-        _ => Orientation::None,
-    };
-    let centre = match parser.choice("center_method", &["poses", "focus", "none"])? {
-        "poses" => Centre::Poses,
-        "focus" => Centre::Focus,
-        _ => Centre::None,
-    };
+    let orientation = parser.variant("orientation_method", &["up", "vertical", "none"])?;
+    let centre = parser.variant("center_method", &["poses", "focus", "none"])?;
     let fits_unit_cube = parser.flag("auto_scale_poses", true)?;
     Ok(Normalisation { axes, orientation, centre, fits_unit_cube, scale, is_recorded })
 }

@@ -3,10 +3,7 @@
 
 use super::grids::GridSizes;
 use crate::error::Result;
-use crate::io::import::containers::Contents;
-use crate::io::import::errors::unsupported;
-use crate::io::import::families::input_order::ForeignLayer;
-use crate::io::import::families::tiny_cuda_nn::{self, expect_count};
+use crate::io::import::families::{Contents, ForeignLayer, expect_count, tiny_cuda_nn};
 use crate::model::Grid;
 
 #[derive(Clone, Copy)]
@@ -94,13 +91,7 @@ pub(super) fn mlp(tensors: &mut Contents, module: &str, sizes: MlpSizes) -> Resu
 pub(super) fn linear(tensors: &mut Contents, name: &str, [n_inputs, n_outputs]: [usize; 2]) -> Result<ForeignLayer> {
     let layer = tensors.linear(name)?;
     expect_count(&layer.name, layer.weights.len(), n_inputs * n_outputs)?;
-    if layer.n_outputs() != n_outputs {
-        return Err(unsupported(format!(
-            "`{name}` has {} outputs, where its settings give {n_outputs}",
-            layer.n_outputs()
-        )));
-    }
-    Ok(layer)
+    expect_count(&format!("{name}.bias"), layer.n_outputs(), n_outputs).map(|()| layer)
 }
 
 /// The name of a module's one tensor, if the module is tiny-cuda-nn's.

@@ -14,11 +14,8 @@ mod vanilla;
 use std::path::{Path, PathBuf};
 
 use self::section::Section;
-use super::source::Source;
+use super::{Bindings, Source, unsupported, yaml};
 use crate::error::{Error, Result};
-use crate::io::import::config::bindings::Bindings;
-use crate::io::import::config::yaml;
-use crate::io::import::errors::unsupported;
 use crate::model::{Background, Fill, Model};
 
 /// Every model of nerfstudio's has this tensor, so that even the methods that are refused are recognised.
@@ -42,7 +39,7 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
     let config = Section::new(&top, &file);
     let (manager, settings) = (config.part("pipeline").part("datamanager"), config.part("pipeline").part("model"));
     let (parser, tensors) = (manager.part("dataparser"), &mut source.contents);
-    let [prefix] = &tensors.prefixes(FIRST_TENSOR)[..] else { return Err(tensors.unknown_layout()) };
+    let prefix = &tensors.only_prefix(FIRST_TENSOR)?;
 
     let (mut model, n_train_views) = match settings.class()? {
         // Depth supervision adds only a loss.

@@ -5,10 +5,7 @@ use super::layouts::{self, MlpSizes};
 use super::section::Section;
 use super::{harmonics, parts};
 use crate::error::{Error, Result};
-use crate::io::import::containers::Contents;
-use crate::io::import::errors::unsupported;
-use crate::io::import::families::input_order::ForeignLayer;
-use crate::io::import::families::tiny_cuda_nn::expect_count;
+use crate::io::import::families::{Contents, ForeignLayer, expect_count, unsupported};
 use crate::model::{
     Activation, Activations, Dense, Encoding, Grid, Hierarchy, MAX_DEPTH, MAX_WIDTH, Model, N_HARMONICS, Network,
     Spacing, Warp,
@@ -25,16 +22,8 @@ const UNUSED: [&str; 6] = [
     "mlp_pred_normals.",
     "field_head_pred_normals.",
 ];
-const PROPOSAL_KEYS: [&str; 8] = [
-    "hidden_dim",
-    "num_layers",
-    "use_linear",
-    "num_levels",
-    "base_res",
-    "max_res",
-    "log2_hashmap_size",
-    "features_per_level",
-];
+const PROPOSAL_KEYS: &str =
+    "hidden_dim num_layers use_linear num_levels base_res max_res log2_hashmap_size features_per_level";
 
 /// Also returns the number of training views, if the tensors show it.
 pub(super) fn read(tensors: &mut Contents, prefix: &str, settings: &Section<'_>) -> Result<(Model, Option<usize>)> {
@@ -95,7 +84,7 @@ fn appearance(tensors: &mut Contents, module: &str, settings: &Section<'_>) -> R
 
 fn proposal(tensors: &mut Contents, module: &str, arguments: &Section<'_>) -> Result<Network> {
     let mut keys = arguments.value.as_object().into_iter().flat_map(|map| map.keys());
-    if let Some(key) = keys.find(|key| !PROPOSAL_KEYS.contains(&key.as_str())) {
+    if let Some(key) = keys.find(|key| PROPOSAL_KEYS.split(' ').all(|known| known != *key)) {
         return Err(arguments.refuse(key, "absent"));
     }
     let grid_sizes = grid_sizes(tensors, module, arguments, GridSizes::PROPOSAL)?;

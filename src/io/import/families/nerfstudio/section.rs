@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::{Error, Result};
@@ -53,6 +54,11 @@ impl<'a> Section<'a> {
         self.read(key, Some(choices[0]), &choices.join(" or "), |value| {
             value.as_str().filter(|it| choices.contains(it))
         })
+    }
+
+    /// Like `choice`, for an enum whose variants have these names.
+    pub fn variant<T: DeserializeOwned>(&self, key: &str, choices: &[&'a str]) -> Result<T> {
+        serde_json::from_value(self.choice(key, choices)?.into()).map_err(|_| self.refuse(key, choices[0]))
     }
 
     pub fn count(&self, key: &str, default: Option<usize>, range: RangeInclusive<usize>) -> Result<usize> {

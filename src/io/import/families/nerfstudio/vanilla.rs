@@ -3,12 +3,9 @@
 use super::parts::{self, RESAMPLING};
 use super::section::Section;
 use crate::error::Result;
-use crate::io::import::containers::Contents;
-use crate::io::import::errors::unsupported;
-use crate::io::import::families::input_order::{ForeignLayer, from_hidden, misfit};
+use crate::io::import::families::{Contents, FeatureOrder, ForeignNetwork, InputOrder, unsupported};
 use crate::model::{
-    Activation, Dense, Encoding, Footprint, Frequencies, Hierarchy, Model, Network, Radius, RayShape, Resampling,
-    Spacing,
+    Activation, Encoding, Footprint, Frequencies, Hierarchy, Model, Network, Radius, RayShape, Resampling, Spacing,
 };
 
 const DIRECTION: Frequencies = frequencies(4, 4.0);
@@ -54,32 +51,21 @@ fn model(
 }
 
 fn network(tensors: &mut Contents, prefix: &str, position: Frequencies) -> Result<Network> {
-    let (mut trunk, mut width) = (Vec::new(), 0);
-    for layer in tensors.linears(|index| format!("{prefix}mlp_base.layers.{index}"))? {
-        let is_plain = layer.n_inputs() == width;
-        trunk.push(if is_plain { from_hidden(&layer, width)? } else { encoded(&layer, width, position, 1)? });
-        width = layer.n_outputs();
+    let layers = ForeignNetwork {
+        trunk: tensors.linears(|index| format!("{prefix}mlp_base.layers.{index}"))?,
+        density: tensors.linear(&format!("{prefix}field_output_density.net"))?,
+        bottleneck: None,
+        view: tensors.linears(|index| format!("{prefix}mlp_head.layers.{index}"))?,
+        rgb: tensors.linear(&format!("{prefix}field_heads.0.net"))?,
+    };
+    let by_axis = FeatureOrder::ByAxis;
+    let order = InputOrder { position: by_axis, direction: by_axis, direction_first: true, ..InputOrder::NERF };
+    let network = order.network(&layers)?;
+    let n_features = [&network.trunk[0], &network.colour[0]].map(|layer| [layer.n_position, layer.n_direction]);
+    if n_features != [[position.n_features(), 0], [0, DIRECTION.n_features()]] {
+        return Err(unsupported(format!(
+            "`{prefix}mlp_base` or `{prefix}mlp_head` has another encoding than nerfstudio's"
+        )));
     }
-    let density = from_hidden(&tensors.linear(&format!("{prefix}field_output_density.net"))?, width)?;
-    let head = tensors.linears(|index| format!("{prefix}mlp_head.layers.{index}"))?;
-    let (first, rest) = head.split_first().ok_or_else(|| unsupported(format!("`{prefix}mlp_head` is missing")))?;
-    let mut colour = vec![encoded(first, width, DIRECTION, 2)?];
-    for layer in rest.iter().chain([&tensors.linear(&format!("{prefix}field_heads.0.net"))?]) {
-        colour.push(from_hidden(layer, colour[colour.len() - 1].n_outputs())?);
-    }
-    let (position, direction) = (Encoding::Frequency(position), Some(Encoding::Frequency(DIRECTION)));
-    Ok(Network { position, direction, trunk, density, bottleneck: None, colour })
-}
-
-/// Permutes a layer that takes an encoding and then `n_hidden` units. `slot` is 1 for a position and 2 for a direction.
-/// The stored features are the sines axis by axis, the cosines in the same order, and last the raw vector.
-fn encoded(layer: &ForeignLayer, n_hidden: usize, encoding: Frequencies, slot: usize) -> Result<Dense> {
-    let (n, n_features) = (encoding.n_octaves as usize, encoding.n_features());
-    if layer.n_inputs() != n_features + n_hidden {
-        return Err(misfit(layer, &format!("{n_features} features and {n_hidden} hidden units")));
-    }
-    let mut inputs = [n_hidden, 0, 0];
-    inputs[slot] = n_features;
-    let waves = (0..6 * n).map(|index| index % 6 * n + index / 6);
-    Ok(layer.permuted(inputs, (n_features..n_features + n_hidden).chain(6 * n..n_features).chain(waves)))
+    Ok(Network { position: Encoding::Frequency(position), direction: Some(Encoding::Frequency(DIRECTION)), ..network })
 }

@@ -1,13 +1,32 @@
-//! Lists of image names that say which views belong to which split.
+//! Which views belong to which split: by lists of image names, or by holding out every 8th.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use strum::{Display, EnumMessage, VariantArray};
 
-use super::{Split, View, json, keys, locate, text_file};
+use super::{View, json, keys, locate, read_small_text};
 use crate::error::{Error, Result};
+use crate::io::{file, text};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumMessage, VariantArray)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Split {
+    Train,
+    Val,
+    Test,
+}
+
+impl Split {
+    pub(super) const ALL: [Self; 3] = [Self::Train, Self::Val, Self::Test];
+}
+
+/// A view that is held out by a rule serves as both test and val.
+pub(super) const HELD_OUT: &[Split] = &[Split::Test, Split::Val];
+pub(super) const HOLD_OUT_EVERY: usize = 8;
 /// Test comes first, as a view in several lists is shown under the first.
 pub(super) const SPLIT_WORDS: [(&str, Split); 4] =
     [("test", Split::Test), ("eval", Split::Test), ("val", Split::Val), ("train", Split::Train)];
@@ -23,11 +42,34 @@ const TEXT_FILES: [(&str, Split); 5] = [
 const JSON_FILE: &str = "train_test_lists.json";
 
 /// The split that a folder of this name holds.
-pub(super) fn split_named(name: &str) -> Option<Split> {
+pub(super) fn of_folder(name: &str) -> Option<Split> {
     let name = name.to_lowercase().replace("validation", "val");
     SPLIT_WORDS.into_iter().find(|(word, _)| *word == name).map(|(_, split)| split)
 }
 
+/// Gives each view its splits.
+pub(super) fn assign(views: &mut [View], splits: &[Vec<Split>]) {
+    views.iter_mut().zip(splits).for_each(|(view, splits)| view.set_splits(splits));
+}
+
+/// Holds out the views at the indices that `is_held_out` accepts, and trains on the others.
+pub(super) fn hold_out(views: &mut [View], is_held_out: impl Fn(usize) -> bool) {
+    for (index, view) in views.iter_mut().enumerate() {
+        view.set_splits(if is_held_out(index) { HELD_OUT } else { &[Split::Train] });
+    }
+}
+
+/// Holds out every 8th image in order of name.
+pub(super) fn hold_out_by_name(views: &mut [View]) {
+    let any_found = views.iter().any(View::image_found);
+    // A dataset without any images cannot be trained on, so all its cameras become test views.
+    let step = if views.iter().all(|view| view.image_path().is_none()) { 1 } else { HOLD_OUT_EVERY };
+    let mut candidates: Vec<_> = views.iter_mut().filter(|view| view.image_found() || !any_found).collect();
+    candidates.sort_by_cached_key(|view| view.images.parts.join("/"));
+    candidates.into_iter().step_by(step).for_each(|view| view.set_splits(HELD_OUT));
+}
+
+/// Each split that has a list, with the [`key`]s of the images in it.
 #[derive(Default)]
 pub(super) struct SplitLists(Vec<(Split, HashSet<String>)>);
 
@@ -56,14 +98,14 @@ impl SplitLists {
         for folder in folders {
             let found = |name| Some(folder.join(name)).filter(|path| path.is_file());
             for (path, split) in TEXT_FILES.into_iter().filter_map(|(name, split)| Some((found(name)?, split))) {
-                let text = text_file::read(&path)?;
-                let names = text_file::lines(&text).filter(|line| !line.is_empty());
+                let text = read_small_text(&path)?;
+                let names = text::lines(&text).filter(|line| !line.is_empty());
                 lists.add(split, names.map(|name| key(&locate::parts(name))).collect());
-                used.push(locate::file_name(&path).into_owned());
+                used.push(file::name(&path).into_owned());
             }
             if let Some(path) = found(JSON_FILE).filter(|_| used.is_empty()) {
                 lists.add_json(&json::read_keys(&path, keys::is_read)?).map_err(|error| error.in_file(&path))?;
-                used.push(locate::file_name(&path).into_owned());
+                used.push(file::name(&path).into_owned());
             }
             if !lists.0.is_empty() {
                 notes.push(format!("the splits are those of {}", used.join(" and ")));
@@ -119,6 +161,7 @@ impl SplitLists {
     }
 }
 
+/// The form in which the paths in a list and in a camera file are compared.
 fn key(parts: &[String]) -> String {
     locate::stem(&parts.join("/")).to_lowercase()
 }
