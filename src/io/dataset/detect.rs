@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Dataset, Split, colmap, dtu, json, keys, llff, multiscale, pose_files, raw_export, scannetpp, transforms};
+use zip::ZipArchive;
+
+use super::{Dataset, Split, colmap, dtu, json, keys, llff, multiscale, pose_files, scannetpp, transforms};
 use crate::error::{Error, Result};
 use crate::io::file;
 use crate::model::DatasetRules;
@@ -16,7 +18,7 @@ pub(super) fn read(path: &Path, rules: Option<&DatasetRules>) -> Result<Dataset>
 /// Whether `path` looks like a dataset, judging only by file names.
 pub(crate) fn seems_dataset(path: &Path) -> bool {
     let name = |path: &Path| file::name(path).to_lowercase();
-    if raw_export::refusal(path).is_some() {
+    if raw_export(path).is_some() {
         return true;
     }
     if !path.is_dir() {
@@ -66,7 +68,7 @@ fn read_folder(folder: &Path, rules: Option<&DatasetRules>) -> Result<Dataset> {
             ([], None) => {
                 let cause = "it holds no transforms*.json, metadata.json, poses_bounds.npy, COLMAP model, \
                              pose folder with intrinsics, or cameras.npz";
-                return Err(raw_export::refusal(folder).unwrap_or(Error::input(cause, REMEDY)));
+                return Err(raw_export(folder).unwrap_or(Error::input(cause, REMEDY)));
             }
             (several, _) => {
                 let names: Vec<_> = several.iter().map(|path| file::name(path)).collect();
@@ -80,7 +82,7 @@ fn read_folder(folder: &Path, rules: Option<&DatasetRules>) -> Result<Dataset> {
 }
 
 fn read_file(path: &Path, rules: Option<&DatasetRules>) -> Result<Dataset> {
-    let dataset = if let Some(refusal) = raw_export::refusal(path) {
+    let dataset = if let Some(refusal) = raw_export(path) {
         Err(refusal)
     } else if colmap::is_model_file(path) {
         colmap::read(path, rules)
@@ -104,11 +106,34 @@ fn read_json(path: &Path, rules: Option<&DatasetRules>) -> Result<Dataset> {
         transforms::read(path, &top, rules)
     } else if multiscale::recognises(&top) {
         multiscale::read(path, &top)
-    } else if let Some(refusal) = raw_export::refusal_of_json(&top) {
-        Err(refusal)
+    } else if top.get("poses").is_some() && top.get("K").is_some() {
+        Err(Error::input("it is a raw Record3D export, which is not read", convert("record3d")))
     } else if top.get("camera_path").is_some() || top.get("path").is_some() {
         Err(Error::input("it is a viewer's camera path, not a dataset", REMEDY))
     } else {
         Err(keys::explain(&top, Error::input("it has no list of frames, so it is not a camera file", REMEDY)))
     }
+}
+
+/// Refuses the raw export of a phone scanning app, if the names of its files show it to be one.
+fn raw_export(path: &Path) -> Option<Error> {
+    let archived = file::has_extension(path, "zip").then(|| folders_in_archive(path)).flatten().unwrap_or_default();
+    let has = |name: &str| path.join(name).is_dir() || archived.iter().any(|own| Path::new(own).ends_with(name));
+    if file::has_extension(path, "r3d") || has("rgbd") {
+        let remedy = format!("export it from the app as an EXR + JPG sequence, and {}", convert("record3d"));
+        Some(Error::input("it is a Record3D recording, which is not read", remedy))
+    } else if has("keyframes/cameras") || has("keyframes/corrected_cameras") {
+        Some(Error::input("it is a raw Polycam export, which is not read", convert("polycam")))
+    } else {
+        None
+    }
+}
+
+fn convert(app: &str) -> String {
+    format!("convert it with nerfstudio's `ns-process-data {app} --data EXPORT --output-dir DATASET`")
+}
+
+fn folders_in_archive(path: &Path) -> Option<Vec<String>> {
+    let zip = ZipArchive::new(file::open(file::regular(path).ok()?).ok()?).ok()?;
+    Some(zip.file_names().flatten().filter_map(|name| Some(name.rsplit_once('/')?.0.to_owned())).collect())
 }

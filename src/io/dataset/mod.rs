@@ -21,7 +21,6 @@ mod placement;
 mod pose;
 mod pose_files;
 mod pruned;
-mod raw_export;
 mod rules;
 mod scannetpp;
 mod splits;

@@ -6,7 +6,7 @@ use super::{Intrinsics, View};
 use crate::io::file;
 use crate::io::images::{Header, Orientation};
 
-/// A principal point tells wide from tall only if one of its coordinates is this many times the other.
+/// A principal point shows whether an image is wide or tall only if one of its coordinates is this many times the other.
 const CLEAR_RATIO: f64 = 1.1;
 
 impl View {

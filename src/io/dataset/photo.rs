@@ -37,7 +37,7 @@ impl Photo {
         Self { path: path.to_owned(), orientation, full_size, step, mask: None, paint: None }
     }
 
-    /// Applies the file's orientation, if the photograph has this size only then.
+    /// Applies the file's EXIF orientation if that is what gives the photograph this size.
     pub fn turned_to(self, size: [u32; 2]) -> Result<Self> {
         let header = Header::read(&self.path)?;
         let turned = Self { orientation: header.orientation, full_size: header.upright_size(), ..self.clone() };

@@ -98,7 +98,7 @@ impl Dataset {
     }
 
     /// Whether the recorded placement leaves the poses as the normalisation would. It may differ from the derived one
-    /// by a turn about z, if the dataset has been moved since and says how.
+    /// by a turn about z, if the dataset was moved after training and records that move.
     fn agrees_with_poses(&self, recorded: Similarity, derived: Similarity, poses: &[DMat4], by: Normalisation) -> bool {
         let placed = Vec::from_iter(poses.iter().map(|&pose| recorded.apply(pose)));
         let scale = if by.fits_unit_cube { by.scale } else { 1.0 };
@@ -112,7 +112,7 @@ impl Dataset {
             || (is_normalised && shows_axes && (shows_scale || recorded.scale == derived.scale))
     }
 
-    /// Whether the dataset has as many training views as the model had, if the model shows that.
+    /// Whether the dataset has as many training views as the model had, if that number is known.
     fn has_training_count(&self, rules: &DatasetRules) -> Option<bool> {
         let by_rule = rules.hold_out.map(|rule| self.trains(rule).into_iter().filter(|&trains| trains).count());
         let by_files = self.has_splits.then(|| self.split(Split::Train).map_or(0, |views| views.len()));

@@ -8,22 +8,30 @@ use exr::meta::header::Header;
 use exr::prelude::*;
 
 use super::composited::srgb_from_linear;
-use super::{ChannelValues, DecodedImage, ImageSource, Rows, check_decoded_bytes, check_size, damaged};
+use super::{ChannelValues, DecodedImage, ImageSource, Opened, Rows, check_decoded_bytes, check_size, damaged};
 use crate::error::{Error, Result};
 use crate::sync::lock;
 
 /// This attribute marks a file whose values need no conversion, because they are sRGB or are not colours.
 const RAW_VALUES: &str = "raybatchRawValues";
 
-pub(super) fn header(mut source: ImageSource) -> Result<super::Header> {
-    let (header, size) = read_header(&mut source)?;
+/// Reads the first part of the file.
+pub(super) fn open(mut source: ImageSource) -> Result<Opened> {
+    let headers = MetaData::read_from_buffered(&mut source, false).map_err(damaged)?.headers;
+    let header = headers.into_iter().next().filter(|header| !header.deep);
+    let header = header.ok_or_else(|| damaged("it is a deep EXR, or has no image"))?;
+    let size = check_size(header.layer_size.width() as u64, header.layer_size.height() as u64)?;
+    let window = header.shared_attributes.display_window;
+    if (header.layer_size, header.own_attributes.layer_position) != (window.size, window.position) {
+        return Err(Error::input("its data window is not its display window", "save it without crop or overscan"));
+    }
     let n_planes = header.channels.list.len();
     // All the planes are decoded, and up to four are then interleaved.
-    Ok(super::Header::new(size, n_planes.min(4), 4 * (n_planes + n_planes.min(4)) as u64))
+    let own = super::Header::new(size, n_planes.min(4), 4 * (n_planes + n_planes.min(4)) as u64);
+    Ok((own, Box::new(move || decode(source, &header, size))))
 }
 
-pub(super) fn decode(mut source: ImageSource) -> Result<DecodedImage> {
-    let (header, size) = read_header(&mut source)?;
+fn decode(mut source: ImageSource, header: &Header, size: [u32; 2]) -> Result<DecodedImage> {
     let names: Vec<String> = header.channels.list.iter().map(|channel| channel.name.to_string()).collect();
     let picked = pick_channels(&names).ok_or_else(|| {
         Error::input(format!("its channels are {}", names.join(", ")), "save it with R, G and B, or with one channel")
@@ -69,19 +77,6 @@ pub(super) fn write(sink: impl Write + Seek, image: &dyn Rows) -> io::Result<()>
 fn encode<'a>(sink: impl Write + Seek, file: &'a mut Image<Layer<impl WritableChannels<'a>>>) -> io::Result<()> {
     file.layer_data.attributes.other.insert(RAW_VALUES.into(), AttributeValue::I32(1));
     file.write().non_parallel().to_buffered(sink).map_err(io::Error::other)
-}
-
-/// Reads the header and size of the first part of the file.
-fn read_header(source: &mut ImageSource) -> Result<(Header, [u32; 2])> {
-    let headers = MetaData::read_from_buffered(source, false).map_err(damaged)?.headers;
-    let header = headers.into_iter().next().filter(|header| !header.deep);
-    let header = header.ok_or_else(|| damaged("it is a deep EXR, or has no image"))?;
-    let size = check_size(header.layer_size.width() as u64, header.layer_size.height() as u64)?;
-    let window = header.shared_attributes.display_window;
-    if (header.layer_size, header.own_attributes.layer_position) != (window.size, window.position) {
-        return Err(Error::input("its data window is not its display window", "save it without crop or overscan"));
-    }
-    Ok((header, size))
 }
 
 /// The indices of the colour channels, then of alpha if there is one.

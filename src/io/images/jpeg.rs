@@ -1,6 +1,6 @@
 //! JPEG. Decoders make up the pixels of a damaged file, which would become a wrong score, so this one is strict.
 
-use std::io::Read;
+use std::io::{Read, Seek};
 
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::errors::DecodeErrors;
@@ -9,22 +9,26 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::{
-    ChannelValues, DecodedImage, Header, ImageSource, MAX_DECODED_BYTES, Orientation, check_size, damaged, jpeg_scans,
+    ChannelValues, DecodedImage, Header, ImageSource, MAX_DECODED_BYTES, Opened, Orientation, check_size, damaged,
+    jpeg_scans,
 };
 use crate::error::{Error, Result};
 
-pub(super) fn header(source: ImageSource) -> Result<Header> {
-    let (decoder, size) = open_decoder(source)?;
+pub(super) fn open(mut source: ImageSource) -> Result<Opened> {
+    let (decoder, size) = open_decoder(&mut source)?;
     let orientation = decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif));
     let (channels, is_progressive) = decoder.info().map_or((3, false), |it| (it.components, it.sof.is_progressive()));
     // The file is held beside its pixels, and so are all the 16-bit coefficients of a progressive one.
     let header = Header::new(size, channels.into(), 1 + u64::from(channels) * if is_progressive { 3 } else { 1 });
-    Ok(Header { orientation: orientation.unwrap_or(Orientation::NoTransforms), ..header })
+    Ok((
+        Header { orientation: orientation.unwrap_or(Orientation::NoTransforms), ..header },
+        Box::new(|| decode(source)),
+    ))
 }
 
-pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
+fn decode(mut source: ImageSource) -> Result<DecodedImage> {
     let mut bytes = Vec::new();
-    source.take(MAX_DECODED_BYTES).read_to_end(&mut bytes).map_err(damaged)?;
+    source.rewind().and_then(|()| source.take(MAX_DECODED_BYTES).read_to_end(&mut bytes)).map_err(damaged)?;
     let padded = jpeg_scans::check(&bytes).map_err(damaged)?;
     let (size, channels, samples) = decode_bytes(&bytes, true)?;
     // Even a strict decoder does not notice that a progressive scan ends early.

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use half::f16;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr, WriterBuilder};
 
-use super::{ChannelValues, DecodedImage, Header, ImageSource, Rows, check_decoded_bytes, check_size, damaged};
+use super::{ChannelValues, DecodedImage, Header, ImageSource, Opened, Rows, check_decoded_bytes, check_size, damaged};
 use crate::error::{Error, Result};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -69,17 +69,6 @@ impl<R: Read + Seek> Array<R> {
         Ok((0..self.header.len()).map(|i| values[stored_at(i) as usize]).collect())
     }
 
-    fn image_shape(&self) -> Result<([u32; 2], usize)> {
-        match *self.shape() {
-            [height, width] => Ok((check_size(width, height)?, 1)),
-            [height, width, channels @ (1 | 3 | 4)] => Ok((check_size(width, height)?, channels as usize)),
-            ref shape => Err(Error::input(
-                format!("its shape {shape:?} is not an image's"),
-                "save it as (H, W), or (H, W, C) with 1, 3 or 4 channels",
-            )),
-        }
-    }
-
     fn wrong_type(&self, expected: &str) -> Error {
         Error::input(format!("its dtype is {}", self.element), format!("save it as {expected}"))
     }
@@ -100,24 +89,30 @@ fn has_plain_header(source: &mut impl Read) -> io::Result<bool> {
     Ok(count(b"{[(") <= 2 && count(b"0123456789") <= 19 && count(b"xX") == 0)
 }
 
-pub(super) fn header(source: ImageSource) -> Result<Header> {
+pub(super) fn open(source: ImageSource) -> Result<Opened> {
     let array = Array::new(source)?;
-    let ((size, channels), n_copies) = (array.image_shape()?, 1 + u64::from(array.header.order() != Order::C));
-    Ok(Header::new(size, channels, n_copies * channels as u64 * array.element.size_field().min(4)))
+    let (size, channels) = match *array.shape() {
+        [height, width] => (check_size(width, height)?, 1),
+        [height, width, channels @ (1 | 3 | 4)] => (check_size(width, height)?, channels),
+        ref shape => {
+            let remedy = "save it as (H, W), or (H, W, C) with 1, 3 or 4 channels";
+            return Err(Error::input(format!("its shape {shape:?} is not an image's"), remedy));
+        }
+    };
+    let n_copies = 1 + u64::from(array.header.order() != Order::C);
+    let header = Header::new(size, channels as usize, n_copies * channels * array.element.size_field().min(4));
+    Ok((header, Box::new(move || DecodedImage::new(size, header.channels, samples(array)?))))
 }
 
-pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
-    let array = Array::new(source)?;
-    let (size, channels) = array.image_shape()?;
-    let samples = match (array.element.type_char(), array.element.size_field()) {
+fn samples(array: Array<ImageSource>) -> Result<ChannelValues> {
+    Ok(match (array.element.type_char(), array.element.size_field()) {
         (TypeChar::Uint, 1) => ChannelValues::U8(array.read(u8::from_le_bytes)?),
         (TypeChar::Uint, 2) => ChannelValues::U16(array.read(u16::from_le_bytes)?),
         (TypeChar::Float, 2) => ChannelValues::F16(array.read(f16::from_le_bytes)?),
         (TypeChar::Float, 4) => ChannelValues::F32(array.read(f32::from_le_bytes)?),
         (TypeChar::Float, 8) => ChannelValues::F32(array.read(|bytes| f64::from_le_bytes(bytes) as f32)?),
         _ => return Err(array.wrong_type("uint8, uint16, float16, float32 or float64")),
-    };
-    DecodedImage::new(size, channels, samples)
+    })
 }
 
 pub(super) fn write(sink: impl Write, image: &dyn Rows) -> io::Result<()> {

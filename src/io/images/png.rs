@@ -4,10 +4,10 @@ use std::cell::OnceCell;
 use std::io::{self, Write};
 use std::path::Path;
 
-use image::{ImageDecoder, ImageReader};
+use image::{ImageDecoder, ImageFormat, ImageReader};
 use png::{BitDepth, ColorType, Compression, Encoder, Filter};
 
-use super::{ChannelValues, DecodedImage, Header, ImageSource, Rows, check_decoded_bytes, check_size, damaged};
+use super::{ChannelValues, DecodedImage, Header, ImageSource, Opened, Rows, check_decoded_bytes, check_size, damaged};
 use crate::error::Result;
 use crate::io::atomic_file;
 
@@ -15,29 +15,20 @@ use crate::io::atomic_file;
 const MAX_WHOLE_BYTES: u64 = 32 << 20;
 const CHUNK_BYTES: usize = 1 << 20;
 
-pub(super) fn header(source: ImageSource) -> Result<Header> {
-    let (mut decoder, size) = open_decoder(source)?;
-    let (orientation, colour) = (decoder.orientation().map_err(damaged)?, decoder.color_type());
-    Ok(Header { orientation, ..Header::new(size, colour.channel_count().into(), colour.bytes_per_pixel().into()) })
-}
-
-pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
-    let (decoder, size) = open_decoder(source)?;
-    check_decoded_bytes(decoder.total_bytes())?;
-    let channels = usize::from(decoder.color_type().channel_count());
-    let n_samples = size[0] as usize * size[1] as usize * channels;
-    let samples = if decoder.total_bytes() == n_samples as u64 {
-        ChannelValues::U8(read_samples(decoder)?)
-    } else {
-        ChannelValues::U16(read_samples(decoder)?)
+pub(super) fn open(source: ImageSource) -> Result<Opened> {
+    let mut decoder = ImageReader::with_format(source, ImageFormat::Png).into_decoder().map_err(damaged)?;
+    let ((width, height), colour) = (decoder.dimensions(), decoder.color_type());
+    let (size, channels) = (check_size(width.into(), height.into())?, colour.channel_count().into());
+    let orientation = decoder.orientation().map_err(damaged)?;
+    let decode = move || {
+        check_decoded_bytes(decoder.total_bytes())?;
+        let samples = match colour.bytes_per_pixel() / colour.channel_count() {
+            1 => ChannelValues::U8(read_samples(decoder)?),
+            _ => ChannelValues::U16(read_samples(decoder)?),
+        };
+        DecodedImage::new(size, channels, samples)
     };
-    DecodedImage::new(size, channels, samples)
-}
-
-fn open_decoder(source: ImageSource) -> Result<(impl ImageDecoder, [u32; 2])> {
-    let decoder = ImageReader::new(source).with_guessed_format().map_err(damaged)?.into_decoder().map_err(damaged)?;
-    let (width, height) = decoder.dimensions();
-    Ok((decoder, check_size(width.into(), height.into())?))
+    Ok((Header { orientation, ..Header::new(size, channels, colour.bytes_per_pixel().into()) }, Box::new(decode)))
 }
 
 fn read_samples<T: bytemuck::Pod>(decoder: impl ImageDecoder) -> Result<Vec<T>> {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::BufRead;
 use std::path::Path;
 
-use super::{DecodedImage, ImageSource, MAX_DECODED_BYTES, Orientation, exr, jpeg, npy, png, tiff, turned_size};
+use super::{DecodedImage, MAX_DECODED_BYTES, Orientation, exr, jpeg, npy, png, tiff, turned_size};
 use crate::error::{Error, Result};
 use crate::io::file;
 use crate::memory::require_on_host;
@@ -27,9 +27,12 @@ pub(crate) struct Header {
     pub decoding_bytes: u64,
 }
 
+/// What a format's reader returns: the header, and a function that decodes the pixels after it.
+pub(super) type Opened = (Header, Box<dyn FnOnce() -> Result<DecodedImage>>);
+
 impl Header {
     pub fn read(path: &Path) -> Result<Self> {
-        open(path).and_then(|(decoder, source)| (decoder.header)(source)).map_err(|error| error.in_file(path))
+        open(path).map(|(header, _)| header).map_err(|error| error.in_file(path))
     }
 
     pub fn upright_size(self) -> [u32; 2] {
@@ -50,34 +53,23 @@ pub(crate) fn image_size(path: &Path) -> Result<[u32; 2]> {
 impl DecodedImage {
     /// Decodes a PNG, JPEG, EXR, TIFF or `.npy` file, whatever its name. The pixels stay as they are stored.
     pub fn open(path: &Path) -> Result<Self> {
-        let n_bytes = Header::read(path)?.decoding_bytes.min(MAX_DECODED_BYTES);
-        let fits = require_on_host("decoding it", n_bytes, "save it smaller");
-        fits.and_then(|()| open(path))
-            .and_then(|(decoder, source)| (decoder.decode)(source))
-            .map_err(|error| error.in_file(path))
+        let (header, decode) = open(path).map_err(|error| error.in_file(path))?;
+        let fits = require_on_host("decoding it", header.decoding_bytes.min(MAX_DECODED_BYTES), "save it smaller");
+        fits.and_then(|()| decode()).map_err(|error| error.in_file(path))
     }
 }
 
-struct Decoder {
-    header: fn(ImageSource) -> Result<Header>,
-    decode: fn(ImageSource) -> Result<DecodedImage>,
-}
-
-fn open(path: &Path) -> Result<(Decoder, ImageSource)> {
+fn open(path: &Path) -> Result<Opened> {
     let mut source = file::open(file::regular(path)?)?;
-    let start = source.fill_buf().map_err(|error| Error::read(path, &error))?;
-    let decoder = match start {
-        [0x89, b'P', b'N', b'G', ..] => Decoder { header: png::header, decode: png::decode },
-        [0xff, 0xd8, ..] => Decoder { header: jpeg::header, decode: jpeg::decode },
-        [0x76, 0x2f, 0x31, 0x01, ..] => Decoder { header: exr::header, decode: exr::decode },
-        [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => {
-            Decoder { header: tiff::header, decode: tiff::decode }
-        }
-        _ if start.starts_with(npy::MAGIC) => Decoder { header: npy::header, decode: npy::decode },
-        [] => return Err(Error::input("it is empty", "copy or export the file again")),
-        _ => return Err(Error::input("it is not a PNG, JPEG, EXR, TIFF or .npy image", "convert it to one of those")),
-    };
-    Ok((decoder, source))
+    match source.fill_buf().map_err(|error| Error::read(path, &error))? {
+        [0x89, b'P', b'N', b'G', ..] => png::open(source),
+        [0xff, 0xd8, ..] => jpeg::open(source),
+        [0x76, 0x2f, 0x31, 0x01, ..] => exr::open(source),
+        [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => tiff::open(source),
+        start if start.starts_with(npy::MAGIC) => npy::open(source),
+        [] => Err(Error::input("it is empty", "copy or export the file again")),
+        _ => Err(Error::input("it is not a PNG, JPEG, EXR, TIFF or .npy image", "convert it to one of those")),
+    }
 }
 
 pub(crate) fn file_hash(path: &Path) -> Result<String> {

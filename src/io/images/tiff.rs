@@ -9,25 +9,30 @@ use tiff::encoder::{TiffEncoder, colortype};
 use tiff::tags::Tag;
 
 use super::{
-    ChannelValues, DecodedImage, Header, ImageSource, MAX_DECODED_BYTES, Orientation, Rows, check_decoded_bytes,
-    check_size, damaged,
+    ChannelValues, DecodedImage, Header, ImageSource, MAX_DECODED_BYTES, Opened, Orientation, Rows,
+    check_decoded_bytes, check_size, damaged,
 };
 use crate::error::{Error, Result};
 
 /// The value of the `ExtraSamples` tag for premultiplied alpha.
 const ASSOCIATED_ALPHA: u16 = 1;
 
-pub(super) fn header(source: ImageSource) -> Result<Header> {
-    let (mut decoder, size) = open_decoder(source)?;
+pub(super) fn open(source: ImageSource) -> Result<Opened> {
+    let mut limits = Limits::default();
+    limits.decoding_buffer_size = MAX_DECODED_BYTES as usize;
+    limits.intermediate_buffer_size = MAX_DECODED_BYTES as usize;
+    let mut decoder = Decoder::new(source).map_err(damaged)?.with_limits(limits);
+    let (width, height) = decoder.dimensions().map_err(damaged)?;
+    let size = check_size(width.into(), height.into())?;
     let tag = decoder.find_tag_unsigned(Tag::Orientation).ok().flatten();
     let orientation = tag.and_then(Orientation::from_exif).unwrap_or(Orientation::NoTransforms);
     let (channels, bits) = decoder.colortype().map_or((3, 8), |colour| (colour.num_samples(), colour.bit_depth()));
     // Planes are interleaved into a second copy.
-    Ok(Header { orientation, ..Header::new(size, channels.into(), u64::from(channels) * u64::from(bits) / 4) })
+    let header = Header::new(size, channels.into(), u64::from(channels) * u64::from(bits) / 4);
+    Ok((Header { orientation, ..header }, Box::new(move || decode(decoder, size))))
 }
 
-pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
-    let (mut decoder, size) = open_decoder(source)?;
+fn decode(mut decoder: Decoder<ImageSource>, size: [u32; 2]) -> Result<DecodedImage> {
     let colour = decoder.colortype().map_err(damaged)?;
     let remedy = "save it as grey, RGB or RGBA, in unsigned 8 or 16 bits or in float";
     let unsupported = || Error::input(format!("its pixel type ({colour:?}) is not supported"), remedy);
@@ -70,15 +75,6 @@ fn write_strips<C: colortype::ColorType<Inner = f32>>(sink: impl Write + Seek, i
         }
     }
     file.finish()
-}
-
-fn open_decoder(source: ImageSource) -> Result<(Decoder<ImageSource>, [u32; 2])> {
-    let mut limits = Limits::default();
-    limits.decoding_buffer_size = MAX_DECODED_BYTES as usize;
-    limits.intermediate_buffer_size = MAX_DECODED_BYTES as usize;
-    let mut decoder = Decoder::new(source).map_err(damaged)?.with_limits(limits);
-    let (width, height) = decoder.dimensions().map_err(damaged)?;
-    Ok((decoder, check_size(width.into(), height.into())?))
 }
 
 fn interleave<T: Copy>(values: Vec<T>, planes: usize) -> Vec<T> {

@@ -23,11 +23,15 @@ pub(crate) struct LpipsRequest {
     pub files: Vec<PathBuf>,
 }
 
-/// What one file holds.
-struct Held {
+/// The weights of the linear layer at each tap.
+type Linear = Vec<Vec<f32>>;
+
+/// A backbone, and the linear layers that its file holds beside it.
+struct BackboneFile {
     path: PathBuf,
-    backbone: Option<(Backbone, Vec<Parameters>)>,
-    linear: Option<Vec<Vec<f32>>>,
+    backbone: Backbone,
+    parameters: Vec<Parameters>,
+    linear: Option<Linear>,
 }
 
 impl LpipsRequest {
@@ -42,91 +46,78 @@ impl LpipsRequest {
     ) -> Result<Vec<Arc<LpipsNetwork>>> {
         let backbones: Vec<_> = self.chosen.clone().map_or(Vec::from_iter(of_protocol), |it| Vec::from_iter(it.0));
         if self.chosen.is_none() && backbones.is_empty() && !self.files.is_empty() {
-            let error = Error::usage(
-                "`lpips_weights` is given, and no network is chosen",
-                "add `lpips=vgg`, or add `lpips=alex`",
-            );
+            let cause = "`lpips_weights` is given, and no network is chosen";
+            let error = Error::usage(cause, "add `lpips=vgg`, or add `lpips=alex`");
             return Err(error.about([Setting::Lpips, Setting::LpipsWeights]));
         }
-        let mut given: Vec<Held> =
-            self.files.iter().filter(|_| !backbones.is_empty()).map(|path| Held::read(path)).collect::<Result<_>>()?;
-        if let Some(empty) = given.iter().find(|held| held.backbone.is_none() && held.linear.is_none()) {
-            let cause = "it holds neither a backbone's `features.0.weight` nor LPIPS's `lin0.model.1.weight`";
-            return Err(Error::input(cause, REMEDY).in_file(&empty.path));
+        let (mut given, mut linears) = (Vec::new(), Vec::new());
+        for path in self.files.iter().filter(|_| !backbones.is_empty()) {
+            match read(path)? {
+                (Some(file), _) => given.push(file),
+                (None, Some(linear)) => linears.push((path, linear)),
+                (None, None) => {
+                    let cause = "it holds neither a backbone's `features.0.weight` nor LPIPS's `lin0.model.1.weight`";
+                    return Err(Error::input(cause, REMEDY).in_file(path));
+                }
+            }
         }
         let checkpoint = checkpoint.filter(|it| it.format.starts_with("nerfstudio")).and_then(|it| it.files.first());
         let is_optional = self.chosen.is_none() && self.files.is_empty();
         let (mut networks, mut channels) = (Vec::new(), Vec::new());
         for &backbone in &backbones {
-            let found = match given.iter_mut().rfind(|held| held.holds(backbone)) {
-                Some(held) => {
-                    Some(Held { path: held.path.clone(), backbone: held.backbone.take(), linear: held.linear.take() })
-                }
+            let found = match given.iter().rposition(|file| file.backbone == backbone) {
+                Some(index) => Some(given.remove(index)),
                 None => {
-                    refuse_other_backbone(&given, backbone, &backbones)?;
-                    find(backbone, checkpoint)?
+                    refuse_other_backbone(&given, backbone, &backbones).and_then(|()| find(backbone, checkpoint))?
                 }
             };
             let fits = frame.map_or(Ok(()), |frame| backbone.check_size(frame));
             match fits.and_then(|()| found.ok_or_else(|| not_found(backbone))) {
                 Ok(found) => {
-                    channels.extend(found.backbone.as_ref().map(|(_, parameters)| tap_channels(backbone, parameters)));
-                    networks.push(Arc::new(LpipsNetwork { is_optional, ..found.complete(backbone, &given)? }));
+                    channels.push(found.tap_channels());
+                    networks.push(Arc::new(LpipsNetwork { is_optional, ..found.complete(&linears)? }));
                 }
-                Err(error) if is_optional => {
-                    caveat::raise(&error.at(LpipsNetwork::LEFT_OUT));
-                }
+                Err(error) if is_optional => caveat::raise(&error.at(LpipsNetwork::LEFT_OUT)),
                 Err(error) => return Err(error),
             }
         }
-        given.iter().try_for_each(|held| refuse_unused_linear(held, &channels)).map(|()| networks)
+        linears.iter().try_for_each(|(path, linear)| refuse_unused_linear(path, linear, &channels)).map(|()| networks)
     }
 }
 
 /// A file that was meant for this network must not be passed over for one in a cache.
-fn refuse_other_backbone(given: &[Held], backbone: Backbone, wanted: &[Backbone]) -> Result<()> {
-    let other = given.iter().find_map(|held| Some((held.backbone.as_ref()?.0, &held.path)));
-    let Some((other, path)) = other.filter(|(other, _)| !wanted.contains(other)) else { return Ok(()) };
+fn refuse_other_backbone(given: &[BackboneFile], backbone: Backbone, wanted: &[Backbone]) -> Result<()> {
+    let other = given.first().filter(|file| !wanted.contains(&file.backbone));
+    let Some(BackboneFile { backbone: other, path, .. }) = other else { return Ok(()) };
     let cause = format!("it holds {}, and LPIPS is to use {}", other.title(), backbone.title());
     let remedy = format!("use `lpips={other}`, or give the weights of {}", backbone.title());
     Err(Error::usage(cause, remedy).about([Setting::Lpips]).in_file(path))
 }
 
 /// `channels` are those of each network's taps. The other network's published linear layers are no mistake.
-fn refuse_unused_linear(held: &Held, channels: &[Vec<usize>]) -> Result<()> {
-    let Some(linear) = held.linear_alone().filter(|linear| !channels.contains(&lengths(linear))) else { return Ok(()) };
-    if Backbone::VARIANTS.iter().any(|backbone| backbone.published_linear() == *linear) {
+fn refuse_unused_linear(path: &Path, linear: &Linear, channels: &[Vec<usize>]) -> Result<()> {
+    if channels.contains(&lengths(linear)) || Backbone::VARIANTS.iter().any(|it| it.published_linear() == *linear) {
         return Ok(());
     }
     let wanted = Vec::from_iter(channels.iter().map(|channels| format!("{channels:?}"))).join(" or ");
     let cause = format!("its linear layers have {:?} channels, and the backbone's taps have {wanted}", lengths(linear));
-    Err(Error::input(cause, "give the linear layers that belong to the backbone").in_file(&held.path))
+    Err(Error::input(cause, "give the linear layers that belong to the backbone").in_file(path))
 }
 
 fn lengths(linear: &[Vec<f32>]) -> Vec<usize> {
     linear.iter().map(Vec::len).collect()
 }
 
-fn tap_channels(backbone: Backbone, parameters: &[Parameters]) -> Vec<usize> {
-    let taps = backbone.convolutions().into_iter().zip(parameters).filter(|(convolution, _)| convolution.is_tap);
-    taps.map(|(_, (_, bias))| bias.len()).collect()
-}
-
-fn find(backbone: Backbone, checkpoint: Option<&PathBuf>) -> Result<Option<Held>> {
-    let in_checkpoint = checkpoint.filter(|_| backbone == Backbone::Alex).map(|path| Held::read(path)).transpose()?;
-    if let Some(held) = in_checkpoint.filter(|held| held.holds(backbone)) {
-        return Ok(Some(held));
+fn find(backbone: Backbone, checkpoint: Option<&PathBuf>) -> Result<Option<BackboneFile>> {
+    let in_file = |path: &Path| Ok::<_, Error>(read(path)?.0.filter(|file| file.backbone == backbone));
+    if let Some(found) = checkpoint.filter(|_| backbone == Backbone::Alex).map_or(Ok(None), |path| in_file(path))? {
+        return Ok(Some(found));
     }
-    let Some(path) = [torchvision_file(backbone)].into_iter().chain(hub_files(backbone)).find(|path| path.is_file())
-    else {
-        return Ok(None);
-    };
+    let cached = [torchvision_file(backbone)].into_iter().chain(hub_files(backbone)).find(|path| path.is_file());
+    let Some(path) = cached else { return Ok(None) };
     let remedy = format!("download it again with `{}`", download_command(backbone));
-    let held = Held::read(&path).map_err(|error| error.with_remedy(&remedy))?;
-    if !held.holds(backbone) {
-        return Err(Error::input(format!("it does not hold {}", backbone.title()), remedy).in_file(&path));
-    }
-    Ok(Some(held))
+    let other = || Error::input(format!("it does not hold {}", backbone.title()), &remedy).in_file(&path);
+    in_file(&path).map_err(|error| error.with_remedy(&remedy))?.ok_or_else(other).map(Some)
 }
 
 fn variable(name: &str) -> Option<PathBuf> {
@@ -172,41 +163,35 @@ fn not_found(backbone: Backbone) -> Error {
     Error::input(cause, remedy).about([Setting::LpipsWeights])
 }
 
-impl Held {
-    fn read(path: &Path) -> Result<Self> {
-        let read = || {
-            let mut contents = containers::read(path)?;
-            Ok(Self { path: path.into(), backbone: read_backbone(&mut contents)?, linear: read_linear(&mut contents)? })
-        };
-        // The containers' own remedies are about scenes.
-        let reworded = |error: Error| if error.kind() == ErrorKind::Input { error.with_remedy(REMEDY) } else { error };
-        read().map_err(|error| reworded(error).at("LPIPS's weights").in_file(path))
-    }
+/// Returns the file's backbone, or else its linear layers.
+fn read(path: &Path) -> Result<(Option<BackboneFile>, Option<Linear>)> {
+    let read = containers::read(path).and_then(|mut all| Ok((read_backbone(&mut all)?, read_linear(&mut all)?)));
+    // The containers' own remedies are about scenes.
+    let reworded = |error: Error| if error.kind() == ErrorKind::Input { error.with_remedy(REMEDY) } else { error };
+    Ok(match read.map_err(|error| reworded(error).at("LPIPS's weights").in_file(path))? {
+        (Some((backbone, parameters)), linear) => {
+            (Some(BackboneFile { path: path.into(), backbone, parameters, linear }), None)
+        }
+        (None, linear) => (None, linear),
+    })
+}
 
-    fn holds(&self, backbone: Backbone) -> bool {
-        self.backbone.as_ref().is_some_and(|(held, _)| *held == backbone)
-    }
-
-    /// The linear layers of a file that holds no backbone.
-    fn linear_alone(&self) -> Option<&Vec<Vec<f32>>> {
-        self.linear.as_ref().filter(|_| self.backbone.is_none())
+impl BackboneFile {
+    fn tap_channels(&self) -> Vec<usize> {
+        let taps = self.backbone.convolutions().into_iter().zip(&self.parameters).filter(|(it, _)| it.is_tap);
+        taps.map(|(_, (_, bias))| bias.len()).collect()
     }
 
     /// Adds the linear layers: those of the user's files that fit, else the file's own, else the published ones.
-    fn complete(self, backbone: Backbone, given: &[Held]) -> Result<LpipsNetwork> {
-        let parameters = self.backbone.map(|(_, parameters)| parameters).unwrap_or_default();
-        let (channels, published) = (tap_channels(backbone, &parameters), backbone.published_linear());
-        let of_files = given.iter().rev().filter_map(Held::linear_alone);
-        let linear = of_files.chain(&self.linear).chain([&published]).find(|linear| lengths(linear) == channels);
-        let Some(linear) = linear else {
-            let cause = format!(
-                "its taps have {channels:?} channels, and the published {} has {:?}",
-                backbone.title(),
-                lengths(&published)
-            );
-            let error =
-                Error::input(cause, "give the published backbone, or add its own linear layers with `lpips_weights`");
-            return Err(error.about([Setting::LpipsWeights]).in_file(&self.path));
+    fn complete(self, given: &[(&PathBuf, Linear)]) -> Result<LpipsNetwork> {
+        let (channels, Self { path, backbone, parameters, linear: own }) = (self.tap_channels(), self);
+        let published = backbone.published_linear();
+        let mut linears = given.iter().rev().map(|(_, linear)| linear).chain(&own).chain([&published]);
+        let Some(linear) = linears.find(|linear| lengths(linear) == channels) else {
+            let (title, expected) = (backbone.title(), lengths(&published));
+            let cause = format!("its taps have {channels:?} channels, and the published {title} has {expected:?}");
+            let remedy = "give the published backbone, or add its own linear layers with `lpips_weights`";
+            return Err(Error::input(cause, remedy).about([Setting::LpipsWeights]).in_file(&path));
         };
         if *linear != published || !is_published(backbone, &parameters) {
             let cause = format!("the weights of LPIPS with {} are not the published ones", backbone.title());
@@ -250,7 +235,7 @@ fn read_backbone(contents: &mut Contents) -> Result<Option<(Backbone, Vec<Parame
     Ok(Some((backbone, parameters)))
 }
 
-fn read_linear(contents: &mut Contents) -> Result<Option<Vec<Vec<f32>>>> {
+fn read_linear(contents: &mut Contents) -> Result<Option<Linear>> {
     let Some(prefix) = contents.prefixes("lin0.model.1.weight").into_iter().next() else { return Ok(None) };
     let layer = |tap: usize| {
         let name = format!("{prefix}lin{tap}.model.1.weight");

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::bindings::{self, Binding, Bindings};
 use super::loader::LoaderKeys;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Model, Network, Settings};
 
 /// The first three lines are the options that are read. The next three affect only training, logging or what the
@@ -19,8 +19,9 @@ const OPTIONS: &str = "netdepth netdepth_fine netwidth netwidth_fine use_viewdir
     i_print i_img i_weights i_testset i_video render_only render_test render_factor \
     ISdepth ISwidth exptrans mid_split multires_alt netfine numholdout numtest";
 
-/// Makes a NeRF of the networks, with the settings in `folder` if it has any. Returns their file too.
-pub(crate) fn nerf(folder: Option<&Path>, networks: Vec<Network>) -> Result<(Model, Option<PathBuf>)> {
+/// Makes a NeRF of the networks, with the settings in `folder` if it has any. Returns their file too. `remedy` is for a
+/// fine network that is missing.
+pub(crate) fn nerf(folder: Option<&Path>, networks: Vec<Network>, remedy: &str) -> Result<(Model, Option<PathBuf>)> {
     // `args.txt` has every option as it was used; `config.txt` lacks the command line's.
     let Some(path) =
         ["args.txt", "config.txt"].iter().filter_map(|name| Some(folder?.join(name))).find(|it| it.exists())
@@ -36,7 +37,11 @@ pub(crate) fn nerf(folder: Option<&Path>, networks: Vec<Network>) -> Result<(Mod
     args.warn_of_unknown("NeRF", OPTIONS);
     check_shapes(&args, &networks)?;
     let (loader, is_llff) = LoaderKeys::NERF.read(&args)?;
-    Ok((Model { stated: settings(&args, is_llff)?, loader, ..Model::nerf(networks) }, Some(path)))
+    let stated = settings(&args, is_llff)?;
+    if let (1, Some(n @ 1..)) = (networks.len(), stated.fine_samples) {
+        return Err(Error::input(format!("its settings say N_importance = {n}, but it has no fine network"), remedy));
+    }
+    Ok((Model { stated, loader, ..Model::nerf(networks) }, Some(path)))
 }
 
 /// ConfigArgParse takes `key = value`, `key: value`, the same after two hyphens, or a bare switch.

@@ -25,6 +25,7 @@ pub(super) fn statements(text: &str) -> Result<Vec<(usize, Vec<&str>)>> {
     let (mut start, mut line, mut n_open) = (1, 1, 0_usize);
     for token in TOKEN.find_iter(text).map(|token| token.as_str()).chain(["\n"]) {
         line += token.matches('\n').count();
+        // A string that is never closed runs to the end of the text, and counts as an open bracket.
         n_open +=
             usize::from(matches!(token, "(" | "[" | "{") || (is_string(token) && !token[1..].ends_with(&token[..1])));
         n_open = n_open.saturating_sub(matches!(token, ")" | "]" | "}").into());

@@ -83,7 +83,7 @@ impl<R: BufRead, F: FnMut(&mut R, &str, u64) -> Result<Storage>> Parser<R, F> {
         Ok((parser.value("", 0)?, parser.contents))
     }
 
-    /// A tensor gives null, and so do a long text and a number that is not finite.
+    /// A tensor is stored in `contents` and gives null. So do a long text and a number that is not finite.
     fn value(&mut self, name: &str, depth: usize) -> Result<Value> {
         self.n_values += 1;
         check_limit(depth, MAX_NESTING, "levels of nesting")?;

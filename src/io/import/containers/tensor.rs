@@ -140,7 +140,7 @@ impl Tensor {
         span().ok_or_else(|| damaged("its values lie outside its storage"))
     }
 
-    /// How many elements after the first a value lies. The last value lies furthest.
+    /// The offset of a value from the tensor's first, in elements. The last value has the greatest.
     fn place(&self, mut index: usize) -> usize {
         let mut place = 0_usize;
         for (&length, &stride) in self.shape.iter().zip(&self.strides).rev() {

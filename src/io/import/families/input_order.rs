@@ -109,7 +109,7 @@ impl FeatureOrder {
     }
 }
 
-/// What the shapes of a program's tensors do not tell.
+/// The order of a program's inputs, which the shapes of its tensors do not show.
 #[derive(Clone, Copy)]
 pub(crate) struct InputOrder {
     pub position: FeatureOrder,

@@ -1,21 +1,16 @@
 //! yenchenlin/nerf-pytorch: both networks in `STEP.tar`.
 
 use super::{Contents, ForeignNetwork, InputOrder, Source, args};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::{Model, Network};
 
 pub(super) const FIRST_TENSOR: &str = "pts_linears.0.weight";
 
 pub(super) fn read(source: &mut Source) -> Result<Model> {
     let networks = source.contents.coarse_and_fine(FIRST_TENSOR, network)?;
-    let (model, file) = args::nerf(source.folder(), networks)?;
+    let remedy = "correct them, or move them away if they belong to another run";
+    let (model, file) = args::nerf(source.folder(), networks, remedy)?;
     source.files.extend(file);
-    if let (1, Some(n @ 1..)) = (model.networks.len(), model.stated.fine_samples) {
-        return Err(Error::input(
-            format!("the settings beside it say N_importance = {n}, but it holds no fine network"),
-            "correct them, or move them away if they belong to another run",
-        ));
-    }
     Ok(model)
 }
 

@@ -22,18 +22,11 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
     let read = |file: &Path| network(&mut containers::read(file)?, "array ");
     let networks =
         source.files.iter().map(|file| read(file).map_err(|error| error.in_file(file))).collect::<Result<Vec<_>>>()?;
-    let (model, file) = args::nerf(source.folder(), networks)?;
+    let (model, file) = args::nerf(source.folder(), networks, &format!("put {fine_name} beside it"))?;
     source.files.extend(file);
-    match (model.networks.len(), model.stated.fine_samples) {
-        (1, Some(n @ 1..)) => {
-            let cause = format!("it was trained with N_importance = {n}, but its fine network is missing");
-            return Err(Error::input(cause, format!("put {fine_name} beside it")));
-        }
-        (1, None) => {
-            let cause = format!("there is no {fine_name} beside it, so it has no fine network");
-            caveat::raise(&Error::input(cause, "if it was trained with one, put that file beside it").in_file(&path));
-        }
-        _ => {}
+    if model.networks.len() == 1 && model.stated.fine_samples.is_none() {
+        let cause = format!("there is no {fine_name} beside it, so it has no fine network");
+        caveat::raise(&Error::input(cause, "if it was trained with one, put that file beside it").in_file(&path));
     }
     Ok(model)
 }
