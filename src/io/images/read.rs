@@ -1,25 +1,22 @@
 //! Recognises an image file by its first bytes, and hands it to that format's decoder.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::BufRead;
 use std::path::Path;
 
-use super::image::DecodedImage;
-use super::limits::{ImageSource, MAX_DECODED_BYTES};
-use super::orientation::{Orientation, turned_size};
-use super::{exr, jpeg, npy, png, tiff};
+use super::{DecodedImage, MAX_DECODED_BYTES, Orientation, exr, jpeg, npy, png, tiff, turned_size};
 use crate::error::{Error, Result};
-use crate::io::text::refuse_lfs_pointer;
+use crate::io::file;
 use crate::memory::require_on_host;
 
 /// A path without an extension is tried with each of these, in this order.
 pub(crate) const IMAGE_EXTENSIONS: [&str; 7] = ["png", "jpg", "jpeg", "exr", "tiff", "tif", "npy"];
 
 pub(crate) fn is_image_path(path: &Path) -> bool {
-    path.extension().is_some_and(|own| IMAGE_EXTENSIONS.iter().any(|known| own.eq_ignore_ascii_case(known)))
+    IMAGE_EXTENSIONS.iter().any(|extension| file::has_extension(path, extension))
 }
 
-/// What an image file says of itself before its pixels.
+/// What is known of an image file without decoding its pixels.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Header {
     /// The width and height of the stored pixels.
@@ -30,9 +27,12 @@ pub(crate) struct Header {
     pub decoding_bytes: u64,
 }
 
+/// What a format's reader returns: the header, and a function that decodes the pixels after it.
+pub(super) type Opened = (Header, Box<dyn FnOnce() -> Result<DecodedImage>>);
+
 impl Header {
     pub fn read(path: &Path) -> Result<Self> {
-        open(path).and_then(|(decoder, source)| (decoder.header)(source)).map_err(|error| error.in_file(path))
+        open(path).map(|(header, _)| header).map_err(|error| error.in_file(path))
     }
 
     pub fn upright_size(self) -> [u32; 2] {
@@ -53,40 +53,23 @@ pub(crate) fn image_size(path: &Path) -> Result<[u32; 2]> {
 impl DecodedImage {
     /// Decodes a PNG, JPEG, EXR, TIFF or `.npy` file, whatever its name. The pixels stay as they are stored.
     pub fn open(path: &Path) -> Result<Self> {
-        let n_bytes = Header::read(path)?.decoding_bytes.min(MAX_DECODED_BYTES);
-        let fits = require_on_host("decoding it", n_bytes, "save it smaller");
-        fits.and_then(|()| open(path))
-            .and_then(|(decoder, source)| (decoder.decode)(source))
-            .map_err(|error| error.in_file(path))
+        let (header, decode) = open(path).map_err(|error| error.in_file(path))?;
+        let fits = require_on_host("decoding it", header.decoding_bytes.min(MAX_DECODED_BYTES), "save it smaller");
+        fits.and_then(|()| decode()).map_err(|error| error.in_file(path))
     }
 }
 
-struct Decoder {
-    header: fn(ImageSource) -> Result<Header>,
-    decode: fn(ImageSource) -> Result<DecodedImage>,
-}
-
-fn open(path: &Path) -> Result<(Decoder, ImageSource)> {
-    let unreadable = |error| Error::read(path, &error);
-    // Opening a named pipe would block.
-    if !path.metadata().map_err(unreadable)?.is_file() {
-        return Err(Error::input("it is not a regular file", "name an image file"));
+fn open(path: &Path) -> Result<Opened> {
+    let mut source = file::open(file::regular(path)?)?;
+    match source.fill_buf().map_err(|error| Error::read(path, &error))? {
+        [0x89, b'P', b'N', b'G', ..] => png::open(source),
+        [0xff, 0xd8, ..] => jpeg::open(source),
+        [0x76, 0x2f, 0x31, 0x01, ..] => exr::open(source),
+        [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => tiff::open(source),
+        start if start.starts_with(npy::MAGIC) => npy::open(source),
+        [] => Err(Error::input("it is empty", "copy or export the file again")),
+        _ => Err(Error::input("it is not a PNG, JPEG, EXR, TIFF or .npy image", "convert it to one of those")),
     }
-    let mut source = BufReader::new(File::open(path).map_err(unreadable)?);
-    let start = source.fill_buf().map_err(unreadable)?;
-    refuse_lfs_pointer(start)?;
-    let decoder = match start {
-        [0x89, b'P', b'N', b'G', ..] => Decoder { header: png::header, decode: png::decode },
-        [0xff, 0xd8, ..] => Decoder { header: jpeg::header, decode: jpeg::decode },
-        [0x76, 0x2f, 0x31, 0x01, ..] => Decoder { header: exr::header, decode: exr::decode },
-        [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => {
-            Decoder { header: tiff::header, decode: tiff::decode }
-        }
-        _ if start.starts_with(npy::MAGIC) => Decoder { header: npy::header, decode: npy::decode },
-        [] => return Err(Error::input("it is empty", "copy or export the file again")),
-        _ => return Err(Error::input("it is not a PNG, JPEG, EXR, TIFF or .npy image", "convert it to one of those")),
-    };
-    Ok((decoder, source))
 }
 
 pub(crate) fn file_hash(path: &Path) -> Result<String> {

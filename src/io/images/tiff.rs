@@ -2,45 +2,46 @@
 
 use std::io::{self, Seek, Write};
 
+use tiff::ColorType::{Gray, GrayA, Multiband, RGB, RGBA};
+use tiff::TiffResult;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::encoder::{TiffEncoder, colortype};
 use tiff::tags::Tag;
-use tiff::{ColorType, TiffResult};
 
-use super::image::{ChannelValues, DecodedImage};
-use super::limits::{ImageSource, MAX_DECODED_BYTES, check_decoded_bytes, check_size, damaged};
-use super::orientation::Orientation;
-use super::read::Header;
-use super::rows::Rows;
+use super::{
+    ChannelValues, DecodedImage, Header, ImageSource, MAX_DECODED_BYTES, Opened, Orientation, Rows,
+    check_decoded_bytes, check_size, damaged,
+};
 use crate::error::{Error, Result};
 
 /// The value of the `ExtraSamples` tag for premultiplied alpha.
 const ASSOCIATED_ALPHA: u16 = 1;
 
-pub(super) fn header(source: ImageSource) -> Result<Header> {
-    let (mut decoder, size) = open_decoder(source)?;
+pub(super) fn open(source: ImageSource) -> Result<Opened> {
+    let mut limits = Limits::default();
+    limits.decoding_buffer_size = MAX_DECODED_BYTES as usize;
+    limits.intermediate_buffer_size = MAX_DECODED_BYTES as usize;
+    let mut decoder = Decoder::new(source).map_err(damaged)?.with_limits(limits);
+    let (width, height) = decoder.dimensions().map_err(damaged)?;
+    let size = check_size(width.into(), height.into())?;
     let tag = decoder.find_tag_unsigned(Tag::Orientation).ok().flatten();
     let orientation = tag.and_then(Orientation::from_exif).unwrap_or(Orientation::NoTransforms);
     let (channels, bits) = decoder.colortype().map_or((3, 8), |colour| (colour.num_samples(), colour.bit_depth()));
     // Planes are interleaved into a second copy.
-    Ok(Header { orientation, ..Header::new(size, channels.into(), u64::from(channels) * u64::from(bits) / 4) })
+    let header = Header::new(size, channels.into(), u64::from(channels) * u64::from(bits) / 4);
+    Ok((Header { orientation, ..header }, Box::new(move || decode(decoder, size))))
 }
 
-pub(super) fn decode(source: ImageSource) -> Result<DecodedImage> {
-    let (mut decoder, size) = open_decoder(source)?;
+fn decode(mut decoder: Decoder<ImageSource>, size: [u32; 2]) -> Result<DecodedImage> {
     let colour = decoder.colortype().map_err(damaged)?;
     let remedy = "save it as grey, RGB or RGBA, in unsigned 8 or 16 bits or in float";
     let unsupported = || Error::input(format!("its pixel type ({colour:?}) is not supported"), remedy);
     let extra = decoder.find_tag_unsigned_vec::<u16>(Tag::ExtraSamples).map_err(damaged)?.unwrap_or_default();
-    let channels = match colour {
-        _ if ![8, 16, 32, 64].contains(&colour.bit_depth()) => return Err(unsupported()),
-        ColorType::Gray(_) => 1,
-        ColorType::GrayA(_) => 2,
-        ColorType::RGB(_) => 3,
-        ColorType::RGBA(_) => 4,
-        ColorType::Multiband { num_samples: n @ 1..=4, .. } => n.into(),
-        _ => return Err(unsupported()),
-    };
+    let channels = usize::from(colour.num_samples());
+    let is_known = matches!(colour, Gray(_) | GrayA(_) | RGB(_) | RGBA(_) | Multiband { num_samples: 1..=4, .. });
+    if !is_known || ![8, 16, 32, 64].contains(&colour.bit_depth()) {
+        return Err(unsupported());
+    }
     check_decoded_bytes(decoder.image_buffer_layout().map_err(damaged)?.complete_len as u64)?;
     let mut decoded = DecodingResult::U8(Vec::new());
     let planes = decoder.read_image_to_buffer(&mut decoded).map_err(damaged)?.planes;
@@ -74,15 +75,6 @@ fn write_strips<C: colortype::ColorType<Inner = f32>>(sink: impl Write + Seek, i
         }
     }
     file.finish()
-}
-
-fn open_decoder(source: ImageSource) -> Result<(Decoder<ImageSource>, [u32; 2])> {
-    let mut limits = Limits::default();
-    limits.decoding_buffer_size = MAX_DECODED_BYTES as usize;
-    limits.intermediate_buffer_size = MAX_DECODED_BYTES as usize;
-    let mut decoder = Decoder::new(source).map_err(damaged)?.with_limits(limits);
-    let (width, height) = decoder.dimensions().map_err(damaged)?;
-    Ok((decoder, check_size(width.into(), height.into())?))
 }
 
 fn interleave<T: Copy>(values: Vec<T>, planes: usize) -> Vec<T> {

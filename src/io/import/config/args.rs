@@ -6,17 +6,9 @@ use std::rc::Rc;
 
 use super::bindings::{self, Binding, Bindings};
 use super::loader::LoaderKeys;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Model, Network, Settings};
 
-const LOADER: LoaderKeys = LoaderKeys {
-    kind: "dataset_type",
-    white_background: "white_bkgd",
-    half_res: "half_res",
-    factor: "factor",
-    spherify: "spherify",
-    llff_hold: "llffhold",
-};
 /// The first three lines are the options that are read. The next three affect only training, logging or what the
 /// program itself renders. The last are in the authors' published examples, and their program runs those without them.
 const OPTIONS: &str = "netdepth netdepth_fine netwidth netwidth_fine use_viewdirs i_embed multires multires_views \
@@ -27,8 +19,9 @@ const OPTIONS: &str = "netdepth netdepth_fine netwidth netwidth_fine use_viewdir
     i_print i_img i_weights i_testset i_video render_only render_test render_factor \
     ISdepth ISwidth exptrans mid_split multires_alt netfine numholdout numtest";
 
-/// Makes a NeRF of the networks, with the settings in `folder` if it has any. Returns their file too.
-pub(crate) fn nerf(folder: Option<&Path>, networks: Vec<Network>) -> Result<(Model, Option<PathBuf>)> {
+/// Makes a NeRF of the networks, with the settings in `folder` if it has any. Returns their file too. `remedy` is for a
+/// fine network that is missing.
+pub(crate) fn nerf(folder: Option<&Path>, networks: Vec<Network>, remedy: &str) -> Result<(Model, Option<PathBuf>)> {
     // `args.txt` has every option as it was used; `config.txt` lacks the command line's.
     let Some(path) =
         ["args.txt", "config.txt"].iter().filter_map(|name| Some(folder?.join(name))).find(|it| it.exists())
@@ -43,8 +36,12 @@ pub(crate) fn nerf(folder: Option<&Path>, networks: Vec<Network>) -> Result<(Mod
     let args = parse(&text, &path);
     args.warn_of_unknown("NeRF", OPTIONS);
     check_shapes(&args, &networks)?;
-    let (loader, is_llff) = LOADER.read(&args)?;
-    Ok((Model { stated: settings(&args, is_llff)?, loader, ..Model::nerf(networks) }, Some(path)))
+    let (loader, is_llff) = LoaderKeys::NERF.read(&args)?;
+    let stated = settings(&args, is_llff)?;
+    if let (1, Some(n @ 1..)) = (networks.len(), stated.fine_samples) {
+        return Err(Error::input(format!("its settings say N_importance = {n}, but it has no fine network"), remedy));
+    }
+    Ok((Model { stated, loader, ..Model::nerf(networks) }, Some(path)))
 }
 
 /// ConfigArgParse takes `key = value`, `key: value`, the same after two hyphens, or a bare switch.
@@ -59,7 +56,7 @@ fn parse(text: &str, path: &Path) -> Bindings {
         latest.insert(key, Binding { key: key.to_owned(), value, file: file.clone(), line });
     }
     latest.retain(|key, binding| !key.is_empty() && &*binding.value != "None");
-    Bindings(latest.into_values().collect())
+    Bindings::new(latest.into_values())
 }
 
 fn check_shapes(args: &Bindings, networks: &[Network]) -> Result<()> {
