@@ -43,7 +43,7 @@ pub(crate) enum Setting {
 
 /// Spells a setting, and its value if there is one, for one interface: the command line, Python or Rust.
 /// It gives `None` if that interface lacks the setting.
-pub(crate) type Spelling<'a> = &'a dyn Fn(Setting, Option<&str>) -> Option<String>;
+pub(crate) type Spelling<'a> = &'a (dyn Fn(Setting, Option<&str>) -> Option<String> + Sync);
 
 /// A failure, with its cause and its remedy. `source` gives the error of the operating system or decoder, if any.
 #[derive(Clone, Debug)]
@@ -51,9 +51,10 @@ pub struct Error {
     kind: ErrorKind,
     path: Option<Box<Path>>,
     /// This is kept apart from `cause` because it holds users' names, which must never be read as settings.
-    place: String,
+    place: Box<str>,
     cause: Box<str>,
-    remedy: Box<str>,
+    /// These are alternatives. An interface leaves out each one that needs a setting which it lacks.
+    remedies: Vec<String>,
     settings: Vec<Setting>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
@@ -66,8 +67,8 @@ impl Error {
 
     /// Both texts start in lower case and have no full stop. Alternative remedies are joined by ", or ".
     pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display, remedy: impl fmt::Display) -> Self {
-        let (cause, remedy) = (cause.to_string().into(), remedy.to_string().into());
-        Self { kind, path: None, place: String::new(), cause, remedy, settings: Vec::new(), source: None }
+        let (cause, remedies) = (cause.to_string().into(), alternatives(&remedy.to_string()));
+        Self { kind, path: None, place: "".into(), cause, remedies, settings: Vec::new(), source: None }
     }
 
     pub(crate) fn input(cause: impl fmt::Display, remedy: impl fmt::Display) -> Self {
@@ -121,15 +122,15 @@ impl Error {
 
     /// Says where it happened: a frame, a tensor, a view.
     pub(crate) fn at(self, place: impl fmt::Display) -> Self {
-        Self { place: format!("{place}: {}", self.place), ..self }
+        Self { place: format!("{place}: {}", self.place).into(), ..self }
     }
 
     pub(crate) fn with_remedy(self, remedy: &str) -> Self {
-        Self { remedy: remedy.into(), ..self }
+        Self { remedies: alternatives(remedy), ..self }
     }
 
     pub(crate) fn with_first_remedy(self, remedy: &str) -> Self {
-        Self { remedy: format!("{remedy}, or {}", self.remedy).into(), ..self }
+        Self { remedies: [alternatives(remedy), self.remedies].concat(), ..self }
     }
 
     /// Lists the settings that the message names.
@@ -167,16 +168,19 @@ impl Error {
 
     /// The whole message in one interface's terms, without the remedies that need a setting which it lacks.
     pub(crate) fn message(&self, spell: Spelling<'_>) -> String {
-        let plain = |setting, value: Option<&str>| spell(setting, value).or_else(|| in_plain_words(setting, value));
-        let file = self.path.as_ref().map(|path| format!("{}: ", path.display())).unwrap_or_default();
-        let problem = file + &self.place + &self.reword(&self.cause, &plain).unwrap_or_default();
-        let remedies: Vec<_> = self.remedy.split(", or ").filter_map(|remedy| self.reword(remedy, spell)).collect();
-        if remedies.concat().is_empty() { problem } else { format!("{problem}; {}", remedies.join(", or ")) }
+        let problem = self.problem(&|setting, value| spell(setting, value).or_else(|| in_plain_words(setting, value)));
+        let remedies = Vec::from_iter(self.remedies.iter().filter_map(|remedy| self.reword(remedy, spell)));
+        if remedies.is_empty() { problem } else { format!("{problem}; {}", remedies.join(", or ")) }
     }
 
     /// The file and the cause, for a warning or a report, which cannot know which interface its reader uses.
     pub(crate) fn without_remedy(&self) -> String {
-        Self { remedy: "".into(), ..self.clone() }.message(&in_plain_words)
+        self.problem(&in_plain_words)
+    }
+
+    fn problem(&self, spell: Spelling<'_>) -> String {
+        let file = self.path.as_ref().map(|path| format!("{}: ", path.display())).unwrap_or_default();
+        file + &self.place + &self.reword(&self.cause, spell).unwrap_or_default()
     }
 
     fn reword(&self, text: &str, spell: Spelling<'_>) -> Option<String> {
@@ -187,6 +191,10 @@ impl Error {
         let words = setting.map_or(Some(format!("`{quoted}`")), |&setting| spell(setting, value))?;
         Some(format!("{before}{words}{}", self.reword(after, spell)?))
     }
+}
+
+fn alternatives(remedy: &str) -> Vec<String> {
+    remedy.split_terminator(", or ").map(String::from).collect()
 }
 
 fn in_plain_words(setting: Setting, value: Option<&str>) -> Option<String> {

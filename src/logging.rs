@@ -2,33 +2,27 @@
 
 use std::sync::OnceLock;
 
-use crate::error::{Error, Setting};
-
-type SpellFn = fn(Setting, Option<&str>) -> Option<String>;
+use crate::error::{Error, Spelling};
 
 /// How the interface that shows the messages spells settings. Without one, the Rust API's spelling is used.
-static SPELLING: OnceLock<SpellFn> = OnceLock::new();
+static SPELLING: OnceLock<Spelling<'static>> = OnceLock::new();
 
 pub(crate) struct LogSink(pub fn(log::Level, &str));
 
 impl LogSink {
     /// Does nothing if the process already has a logger.
-    pub fn install(&'static self, spelling: SpellFn) {
+    pub fn install(&'static self, spelling: Spelling<'static>) {
         _ = log::set_logger(self).map(|()| log::set_max_level(log::LevelFilter::Info));
         _ = SPELLING.set(spelling);
     }
 }
 
-fn is_verbose() -> bool {
-    log::max_level() >= log::LevelFilter::Debug
-}
-
 impl log::Log for LogSink {
     fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
-        let target = metadata.target();
-        // wgpu tells why an API or an adapter is missing only at the level of debugging, where the rest of it is chatty.
-        let is_telling = metadata.level() <= log::Level::Warn || target == "wgpu_core::instance";
-        target.starts_with("raybatch") || (is_verbose() && target.starts_with("wgpu") && is_telling)
+        let (target, is_verbose) = (metadata.target(), log::max_level() >= log::LevelFilter::Debug);
+        // wgpu's instance logs why an adapter is missing at the debug level. Its other debug messages are too many.
+        let is_useful = metadata.level() <= log::Level::Warn || target == "wgpu_core::instance";
+        target.starts_with("raybatch") || (is_verbose && target.starts_with("wgpu") && is_useful)
     }
 
     fn log(&self, record: &log::Record<'_>) {
@@ -49,10 +43,10 @@ impl log::Log for LogSink {
 
 /// Words advice that names settings in the terms of the interface that shows it.
 pub(crate) fn worded(advice: &Error) -> String {
-    SPELLING.get().map_or_else(|| advice.to_string(), |spelling| advice.message(spelling))
+    SPELLING.get().map_or_else(|| advice.to_string(), |spelling| advice.message(*spelling))
 }
 
-/// Logs a warning that names settings. One that casts doubt on a score is a `Caveat` instead.
+/// Logs a warning that names settings. One that bears on a score is a `Caveat` instead.
 pub(crate) fn warn(warning: &Error) {
     log::warn!("{}", worded(warning));
 }

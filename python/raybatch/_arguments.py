@@ -44,14 +44,10 @@ def count(value: int, name: str, least: int) -> int:
     return number
 
 
-def device_text(device: Device) -> str:
-    return ",".join(map(str, device)) if isinstance(device, Iterable) and not isinstance(device, str) else str(device)
+def as_list(value: Device) -> str:
+    """Writes one value or several as a flag takes them."""
+    return ",".join(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)
 
 
-def memory_text(memory: Memory) -> str | None:
-    return None if memory is None else str(memory)
-
-
-def path_texts(paths: Paths) -> tuple[str, ...]:
-    listed: Iterable[Path] = [paths] if isinstance(paths, (str, os.PathLike)) else paths
-    return tuple(os.fspath(path) for path in listed)
+def as_paths(paths: Paths) -> tuple[str, ...]:
+    return (os.fspath(paths),) if isinstance(paths, (str, os.PathLike)) else tuple(os.fspath(path) for path in paths)

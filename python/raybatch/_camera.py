@@ -62,15 +62,15 @@ def cameras(
     for position, native in enumerate(open_dataset(dataset, split, downscale, indices).cameras()):
         origin = _Origin(os.path.abspath(dataset), split, downscale, indices[position] if indices else position)
         origin.native = native
-        (width, height), (fx, fy), (cx, cy), pose = native.placement()
-        found.append(Camera(np.array(pose), width, height, fx, fy, cx, cy, native.name(), origin))
+        name, (width, height), (fx, fy), (cx, cy), pose = native.fields()
+        found.append(Camera(np.array(pose), width, height, fx, fy, cx, cy, name, origin))
     return found
 
 
 def open_dataset(path: Path, split: str, downscale: int | None, views: Iterable[int] | None) -> _native.Dataset:
     indices = None if views is None else [count(view, "a view's index", 0) for view in views]
     factor = None if downscale is None else count(downscale, "downscale", 1)
-    return _native.Dataset(os.fspath(path), split, factor, indices)
+    return _native.Dataset(path, split, factor, indices)
 
 
 def as_camera(camera: Camera | Mapping[str, Any]) -> Camera:
@@ -85,11 +85,11 @@ def as_camera(camera: Camera | Mapping[str, Any]) -> Camera:
     return Camera(**{key: camera[key] for key in _REQUIRED + _OPTIONAL if key in camera})
 
 
-def placement(camera: Camera) -> _native._Placement:
+def native_fields(camera: Camera) -> _native._CameraFields:
     pose = to_numpy(camera.world_from_camera, "world_from_camera")
     if pose.shape not in ((3, 4), (4, 4)):
         raise ValueError(f"world_from_camera has the shape {pose.shape}; give (3, 4) or (4, 4)")
     width, height = count(camera.width, "width", 1), count(camera.height, "height", 1)
     focal = (camera.fx, camera.fx if camera.fy is None else camera.fy)
     centre = (width / 2 if camera.cx is None else camera.cx, height / 2 if camera.cy is None else camera.cy)
-    return (width, height), focal, centre, [*pose.astype(float).tolist(), [0, 0, 0, 1]][:4]
+    return camera.name, (width, height), focal, centre, [*pose.astype(float).tolist(), [0, 0, 0, 1]][:4]

@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
 import threading
-from collections.abc import Iterator
 from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arguments import Array, Device, Memory, Paths, device_text, memory_text, path_texts, to_float32, to_numpy
+from ._arguments import Array, Device, Memory, Paths, as_list, as_paths, to_float32, to_numpy
 
 _lock = threading.RLock()
-# Devices are kept open, because opening one and compiling its shaders takes longer than any call.
-_opened = functools.lru_cache(maxsize=2)(_native.Metrics)
 
 
-@contextlib.contextmanager
-def _metrics(device: Device, memory: Memory, net: str | None = None, weights: Paths = ()) -> Iterator[_native.Metrics]:
-    with _lock:
-        yield _opened(device_text(device), memory_text(memory), (net, path_texts(weights)))
+@functools.lru_cache(maxsize=2)
+def _open(device: str, memory: Memory, net: str | None = None, weights: Paths = ()) -> _native.Metrics:
+    """Devices are kept open, because opening one and compiling its shaders takes longer than any call."""
+    return _native.Metrics({"device": device, "memory": memory, "lpips": net, "lpips_weights": weights})
 
 
 def _image(value: ArrayLike, name: str, max_val: float | None) -> Array:
@@ -49,8 +45,8 @@ def _pairs(a: ArrayLike, b: ArrayLike, max_val: float | None) -> tuple[tuple[int
     return first.shape, list(zip(first.reshape(-1, *each), second.reshape(-1, *each)))
 
 
-def _per_image(scores: list[float], shape: tuple[int, ...]) -> Any:
-    return scores[0] if len(shape) <= 3 else np.reshape(scores, shape[:-3])
+def _per_image(results: list[Any], shape: tuple[int, ...]) -> Any:
+    return results[0] if len(shape) <= 3 else np.reshape(results, shape[:-3] + np.shape(results[0]))
 
 
 def _plane(value: ArrayLike, name: str) -> Array:
@@ -109,13 +105,10 @@ def ssim(
     if isinstance(return_map, float) or return_map not in (False, True):
         raise TypeError(f"return_map is {return_map!r}; give True or False, and max_val by its name")
     shape, pairs = _pairs(a, b, max_val)
-    with _metrics(device, memory) as metrics:
-        if not return_map:
-            return _per_image([metrics.ssim(*pair) for pair in pairs], shape)
-        maps = [metrics.ssim_map(*pair) for pair in pairs]
-    if len(shape) > 3:
-        return np.reshape(maps, shape[:-3] + maps[0].shape)
-    return maps[0] if len(shape) == 3 else maps[0][..., 0]
+    with _lock:
+        metrics = _open(as_list(device), memory)
+        results = _per_image([(metrics.map if return_map else metrics.score)("ssim", *it) for it in pairs], shape)
+    return results[..., 0] if return_map and len(shape) == 2 else results
 
 
 def lpips(
@@ -145,18 +138,17 @@ def lpips(
     if net not in ("alex", "vgg"):
         raise ValueError(f'net is {net!r}; give "alex" or "vgg"')
     shape, pairs = _pairs(a, b, max_val)
-    with _metrics(device, memory, net, lpips_weights) as metrics:
-        if not return_map:
-            return _per_image([metrics.lpips(*pair) for pair in pairs], shape)
-        maps = [metrics.lpips_map(*pair) for pair in pairs]
-    return np.reshape(maps, shape[:-3] + maps[0].shape[:2])
+    with _lock:
+        metrics = _open(as_list(device), memory, net, as_paths(lpips_weights))
+        results = _per_image([(metrics.map if return_map else metrics.score)("lpips", *it) for it in pairs], shape)
+    return results[..., 0] if return_map else results
 
 
 def depth_to_normals(depth: ArrayLike, *, device: Device = "auto", memory: Memory = None) -> Array:
     """Treats a depth map (H, W) as a height field and returns its unit normals (H, W, 3), as mip-NeRF does."""
     plane = _plane(depth, "depth")
-    with _metrics(device, memory) as metrics:
-        return metrics.depth_to_normals(plane)
+    with _lock:
+        return _open(as_list(device), memory).depth_to_normals(plane)
 
 
 def visualize_suite(
@@ -168,5 +160,6 @@ def visualize_suite(
     """
     plane = _plane(depth, "depth")
     opacity = np.ones_like(plane) if acc is None else _plane(acc, "acc")
-    with _metrics(device, memory) as metrics:
-        return dict(zip(("depth", "depth_mod", "depth_normals"), metrics.visualize_suite(plane, opacity)))
+    with _lock:
+        pictures = _open(as_list(device), memory).visualize_suite(plane, opacity)
+    return dict(zip(("depth", "depth_mod", "depth_normals"), pictures))

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from . import _native
-from ._arguments import Array, Device, Memory, Path, Paths, device_text, memory_text, path_texts, to_numpy
-from ._camera import Camera, as_camera, open_dataset, placement
+from ._arguments import Array, Device, Memory, Path, Paths, as_list, as_paths, to_numpy
+from ._camera import Camera, as_camera, native_fields, open_dataset
 from ._parameters import flatten
 
 _COLOURS = {"white": (1, 1, 1), "black": (0, 0, 0)}
@@ -31,10 +31,10 @@ class Renderer:
         exact: whether to evaluate every sample that the model's original code would. By default a ray ends once it is
             opaque.
         fast: for previews: whether to skip the space that probes find empty, and merge samples. It can lose floaters.
-        precision: the network's narrowest precision: "auto", "f32", "f16", "i16" or "i8". It changes pixels only
-            together with `fast` or `exact`.
-        protocol: whose conventions the scores follow: "mipnerf", "nerfbaselines", "nerfstudio", "instant-ngp",
-            "instant-ngp-srgb", "3dgs", "jnerf" or "skimage".
+        precision: the network's narrowest precision: "auto" (the default), "f32", "f16", "i16" or "i8". It changes
+            pixels only together with `fast` or `exact`.
+        protocol: whose conventions the scores follow: "mipnerf" (the default), "nerfbaselines", "nerfstudio",
+            "instant-ngp", "instant-ngp-srgb", "3dgs", "jnerf" or "skimage".
         lpips: the networks by which `evaluate` adds LPIPS: "alex", "vgg", a list of both, or "none". By default the
             protocols "nerfstudio" and "3dgs" have their programs' network, if its weights are found.
         lpips_weights: as for `lpips`. A nerfstudio checkpoint's own AlexNet comes before the caches.
@@ -55,8 +55,8 @@ class Renderer:
         *,
         exact: bool = False,
         fast: bool = False,
-        precision: str = "auto",
-        protocol: str = "mipnerf",
+        precision: str | None = None,
+        protocol: str | None = None,
         lpips: str | Iterable[str] | None = None,
         lpips_weights: Paths = (),
         **settings: Any,
@@ -65,13 +65,12 @@ class Renderer:
             settings["background"] = _COLOURS.get(settings["background"], settings["background"])
         stated = json.dumps(settings, allow_nan=False, default=lambda value: to_numpy(value, "a setting").tolist())
         source = os.fspath(model) if isinstance(model, (str, os.PathLike)) else flatten(model)
-        networks = lpips if lpips is None or isinstance(lpips, str) else ",".join(lpips) or "none"
-        how = (bool(exact), bool(fast), precision, protocol)
+        options: dict[str, object] = {"device": as_list(device), "memory": memory, "protocol": protocol}
+        options.update(exact=exact, fast=fast, precision=precision, lpips_weights=as_paths(lpips_weights))
+        options["lpips"] = None if lpips is None else as_list(lpips) or "none"
         # A signal handler runs inside a call, and may close the renderer.
         self._lock = threading.RLock()
-        self._native: _native.Renderer | None = _native.Renderer(
-            source, stated, device_text(device), memory_text(memory), how, (networks, path_texts(lpips_weights))
-        )
+        self._native: _native.Renderer | None = _native.Renderer(source, stated, options)
 
     def render(self, camera: Camera | Mapping[str, Any]) -> dict[str, Array]:
         """Returns one view's arrays by name.
@@ -80,9 +79,7 @@ class Renderer:
         """
         camera = as_camera(camera)
         with self._lock:
-            images = self._open().render(
-                camera.name, placement(camera), camera._origin.native if camera._origin else None
-            )
+            images = self._open().render(native_fields(camera), camera._origin.native if camera._origin else None)
         return {name: image[..., 0] if image.shape[2] == 1 else image for name, image in zip(_OUTPUTS, images)}
 
     def evaluate(
@@ -104,7 +101,7 @@ class Renderer:
         """
         chosen = open_dataset(dataset, split, downscale, views)
         with self._lock:
-            text = self._open().evaluate(chosen, bool(masked), None if out is None else os.fspath(out))
+            text = self._open().evaluate(chosen, bool(masked), out)
         report: dict[str, Any] = json.loads(text, object_hook=_with_infinity)
         return report
 

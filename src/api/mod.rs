@@ -15,6 +15,7 @@ pub use self::dataset::Dataset;
 pub use self::image::Image;
 pub use self::metrics::{DepthPictures, Metrics, psnr};
 pub use self::model::Model;
+pub(crate) use self::options::DEFAULT_DEVICE;
 pub use self::options::Options;
 pub use self::renderer::{Frame, Renderer};
 pub use self::report::Report;

@@ -1,15 +1,19 @@
 //! Where and how the work runs.
 
+use std::fmt::Display;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use crate::backend::device::{DeviceChoice, SizeCaps};
+use crate::backend::device::DeviceChoice;
 use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::io::import::LpipsRequest;
 use crate::metrics::Scoring;
 use crate::render::{RenderOptions, Sampling};
+
+pub(crate) const DEFAULT_DEVICE: &str = "auto";
 
 /// Where and how a [`Renderer`](crate::Renderer) or [`Metrics`](crate::Metrics) runs.
 ///
@@ -23,45 +27,44 @@ use crate::render::{RenderOptions, Sampling};
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options {
-    device: Option<String>,
-    memory: Option<String>,
-    protocol: Option<String>,
-    precision: Option<String>,
-    lpips: Option<String>,
-    lpips_weights: Vec<PathBuf>,
+    device: Option<DeviceChoice>,
+    scoring: Scoring,
+    lpips: LpipsRequest,
+    render: RenderOptions,
     exact: bool,
     fast: bool,
-    interrupt: Arc<AtomicBool>,
+    /// There is one error for each setting whose last value could not be parsed.
+    errors: Vec<Error>,
 }
 
 impl Options {
     /// Chooses `auto`, `gpu`, `software`, `cpu`, or an adapter by its index or name. With a list such as `0,1`, or with
     /// `all`, a dataset's views are divided among the devices.
     pub fn device(self, device: impl Into<String>) -> Self {
-        Self { device: Some(device.into()), ..self }
+        self.set(Setting::Device, parse(device, "`device` has an empty name in it"), |it| &mut it.device)
     }
 
     /// Limits the memory used on each device: `64MiB`, `500MB`, or a share of the free memory. The default is `50%`.
     pub fn memory(self, size: impl Into<String>) -> Self {
-        Self { memory: Some(size.into()), ..self }
+        self.set(Setting::Memory, parse(size, "`memory` is not a size"), |it| &mut it.render.caps.memory)
     }
 
     /// Chooses how scores are computed, and the default background: `mipnerf`, `nerfbaselines`, `nerfstudio`,
     /// `instant-ngp`, `instant-ngp-srgb`, `3dgs`, `jnerf` or `skimage`.
     pub fn protocol(self, name: impl Into<String>) -> Self {
-        Self { protocol: Some(name.into()), ..self }
+        self.set(Setting::Protocol, parse_name(Setting::Protocol, &name.into()), |it| &mut it.scoring)
     }
 
     /// Adds LPIPS: `alex`, `vgg`, both as `alex,vgg`, or `none`. By default the protocols `nerfstudio` and `3dgs` have
     /// their programs' network, if its weights are found.
     pub fn lpips(self, networks: impl Into<String>) -> Self {
-        Self { lpips: Some(networks.into()), ..self }
+        self.set(Setting::Lpips, parse(networks, "`lpips` names no network"), |it| &mut it.lpips.chosen)
     }
 
     /// Adds a file that holds a backbone or linear layers for LPIPS. By default a backbone comes from a nerfstudio
     /// checkpoint that is scored, or else from the caches of torchvision and Hugging Face.
     pub fn lpips_weights(mut self, file: impl Into<PathBuf>) -> Self {
-        self.lpips_weights.push(file.into());
+        self.lpips.files.push(file.into());
         self
     }
 
@@ -79,43 +82,52 @@ impl Options {
     /// Chooses the network's narrowest precision: `auto`, `f32`, `f16`, `i16` or `i8`. It changes pixels only together
     /// with [`fast`](Self::fast) or [`exact`](Self::exact).
     pub fn precision(self, name: impl Into<String>) -> Self {
-        Self { precision: Some(name.into()), ..self }
+        self.set(Setting::Precision, parse_name(Setting::Precision, &name.into()), |it| &mut it.render.precision)
     }
 
     /// While `flag` is set, calls end early, with [`ErrorKind::Interrupted`](crate::ErrorKind::Interrupted).
     pub fn interrupt(self, flag: Arc<AtomicBool>) -> Self {
-        Self { interrupt: flag, ..self }
+        let interrupt = Interrupt { flag, remedy: "clear the flag, and call again" };
+        Self { render: RenderOptions { interrupt, ..self.render }, ..self }
     }
 
-    pub(super) fn devices(&self) -> Result<DeviceChoice> {
-        let refuse = |remedy| Error::usage("`device` has an empty name in it", remedy).about([Setting::Device]);
-        self.device.as_deref().unwrap_or("auto").parse().map_err(refuse)
+    fn set<T>(mut self, setting: Setting, value: Result<T>, field: fn(&mut Self) -> &mut T) -> Self {
+        self.errors.retain(|error| !error.is_about(setting));
+        match value {
+            Ok(value) => *field(&mut self) = value,
+            Err(error) => self.errors.push(error.about([setting])),
+        }
+        self
     }
 
-    pub(super) fn scoring(&self) -> Result<Scoring> {
-        self.protocol.as_deref().map_or(Ok(Scoring::default()), |name| parse_name(Setting::Protocol, name))
-    }
-
-    pub(super) fn lpips_request(&self) -> Result<LpipsRequest> {
-        let refuse = |remedy| Error::usage("`lpips` names no network", remedy).about([Setting::Lpips]);
-        let chosen = self.lpips.as_deref().map(str::parse).transpose().map_err(refuse)?;
-        Ok(LpipsRequest { chosen, files: self.lpips_weights.clone() })
-    }
-
-    pub(super) fn for_rendering(&self) -> Result<RenderOptions> {
+    fn checked(&self) -> Result<&Self> {
         if self.exact && self.fast {
             let error = Error::usage("`exact` and `fast` are both set", "choose one of them, or neither");
             return Err(error.about([Setting::Exact, Setting::Fast]));
         }
-        let refuse = |remedy| Error::usage("`memory` is not a size", remedy).about([Setting::Memory]);
-        let memory = self.memory.as_deref().map(str::parse).transpose().map_err(refuse)?;
-        Ok(RenderOptions {
-            caps: SizeCaps { memory, ..SizeCaps::default() },
-            precision: parse_name(Setting::Precision, self.precision.as_deref().unwrap_or("auto"))?,
-            interrupt: Interrupt { flag: self.interrupt.clone(), remedy: "clear the flag, and call again" },
-            ..RenderOptions::new(Sampling::of_flags(self.exact, self.fast))
-        })
+        self.errors.first().cloned().map_or(Ok(self), Err)
     }
+
+    pub(super) fn devices(&self) -> Result<DeviceChoice> {
+        Ok(self.checked()?.device.clone().unwrap_or_else(|| DEFAULT_DEVICE.parse().expect("the default is valid")))
+    }
+
+    pub(super) fn scoring(&self) -> Result<Scoring> {
+        Ok(self.checked()?.scoring)
+    }
+
+    pub(super) fn lpips_request(&self) -> Result<LpipsRequest> {
+        Ok(self.checked()?.lpips.clone())
+    }
+
+    pub(super) fn for_rendering(&self) -> Result<RenderOptions> {
+        Ok(RenderOptions { sampling: Sampling::of_flags(self.exact, self.fast), ..self.checked()?.render.clone() })
+    }
+}
+
+/// Uses the parser of the command line's flag, whose error is the remedy.
+fn parse<T: FromStr<Err: Display>>(text: impl Into<String>, cause: &str) -> Result<Option<T>> {
+    text.into().parse().map(Some).map_err(|remedy| Error::usage(cause, remedy))
 }
 
 /// Finds the variant that is named `text`, in any letter case.

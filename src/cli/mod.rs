@@ -35,7 +35,7 @@ const INTERRUPTED: u8 = 130;
 
 /// Runs the command line `arguments`, the program's name first, and returns the exit code.
 pub fn run(arguments: Vec<OsString>) -> u8 {
-    terminal::LOG.install(|setting, value| Some(flag_with(setting, value)));
+    terminal::LOG.install(&|setting, value| Some(flag_with(setting, value)));
     let outcome = match parse(arguments.clone()) {
         Ok(Ok(cli)) => execute(cli, &arguments),
         Ok(Err(error)) => {

@@ -7,10 +7,9 @@ use pyo3::prelude::*;
 use crate::Image;
 
 /// Arrays are float32 in C order, with the shape `(height, width, channels)`.
-pub(super) type InputArray<'py> = PyReadonlyArray3<'py, f32>;
-pub(super) type OutputArray<'py> = Bound<'py, PyArray3<f32>>;
+pub(super) type Array<'py> = PyReadonlyArray3<'py, f32>;
 
-pub(super) fn image<'a>(array: &'a InputArray<'_>) -> PyResult<Image<'a>> {
+pub(super) fn image<'a>(array: &'a Array<'_>) -> PyResult<Image<'a>> {
     if !array.is_c_contiguous() {
         return Err(PyValueError::new_err("the array is not in C order"));
     }
@@ -18,7 +17,10 @@ pub(super) fn image<'a>(array: &'a InputArray<'_>) -> PyResult<Image<'a>> {
     Ok(Image::new([side(shape[1]), side(shape[0])], shape[2], array.as_slice()?)?)
 }
 
-pub(super) fn array<'py>(py: Python<'py>, image: Image<'_>) -> PyResult<OutputArray<'py>> {
+pub(super) type OutputArray = Py<PyArray3<f32>>;
+
+pub(super) fn array(image: Image<'_>) -> PyResult<OutputArray> {
     let ([width, height], channels) = (image.size(), image.channels());
-    image.into_values().into_pyarray(py).reshape([height as usize, width as usize, channels])
+    let shape = [height as usize, width as usize, channels];
+    Python::attach(|py| Ok(image.into_values().into_pyarray(py).reshape(shape)?.unbind()))
 }

@@ -1,6 +1,5 @@
 //! A call from Python releases the GIL, responds to Ctrl-C, logs its warnings and raises its errors.
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -9,8 +8,9 @@ use std::{io, process, thread};
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-use crate::error::Setting;
+use super::options::{as_keyword, options};
 use crate::logging::LogSink;
 use crate::{Error, ErrorKind, Options, Result};
 
@@ -29,20 +29,6 @@ impl From<Error> for PyErr {
     }
 }
 
-/// Python offers the same settings as the Rust API, as keyword arguments.
-fn as_keyword(setting: Setting, value: Option<&str>) -> Option<String> {
-    crate::api::as_rust(setting, value).map(|_| match value {
-        None => format!("`{setting}`"),
-        Some("true") => format!("`{setting}=True`"),
-        Some("false") => format!("`{setting}=False`"),
-        Some(number) if number.parse::<f64>().is_ok() => format!("`{setting}={number}`"),
-        Some(text) => format!("`{setting}={text:?}`"),
-    })
-}
-
-/// The arguments `lpips` and `lpips_weights`.
-pub(super) type LpipsArguments = (Option<String>, Vec<PathBuf>);
-
 /// A `Renderer` or `Metrics`, with the flag that interrupts it. The Python side lets one thread in at a time.
 pub(super) struct Interruptible<T> {
     /// This is `None` only during `drop`. The lock is there because a Python class must be `Sync`.
@@ -51,25 +37,16 @@ pub(super) struct Interruptible<T> {
 }
 
 impl<T: Send> Interruptible<T> {
-    pub fn new(
-        py: Python<'_>,
-        device: String,
-        memory: Option<String>,
-        (lpips, lpips_weights): LpipsArguments,
-        make: impl FnOnce(Options) -> Result<T> + Send,
-    ) -> PyResult<Self> {
+    pub fn new(keywords: &Bound<'_, PyDict>, make: impl FnOnce(&Options) -> Result<T> + Send) -> PyResult<Self> {
         let flag: Arc<AtomicBool> = Arc::default();
-        let options =
-            memory.into_iter().fold(Options::default().device(device), Options::memory).interrupt(flag.clone());
-        let options =
-            lpips_weights.into_iter().fold(lpips.into_iter().fold(options, Options::lpips), Options::lpips_weights);
-        Ok(Self { inner: Some(interruptibly(py, &flag, || make(options))?.into()), flag })
+        let options = options(keywords)?.interrupt(flag.clone());
+        Ok(Self { inner: Some(interruptibly(&flag, || make(&options))?.into()), flag })
     }
 
-    pub fn call<R: Send>(&mut self, py: Python<'_>, work: impl FnOnce(&mut T) -> Result<R> + Send) -> PyResult<R> {
+    pub fn call<R: Send>(&mut self, work: impl FnOnce(&mut T) -> Result<R> + Send) -> PyResult<R> {
         let inner = self.inner.as_mut().ok_or_else(|| PyValueError::new_err("it is closed"))?;
         let inner = inner.get_mut().unwrap_or_else(PoisonError::into_inner);
-        interruptibly(py, &self.flag, || work(inner))
+        interruptibly(&self.flag, || work(inner))
     }
 }
 
@@ -83,18 +60,17 @@ impl<T> Drop for Interruptible<T> {
 }
 
 /// Runs work that is too short to need interrupting.
-pub(super) fn without_gil<R: Send>(py: Python<'_>, work: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
-    LOG.install(as_keyword);
-    Ok(py.detach(work)?)
+pub(super) fn without_gil<R: Send>(work: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
+    LOG.install(&as_keyword);
+    Ok(Python::attach(|py| py.detach(work))?)
 }
 
 /// Python runs signal handlers only on its main thread, so the work runs on another while this one checks for signals.
-fn interruptibly<R: Send>(py: Python<'_>, flag: &AtomicBool, work: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
+fn interruptibly<R: Send>(flag: &AtomicBool, work: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
     refuse_fork()?;
-    LOG.install(as_keyword);
     flag.store(false, Ordering::Relaxed);
-    py.detach(|| {
-        thread::scope(|scope| {
+    without_gil(|| {
+        Ok(thread::scope(|scope| {
             let (is_running, has_ended) = mpsc::channel::<()>();
             let worker = scope.spawn(move || (work(), drop(is_running)).0);
             let mut signal = Ok(());
@@ -104,8 +80,8 @@ fn interruptibly<R: Send>(py: Python<'_>, flag: &AtomicBool, work: impl FnOnce()
             flag.store(signal.is_err(), Ordering::Relaxed);
             let result = worker.join().map_err(|_| PyRuntimeError::new_err("raybatch panicked; please report this"));
             signal.and(result)?.map_err(PyErr::from)
-        })
-    })
+        }))
+    })?
 }
 
 /// A forked child has none of its parent's worker threads, and would wait for them for ever.

@@ -1,59 +1,47 @@
 //! Scores and pictures.
 
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-use super::arrays::{InputArray, OutputArray, array, image};
-use super::call::{Interruptible, LpipsArguments, without_gil};
+use super::arrays::{Array, OutputArray, array, image};
+use super::call::{Interruptible, without_gil};
+use crate::Metrics;
 
 #[pyfunction]
-pub(super) fn psnr(py: Python<'_>, a: InputArray<'_>, b: InputArray<'_>) -> PyResult<f64> {
+pub(super) fn psnr(a: Array<'_>, b: Array<'_>) -> PyResult<f64> {
     let (a, b) = (image(&a)?, image(&b)?);
-    without_gil(py, || crate::psnr(&a, &b))
+    without_gil(|| crate::psnr(&a, &b))
 }
 
 #[pyclass(module = "raybatch._native", name = "Metrics")]
-pub(super) struct PyMetrics(Interruptible<crate::Metrics>);
+pub(super) struct PyMetrics(Interruptible<Metrics>);
 
 #[pymethods]
 impl PyMetrics {
     #[new]
-    fn new(py: Python<'_>, device: String, memory: Option<String>, lpips: LpipsArguments) -> PyResult<Self> {
-        Interruptible::new(py, device, memory, lpips, |options| crate::Metrics::new(&options)).map(Self)
+    fn new(options: &Bound<'_, PyDict>) -> PyResult<Self> {
+        Interruptible::new(options, Metrics::new).map(Self)
     }
 
-    fn ssim(&mut self, py: Python<'_>, a: InputArray<'_>, b: InputArray<'_>) -> PyResult<f64> {
+    /// `name` is `ssim` or `lpips`.
+    fn score(&mut self, name: &str, a: Array<'_>, b: Array<'_>) -> PyResult<f64> {
         let (a, b) = (image(&a)?, image(&b)?);
-        self.0.call(py, |metrics| metrics.ssim(&a, &b))
+        self.0.call(|metrics| if name == "ssim" { metrics.ssim(&a, &b) } else { metrics.lpips(&a, &b) })
     }
 
-    fn ssim_map<'py>(&mut self, py: Python<'py>, a: InputArray<'_>, b: InputArray<'_>) -> PyResult<OutputArray<'py>> {
+    fn map(&mut self, name: &str, a: Array<'_>, b: Array<'_>) -> PyResult<OutputArray> {
         let (a, b) = (image(&a)?, image(&b)?);
-        array(py, self.0.call(py, |metrics| metrics.ssim_map(&a, &b))?)
+        array(self.0.call(|metrics| if name == "ssim" { metrics.ssim_map(&a, &b) } else { metrics.lpips_map(&a, &b) })?)
     }
 
-    fn lpips(&mut self, py: Python<'_>, a: InputArray<'_>, b: InputArray<'_>) -> PyResult<f64> {
-        let (a, b) = (image(&a)?, image(&b)?);
-        self.0.call(py, |metrics| metrics.lpips(&a, &b))
-    }
-
-    fn lpips_map<'py>(&mut self, py: Python<'py>, a: InputArray<'_>, b: InputArray<'_>) -> PyResult<OutputArray<'py>> {
-        let (a, b) = (image(&a)?, image(&b)?);
-        array(py, self.0.call(py, |metrics| metrics.lpips_map(&a, &b))?)
-    }
-
-    fn depth_to_normals<'py>(&mut self, py: Python<'py>, depth: InputArray<'_>) -> PyResult<OutputArray<'py>> {
+    fn depth_to_normals(&mut self, depth: Array<'_>) -> PyResult<OutputArray> {
         let depth = image(&depth)?;
-        array(py, self.0.call(py, |metrics| metrics.depth_to_normals(&depth))?)
+        array(self.0.call(|metrics| metrics.depth_to_normals(&depth))?)
     }
 
-    fn visualize_suite<'py>(
-        &mut self,
-        py: Python<'py>,
-        depth: InputArray<'_>,
-        acc: InputArray<'_>,
-    ) -> PyResult<Vec<OutputArray<'py>>> {
+    fn visualize_suite(&mut self, depth: Array<'_>, acc: Array<'_>) -> PyResult<Vec<OutputArray>> {
         let (depth, opacity) = (image(&depth)?, image(&acc)?);
-        let pictures = self.0.call(py, |metrics| metrics.visualize_suite(&depth, &opacity))?;
-        [pictures.depth, pictures.depth_mod, pictures.depth_normals].into_iter().map(|it| array(py, it)).collect()
+        let pictures = self.0.call(|metrics| metrics.visualize_suite(&depth, &opacity))?;
+        [pictures.depth, pictures.depth_mod, pictures.depth_normals].into_iter().map(array).collect()
     }
 }

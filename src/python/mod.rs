@@ -3,6 +3,7 @@
 mod arrays;
 mod call;
 mod metrics;
+mod options;
 mod renderer;
 
 use std::ffi::OsString;
