@@ -83,3 +83,10 @@ impl Window {
         self.width as usize * self.height as usize
     }
 }
+
+/// This is how `--crop` and `--inset` take it.
+impl std::fmt::Display for Window {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{},{},{},{}", self.x, self.y, self.width, self.height)
+    }
+}

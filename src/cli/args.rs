@@ -1,6 +1,6 @@
 //! The commands, and which groups of flags each takes.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Arg, Args, Parser, Subcommand, value_parser};
 
@@ -98,21 +98,6 @@ fn hide_if_rare(flag: Arg) -> Arg {
     flag.hide_short_help(is_rare)
 }
 
-impl Command {
-    /// The command's name and its scene file, if it was given one.
-    pub fn scene_file(&self) -> Option<(&'static str, &Path)> {
-        let (name, scene) = match self {
-            Self::Train(args) => return Some(("train", args.file.as_deref()?)),
-            Self::Eval(args) => ("eval", &args.scene),
-            Self::Render(args) => ("render", &args.scene),
-            Self::Plan(args) => ("plan", &args.render.scene),
-            Self::Bench(args) => ("bench", &args.scene),
-            _ => return None,
-        };
-        Some((name, scene.file.as_deref()?))
-    }
-}
-
 #[derive(Args)]
 pub(super) struct DemoArgs {
     /// Divide the views' width and height by N
@@ -127,7 +112,7 @@ pub(super) struct DemoArgs {
 #[derive(Args)]
 pub(super) struct EvalArgs {
     /// How the scores are computed. It also sets the default background
-    #[arg(long, default_value = "mipnerf")]
+    #[arg(long, value_enum, default_value_t)]
     pub protocol: Scoring,
     /// Score only the pixels inside the dataset's masks
     #[arg(long)]
@@ -211,7 +196,7 @@ pub(super) struct CompareArgs {
     #[arg(long, value_name = "COLOUR", value_parser = values::background)]
     pub background: Option<[f32; 3]>,
     /// How the scores are computed
-    #[arg(long, default_value = "mipnerf")]
+    #[arg(long, value_enum, default_value_t)]
     pub protocol: Scoring,
     /// Score only the pixels inside the dataset's masks
     #[arg(long)]

@@ -11,16 +11,19 @@ use crate::error::Result;
 use crate::io::dataset::{Dataset, View, ViewInfo, seems_dataset};
 use crate::model::field::ResolvedSettings;
 use crate::model::{Cascades, Encoding, GridSpec, Network, Settings, Steps};
+use crate::report::as_stored;
 use crate::run::scene::LoadedModel;
 
 #[derive(Serialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-enum Inspection {
-    Dataset { format: &'static str, notes: Vec<String>, views: Vec<ViewInfo> },
-    Model(Box<ModelInfo>),
+#[serde(tag = "kind", rename = "dataset")]
+struct DatasetInfo {
+    format: &'static str,
+    notes: Vec<String>,
+    views: Vec<ViewInfo>,
 }
 
 #[derive(Serialize)]
+#[serde(tag = "kind", rename = "model")]
 struct ModelInfo {
     format: &'static str,
     method: String,
@@ -68,17 +71,13 @@ struct NetworkInfo {
 }
 
 pub(super) fn run(path: &Path, json: bool) -> Result<u8> {
-    let inspection = if seems_dataset(path) {
+    if seems_dataset(path) {
         let Dataset { format, notes, views, .. } = Dataset::open(path)?;
-        Inspection::Dataset { format, notes, views: views.iter().map(View::describe).collect() }
+        print(&DatasetInfo { format, notes, views: views.iter().map(View::describe).collect() }, json, describe_dataset)
     } else {
-        Inspection::Model(Box::new(ModelInfo::of(&LoadedModel::open(path, &Settings::default(), None)?)))
-    };
-    let describe = |inspection: &Inspection| match inspection {
-        Inspection::Dataset { format, notes, views } => describe_dataset(format, notes, views),
-        Inspection::Model(model) => model.describe(),
-    };
-    print(&inspection, json, describe).map(|()| DONE)
+        print(&ModelInfo::of(&LoadedModel::open(path, &Settings::default(), None)?), json, ModelInfo::describe)
+    }
+    .map(|()| DONE)
 }
 
 impl NetworkInfo {
@@ -153,21 +152,18 @@ impl ModelInfo {
         }
         facts.extend(self.has_grid.then(|| ("grid", "stored".into())));
 
-        let (stated, settings) = (as_json(&self.stated), as_json(&self.settings));
-        let rows = as_json(&self.applicable).into_iter().filter(|(_, default)| !default.is_null()).map(|(key, _)| {
-            let source = if stated[&key].is_null() { "default" } else { "stated" };
-            [key.clone(), settings[&key].to_string().replace('"', ""), source.into()]
-        });
+        let (stated, settings) = (as_stored(&self.stated), as_stored(&self.settings));
+        let applicable = as_stored(&self.applicable);
+        let rows =
+            applicable.as_object().into_iter().flatten().filter(|(_, default)| !default.is_null()).map(|(key, _)| {
+                let source = if stated[key].is_null() { "default" } else { "stated" };
+                [key.clone(), settings[key].to_string().replace('"', ""), source.into()]
+            });
         format!("{}\n{}", table(2, facts.into_iter().map(|(name, value)| [name.into(), value])), table(3, rows))
     }
 }
 
-/// The value goes through text, so that an f32 is not widened into a long decimal.
-fn as_json(value: &impl Serialize) -> serde_json::Map<String, serde_json::Value> {
-    serde_json::to_string(value).and_then(|text| serde_json::from_str(&text)).unwrap_or_default()
-}
-
-fn describe_dataset(format: &str, notes: &[String], views: &[ViewInfo]) -> String {
+fn describe_dataset(DatasetInfo { format, notes, views }: &DatasetInfo) -> String {
     let number = |value: Option<f64>| value.map_or("?".into(), |value| format!("{value:.2}"));
     let rows = views.iter().map(|view| {
         let size = view.width.zip(view.height).map_or("?".into(), |(width, height)| format!("{width} x {height}"));

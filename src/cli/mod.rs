@@ -11,21 +11,19 @@ mod invocation;
 mod paper;
 mod plan;
 mod progress;
-mod repeated;
 mod scene_file;
 mod signals;
 mod summary;
 mod terminal;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser};
 
 use self::args::{Cli, Command};
 use self::invocation::Invocation;
-use crate::caveat::Caveat;
 use crate::error::{ErrorKind, Result, Setting};
-use crate::report::command_line;
 
 const DONE: u8 = 0;
 const FAILED: u8 = 1;
@@ -71,10 +69,13 @@ fn flag_with(setting: Setting, value: Option<&str>) -> String {
 
 /// A scene file's keys become flags ahead of the user's own, so that the user's take precedence.
 fn parse(mut arguments: Vec<OsString>) -> Result<Result<Cli, clap::Error>> {
-    let cli = Cli::try_parse_from(&arguments);
-    let Some((command, path)) = cli.as_ref().ok().and_then(|cli| cli.command.scene_file()) else { return Ok(cli) };
-    let after_command = 2 + arguments.iter().skip(1).take_while(|argument| *argument != command).count();
-    arguments.splice(after_command..after_command, scene_file::flags(path, command)?);
+    if let Ok(matches) = Cli::command().try_get_matches_from(&arguments)
+        && let Some((command, matches)) = matches.subcommand()
+        && let Ok(Some(path)) = matches.try_get_one::<PathBuf>("file")
+    {
+        let after_command = 2 + arguments.iter().skip(1).take_while(|argument| *argument != command).count();
+        arguments.splice(after_command..after_command, scene_file::flags(path, command)?);
+    }
     Ok(Cli::try_parse_from(arguments))
 }
 
@@ -82,8 +83,7 @@ fn execute(Cli { command, json, verbose }: Cli, arguments: &[OsString]) -> Resul
     if verbose {
         log::set_max_level(log::LevelFilter::Debug);
     }
-    let caveats = repeated::warnings(arguments).into_iter().map(Caveat::implied).map(Caveat::logged).collect();
-    let invocation = Invocation { json, verbose, command: command_line(&arguments[1..]), caveats };
+    let invocation = Invocation::new(arguments, json, verbose);
     match command {
         Command::Demo(args) => commands::demo(&args, &invocation),
         Command::Train(args) => commands::train(&args, &invocation),

@@ -65,7 +65,7 @@ pub(super) fn figure(args: &FigureArgs, json: bool) -> Result<u8> {
     let figure = Figure::write(&args.out, &StoredRun::read_all(&args.runs)?, &args.views, &args.insets)?;
     let summary = |figure: &Figure| {
         let lines = figure.views.iter().map(|view| {
-            let insets = view.insets.iter().map(|it| format!(" --inset {},{},{},{}", it.x, it.y, it.width, it.height));
+            let insets = view.insets.iter().map(|inset| format!(" --inset {inset}"));
             on_one_line(&format!("{}: --view {}{}", view.scene, view.name, insets.collect::<String>())) + "\n"
         });
         format!("{}wrote {}, {} x {}", lines.collect::<String>(), args.out.display(), figure.size[0], figure.size[1])

@@ -9,7 +9,7 @@ use toml::Value;
 use super::args::Cli;
 use crate::error::{Error, Result};
 use crate::io::dataset::seems_dataset;
-use crate::io::import;
+use crate::io::{import, text::suggest};
 use crate::run::RUN_FILE;
 use crate::run::scene::PathKind;
 
@@ -44,12 +44,8 @@ fn translate(bytes: &[u8], folder: &Path, command: &str) -> Result<Vec<OsString>
     let mut table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
         let start = error.span().map_or(0, |span| span.start);
         let line = 1 + text.bytes().take(start).filter(|&byte| byte == b'\n').count();
-        if text
-            .lines()
-            .nth(line - 1)
-            .and_then(|text| text.split_once('"'))
-            .is_some_and(|(_, quoted)| quoted.contains('\\'))
-        {
+        let quoted = text.lines().nth(line - 1).and_then(|text| text.split_once('"'));
+        if quoted.is_some_and(|(_, quoted)| quoted.contains('\\')) {
             return backslash().at(format_args!("line {line}")).caused_by(error);
         }
         let cause = format!("it is not a scene file: line {line}: {}", error.message());
@@ -62,20 +58,19 @@ fn translate(bytes: &[u8], folder: &Path, command: &str) -> Result<Vec<OsString>
 
     let cli = Cli::command();
     let flags_of = |command: &str| cli.find_subcommand(command).into_iter().flat_map(|command| command.get_arguments());
-    let mut flags = Vec::new();
+    let (known, mut flags) = (Vec::from_iter(COMMANDS.into_iter().flat_map(flags_of).flat_map(keys)), Vec::new());
     // A list of files becomes a flag for each, because a path may hold a comma.
     let entries = table.iter().flat_map(|(key, value)| {
         let files = value.as_array().filter(|_| key.replace('_', "-") == "lpips-weights");
         files.map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(move |value| (key, value))
     });
     for (key, value) in entries {
-        let is_named = |flag: &&Arg| names(flag).any(|name| name.replace('_', "-") == key.replace('_', "-"));
-        let Some(flag) = flags_of(command).find(is_named) else {
-            if COMMANDS.into_iter().flat_map(flags_of).any(|flag| is_named(&flag)) {
-                continue;
-            }
-            return Err(unknown_key(key, COMMANDS.into_iter().flat_map(flags_of).flat_map(names)));
-        };
+        let name = key.replace('-', "_");
+        if !known.contains(&name) {
+            let remedy = suggest(key, &known, "keys are the names of the flags that `raybatch eval --help` lists");
+            return Err(Error::usage(format!("unknown key `{key}`"), remedy));
+        }
+        let Some(flag) = flags_of(command).find(|flag| keys(flag).any(|own| own == name)) else { continue };
         let Some(word) = flag_for(flag, value, folder).map_err(|error| error.at(format_args!("key `{key}`")))? else {
             continue;
         };
@@ -89,8 +84,8 @@ fn translate(bytes: &[u8], folder: &Path, command: &str) -> Result<Vec<OsString>
     Ok(flags)
 }
 
-fn names(flag: &Arg) -> impl Iterator<Item = &str> {
-    flag.get_long().into_iter().chain(flag.get_all_aliases().unwrap_or_default())
+fn keys(flag: &Arg) -> impl Iterator<Item = String> {
+    flag.get_long().into_iter().chain(flag.get_all_aliases().unwrap_or_default()).map(|name| name.replace('-', "_"))
 }
 
 /// Returns `None` for a switch that is off.
@@ -123,13 +118,4 @@ fn flag_for(flag: &Arg, value: &Value, folder: &Path) -> Result<Option<OsString>
 fn backslash() -> Error {
     let remedy = r"put the path in single quotes, as in 'C:\data\lego', or write it with forward slashes";
     Error::usage("between double quotes, TOML takes a backslash as an escape", remedy)
-}
-
-fn unknown_key<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Error {
-    let scored = known.map(|name| (strsim::jaro_winkler(&key.to_lowercase().replace('_', "-"), name), name));
-    let remedy = match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((likeness, name)) if likeness > 0.8 => format!("did you mean `{}`?", name.replace('-', "_")),
-        _ => "keys are the names of the flags that `raybatch eval --help` lists".to_owned(),
-    };
-    Error::usage(format!("unknown key `{key}`"), remedy)
 }

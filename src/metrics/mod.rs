@@ -16,7 +16,7 @@ mod tiler;
 pub(crate) use estimate::{Estimate, EstimateGoal, Round, ViewSample};
 pub(crate) use fit::{GOOD_DB, misfit};
 pub(crate) use lpips::{Lpips, ScoredPair};
-pub(crate) use pictures::{DepthMap, DepthRange, SOLID_OPACITY, height_normals, turbo};
+pub(crate) use pictures::{DepthMap, DepthRange, SOLID_OPACITY, depth_at, height_normals, share_of_range, turbo};
 pub(crate) use score::{Decibels, Scores, score};
 pub(crate) use scoring::Scoring;
 pub(crate) use shift::{grid_of_pixels, shift};

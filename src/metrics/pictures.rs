@@ -131,6 +131,17 @@ fn curve(depth: f64) -> f64 {
     -(depth + f64::from(f32::EPSILON)).ln()
 }
 
+/// Where a depth lies on a picture's scale, from 0 at the farthest of `range` to 1 at the nearest.
+pub(crate) fn share_of_range(depth: f32, [nearest, farthest]: [f32; 2]) -> f32 {
+    let [depth, nearest, farthest] = [depth, nearest, farthest].map(|it| curve(it.into()));
+    ((depth - farthest) / (nearest - farthest).max(f64::MIN_POSITIVE)) as f32
+}
+
+/// The inverse of [`share_of_range`].
+pub(crate) fn depth_at(share: f32, [nearest, farthest]: [f32; 2]) -> f32 {
+    farthest * (nearest.max(f32::EPSILON) / farthest).powf(share)
+}
+
 /// Returns the unit normals of the unscaled depth map, treated as a height field.
 pub(crate) fn height_normals(tiler: &mut Tiler, depth: &Raster) -> Result<Raster> {
     let opaque = computed(depth.size(), 1, |_, _, out| {

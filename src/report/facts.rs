@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{DeviceReport, MemoryReport, Metric, Rendering, RunReport, Sampled, TrainingReport, ViewReport};
+use super::{DeviceReport, Metric, Rendering, RunReport, Sampled, TrainingReport, ViewReport};
 use crate::caveat::Caveat;
 use crate::memory::Bytes;
 use crate::metrics::{Estimate, Scores};
@@ -10,8 +10,6 @@ use crate::render::Sampling;
 
 /// A note names at most this many views.
 const MAX_NAMED: usize = 12;
-/// A hash is shown by this many of its digits.
-const HASH_DIGITS: usize = 12;
 
 /// Each fact has a name and a text.
 pub(crate) type Facts = Vec<(&'static str, String)>;
@@ -36,7 +34,7 @@ impl RunReport {
             ("training", training),
             ("views", Some(self.which_views())),
             ("protocol", joined([protocol, sampling])),
-            ("memory", Some(memory_use(&self.memory))),
+            ("memory", Some(format!("peak {} of {}", Bytes(self.memory.peak_bytes), Bytes(self.memory.budget_bytes)))),
             ("command", self.about.command.clone()),
         ])
     }
@@ -68,8 +66,7 @@ impl RunReport {
             (None, _) => format!("{count} paired"),
         };
         let subset = if is_subset { " (a subset)" } else { "" };
-        let crop = run.and_then(|run| run.protocol.crop);
-        let crop = crop.map(|it| format!("crop {},{},{},{}", it.x, it.y, it.width, it.height));
+        let crop = run.and_then(|run| run.protocol.crop).map(|crop| format!("crop {crop}"));
         joined([Some(which + subset), downscale.map(|factor| format!("downscale {factor}")), crop]).unwrap_or_default()
     }
 
@@ -99,7 +96,7 @@ impl RunReport {
         let training = self.training.as_ref().map(|TrainingReport { samples_per_second, n_parameters, .. }| {
             format!("{samples_per_second:.0} samples/s, {n_parameters} parameters")
         });
-        let short = |hash: &String| hash.chars().take(HASH_DIGITS).collect();
+        let short = |hash: &String| format!("{hash:.12}");
         let others = known([
             ("precision", rendering.map(|rendering| rendering.run.protocol.precision.clone())),
             ("speed", rendering.map(|rendering| format!("{:.0} rays/s", rendering.rays_per_second))),
@@ -142,8 +139,8 @@ impl RunReport {
         let texts = skipped.map(|names| format!("not scored: {names}")).into_iter().chain(lacking);
         let trained_on = self.names_of(|view| view.sampled.as_ref().is_some_and(|it| it.trained_on));
         let trained_on = training_views(trained_on).filter(|_| self.mean.is_some());
-        let misfits = self.views.iter().filter_map(|view| view.misfit.clone());
-        texts.map(Caveat::implied).chain(trained_on).chain(misfits).collect()
+        let mismatches = self.views.iter().filter_map(|view| view.misfit.clone());
+        texts.map(Caveat::implied).chain(trained_on).chain(mismatches).collect()
     }
 
     /// Adds those of these caveats, and of the implied ones, that the report does not have yet.
@@ -196,10 +193,6 @@ pub(crate) fn training_views<'a>(names: impl IntoIterator<Item = &'a String>) ->
     listed(names).map(text).map(Caveat::implied)
 }
 
-fn memory_use(memory: &MemoryReport) -> String {
-    format!("peak {} of {}", Bytes(memory.peak_bytes), Bytes(memory.budget_bytes))
-}
-
 /// The name that a unit variant has in JSON.
 pub(crate) fn name_of(value: impl serde::Serialize) -> String {
     serde_json::to_value(value).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
@@ -209,7 +202,7 @@ fn known(facts: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Fac
     facts.into_iter().filter_map(|(name, text)| Some((name, text?))).collect()
 }
 
-fn joined(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+pub(super) fn joined(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
     parts.into_iter().flatten().reduce(|text, part| format!("{text}, {part}"))
 }
 

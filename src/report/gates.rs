@@ -1,7 +1,8 @@
 //! The scores that a run must reach, and whether it did.
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
+use super::baseline::Losses;
 use super::facts::listed;
 use super::{Baseline, Metric, RunReport};
 use crate::caveat::Caveat;
@@ -39,31 +40,29 @@ pub(crate) struct GateCheck {
     pub gate: &'static str,
     pub limit: f64,
     /// This is `None` if the run has no such score, which counts as a miss.
-    #[serde(serialize_with = "with_infinity")]
-    pub value: Option<f64>,
+    pub value: Option<Decibels>,
     pub passed: bool,
     /// A sentence for each way in which the gate was missed, the worst first.
     pub misses: Vec<String>,
 }
 
-fn with_infinity<S: Serializer>(value: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
-    value.map(Decibels).serialize(serializer)
-}
-
 impl GateCheck {
     fn new(gate: &'static str, limit: f64, value: Option<f64>, misses: Vec<String>) -> Self {
-        Self { gate, limit, value, passed: misses.is_empty(), misses }
+        Self { gate, limit, value: value.map(Decibels), passed: misses.is_empty(), misses }
+    }
+
+    /// The value is the greatest loss, and each loss above the limit is a miss, after those in `misses`.
+    fn of_losses(gate: &'static str, limit: f64, mut losses: Losses, mut misses: Vec<String>) -> Self {
+        losses.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let worst = losses.first().map(|(loss, _)| *loss);
+        misses.extend(losses.into_iter().filter(|(loss, _)| *loss > limit).map(|(_, sentence)| sentence));
+        Self::new(gate, limit, worst, misses)
     }
 
     /// The gate's name, limit, value and verdict, for a table.
     pub fn cells(&self) -> [String; 4] {
-        let verdict = if self.passed { "passed" } else { "missed" };
-        [
-            self.gate.into(),
-            self.limit.to_string(),
-            self.value.map_or("-".into(), |it| format!("{it:.4}")),
-            verdict.into(),
-        ]
+        let value = self.value.map_or("-".into(), |value| format!("{value:.4}"));
+        [self.gate.into(), self.limit.to_string(), value, if self.passed { "passed" } else { "missed" }.into()]
     }
 }
 
@@ -89,14 +88,11 @@ impl Gates {
         !self.limits.is_empty() || self.max_lpips.is_some() || self.baseline.is_some()
     }
 
-    /// Refuses, before the work, gates that a run with these networks could not be held to.
+    /// Refuses, before the work, gates that cannot be checked with these networks.
     pub fn check_lpips(&self, hashes: &LpipsHashes) -> Result<()> {
         if hashes.is_empty() && self.max_lpips.or(self.max_lpips_rise).is_some() {
-            return Err(Error::usage(
-                "a gate on LPIPS needs a network",
-                "score with `lpips=vgg`, or with `lpips=alex`",
-            )
-            .about([Setting::Lpips]));
+            let error = Error::usage("a gate on LPIPS needs a network", "score with `lpips=vgg`, or with `lpips=alex`");
+            return Err(error.about([Setting::Lpips]));
         }
         self.baseline.as_ref().map_or(Ok(()), |baseline| baseline.check_lpips(hashes, self.is_without_lpips))
     }
@@ -112,42 +108,40 @@ impl Gates {
         let unscored = unscored.map(|names| {
             format!("these views were asked for, and could not be scored: {names}; restore their photographs, or choose the others with --views")
         });
-        let check = |&(metric, limit): &(Metric, f64)| {
-            let value = report.finite_mean().and_then(|mean| metric.of(&mean));
-            let miss = value.is_none_or(|value| metric.is_better(limit, value)).then(|| {
-                let mean = value.map_or("undefined".into(), |mean| format!("{mean:.4}"));
-                let bound = if metric.is_higher_better { "" } else { "at most " };
-                format!("the mean {} is {mean}, and {bound}{limit} is required", metric.title)
-            });
-            let holds = |it: &Estimate| metric == Metric::PSNR && it.may_be_either_side_of(limit);
-            let miss = match report.estimate.filter(holds) {
-                Some(_) => Some(format!(
-                    "the estimate's interval holds the limit of {limit} dB; give that limit to each shard, so that it \
-                     samples until the whole run is clear of it"
-                )),
-                None if report.estimate.is_some() => miss.map(|miss| format!("by its estimate, {miss}")),
-                None => miss,
-            };
-            GateCheck::new(metric.gate, limit, value, miss.into_iter().chain(unscored.clone()).collect())
-        };
-        let mut checks = Vec::from_iter(self.limits.iter().map(check));
         let metric = |backbone| if backbone == Backbone::Alex { Metric::LPIPS_ALEX } else { Metric::LPIPS_VGG };
-        checks.extend(report.backbones().filter_map(|backbone| Some(check(&(metric(backbone), self.max_lpips?)))));
+        let of_lpips = report.backbones().filter_map(|backbone| Some((metric(backbone), self.max_lpips?)));
+        let mut checks = Vec::from_iter(self.limits.iter().copied().chain(of_lpips).map(|(metric, limit)| {
+            let value = metric.of(&report.finite_mean());
+            let misses = miss_of_mean(metric, limit, value, report.estimate).into_iter().chain(unscored.clone());
+            GateCheck::new(metric.gate, limit, value, misses.collect())
+        }));
         if let Some(baseline) = &self.baseline {
-            baseline.add_changes(&mut report.views);
+            let [drops, rises] = baseline.compare(&mut report.views);
             report.warnings.extend(baseline.other_sampling(report).as_ref().map(Caveat::of));
-            let drops = report.views.iter().filter_map(|view| Some(0.0 - view.psnr_change?.0));
-            let misses = baseline.regressions(report, self.max_drop, self.is_subset);
-            checks.push(GateCheck::new("max-drop", self.max_drop, drops.reduce(f64::max), misses));
-            let (rises, limit) = (baseline.lpips_rises(report), self.max_lpips_rise.unwrap_or(DEFAULT_MAX_LPIPS_RISE));
-            if let Some(&(worst, _)) = rises.first() {
-                let misses = rises.into_iter().filter(|(rise, _)| *rise > limit).map(|(_, line)| line).collect();
-                checks.push(GateCheck::new("max-lpips-rise", limit, Some(worst), misses));
-            } else if self.max_lpips_rise.is_some() {
-                let miss = "the baseline has no LPIPS by this run's network".into();
-                checks.push(GateCheck::new("max-lpips-rise", limit, None, vec![miss]));
+            checks.push(GateCheck::of_losses(
+                "max-drop",
+                self.max_drop,
+                drops,
+                baseline.unscored(report, self.is_subset),
+            ));
+            if !rises.is_empty() || self.max_lpips_rise.is_some() {
+                let lacking = rises.is_empty().then(|| "the baseline has no LPIPS by this run's network".into());
+                let limit = self.max_lpips_rise.unwrap_or(DEFAULT_MAX_LPIPS_RISE);
+                checks.push(GateCheck::of_losses("max-lpips-rise", limit, rises, Vec::from_iter(lacking)));
             }
         }
         report.gates = Verdict { passed: checks.iter().all(|check| check.passed), checks };
     }
+}
+
+fn miss_of_mean(metric: Metric, limit: f64, mean: Option<f64>, estimate: Option<Estimate>) -> Option<String> {
+    if metric == Metric::PSNR && estimate.is_some_and(|estimate| estimate.may_be_either_side_of(limit)) {
+        let remedy = "give that limit to each shard, so that it samples until the whole run is clear of it";
+        return Some(format!("the estimate's interval holds the limit of {limit} dB; {remedy}"));
+    }
+    let source = if estimate.is_some() { "by its estimate, " } else { "" };
+    let bound = if metric.is_higher_better { "" } else { "at most " };
+    let text = mean.map_or("undefined".into(), |mean| format!("{mean:.4}"));
+    let miss = format!("{source}the mean {} is {text}, and {bound}{limit} is required", metric.title);
+    mean.is_none_or(|mean| metric.is_better(limit, mean)).then_some(miss)
 }

@@ -72,8 +72,8 @@ impl RunIdentity {
         compared.find_map(|(key, ours)| differing(key, theirs.get(key)?, ours))
     }
 
-    /// Adds to the remedies of `error` the settings that would give this run the sampling and the rays of `other`. Older
-    /// releases had other defaults for both, so their users have never typed these.
+    /// Adds to the remedies of `error` the settings that would give this run the sampling and the rays of `other`. A stored
+    /// run may have had those by default, so its user need not know of them.
     pub fn advise_to_match(&self, other: &Self, error: Error) -> Error {
         let (ours, theirs) = (&self.protocol, &other.protocol);
         let sampling = (ours.sampling != theirs.sampling && theirs.sampling == Sampling::Fast).then(|| "`fast`".into());

@@ -47,7 +47,7 @@ pub(crate) use output::{Output, OutputImage};
 pub(crate) use points::POINT_CHANNELS;
 pub(crate) use reporting::Reporting;
 pub(crate) use schema::*;
-pub(crate) use stored::StoredRun;
+pub(crate) use stored::{StoredRun, as_stored};
 pub(crate) use table::{Table, TableFormat};
 pub(crate) use tensorboard::EventFile;
 pub(crate) use video::Video;

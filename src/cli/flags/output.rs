@@ -44,16 +44,11 @@ pub(in crate::cli) struct NameArgs {
 }
 
 impl NameArgs {
-    /// Returns a reporting that has no gate yet.
+    /// The gates are added later, by `GateArgs::open`.
     pub fn reporting(&self, invocation: &Invocation) -> Reporting {
         let (command, caveats) = (Some(invocation.command.clone()), invocation.caveats.clone());
-        Reporting {
-            label: self.label.clone(),
-            scene: self.scene_name.clone(),
-            command,
-            caveats,
-            ..Reporting::default()
-        }
+        let (label, scene) = (self.label.clone(), self.scene_name.clone());
+        Reporting { label, scene, command, caveats, ..Reporting::default() }
     }
 }
 

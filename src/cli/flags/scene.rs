@@ -1,18 +1,18 @@
-//! The model, the dataset, the views and how they are sampled.
+//! The model, the dataset, and the views or the camera path.
 
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args, value_parser};
 
-use super::device::BatchArg;
+use super::options::{BatchArg, SpeedArgs};
 use super::{DeviceArgs, SettingsArgs, values};
-use crate::backend::Kernel;
 use crate::camera::Window;
 use crate::cli::signals;
 use crate::error::{Error, Result};
 use crate::io::dataset::Split;
-use crate::render::{PrecisionChoice, RenderOptions, Sampling};
-use crate::run::scene::{Selection, ViewList};
+use crate::render::RenderOptions;
+use crate::report::Video;
+use crate::run::scene::{MAX_FRAMES, PathKind, PathRequest, Selection, ViewList};
 
 #[derive(Args)]
 pub(in crate::cli) struct SizeArg {
@@ -26,7 +26,7 @@ pub(in crate::cli) struct SceneArgs {
     /// A file of flags as `key = value`. Its paths are relative to it, and the command line overrides it. A run's
     /// folder, a checkpoint or a dataset may stand here too
     #[arg(value_name = "SCENE.toml")]
-    pub file: Option<PathBuf>,
+    file: Option<PathBuf>,
     /// A checkpoint, or the folder that holds it (the latest step is taken)
     #[arg(long, value_name = "PATH")]
     pub model: Option<PathBuf>,
@@ -54,14 +54,7 @@ impl SceneArgs {
     }
 
     pub fn options(&self) -> RenderOptions {
-        RenderOptions {
-            sampling: Sampling::of_flags(self.speed.exact, self.speed.fast),
-            precision: self.speed.precision,
-            kernel: self.speed.kernel,
-            disabled: self.speed.disable.clone(),
-            use_cache: !self.speed.no_cache,
-            ..self.device.options(self.batch.rays_per_batch, signals::RESUME)
-        }
+        self.speed.apply(self.device.options(self.batch.rays_per_batch, signals::RESUME))
     }
 }
 
@@ -90,26 +83,36 @@ impl ViewArgs {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Speed")]
-struct SpeedArgs {
-    /// Evaluate every sample and every colour, as the model's original code does. By default a ray ends once it is opaque
-    #[arg(long, overrides_with = "fast")]
-    exact: bool,
-    /// For previews: skip the space that probes find empty, and merge close samples. It can lose floaters
-    #[arg(long, overrides_with = "exact")]
-    fast: bool,
-    /// The network's narrowest precision. It changes pixels only with --fast or --exact; auto is f32 with --exact
-    #[arg(long, default_value = "auto")]
-    precision: PrecisionChoice,
-    /// Use this MLP kernel; `raybatch devices` lists them
-    #[arg(long, value_name = "NAME", hide_possible_values = true)]
-    kernel: Option<Kernel>,
-    /// Never use these kernels
-    #[arg(long, value_name = "LIST", value_delimiter = ',', action = ArgAction::Set, hide_possible_values = true)]
-    disable: Vec<Kernel>,
-    /// Neither read nor write the cache of --fast's occupancy grids, and of the choice of a GPU's kernel
-    #[arg(long)]
-    no_cache: bool,
+#[command(next_help_heading = "Camera path")]
+pub(in crate::cli) struct PathArgs {
+    /// orbit, spiral, interpolate (through the selected views), or a camera_path.json or base_cam.json
+    #[arg(long, value_name = "PATH")]
+    path: Option<PathKind>,
+    /// The number of frames [default: the file's, else 60]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_FRAMES)))]
+    frames: Option<u32>,
+    /// Frames per second [default: the file's, else 24]
+    #[arg(long, value_name = "X", value_parser = values::positive)]
+    fps: Option<f64>,
+    #[command(flatten)]
+    pub video: VideoArg,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct VideoArg {
+    /// The videos to make from a path's frames [default: gif, and mp4 if ffmpeg is installed]
+    #[arg(long = "video", value_name = "LIST", value_delimiter = ',', action = ArgAction::Set)]
+    pub formats: Vec<Video>,
+}
+
+impl PathArgs {
+    pub fn request(&self) -> Option<PathRequest> {
+        self.path.clone().map(|route| PathRequest { route, n_frames: self.frames, fps: self.fps })
+    }
+
+    pub fn has_details(&self) -> bool {
+        self.frames.is_some() || self.fps.is_some() || !self.video.formats.is_empty()
+    }
 }
 
 pub(in crate::cli) fn required<'a>(path: &'a Option<PathBuf>, name: &str) -> Result<&'a Path> {

@@ -3,9 +3,9 @@
 use clap::Args;
 
 use super::values;
-use crate::model::{Activation, RayShape, Settings};
+use crate::model::Settings;
 
-#[derive(Args)]
+#[derive(Args, serde::Serialize)]
 #[command(next_help_heading = "Model settings (default: the checkpoint's, else the paper's)")]
 pub(in crate::cli) struct SettingsArgs {
     /// The colour behind both the render and the photograph: white, black or R,G,B from 0 to 1
@@ -33,8 +33,8 @@ pub(in crate::cli) struct SettingsArgs {
     #[arg(long, value_name = "BOOL")]
     lindisp: Option<bool>,
     /// The shape of mip-NeRF's rays
-    #[arg(long, value_name = "SHAPE", value_parser = values::named::<RayShape>(&["cone", "cylinder"]))]
-    ray_shape: Option<RayShape>,
+    #[arg(long, value_name = "SHAPE", value_parser = ["cone", "cylinder"])]
+    ray_shape: Option<String>,
     /// Whether mip-NeRF uses integrated positional encoding
     #[arg(long, value_name = "BOOL")]
     integrate: Option<bool>,
@@ -42,9 +42,8 @@ pub(in crate::cli) struct SettingsArgs {
     #[arg(long, value_name = "X")]
     resample_padding: Option<f32>,
     /// The function from the network's raw output to density
-    #[arg(long, value_name = "NAME", alias = "activation")]
-    #[arg(value_parser = values::named::<Activation>(&["relu", "softplus", "exp"]))]
-    density_activation: Option<Activation>,
+    #[arg(long, value_name = "NAME", value_parser = ["relu", "softplus", "exp"])]
+    density_activation: Option<String>,
     /// A constant added to raw density before its activation
     #[arg(long, value_name = "X", allow_negative_numbers = true)]
     density_bias: Option<f32>,
@@ -57,23 +56,26 @@ pub(in crate::cli) struct SettingsArgs {
 }
 
 impl SettingsArgs {
+    /// The flags reach `Settings` by their names, as Python's keywords do. Unlike JSON, TOML keeps a NaN, to be refused.
     pub fn settings(&self) -> Settings {
-        Settings {
-            samples: self.samples,
-            fine_samples: self.fine_samples,
-            levels: self.levels,
-            near: self.near,
-            far: self.far,
-            ndc: self.ndc,
-            lindisp: self.lindisp,
-            ray_shape: self.ray_shape,
-            integrate: self.integrate,
-            resample_padding: self.resample_padding,
-            density_activation: self.density_activation,
-            density_bias: self.density_bias,
-            rgb_padding: self.rgb_padding,
-            background: self.background,
-            trained_downscale: self.trained_downscale,
-        }
+        toml::Value::try_from(self).ok().and_then(|it| it.try_into().ok()).expect("each flag is a field of Settings")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_flag_reaches_the_setting_of_its_name() {
+        use clap::FromArgMatches;
+        let line = "x --background=0.1,0.2,0.3 --samples=1 --fine-samples=2 --levels=3 --near=0.1 --far=inf --ndc=true \
+        --lindisp=false --ray-shape=cylinder --integrate=true --resample-padding=0.3 --density-activation=exp \
+        --density-bias=-1 --rgb-padding=0.7 --trained-downscale=4";
+        let matches = SettingsArgs::augment_args(clap::Command::new("x")).get_matches_from(line.split(' '));
+        let flags = SettingsArgs::from_arg_matches(&matches).unwrap();
+        let settings = flags.settings();
+        assert_eq!(serde_json::json!(settings), serde_json::json!(flags));
+        assert!(settings.far == Some(f32::INFINITY) && !format!("{settings:?}").contains("None"), "{settings:?}");
     }
 }

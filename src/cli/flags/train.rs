@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, value_parser};
 
-use super::device::BatchArg;
+use super::options::BatchArg;
 use super::{DeviceArgs, EstimateArg, GateArgs, LpipsArgs, OutputArgs, TensorboardArg, values};
 use crate::error::Result;
 use crate::metrics::EstimateGoal;
@@ -16,7 +16,7 @@ use crate::train::{Goal, Hyperparameters};
 pub(in crate::cli) struct TrainArgs {
     /// A file of flags as `key = value`. Its paths are relative to it, and the command line overrides it
     #[arg(value_name = "SCENE.toml")]
-    pub file: Option<PathBuf>,
+    file: Option<PathBuf>,
     /// A dataset's folder or its camera file
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
@@ -60,7 +60,7 @@ pub(in crate::cli) struct TrainArgs {
 #[command(next_help_heading = "Model and optimiser")]
 struct OptimiserArgs {
     /// Each level of the hash grid has up to 2^N entries [default: 19, or less for a small dataset or memory budget]
-    #[arg(long, value_name = "N", alias = "log2-hashmap-size", value_parser = value_parser!(u32).range(10..=22))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(10..=22))]
     table_size: Option<u32>,
     /// instant-ngp's aabb_scale: the side of the scene's bounding box, in multiples of the innermost cube's [default:
     /// the dataset's; else 1 for an object on a transparent background, and 16 for any other scene]
@@ -78,10 +78,10 @@ struct OptimiserArgs {
 #[command(next_help_heading = "Validation")]
 struct ValidationArgs {
     /// Validate and save every N steps, and at the end; 0 for only at the end
-    #[arg(long, value_name = "N", default_value_t = 2000, alias = "val-every")]
+    #[arg(long, value_name = "N", default_value_t = 2000)]
     validate_every: u32,
     /// The number of views to validate on, spread over the val split, or else the test split
-    #[arg(long, value_name = "N", default_value_t = 4, alias = "val-views")]
+    #[arg(long, value_name = "N", default_value_t = 4)]
     validation_views: usize,
     /// The background for validation, and the saved model's default: white, black or R,G,B from 0 to 1
     #[arg(long, value_name = "COLOUR", default_value = "white", value_parser = values::background)]

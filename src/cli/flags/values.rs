@@ -1,8 +1,7 @@
 //! Parsers for the values of flags.
 
 use clap::ValueEnum;
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use serde::de::DeserializeOwned;
+use clap::builder::PossibleValue;
 use strum::{EnumMessage, VariantArray};
 
 use crate::backend::Kernel;
@@ -59,14 +58,6 @@ pub(in crate::cli) fn finite(text: &str) -> Result<f64, &'static str> {
 
 pub(in crate::cli) fn positive(text: &str) -> Result<f64, &'static str> {
     finite(text).ok().filter(|value| (1e-30..=1e30).contains(value)).ok_or("write a number above 0")
-}
-
-/// Parses a public enum by its serde names. Implementing `ValueEnum` for it would make clap part of the public API.
-pub(in crate::cli) fn named<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
-where
-    T: DeserializeOwned + Clone + Send + Sync + 'static,
-{
-    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
 }
 
 /// The outputs that were listed by name, and whether `all` was among them.

@@ -21,19 +21,11 @@ static FONT: LazyLock<FontRef<'static>> =
 /// A PNG has this mark, so that it can be told from a picture that must not be replaced.
 const SOFTWARE: &str = "raybatch figure";
 
-#[derive(Clone, Copy)]
-pub(super) enum Format {
-    Png,
-    Svg,
-}
-
-impl Format {
-    pub fn of_file(path: &Path) -> Result<Self> {
-        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("png") => Ok(Self::Png),
-            Some("svg") => Ok(Self::Svg),
-            _ => Err(Error::usage("a figure is a PNG or an SVG", "end its name in .png or .svg").in_file(path)),
-        }
+/// A figure is an SVG or a PNG, as its file's name says.
+pub(super) fn is_svg(path: &Path) -> Result<bool> {
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some(extension @ ("png" | "svg")) => Ok(extension == "svg"),
+        _ => Err(Error::usage("a figure is a PNG or an SVG", "end its name in .png or .svg").in_file(path)),
     }
 }
 
@@ -57,25 +49,20 @@ pub(super) struct Frame {
 
 #[derive(Serialize)]
 pub(super) struct Text {
-    words: String,
+    pub words: String,
     /// The middle of the baseline.
-    at: [f32; 2],
+    pub at: [u32; 2],
     /// The font's em, in pixels.
-    size: f32,
+    pub size: f32,
     /// Whether the text reads upwards.
-    is_turned: bool,
+    pub is_turned: bool,
 }
 
 impl Text {
     /// The text is made smaller than `size` if it would be longer than `room`.
     pub fn new(words: &str, at: [u32; 2], size: f32, room: u32) -> Self {
-        let text =
-            Self { words: words.replace(char::is_control, " "), at: at.map(|it| it as f32), size, is_turned: false };
+        let text = Self { words: words.replace(char::is_control, " "), at, size, is_turned: false };
         Self { size: size * (room as f32 / text.glyphs().1).min(1.0), ..text }
-    }
-
-    pub fn turned(self) -> Self {
-        Self { is_turned: true, ..self }
     }
 
     /// Returns the glyphs along a baseline that starts at the origin, and their length.
@@ -98,7 +85,8 @@ impl Text {
             outline.draw(|x, y, coverage| {
                 let (along, down) = (corner.x + x as f32 - (length / 2.0).round(), corner.y + y as f32);
                 let [x, y] = if self.is_turned { [down, -along] } else { [along, down] };
-                if let Some(pixel) = image.get_pixel_mut_checked((self.at[0] + x) as u32, (self.at[1] + y) as u32) {
+                let [x, y] = [self.at[0] as f32 + x, self.at[1] as f32 + y];
+                if let Some(pixel) = image.get_pixel_mut_checked(x as u32, y as u32) {
                     pixel.0 = pixel.0.map(|value| (f32::from(value) * (1.0 - coverage)) as u8);
                 }
             });
@@ -107,23 +95,19 @@ impl Text {
 }
 
 impl Canvas {
-    pub fn write(&self, path: &Path, format: Format) -> Result<()> {
-        let bytes = match format {
-            Format::Png => png(&self.flattened()),
-            Format::Svg => {
-                let picture = |([x, y], image): &([u32; 2], RgbImage)| {
-                    let data = BASE64_STANDARD.encode(png(image)?);
-                    Ok(json!({"x": x, "y": y, "width": image.width(), "height": image.height(), "data": data}))
-                };
-                let pictures: io::Result<Vec<_>> = self.pictures.iter().map(picture).collect();
-                let pictures = pictures.map_err(|error| Error::write(path, &error))?;
-                let values =
-                    json!({"size": self.size, "pictures": pictures, "frames": self.frames, "texts": self.texts});
-                let svg = markup::xml(include_str!("../../../assets/report/figure.svg"), &values)?;
-                Ok(checksum::appended(&svg, checksum::XML).into_bytes())
-            }
+    pub fn write(&self, path: &Path, is_svg: bool) -> Result<()> {
+        atomic_file::write(path, |file| file.write_all(&if is_svg { self.svg()? } else { png(&self.flattened())? }))
+    }
+
+    fn svg(&self) -> io::Result<Vec<u8>> {
+        let picture = |([x, y], image): &([u32; 2], RgbImage)| {
+            let data = BASE64_STANDARD.encode(png(image)?);
+            Ok(json!({"x": x, "y": y, "width": image.width(), "height": image.height(), "data": data}))
         };
-        atomic_file::write(path, |file| file.write_all(&bytes?))
+        let pictures = self.pictures.iter().map(picture).collect::<io::Result<Vec<_>>>()?;
+        let values = json!({"size": self.size, "pictures": pictures, "frames": self.frames, "texts": self.texts});
+        let svg = markup::xml(include_str!("../../../assets/report/figure.svg"), &values)?;
+        Ok(checksum::appended(&svg, checksum::XML).into_bytes())
     }
 
     fn flattened(&self) -> RgbImage {
@@ -133,11 +117,10 @@ impl Canvas {
         }
         for &Frame { window: Window { x, y, width, height }, thickness, colour } in &self.frames {
             let (right, bottom) = (x + width.saturating_sub(thickness), y + height.saturating_sub(thickness));
-            let (across, down) = ([width, thickness], [thickness, height]);
-            for ([x, y], [width, height]) in
-                [([x, y], across), ([x, bottom], across), ([x, y], down), ([right, y], down)]
-            {
-                imageops::replace(&mut image, &RgbImage::from_pixel(width, height, Rgb(colour)), x.into(), y.into());
+            let [across, down] =
+                [(width, thickness), (thickness, height)].map(|(w, h)| RgbImage::from_pixel(w, h, Rgb(colour)));
+            for (line, x, y) in [(&across, x, y), (&across, x, bottom), (&down, x, y), (&down, right, y)] {
+                imageops::replace(&mut image, line, x.into(), y.into());
             }
         }
         self.texts.iter().for_each(|text| text.draw(&mut image));
@@ -147,9 +130,8 @@ impl Canvas {
 
 /// Whether a file that starts like this is a figure. An SVG is known by the start of its template.
 pub(super) fn is_figure(start: &str) -> bool {
-    start.contains(&format!("tEXtSoftware\0{SOFTWARE}"))
-        || start
-            .contains("sans-serif\" text-anchor=\"middle\">\n  <rect width=\"100%\" height=\"100%\" fill=\"white\"/>")
+    let svg = "sans-serif\" text-anchor=\"middle\">\n  <rect width=\"100%\" height=\"100%\" fill=\"white\"/>";
+    start.contains(&format!("tEXtSoftware\0{SOFTWARE}")) || start.contains(svg)
 }
 
 fn png(image: &RgbImage) -> io::Result<Vec<u8>> {

@@ -10,7 +10,7 @@ const BLOCKS_IN_INSET: u32 = 4;
 const BLOCKS_IN_VIEW: u32 = 32;
 const MIN_BLOCK_SIDE: u32 = 2;
 
-/// A single method is set against the photograph. The windows do not overlap.
+/// A single method is compared with the photograph. The windows do not overlap.
 pub(super) fn where_methods_differ(renders: &[RgbImage], photograph: &RgbImage) -> Vec<Window> {
     let pictures = Vec::from_iter(renders.iter().chain((renders.len() == 1).then_some(photograph)));
     let (width, height) = photograph.dimensions();

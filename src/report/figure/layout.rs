@@ -4,10 +4,9 @@ use image::{Rgb, RgbImage};
 
 use super::canvas::{Canvas, Frame, Text};
 use super::comparison::{Colours, MethodPictures, ViewComparison};
-use super::depth::depth_at;
-use super::{Figure, ShownView};
+use super::{Figure, depth, scaled};
 use crate::camera::Window;
-use crate::metrics::turbo;
+use crate::metrics::{depth_at, turbo};
 use crate::report::page::error_colour;
 
 const GAP: u32 = 12;
@@ -38,15 +37,15 @@ struct Sheet<'a> {
     top: u32,
 }
 
-pub(super) fn draw(figure: &Figure, views: Vec<ViewComparison>, cell_width: u32, notes: &[String]) -> Canvas {
+pub(super) fn draw(figure: &Figure, cell_width: u32, notes: &[String]) -> Canvas {
     let mut sheet = Sheet { canvas: Canvas::default(), figure, cell_width, top: GAP };
     for (column, label) in figure.labels.iter().map(String::as_str).chain(["photograph"]).enumerate() {
         sheet.caption(label, column, sheet.top, TEXT_SIZE);
     }
     sheet.top += LINE;
-    for (view, shown) in views.iter().zip(&figure.views) {
+    for view in &figure.views {
         sheet.colour_rows(view);
-        sheet.geometry_rows(view, shown);
+        sheet.geometry_rows(view);
     }
     let width = sheet.left(figure.labels.len() + 1);
     for note in notes {
@@ -79,14 +78,15 @@ impl Sheet<'_> {
 
     /// Writes the row's name in the margin, and moves below it.
     fn end_row(&mut self, name: &str, height: u32) {
-        self.canvas.texts.push(Text::new(name, [GAP + BASELINE, self.top + height / 2], TEXT_SIZE, height).turned());
+        let text = Text::new(name, [GAP + BASELINE, self.top + height / 2], TEXT_SIZE, height);
+        self.canvas.texts.push(Text { is_turned: true, ..text });
         self.top += height + GAP;
     }
 
     fn colour_rows(&mut self, view: &ViewComparison) {
         let methods = view.methods.iter().map(|method| (self.column_of(method), &method.colours));
         let columns: Vec<(usize, &Colours)> = methods.chain([(self.figure.labels.len(), &view.photograph)]).collect();
-        let to_cell = |length: u32| (u64::from(length) * u64::from(self.cell_width) / u64::from(view.size[0])) as u32;
+        let to_cell = |length: u32| scaled(length, self.cell_width, view.width);
         let marked = Vec::from_iter(view.insets.iter().map(|it| [it.x, it.y, it.width, it.height].map(to_cell)));
         for &(column, colours) in &columns {
             let left = self.left(column);
@@ -122,56 +122,37 @@ impl Sheet<'_> {
         self.top += LINE * view.methods.iter().map(|method| lines(method).len() as u32).max().unwrap_or(0);
     }
 
-    fn geometry_rows(&mut self, view: &ViewComparison, shown: &ShownView) {
+    fn geometry_rows(&mut self, view: &ViewComparison) {
         let (scale, height) = (self.figure.error_scale, view.photograph.whole.height());
-        let errors = |MethodPictures { error, .. }: &MethodPictures| {
+        self.colour_bar("absolute error", height, error_colour, |share| format!("{}", share * scale));
+        self.row(view, "error", |MethodPictures { error, .. }| {
             Some(RgbImage::from_fn(error.width(), height, |x, y| Rgb(error_colour(error[(x, y)][0] / scale))))
-        };
-        self.row(view, "error", errors, |sheet| {
-            sheet.colour_bar("absolute error", height, error_colour, |share| format!("{}", share * scale));
         });
-        if let Some(range) = shown.depth_range {
+        if let Some(range) = view.depth_range {
             let decimals = (2.0 - range[1].log10().floor()).clamp(0.0, 6.0) as usize;
-            let depth = |share: f32| format!("{:.decimals$}", depth_at(1.0 - share, range));
-            let depths = |method: &MethodPictures| Some(method.depth.as_ref()?.picture(range));
-            self.row(view, "depth", depths, |sheet| {
-                sheet.colour_bar("depth", height, |share| turbo(1.0 - share), depth)
-            });
+            let label = |share: f32| format!("{:.decimals$}", depth_at(1.0 - share, range));
+            self.colour_bar("depth", height, |share| turbo(1.0 - share), label);
+            self.row(view, "depth", |method| Some(depth::picture(method.depth.as_ref()?, range)));
         }
         if view.methods.iter().any(|method| method.normals.is_some()) {
-            self.row(
-                view,
-                "normals",
-                |method| method.normals.clone(),
-                |sheet| {
-                    let top = (sheet.top + height / 2).saturating_sub(LINE);
-                    for (line, index) in ["red, green and blue", "are the world's x, y and z"].into_iter().zip(0..) {
-                        sheet.caption(line, sheet.figure.labels.len(), top + index * LINE, SMALL_TEXT_SIZE);
-                    }
-                },
-            );
+            let (column, top) = (self.figure.labels.len(), (self.top + height / 2).saturating_sub(LINE));
+            self.caption("red, green and blue", column, top, SMALL_TEXT_SIZE);
+            self.caption("are the world's x, y and z", column, top + LINE, SMALL_TEXT_SIZE);
+            self.row(view, "normals", |method| method.normals.clone());
         }
     }
 
-    fn row(
-        &mut self,
-        view: &ViewComparison,
-        name: &str,
-        picture: impl Fn(&MethodPictures) -> Option<RgbImage>,
-        legend: impl FnOnce(&mut Self),
-    ) {
+    /// The row's legend must be placed first, because this moves below the row.
+    fn row(&mut self, view: &ViewComparison, name: &str, picture: impl Fn(&MethodPictures) -> Option<RgbImage>) {
         let height = view.photograph.whole.height();
+        let middle_line = (self.top + height / 2).saturating_sub(LINE / 2);
         for method in &view.methods {
-            let column = self.column_of(method);
             match picture(method) {
-                Some(picture) => self.framed([self.left(column), self.top], picture, 1, OUTLINE),
-                None => {
-                    self.caption("not saved", column, (self.top + height / 2).saturating_sub(LINE / 2), SMALL_TEXT_SIZE)
-                }
+                Some(picture) => self.framed([self.left(self.column_of(method)), self.top], picture, 1, OUTLINE),
+                None => self.caption("not saved", self.column_of(method), middle_line, SMALL_TEXT_SIZE),
             }
         }
-        legend(self);
-        // A very wide view is lower than its legend.
+        // A very wide view is not as tall as its legend.
         self.end_row(name, height.max(2 * LINE + BAR_HEIGHT));
     }
 

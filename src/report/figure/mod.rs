@@ -30,63 +30,47 @@ const MAX_PIXELS: u64 = 1 << 28;
 pub(crate) struct Figure {
     pub size: [u32; 2],
     labels: Vec<String>,
-    pub views: Vec<ShownView>,
+    pub views: Vec<ViewComparison>,
     /// The error that has the brightest colour.
     error_scale: f32,
-}
-
-#[derive(Serialize)]
-pub(crate) struct ShownView {
-    pub scene: String,
-    pub name: String,
-    pub insets: Vec<Window>,
-    /// The nearest and the farthest depth of the colours.
-    depth_range: Option<[f32; 2]>,
 }
 
 impl Figure {
     /// Without `names`, each scene is shown by its first view. Without `insets`, they go where the methods differ most.
     pub fn write(path: &Path, runs: &[StoredRun], names: &[String], insets: &[Window]) -> Result<Self> {
-        let format = canvas::Format::of_file(path)?;
+        let is_svg = canvas::is_svg(path)?;
         recognise::check_replaceable(path, canvas::is_figure)?;
         let labels = distinct(runs.iter().map(|run| &run.label));
-        let scenes = Vec::from_iter(
-            distinct(runs.iter().map(|run| &run.scene))
-                .into_iter()
-                .map(|it| Vec::from_iter(runs.iter().filter(|run| run.scene == it))),
-        );
+        let runs_of = |scene: String| Vec::from_iter(runs.iter().filter(|run| run.scene == scene));
+        let scenes = Vec::from_iter(distinct(runs.iter().map(|run| &run.scene)).into_iter().map(runs_of));
         let chosen = choose_views(&scenes, names)?;
-        let notes = Vec::from_iter(
-            scenes.iter().flat_map(|runs| runs.iter().flat_map(|run| runs[0].differences(run, |_| true))),
-        );
-        notes.iter().for_each(|note| log::warn!("the scores are not comparable: {note}"));
+        let notes = scenes.iter().flat_map(|runs| runs.iter().flat_map(|run| runs[0].differences(run, |_| true)));
+        let notes = Vec::from_iter(notes.inspect(|note| log::warn!("the scores are not comparable: {note}")));
 
-        let width_of = |view: &StoredView| {
-            u64::from(CELL_SIDE) * u64::from(view.width) / u64::from(view.width.max(view.height).max(1))
-        };
-        let cell_width = chosen.iter().map(|(_, view)| width_of(view) as u32).fold(MIN_CELL_WIDTH, u32::max);
-        let n_pixels = |view: &StoredView| {
-            let height = u64::from(cell_width) * u64::from(view.height) / u64::from(view.width.max(1));
-            (labels.len() as u64 + 1) * u64::from(cell_width) * (4 * height + u64::from(cell_width))
-        };
-        if chosen.iter().map(|(_, view)| n_pixels(view)).fold(0, u64::saturating_add) > MAX_PIXELS {
+        let widths = chosen.iter().map(|(_, view)| scaled(CELL_SIDE, view.width, view.width.max(view.height)));
+        let cell_width = widths.fold(MIN_CELL_WIDTH, u32::max);
+        // A view has four rows of pictures, and one of insets that is at most square.
+        let heights = chosen.iter().map(|(_, view)| 4 * u64::from(scaled(cell_width, view.height, view.width)));
+        let height: u64 = heights.map(|height| height + u64::from(cell_width)).sum();
+        if height.saturating_mul((labels.len() as u64 + 1) * u64::from(cell_width)) > MAX_PIXELS {
             return Err(Error::usage("the figure would be too large", "give fewer runs or fewer views").in_file(path));
         }
         let open = |&(runs, view): &(&[&StoredRun], _)| ViewComparison::open(runs, view, insets, cell_width);
-        let views = chosen.iter().map(open).collect::<Result<Vec<_>>>()?;
-
-        let error_scale = comparison::error_scale(&views);
-        let shown = Vec::from_iter(views.iter().map(|view| {
-            // Scenes have different units, so a range is shared only by the views of one.
-            let of_scene = views.iter().filter(|other| other.scene == view.scene).flat_map(|other| &other.methods);
-            let depth_range = depth::shared_range(of_scene.filter_map(|method| method.depth.as_ref()));
-            ShownView { scene: view.scene.clone(), name: view.name.clone(), insets: view.insets.clone(), depth_range }
-        }));
-        let mut figure = Self { size: [0; 2], labels, views: shown, error_scale };
-        let canvas = layout::draw(&figure, views, cell_width, &notes);
-        figure.size = canvas.size;
-        canvas.write(path, format).map(|()| figure)
+        let mut views = chosen.iter().map(open).collect::<Result<Vec<_>>>()?;
+        // Scenes have different units, so a range of depth is shared only by the views of one.
+        for views in views.chunk_by_mut(|a, b| a.scene == b.scene) {
+            let range = depth::shared_range(views.iter().flat_map(|view| &view.methods).flat_map(|it| &it.depth));
+            views.iter_mut().for_each(|view| view.depth_range = range);
+        }
+        let figure = Self { size: [0; 2], labels, error_scale: comparison::error_scale(&views), views };
+        let canvas = layout::draw(&figure, cell_width, &notes);
+        canvas.write(path, is_svg).map(|()| Self { size: canvas.size, ..figure })
     }
+}
+
+/// Multiplies `length` by `numerator / denominator`, without overflow.
+fn scaled(length: u32, numerator: u32, denominator: u32) -> u32 {
+    (u64::from(length) * u64::from(numerator) / u64::from(denominator.max(1))).try_into().unwrap_or(u32::MAX)
 }
 
 /// Gives each view to be shown, with the runs of its scene.
@@ -96,9 +80,7 @@ fn choose_views<'a>(
 ) -> Result<Vec<(&'a [&'a StoredRun], &'a StoredView)>> {
     let views_of = |runs: &'a [&'a StoredRun]| runs.iter().flat_map(|run| &run.views);
     if let Some(run) = scenes.iter().flatten().find(|run| run.files.is_empty() || run.views.is_empty()) {
-        return Err(
-            Error::input("it lists no pictures", "give the folder that `eval` or `compare` wrote").in_file(&run.path)
-        );
+        return Err(Error::input("it lists no pictures", "give the folder of `eval` or `compare`").in_file(&run.path));
     }
     let known = || scenes.iter().flat_map(|runs| views_of(runs)).map(|view| &view.name);
     if let Some(name) = names.iter().find(|name| !known().any(|known| known == *name)) {

@@ -6,18 +6,15 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
-use super::{PROTOCOL, StoredRun, StoredView};
+use super::{GAUSSIAN_SPLATTING, PROTOCOL, StoredRun, StoredView};
 use crate::error::{Error, Result};
 use crate::io::dataset::read_json;
-use crate::metrics::{Decibels, Scoring};
+use crate::metrics::{Decibels, Scores, Scoring};
 use crate::report::{Metric, folder_name};
 
-/// Each metric's key in these files. Both programs' plain `lpips` uses AlexNet.
-const KEYS: [(Metric, &str); 4] =
-    [(Metric::PSNR, "psnr"), (Metric::SSIM, "ssim"), (Metric::LPIPS_ALEX, "lpips"), (Metric::LPIPS_VGG, "lpips_vgg")];
-const SPLATTING_KEYS: [(Metric, &str); 3] =
-    [(Metric::PSNR, "PSNR"), (Metric::SSIM, "SSIM"), (Metric::LPIPS_VGG, "LPIPS")];
-pub(super) const GAUSSIAN_SPLATTING: &str = "Gaussian Splatting";
+/// The keys of PSNR, SSIM, and LPIPS with AlexNet and with VGG. An empty key stands for a score that the files lack.
+const KEYS: [&str; 4] = ["psnr", "ssim", "lpips", "lpips_vgg"];
+const SPLATTING_KEYS: [&str; 4] = ["PSNR", "SSIM", "", "LPIPS"];
 pub(super) const RESULTS: &str = "results.json";
 const PER_VIEW: &str = "per_view.json";
 
@@ -36,8 +33,8 @@ fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().into()
 }
 
-fn means(score: impl Fn(&str) -> Option<Value>) -> Value {
-    Map::from_iter(KEYS.iter().filter_map(|(metric, key)| Some((metric.key.into(), score(key)?)))).into()
+fn scores([psnr, ssim, lpips_alex, lpips_vgg]: [Option<f64>; 4]) -> Option<Scores> {
+    Some(Scores { psnr: Decibels(psnr?), ssim, lpips_alex, lpips_vgg })
 }
 
 fn nerfstudio(json: &Value) -> StoredRun {
@@ -47,8 +44,8 @@ fn nerfstudio(json: &Value) -> StoredRun {
     StoredRun {
         label: text(&json["method_name"]),
         scene: text(&json["experiment_name"]),
-        // Its NeRF and mip-NeRF score the coarse and the fine network apart.
-        mean: means(|key| results.get(key).or(results.get(format!("fine_{key}"))).cloned()),
+        // Its NeRF and mip-NeRF score the coarse and the fine network separately.
+        mean: scores(KEYS.map(|key| Metric::number(results.get(key).or(results.get(format!("fine_{key}")))?))),
         program: "nerfstudio",
         conditions: vec![(PROTOCOL, protocol.to_string())],
         ..StoredRun::default()
@@ -56,20 +53,23 @@ fn nerfstudio(json: &Value) -> StoredRun {
 }
 
 fn nerfbaselines(json: &Value) -> Result<StoredRun> {
-    let mut views = Vec::<StoredView>::new();
-    for (metric, key) in KEYS {
-        let Some(encoded) = json["metrics_raw"][key].as_str() else { continue };
+    let decode = |key: &str| {
         let damaged = |error| Error::input(format!("its metrics_raw.{key} is damaged: {error}"), "copy the file again");
-        for (index, bytes) in BASE64_STANDARD.decode(encoded).map_err(damaged)?.as_chunks().0.iter().enumerate() {
-            if index == views.len() {
-                // The file has one hash for all its photographs, so a view is known by that and by its place.
-                let photo_hash = json["ground_truth_sha256"].as_str().map(|hash| format!("{hash} {index}"));
-                views.push(StoredView { name: index.to_string(), index, photo_hash, ..StoredView::default() });
-            }
-            let score = Decibels(f32::from_le_bytes(*bytes).into());
-            views[index].others.insert(metric.key.into(), serde_json::json!(score));
+        BASE64_STANDARD.decode(text(&json["metrics_raw"][key])).map_err(damaged)
+    };
+    let lists = KEYS.into_iter().map(decode).collect::<Result<Vec<_>>>()?;
+    let truth_hash = json["ground_truth_sha256"].as_str().map(String::from);
+    let view = |index: usize| {
+        let score = |list: usize| Some(f32::from_le_bytes(*lists[list].as_chunks().0.get(index)?).into());
+        // The file has one hash for all its photographs, so a view is known by that and by its place.
+        let photo_hash = truth_hash.as_ref().map(|hash| format!("{hash} {index}"));
+        StoredView {
+            name: index.to_string(),
+            photo_hash,
+            scores: scores([0, 1, 2, 3].map(score)),
+            ..Default::default()
         }
-    }
+    };
     let datasets = [&json["render_dataset_metadata"], &json["nb_info"]["dataset_metadata"]];
     // Datasets may register protocols of their own, which raybatch's `nerfbaselines` does not follow.
     let protocol = match text(&json["evaluation_protocol"]).as_str() {
@@ -79,9 +79,9 @@ fn nerfbaselines(json: &Value) -> Result<StoredRun> {
     Ok(StoredRun {
         label: text(&json["nb_info"]["method"]),
         scene: datasets.iter().find_map(|dataset| dataset["scene"].as_str()).unwrap_or_default().into(),
-        mean: means(|key| json["metrics"].get(key).cloned()),
-        views,
-        truth_hash: json["ground_truth_sha256"].as_str().map(String::from),
+        mean: scores(KEYS.map(|key| Metric::number(&json["metrics"][key]))),
+        views: (0..lists[0].len() / 4).map(view).collect(),
+        truth_hash,
         program: "nerfbaselines",
         conditions: vec![(PROTOCOL, protocol)],
         ..StoredRun::default()
@@ -96,24 +96,23 @@ fn gaussian_splatting(json: &Value, path: &Path) -> Result<Vec<StoredRun>> {
     let beside = beside.filter(|_| !entries.is_empty()).map(|path| read_json(&path)).transpose()?;
     // Nearly every method calls itself `ours`, so the folder that holds the scenes tells the methods apart.
     let method = folder_name(&path.with_file_name(".."));
-    let run = |(name, scores): (&String, &Value)| {
+    let run = |(name, entry): (&String, &Value)| {
         let per_view = &beside.as_ref().unwrap_or(json)[name];
-        let view = |(file, index): (&String, usize)| {
-            let score = |(metric, key): &(Metric, &str)| Some((metric.key.into(), per_view[key].get(file)?.clone()));
+        let view = |file: &String| {
+            let scores = scores(SPLATTING_KEYS.map(|key| Metric::number(&per_view[key][file])));
             // The file has no hashes, but it numbers a scene's views in the same way for every method.
-            let (photo_hash, others) = (Some(file.clone()), SPLATTING_KEYS.iter().filter_map(score).collect());
-            StoredView { name: file.clone(), index, photo_hash, others, ..StoredView::default() }
+            StoredView { name: file.clone(), photo_hash: Some(file.clone()), scores, ..StoredView::default() }
         };
-        let mean = |(metric, key): &(Metric, &str)| {
-            let all = scores[key].as_object().map_or(vec![&scores[key]], |views| views.values().collect());
+        let mean = |key: &str| {
+            let all = entry[key].as_object().map_or(vec![&entry[key]], |views| views.values().collect());
             let sum: f64 = all.iter().copied().map(Metric::number).sum::<Option<_>>().filter(|_| !all.is_empty())?;
-            Some((metric.key.into(), serde_json::json!(Decibels(sum / all.len() as f64))))
+            Some(sum / all.len() as f64)
         };
         StoredRun {
             label: format!("{method}/{name}"),
             scene: folder_name(path),
-            mean: Map::from_iter(SPLATTING_KEYS.iter().filter_map(mean)).into(),
-            views: per_view["PSNR"].as_object().into_iter().flat_map(Map::keys).zip(0..).map(view).collect(),
+            mean: scores(SPLATTING_KEYS.map(mean)),
+            views: per_view["PSNR"].as_object().into_iter().flat_map(Map::keys).map(view).collect(),
             program: GAUSSIAN_SPLATTING,
             conditions: vec![(PROTOCOL, Scoring::GaussianSplatting.to_string())],
             ..StoredRun::default()

@@ -37,33 +37,7 @@ impl TableFormat {
     }
 }
 
-/// How a language for readers writes the parts of a table.
-struct Notation {
-    escape: fn(&str) -> String,
-    bold: fn(&str) -> String,
-    /// The arrows that mark a metric of which less is better, and one of which more is.
-    arrows: [&'static str; 2],
-    plus_minus: &'static str,
-    difference: fn(&str, Option<&str>) -> String,
-}
-
 const TEMPLATE: &str = include_str!("../../../assets/report/table.tex");
-
-const MARKDOWN: Notation = Notation {
-    escape: markdown,
-    bold: |text| format!("**{text}**"),
-    arrows: ["↓", "↑"],
-    plus_minus: "±",
-    difference: |value, margin| margin.map_or(value.into(), |margin| format!("{value} ± {margin}")),
-};
-
-const LATEX: Notation = Notation {
-    escape: latex,
-    bold: |text| format!(r"\textbf{{{text}}}"),
-    arrows: [r"$\downarrow$", r"$\uparrow$"],
-    plus_minus: r"$\pm$",
-    difference: |value, margin| margin.map_or(format!("${value}$"), |margin| format!(r"${value} \pm {margin}$")),
-};
 
 impl Table {
     /// Whether a file that starts like this is a table, in any format.
@@ -78,7 +52,7 @@ impl Table {
     pub fn text(&self, format: TableFormat) -> String {
         match format {
             TableFormat::Md => {
-                let tables = self.blocks.iter().map(|block| markdown_table(self.rows(block, &MARKDOWN)));
+                let tables = self.blocks.iter().map(|block| markdown_table(self.rows(block, false)));
                 Vec::from_iter(tables.chain(self.notes.iter().map(|note| markdown(note) + "\n"))).join("\n")
             }
             TableFormat::Latex => self.latex(),
@@ -86,24 +60,27 @@ impl Table {
         }
     }
 
-    /// The block's heading, and then its rows.
-    fn rows(&self, Block { metric, against, rows }: &Block, notation: &Notation) -> Vec<Vec<String>> {
-        let Notation { escape, bold, arrows, plus_minus, difference } = notation;
+    /// The block's heading, and then its rows, in LaTeX or else in Markdown.
+    fn rows(&self, Block { metric, against, rows }: &Block, is_latex: bool) -> Vec<Vec<String>> {
+        let escape = if is_latex { latex } else { markdown };
+        let [down, up, plus_minus] =
+            if is_latex { [r"$\downarrow$", r"$\uparrow$", r"$\pm$"] } else { ["↓", "↑", "±"] };
         let title = match against {
             Some(against) => format!("{} against {}", metric.title, escape(against)),
-            None => format!("{} {}", metric.title, arrows[usize::from(metric.is_higher_better)]),
+            None => format!("{} {}", metric.title, if metric.is_higher_better { up } else { down }),
         };
-        let cell = |cell: &Option<Cell>| match *cell {
-            Some(Cell { value, margin, .. }) if against.is_some() => {
-                let margin = margin.map(|margin| metric.text(Some(margin)));
-                difference(&format!("{:+.*}", metric.digits, value.0), margin.as_deref())
+        let cell = |cell: &Option<Cell>| {
+            let (Some(Cell { value, margin, is_best }), digits) = (*cell, metric.digits) else {
+                return metric.text(None);
+            };
+            let margin = |sign: &str| margin.map(|margin| format!(" {sign} {margin:.digits$}")).unwrap_or_default();
+            match (against.is_some(), is_best, is_latex) {
+                (true, _, true) => format!("${value:+.digits$}{}$", margin(r"\pm")),
+                (true, _, false) => format!("{value:+.digits$}{}", margin(plus_minus)),
+                (false, true, true) => format!(r"\textbf{{{value:.digits$}}}{}", margin(plus_minus)),
+                (false, true, false) => format!("**{value:.digits$}**{}", margin(plus_minus)),
+                (false, false, _) => format!("{value:.digits$}{}", margin(plus_minus)),
             }
-            Some(Cell { value, margin, is_best }) => {
-                let text = metric.text(Some(value.0));
-                let text = if is_best { bold(&text) } else { text };
-                margin.map_or(text.clone(), |margin| format!("{text} {plus_minus} {}", metric.text(Some(margin))))
-            }
-            None => metric.text(None),
         };
         let heading = [title].into_iter().chain(self.columns.iter().map(|column| escape(column))).collect();
         let row = |Row { label, cells }: &Row| [escape(label)].into_iter().chain(cells.iter().map(cell)).collect();
@@ -113,7 +90,7 @@ impl Table {
     fn latex(&self) -> String {
         let block = |block: &Block| {
             let text =
-                Builder::from_iter(self.rows(block, &LATEX)).build().with(Style::empty().vertical('&')).to_string();
+                Builder::from_iter(self.rows(block, true)).build().with(Style::empty().vertical('&')).to_string();
             let mut lines = Vec::from_iter(text.lines().map(|line| format!(" {line}\\\\")));
             lines.insert(1, r"  \midrule".into());
             lines.join("\n")
@@ -128,9 +105,8 @@ impl Table {
 
     /// The values are not rounded. An interval has a row for each of its ends, and notes have the last column.
     fn csv(&self) -> String {
-        let heading =
-            ["metric", "method"].map(String::from).into_iter().chain(self.columns.iter().map(|it| spreadsheet(it)));
-        let mut records = vec![Vec::from_iter(heading)];
+        let mut records = vec![vec!["metric".to_owned(), "method".into()]];
+        records[0].extend(self.columns.iter().map(|column| spreadsheet(column)));
         for Block { metric, against, rows } in &self.blocks {
             let has_margins = rows.iter().flat_map(|row| row.cells.iter().flatten()).any(|cell| cell.margin.is_some());
             let kinds: &[_] = match against {
@@ -138,20 +114,16 @@ impl Table {
                 None if has_margins => &[("", 0.0), ("_estimate_low", -1.0), ("_estimate_high", 1.0)],
                 None => &[("", 0.0)],
             };
-            for (Row { label, cells }, &(suffix, side)) in
-                rows.iter().flat_map(|row| kinds.iter().map(move |it| (row, it)))
-            {
+            for (row, &(suffix, side)) in rows.iter().flat_map(|row| kinds.iter().map(move |kind| (row, kind))) {
                 let value = |cell: Cell| Some(cell.value.0 + if side == 0.0 { 0.0 } else { side * cell.margin? });
-                let values = cells.iter().map(|cell| cell.and_then(value).map(|it| it.to_string()).unwrap_or_default());
-                records
-                    .push([format!("{}{suffix}", metric.key), spreadsheet(label)].into_iter().chain(values).collect());
+                let values = row.cells.iter().map(|it| it.and_then(value).map(|it| it.to_string()).unwrap_or_default());
+                let names = [format!("{}{suffix}", metric.key), spreadsheet(&row.label)];
+                records.push(names.into_iter().chain(values).collect());
             }
         }
         if !self.notes.is_empty() {
-            let notes = ["notes".into(), spreadsheet(&self.notes.join(" "))]
-                .into_iter()
-                .chain(std::iter::repeat(String::new()));
-            records.iter_mut().zip(notes).for_each(|(record, note)| record.push(note));
+            let mut column = ["notes".into(), spreadsheet(&self.notes.join(" "))].into_iter();
+            records.iter_mut().for_each(|record| record.push(column.next().unwrap_or_default()));
         }
         let mut writer = csv::Writer::from_writer(Vec::new());
         // Writing records of equal length into memory cannot fail.

@@ -8,7 +8,8 @@ use serde::{Serialize, Serializer};
 pub(crate) use self::formats::TableFormat;
 use self::paired::Paired;
 use super::Metric;
-use super::stored::{DOWNSCALE, PROTOCOL, SPLIT, StoredRun, StoredView, distinct};
+use super::facts::joined;
+use super::stored::{ORIGIN, PROTOCOL, StoredRun, StoredView, distinct, in_words};
 use crate::error::{Error, Result};
 use crate::io::text::suggest;
 use crate::metrics::{Decibels, Estimate};
@@ -30,6 +31,10 @@ struct Block {
     rows: Vec<Row>,
 }
 
+fn by_key<S: Serializer>(metric: &Metric, serializer: S) -> Result<S::Ok, S::Error> {
+    metric.key.serialize(serializer)
+}
+
 #[derive(Serialize)]
 struct Row {
     label: String,
@@ -42,10 +47,6 @@ struct Cell {
     /// Half the width of the 95% interval of a difference or of an estimate.
     margin: Option<f64>,
     is_best: bool,
-}
-
-fn by_key<S: Serializer>(metric: &Metric, serializer: S) -> Result<S::Ok, S::Error> {
-    metric.key.serialize(serializer)
 }
 
 /// The runs by their labels and scenes.
@@ -75,22 +76,12 @@ impl Table {
         let mut blocks = Vec::from_iter(metrics.iter().map(|&metric| grid.scores(metric)));
         let mut notes = Vec::from_iter(differences.iter().map(|it| format!("Not comparable: {it}.")));
         notes.extend(grid.caveats());
-        let estimated = Vec::from_iter(runs.iter().filter(|run| run.estimate.is_some()).map(StoredRun::name));
-        if !estimated.is_empty() {
-            notes.push(format!(
-                "Estimated from a sample of the pixels: {}. {}",
-                estimated.join(", "),
-                Estimate::CAVEAT
-            ));
-        }
-        let fast =
-            Vec::from_iter(runs.iter().filter(|run| run.views.iter().any(StoredView::is_fast)).map(StoredRun::name));
-        if !fast.is_empty() {
-            notes.push(format!(
-                "Scored with fast sampling, which is for previews and can lose floaters: {}.",
-                fast.join(", ")
-            ));
-        }
+        let estimated = grid.names(|run| run.estimate.is_some());
+        notes.extend(estimated.map(|it| format!("Estimated from a sample of the pixels: {it}. {}", Estimate::CAVEAT)));
+        let fast = grid.names(|run| run.views.iter().any(StoredView::is_fast));
+        notes.extend(
+            fast.map(|it| format!("Scored with fast sampling, which is for previews and can lose floaters: {it}.")),
+        );
         if let Some(against) = against.filter(|_| grid.labels.len() > 1) {
             blocks.extend(metrics.iter().map(|&metric| grid.differences(metric, against)));
             notes.push("Differences are paired by view, and are given with their 95% intervals over the views.".into());
@@ -99,7 +90,7 @@ impl Table {
     }
 }
 
-/// Sets each run against every earlier one, and keeps its differences from the first that it is unlike.
+/// Compares each run with every earlier one, and keeps its differences from the first that differs.
 fn differences(runs: &[StoredRun]) -> Vec<String> {
     let between = |earlier: &StoredRun, run: &StoredRun| {
         let is_same_scene = earlier.scene == run.scene;
@@ -158,34 +149,36 @@ impl Grid<'_> {
 
     /// Notes on what the files leave unknown, and on scores that do not cover a whole split.
     fn caveats(&self) -> Vec<String> {
-        let of_scene = |scene: &String| {
+        let mut notes = Vec::new();
+        for scene in &self.scenes {
             let runs = Vec::from_iter(self.runs.iter().filter(|run| run.scene == *scene));
             let subset = runs.iter().find(|run| run.is_subset).map(|run| run.views.len());
-            let subset = subset.map(|count| format!("{scene} is scored on a subset of its views ({count})."));
-            let is_unchecked = runs.iter().any(|run| run.program != runs[0].program || !run.identifies_photographs());
-            let unchecked = (is_unchecked && runs.len() > 1).then(|| {
-                format!(
-                    "The files for {scene} do not all say which photographs, size and background they were scored on."
-                )
-            });
-            subset.into_iter().chain(unchecked)
-        };
-        let infinite = self.runs.iter().filter(|run| Metric::PSNR.of(&run.mean).is_some_and(f64::is_infinite));
-        let infinite =
-            infinite.map(|run| format!("{} has infinite PSNR, because a view equals its photograph.", run.name()));
-        let of_runs = self.runs.iter().flat_map(|run| run.warnings.iter().map(|it| format!("{}: {it}.", run.name())));
-        let origins = [SPLIT, DOWNSCALE].into_iter().filter_map(|key| self.origins(key));
-        self.scenes.iter().flat_map(of_scene).chain(infinite).chain(origins).chain(of_runs).collect()
+            notes.extend(subset.map(|count| format!("{scene} is scored on a subset of its views ({count}).")));
+            if runs.len() > 1 && runs.iter().any(|run| run.program != runs[0].program || !run.identifies_photographs())
+            {
+                let unknown = "which photographs, size and background they were scored on";
+                notes.push(format!("The files for {scene} do not all say {unknown}."));
+            }
+        }
+        for run in self.runs.iter().filter(|run| run.mean.is_some_and(|mean| mean.psnr.0.is_infinite())) {
+            notes.push(format!("{} has infinite PSNR, because a view equals its photograph.", run.name()));
+        }
+        notes.extend(ORIGIN.into_iter().filter_map(|key| self.origins(key)));
+        notes.extend(self.runs.iter().flat_map(|run| run.warnings.iter().map(|it| format!("{}: {it}.", run.name()))));
+        notes
     }
 
     /// Lists the runs by their split or their downscale, if those differ or if any was scored on the train split.
     fn origins(&self, key: &str) -> Option<String> {
-        let values = distinct(self.runs.iter().filter_map(|run| run.origin.get(key)));
-        let runs_with = |value: &String| {
-            let names = self.runs.iter().filter(|run| run.origin.get(key) == Some(value)).map(StoredRun::name);
-            format!("{value} for {}", Vec::from_iter(names).join(", "))
-        };
-        (values.len() > 1 || values == ["train"])
-            .then(|| format!("The {key} is {}.", Vec::from_iter(values.iter().map(runs_with)).join("; ")))
+        let origin = |run: &StoredRun| run.protocol.get(key).filter(|value| !value.is_null()).map(in_words);
+        let values = distinct(self.runs.iter().filter_map(origin));
+        let line =
+            |value: &String| Some(format!("{value} for {}", self.names(|run| origin(run).as_ref() == Some(value))?));
+        let lines = Vec::from_iter(values.iter().filter_map(line));
+        (values.len() > 1 || values == ["train"]).then(|| format!("The {key} is {}.", lines.join("; ")))
+    }
+
+    fn names(&self, is_listed: impl Fn(&StoredRun) -> bool) -> Option<String> {
+        joined(self.runs.iter().map(|run| is_listed(run).then(|| run.name())))
     }
 }

@@ -3,7 +3,7 @@
 use distrs::StudentsT;
 
 use crate::report::Metric;
-use crate::report::stored::StoredRun;
+use crate::report::stored::{StoredRun, StoredView};
 
 #[derive(Clone, Copy)]
 pub(super) struct Paired {
@@ -16,9 +16,9 @@ pub(super) struct Paired {
 impl Paired {
     /// Returns `None` if the runs have no view in common that both give a finite score.
     pub fn of_runs(metric: Metric, run: &StoredRun, against: &StoredRun) -> Option<Self> {
-        let differences =
-            run.views.iter().filter_map(|view| Some(view.score(metric)? - against.partner_of(view)?.score(metric)?));
-        Self::of(&Vec::from_iter(differences.filter(|difference| difference.is_finite())))
+        let difference =
+            |view: &StoredView| Some(metric.of(&view.scores)? - metric.of(&against.partner_of(view)?.scores)?);
+        Self::of(&Vec::from_iter(run.views.iter().filter_map(difference).filter(|difference| difference.is_finite())))
     }
 
     fn of(differences: &[f64]) -> Option<Self> {
