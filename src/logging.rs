@@ -41,7 +41,7 @@ impl log::Log for LogSink {
     fn flush(&self) {}
 }
 
-/// Words advice that names settings in the terms of the interface that shows it.
+/// Writes advice that names settings in the terms of the interface that shows it.
 pub(crate) fn worded(advice: &Error) -> String {
     SPELLING.get().map_or_else(|| advice.to_string(), |spelling| advice.message(*spelling))
 }

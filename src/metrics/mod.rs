@@ -2,8 +2,8 @@
 
 mod border;
 mod estimate;
-mod fit;
 mod lpips;
+mod mismatch;
 mod pictures;
 mod score;
 mod scoring;
@@ -14,10 +14,10 @@ mod tests;
 mod tiler;
 
 pub(crate) use estimate::{Estimate, EstimateGoal, Round, ViewSample};
-pub(crate) use fit::{GOOD_DB, misfit};
-pub(crate) use lpips::{Lpips, ScoredPair};
+pub(crate) use lpips::Lpips;
+pub(crate) use mismatch::{GOOD_DB, mismatch};
 pub(crate) use pictures::{DepthMap, DepthRange, SOLID_OPACITY, depth_at, height_normals, share_of_range, turbo};
-pub(crate) use score::{Decibels, Scores, score};
+pub(crate) use score::{Decibels, ScoredPair, Scores, score};
 pub(crate) use scoring::Scoring;
 pub(crate) use shift::{grid_of_pixels, shift};
 pub(crate) use sum::ExactSum;

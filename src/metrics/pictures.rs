@@ -64,7 +64,7 @@ impl DepthMap<'_> {
         self.plane(tiler, Filter::DepthNormals, FilterParams { depth_scale, ..Zeroable::zeroed() }, 0)
     }
 
-    /// Returns the nearest and the farthest depth of the picture's colours. They are crossed if nothing is visible.
+    /// Returns the nearest and the farthest depth of the picture's colours. The first is the greater if nothing is visible.
     pub fn range(self, range: DepthRange) -> Result<[f64; 2]> {
         if let DepthRange::Fixed(range) = range {
             return Ok(range.map(f64::from));

@@ -14,7 +14,7 @@ use super::sum::ExactSum;
 use super::{Scoring, Tiler};
 use crate::backend::{Filter, FilterParams};
 use crate::error::Result;
-use crate::io::images::{Mask, Rows, Storage, StoredImage};
+use crate::io::images::{Mask, Rows, Storage, StoredImage, computed};
 use crate::model::lpips::Backbone;
 
 /// The shares of red, green and blue in luminance, by BT.709.
@@ -32,11 +32,8 @@ impl Decibels {
 
 impl Serialize for Decibels {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.0.is_finite() {
-            serializer.serialize_f64(self.0)
-        } else {
-            serializer.serialize_str(if self.0 < 0.0 { "-inf" } else { "inf" })
-        }
+        let infinity = if self.0 < 0.0 { "-inf" } else { "inf" };
+        if self.0.is_finite() { self.0.serialize(serializer) } else { infinity.serialize(serializer) }
     }
 }
 
@@ -76,10 +73,7 @@ impl Scores {
     }
 
     pub fn lpips_mut(&mut self, backbone: Backbone) -> &mut Option<f64> {
-        match backbone {
-            Backbone::Alex => &mut self.lpips_alex,
-            Backbone::Vgg => &mut self.lpips_vgg,
-        }
+        if backbone == Backbone::Alex { &mut self.lpips_alex } else { &mut self.lpips_vgg }
     }
 
     /// Each network that gave a score, and that score.
@@ -88,19 +82,35 @@ impl Scores {
     }
 
     pub fn warn_if_too_small(&self, name: &str, scoring: Scoring) {
-        if let Some(radius) = scoring.radius().filter(|_| self.ssim.is_none()) {
+        if let Some(side) = scoring.radius().map(|radius| 2 * radius + 1).filter(|_| self.ssim.is_none()) {
             log::warn!(
-                "{name} is under {} pixels on a side, or has only its border in the mask, so it has no SSIM",
-                2 * radius + 1
+                "{name} is under {side} pixels on a side, or has only its border in the mask, so it has no SSIM"
             );
         }
     }
 }
 
-/// Scores two RGB images of one size. The map is made if it has a storage, and covers the pixels that SSIM does.
-///
-/// Both images are made black outside a mask, so that nothing there can change a score, and each score is the mean over
-/// the pixels inside it.
+/// Two RGB images of one size, and how they are scored.
+#[derive(Clone, Copy)]
+pub(crate) struct ScoredPair<'a> {
+    pub images: [&'a dyn Rows; 2],
+    /// Both images are made black outside it, so that nothing there can change a score, which is the mean inside it.
+    pub mask: Option<&'a Arc<Mask>>,
+    pub scoring: Scoring,
+    pub map_storage: Option<Storage<'a>>,
+}
+
+impl<'a> ScoredPair<'a> {
+    /// The values that every score is computed from.
+    pub(super) fn prepared(self) -> [Arc<dyn Rows + 'a>; 2] {
+        self.images.map(|image| {
+            let read = move |x, y, out: &mut [f32]| image.read(x, y, out).map(|()| self.scoring.prepare(out));
+            self.mask.into_iter().fold(computed(image.size(), 3, read), |image, mask| mask.apply(image))
+        })
+    }
+}
+
+/// Scores a [`ScoredPair`]. The map is made if it has a storage, and covers the pixels that SSIM does.
 pub(crate) fn score(
     tiler: &mut Tiler,
     images: [&dyn Rows; 2],
@@ -109,11 +119,12 @@ pub(crate) fn score(
     map_storage: Option<Storage<'_>>,
     progress: &dyn Fn(usize),
 ) -> Result<(Scores, Option<StoredImage>)> {
-    let [a, b] = images.map(|image| mask.into_iter().fold(scoring.prepared(image), |image, mask| mask.apply(image)));
+    let pair = ScoredPair { images, mask, scoring, map_storage };
+    let [a, b] = pair.prepared();
     let n_scored = mask.map_or(a.size()[0] as usize * a.size()[1] as usize, |mask| mask.n_inside());
     let psnr = |squared_error: f64| Decibels::of_error(squared_error / (3.0 * n_scored as f64));
     let Some((border, margin)) = scoring.border().zip(scoring.radius()) else {
-        let (squared_error, ssim, map) = score_inside(tiler, [&*a, &*b], mask, scoring, map_storage, progress)?;
+        let (squared_error, ssim, map) = score_inside(tiler, ScoredPair { images: [&*a, &*b], ..pair }, progress)?;
         return Ok((Scores::new(psnr(squared_error), ssim), map));
     };
     let (squared_error, range) = squared_error_and_range([&*a, &*b])?;
@@ -123,8 +134,8 @@ pub(crate) fn score(
         Scoring::InstantNgp | Scoring::InstantNgpSrgb => [LUMINANCE.dot(rgb.into()); 3],
         _ => rgb.map(|value| gain * value),
     };
-    let extended = [&a, &b].map(|image| border.around(&**image, margin, convert));
-    let (_, ssim, map) = score_inside(tiler, [&*extended[0], &*extended[1]], mask, scoring, map_storage, &|_| ())?;
+    let [first, second] = [&a, &b].map(|image| border.around(&**image, margin, convert));
+    let (_, ssim, map) = score_inside(tiler, ScoredPair { images: [&*first, &*second], ..pair }, &|_| ())?;
     progress(a.size()[0] as usize * a.size()[1] as usize);
     Ok((Scores::new(psnr(squared_error), ssim), map))
 }
@@ -147,10 +158,7 @@ fn squared_error_and_range([a, b]: [&dyn Rows; 2]) -> Result<(f64, f32)> {
 /// on them, as they may have been given a border.
 fn score_inside(
     tiler: &mut Tiler,
-    images: [&dyn Rows; 2],
-    mask: Option<&Arc<Mask>>,
-    scoring: Scoring,
-    map_storage: Option<Storage<'_>>,
+    ScoredPair { images, mask, scoring, map_storage }: ScoredPair<'_>,
     progress: &dyn Fn(usize),
 ) -> Result<(f64, Option<f64>, Option<StoredImage>)> {
     let ([width, height], halo) = (images[0].size(), scoring.radius().unwrap_or(u32::MAX / 4));

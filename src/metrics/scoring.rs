@@ -1,12 +1,10 @@
 //! Protocols: the ways in which other programs compute their scores.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumMessage, VariantArray};
 
 use super::border::Border;
-use crate::io::images::{Blend, Rows, computed};
+use crate::io::images::Blend;
 use crate::model::Settings;
 use crate::model::field::Field;
 use crate::model::lpips::Backbone;
@@ -17,8 +15,8 @@ const C2: f64 = 0.03 * 0.03;
 const INSTANT_NGP_WINDOW: [f64; 3] = [0.292082, 0.233881, 0.120078];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumMessage, VariantArray)]
-#[strum(serialize_all = "lowercase")]
-#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum Scoring {
     /// Unclipped float images; SSIM with an 11 x 11 Gaussian window
     #[default]
@@ -32,12 +30,8 @@ pub(crate) enum Scoring {
     /// ns-eval, except for splatfacto: clipped images; SSIM over every pixel, with mirrored borders and the images' own range; LPIPS with AlexNet
     Nerfstudio,
     /// instant-ngp's run.py: on black, blended in linear light; SSIM of luminance with a 5 x 5 window
-    #[strum(serialize = "instant-ngp")]
-    #[serde(rename = "instant-ngp")]
     InstantNgp,
     /// instant-ngp's run.py with --nerf_compatibility, as in its paper: the same, but blended in sRGB
-    #[strum(serialize = "instant-ngp-srgb")]
-    #[serde(rename = "instant-ngp-srgb")]
     InstantNgpSrgb,
     /// 3D Gaussian Splatting's metrics.py: on black, rounded to 8 bits; SSIM over every pixel, padded with zeros;
     /// LPIPS with VGG, of values left in [0, 1]
@@ -80,7 +74,7 @@ impl Scoring {
         }
     }
 
-    /// How a transparent image meets this background.
+    /// How a transparent image is blended with this background.
     pub fn blend(self, background: [f32; 3]) -> Blend {
         if self == Self::InstantNgp { Blend::InLinearLight(background) } else { Blend::Over(background) }
     }
@@ -90,11 +84,7 @@ impl Scoring {
         if field.loader.drops_alpha { Blend::DropAlpha } else { self.blend(field.settings.background) }
     }
 
-    /// The values that every score is computed from.
-    pub(super) fn prepared(self, image: &dyn Rows) -> Arc<dyn Rows + '_> {
-        computed(image.size(), 3, move |x, y, out| image.read(x, y, out).map(|()| self.prepare(out)))
-    }
-
+    /// Clips or quantises values as the protocol does before it scores them.
     pub(super) fn prepare(self, values: &mut [f32]) {
         let mut to_8_bits =
             |offset: f32| values.iter_mut().for_each(|it| *it = f32::from((*it * 255.0 + offset) as u8) / 255.0);

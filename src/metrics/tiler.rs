@@ -47,7 +47,7 @@ impl Tiler {
         self.lpips.as_mut().map_or(Ok(None), |lpips| lpips.add_to(scores, name, pair))
     }
 
-    /// Lets go of a device that has failed.
+    /// Releases a device that has failed.
     pub fn release(&mut self) {
         self.lpips.iter_mut().for_each(Lpips::release);
         self.backend = Box::new(Lost);

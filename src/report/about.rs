@@ -64,13 +64,13 @@ pub(crate) fn relative(path: &Path) -> String {
     as_text(relative_path(path))
 }
 
-/// The way from `folder`, which must exist, to the working folder.
+/// The relative path from `folder`, which must exist, to the working folder.
 pub(super) fn working_folder_from(folder: &Path) -> Option<String> {
     pathdiff::diff_paths(Path::new(".").canonicalize().ok()?, folder.canonicalize().ok()?).map(as_text)
 }
 
-/// The way from `folder`, which must exist, to `path`. It goes through the links in `path` unless it is shorter without,
-/// so that a project can be moved together with its link to a dataset.
+/// The relative path from `folder`, which must exist, to `path`. It keeps the links in `path` unless resolving them is
+/// shorter, so that a project can be moved together with its link to a dataset.
 pub(crate) fn way_to(path: &Path, folder: &Path) -> Option<PathBuf> {
     let folder = folder.canonicalize().ok()?;
     let ways = [path.canonicalize(), std::path::absolute(path)].into_iter().flatten();

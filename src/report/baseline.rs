@@ -73,14 +73,13 @@ impl Baseline {
         Ok(())
     }
 
-    fn refuse(&self, cause: String, remedy: &str) -> Result<()> {
-        let error = Error::usage(cause, format!("{remedy}, or make a new baseline"));
-        Err(error.about([Setting::TrainedDownscale, Setting::Lpips]).in_file(&self.0.path))
+    fn refusal(&self, cause: String, remedy: &str) -> Error {
+        Error::usage(cause, format!("{remedy}, or make a new baseline")).in_file(&self.0.path)
     }
 
     /// Refuses a run whose scores cannot be compared with these. It needs no render, so it is called before the work.
     pub fn check(&self, protocol: &impl Serialize, truths: impl Iterator<Item = impl GroundTruth>) -> Result<()> {
-        let refuse = |cause: String| self.refuse(cause, "score the same views in the same way");
+        let refuse = |cause: String| Err(self.refusal(cause, "score the same views in the same way"));
         let (then, now) = (&self.0.protocol, as_stored(protocol));
         for key in CONDITIONS.iter().map(|(key, _)| key).chain(&ORIGIN) {
             if let Some((then, now)) = then.get(key).zip(now.get(key)).filter(|(then, now)| then != now) {
@@ -93,7 +92,8 @@ impl Baseline {
         if is_registered_now && then["method"] == now["method"] && then["trained_downscale"].is_null() {
             let cause =
                 format!("at downscale {factor}, this run's rays are kept in register, and the baseline's were not");
-            return self.refuse(cause, &format!("use `trained_downscale={factor}` for its rays"));
+            let remedy = format!("use `trained_downscale={factor}` for its rays");
+            return Err(self.refusal(cause, &remedy).about([Setting::TrainedDownscale]));
         }
 
         let views: HashMap<&str, _> = self.0.views.iter().map(|view| (view.name.as_str(), view)).collect();
@@ -117,17 +117,17 @@ impl Baseline {
 
     /// Refuses a run whose LPIPS has other weights, or that leaves it out without being told to.
     pub(super) fn check_lpips(&self, hashes: &LpipsHashes, is_turned_off: bool) -> Result<()> {
-        let earlier = LpipsHashes::deserialize(&self.0.protocol["lpips"]).unwrap_or_default();
-        earlier.iter().try_for_each(|(backbone, then)| match (hashes.get(backbone), backbone.title()) {
-            (Some(now), title) if now != then => {
-                self.refuse(format!("its LPIPS with {title} had other weights"), "give the same weights")
+        for (backbone, then) in LpipsHashes::deserialize(&self.0.protocol["lpips"]).unwrap_or_default() {
+            let (now, title) = (hashes.get(&backbone), backbone.title());
+            if now.is_some_and(|now| *now != then) {
+                return Err(self.refusal(format!("its LPIPS with {title} had other weights"), "give the same weights"));
+            } else if now.is_none() && !is_turned_off {
+                let cause = format!("it has LPIPS with {title}, which this run would not score");
+                let remedy = format!("add {backbone} to `lpips`, or use `lpips=none` to check the PSNR alone");
+                return Err(self.refusal(cause, &remedy).about([Setting::Lpips]));
             }
-            (None, title) if !is_turned_off => self.refuse(
-                format!("it has LPIPS with {title}, which this run would not score"),
-                &format!("add {backbone} to `lpips`, or use `lpips=none` to check the PSNR alone"),
-            ),
-            _ => Ok(()),
-        })
+        }
+        Ok(())
     }
 
     /// Warns if only one of this baseline and `report` was sampled fast, because that alone can move a view's score.

@@ -12,7 +12,7 @@ use super::{RunReport, markup, recognise};
 use crate::error::{Error, Result};
 use crate::io::atomic_file;
 
-/// Removes an earlier run's file, which would pass for this run's if it fails, and checks that a new one can be made.
+/// Removes an earlier run's file, which would be mistaken for this run's if it fails, and checks that a new one can be made.
 pub(crate) fn prepare(path: &Path) -> Result<()> {
     let is_ours =
         recognise::check_replaceable(path, |start| start.contains("\n<testsuites name=\"raybatch\" ")).is_ok();
@@ -24,7 +24,7 @@ pub(crate) fn prepare(path: &Path) -> Result<()> {
     remove(path)
 }
 
-/// Takes back the verdict that [`prepare`] has made room for. A link stays, to be written through.
+/// Removes the file. If `path` is a link, the link stays, so that a later run writes through it.
 pub(crate) fn remove(path: &Path) -> Result<()> {
     fs::remove_file(atomic_file::follow_links(path)).map_err(|error| Error::write(path, &error))
 }

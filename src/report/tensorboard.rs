@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{Destination, RunReport};
+use super::{Destination, Metric, RunReport};
 use crate::error::{Error, Result};
 use crate::io::images::image_size;
 
@@ -31,15 +31,12 @@ impl EventFile {
 
     /// Writes the report's mean scores, and the pictures that are already in `destination`.
     pub fn report(&self, step: u64, report: &RunReport, destination: &Destination) -> Result<()> {
-        let psnr = if report.estimate.is_some() { "psnr_estimate" } else { "psnr" };
-        // A preview's curves must not pass for the real scores.
-        let scalar = |tag: &str, value| {
-            self.scalar(step, &format!("{tag}{}", if report.is_fast() { "_fast" } else { "" }), value)
-        };
-        let scores = [(psnr, report.mean.map(|mean| mean.psnr.0)), ("ssim", report.mean.and_then(|mean| mean.ssim))];
-        scores.iter().try_for_each(|&(tag, value)| value.map_or(Ok(()), |value| scalar(tag, value)))?;
-        for (backbone, value) in report.mean.into_iter().flat_map(|mean| mean.all_lpips()) {
-            scalar(&format!("lpips_{backbone}"), value)?;
+        // The curves of an estimate or a preview have other names, so that they are not mistaken for the real scores.
+        let estimate = if report.estimate.is_some() { "_estimate" } else { "" };
+        let fast = if report.is_fast() { "_fast" } else { "" };
+        for metric in Metric::ALL {
+            let tag = format!("{}{estimate}{fast}", metric.key);
+            metric.of(&report.mean).map_or(Ok(()), |value| self.scalar(step, &tag, value))?;
         }
         for view in report.views.iter().take(MAX_PICTURED_VIEWS) {
             for (output, pattern) in destination.pictures() {

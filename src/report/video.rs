@@ -23,7 +23,7 @@ const MAX_GIF_FPS: f64 = 50.0;
 /// the last is ffmpeg's own.
 const ENCODERS: [[&str; 3]; 3] = [["libx264", "-crf", "18"], ["libopenh264", "-b:v", "20M"], ["mpeg4", "-q:v", "2"]];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumMessage, strum::VariantArray)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumMessage, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Video {
     Gif,
@@ -45,9 +45,7 @@ impl Video {
     /// The files that [`write`](Self::write) makes.
     pub fn paths(self, destination: &Destination) -> impl Iterator<Item = PathBuf> {
         let outputs = destination.pictures().into_keys().filter(move |_| self != Self::None);
-        outputs.map(move |output| {
-            destination.folder.join(output).with_extension(if self == Self::Gif { "gif" } else { "mp4" })
-        })
+        outputs.map(move |output| destination.folder.join(format!("{output}.{self}")))
     }
 
     /// Writes `DIR/<output>.gif` or `.mp4` for each output that has pictures, if the views are the frames of a path.
@@ -60,15 +58,13 @@ impl Video {
     ) -> Result<()> {
         let fps = report.rendering.as_ref().and_then(|rendering| rendering.fps);
         let Some((fps, first)) = fps.zip(report.views.first()) else { return Ok(()) };
-        for (output, pattern) in destination.pictures() {
+        for (path, pattern) in self.paths(destination).zip(destination.pictures().into_values()) {
             let frame = |view| interrupt.check().map(|()| destination.path(&pattern, view)).map_err(io::Error::from);
             let frames = report.views.iter().map(frame);
-            let path = |extension: &str| destination.folder.join(format!("{output}.{extension}"));
-            let written = match self {
-                Self::Gif => claim.put(&path("gif"), |path| gif(path, frames, fps)),
-                Self::Mp4 => claim.put(&path("mp4"), |path| mp4(path, frames, fps, [first.width, first.height])),
-                Self::None => Ok(()),
-            };
+            let written = claim.put(&path, |path| match self {
+                Self::Gif => gif(path, frames, fps),
+                _ => mp4(path, frames, fps, [first.width, first.height]),
+            });
             interrupt.check()?;
             written?;
         }

@@ -1,10 +1,10 @@
 //! Estimates the mean PSNR of a set of views from a sample of their pixels, which grows in rounds.
 //!
-//! All views stop together, by the interval of their mean. If each stopped by its own, those that had not yet met their
-//! worst pixels would stop first, and that bias would not average out over the views.
+//! All views stop together, when the interval of their mean is narrow enough. If each stopped by its own interval, those
+//! whose worst pixels had not been drawn would stop first, and that bias would not average out over the views.
 //!
-//! The interval knows only the errors that the sample has met. So an estimate also bounds what a few very wrong pixels
-//! could take from the score unseen, and a gate is passed only with that allowed for.
+//! The interval reflects only the errors that were drawn. So an estimate also bounds how far a few very wrong pixels
+//! outside the sample could lower the score, and a gate passes only if the score clears it by that much.
 
 mod sample;
 mod strata;
@@ -22,7 +22,7 @@ const DB_PER_UNIT: f64 = 10.0 / std::f64::consts::LN_10;
 /// The 95% interval's half-width, in standard deviations. A normal variable needs only 1.96, but the errors are skewed,
 /// and sampling stops sooner when their variance happens to look small.
 const Z_95: f64 = 2.1;
-/// The chance that the pixels which the sample has not met take more from the score than is allowed for.
+/// The chance that the pixels outside the sample lower the score by more than that bound.
 const UNSEEN_RISK: f64 = 0.025;
 /// The first round would be enough if a draw's coefficient of variation were this. Real scenes have more.
 const FIRST_VARIATION: f64 = 2.0;
@@ -51,7 +51,7 @@ pub(crate) struct Estimate {
     pub psnr_high: Decibels,
     /// The interval's half-width. It is 0 if every pixel was rendered.
     pub margin_db: f64,
-    /// How far below `psnr_low` the score may be, through wrong pixels that are too few for the sample to have met.
+    /// How far below `psnr_low` the score may be, through wrong pixels that are too few to have been drawn.
     #[serde(default)]
     pub unseen_db: f64,
     /// How many of the `n_pixels` that are scored were rendered.
@@ -64,11 +64,11 @@ pub(crate) struct Round {
     pub index: u32,
     /// The number of pixels that each stratum of each view has given by the end of the round.
     n_per_stratum: u32,
-    /// A stratum gives more, if that is its share by size of this many. Specks hide best where the draws are thinnest.
+    /// At least this many draws are spread evenly over the view, because faults are missed most where draws are sparse.
     n_even: f64,
     /// The interval's half-width, in standard deviations.
     z: f64,
-    /// The chance that is taken of missing more wrong pixels than are allowed for.
+    /// The accepted chance of missing more wrong pixels than `unseen_db` allows for.
     risk: f64,
 }
 
@@ -97,7 +97,7 @@ impl EstimateGoal {
         let room = self.min_psnr.map_or(f64::INFINITY, |gate| 0.5 * (psnr - gate).abs());
         let for_margin = (estimate.margin_db / self.margin_db.min(room)).powi(2);
         let grown = |count: f64, factor: f64| count * (SURPLUS * factor).clamp(GROWTH[0], GROWTH[1]);
-        // The number of pixels that can hide falls in step with the draws, and matters only to a pass.
+        // The number of wrong pixels that can be missed falls as the draws grow, and matters only if the gate would pass.
         let n_even = open_gate.filter(|&gate| psnr >= gate).map_or(last.n_even, |_| {
             let so_far = last.n_even.max(LEAST_DENSITY * f64::from(last.n_per_stratum) * N_STRATA as f64);
             grown(so_far, excess(estimate.unseen_db) / excess(room))
@@ -117,14 +117,8 @@ impl EstimateGoal {
 
 impl Estimate {
     fn new(psnr: f64, margin_db: f64, n_rays: u64, n_pixels: u64) -> Self {
-        Self {
-            psnr_low: Decibels(psnr - margin_db),
-            psnr_high: Decibels(psnr + margin_db),
-            margin_db,
-            unseen_db: 0.0,
-            n_rays,
-            n_pixels,
-        }
+        let [psnr_low, psnr_high] = [psnr - margin_db, psnr + margin_db].map(Decibels);
+        Self { psnr_low, psnr_high, margin_db, unseen_db: 0.0, n_rays, n_pixels }
     }
 
     /// The mean of the views' PSNRs and its interval. The views are sampled independently, so their variances add.
@@ -140,7 +134,7 @@ impl Estimate {
         (n_views > 0.0).then(|| (psnr, Self { unseen_db, ..Self::new(psnr, margin_db, n_rays, n_pixels) }))
     }
 
-    /// The least that the PSNR may be, with the errors that the sample has not met.
+    /// The least that the PSNR may be, allowing for errors outside the sample.
     fn floor(&self) -> f64 {
         self.psnr_low.0 - self.unseen_db
     }
@@ -150,7 +144,7 @@ impl Estimate {
         self.floor() < limit && limit <= self.psnr_high.0
     }
 
-    /// Words the score, as in `35.93 ± 0.08 dB (estimated from 0.1% of the pixels; unseen specks could make it 33.61)`.
+    /// Describes the score, as in `35.93 ± 0.08 dB (estimated from 0.1% of the pixels; unseen specks could make it 33.61)`.
     pub fn describe(&self, psnr: Decibels) -> String {
         let (margin, percent) = (self.margin_db, 100.0 * self.n_rays as f64 / self.n_pixels as f64);
         // A small number gets the decimals that show its first digit.
@@ -171,8 +165,8 @@ fn excess(decibels: f64) -> f64 {
 }
 
 /// The most dB that unseen errors can take from all views together. Each view's error would grow by its share in
-/// `excesses` if it hid as many wrong pixels as it can. But the chances of missing them multiply, so the views have one
-/// such allowance between them. It does most harm where it leaves equal marginal losses, as water fills vessels.
+/// `excesses` if its sample missed as many wrong pixels as it may. The chances of missing them multiply, so the views
+/// share one such allowance. The water-filling algorithm finds the division of it that loses the most.
 fn worst_loss(excesses: Vec<f64>) -> f64 {
     let mut bottoms = Vec::from_iter(excesses.into_iter().filter(|&excess| excess > 0.0).map(f64::recip));
     bottoms.sort_by(f64::total_cmp);

@@ -145,14 +145,14 @@ impl ViewSample {
         Ok(())
     }
 
-    /// The view's PSNR and its interval, once it is no longer behind.
+    /// The view's PSNR and its interval, once the round needs no more of its pixels.
     pub fn result(&self, round: Round) -> (f64, Estimate) {
         let (mut total, mut variance, mut n_rays, mut n_pixels) = (0.0, 0.0, 0, 0);
-        let mut n_hidden = 0.0f64;
+        let mut n_missed = 0.0f64;
         for stratum in &self.strata {
             let [size, n] = [stratum.size, stratum.n_scored].map(f64::from);
-            // The draws miss all of k pixels with a chance of at most (1 - n / size)^k. They hide best in one stratum.
-            n_hidden = n_hidden.max(round.risk.ln() / (-n / size).ln_1p());
+            // The draws miss all of k pixels with a chance of at most (1 - n / size)^k. The worst case is one stratum.
+            n_missed = n_missed.max(round.risk.ln() / (-n / size).ln_1p());
             total += size * stratum.mean;
             variance += size * (size - n) / n * stratum.squared_deviations / (n - 1.0).max(1.0);
             (n_rays, n_pixels) = (n_rays + u64::from(stratum.n_scored), n_pixels + u64::from(stratum.size));
@@ -160,8 +160,8 @@ impl ViewSample {
         let relative_variance = if variance > 0.0 { variance / (total * total) } else { 0.0 };
         // The logarithm of an unbiased estimate is too low by half of its relative variance, on average.
         let psnr = Decibels::of_error(total / n_pixels as f64).0 - 0.5 * DB_PER_UNIT * relative_variance;
-        // Each hidden pixel has a squared error of at most 1, which is that of black for white.
-        let unseen_db = if n_hidden > 0.0 { DB_PER_UNIT * (n_hidden / total).ln_1p() } else { 0.0 };
+        // Each missed pixel has a squared error of at most 1, which is that of black for white.
+        let unseen_db = if n_missed > 0.0 { DB_PER_UNIT * (n_missed / total).ln_1p() } else { 0.0 };
         let margin_db = round.z * DB_PER_UNIT * relative_variance.sqrt();
         (psnr, Estimate { unseen_db, ..Estimate::new(psnr, margin_db, n_rays, n_pixels) })
     }

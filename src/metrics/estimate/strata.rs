@@ -66,10 +66,9 @@ fn classes(image: &dyn Rows) -> Result<Vec<u8>> {
                 *square = (right - here) * (right - here) + (below - here) * (below - here);
             }
             gradients[2..].iter_mut().zip(squares.as_chunks().0).for_each(|(sum, [r, g, b])| *sum = r + g + b);
-            window[3]
-                .iter_mut()
-                .zip(gradients.windows(4))
-                .for_each(|(sum, it)| *sum = taps(it[0], it[1], it[2], it[3]));
+            for (sum, it) in window[3].iter_mut().zip(gradients.windows(4)) {
+                *sum = taps(it[0], it[1], it[2], it[3]);
+            }
         } else {
             window[3].fill(0.0);
         }

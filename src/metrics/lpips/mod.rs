@@ -7,13 +7,13 @@ mod tests;
 use std::sync::Arc;
 
 use self::map::{LpipsMap, share_inside};
-use super::{ExactSum, Scores, Scoring};
+use super::{ExactSum, ScoredPair, Scores, Scoring};
 use crate::backend::device::{Device, Workspace};
 use crate::backend::lpips::{self, Capacity, Convolver, Networks, TapRow};
 use crate::backend::{Kernel, Lost};
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupt;
-use crate::io::images::{Mask, Rows, Storage, StoredImage};
+use crate::io::images::{Rows, StoredImage};
 use crate::model::lpips::LpipsNetwork;
 
 /// These take RGB from [-1, 1] to what the backbones were trained on.
@@ -26,16 +26,6 @@ pub(crate) struct Lpips {
     capacity: Capacity,
     interrupt: Interrupt,
     pub kernel: Kernel,
-}
-
-/// Two RGB images of one size, and how they are scored.
-#[derive(Clone, Copy)]
-pub(crate) struct ScoredPair<'a> {
-    pub images: [&'a dyn Rows; 2],
-    /// Both images are made black outside it, and the score is the mean of the map inside it.
-    pub mask: Option<&'a Arc<Mask>>,
-    pub scoring: Scoring,
-    pub map_storage: Option<Storage<'a>>,
 }
 
 /// One network's result for two images.
@@ -60,7 +50,7 @@ impl Lpips {
         Ok(Some(Self { convolver, networks: networks.to_vec(), capacity, interrupt: interrupt.clone(), kernel }))
     }
 
-    /// Lets go of a device that has failed.
+    /// Releases a device that has failed.
     pub fn release(&mut self) {
         self.convolver = Box::new(Lost);
     }
@@ -91,8 +81,7 @@ impl Lpips {
         let ScoredPair { images, mask, scoring, map_storage } = pair;
         let (network, size) = (&*self.networks[index], images[0].size());
         network.backbone.check_size(size)?;
-        let images = images.map(|image| mask.into_iter().fold(scoring.prepared(image), |it, mask| mask.apply(it)));
-        let extents = size.map(|side| side as usize);
+        let (images, extents) = (pair.prepared(), size.map(|side| side as usize));
         // Gaussian Splatting leaves its images in [0, 1].
         let (gain, offset) = if scoring == Scoring::GaussianSplatting { (1.0, 0.0) } else { (2.0, -1.0) };
         let source = |image: usize, [x, y]: [usize; 2], out: &mut [f32]| {

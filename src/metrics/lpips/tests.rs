@@ -3,6 +3,7 @@
 use super::*;
 use crate::backend::device::SizeCaps;
 use crate::io::images::{Blend, Composited, DecodedImage, Raster};
+use crate::io::images::{Mask, Storage};
 use crate::io::import::LpipsRequest;
 use crate::memory::Memory;
 use crate::model::lpips::Backbone;

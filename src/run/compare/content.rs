@@ -1,9 +1,10 @@
-//! What the pixels say where names cannot: which file holds the colour, which panel the render, and whether counters
-//! are paired with the right photographs.
+//! Decides from the pixels what file names leave open: which file holds the colour, which panel holds the render, and
+//! whether numbered renders are paired with the right photographs.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::open::Pair;
 use crate::camera::Window;
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::Photo;
@@ -20,7 +21,7 @@ const MAX_COPY_ERROR: f64 = (1.5 / 255.0) * (1.5 / 255.0);
 /// second's share of its error from its own. A render that is merely poor is far from every photograph.
 const MAX_LIKENESS_ERROR: f64 = 0.01;
 const MAX_ERROR_SHARE: f64 = 0.25;
-/// This many renders are set against every photograph.
+/// This many renders are compared with every photograph.
 const N_PROBES: usize = 8;
 
 /// Chooses the most exact of the files that hold the same image as the colour picture among them.
@@ -84,13 +85,12 @@ pub(super) fn choose_panel(picture: &Photo, panels: &[Window], photo: &Photo, as
     }
 }
 
-/// Refuses the pairs if one of a few renders is much more like another photograph than its own. Each pair is a picture,
-/// the window of it that holds the render, and the photograph.
-pub(super) fn check_pairs(pairs: &[(&Photo, Window, &Photo)], all_photos: impl Iterator<Item = Photo>) -> Result<()> {
+/// Refuses the pairs if one of a few renders is much more like another photograph than its own.
+pub(super) fn check_pairs(pairs: &[Pair], all_photos: impl Iterator<Item = Photo>) -> Result<()> {
     let mut probes = Vec::new();
-    // Counters stray furthest from their views at the end.
-    for &(render, window, photo) in pairs.iter().rev().step_by(pairs.len().div_ceil(N_PROBES).max(1)) {
-        let small = reduced(render, window)?;
+    // A wrong numbering is furthest off at the last renders, so the probes start there.
+    for Pair { render, window, photo, .. } in pairs.iter().rev().step_by(pairs.len().div_ceil(N_PROBES).max(1)) {
+        let small = reduced(render, *window)?;
         let own = opaque_error(&small, &reduced(photo, photo.whole())?)?;
         probes.extend(own.map(|own| (render, photo, small, MAX_LIKENESS_ERROR.min(MAX_ERROR_SHARE * own))));
     }
@@ -114,11 +114,8 @@ fn load(image: &Photo, window: Window) -> Result<Composited> {
 
 fn reduced(image: &Photo, window: Window) -> Result<Composited> {
     let Composited { rgb, opacity, .. } = load(image, window)?;
-    Ok(Composited {
-        rgb: Arc::new(rgb.reduced(REDUCED_SIDE)?),
-        opacity: Arc::new(opacity.reduced(REDUCED_SIDE)?),
-        mask: None,
-    })
+    let (rgb, opacity) = (rgb.reduced(REDUCED_SIDE)?, opacity.reduced(REDUCED_SIDE)?);
+    Ok(Composited { rgb: Arc::new(rgb), opacity: Arc::new(opacity), mask: None })
 }
 
 /// The mean squared error where `truth` is opaque, if anywhere. The other program's background is not known.

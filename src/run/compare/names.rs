@@ -6,30 +6,13 @@ use std::path::Path;
 
 /// A longer name would not leave room for an output's prefix and extension in the 255 bytes of a file's name.
 const MAX_NAME_BYTES: usize = 240;
-const RENDER_WORDS: [&str; 11] =
-    ["color", "colour", "rgb", "pred", "preds", "predicted", "prediction", "render", "renders", "rendered", "fine"];
-const PHOTO_WORDS: [&str; 6] = ["gt", "truth", "groundtruth", "target", "ref", "reference"];
+const RENDER_WORDS: &str = "color colour rgb pred preds predicted prediction render renders rendered fine";
+const PHOTO_WORDS: &str = "gt truth groundtruth target ref reference";
 /// Programs write pictures of these things beside a view's colour.
-const OTHER_WORDS: [&str; 16] = [
-    "depth",
-    "depths",
-    "distance",
-    "disp",
-    "disparity",
-    "normal",
-    "normals",
-    "acc",
-    "accumulation",
-    "opacity",
-    "alpha",
-    "mask",
-    "masks",
-    "error",
-    "ssim",
-    "lpips",
-];
+const OTHER_WORDS: &str =
+    "depth depths distance disp disparity normal normals acc accumulation opacity alpha mask masks error ssim lpips";
 /// These stand for depth and for corrected colour, but only where they are added to the name of another image.
-const ADDED_WORDS: [&str; 2] = ["d", "cc"];
+const ADDED_WORDS: &str = "d cc";
 
 /// The file's name without its extension. If that is not text or is too long, a hash of it keeps it unique.
 pub(super) fn view_name(path: &Path) -> String {
@@ -97,9 +80,9 @@ impl Words {
     /// Each name that this one adds a word to, and whether that word is known to mark something made from a render. A word
     /// such as `pred` gives none, because the name without it may be the photograph's.
     pub fn originals(&self) -> impl Iterator<Item = (Self, bool)> {
-        let may_be_added = |word: &Word| matches!(word, Word::Text(_)) && !is_among(word, &RENDER_WORDS);
+        let may_be_added = |word: &Word| matches!(word, Word::Text(_)) && !is_among(word, RENDER_WORDS);
         self.0.iter().enumerate().filter(move |(_, word)| may_be_added(word)).map(|(position, word)| {
-            (Self([&self.0[..position], &self.0[position + 1..]].concat()), is_among(word, &ADDED_WORDS))
+            (Self([&self.0[..position], &self.0[position + 1..]].concat()), is_among(word, ADDED_WORDS))
         })
     }
 
@@ -109,21 +92,20 @@ impl Words {
     }
 
     pub fn marks_photo(&self) -> bool {
-        self.0.iter().any(|word| is_among(word, &PHOTO_WORDS))
+        self.0.iter().any(|word| is_among(word, PHOTO_WORDS))
     }
 
     pub fn marks_other_than_colour(&self) -> bool {
-        self.0.iter().any(|word| is_among(word, &OTHER_WORDS))
+        self.0.iter().any(|word| is_among(word, OTHER_WORDS))
     }
 
     /// Leaves out the words that say what an image shows, and not which view it is.
     pub fn view(&self) -> Self {
-        let is_role =
-            |word: &&Word| [&RENDER_WORDS[..], &PHOTO_WORDS, &OTHER_WORDS].iter().any(|it| is_among(word, it));
+        let is_role = |word: &&Word| [RENDER_WORDS, PHOTO_WORDS, OTHER_WORDS].iter().any(|it| is_among(word, it));
         Self(self.0.iter().filter(|word| !is_role(word)).cloned().collect())
     }
 }
 
-fn is_among(word: &Word, list: &[&str]) -> bool {
-    matches!(word, Word::Text(text) if list.contains(&text.as_str()))
+fn is_among(word: &Word, list: &str) -> bool {
+    matches!(word, Word::Text(text) if list.split(' ').any(|listed| listed == text))
 }

@@ -34,6 +34,7 @@ pub(super) struct Pair {
 }
 
 /// The images to be scored, paired and of matching sizes.
+#[derive(Default)]
 pub(crate) struct Comparison {
     pub(super) pairs: Vec<Pair>,
     pub(super) unpaired: Vec<String>,
@@ -56,7 +57,7 @@ impl Comparison {
         }
         if !predicted.is_dir() {
             let pair = Pair::new(view_name(predicted), predicted, Photo::of_file(truth, downscale)?, source.panel)?;
-            return Ok(Self::new(vec![pair], None).named(predicted, truth));
+            return Ok(Self { pairs: vec![pair], ..Self::default() }.described(predicted, truth));
         }
 
         let (mut renders, mut photos) = (Folder::list(predicted, source.only)?, Folder::list(truth, None)?);
@@ -77,7 +78,7 @@ impl Comparison {
         let label = |position: usize| relative(&files[position][0]);
         let joined =
             Self::join((&renders, &strs(&render_names)), (&strs(&photo_names), None), photo, label, source.panel);
-        let joined = joined.map_err(|error| error.in_file(predicted))?.named(predicted, truth);
+        let joined = joined.map_err(|error| error.in_file(predicted))?.described(predicted, truth);
         // No dataset lists the views, so a render that is left over shows that its photograph is missing.
         Ok(Self { unscored: joined.unpaired.clone(), ..joined })
     }
@@ -112,7 +113,7 @@ impl Comparison {
         let photos = (&names[..], Some(InSplit { indices: &indices, names: &all_names }));
         let (is_subset, label) = (selection.is_subset(), |position: usize| names[position].into());
         let joined = Self::join((&renders, &strs(&renders.names())), photos, photo, label, source.panel);
-        let mut joined = joined.map_err(|error| error.in_file(predicted))?.named(predicted, data);
+        let mut joined = joined.map_err(|error| error.in_file(predicted))?.described(predicted, data);
         // The renders of views that were left out on purpose are not missed.
         if is_subset {
             joined.unpaired.clone_from(&joined.unscored);
@@ -122,7 +123,15 @@ impl Comparison {
         Self { is_subset, ..joined }.without_empty_masks()
     }
 
-    fn named(self, predicted: &Path, truth: &Path) -> Self {
+    /// Names the comparison after its folders, and says what is unusual about its pairs.
+    fn described(mut self, predicted: &Path, truth: &Path) -> Self {
+        if let Some(Pair { render, window, .. }) = self.pairs.iter().find(|it| it.window != it.render.whole()) {
+            let (path, Window { x, y, .. }) = (render.path.display(), window);
+            log::info!("pictures such as {path} hold several panels, and the one at ({x}, {y}) is scored");
+        }
+        if let Some(Pair { photo, .. }) = self.pairs.iter().find(|pair| pair.is_one_file()) {
+            self.warnings.push(Caveat::implied(format!("{} is compared with itself", relative(&photo.path))).logged());
+        }
         Self { about: About { label: folder_name(predicted), ..About::of(None, Some(truth)) }, ..self }
     }
 
@@ -173,74 +182,43 @@ impl Comparison {
         label: impl Fn(usize) -> String,
         panel: Option<u32>,
     ) -> Result<Self> {
-        let (own_names, files) = (renders.names(), Vec::from_iter(renders.images.values()));
-        let is_dataset = split.is_some();
+        let (own_names, files, is_dataset) =
+            (renders.names(), Vec::from_iter(renders.images.values()), split.is_some());
         let (mut positions, how) = pair(names, photo_names, split)?;
-        positions
-            .sort_by_cached_key(|&[render, photo]| (is_dataset.then_some(photo), Words::of(names[render]), render));
-        let (mut pairs, mut is_paired) = (Vec::new(), [names.len(), photo_names.len()].map(|count| vec![false; count]));
-        let mut missing = None;
+        positions.sort_by_cached_key(|&[render, it]| (is_dataset.then_some(it), Words::of(names[render]), render));
+        let [mut renders_left, mut photos_left] = [names, photo_names].map(|side| BTreeSet::from_iter(0..side.len()));
+        let mut pairs = Vec::new();
+        let mut why_none = Error::input("none of its images has a photograph", "give paired images one name");
         for [render, position] in positions {
             let name = if is_dataset { photo_names[position] } else { &own_names[render] };
-            match photo(position)? {
-                Ok(photo) => pairs.push(Pair::new(name.into(), &choose_file(files[render])?, photo, panel)?),
-                // A dataset may list a view whose image is missing, which `eval` skips too.
-                Err(error) => {
-                    missing = Some(error);
-                    continue;
-                }
-            }
-            (is_paired[0][render], is_paired[1][position]) = (true, true);
+            // A dataset may list a view whose image is missing, which `eval` skips too.
+            let Ok(photo) = photo(position)?.map_err(|error| why_none = error) else { continue };
+            pairs.push(Pair::new(name.into(), &choose_file(files[render])?, photo, panel)?);
+            renders_left.remove(&render);
+            photos_left.remove(&position);
         }
-        if pairs.is_empty() {
-            let none = || Error::input("none of its images has a photograph", "give paired images one name");
-            return Err(missing.unwrap_or_else(none));
+        let last = pairs.last().ok_or(why_none)?;
+        // The pairing is certain only if the names are equal and no photograph is left over.
+        if counts_up(names) && (how.is_some() || !photos_left.is_empty()) {
+            check_pairs(&pairs, (0..photo_names.len()).filter_map(|position| photo(position).ok()?.ok()))?;
         }
-        let left =
-            |side: usize| is_paired[side].iter().enumerate().filter(|(_, is_paired)| !**is_paired).map(|it| it.0);
-        let unscored = Vec::from_iter(left(1).map(label));
-        // Only equal names that leave no photograph over are beyond doubt.
-        if counts_up(names) && (how.is_some() || !unscored.is_empty()) {
-            let photos = (0..photo_names.len()).filter_map(|position| photo(position).ok()?.ok());
-            check_pairs(&Vec::from_iter(pairs.iter().map(|it| (&it.render, it.window, &it.photo))), photos)?;
+        if let Some(how) = how {
+            let (render, photo) = (last.render.path.display(), last.photo.path.display());
+            log::info!("the images are paired {how}, such as {render} with {photo}");
         }
-        let unpaired = left(0).map(|render| relative(&files[render][0])).chain(unscored.clone()).collect();
-        Ok(Self { unpaired, unscored, ..Self::new(pairs, how) })
+        let unscored = Vec::from_iter(photos_left.into_iter().map(label));
+        let unpaired = renders_left.into_iter().map(|render| relative(&files[render][0])).chain(unscored.clone());
+        Ok(Self { pairs, unpaired: unpaired.collect(), unscored, ..Self::default() })
     }
 
-    fn new(pairs: Vec<Pair>, how: Option<&str>) -> Self {
-        if let Some(Pair { render, window: Window { x, y, .. }, .. }) =
-            pairs.iter().find(|it| it.window != it.render.whole())
-        {
-            log::info!(
-                "pictures such as {} hold several panels, and the one at ({x}, {y}) is scored",
-                render.path.display()
-            );
-        }
-        if let Some((how, Pair { render, photo, .. })) = how.zip(pairs.last()) {
-            log::info!("the images are paired {how}, such as {} with {}", render.path.display(), photo.path.display());
-        }
-        let warning = pairs
-            .iter()
-            .find(|pair| pair.is_one_file())
-            .map(|it| format!("{} is compared with itself", relative(&it.photo.path)));
-        let warning = warning.map(Caveat::implied).map(Caveat::logged);
-        let (unpaired, unscored, about) = Default::default();
-        Self { pairs, unpaired, unscored, warnings: warning.into_iter().collect(), about, is_subset: false }
-    }
-
-    /// A gate must not pass on only some of the photographs, or on images that are set against themselves.
+    /// A gate must not pass on only some of the photographs, or on images that are compared with themselves.
     pub fn check_for_gates(&self) -> Result<()> {
         if let Some(first) = self.unscored.first() {
             let (count, total) = (self.unscored.len(), self.unscored.len() + self.pairs.len());
             let cause = format!("a gate needs all {total} photographs, and {count} cannot be scored, such as {first}");
             let remedy = "add what is missing, or choose the others with `data` and `views` or `every`, or with `only`";
-            return Err(Error::input(cause, remedy).about([
-                Setting::Data,
-                Setting::Views,
-                Setting::Every,
-                Setting::Only,
-            ]));
+            let settings = [Setting::Data, Setting::Views, Setting::Every, Setting::Only];
+            return Err(Error::input(cause, remedy).about(settings));
         }
         let Some(pair) = self.pairs.iter().find(|pair| pair.is_one_file()) else { return Ok(()) };
         let remedy = "give two folders, or mark the photographs with `gt`, as in lego_r_0.png and lego_gt_0.png";
@@ -255,12 +233,10 @@ impl Comparison {
     /// An image that has no pair is an error if `strict`, and otherwise gives a warning.
     pub fn check_paired(&self, strict: bool) -> Result<()> {
         let cause = format!("{} unpaired: {}", self.unpaired.len(), self.unpaired.join(", "));
-        match (self.unpaired.is_empty(), strict) {
-            (true, _) => {}
-            (_, true) => {
-                return Err(Error::input(cause, "add their pairs, or leave out `strict`").about([Setting::Strict]));
-            }
-            _ => log::warn!("not scored, {cause}"),
+        if !self.unpaired.is_empty() && strict {
+            return Err(Error::input(cause, "add their pairs, or leave out `strict`").about([Setting::Strict]));
+        } else if !self.unpaired.is_empty() {
+            log::warn!("not scored, {cause}");
         }
         Ok(())
     }
@@ -290,14 +266,11 @@ impl Pair {
             return Ok(Self { name, window: choose_panel(&render, panels, &photo, panel)?, render, photo });
         }
         let cause = format!("it is {w} x {h}, but {} is {width} x {height}", photo.path.display());
-        let remedy = match (width / w).max(height / h) {
-            factor @ 2..
-                if factor <= width.min(height) && !panels(size, other.map(|side| side / factor)).is_empty() =>
-            {
-                format!("use `downscale={}` to reduce the photographs", factor * photo.step)
-            }
-            _ => "compare images of one size".into(),
-        };
+        let factor = (width / w).max(height / h);
+        let divides =
+            (2..=width.min(height)).contains(&factor) && !panels(size, other.map(|it| it / factor)).is_empty();
+        let remedy = divides.then(|| format!("use `downscale={}` to reduce the photographs", factor * photo.step));
+        let remedy = remedy.unwrap_or("compare images of one size".into());
         Err(Error::input(cause, remedy).about([Setting::Downscale]).in_file(&render.path))
     }
 }

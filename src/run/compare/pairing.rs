@@ -25,7 +25,7 @@ pub(super) fn pair(
 ) -> Result<(Pairs, Option<&'static str>)> {
     let (counts_up, view) = (counts_up(renders), |name: &&str| Words::of(name).view());
     let is_one_each = counts_up && renders.len() == photos.len();
-    // Counters equal some of the photographs' names by chance, so they pass for names only if nothing is left over.
+    // Numbers that count up can equal photographs' names by chance, so they count as names only if none is left over.
     let are_bare = counts_up && renders.len() > 1 && renders.iter().all(|name| Words::of(name).is_bare_number());
     let may_be_counters = are_bare || (is_one_each && split.as_ref().is_some_and(|it| it.names.len() > photos.len()));
     let fit_split = split.as_ref().filter(|_| are_bare).is_none_or(|InSplit { names, .. }| {

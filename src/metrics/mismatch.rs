@@ -1,14 +1,14 @@
 //! Tells whether a render is so unlike its photograph that the two probably do not belong together.
 
-use glam::DVec3;
+use glam::{DVec3, Vec3};
 
-use super::Decibels;
+use super::{Decibels, grid_of_pixels};
 use crate::error::{Error, Result, Setting};
 use crate::io::images::Composited;
 
 /// The check reads about this many rows, and as many pixels of each.
 const N_ROWS: u32 = 256;
-/// A better score than this is never a misfit. A plain crop can have one and still be no better than its mean colour.
+/// A better score than this is never a mismatch. A plain crop can score this well and still be no better than its mean colour.
 pub(crate) const GOOD_DB: f64 = 30.0;
 /// Below this score, a background that gains [`SEVERAL_DB`] is pointed out. Above it, or if the background shows
 /// through both images, the gain must be three times as large: even a model that suits any background scores several
@@ -27,9 +27,9 @@ struct Pixel {
     photo_alpha: f64,
 }
 
-/// Describes the misfit, if there is one. `likely_cause` is given when another background would not explain it.
+/// Describes the mismatch, if there is one. `likely_cause` is given when another background would not explain it.
 /// `images` are the render and the photograph.
-pub(crate) fn misfit(images: [&Composited; 2], background: [f32; 3], likely_cause: &str) -> Result<Option<Error>> {
+pub(crate) fn mismatch(images: [&Composited; 2], background: [f32; 3], likely_cause: &str) -> Result<Option<Error>> {
     let (pixels, background) = (sample(images)?, DVec3::from(background.map(f64::from)));
     if pixels.is_empty() {
         return Ok(None);
@@ -54,8 +54,8 @@ pub(crate) fn misfit(images: [&Composited; 2], background: [f32; 3], likely_caus
     let (plain, name) = if on(DVec3::ONE) > on(DVec3::ZERO) { (DVec3::ONE, "white") } else { (DVec3::ZERO, "black") };
     let shows_through_both = pixels.iter().any(|pixel| pixel.opacity < 1.0 && pixel.photo_alpha < 1.0);
     // Any object that the render lacks is hidden by a background of its own colour, which is no reason to choose that.
-    let lacks_matter = shows_through_both && pixels.iter().map(|pixel| pixel.error_slope).sum::<f64>() > 0.0;
-    let (colour, name) = match !lacks_matter && shift.is_finite() && on(fitted) > on(plain) + SEVERAL_DB {
+    let lacks_object = shows_through_both && pixels.iter().map(|pixel| pixel.error_slope).sum::<f64>() > 0.0;
+    let (colour, name) = match !lacks_object && shift.is_finite() && on(fitted) > on(plain) + SEVERAL_DB {
         true => (fitted, format!("{},{},{}", fitted.x, fitted.y, fitted.z)),
         false => (plain, name.into()),
     };
@@ -79,23 +79,17 @@ pub(crate) fn misfit(images: [&Composited; 2], background: [f32; 3], likely_caus
 }
 
 fn sample([render, photo]: [&Composited; 2]) -> Result<Vec<Pixel>> {
-    let [columns, rows] = render.rgb.size().map(|side| (0..side).step_by(side.div_ceil(N_ROWS) as usize));
     let mut pixels = Vec::new();
-    for y in rows {
-        let (rendered, opacity) = (render.rgb.row(y)?, render.opacity.row(y)?);
-        let (photographed, alpha) = (photo.rgb.row(y)?, photo.opacity.row(y)?);
-        let is_scored = |x: &usize| photo.mask.as_ref().is_none_or(|mask| mask.row(y)[*x]);
-        pixels.extend(columns.clone().map(|x| x as usize).filter(is_scored).map(|x| {
-            let [render, photo] =
-                [&rendered, &photographed].map(|row| glam::Vec3::from_slice(&row[3 * x..]).as_dvec3());
-            Pixel {
-                photo,
-                error: render - photo,
-                error_slope: (alpha[x] - opacity[x]).into(),
-                opacity: opacity[x].into(),
-                photo_alpha: alpha[x].into(),
-            }
-        }));
+    for row in grid_of_pixels(photo, N_ROWS).chunk_by(|a, b| a[1] == b[1]) {
+        let y = row[0][1];
+        let colours = [render.rgb.row(y)?, photo.rgb.row(y)?];
+        let opacities = [render.opacity.row(y)?, photo.opacity.row(y)?];
+        for x in row.iter().map(|&[x, _]| x as usize) {
+            let [render, photo] = colours.each_ref().map(|row| Vec3::from_slice(&row[3 * x..]).as_dvec3());
+            let [opacity, photo_alpha] = opacities.each_ref().map(|row| f64::from(row[x]));
+            let error_slope = (opacities[1][x] - opacities[0][x]).into();
+            pixels.push(Pixel { photo, error: render - photo, error_slope, opacity, photo_alpha });
+        }
     }
     Ok(pixels)
 }
