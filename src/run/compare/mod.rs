@@ -123,7 +123,7 @@ fn score_pair(
     let lpips_map = tiles.run(|tiler| tiler.add_lpips(&mut scores, name, for_lpips));
     let lpips_map = lpips_map.map_err(|error| error.in_file(&render.path))?;
     scores.warn_if_too_small(name, protocol.name);
-    let misfit = (index == 0).then(|| metrics::misfit([&predicted, &truth], protocol.background, MISFIT_CAUSE));
+    let misfit = (index == 0).then(|| metrics::mismatch([&predicted, &truth], protocol.background, MISFIT_CAUSE));
     let view = ViewReport {
         scores: Some(scores),
         photo_hash: Some(photo.file_hash()?),

@@ -142,7 +142,7 @@ impl DevicePool {
         let photo = as_row([picked(&*photo.rgb)?.concat(), picked(&*photo.opacity)?.concat()]);
         let render = as_row([render.rgb.into_flattened(), render.opacity]);
         let background = self.primary().renderer().field.settings.background;
-        Ok(metrics::misfit([&render, &photo], background, check.likely_cause)?.or(shift))
+        Ok(metrics::mismatch([&render, &photo], background, check.likely_cause)?.or(shift))
     }
 }
 

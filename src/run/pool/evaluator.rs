@@ -182,7 +182,7 @@ impl Evaluator {
         }
         let render = Composited { rgb: frame.rgb.clone(), opacity: frame.opacity.clone(), mask: None };
         let check = |(truth, FitCheck { likely_cause, registered_at })| match (
-            metrics::misfit([&render, truth], field.settings.background, likely_cause)?,
+            metrics::mismatch([&render, truth], field.settings.background, likely_cause)?,
             registered_at,
         ) {
             (None, Some(factor)) => shift_of(&*render.rgb, truth, factor),
