@@ -14,11 +14,18 @@
 //! on [`Image`]s from anywhere. The memory budget never changes a result.
 //!
 //! The library prints nothing. Its warnings go to the `log` crate. Only the `raybatch` command can train.
+//!
+//! The feature `cli`, which is on by default, builds that command. A library can set `default-features = false`, and
+//! then has the same API with fewer dependencies.
+
+// Only the modules that need the command's dependencies are left out without it. The others keep what only it calls.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod api;
 mod backend;
 mod camera;
 mod caveat;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod error;

@@ -1,6 +1,7 @@
 //! What every command that makes a report takes from the command line, and how it ends.
 
 use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
 use clap::{Arg, ArgAction, CommandFactory};
 
@@ -9,7 +10,10 @@ use super::terminal::print;
 use super::{DONE, THRESHOLD_MISSED, summary};
 use crate::caveat::Caveat;
 use crate::error::Result;
-use crate::report::{Destination, RunReport, command_line, relative};
+use crate::report::{Destination, RunReport, relative};
+
+/// The values of these flags are never paths, even if they look like them.
+const NAME_FLAGS: [&str; 2] = ["--label", "--scene-name"];
 
 pub(super) struct Invocation {
     pub json: bool,
@@ -58,4 +62,21 @@ fn repeated_flags(arguments: &[OsString]) -> Option<Vec<String>> {
             .filter_map(warning)
             .collect(),
     )
+}
+
+/// Quotes a command line for a POSIX shell, and makes its paths relative. `arguments` leave out the program's name.
+fn command_line(arguments: &[OsString]) -> String {
+    let quoted = |flag: &str, word: &str| {
+        let is_path = Path::new(word).is_absolute() && !NAME_FLAGS.contains(&flag);
+        shlex::try_quote(&if is_path { relative(word.as_ref()) } else { word.to_owned() })
+            .unwrap_or_default()
+            .into_owned()
+    };
+    let words = Vec::from_iter(arguments.iter().map(|word| word.to_string_lossy()));
+    let befores = [""].into_iter().chain(words.iter().map(AsRef::as_ref));
+    let words = words.iter().zip(befores).map(|(word, before)| match word.split_once('=') {
+        Some((flag, value)) if flag.starts_with("--") => format!("{}={}", quoted("", flag), quoted(flag, value)),
+        _ => quoted(before, word),
+    });
+    Vec::from_iter(["raybatch".to_owned()].into_iter().chain(words)).join(" ")
 }

@@ -9,8 +9,6 @@ use crate::caveat::relative_path;
 
 /// nerfstudio keeps a run's checkpoints in a subfolder of this name.
 const CHECKPOINT_FOLDER: &str = "nerfstudio_models";
-/// The values of these flags are never paths, even if they look like them.
-const NAME_FLAGS: [&str; 2] = ["--label", "--scene-name"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -80,21 +78,4 @@ pub(crate) fn way_to(path: &Path, folder: &Path) -> Option<PathBuf> {
 
 fn as_text(path: PathBuf) -> String {
     if path.as_os_str().is_empty() { ".".into() } else { path.to_string_lossy().into() }
-}
-
-/// Quotes a command line for a POSIX shell, and makes its paths relative. `arguments` leave out the program's name.
-pub(crate) fn command_line(arguments: &[OsString]) -> String {
-    let quoted = |flag: &str, word: &str| {
-        let is_path = Path::new(word).is_absolute() && !NAME_FLAGS.contains(&flag);
-        shlex::try_quote(&if is_path { relative(word.as_ref()) } else { word.to_owned() })
-            .unwrap_or_default()
-            .into_owned()
-    };
-    let words = Vec::from_iter(arguments.iter().map(|word| word.to_string_lossy()));
-    let befores = [""].into_iter().chain(words.iter().map(AsRef::as_ref));
-    let words = words.iter().zip(befores).map(|(word, before)| match word.split_once('=') {
-        Some((flag, value)) if flag.starts_with("--") => format!("{}={}", quoted("", flag), quoted(flag, value)),
-        _ => quoted(before, word),
-    });
-    Vec::from_iter(["raybatch".to_owned()].into_iter().chain(words)).join(" ")
 }
