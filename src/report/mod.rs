@@ -7,6 +7,7 @@ mod claim;
 mod curves;
 mod destination;
 mod facts;
+#[cfg(feature = "cli")]
 mod figure;
 mod files;
 mod gates;
@@ -26,17 +27,20 @@ mod reporting;
 mod schema;
 mod score_lists;
 mod stored;
+#[cfg(feature = "cli")]
 mod table;
+#[cfg(feature = "cli")]
 mod tensorboard;
 mod video;
 mod watched;
 
-pub(crate) use about::{About, command_line, folder_name, relative, way_to};
+pub(crate) use about::{About, folder_name, relative, way_to};
 pub(crate) use baseline::{Baseline, GroundTruth};
 pub(crate) use claim::Claim;
 pub(crate) use curves::History;
 pub(crate) use destination::{Destination, FileLayout};
 pub(crate) use facts::{name_of, training_views};
+#[cfg(feature = "cli")]
 pub(crate) use figure::Figure;
 pub(crate) use files::{MODEL, PAGE, TRAINING_STATE, VALIDATION};
 pub(crate) use gates::{Gates, Verdict};
@@ -48,7 +52,9 @@ pub(crate) use points::POINT_CHANNELS;
 pub(crate) use reporting::Reporting;
 pub(crate) use schema::*;
 pub(crate) use stored::{StoredRun, as_stored};
+#[cfg(feature = "cli")]
 pub(crate) use table::{Table, TableFormat};
+#[cfg(feature = "cli")]
 pub(crate) use tensorboard::EventFile;
 pub(crate) use video::Video;
 pub(crate) use watched::WatchedScores;

@@ -10,8 +10,9 @@ mod evaluate;
 mod merge;
 pub(crate) mod pool;
 pub(crate) mod scene;
-#[cfg(test)]
+#[cfg(all(test, feature = "cli"))]
 mod tests;
+#[cfg(feature = "cli")]
 mod train;
 mod watch;
 
@@ -22,5 +23,6 @@ pub(crate) use convert::convert;
 pub(crate) use demo::unpack_demo;
 pub(crate) use evaluate::{evaluate, evaluate_with};
 pub(crate) use merge::Shards;
+#[cfg(feature = "cli")]
 pub(crate) use train::{RUN_FILE, TrainOptions, train};
 pub(crate) use watch::Watcher;
