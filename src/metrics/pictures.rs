@@ -64,7 +64,7 @@ impl DepthMap<'_> {
         self.plane(tiler, Filter::DepthNormals, FilterParams { depth_scale, ..Zeroable::zeroed() }, 0)
     }
 
-    /// Returns the nearest and the farthest depth of the picture's colours. They are crossed if nothing is visible.
+    /// Returns the nearest and the farthest depth of the picture's colours. The first is the greater if nothing is visible.
     pub fn range(self, range: DepthRange) -> Result<[f64; 2]> {
         if let DepthRange::Fixed(range) = range {
             return Ok(range.map(f64::from));
@@ -129,6 +129,17 @@ pub(crate) fn turbo(share: f32) -> [u8; 3] {
 /// mip-NeRF colours depth by this function of it.
 fn curve(depth: f64) -> f64 {
     -(depth + f64::from(f32::EPSILON)).ln()
+}
+
+/// Where a depth lies on a picture's scale, from 0 at the farthest of `range` to 1 at the nearest.
+pub(crate) fn share_of_range(depth: f32, [nearest, farthest]: [f32; 2]) -> f32 {
+    let [depth, nearest, farthest] = [depth, nearest, farthest].map(|it| curve(it.into()));
+    ((depth - farthest) / (nearest - farthest).max(f64::MIN_POSITIVE)) as f32
+}
+
+/// The inverse of [`share_of_range`].
+pub(crate) fn depth_at(share: f32, [nearest, farthest]: [f32; 2]) -> f32 {
+    farthest * (nearest.max(f32::EPSILON) / farthest).powf(share)
 }
 
 /// Returns the unit normals of the unscaled depth map, treated as a height field.

@@ -9,8 +9,6 @@ use crate::caveat::relative_path;
 
 /// nerfstudio keeps a run's checkpoints in a subfolder of this name.
 const CHECKPOINT_FOLDER: &str = "nerfstudio_models";
-/// The values of these flags are never paths, even if they look like them.
-const NAME_FLAGS: [&str; 2] = ["--label", "--scene-name"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -64,13 +62,13 @@ pub(crate) fn relative(path: &Path) -> String {
     as_text(relative_path(path))
 }
 
-/// The way from `folder`, which must exist, to the working folder.
+/// The relative path from `folder`, which must exist, to the working folder.
 pub(super) fn working_folder_from(folder: &Path) -> Option<String> {
     pathdiff::diff_paths(Path::new(".").canonicalize().ok()?, folder.canonicalize().ok()?).map(as_text)
 }
 
-/// The way from `folder`, which must exist, to `path`. It goes through the links in `path` unless it is shorter without,
-/// so that a project can be moved together with its link to a dataset.
+/// The relative path from `folder`, which must exist, to `path`. It keeps the links in `path` unless resolving them is
+/// shorter, so that a project can be moved together with its link to a dataset.
 pub(crate) fn way_to(path: &Path, folder: &Path) -> Option<PathBuf> {
     let folder = folder.canonicalize().ok()?;
     let ways = [path.canonicalize(), std::path::absolute(path)].into_iter().flatten();
@@ -80,21 +78,4 @@ pub(crate) fn way_to(path: &Path, folder: &Path) -> Option<PathBuf> {
 
 fn as_text(path: PathBuf) -> String {
     if path.as_os_str().is_empty() { ".".into() } else { path.to_string_lossy().into() }
-}
-
-/// Quotes a command line for a POSIX shell, and makes its paths relative. `arguments` leave out the program's name.
-pub(crate) fn command_line(arguments: &[OsString]) -> String {
-    let quoted = |flag: &str, word: &str| {
-        let is_path = Path::new(word).is_absolute() && !NAME_FLAGS.contains(&flag);
-        shlex::try_quote(&if is_path { relative(word.as_ref()) } else { word.to_owned() })
-            .unwrap_or_default()
-            .into_owned()
-    };
-    let words = Vec::from_iter(arguments.iter().map(|word| word.to_string_lossy()));
-    let befores = [""].into_iter().chain(words.iter().map(AsRef::as_ref));
-    let words = words.iter().zip(befores).map(|(word, before)| match word.split_once('=') {
-        Some((flag, value)) if flag.starts_with("--") => format!("{}={}", quoted("", flag), quoted(flag, value)),
-        _ => quoted(before, word),
-    });
-    Vec::from_iter(["raybatch".to_owned()].into_iter().chain(words)).join(" ")
 }
