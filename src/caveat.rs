@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::logging;
 
 /// A report stores it as its sentence. That holds no absolute path, because reports are shared.
@@ -16,6 +16,7 @@ pub(crate) struct Caveat(String);
 
 thread_local! {
     static COLLECTED: RefCell<Option<Vec<Caveat>>> = const { RefCell::new(None) };
+    static ALREADY_LOGGED: RefCell<Vec<Caveat>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Caveat {
@@ -30,7 +31,9 @@ impl Caveat {
     }
 
     pub fn logged(self) -> Self {
-        log::warn!("{self}");
+        if !ALREADY_LOGGED.with_borrow(|logged| logged.contains(&self)) {
+            log::warn!("{self}");
+        }
         self
     }
 
@@ -56,6 +59,20 @@ pub(crate) fn raise(reason: &Error) {
 pub(crate) fn collect<T>(work: impl FnOnce() -> T) -> (T, Vec<Caveat>) {
     let outer = COLLECTED.replace(Some(Vec::new()));
     (work(), COLLECTED.replace(outer).unwrap_or_default())
+}
+
+/// Calls [`collect`] for work that may fail.
+pub(crate) fn try_collect<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Vec<Caveat>)> {
+    let (result, caveats) = collect(work);
+    Ok((result?, caveats))
+}
+
+/// Runs `work`, which reads a file for the second time, without logging again the caveats that the first time gave.
+pub(crate) fn without_repeating<T>(logged: Vec<Caveat>, work: impl FnOnce() -> T) -> T {
+    let outer = ALREADY_LOGGED.replace(logged);
+    let result = work();
+    ALREADY_LOGGED.set(outer);
+    result
 }
 
 /// A path relative to the working folder.

@@ -149,16 +149,6 @@ impl Error {
         self.source.as_deref().is_some_and(|source| source.is::<E>())
     }
 
-    /// Whether another device might do the same work.
-    pub(crate) fn is_device_fault(&self) -> bool {
-        matches!(self.kind, ErrorKind::Budget | ErrorKind::OutOfMemory | ErrorKind::Device)
-    }
-
-    /// After such an error another device can start afresh, unless there is work to resume, which that would lose.
-    pub(crate) fn is_lack_of_memory(&self) -> bool {
-        matches!(self.kind, ErrorKind::Budget | ErrorKind::OutOfMemory) && !self.is_about(Setting::Resume)
-    }
-
     /// The operating system's reason for a failed read or write.
     pub(crate) fn io_kind(&self) -> io::ErrorKind {
         let source = self.source.as_deref().filter(|_| self.kind == ErrorKind::Io);

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::Camera;
 use super::options::parse_name;
+use crate::caveat::Caveat;
 use crate::error::{Error, Result, Setting};
-use crate::io::dataset::{self, Split};
+use crate::io::dataset;
 use crate::run::scene::{Selection, ViewChoice, ViewList};
 
 /// Cameras and photographs. The whole test split is selected at full size, until a method changes that.
@@ -25,15 +26,15 @@ use crate::run::scene::{Selection, ViewChoice, ViewList};
 pub struct Dataset {
     pub(super) files: Arc<dataset::Dataset>,
     pub(super) selection: Selection,
+    /// The caveats that were logged when the dataset was opened.
+    pub(super) logged: Vec<Caveat>,
 }
 
 impl Dataset {
     /// Reads a dataset's folder or its camera file. Photographs are decoded only when they are scored.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let files = dataset::Dataset::open(path.as_ref())?;
-        // This logs the caveats at once. A report gets them again from its scene.
-        files.caveats();
-        Ok(Self { files: files.into(), selection: Selection { downscale: None, ..Selection::whole(Split::Test, 1) } })
+        Ok(Self { logged: files.caveats(), files: files.into(), selection: Selection::default() })
     }
 
     /// Selects the split: `train`, `val` or `test`.

@@ -3,11 +3,12 @@
 use std::fmt;
 
 use super::{Image, Options};
+use crate::backend::device::Recoverable;
 use crate::error::{Error, Result, Setting};
 use crate::io::images::{Raster, Rows, Storage};
 use crate::metrics::{self, Decibels, DepthMap, DepthRange, ExactSum, ScoredPair, Scoring};
 use crate::render::RenderOptions;
-use crate::run::pool::TileDevice;
+use crate::run::pool::TileSpec;
 
 /// The images' sizes are not known in advance, so memory is planned for this one. The plan works for any size.
 const FRAME: [u32; 2] = [1024, 1024];
@@ -38,7 +39,7 @@ pub fn psnr(a: &Image<'_>, b: &Image<'_>) -> Result<f64> {
 /// assert_eq!(metrics.ssim_map(&bright, &dim)?.size(), [630, 470]);
 /// # Ok::<(), raybatch::Error>(())
 /// ```
-pub struct Metrics(TileDevice);
+pub struct Metrics(Recoverable<TileSpec>);
 
 /// mip-NeRF's three visualisations of depth. They are RGB, and white where the opacity is 0.
 #[derive(Clone, Debug)]
@@ -57,7 +58,8 @@ impl Metrics {
     pub fn new(options: &Options) -> Result<Self> {
         let lpips = options.lpips_request()?.load(None, None, None)?;
         let device = options.devices()?.open_first()?;
-        TileDevice::new(&device, &RenderOptions { lpips, ..options.for_rendering()? }, FRAME).map(Self)
+        let spec = TileSpec { options: RenderOptions { lpips, ..options.for_rendering()? }, frame: FRAME };
+        Recoverable::start(&device, spec, &mut Vec::new()).map(Self)
     }
 
     /// The mean SSIM of images with values from 0 to 1, with an 11 x 11 Gaussian window of sigma 1.5 and no padding.
@@ -89,7 +91,7 @@ impl Metrics {
     /// Treats depth as a height field over the pixels and returns its unit normals, as mip-NeRF does.
     pub fn depth_to_normals(&mut self, depth: &Image<'_>) -> Result<Image<'static>> {
         let depth = plane(depth, "the depth")?;
-        let normals = Image::of(self.0.run(|tiler| metrics::height_normals(tiler, &depth))?);
+        let normals = Image::of(self.0.attempt(|tiler| metrics::height_normals(tiler, &depth))?);
         normals.check_finite("the normals").map(|()| normals)
     }
 
@@ -108,7 +110,7 @@ impl Metrics {
             let (x, y) = (index % depth.width as usize, index / depth.width as usize);
             log::warn!("the depth of pixel ({x}, {y}) is {z}; such pixels are shown white");
         }
-        self.0.run(|tiler| {
+        self.0.attempt(|tiler| {
             let map = DepthMap { depth: &depth, opacity: &opacity, storage: Storage::Memory };
             let pictures = [map.colours(tiler, DepthRange::AllPixels)?, map.bands(tiler)?, map.shaded(tiler)?];
             let [depth, depth_mod, depth_normals] = pictures.map(|picture| picture.into_raster().map(Image::of));
@@ -131,7 +133,7 @@ impl Metrics {
         let [a, b] = [a, b].map(|image| AsRgb { image, channel: (image.channels() == 1).then_some(0) });
         let pair = ScoredPair { images: [&a, &b], mask: None, scoring: Scoring::Mipnerf, map_storage };
         let unchosen = || Error::usage("LPIPS has no network", "set `lpips=vgg`").about([Setting::Lpips]);
-        let distance = self.0.run(|tiler| {
+        let distance = self.0.attempt(|tiler| {
             let lpips = tiler.lpips.as_mut().ok_or_else(unchosen)?;
             lpips.distance(lpips.last(), pair)
         })?;
@@ -146,8 +148,9 @@ impl Metrics {
         let storage = with_maps.then_some(Storage::Memory);
         for &channel in &passes {
             let [first, second] = [AsRgb { image: a, channel }, AsRgb { image: b, channel }];
-            let scored =
-                self.0.run(|tiler| metrics::score(tiler, [&first, &second], None, Scoring::Mipnerf, storage, &|_| ()));
+            let scored = self
+                .0
+                .attempt(|tiler| metrics::score(tiler, [&first, &second], None, Scoring::Mipnerf, storage, &|_| ()));
             let (scores, map) = scored.map_err(|error| locate_non_finite(a, b, error))?;
             sum += scores.ssim.ok_or_else(|| {
                 let cause = format!("the images are {width} wide and {height} high, and SSIM's window is 11 x 11");

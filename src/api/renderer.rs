@@ -10,13 +10,14 @@ use crate::backend::device::DeviceChoice;
 use crate::caveat::{self, Caveat};
 use crate::error::Result;
 use crate::io::dataset;
+use crate::io::images::{Storage, StoredImage};
 use crate::memory::require_on_host;
-use crate::metrics::Scoring;
+use crate::metrics::{DepthMap, Scoring};
 use crate::render::{RenderOptions, Sampling};
-use crate::report::{Claim, Destination, Output};
-use crate::run;
-use crate::run::pool::{DevicePool, EvaluatorSpec, Task};
-use crate::run::scene::{LoadedModel, Scene};
+use crate::report::{Claim, Destination, Output, Reporting};
+use crate::run::pool::{Pool, RenderSpec, Worker};
+use crate::run::scene::{LoadedModel, Scene, Scored};
+use crate::run::{self, Task};
 
 /// The views' sizes are not known in advance, so memory is planned for this one. The plan works for any size.
 const FRAME: [u32; 2] = [1024, 1024];
@@ -42,7 +43,7 @@ pub struct Renderer {
     options: RenderOptions,
     scoring: Scoring,
     lpips_caveats: Vec<Caveat>,
-    pool: Option<DevicePool>,
+    pool: Option<Pool>,
     /// A view of the dataset that was used last, whose coordinates apply to cameras that come from no dataset.
     last_view: Option<SourceView>,
 }
@@ -72,9 +73,8 @@ impl Renderer {
     pub fn new(model: Model, options: &Options) -> Result<Self> {
         let (choice, scoring) = (options.devices()?, options.scoring()?);
         let request = options.lpips_request()?;
-        let (lpips, lpips_caveats) =
-            caveat::collect(|| request.load(scoring.backbone(), Some(&model.checkpoint), None));
-        let lpips = lpips?;
+        let load = || request.load(scoring.backbone(), Some(&model.checkpoint), None);
+        let (lpips, lpips_caveats) = caveat::try_collect(load)?;
         // Parameters from memory change at every step, and would only fill the cache.
         let options =
             RenderOptions { use_cache: !model.checkpoint.files.is_empty(), lpips, ..options.for_rendering()? };
@@ -94,8 +94,15 @@ impl Renderer {
         let n_bytes = FRAME_BYTES_PER_PIXEL * target.window.n_pixels() as u64;
         require_on_host("a frame of this size", n_bytes, "give the camera a smaller size")
             .map_err(|it| it.at(&camera.name))?;
-        let (frame, normals) =
-            self.with_pool(|pool| pool.on_any(|evaluator| evaluator.render_in_memory(&camera.name, &target)))?;
+        let render = |worker: &mut Worker| {
+            let frame =
+                worker.render(&camera.name, &target, Storage::Memory, &())?.map_planes(StoredImage::into_raster)?;
+            let map = DepthMap { depth: &frame.depth, opacity: &frame.opacity, storage: Storage::Memory };
+            let [normals, _] =
+                worker.device.attempt(|(_, tiler)| map.normals(tiler, target.world_camera(), target.window))?;
+            Ok((frame, normals.into_raster()?))
+        };
+        let (frame, normals) = self.with_pool(|pool| pool.on_any(render))?;
         let (distance, is_exact) = (frame.distance(&target)?, frame.sampling == Sampling::Exact);
         let [rgb, opacity, depth, distance, median_depth, normals] =
             [frame.rgb, frame.opacity, frame.depth, distance, frame.median_depth, normals].map(Image::of);
@@ -105,8 +112,7 @@ impl Renderer {
     /// Renders the dataset's views and scores them, as `raybatch eval` does. It writes nothing.
     pub fn evaluate(&mut self, dataset: &Dataset) -> Result<Report> {
         let (scene, nowhere) = (self.scene(dataset)?, Destination::new(Path::new(""), Vec::new()));
-        let task = Task::new(&nowhere, Some(self.scoring));
-        self.with_pool(|pool| pool.run_scene(&scene, &task)).map(Report)
+        self.score(&scene, &nowhere, None)
     }
 
     /// Like [`evaluate`](Self::evaluate), but also writes pictures, reports and `report.html` into `folder`.
@@ -114,21 +120,25 @@ impl Renderer {
         let scene = self.scene(dataset)?;
         let destination =
             Destination { shown: Output::SHOWN.into(), ..Destination::new(folder.as_ref(), vec![Output::Rgb]) };
-        let task = Task::new(&destination, Some(self.scoring));
-        let claim = Claim::lock(&destination.folder)?;
-        task.plan(&claim, &scene)?;
-        self.with_pool(|pool| run::evaluate_with(pool, &scene, &task, &claim)).map(Report)
+        self.score(&scene, &destination, Some(&Claim::lock(&destination.folder)?))
     }
 
-    fn scene(&mut self, Dataset { files, selection }: &Dataset) -> Result<Scene> {
+    fn score(&mut self, scene: &Scene, destination: &Destination, claim: Option<&Claim>) -> Result<Report> {
+        let reporting = Reporting::default();
+        let task = Task { scoring: Some(self.scoring), ..Task::new(destination, claim, &reporting) };
+        task.plan_files(scene)?;
+        self.with_pool(|pool| run::evaluate(pool, scene, &task, &())).map(Report)
+    }
+
+    fn scene(&mut self, Dataset { files, selection, logged }: &Dataset) -> Result<Scene> {
         let files = &Arc::new(files.as_read_for(&self.trained.checkpoint.model)?);
         let selection = selection.clone().on(Some(files));
         let view = selection.views(files)?[0].scaled(selection.factor()).map_err(|error| error.in_file(&files.path))?;
         self.use_dataset_of(SourceView { view, dataset: files.clone() })?;
-        let mut scene = Scene::new(self.trained.clone(), files, selection)?;
+        let scored = Some(Scored { scoring: self.scoring, is_strict: false });
+        let open = || Scene::new(&mut self.trained, files, selection, scored);
+        let mut scene = caveat::without_repeating(logged.clone(), open)?;
         scene.caveats.extend_from_slice(&self.lpips_caveats);
-        scene.keep_scorable(self.scoring, false)?;
-        self.trained.field = scene.trained.field.clone();
         Ok(scene)
     }
 
@@ -136,18 +146,18 @@ impl Renderer {
         self.trained.move_to(&view.dataset).map(|()| self.last_view = Some(view))
     }
 
-    fn spec(&self) -> EvaluatorSpec {
-        EvaluatorSpec::new(&self.trained.field, self.trained.stored_grid(), self.options.clone(), FRAME)
+    fn spec(&self) -> RenderSpec {
+        self.trained.spec(self.options.clone(), FRAME)
     }
 
     /// The pool is rebuilt if its devices failed, or if a dataset changed the settings or the crop box, which are compiled in.
-    fn with_pool<T>(&mut self, work: impl FnOnce(&mut DevicePool) -> Result<T>) -> Result<T> {
-        let is_current = |pool: &DevicePool| {
-            let (held, wanted) = (&pool.primary().renderer().field, &self.trained.field);
+    fn with_pool<T>(&mut self, work: impl FnOnce(&mut Pool) -> Result<T>) -> Result<T> {
+        let is_current = |pool: &Pool| {
+            let (held, wanted) = (&pool.spec().field, &self.trained.field);
             held.settings == wanted.settings && held.other_crop == wanted.other_crop
         };
         let held = self.pool.take().filter(is_current);
-        let mut pool = held.map_or_else(|| DevicePool::new(&self.choice.open_all()?, &self.spec()), Ok)?;
+        let mut pool = held.map_or_else(|| Pool::start(&self.choice.open_all()?, &self.spec()), Ok)?;
         let result = work(&mut pool);
         self.pool = Some(pool).filter(|_| !result.as_ref().is_err_and(|error| error.is_device_fault()));
         result

@@ -8,29 +8,30 @@ use super::invocation::Invocation;
 use super::progress::Progress;
 use super::terminal::print;
 use super::{DONE, inspect, signals, summary};
+use crate::caveat;
 use crate::error::{Error, Result};
 use crate::io::dataset::{Dataset, Split};
-use crate::metrics::Scoring;
 use crate::model::Settings;
 use crate::model::lpips::LpipsNetwork;
 use crate::render::{RenderOptions, Sampling};
 use crate::report::{Claim, ComparisonProtocol, Destination, EventFile, Output, Video};
-use crate::run::pool::Task;
 use crate::run::scene::{LoadedModel, Scene, Selection};
-use crate::run::{self, Benchmark, CompareTask, Comparison, Renders, Shards};
+use crate::run::{self, Benchmark, Comparison, Renders, Shards, Task};
 
 pub(super) fn demo(args: &DemoArgs, invocation: &Invocation) -> Result<u8> {
     let destination = args.output.destination("demo", Output::ALL, |output| output != Output::LpipsMap)?;
     let folder = destination.folder.join("scene");
     let model = run::unpack_demo(&folder)?;
-    let scene =
-        Scene::open(&model, Some(&folder), &Settings::default(), Selection::whole(Split::Test, args.downscale))?;
-    let options = args.device.options(None, signals::RERUN);
+    let selection = Selection::whole(Split::Test, args.downscale);
+    let (trained, scene) = Scene::open(&model, Some(&folder), &Settings::default(), selection, None)?;
+    let (devices, options) = (args.device.device.open_all()?, args.device.options(None, signals::RERUN));
     let mut reporting = args.output.names.reporting(invocation);
     reporting.label.get_or_insert("demo".into());
     reporting.scene.get_or_insert("bricks".into());
-    let task = Task { reporting: &reporting, ..Task::new(&destination, Some(Scoring::default())) };
-    let report = run::evaluate(&scene, &args.device.device.open_all()?, &options, &task.observed_by(&Progress::new()))?;
+    let claim = Claim::lock(&destination.folder)?;
+    let task = Task::new(&destination, Some(&claim), &reporting);
+    let mut pool = run::prepare(&trained, &scene, &devices, options, &task)?;
+    let report = run::evaluate(&mut pool, &scene, &task, &Progress::new())?;
     invocation.conclude(&report, Some(&destination))
 }
 
@@ -41,8 +42,7 @@ pub(super) fn train(args: &TrainArgs, invocation: &Invocation) -> Result<u8> {
     args.lpips.check_with_estimate(estimate.is_some())?;
     let mut options = args.options(required(&args.data, "data")?, destination, estimate);
     options.render.lpips = args.lpips.load(&mut reporting, None, None, None, &options.destination)?;
-    let train = |device: &_| run::train(&options, device, &reporting, &Progress::new());
-    let report = args.device.device.open_first()?.first_that_works(Error::is_lack_of_memory, train)?;
+    let report = run::train(&options, &args.device.device.open_first()?, &reporting, &Progress::new())?;
     invocation.conclude(&report, Some(&options.destination))
 }
 
@@ -54,14 +54,19 @@ pub(super) fn render(args: &RenderArgs, invocation: &Invocation) -> Result<u8> {
             Error::usage("it holds an earlier run's scores, which a render would replace", "pass another --out");
         return Err(error.with_first_remedy("name this folder with --out to replace them").in_file(&folder));
     }
-    let (destination, scene) = (Destination { folder, ..destination }, open_frames(args)?);
+    let (destination, (trained, scene)) = (Destination { folder, ..destination }, open_frames(args)?);
     // A shard has only some of the frames, so the video is left to `merge`.
     let videos = scene.fps.filter(|_| shard.is_none()).map(|_| Video::choose(&args.path.video.formats)).transpose()?;
     let devices = args.scene.device.device.open_all()?;
     let (videos, reporting) = (videos.unwrap_or_default(), &args.output.names.reporting(invocation));
+    let (claim, options, resume) = (Claim::lock(&destination.folder)?, args.scene.options(), args.sharding.resume);
     let task =
-        Task { resume: args.sharding.resume, shard, reporting, videos: &videos, ..Task::new(&destination, None) };
-    let report = run::evaluate(&scene, &devices, &args.scene.options(), &task.observed_by(&Progress::new()))?;
+        Task { scoring: None, resume, shard, videos: &videos, ..Task::new(&destination, Some(&claim), reporting) };
+    let mut pool = run::prepare(&trained, &scene, &devices, options.clone(), &task)?;
+    let report = run::evaluate(&mut pool, &scene, &task, &Progress::new())?;
+    // The host's plan has no room for the devices while a video is encoded.
+    drop(pool);
+    videos.iter().try_for_each(|video| video.write(&claim, &report, &destination, &options.interrupt))?;
     invocation.conclude(&report, Some(&destination))
 }
 
@@ -84,7 +89,7 @@ pub(super) fn merge(args: &MergeArgs, invocation: &Invocation) -> Result<u8> {
 }
 
 /// Opens the dataset's views, or the frames of a camera path.
-pub(super) fn open_frames(RenderArgs { scene, size, path, .. }: &RenderArgs) -> Result<Scene> {
+pub(super) fn open_frames(RenderArgs { scene, size, path, .. }: &RenderArgs) -> Result<(LoadedModel, Scene)> {
     match path.request() {
         Some(request) => {
             let (model, flags) = (required(&scene.model, "model")?, scene.settings.settings());
@@ -115,7 +120,7 @@ pub(super) fn compare(args: &CompareArgs, invocation: &Invocation) -> Result<u8>
         &mut args.gates.open(args.output.names.reporting(invocation), destination, selection.is_subset())?;
     reporting.gates.is_any_set().then(|| comparison.check_for_gates()).transpose()?;
     let lpips = args.lpips.load(reporting, args.protocol.backbone(), None, Some(comparison.frame()), &asked)?;
-    let protocol = &ComparisonProtocol {
+    let protocol = ComparisonProtocol {
         lpips: LpipsNetwork::hashes(&lpips),
         name: args.protocol,
         background: args.background.or(args.protocol.background()).unwrap_or([1.0; 3]),
@@ -123,14 +128,9 @@ pub(super) fn compare(args: &CompareArgs, invocation: &Invocation) -> Result<u8>
         split: args.data.as_ref().map(|_| selection.split),
         downscale: selection.downscale.or(args.data.as_ref().map(|_| 1)),
     };
-    let (device, options) =
-        (args.device.device.open_first()?, RenderOptions { lpips, ..args.device.options(None, signals::RERUN) });
-    let report = run::compare(
-        &comparison,
-        &device,
-        &options,
-        CompareTask { protocol, destination, reporting, observer: &Progress::new() },
-    )?;
+    let device = args.device.device.open_first()?;
+    let options = RenderOptions { lpips, ..args.device.options(None, signals::RERUN) };
+    let report = run::compare(&comparison, &device, options, protocol, destination, reporting, &Progress::new())?;
     invocation.conclude(&report, destination)
 }
 
@@ -145,19 +145,20 @@ pub(super) fn convert(args: &ConvertArgs, json: bool) -> Result<u8> {
     let trained = LoadedModel::open(&args.checkpoint, &args.settings.settings(), dataset.as_ref())?;
     let device = (!args.no_grid).then(|| args.device.device.open_first()).transpose()?;
     run::convert(&trained, &args.out, device.as_ref(), args.device.options(None, signals::RERUN).caps)?;
-    inspect::run(&args.out, json)
+    caveat::without_repeating(trained.caveats(), || inspect::run(&args.out, json))
 }
 
 pub(super) fn bench(args: &BenchArgs, json: bool) -> Result<u8> {
     let BenchArgs { scene: args, size, time_lpips } = args;
     let (device, mut options) = (args.device.device.open_first()?, args.options());
     if let Some(backbones) = time_lpips {
-        let benchmark = run::bench_lpips(&device, backbones, &options, size.size)?;
-        return print(&benchmark, json, ToString::to_string).map(|()| DONE);
+        let benchmark = run::bench_lpips(&device, backbones, options, size.size)?;
+        return print(&benchmark, json, summary::lpips_timings).map(|()| DONE);
     }
     let (trained, target) = match (&args.model, &args.data) {
         (_, Some(_)) => {
-            open_scene(args, size.size).map(|mut scene| (Some(scene.trained), Some(scene.views.remove(0).target)))?
+            let (trained, mut scene) = open_scene(args, size.size)?;
+            (Some(trained), Some(scene.views.remove(0).target))
         }
         (Some(model), None) => (Some(LoadedModel::open(model, &args.settings.settings(), None)?), None),
         (None, None) => {
@@ -169,11 +170,12 @@ pub(super) fn bench(args: &BenchArgs, json: bool) -> Result<u8> {
     let field = trained.as_ref().map_or_else(Benchmark::random_field, |trained| Ok(trained.field.clone()))?;
     let target =
         target.map_or_else(|| args.selection(size.size).frame(Benchmark::default_target(&device, &field)), Ok)?;
-    let bench = |it: &_| run::bench(it, &field, trained.as_ref().and_then(LoadedModel::stored_grid), &options, &target);
-    let benchmark = device.first_that_works(Error::is_device_fault, bench)?;
+    let stored_grid = trained.as_ref().and_then(LoadedModel::stored_grid);
+    let benchmark = device.with_recovery(|recovery| run::bench(recovery, &field, stored_grid, &options, &target))?;
     print(&benchmark, json, summary::timings).map(|()| DONE)
 }
 
-fn open_scene(args: &SceneArgs, size: Option<[u32; 2]>) -> Result<Scene> {
-    Scene::open(required(&args.model, "model")?, args.data.as_deref(), &args.settings.settings(), args.selection(size))
+fn open_scene(args: &SceneArgs, size: Option<[u32; 2]>) -> Result<(LoadedModel, Scene)> {
+    let model = required(&args.model, "model")?;
+    Scene::open(model, args.data.as_deref(), &args.settings.settings(), args.selection(size), None)
 }

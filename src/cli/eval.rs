@@ -15,9 +15,8 @@ use crate::metrics::EstimateGoal;
 use crate::model::lpips::LpipsNetwork;
 use crate::render::RenderOptions;
 use crate::report::{Claim, Destination, EventFile, FileLayout, Output, Reporting, Shard, WatchedScores, junit};
-use crate::run::pool::Task;
-use crate::run::scene::{Scene, Selection};
-use crate::run::{self, Watcher};
+use crate::run::scene::{LoadedModel, Scene, Scored, Selection};
+use crate::run::{self, Task, Watcher};
 
 struct Scorer<'a> {
     args: &'a EvalArgs,
@@ -56,8 +55,8 @@ pub(super) fn run(args: &EvalArgs, invocation: &Invocation) -> Result<u8> {
         lpips: None,
     };
     if !(args.watch || args.watch_until.is_some() || args.watch_timeout.is_some()) {
-        let scene = scorer.open(model, data)?;
-        return scorer.score(&scene, None);
+        let (trained, scene) = scorer.open(model, data)?;
+        return scorer.score(&trained, &scene, None);
     }
 
     let result = scorer.watch(model, data);
@@ -82,10 +81,10 @@ impl Scorer<'_> {
         signals::catch();
         while let Some(path) = watcher.next(timeout, &signals::interrupt("the scores so far are saved"))? {
             match self.open(&path, data) {
-                Ok(mut scene) => {
-                    let step = *scene.trained.checkpoint.step.get_or_insert_with(|| self.unused_step());
+                Ok((trained, mut scene)) => {
+                    let step = *scene.step.get_or_insert_with(|| self.unused_step());
                     log::info!("scoring {}", path.display());
-                    let code = self.score(&scene, Some((claim, step)))?;
+                    let code = self.score(&trained, &scene, Some((claim, step)))?;
                     if args.watch_until.is_some_and(|until| step >= until) {
                         return Ok(code);
                     }
@@ -113,23 +112,23 @@ impl Scorer<'_> {
         (0..).take_while(is_used).count() as u64
     }
 
-    fn open(&mut self, model: &Path, data: Option<&Path>) -> Result<Scene> {
+    fn open(&mut self, model: &Path, data: Option<&Path>) -> Result<(LoadedModel, Scene)> {
         let args = self.args;
         let flags = args.protocol.complete(&args.scene.settings.settings());
         let selection = Selection { masked: args.masked, ..args.scene.selection(None) };
-        let mut scene = Scene::open(model, data, &flags, selection)?;
-        scene.keep_scorable(args.protocol, args.gates.strict)?;
+        let scored = Scored { scoring: args.protocol, is_strict: args.gates.strict };
+        let (trained, scene) = Scene::open(model, data, &flags, selection, Some(scored))?;
         if self.lpips.is_none() {
-            let (checkpoint, frame) = (Some(&scene.trained.checkpoint), Some(scene.frame()));
+            let (checkpoint, frame) = (Some(&trained.checkpoint), Some(scene.frame()));
             let of_protocol = args.protocol.backbone().filter(|_| self.estimate.is_none());
             self.lpips =
                 Some(args.lpips.load(&mut self.reporting, of_protocol, checkpoint, frame, &self.destination)?);
         }
-        Ok(scene)
+        Ok((trained, scene))
     }
 
     /// A watched step gets its own folder, except in mip-NeRF's layout, which keeps only the latest pictures.
-    fn score(&mut self, scene: &Scene, watched: Option<(&Claim, u64)>) -> Result<u8> {
+    fn score(&mut self, trained: &LoadedModel, scene: &Scene, watched: Option<(&Claim, u64)>) -> Result<u8> {
         let (args, (claim, watched_step)) = (self.args, watched.unzip());
         let folder_step = watched_step.filter(|_| args.layout == FileLayout::Raybatch);
         let destination = folder_step.map_or(self.destination.clone(), |step| self.destination.for_step(step));
@@ -139,19 +138,23 @@ impl Scorer<'_> {
         if self.events.is_none() {
             self.events = args.tensorboard.folder(&self.destination).as_deref().map(EventFile::create).transpose()?;
         }
-        let resume = args.sharding.resume && watched_step == folder_step;
+        let mut own_claim = None;
+        let claim = match claim.filter(|_| folder_step.is_none()) {
+            Some(claim) => claim,
+            None => own_claim.insert(Claim::lock(&destination.folder)?),
+        };
         let task = Task {
-            claim: claim.filter(|_| folder_step.is_none()),
-            resume,
+            scoring: Some(args.protocol),
+            resume: args.sharding.resume && watched_step == folder_step,
             estimate: self.estimate,
             shard: self.shard,
-            reporting: &self.reporting,
-            ..Task::new(&destination, Some(args.protocol))
+            ..Task::new(&destination, Some(claim), &self.reporting)
         };
         let options = RenderOptions { lpips: self.lpips.clone().unwrap_or_default(), ..args.scene.options() };
-        let report = run::evaluate(scene, &devices, &options, &task.observed_by(&Progress::new()))?;
+        let mut pool = run::prepare(trained, scene, &devices, options, &task)?;
+        let report = run::evaluate(&mut pool, scene, &task, &Progress::new())?;
         if let Some(events) = &self.events {
-            events.report(watched_step.or(scene.trained.checkpoint.step).unwrap_or(0), &report, &destination)?;
+            events.report(watched_step.or(scene.step).unwrap_or(0), &report, &destination)?;
         }
         if let Some((claim, step)) = watched {
             self.watched.add(claim, step, &report, &destination)?;

@@ -9,15 +9,15 @@ use super::commands::open_frames;
 use super::flags::required;
 use super::terminal::print;
 use crate::backend::Kernel;
-use crate::backend::device::{Device, DeviceInfo, DeviceKind, Workspace, skip_failed_devices};
-use crate::error::{Error, Result};
+use crate::backend::device::{Device, DeviceInfo, DeviceKind, Recovery, Workspace, skip_failed_devices};
+use crate::error::Result;
 use crate::memory::{Bound, Bytes, Limit, Limits, PlannedBuffer};
 use crate::metrics::Scoring;
 use crate::model::field::Field;
 use crate::render::{RenderOptions, Sampling};
-use crate::report::{Destination, MemoryReport, Output, Video};
-use crate::run::pool::{HostDemand, HostPlan, Task};
+use crate::report::{Destination, MemoryReport, Output, Reporting, Video};
 use crate::run::scene::LoadedModel;
+use crate::run::{HostDemand, Task};
 
 /// The size of NeRF's synthetic scenes, which is assumed when neither a dataset nor a size is given.
 const DEFAULT_FRAME: [u32; 2] = [800, 800];
@@ -54,22 +54,21 @@ pub(super) fn run(PlanArgs { render: args, lpips }: &PlanArgs, json: bool) -> Re
     let destination =
         Destination { shown: if is_scored { destination.shown.clone() } else { Vec::new() }, ..destination };
     let videos = path.request().map(|_| Video::choose(&path.video.formats)).transpose()?.unwrap_or_default();
-    let task = Task { videos: &videos, ..Task::new(&destination, is_scored.then(Scoring::default)) };
+    let (scoring, mut reporting) = (is_scored.then(Scoring::default), Reporting::default());
+    let task = Task { scoring, videos: &videos, ..Task::new(&destination, None, &reporting) };
     let (frame, demand, trained) = if args.data.is_some() || path.request().is_some() {
-        let scene = open_frames(all)?;
-        (scene.frame(), HostDemand::of_views(&scene.views, &task, 1)?, scene.trained)
+        let (trained, scene) = open_frames(all)?;
+        (scene.frame(), HostDemand::of_views(&scene, &task, 1)?, trained)
     } else {
         let trained = LoadedModel::open(required(&args.model, "model")?, &args.settings.settings(), None)?;
         let frame = size.size.unwrap_or(DEFAULT_FRAME);
         (frame, HostDemand::of_frames(frame, &task, 1), trained)
     };
-    let lpips = lpips.load(&mut Default::default(), None, Some(&trained.checkpoint), Some(frame), &destination)?;
+    let lpips = lpips.load(&mut reporting, None, Some(&trained.checkpoint), Some(frame), &destination)?;
     let (devices, options) = (args.device.device.open_all()?, RenderOptions { lpips, ..args.options() });
     let demand = HostDemand { n_devices: devices.len(), ..demand };
-    let on_host = |budget_bytes| demand.plan(Some(&destination), budget_bytes);
-    let plans = devices.iter().map(|device| {
-        device.first_that_works(Error::is_device_fault, |it| explain(it, &options, &trained.field, frame, &on_host))
-    });
+    let explain = |it: &mut Recovery| explain(&it.device, &options, &trained.field, frame, (&demand, &destination));
+    let plans = devices.iter().map(|device| device.with_recovery(explain));
     let mut plans = skip_failed_devices(plans.collect())?;
     let text = plans.iter().map(describe).collect::<Vec<_>>().join("\n\n");
     let first = plans.remove(0);
@@ -81,15 +80,11 @@ fn explain(
     options: &RenderOptions,
     field: &Field,
     frame: [u32; 2],
-    on_host: &dyn Fn(u64) -> HostPlan,
+    (demand, destination): (&HostDemand, &Destination),
 ) -> Result<Explanation> {
     let (kernel, workspace) = options.plan(device, field, frame)?;
-    let host = on_host(workspace.budget.bytes);
-    let memory = MemoryReport {
-        peak_bytes: workspace.plan.total_bytes(),
-        host_bytes: host.bytes,
-        ..MemoryReport::of(&workspace)
-    };
+    let host = demand.plan(Some(destination), workspace.budget.bytes);
+    let memory = MemoryReport { peak_bytes: workspace.plan.total_bytes(), ..MemoryReport::of(&workspace, host.bytes) };
     let Workspace { budget, plan, .. } = workspace;
     Ok(Explanation {
         device: device.info(),

@@ -9,7 +9,7 @@ use indicatif::{HumanCount, HumanDuration, ProgressDrawTarget, ProgressState, Pr
 use super::signals;
 use super::terminal::{BAR, say};
 use crate::report::ViewReport;
-use crate::run::pool::Observer;
+use crate::run::Observer;
 use crate::sync::lock;
 use crate::train::LossSums;
 
@@ -86,10 +86,6 @@ impl Observer for Progress {
     fn begin_round(&self, index: u32, n_rays: u64) {
         self.show(0, n_rays.max(1), Some("rays"), 0);
         BAR.set_message(format!("round {}", index + 1));
-    }
-
-    fn round_done(&self, score: &str) {
-        log::info!("so far {score}");
     }
 
     fn begin_training(&self, progress: f64) {

@@ -5,7 +5,7 @@ use crate::backend::QueueCounts;
 use crate::logging::on_one_line;
 use crate::metrics::Scores;
 use crate::report::{Destination, PAGE, RunReport};
-use crate::run::Benchmark;
+use crate::run::{Benchmark, LpipsBenchmark, LpipsTiming};
 
 /// `is_verbose` adds each view's sampling, audit and time, and the devices and their kernels.
 pub(super) fn scores(report: &RunReport, destination: Option<&Destination>, is_verbose: bool) -> String {
@@ -74,4 +74,11 @@ pub(super) fn timings(benchmark: &Benchmark) -> String {
         format!("{submissions} submissions, {dispatches} dispatches, {idle_waits} waits with an empty queue\n\n");
     let queue = if submissions > 0 { &queue } else { "" };
     format!("{device}, kernel {kernel}, {n_rays} rays, {sampling}\n\n{rates}\n{queue}{stages}")
+}
+
+pub(super) fn lpips_timings(LpipsBenchmark { device, size: [width, height], networks }: &LpipsBenchmark) -> String {
+    let lines = networks.iter().map(|LpipsTiming { network, kernel, seconds, gflops }| {
+        format!("\nLPIPS {network}, kernel {kernel}: {seconds:.3} s, {gflops:.1} GFLOP/s")
+    });
+    format!("{device}, a pair of {width} x {height} images{}", String::from_iter(lines))
 }

@@ -63,6 +63,14 @@ impl Allocation {
     }
 }
 
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct PlannedBuffer {
+    pub name: &'static str,
+    #[serde(rename = "use")]
+    pub purpose: Use,
+    pub bytes: u64,
+}
+
 /// The cost of processing a number of items at once.
 #[derive(Clone, Debug)]
 pub(crate) struct Demand {
@@ -75,17 +83,15 @@ pub(crate) struct Demand {
 
 impl Demand {
     pub fn bytes(&self, n_items: u64) -> u64 {
-        self.allocations.iter().map(|allocation| allocation.bytes(n_items)).sum()
+        self.buffers(n_items).map(|buffer| buffer.bytes).sum()
     }
 
-    /// Staging buffers do not count, because they are only copied from and to, and never bound.
-    pub fn largest_binding(&self, n_items: u64) -> u64 {
-        let bound = self.allocations.iter().filter(|allocation| allocation.purpose != Use::Staging);
-        bound.map(|allocation| allocation.bytes(n_items)).max().unwrap_or(0)
-    }
-
-    pub fn largest_buffer(&self, n_items: u64) -> u64 {
-        self.allocations.iter().map(|allocation| allocation.bytes(n_items)).max().unwrap_or(0)
+    pub fn buffers(&self, n_items: u64) -> impl Iterator<Item = PlannedBuffer> {
+        self.allocations.iter().map(move |it| PlannedBuffer {
+            name: it.name,
+            purpose: it.purpose,
+            bytes: it.bytes(n_items),
+        })
     }
 }
 

@@ -12,7 +12,7 @@ mod tiling;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use budget::{Budget, Bytes, Memory};
-pub(crate) use demand::{Allocation, Demand, Limits, Use};
+pub(crate) use demand::{Allocation, Demand, Limits, PlannedBuffer, Use};
 pub(crate) use host::{host_free_bytes, require_on_host, try_zeros};
 pub(crate) use ledger::{Ledger, Reservation};
 pub(crate) use tiling::{PATCH_SIDE, batches, tiles};
@@ -35,30 +35,24 @@ pub(crate) struct Request {
     /// This is `None` when images are only compared.
     pub rays: Option<Demand>,
     pub tiles: Demand,
-    pub training: Option<Training>,
-    pub lpips: Option<Strips>,
+    /// A trainer's items are packets of 64 rays.
+    pub training: Option<Workload>,
+    /// LPIPS's items are the columns of a strip of the image.
+    pub lpips: Option<Workload>,
     /// The greatest width and height of the frames.
     pub frame: [u32; 2],
     pub max_rays: Option<u32>,
     pub max_tile: Option<u32>,
 }
 
-/// What a trainer needs. It shares the budget with the rays and tiles of its validation.
+/// Work that shares the budget with the rays and the tiles.
 #[derive(Clone, Debug)]
-pub(crate) struct Training {
-    /// The items of this demand are packets of 64 rays.
+pub(crate) struct Workload {
     pub demand: Demand,
-    /// The most packets that one step can have.
-    pub max_packets: u32,
-    pub requested_packets: Option<u32>,
-}
-
-/// What LPIPS needs. The items of its demand are the columns of a strip of the image.
-#[derive(Clone, Debug)]
-pub(crate) struct Strips {
-    pub demand: Demand,
-    /// Columns beyond the frame's width make the strip's bands of rows taller.
-    pub max_columns: u32,
+    /// The most items that the work has at once.
+    pub max_items: u32,
+    /// The user's own cap on the items.
+    pub requested: Option<u32>,
 }
 
 /// Something that bounds a batch or a tile.
@@ -90,14 +84,6 @@ pub(crate) struct Choice {
     pub bounds: Vec<Bound>,
 }
 
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct PlannedBuffer {
-    pub name: &'static str,
-    #[serde(rename = "use")]
-    pub purpose: Use,
-    pub bytes: u64,
-}
-
 #[derive(Clone, Debug)]
 pub(crate) struct Plan {
     /// The number of rays in a batch.
@@ -116,68 +102,43 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub fn new(request: &Request) -> Result<Self> {
-        let Request { budget_bytes, rays, tiles, training, lpips, frame: [width, height], .. } = request;
+        let Request { budget_bytes, limits, rays, tiles, training, lpips, frame: [width, height], .. } = request;
         let tile_pixels = |side: u64| -> u64 {
             [width, height].map(|&extent| side.min(extent.into()) + 2 * u64::from(MAX_HALO)).iter().product()
         };
-        let ray_bytes = |n_rays: u32| rays.as_ref().map_or(0, |rays| rays.bytes(n_rays.into()));
         let least_tile_bytes = tiles.bytes(tile_pixels(1));
-        let training_bytes = |n_packets: u32| training.as_ref().map_or(0, |it| it.demand.bytes(n_packets.into()));
-        let lpips_bytes = |n_columns: u32| lpips.as_ref().map_or(0, |it| it.demand.bytes(n_columns.into()));
-        let least_bytes = training_bytes(1) + lpips_bytes(1) + ray_bytes(1) + least_tile_bytes;
-        let surplus = budget_bytes.checked_sub(least_bytes).ok_or_else(|| too_small(request, least_bytes))?;
+        let demands = [training, lpips].into_iter().flatten().map(|work| &work.demand).chain(rays);
+        let least_bytes = least_tile_bytes + demands.map(|demand| demand.bytes(1)).sum::<u64>();
+        let mut surplus = budget_bytes.checked_sub(least_bytes).ok_or_else(|| too_small(request, least_bytes))?;
 
-        // Training takes most of the time, so it is sized first. It may use three quarters of the surplus.
-        let choose_packets = |it: &Training| {
-            let bytes = training_bytes(1) + surplus / 4 * 3;
-            choose(&it.demand, |n| n, bytes, &request.limits, it.max_packets.into(), it.requested_packets)
+        // Training takes the most time and LPIPS the next most, so they are sized first, each from a share of the surplus.
+        let mut size = |Workload { demand, max_items, requested }: &Workload, n_quarters: u64| {
+            let bytes = demand.bytes(1) + surplus / 4 * n_quarters;
+            let choice = choose(demand, |n| n, bytes, limits, (*max_items).into(), *requested);
+            choice.inspect(|choice| surplus -= demand.bytes(choice.size.into()) - demand.bytes(1))
         };
-        let packets = training.as_ref().map(choose_packets).transpose()?;
-        let n_packets = packets.as_ref().map_or(0, |packets| packets.size);
-        let budget_bytes = budget_bytes - training_bytes(n_packets);
-
-        // LPIPS takes far longer than the tiles, so it may use three quarters of what is left, or half beside rays.
-        let surplus = budget_bytes - lpips_bytes(1) - ray_bytes(1) - least_tile_bytes;
-        let choose_columns = |it: &Strips| {
-            let bytes = lpips_bytes(1) + surplus / 4 * if rays.is_some() { 2 } else { 3 };
-            choose(&it.demand, |n| n, bytes, &request.limits, it.max_columns.into(), request.max_tile)
-        };
-        let columns = lpips.as_ref().map(choose_columns).transpose()?;
-        let n_columns = columns.as_ref().map_or(0, |columns| columns.size);
-        let budget_bytes = budget_bytes - lpips_bytes(n_columns);
-        let surplus = budget_bytes - ray_bytes(1) - least_tile_bytes;
-
-        let longest_side = u64::from(*width.max(height));
-        let max_tile = request.max_tile.or(Some(DEFAULT_MAX_TILE));
-        let choose_tile = |bytes: u64| choose(tiles, tile_pixels, bytes, &request.limits, longest_side, max_tile);
+        let packets = training.as_ref().map(|work| size(work, 3)).transpose()?;
+        let columns = lpips.as_ref().map(|work| size(work, if rays.is_some() { 2 } else { 3 })).transpose()?;
 
         // A quarter of the remaining surplus is reserved for tiles. They also get whatever the ray batch leaves unused.
+        let (longest_side, max_tile) = (u64::from(*width.max(height)), request.max_tile.or(Some(DEFAULT_MAX_TILE)));
+        let choose_tile = |bytes: u64| choose(tiles, tile_pixels, bytes, limits, longest_side, max_tile);
+        let ray_bytes = |n_rays: u32| rays.as_ref().map_or(0, |rays| rays.bytes(n_rays.into()));
+        let left = surplus + ray_bytes(1) + least_tile_bytes;
         let reserved = tiles.bytes(tile_pixels(choose_tile(least_tile_bytes + surplus / 4)?.size.into()));
         let n_pixels = (u64::from(*width) * u64::from(*height)).max(MIN_FRAME_RAYS);
-        let choose_batch =
-            |rays| choose(rays, |n| n, budget_bytes - reserved, &request.limits, n_pixels, request.max_rays);
+        let choose_batch = |rays| choose(rays, |n| n, left - reserved, limits, n_pixels, request.max_rays);
         let batch = rays.as_ref().map(choose_batch).transpose()?;
         let n_rays = batch.as_ref().map_or(0, |batch| batch.size);
-        let tile = choose_tile(budget_bytes - ray_bytes(n_rays))?;
+        let tile = choose_tile(left - ray_bytes(n_rays))?;
 
         let tile_pixels = tile_pixels(tile.size.into());
-        let demands = rays.iter().map(|rays| (rays, n_rays.into())).chain([(tiles, tile_pixels)]);
-        let demands = demands.chain(training.iter().map(|it| (&it.demand, n_packets.into())));
-        let demands = demands.chain(lpips.iter().map(|it| (&it.demand, n_columns.into())));
-        let buffers = demands.flat_map(|(demand, n_items)| {
-            let planned =
-                move |it: &Allocation| PlannedBuffer { name: it.name, purpose: it.purpose, bytes: it.bytes(n_items) };
-            demand.allocations.iter().map(planned)
-        });
-        Ok(Self {
-            batch,
-            training: packets,
-            lpips: columns,
-            tile,
-            tile_pixels,
-            buffers: buffers.collect(),
-            least_bytes,
-        })
+        let mut buffers = Vec::from_iter(rays.iter().flat_map(|rays| rays.buffers(n_rays.into())));
+        buffers.extend(tiles.buffers(tile_pixels));
+        for (work, choice) in training.iter().zip(&packets).chain(lpips.iter().zip(&columns)) {
+            buffers.extend(work.demand.buffers(choice.size.into()));
+        }
+        Ok(Self { batch, training: packets, lpips: columns, tile, tile_pixels, buffers, least_bytes })
     }
 
     pub fn n_rays_per_batch(&self) -> u32 {
@@ -211,12 +172,14 @@ fn choose(
         }
         low as u32
     };
+    // Staging buffers are only copied from and to, and never bound.
+    let can_bind = |buffer: PlannedBuffer| buffer.purpose == Use::Staging || buffer.bytes <= limits.max_binding_bytes;
     let bounds = [
         (Limit::Request, requested),
         (Limit::Frame, Some(frame.min(u32::MAX.into()) as u32)),
         (Limit::Budget, Some(largest(&|n| demand.bytes(n) <= budget_bytes))),
-        (Limit::Binding, Some(largest(&|n| demand.largest_binding(n) <= limits.max_binding_bytes))),
-        (Limit::Buffer, Some(largest(&|n| demand.largest_buffer(n) <= limits.max_buffer_bytes))),
+        (Limit::Binding, Some(largest(&|n| demand.buffers(n).all(can_bind)))),
+        (Limit::Buffer, Some(largest(&|n| demand.buffers(n).all(|it| it.bytes <= limits.max_buffer_bytes)))),
         (Limit::Dispatch, Some(largest(&|n| n.div_ceil(demand.items_per_workgroup) <= limits.max_workgroups))),
         // The time limit is only an estimate, so it always allows at least one item.
         (Limit::Time, Some(largest(&|n| n * demand.flops_per_item <= limits.max_flops_per_submission).max(1))),

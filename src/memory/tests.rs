@@ -71,7 +71,7 @@ proptest! {
 
     #[test]
     fn lpips_shares_the_budget_with_rays_and_tiles(request in request(), demand in demand(), max_columns in 1..9000u32) {
-        let lpips = Some(Strips { demand: demand.clone(), max_columns });
+        let lpips = Some(Workload { demand: demand.clone(), max_items: max_columns, requested: request.max_tile });
         let bytes = |n_columns: u32, n_rays: u32, side: u32| {
             let rays = request.rays.as_ref().unwrap();
             demand.bytes(n_columns.into()) + rays.bytes(n_rays.into()) + request.tiles.bytes(tile_pixels(&request, side))
@@ -90,7 +90,7 @@ proptest! {
 
     #[test]
     fn a_trainer_shares_the_budget_with_its_validation(request in request(), demand in demand(), max_packets in 1..1025u32) {
-        let training = Some(Training { demand: demand.clone(), max_packets, requested_packets: None });
+        let training = Some(Workload { demand: demand.clone(), max_items: max_packets, requested: None });
         let bytes = |n_packets: u32, n_rays: u32, side: u32| {
             let rays = request.rays.as_ref().unwrap();
             demand.bytes(n_packets.into()) + rays.bytes(n_rays.into()) + request.tiles.bytes(tile_pixels(&request, side))

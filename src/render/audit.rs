@@ -27,7 +27,7 @@ pub(crate) struct Audit {
     pub n_rays: usize,
     /// The agreement of the colours.
     pub agreement_db: Decibels,
-    /// Older reports lack this and the fields after it.
+    /// A stored report may lack this and the fields after it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub opacity_agreement_db: Option<Decibels>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,27 +52,45 @@ impl Audit {
     }
 }
 
-/// The rays come from the whole view, so the verdict is the same for any crop.
-pub(super) fn run(renderer: &mut ViewRenderer, target: &Target, max_rays: usize) -> Result<Audit> {
-    let view = Window::whole(target.camera.width, target.camera.height);
-    let n_rays = (view.n_pixels() / PIXELS_PER_RAY).min(max_rays).clamp(MIN_RAYS, MAX_RAYS).min(view.n_pixels());
-    let (field, pixels, mut totals) = (renderer.field.clone(), spread(view, n_rays), [0.0; 3]);
-    // Both results of a chunk fit in the memory that is planned for those of one batch.
-    for pixels in pixels.chunks((renderer.workspace.plan.n_rays_per_batch() as usize).div_ceil(2)) {
-        let mut sums = Vec::new();
-        let batches = [Sampling::Exact, Sampling::Fast].map(|sampling| (sampling, pixels.to_vec()));
-        renderer.trace(target, batches.into_iter(), &mut |_, batch| {
-            sums.extend_from_slice(batch);
-            Ok(())
-        })?;
-        for (&pixel, (exact, fast)) in pixels.iter().zip(sums.iter().zip(&sums[pixels.len()..])) {
-            let errors = squared_errors(&field, pixel, [fast, exact])?;
-            totals.iter_mut().zip(errors).for_each(|(total, error)| *total += error);
-        }
+impl ViewRenderer {
+    /// Decides how a view is sampled. Only fast sampling is audited.
+    pub fn audit(&mut self, target: &Target) -> Result<(Sampling, Option<Audit>)> {
+        self.audit_briefly(target, usize::MAX)
     }
-    let [agreement_db, opacity, depth] = totals.map(|total| Decibels::of_error(total / n_rays as f64));
-    let precision = Some(renderer.kernel.precision());
-    Ok(Audit { n_rays, agreement_db, opacity_agreement_db: Some(opacity), depth_agreement_db: Some(depth), precision })
+
+    /// Audits with no more than `max_rays`, or than the least that any audit takes. The rays come from the whole view,
+    /// so the verdict is the same for any crop.
+    pub fn audit_briefly(&mut self, target: &Target, max_rays: usize) -> Result<(Sampling, Option<Audit>)> {
+        if self.sampling != Sampling::Fast {
+            return Ok((self.sampling, None));
+        }
+        let view = Window::whole(target.camera.width, target.camera.height);
+        let n_rays = (view.n_pixels() / PIXELS_PER_RAY).min(max_rays).clamp(MIN_RAYS, MAX_RAYS).min(view.n_pixels());
+        let mut totals = [0.0; 3];
+        // Both results of a chunk fit in the memory that is planned for those of one batch.
+        for pixels in spread(view, n_rays).chunks((self.n_rays_per_batch() as usize).div_ceil(2)) {
+            let mut sums = Vec::new();
+            let batches = [Sampling::Exact, Sampling::Fast].map(|sampling| (sampling, pixels.to_vec()));
+            self.trace(target, batches.into_iter(), |_, batch| {
+                sums.extend_from_slice(batch);
+                Ok(())
+            })?;
+            for (&pixel, (exact, fast)) in pixels.iter().zip(sums.iter().zip(&sums[pixels.len()..])) {
+                let errors = squared_errors(&self.field, pixel, [fast, exact])?;
+                totals.iter_mut().zip(errors).for_each(|(total, error)| *total += error);
+            }
+        }
+        let [agreement_db, opacity, depth] = totals.map(|total| Decibels::of_error(total / n_rays as f64));
+        let precision = Some(self.kernel.precision());
+        let audit = Audit {
+            n_rays,
+            agreement_db,
+            opacity_agreement_db: Some(opacity),
+            depth_agreement_db: Some(depth),
+            precision,
+        };
+        Ok((if audit.failure().is_some() { Sampling::Exact } else { Sampling::Fast }, Some(audit)))
+    }
 }
 
 /// Draws one pixel from each equal stretch of a view's pixels, so that no part of it goes unseen.

@@ -6,7 +6,7 @@ use super::{Audit, Sampling, Target};
 use crate::backend::RaySum;
 use crate::error::{Error, Result};
 use crate::io::images::{Raster, Rows, Storage, StoredImage, computed};
-use crate::memory::PATCH_SIDE;
+use crate::memory::{PATCH_SIDE, batches};
 use crate::model::field::Field;
 
 /// The channels of colour, opacity, depth and median depth.
@@ -28,16 +28,17 @@ pub(crate) struct RenderedView<Plane = Raster> {
 }
 
 /// A view whose pixels are still arriving. Batches finish one row of patches before they begin the next.
-pub(crate) struct PartialView {
+pub(crate) struct PartialView<'a> {
+    target: &'a Target,
     pub view: RenderedView<StoredImage>,
     /// Each plane's rows in the current row of patches. It is empty if the planes are in memory.
     band: [Raster; 4],
     /// The number of pixels that are finished, in the order of the batches.
-    pub(super) n_done: usize,
+    n_done: usize,
 }
 
-impl PartialView {
-    pub fn new(target: &Target, (sampling, audit): (Sampling, Option<Audit>), storage: Storage<'_>) -> Result<Self> {
+impl<'a> PartialView<'a> {
+    pub fn new(target: &'a Target, (sampling, audit): (Sampling, Option<Audit>), storage: Storage<'_>) -> Result<Self> {
         let (width, height) = (target.window.width, target.window.height);
         let [rgb, opacity, depth, median_depth] =
             PLANE_CHANNELS.map(|it| StoredImage::new([width, height], it, storage));
@@ -52,12 +53,17 @@ impl PartialView {
             n_colour_evaluations: 0,
         };
         let n_rows = if matches!(storage, Storage::Memory) { 0 } else { height.min(PATCH_SIDE) };
-        Ok(Self { view, band: PLANE_CHANNELS.map(|it| Raster::zeros(width, n_rows, it)), n_done: 0 })
+        Ok(Self { target, view, band: PLANE_CHANNELS.map(|it| Raster::zeros(width, n_rows, it)), n_done: 0 })
+    }
+
+    /// The batches that have not been added yet.
+    pub fn batches_left(&self, n_rays: u32) -> impl Iterator<Item = (Sampling, Vec<[u32; 2]>)> + use<> {
+        std::iter::repeat(self.view.sampling).zip(batches(self.target.window, self.n_done, n_rays))
     }
 
     /// Stores the next batch. A GPU traces rays faster than one core stores them, so the bands are shared among all.
-    pub(super) fn add(&mut self, target: &Target, field: &Field, pixels: &[[u32; 2]], sums: &[RaySum]) -> Result<()> {
-        let (window, view) = (target.window, &mut self.view);
+    pub fn add(&mut self, field: &Field, pixels: &[[u32; 2]], sums: &[RaySum]) -> Result<()> {
+        let (target, window, view) = (self.target, self.target.window, &mut self.view);
         let per_band = window.width as usize * PATCH_SIDE as usize;
         let (first_band, n_first) = (self.n_done / per_band, pixels.len().min(per_band - self.n_done % per_band));
         let later = pixels[n_first..].chunks(per_band).zip(sums[n_first..].chunks(per_band));

@@ -19,17 +19,15 @@ use serde::{Deserialize, Serialize};
 pub(crate) use audit::{AUDIT_FLOOR_DB, Audit};
 pub(crate) use frame::{PLANE_CHANNELS, PartialView, RenderedView};
 pub(crate) use occupancy::GridSource;
-pub(crate) use pixels::RenderedPixels;
 pub(crate) use setup::{PrecisionChoice, RenderOptions};
 pub(crate) use target::Target;
 
 pub(crate) use crate::backend::Sampling;
-use crate::backend::device::{Device, Workspace};
-use crate::backend::{Kernel, Narrowing, RaySum, Tracer};
+use crate::backend::device::{Device, DeviceKind, Recovery, Workspace};
+use crate::backend::{Kernel, Narrowing, RaySum, Tracer, check, check_known_answers};
 use crate::error::Result;
 use crate::interrupt::Interrupt;
 use crate::io::images::{Storage, StoredImage};
-use crate::memory::batches;
 use crate::model::field::Field;
 use crate::model::occupancy::OccupancyGrid;
 
@@ -43,6 +41,11 @@ pub(crate) struct Startup {
     pub grid: Option<GridSource>,
 }
 
+/// A GPU is checked on a square view of this side. That is enough rays for its workgroups to compete.
+const GPU_CHECK_SIDE: u32 = 48;
+/// A software adapter takes a second or more for 64 rays if a sample has more operations than this. It is checked on 9.
+const HEAVY_FLOPS: usize = 200_000;
+
 pub(crate) struct ViewRenderer {
     pub field: Arc<Field>,
     pub kernel: Kernel,
@@ -52,12 +55,12 @@ pub(crate) struct ViewRenderer {
     pub tracer: Box<dyn Tracer>,
     /// Fast sampling needs this for a model that has no cascades of its own.
     pub grid: Option<OccupancyGrid>,
-    rays_check: Option<setup::RaysCheck>,
+    device: Device,
     interrupt: Interrupt,
 }
 
 impl ViewRenderer {
-    /// `frame` is the greatest width and height to be rendered, and `stored_grid` comes from a converted model.
+    /// Starts on `device`, or on one that takes its place.
     pub fn new(
         device: &Device,
         field: &Arc<Field>,
@@ -65,19 +68,37 @@ impl ViewRenderer {
         options: &RenderOptions,
         frame: [u32; 2],
     ) -> Result<Self> {
-        let started = Instant::now();
-        let (kernel, workspace, mut tracer) = setup::first_that_passes(device, field, options, frame)?;
-        let mut startup = Startup { compile_seconds: started.elapsed().as_secs_f64(), ..Startup::default() };
-        let mut grid = None;
-        if options.sampling == Sampling::Fast && field.sampler.hierarchy().is_some() {
+        device.with_recovery(|recovery| Self::build(recovery, field, stored_grid, options, frame))
+    }
+
+    /// Makes one attempt to start, which fails if the kernel does not pass its checks.
+    /// `frame` is the greatest width and height to be rendered, and `stored_grid` comes from a converted model.
+    pub fn build(
+        recovery: &mut Recovery,
+        field: &Arc<Field>,
+        stored_grid: Option<&[u8]>,
+        options: &RenderOptions,
+        frame: [u32; 2],
+    ) -> Result<Self> {
+        let (started, device, sampling) = (Instant::now(), recovery.device.clone(), options.sampling);
+        let (kernel, workspace) = options.choose_kernel(recovery, field, frame)?;
+        let mut tracer =
+            device.tracer(field, kernel, sampling, workspace.plan.n_rays_per_batch(), &workspace.ledger)?;
+        check_known_answers(&mut *tracer, kernel, field)?;
+        let (field, startup, interrupt) = (field.clone(), Startup::default(), options.interrupt.clone());
+        let mut renderer = Self { field, kernel, sampling, workspace, startup, tracer, grid: None, device, interrupt };
+        renderer.check_rays()?;
+        log::debug!("kernel {kernel} has passed its checks");
+        // Kernels differ by rounding, so a device that is reopened must keep this one.
+        recovery.limit_kernels([kernel]);
+        renderer.startup.compile_seconds = started.elapsed().as_secs_f64();
+        if sampling == Sampling::Fast && renderer.field.sampler.hierarchy().is_some() {
             let started = Instant::now();
-            let (found, source) = occupancy::obtain(device, (kernel, &mut *tracer), field, stored_grid, options)?;
-            tracer.set_grid(grid.insert(found))?;
-            (startup.grid, startup.grid_seconds) = (Some(source), started.elapsed().as_secs_f64());
+            let (grid, source) = renderer.obtain_grid(stored_grid, options.use_cache)?;
+            renderer.tracer.set_grid(renderer.grid.insert(grid))?;
+            (renderer.startup.grid, renderer.startup.grid_seconds) = (Some(source), started.elapsed().as_secs_f64());
         }
-        let (sampling, interrupt) = (options.sampling, options.interrupt.clone());
-        let rays_check = setup::RaysCheck::new(device, kernel, sampling, &workspace);
-        Ok(Self { field: field.clone(), kernel, sampling, workspace, startup, tracer, grid, rays_check, interrupt })
+        Ok(renderer)
     }
 
     /// Takes another hash grid of the same shape and settings. It allocates nothing on the device.
@@ -85,44 +106,49 @@ impl ViewRenderer {
         self.field = field.clone();
         self.tracer.reload(field)?;
         // An untrained model is empty, so the check at start-up may have met no sample.
-        self.rays_check.map_or(Ok(()), |check| check.run(&mut *self.tracer, field, &self.interrupt))
+        self.check_rays()
     }
 
-    /// Decides how a view is sampled. Only fast sampling is audited.
-    pub fn audit(&mut self, target: &Target) -> Result<(Sampling, Option<Audit>)> {
-        self.audit_briefly(target, usize::MAX)
+    pub fn n_rays_per_batch(&self) -> u32 {
+        self.workspace.plan.n_rays_per_batch()
     }
 
-    /// Audits with no more than `max_rays`, or than the least that any audit takes.
-    pub fn audit_briefly(&mut self, target: &Target, max_rays: usize) -> Result<(Sampling, Option<Audit>)> {
-        let audit = (self.sampling == Sampling::Fast).then(|| audit::run(self, target, max_rays)).transpose()?;
-        Ok((audit.and_then(|audit| audit.failure()).map_or(self.sampling, |_| Sampling::Exact), audit))
+    /// Compares an adapter's whole rays, through every stage, with those of the `cpu` back end.
+    fn check_rays(&mut self) -> Result<()> {
+        let (field, n_rays) = (&self.field, self.n_rays_per_batch() as usize);
+        let side = match self.device.info().kind {
+            DeviceKind::Cpu => return Ok(()),
+            DeviceKind::Gpu => GPU_CHECK_SIDE,
+            DeviceKind::Software if field.flops_per_sample() > HEAVY_FLOPS => 3,
+            DeviceKind::Software => 8,
+        };
+        let target = Target::overview(field, side, 0.7);
+        // Fast sampling has no grid yet. The audit checks what it adds to these rays.
+        let sampling = if self.sampling == Sampling::Fast { Sampling::Bounded } else { self.sampling };
+        let view = target.view_params(field, sampling.skipping(field, target.bounds));
+        let narrowings = match self.sampling.narrowing(self.kernel) {
+            // Screening would hide most of a narrow kernel's faults, and so that kernel is also run alone.
+            Narrowing::Screening => &[Narrowing::Screening, Narrowing::Everything][..],
+            own => &[own],
+        };
+        check::rays(&mut *self.tracer, n_rays, narrowings, field, &view, &self.interrupt)
     }
 
-    /// Renders the pixels that `frame` still lacks. Tells `progress` how many each batch finished.
-    pub fn fill(&mut self, frame: &mut PartialView, target: &Target, progress: &dyn Fn(usize)) -> Result<()> {
-        let (field, sampling) = (self.field.clone(), frame.view.sampling);
-        let batches = batches(target.window, frame.n_done, self.workspace.plan.n_rays_per_batch());
-        self.trace(target, batches.map(|pixels| (sampling, pixels)), &mut |pixels, sums| {
-            frame.add(target, &field, pixels, sums)?;
-            progress(pixels.len());
-            Ok(())
-        })
-    }
-
-    /// `sampling` is the renderer's own, or what an audit has decided.
+    /// Renders a view into memory. `sampling` is the renderer's own, or what an audit has decided.
     pub fn render_with(&mut self, target: &Target, sampling: Sampling) -> Result<RenderedView> {
-        let mut frame = PartialView::new(target, (sampling, None), Storage::Memory)?;
-        self.fill(&mut frame, target, &|_| ())?;
+        let (mut frame, field) = (PartialView::new(target, (sampling, None), Storage::Memory)?, self.field.clone());
+        self.trace(target, frame.batches_left(self.n_rays_per_batch()), |pixels, sums| {
+            frame.add(&field, pixels, sums)
+        })?;
         frame.view.map_planes(StoredImage::into_raster)
     }
 
-    /// Keeps one batch running while the one before it is handed to `sink`.
-    fn trace(
+    /// Traces each batch of pixels. One batch runs while the one before it is handed to `sink`.
+    pub fn trace(
         &mut self,
         target: &Target,
         mut batches: impl Iterator<Item = (Sampling, Vec<[u32; 2]>)>,
-        sink: &mut impl FnMut(&[[u32; 2]], &[RaySum]) -> Result<()>,
+        mut sink: impl FnMut(&[[u32; 2]], &[RaySum]) -> Result<()>,
     ) -> Result<()> {
         let mut running = VecDeque::new();
         let mut run_all = || -> Result<()> {

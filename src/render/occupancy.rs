@@ -2,17 +2,15 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{RenderOptions, Sampling};
+use super::{Sampling, ViewRenderer};
+use crate::backend::cpu;
 use crate::backend::device::{Device, DeviceKind};
-use crate::backend::{Kernel, Tracer, cpu};
 use crate::error::Result;
 use crate::io::atomic_file;
 use crate::memory::Ledger;
-use crate::model::field::Field;
 use crate::model::occupancy::{self, Effort, Key, OccupancyGrid};
 
 /// This many rays are enough to give every core a worker.
@@ -27,46 +25,44 @@ pub(crate) enum GridSource {
     Built,
 }
 
-/// Takes the grid from the model's file or the cache, or else builds it with `tracer`, which runs `kernel` on `device`.
-pub(super) fn obtain(
-    device: &Device,
-    (kernel, tracer): (Kernel, &mut dyn Tracer),
-    field: &Arc<Field>,
-    stored: Option<&[u8]>,
-    options: &RenderOptions,
-) -> Result<(OccupancyGrid, GridSource)> {
-    let key = Key::of(field);
-    if let Some(grid) = stored.and_then(|bytes| OccupancyGrid::from_bytes(bytes, key)) {
-        return Ok((grid, GridSource::Model));
-    }
-    let is_software = device.info().kind == DeviceKind::Software;
-    let (builder, kernel) = if is_software { (&Device::Cpu, cpu::widest_vectors()) } else { (device, kernel.in_f32()) };
-    let info = builder.info();
-    let name = key.file_name(&format!("{} {} {kernel}", info.name, info.driver));
-    let cache = cache_folder().filter(|_| options.use_cache).map(|folder| folder.join(name));
-    if let Some(grid) = cache.as_ref().and_then(|path| OccupancyGrid::from_bytes(&std::fs::read(path).ok()?, key)) {
-        return Ok((grid, GridSource::Cache));
-    }
-
-    log::info!("building the occupancy grid");
-    // A software adapter is this same processor at a fraction of its speed, so the host does the work.
-    let mut native = is_software
-        .then(|| builder.tracer(field, kernel, Sampling::Exact, HOST_RAYS, &Ledger::new(u64::MAX)))
-        .transpose()?;
-    let grid = occupancy::build(field, Effort::of(field), |mlp, samples| {
-        options.interrupt.check()?;
-        match &mut native {
-            Some(native) => native.probe(mlp, samples),
-            None => tracer.probe(mlp, samples),
+impl ViewRenderer {
+    /// Takes the grid from the model's file or the cache, or else builds it.
+    pub(super) fn obtain_grid(
+        &mut self,
+        stored: Option<&[u8]>,
+        use_cache: bool,
+    ) -> Result<(OccupancyGrid, GridSource)> {
+        let (field, key) = (&self.field, Key::of(&self.field));
+        if let Some(grid) = stored.and_then(|bytes| OccupancyGrid::from_bytes(bytes, key)) {
+            return Ok((grid, GridSource::Model));
         }
-    })?;
-    if let Some(Err(error)) = cache.map(|path| atomic_file::write(&path, |file| file.write_all(&grid.to_bytes(key)))) {
-        log::warn!(
-            "the occupancy grid was not cached: {}; RAYBATCH_CACHE_DIR names another folder",
-            error.without_remedy()
-        );
+        // A software adapter is this same processor at a fraction of its speed, so the host does the work.
+        let on_host = self.device.info().kind == DeviceKind::Software;
+        let (device, kernel) =
+            if on_host { (&Device::Cpu, cpu::widest_vectors()) } else { (&self.device, self.kernel.in_f32()) };
+        let info = device.info();
+        let name = key.file_name(&format!("{} {} {kernel}", info.name, info.driver));
+        let cache = cache_folder().filter(|_| use_cache).map(|folder| folder.join(name));
+        if let Some(grid) = cache.as_ref().and_then(|path| OccupancyGrid::from_bytes(&std::fs::read(path).ok()?, key)) {
+            return Ok((grid, GridSource::Cache));
+        }
+
+        log::info!("building the occupancy grid");
+        let native = on_host.then(|| device.tracer(field, kernel, Sampling::Exact, HOST_RAYS, &Ledger::new(u64::MAX)));
+        let mut native = native.transpose()?;
+        let tracer = native.as_mut().unwrap_or(&mut self.tracer);
+        let grid = occupancy::build(field, Effort::of(field), |mlp, samples| {
+            self.interrupt.check()?;
+            tracer.probe(mlp, samples)
+        })?;
+        if let Some(Err(error)) =
+            cache.map(|path| atomic_file::write(&path, |file| file.write_all(&grid.to_bytes(key))))
+        {
+            let reason = error.without_remedy();
+            log::warn!("the occupancy grid was not cached: {reason}; RAYBATCH_CACHE_DIR names another folder");
+        }
+        Ok((grid, GridSource::Built))
     }
-    Ok((grid, GridSource::Built))
 }
 
 pub(super) fn cache_folder() -> Option<PathBuf> {

@@ -28,27 +28,19 @@ impl ViewRenderer {
             (y / u64::from(PATCH_SIDE)) << 48 | (x / u64::from(PATCH_SIDE)) << 32 | y << 16 | x
         });
         let in_view = |&index: &usize| [target.window.x + pixels[index][0], target.window.y + pixels[index][1]];
-        let batches = order.chunks(self.workspace.plan.n_rays_per_batch() as usize);
+        let batches = order.chunks(self.n_rays_per_batch() as usize);
+        let batches = batches.map(|batch| (sampling, batch.iter().map(in_view).collect()));
 
         let (field, mut places) = (self.field.clone(), order.iter());
-        let mut rendered = RenderedPixels {
-            rgb: vec![[0.0; 3]; pixels.len()],
-            opacity: vec![0.0; pixels.len()],
-            n_density_evaluations: 0,
-        };
-        self.trace(
-            target,
-            batches.map(|batch| (sampling, batch.iter().map(in_view).collect())),
-            &mut |pixels, sums| {
-                for ((&pixel, sum), &index) in pixels.iter().zip(sums).zip(&mut places) {
-                    (rendered.rgb[index], rendered.opacity[index]) =
-                        (colour(&field, pixel, sum)?, opacity(&field, sum));
-                    rendered.n_density_evaluations += u64::from(sum.n_density_evaluations);
-                }
-                progress(pixels.len());
-                Ok(())
-            },
-        )?;
-        Ok(rendered)
+        let (mut rgb, mut opacities, mut n_evaluations) = (vec![[0.0; 3]; pixels.len()], vec![0.0; pixels.len()], 0);
+        self.trace(target, batches, |pixels, sums| {
+            for ((&pixel, sum), &index) in pixels.iter().zip(sums).zip(&mut places) {
+                (rgb[index], opacities[index]) = (colour(&field, pixel, sum)?, opacity(&field, sum));
+                n_evaluations += u64::from(sum.n_density_evaluations);
+            }
+            progress(pixels.len());
+            Ok(())
+        })?;
+        Ok(RenderedPixels { rgb, opacity: opacities, n_density_evaluations: n_evaluations })
     }
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use super::Sampling;
 use super::kernel_choice::KernelChoice;
-use super::{Sampling, Target};
-use crate::backend::device::{Device, DeviceKind, SizeCaps, Workspace};
-use crate::backend::{Kernel, Narrowing, Precision, Tracer, check, check_known_answers};
-use crate::error::{Error, ErrorKind, Result, Setting};
+use crate::backend::device::{Device, KernelFault, Recovery, SizeCaps, Workspace};
+use crate::backend::{Kernel, Precision};
+use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
-use crate::memory::{Demand, Training};
+use crate::memory::{Demand, Workload};
 use crate::model::field::{Field, Mlp};
 use crate::model::lpips::LpipsNetwork;
 
@@ -35,7 +35,7 @@ pub(crate) struct RenderOptions {
     pub caps: SizeCaps,
     pub use_cache: bool,
     /// A trainer that the budget must hold too.
-    pub training: Option<Training>,
+    pub training: Option<Workload>,
     /// The networks by which LPIPS is scored, which the budget must hold too.
     pub lpips: Vec<Arc<LpipsNetwork>>,
     pub interrupt: Interrupt,
@@ -48,12 +48,35 @@ impl RenderOptions {
 
     /// Plans for the kernel that is tried first, without allocating anything.
     pub fn plan(&self, device: &Device, field: &Field, frame: [u32; 2]) -> Result<(Kernel, Workspace)> {
-        let (kernel, demand) = self.candidates(device, field)?.remove(0);
-        Ok((kernel, self.workspace(device, demand, frame)?))
+        let (kernel, rays) = self.candidates(device, field)?.remove(0);
+        Ok((kernel, Workspace::new(device, self.caps, Some(rays), self.training.clone(), &self.lpips, frame)?))
     }
 
-    fn workspace(&self, device: &Device, rays: Demand, frame: [u32; 2]) -> Result<Workspace> {
-        Workspace::new(device, self.caps, Some(rays), self.training.clone(), &self.lpips, frame)
+    /// Plans for the fastest kernel that `recovery` has not ruled out. A GPU's kernels are timed at their first use.
+    pub(super) fn choose_kernel(
+        &self,
+        recovery: &mut Recovery,
+        field: &Arc<Field>,
+        frame: [u32; 2],
+    ) -> Result<(Kernel, Workspace)> {
+        let device = &recovery.device.clone();
+        let plan = |recovery: &mut Recovery, rays: &Demand| {
+            let (rays, training) = (Some(rays.clone()), self.training.clone());
+            recovery.plan(self.caps, |caps| Workspace::new(device, caps, rays, training, &self.lpips, frame))
+        };
+        let mut candidates = self.candidates(device, field)?;
+        recovery.limit_kernels(candidates.iter().map(|(kernel, _)| *kernel));
+        if let Some(choice) = self.choice(device, field, &candidates).filter(|choice| choice.cached().is_none()) {
+            let ledger = plan(recovery, &candidates[0].1)?.ledger;
+            choice.make(|kernel| match recovery.try_kernel(kernel) {
+                true => device.seconds_per_sample(field, kernel, &ledger),
+                false => Ok(None),
+            })?;
+            candidates = self.candidates(device, field)?;
+        }
+        let (kernel, rays) =
+            candidates.iter().find(|(kernel, _)| recovery.try_kernel(*kernel)).unwrap_or(&candidates[0]);
+        Ok((*kernel, plan(recovery, rays)?))
     }
 
     /// Lists at least one kernel to try, in order, each with the memory that it needs.
@@ -77,14 +100,7 @@ impl RenderOptions {
             let is_disabled = self.disabled.contains(kernel) || self.disabled.contains(&kernel.in_f32());
             self.kernel.is_none_or(|only| only == *kernel) && !is_disabled && is_wanted(*kernel)
         };
-        let names: Vec<String> = offered.iter().map(Kernel::to_string).collect();
-        let (has_disabled, has_precision) = (!self.disabled.is_empty(), self.precision != PrecisionChoice::Auto);
-        let given = [(self.kernel.is_some(), "`kernel`"), (has_disabled, "`disable`"), (has_precision, "`precision`")];
-        let given: Vec<_> = given.into_iter().filter_map(|(is_given, name)| is_given.then_some(name)).collect();
-        let cause = format!("{} has no kernel that suits {}", device.info().name, given.join(" and "));
-        let settings = [Setting::Kernel, Setting::Disable, Setting::Precision];
-        let mut refusal = Error::device(cause, format!("it offers {}", names.join(", "))).about(settings);
-        let mut candidates = Vec::new();
+        let (mut candidates, mut refusal) = (Vec::new(), self.no_kernel_suits(device));
         for kernel in offered[..n_allowed].iter().copied().filter(suits) {
             match device.ray_demand(field, kernel, self.sampling) {
                 Ok(demand) => candidates.push((kernel, demand)),
@@ -95,6 +111,16 @@ impl RenderOptions {
             candidates.sort_by_key(|(kernel, _)| *kernel != fastest);
         }
         if candidates.is_empty() { Err(refusal) } else { Ok(candidates) }
+    }
+
+    fn no_kernel_suits(&self, device: &Device) -> Error {
+        let names: Vec<String> = device.kernels().iter().map(Kernel::to_string).collect();
+        let (has_disabled, has_precision) = (!self.disabled.is_empty(), self.precision != PrecisionChoice::Auto);
+        let given = [(self.kernel.is_some(), "`kernel`"), (has_disabled, "`disable`"), (has_precision, "`precision`")];
+        let given: Vec<_> = given.into_iter().filter_map(|(is_given, name)| is_given.then_some(name)).collect();
+        let cause = format!("{} has no kernel that suits {}", device.info().name, given.join(" and "));
+        let settings = [Setting::Kernel, Setting::Disable, Setting::Precision];
+        Error::device(cause, format!("it offers {}", names.join(", "))).about(settings).caused_by(KernelFault)
     }
 
     /// Whether a kernel's precision is one to choose when the user names none.
@@ -114,91 +140,5 @@ impl RenderOptions {
         let is_candidate = |kernel: &Kernel| candidates.iter().any(|(other, _)| other == kernel);
         let kernels = Vec::from_iter(device.kernels().into_iter().filter(is_candidate));
         self.use_cache.then(|| KernelChoice::new(device, field, &kernels)).flatten()
-    }
-}
-
-/// The check of an adapter's whole rays, through every stage and with the kernel that will run.
-#[derive(Clone, Copy)]
-pub(super) struct RaysCheck {
-    is_software: bool,
-    kernel: Kernel,
-    sampling: Sampling,
-    n_rays_per_batch: usize,
-}
-
-impl RaysCheck {
-    /// A GPU traces a square view of this side. That is enough rays for its workgroups to compete.
-    const GPU_SIDE: u32 = 48;
-    /// A software adapter takes a second or more for 64 rays if a sample has more operations than this. It traces 9.
-    const HEAVY_FLOPS: usize = 200_000;
-
-    pub fn new(device: &Device, kernel: Kernel, sampling: Sampling, workspace: &Workspace) -> Option<Self> {
-        matches!(device, Device::Gpu(..)).then(|| Self {
-            is_software: device.info().kind == DeviceKind::Software,
-            kernel,
-            sampling,
-            n_rays_per_batch: workspace.plan.n_rays_per_batch() as usize,
-        })
-    }
-
-    pub fn run(self, tracer: &mut dyn Tracer, field: &Arc<Field>, interrupt: &Interrupt) -> Result<()> {
-        let side = match self.is_software {
-            false => Self::GPU_SIDE,
-            true if field.flops_per_sample() > Self::HEAVY_FLOPS => 3,
-            true => 8,
-        };
-        let target = Target::overview(field, side, 0.7);
-        // Fast sampling has no grid yet. The audit checks what it adds to these rays.
-        let sampling = if self.sampling == Sampling::Fast { Sampling::Bounded } else { self.sampling };
-        let view = target.view_params(field, sampling.skipping(field, target.bounds));
-        let narrowings = match self.sampling.narrowing(self.kernel) {
-            // Screening would hide most of a narrow kernel's faults, and so that kernel is also run alone.
-            Narrowing::Screening => &[Narrowing::Screening, Narrowing::Everything][..],
-            own => &[own],
-        };
-        check::rays(tracer, self.n_rays_per_batch, narrowings, field, &view, interrupt)
-    }
-}
-
-/// Starts the fastest kernel that compiles and passes its checks.
-pub(super) fn first_that_passes(
-    device: &Device,
-    field: &Arc<Field>,
-    options: &RenderOptions,
-    frame: [u32; 2],
-) -> Result<(Kernel, Workspace, Box<dyn Tracer>)> {
-    let attempt = |(kernel, demand): (Kernel, Demand)| {
-        let workspace = options.workspace(device, demand, frame)?;
-        let mut tracer =
-            device.tracer(field, kernel, options.sampling, workspace.plan.n_rays_per_batch(), &workspace.ledger)?;
-        check_known_answers(&mut *tracer, kernel, field)?;
-        let rays = RaysCheck::new(device, kernel, options.sampling, &workspace);
-        rays.map_or(Ok(()), |check| check.run(&mut *tracer, field, &options.interrupt))?;
-        Ok((kernel, workspace, tracer))
-    };
-    // A device that fails for no stated reason is given a second start with the same kernel, and so the same pixels.
-    let is_kernels_fault = |kernel: Kernel, error: &Error| {
-        error.kind() == ErrorKind::Device && (error.is_about(Setting::Kernel) || device.suspect(kernel))
-    };
-    let mut candidates = options.candidates(device, field)?;
-    if let Some(choice) = options.choice(device, field, &candidates).filter(|choice| choice.cached().is_none()) {
-        let ledger = options.workspace(device, candidates[0].1.clone(), frame)?.ledger;
-        choice.make(|kernel| match device.seconds_per_sample(field, kernel, &ledger) {
-            Err(error) if is_kernels_fault(kernel, &error) => Ok(None),
-            result => result,
-        })?;
-        candidates = options.candidates(device, field)?;
-    }
-    loop {
-        let candidate = candidates.remove(0);
-        let kernel = candidate.0;
-        match attempt(candidate) {
-            Err::<_, Error>(error) if !candidates.is_empty() && is_kernels_fault(kernel, &error) => {
-                // Some networks do not suit integers, which is no fault of the device.
-                let level = if kernel.precision().is_integer() { log::Level::Debug } else { log::Level::Warn };
-                log::log!(level, "kernel {kernel} is not used: {}", error.without_remedy());
-            }
-            result => return result.inspect(|_| log::debug!("kernel {kernel} has passed its checks")),
-        }
     }
 }

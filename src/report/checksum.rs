@@ -20,7 +20,7 @@ pub(crate) fn appended(text: &str, [open, close]: Comment) -> String {
     format!("{text}{open}{}{close}\n", label_for(&Vec::from_iter(text.lines())))
 }
 
-/// A file without a hash, as older releases wrote them, shows no edit.
+/// A file without a hash shows no edit.
 pub(crate) fn shows_edit(path: &Path) -> bool {
     let text = std::fs::read_to_string(path).unwrap_or_default();
     let lines = Vec::from_iter(text.trim_end().lines());

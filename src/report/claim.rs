@@ -159,7 +159,7 @@ impl Claim {
         state.manifest.add(path, hash, || new.persist(&target).map_err(|error| failed(error.error)))
     }
 
-    /// A manifest that was made from an older release's records must be on disk before those are replaced.
+    /// A manifest that was made from the folder's report must be on disk before that is replaced.
     pub fn save_manifest(&self) -> Result<()> {
         lock(&self.state).manifest.open().map(drop)
     }

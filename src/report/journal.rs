@@ -29,7 +29,7 @@ struct Head {
     earlier: FinishedViews,
 }
 
-/// A finished view, and the fingerprint of its run. Journals from before the folder was locked have no fingerprints.
+/// A finished view, and the fingerprint of its run. A stored journal may lack the fingerprints.
 #[derive(Serialize, Deserialize)]
 struct Line {
     run: Option<String>,
@@ -38,7 +38,7 @@ struct Line {
 }
 
 /// The finished views, and the devices that may have rendered them.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct FinishedViews {
     pub views: Vec<ViewReport>,
     #[serde(default)]
@@ -52,7 +52,6 @@ pub(crate) struct Journal<'a> {
     /// It is made for the first finished view, so that an earlier run's journal stays until then.
     file: Mutex<Option<File>>,
     fingerprint: String,
-    pub kept: FinishedViews,
 }
 
 impl<'a> Journal<'a> {
@@ -102,14 +101,14 @@ impl<'a> Journal<'a> {
     }
 
     /// The files of the `kept` views are taken over from the earlier run.
-    pub fn start(claim: &'a Claim, destination: &Destination, run: &RunIdentity, kept: FinishedViews) -> Result<Self> {
+    pub fn start(claim: &'a Claim, destination: &Destination, run: &RunIdentity, kept: &FinishedViews) -> Result<Self> {
         refuse_other_shard(&claim.folder, run)?;
         claim.keep(kept.views.iter().flat_map(|view| destination.paths_of(view)));
-        let (path, head) = (claim.folder.join(JOURNAL), Head { format: FORMAT, run: run.clone(), earlier: kept });
-        let (first_line, fingerprint) = (json!(head).to_string(), run.fingerprint.clone());
-        let journal = Self { claim, path, first_line, file: Mutex::default(), fingerprint, kept: head.earlier };
+        let first_line = json!(Head { format: FORMAT, run: run.clone(), earlier: kept.clone() }).to_string();
+        let (path, fingerprint) = (claim.folder.join(JOURNAL), run.fingerprint.clone());
+        let journal = Self { claim, path, first_line, file: Mutex::default(), fingerprint };
         // The scores of the kept views must be in the journal before the report that holds them is removed.
-        if !journal.kept.views.is_empty() {
+        if !kept.views.is_empty() {
             journal.append("")?;
         }
         Ok(journal)

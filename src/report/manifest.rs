@@ -30,7 +30,7 @@ pub(super) fn hash_of(path: &Path) -> io::Result<String> {
 }
 
 impl Manifest {
-    /// Older releases wrote no manifest, and a copy may lack hidden files. Then the folder's report tells what is ours.
+    /// A folder may have no manifest, as when it was copied without hidden files. Then its report tells what is ours.
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(NAME);
         let mut manifest = Self { folder: folder.to_owned(), hashes: BTreeMap::new(), file: None };
@@ -85,14 +85,14 @@ impl Manifest {
     /// Makes sure that the list is on disk. That must come before a report that it was made from is removed.
     pub fn open(&mut self) -> Result<&File> {
         let path = self.folder.join(NAME);
-        let file = self.file.take().map_or_else(
-            || {
-                self.save()
-                    .and_then(|()| File::options().append(true).open(&path).map_err(|it| Error::write(&path, &it)))
-            },
-            Ok,
-        );
-        Ok(self.file.insert(file?))
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => self
+                .save()
+                .map(|()| File::options().append(true).open(&path))?
+                .map_err(|it| Error::write(&path, &it))?,
+        };
+        Ok(self.file.insert(file))
     }
 
     fn save(&self) -> Result<()> {

@@ -45,7 +45,7 @@ pub(crate) use journal::{FinishedViews, JOURNAL, Journal};
 pub(crate) use metric::Metric;
 pub(crate) use output::{Output, OutputImage};
 pub(crate) use points::POINT_CHANNELS;
-pub(crate) use reporting::Reporting;
+pub(crate) use reporting::{Reporting, Results};
 pub(crate) use schema::*;
 pub(crate) use stored::StoredRun;
 pub(crate) use table::{Table, TableFormat};

@@ -1,5 +1,5 @@
-//! Tells raybatch's own files by their content. That is the proof for a file that grows or that stands alone, and for the
-//! folders of releases that kept no [manifest](super::manifest).
+//! Tells raybatch's own files by their content. That is the proof for a file that grows or that stands alone, and for a
+//! folder that has no [manifest](super::manifest).
 
 use std::fs::File;
 use std::io::{BufReader, Read};
@@ -31,7 +31,7 @@ pub(super) struct EarlierRun {
     #[serde(default)]
     files: Vec<String>,
     views: Vec<ViewName>,
-    /// Older journals list the views that were still to be written.
+    /// A stored journal may list the views that were still to be written.
     #[serde(default)]
     planned: Vec<ViewName>,
     pub mean: Option<IgnoredAny>,

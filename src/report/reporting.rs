@@ -1,8 +1,13 @@
-//! The end of a run, at which its report is named, judged and written.
+//! The end of a run, at which its report is built, judged and written.
 
 use std::path::PathBuf;
 
-use super::{About, Claim, Destination, Gates, RunReport, about, junit};
+use super::schema::{FORMAT, mean_estimate, mean_per_scale, mean_scores};
+use super::{
+    About, Claim, Compared, Destination, Gates, MemoryReport, Rendering, RunReport, TrainingReport, Verdict,
+    ViewReport, about, junit,
+};
+use crate::backend::device::DeviceInfo;
 use crate::caveat::Caveat;
 use crate::error::Result;
 use crate::train::LogEntry;
@@ -20,42 +25,63 @@ pub(crate) struct Reporting {
     pub junit: Option<PathBuf>,
 }
 
-impl Reporting {
-    /// Keeps the default names, and sets no gate.
-    pub const PLAIN: &Self = &Self {
-        label: None,
-        scene: None,
-        command: None,
-        caveats: Vec::new(),
-        gates: Gates {
-            limits: Vec::new(),
-            baseline: None,
-            max_drop: 0.0,
-            max_lpips: None,
-            max_lpips_rise: None,
-            is_subset: false,
-            is_without_lpips: false,
-        },
-        junit: None,
-    };
+/// What a run has found. The other fields of its [`RunReport`] follow from these.
+pub(crate) struct Results {
+    pub version: String,
+    pub about: About,
+    pub views: Vec<ViewReport>,
+    pub skipped: Vec<String>,
+    pub caveats: Vec<Caveat>,
+    pub memory: MemoryReport,
+    pub device: DeviceInfo,
+    pub rendering: Option<Rendering>,
+    pub comparison: Option<Compared>,
+    pub training: Option<TrainingReport>,
+}
 
-    pub fn finish(
+impl Reporting {
+    /// Every report is built here. `claim` holds the folder that it will be written to.
+    pub fn build(&self, results: Results, claim: Option<&Claim>) -> RunReport {
+        let Results { version, about, views, skipped, caveats, memory, device, rendering, comparison, training } =
+            results;
+        let photos: String = views.iter().filter_map(|view| view.photo_hash.as_deref()).collect();
+        let mut report = RunReport {
+            format: FORMAT,
+            version,
+            about: About {
+                label: self.label.clone().unwrap_or(about.label),
+                scene: self.scene.clone().unwrap_or(about.scene),
+                command: self.command.clone(),
+                ran_in: claim.and_then(|claim| about::working_folder_from(&claim.folder)),
+                ..about
+            },
+            gates: Verdict::default(),
+            mean: mean_scores(views.iter()),
+            estimate: mean_estimate(&views),
+            mean_per_scale: mean_per_scale(&views),
+            truth_hash: (!photos.is_empty()).then(|| blake3::hash(photos.as_bytes()).to_hex().to_string()),
+            views,
+            warnings: Vec::new(),
+            skipped,
+            memory,
+            device,
+            rendering,
+            comparison,
+            training,
+        };
+        report.add_caveats(caveats.into_iter().chain(self.caveats.clone()));
+        self.gates.judge(&mut report);
+        report
+    }
+
+    /// Writes the report's files, if the run has a folder, and the JUnit file.
+    pub fn write(
         &self,
-        mut report: RunReport,
+        report: &RunReport,
         output: Option<(&Claim, &Destination)>,
         history: &[LogEntry],
-    ) -> Result<RunReport> {
-        report.about = About {
-            label: self.label.clone().unwrap_or(report.about.label),
-            scene: self.scene.clone().unwrap_or(report.about.scene),
-            command: self.command.clone(),
-            ran_in: output.and_then(|(claim, _)| about::working_folder_from(&claim.folder)),
-            ..report.about
-        };
-        report.add_caveats(self.caveats.clone());
-        self.gates.judge(&mut report);
+    ) -> Result<()> {
         output.map(|(claim, destination)| report.write(claim, destination, history)).transpose()?;
-        self.junit.as_deref().map(|path| junit::write(path, &report)).transpose()?;
-        Ok(report)
+        self.junit.as_deref().map_or(Ok(()), |path| junit::write(path, report))
     }
 }

@@ -1,9 +1,7 @@
 //! The contents of `report.json`.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +9,7 @@ use super::{About, RunIdentity, Shard, Verdict};
 use crate::backend::Kernel;
 use crate::backend::device::{DeviceInfo, Workspace};
 use crate::backend::training::TrainedShape;
+use crate::camera::Window;
 use crate::caveat::Caveat;
 use crate::error::{Error, Result};
 use crate::io::dataset::{Split, read_json};
@@ -22,6 +21,7 @@ use crate::train::Hyperparameters;
 
 /// Fields may be added within a format; none is removed or changes its meaning.
 pub(super) const FORMAT: u32 = 1;
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub(crate) const REPORT: &str = "report.json";
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -98,7 +98,7 @@ impl Scale {
 }
 
 /// What only `train` reports. The rest of its report describes the last validation.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct TrainingReport {
     pub steps: u32,
     /// The training time, including every validation except the last.
@@ -204,9 +204,8 @@ pub(crate) struct Rendering {
 }
 
 impl ViewReport {
-    /// Describes a view that has just been finished, without its scores.
-    pub fn new(name: &str, index: usize, [width, height]: [u32; 2], started: Instant) -> Self {
-        Self { name: name.into(), index, width, height, seconds: started.elapsed().as_secs_f64(), ..Self::default() }
+    pub fn new(name: &str, index: usize, Window { width, height, .. }: Window) -> Self {
+        Self { name: name.into(), index, width, height, ..Self::default() }
     }
 
     pub fn sampling(&self) -> String {
@@ -215,14 +214,14 @@ impl ViewReport {
 }
 
 impl MemoryReport {
-    pub fn of(Workspace { budget, plan, ledger }: &Workspace) -> Self {
+    pub fn of(Workspace { budget, plan, ledger }: &Workspace, host_bytes: u64) -> Self {
         let mut bytes_by_use = BTreeMap::new();
         plan.buffers.iter().for_each(|buffer| *bytes_by_use.entry(buffer.purpose).or_default() += buffer.bytes);
         Self {
             bytes_by_use,
             budget_bytes: budget.bytes,
             peak_bytes: ledger.peak_bytes(),
-            host_bytes: 0,
+            host_bytes,
             n_rays_per_batch: plan.n_rays_per_batch(),
             limited_by: plan.batch.as_ref().unwrap_or(&plan.tile).limited_by,
             tile_size: plan.tile.size,
@@ -231,37 +230,6 @@ impl MemoryReport {
 }
 
 impl RunReport {
-    pub fn new(views: Vec<ViewReport>, memory: MemoryReport, device: DeviceInfo) -> Self {
-        let mut by_size: BTreeMap<_, Vec<&ViewReport>> = BTreeMap::new();
-        views.iter().for_each(|view| by_size.entry(Reverse([view.width, view.height])).or_default().push(view));
-        // A dataset is multiscale only if every width is the greatest one halved some number of times.
-        let widest = views.iter().map(|view| view.width).max().unwrap_or(0);
-        let is_multiscale = by_size.len() > 1
-            && by_size.keys().all(|Reverse([width, _])| (0..16).any(|halvings| widest >> halvings == *width));
-        let scale = |(Reverse([width, height]), views): (Reverse<[u32; 2]>, Vec<&ViewReport>)| {
-            Some(Scale { width, height, n_views: views.len(), scores: mean_scores(views.into_iter())? })
-        };
-        let photos: Vec<&str> = views.iter().filter_map(|view| view.photo_hash.as_deref()).collect();
-        Self {
-            format: FORMAT,
-            version: env!("CARGO_PKG_VERSION").into(),
-            about: About::default(),
-            gates: Verdict::default(),
-            mean: mean_scores(views.iter()),
-            estimate: mean_estimate(&views),
-            mean_per_scale: by_size.into_iter().filter(|_| is_multiscale).filter_map(scale).collect(),
-            truth_hash: (!photos.is_empty()).then(|| blake3::hash(photos.concat().as_bytes()).to_hex().to_string()),
-            views,
-            skipped: Vec::new(),
-            warnings: Vec::new(),
-            memory,
-            device,
-            rendering: None,
-            comparison: None,
-            training: None,
-        }
-    }
-
     /// Reads a report that `eval` or `render` wrote.
     pub fn read(path: &Path) -> Result<(Self, Rendering)> {
         let refuse = |cause: String| Error::input(cause, "give what `eval` or `render` wrote").in_file(path);
@@ -331,7 +299,20 @@ impl RunReport {
     }
 }
 
-fn mean_scores<'a>(views: impl Iterator<Item = &'a ViewReport> + Clone) -> Option<Scores> {
+/// This is empty unless the dataset is multiscale: every width is the greatest one halved some number of times.
+pub(super) fn mean_per_scale(views: &[ViewReport]) -> Vec<Scale> {
+    let sizes = BTreeSet::from_iter(views.iter().map(|view| [view.width, view.height]));
+    let widest = sizes.last().map_or(0, |[width, _]| *width);
+    let is_halved = |[width, _]: &[u32; 2]| (0..16).any(|n_halvings| widest >> n_halvings == *width);
+    let scale = |&[width, height]: &[u32; 2]| {
+        let views = views.iter().filter(|view| [view.width, view.height] == [width, height]);
+        Some(Scale { width, height, n_views: views.clone().count(), scores: mean_scores(views)? })
+    };
+    let is_multiscale = sizes.len() > 1 && sizes.iter().all(is_halved);
+    sizes.iter().rev().filter(|_| is_multiscale).filter_map(scale).collect()
+}
+
+pub(super) fn mean_scores<'a>(views: impl Iterator<Item = &'a ViewReport> + Clone) -> Option<Scores> {
     let scores = views.filter_map(|view| view.scores);
     let ssim = mean(scores.clone().filter_map(|scores| scores.ssim));
     let lpips_alex = mean(scores.clone().filter_map(|scores| scores.lpips_alex));
@@ -339,7 +320,7 @@ fn mean_scores<'a>(views: impl Iterator<Item = &'a ViewReport> + Clone) -> Optio
     mean(scores.map(|scores| scores.psnr.0)).map(|psnr| Scores { psnr: Decibels(psnr), ssim, lpips_alex, lpips_vgg })
 }
 
-fn mean_estimate(views: &[ViewReport]) -> Option<Estimate> {
+pub(super) fn mean_estimate(views: &[ViewReport]) -> Option<Estimate> {
     let all = views.iter().filter_map(|view| Some((view.scores?.psnr.0, view.estimate?)));
     let finite = all.clone().filter(|(psnr, _)| psnr.is_finite());
     Estimate::of_mean(finite).or(Estimate::of_mean(all)).map(|(_, estimate)| estimate)

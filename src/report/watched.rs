@@ -52,7 +52,7 @@ fn earlier_steps(folder: &Path, report: &RunReport) -> BTreeMap<u64, Value> {
     let conditions = |report: &Value| {
         let mut protocol = report["protocol"].as_object().cloned().unwrap_or_default();
         // These depend on the device, and change a score only by rounding.
-        // A field that is null may be missing from an older report.
+        // A field that is null may be missing from a stored report.
         protocol.retain(|key, value| key != "kernel" && key != "precision" && !value.is_null());
         json!([report["label"], report["truth_hash"], protocol])
     };

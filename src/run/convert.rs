@@ -25,8 +25,7 @@ pub(crate) fn convert(trained: &LoadedModel, out: &Path, device: Option<&Device>
     let (earlier, mut extras) = (earlier_model::at(out)?, Extras::new());
     if let Some(device) = device.filter(|_| trained.field.sampler.hierarchy().is_some()) {
         let options = RenderOptions { caps, use_cache: true, ..RenderOptions::new(Sampling::Fast) };
-        let start = |it: &_| ViewRenderer::new(it, &trained.field, trained.stored_grid(), &options, PROBE_FRAME);
-        let renderer = device.first_that_works(Error::is_device_fault, start)?;
+        let renderer = ViewRenderer::new(device, &trained.field, trained.stored_grid(), &options, PROBE_FRAME)?;
         let bytes = renderer.grid.map(|grid| grid.to_bytes(Key::of(&trained.field)));
         extras.extend(bytes.map(|bytes| (occupancy::EXTRA_NAME.to_owned(), bytes)));
     }

@@ -10,8 +10,8 @@ use crate::interrupt::Interrupt;
 use crate::io::dataset::is_safe_name;
 use crate::render::Sampling;
 use crate::report::{
-    Claim, Destination, DeviceReport, FinishedViews, JOURNAL, Journal, PAGE, REPORT, Rendering, Reporting, RunIdentity,
-    RunReport, Shard, Video, ViewReport, differing,
+    Claim, Destination, DeviceReport, JOURNAL, PAGE, REPORT, Rendering, Reporting, Results, RunIdentity, RunReport,
+    Shard, Video, ViewReport, differing,
 };
 
 /// How many missing shards an error lists.
@@ -37,12 +37,12 @@ impl Shards {
             {
                 let cause = format!("it does not match {}: {what}", first.source.folder.display());
                 let (error, runs) = (Error::input(cause, "merge the shards of one command line"), [first, &part]);
-                // The shard that is to be run again is the one with today's defaults.
-                let [newer, older] = match runs.map(|shard| &shard.rendering.run) {
+                // The advice is for the shard that has the default sampling and rays, because flags can give it the other's.
+                let [by_default, other] = match runs.map(|shard| &shard.rendering.run) {
                     [a, b] if a.protocol.sampling == Sampling::Fast || b.protocol.trained_downscale.is_some() => [b, a],
                     runs => runs,
                 };
-                return Err(newer.advise_to_match(older, error).in_file(folder));
+                return Err(by_default.advise_to_match(other, error).in_file(folder));
             }
             let shard = part.shard;
             if let Some(other) = parts.insert(shard.index, part) {
@@ -110,27 +110,32 @@ impl Shards {
             destination.planned(views.values().map(|(_, it)| (&*it.name, it.index)), rendering.step.unwrap_or(0));
         let of_videos = videos.iter().filter(|_| rendering.fps.is_some()).flat_map(|video| video.paths(destination));
         claim.plan(destination, files.into_iter().chain(of_videos), [])?;
-        let journal = Journal::start(claim, destination, &run, FinishedViews::default())?;
         views.values().try_for_each(|(part, view)| destination.copy(claim, view, &part.source))?;
         let devices = self.0.iter().flat_map(|part| {
             part.rendering.devices.iter().map(|it| DeviceReport { label: part.label(&it.label), ..it.clone() })
         });
         let (rays_per_second, views) = (self.rays_per_second(), views.into_values().map(|(_, view)| view).collect());
-        let mut report = RunReport {
-            rendering: Some(Rendering { devices: devices.collect(), rays_per_second, run, ..rendering.clone() }),
-            about: first.about.clone(),
-            skipped: first.skipped.clone(),
-            version: first.version.clone(),
-            ..RunReport::new(views, first.memory.clone(), first.device.clone())
-        };
         // What a shard's own views imply is said again for all the views.
-        report.add_caveats(self.0.iter().flat_map(|FinishedShard { report, .. }| {
+        let caveats = Vec::from_iter(self.0.iter().flat_map(|FinishedShard { report, .. }| {
             let implied = report.implied_caveats();
             report.warnings.iter().filter(move |caveat| !implied.contains(caveat)).cloned()
         }));
-        report.warnings.iter().for_each(|caveat| log::warn!("{caveat}"));
-        let report = reporting.finish(report, Some((claim, destination)), &[])?;
-        journal.close()?;
+        let results = Results {
+            version: first.version.clone(),
+            about: first.about.clone(),
+            views,
+            skipped: first.skipped.clone(),
+            caveats: caveats.clone(),
+            memory: first.memory.clone(),
+            device: first.device.clone(),
+            rendering: Some(Rendering { devices: devices.collect(), rays_per_second, run, ..rendering.clone() }),
+            comparison: None,
+            training: None,
+        };
+        let report = reporting.build(results, Some(claim));
+        let of_shards = [caveats, report.implied_caveats()].concat();
+        report.warnings.iter().filter(|caveat| of_shards.contains(caveat)).for_each(|caveat| log::warn!("{caveat}"));
+        reporting.write(&report, Some((claim, destination)), &[])?;
         videos.iter().try_for_each(|video| video.write(claim, &report, destination, interrupt)).map(|()| report)
     }
 

@@ -1,26 +1,30 @@
 //! The commands, each from paths to a report. They print nothing.
 
 mod bench;
-mod bench_lpips;
 mod compare;
 mod convert;
 mod demo;
 mod earlier_model;
 mod evaluate;
+mod host;
 mod merge;
 pub(crate) mod pool;
 pub(crate) mod scene;
+mod score;
 #[cfg(test)]
 mod tests;
 mod train;
 mod watch;
 
-pub(crate) use bench::{Benchmark, bench, check_kernel};
-pub(crate) use bench_lpips::bench_lpips;
-pub(crate) use compare::{CompareTask, Comparison, Renders, compare};
+pub(crate) use bench::{Benchmark, LpipsBenchmark, LpipsTiming, bench, bench_lpips, check_kernel};
+pub(crate) use compare::{Comparison, Renders, compare};
 pub(crate) use convert::convert;
 pub(crate) use demo::unpack_demo;
-pub(crate) use evaluate::{evaluate, evaluate_with};
+pub(crate) use evaluate::{Observer, Task, evaluate, prepare};
+pub(crate) use host::HostDemand;
 pub(crate) use merge::Shards;
 pub(crate) use train::{RUN_FILE, TrainOptions, train};
 pub(crate) use watch::Watcher;
+
+// A failed device's tiler is dropped, so nothing calls this.
+const _: fn(&mut crate::metrics::Tiler) = crate::metrics::Tiler::release;

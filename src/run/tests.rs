@@ -9,19 +9,20 @@ use crate::backend::Kernel;
 use crate::backend::device::{Device, SizeCaps};
 use crate::error::Result;
 use crate::io::dataset::Split;
-use crate::metrics::{Scores, Scoring};
+use crate::metrics::Scores;
 use crate::model::Settings;
 use crate::render::{RenderOptions, Sampling};
-use crate::report::{Destination, Output, RunReport};
-use crate::run::pool::{DevicePool, EvaluatorSpec, Observer, Task};
-use crate::run::scene::{Scene, Selection};
+use crate::report::{Claim, Destination, Output, Reporting, RunReport};
+use crate::run::pool::{Pool, RenderSpec};
+use crate::run::scene::{LoadedModel, Scene, Selection};
 use crate::testing::faults::*;
 use crate::testing::{gpu, on_both_back_ends, test_file};
 use crate::train::{Goal, Hyperparameters, TrainingCheckpoint};
 
 on_both_back_ends!(
     a_plan_shrinks_to_the_memory_that_is_left_with_the_same_pixels,
-    a_kernel_that_fails_its_check_is_dropped
+    a_kernel_that_fails_its_check_is_dropped,
+    a_validation_that_fails_loses_no_training_step
 );
 
 struct Counter(AtomicUsize);
@@ -35,9 +36,9 @@ impl Observer for Counter {
 /// The bytes of a run's output files, and its mean scores.
 type Results = (Vec<Vec<u8>>, Option<Scores>);
 
-fn spheres(settings: &Settings) -> Scene {
+fn spheres(settings: &Settings) -> (LoadedModel, Scene) {
     let (model, data) = (test_file("tiny/models/mip-flax"), test_file("tiny/spheres"));
-    Scene::open(&model, Some(&data), settings, Selection::whole(Split::Test, 2)).unwrap()
+    Scene::open(&model, Some(&data), settings, Selection::whole(Split::Test, 2), None).unwrap()
 }
 
 fn run(device: &Device, max_rays: Option<u32>) -> Result<(RunReport, Results)> {
@@ -46,15 +47,16 @@ fn run(device: &Device, max_rays: Option<u32>) -> Result<(RunReport, Results)> {
 
 /// Evaluates two small views, and checks that the progress counts each pixel once.
 fn run_on(devices: &[Device], max_rays: Option<u32>) -> Result<(RunReport, Results)> {
-    let scene = spheres(&Settings { samples: Some(8), ..Settings::default() });
+    let (trained, scene) = spheres(&Settings { samples: Some(8), ..Settings::default() });
     let folder = tempfile::tempdir().unwrap();
     let outputs = vec![Output::Rgb, Output::Normals];
     let destination =
         Destination { raw: vec![crate::io::images::RawFormat::Npy], ..Destination::new(folder.path(), outputs) };
     let options =
         RenderOptions { caps: SizeCaps { max_rays, ..SizeCaps::default() }, ..RenderOptions::new(Sampling::Exact) };
-    let (task, counter) = (Task::new(&destination, Some(Scoring::Mipnerf)), Counter(0.into()));
-    let report = evaluate(&scene, devices, &options, &task.observed_by(&counter))?;
+    let (claim, reporting, counter) = (Claim::lock(folder.path())?, Reporting::default(), Counter(0.into()));
+    let task = Task::new(&destination, Some(&claim), &reporting);
+    let report = evaluate(&mut prepare(&trained, &scene, devices, options, &task)?, &scene, &task, &counter)?;
     assert_eq!(
         counter.0.into_inner(),
         report.views.iter().map(|view| (view.width * view.height) as usize).sum::<usize>()
@@ -110,17 +112,17 @@ fn on_adapter_a_lost_device_is_made_again_a_bounded_number_of_times() {
 #[ignore = "needs a wgpu adapter"]
 fn on_adapter_a_device_that_fails_hands_its_views_to_the_others() {
     let (_, want) = run(&gpu(), None).unwrap();
-    let scene = spheres(&Settings::default());
+    let (trained, scene) = spheres(&Settings::default());
     let (options, folder) = (RenderOptions::new(Sampling::Exact), tempfile::tempdir().unwrap());
     let destination = Destination::new(folder.path(), vec![Output::Normals]);
-    let task = Task::new(&destination, Some(Scoring::Mipnerf));
-    let spec = EvaluatorSpec::new(&scene.trained.field, None, options, scene.frame()).warm_for(&task);
-    let mut pool = DevicePool::new(&[gpu(), gpu()], &spec).unwrap();
-    let whole = pool.run_scene(&scene, &task).unwrap();
+    let reporting = Reporting::default();
+    let task = Task::new(&destination, None, &reporting);
+    let mut pool = prepare(&trained, &scene, &[gpu(), gpu()], options, &task).unwrap();
+    let whole = evaluate(&mut pool, &scene, &task, &()).unwrap();
 
     N_SUBMISSIONS.set(0);
     LOSSES.set((0..4).collect());
-    let report = pool.run_scene(&scene, &task).unwrap();
+    let report = evaluate(&mut pool, &scene, &task, &()).unwrap();
     let [lost, left] = report.devices() else { panic!() };
     assert!(lost.failure.as_ref().unwrap().contains("after 3 fresh starts") && left.failure.is_none());
     assert_eq!((lost.n_views, left.n_views, report.mean), (0, 2, whole.mean));
@@ -162,12 +164,12 @@ fn on_adapter_work_that_is_silently_dropped_is_never_scored() {
 fn on_adapter_a_stage_that_does_nothing_is_found_at_start_up() {
     let direct = |stage| {
         IDLE_SHADERS.set(Some(stage));
-        let scene = spheres(&Settings { samples: Some(8), ..Settings::default() });
+        let (trained, scene) = spheres(&Settings { samples: Some(8), ..Settings::default() });
         let options = RenderOptions { kernel: Some(Kernel::Direct), ..RenderOptions::new(Sampling::Exact) };
         let destination =
             Destination::new(Path::new("unused"), vec![Output::Normals, Output::Depth, Output::DepthNormals]);
-        let spec = EvaluatorSpec::new(&scene.trained.field, None, options, scene.frame());
-        DevicePool::new(&[gpu()], &spec.warm_for(&Task::new(&destination, Some(Scoring::Mipnerf)))).err()
+        let filters = Task::new(&destination, None, &Reporting::default()).filters();
+        Pool::start(&[gpu()], &RenderSpec { filters, ..trained.spec(options, scene.frame()) }).err()
     };
     assert!(direct("no such stage").is_none());
     let filters = ["filters/ssim", "filters/normals", "filters/depth_colours", "filters/depth_normals"];
@@ -202,8 +204,11 @@ fn on_adapter_a_gpu_that_cannot_start_gives_way_to_the_next_device() {
     assert!(first.failure.is_some() && second.failure.is_some() && second.label.ends_with("#2"));
 }
 
-#[test]
-fn a_validation_that_fails_loses_no_training_step() {
+fn a_validation_that_fails_loses_no_training_step(device: &Device) {
+    let device = &match device {
+        Device::Gpu(slot, _) => Device::Gpu(slot.clone(), vec![Device::Cpu]),
+        Device::Cpu => Device::Cpu,
+    };
     struct Spoiler(std::path::PathBuf);
     impl Observer for Spoiler {
         fn begin_training(&self, _: f64) {
@@ -236,10 +241,7 @@ fn a_validation_that_fails_loses_no_training_step() {
         destination: Destination::new(&path("out"), vec![Output::Rgb]),
         tensorboard: None,
     };
-    let message = train(&options, &Device::Cpu, crate::report::Reporting::PLAIN, &Spoiler(path("r_0.png")))
-        .err()
-        .unwrap()
-        .to_string();
+    let message = train(&options, device, &Reporting::default(), &Spoiler(path("r_0.png"))).err().unwrap().to_string();
     assert!(message.contains("validation at step 3") && message.contains("r_0.png"), "{message}");
     assert_eq!(TrainingCheckpoint::read(&path("out/training.state")).unwrap().state.step, 3);
 
@@ -252,7 +254,10 @@ fn a_validation_that_fails_loses_no_training_step() {
     }
     fs::copy(test_file("tiny/spheres/test/r_0.png"), path("r_0.png")).unwrap();
     let options = TrainOptions { overwrite: true, validate_every: 2, ..options };
-    let error = train(&options, &Device::Cpu, crate::report::Reporting::PLAIN, &Hog).err().unwrap();
-    assert!(error.to_string().contains("of host memory") && !error.is_lack_of_memory(), "{error}");
+    let error = train(&options, device, &Reporting::default(), &Hog).err().unwrap();
+    assert!(
+        error.to_string().contains("of host memory") && error.to_string().contains("validation at step 2"),
+        "{error}"
+    );
     assert_eq!(TrainingCheckpoint::read(&path("out/training.state")).unwrap().state.step, 2);
 }

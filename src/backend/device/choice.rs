@@ -99,19 +99,6 @@ fn explain_missing_gpu(listing: &Listing, has_nvidia: bool) -> Option<Error> {
     Some(error.about([Setting::Device, Setting::Verbose]))
 }
 
-/// Drops the results of devices that failed, with a warning. If all of them failed, the first error is returned.
-pub(crate) fn skip_failed_devices<T>(results: Vec<Result<T>>) -> Result<Vec<T>> {
-    let any_works = results.iter().any(Result::is_ok);
-    let counts = |result: &Result<T>| match result {
-        Err(error) if any_works && error.is_device_fault() => {
-            log::warn!("a device is left out: {}", error.without_remedy());
-            false
-        }
-        _ => true,
-    };
-    results.into_iter().filter(counts).collect()
-}
-
 impl WantedDevice {
     fn among(&self, listing: &Listing) -> Result<Vec<Device>> {
         let (adapters, gpus) = (&listing.adapters, listing.gpus.iter().copied());

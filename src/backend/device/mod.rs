@@ -1,6 +1,7 @@
 //! A device of either back end, and the few things that differ between the two.
 
 mod choice;
+mod recovery;
 mod visible;
 mod workspace;
 
@@ -9,7 +10,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::choice::{DeviceChoice, missing_gpu, skip_failed_devices};
+pub(crate) use self::choice::{DeviceChoice, missing_gpu};
+pub(crate) use self::recovery::{KernelFault, Recoverable, Recovery, Spec, skip_failed_devices};
 pub(crate) use self::visible::adapters;
 pub(crate) use self::workspace::{SizeCaps, Workspace};
 use crate::backend::cpu::{self, CpuConvolver, CpuFilter, CpuTracer, CpuTrainer};
@@ -17,8 +19,8 @@ use crate::backend::gpu::{Adapter, GpuConvolver, GpuFilter, GpuSlot, GpuTracer, 
 use crate::backend::lpips::{self, BAND_ROWS, Capacity, Convolver, Networks, STRIP_STEP};
 use crate::backend::training::{TrainedShape, Trainer};
 use crate::backend::{Kernel, QueueCounts, Sampling, TileFilter, Tracer, check};
-use crate::error::{Error, Result};
-use crate::memory::{Demand, Ledger, Limits, Strips};
+use crate::error::Result;
+use crate::memory::{Demand, Ledger, Limits, Workload};
 use crate::model::field::Field;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -71,44 +73,6 @@ impl Device {
         match self {
             Self::Gpu(slot, others) => [&[Self::Gpu(slot.clone(), Vec::new())][..], others].concat(),
             Self::Cpu => vec![Self::Cpu],
-        }
-    }
-
-    /// Runs `work` on one [alternative](Self::alternatives) after another, for as long as it fails in a way that
-    /// `may_pass_on` accepts. If none succeeds, the first error is returned.
-    pub fn first_that_works<T>(
-        &self,
-        may_pass_on: fn(&Error) -> bool,
-        work: impl FnMut(&Self) -> Result<T>,
-    ) -> Result<T> {
-        self.first_that_works_noting(may_pass_on, work, &mut Vec::new())
-    }
-
-    /// Also lists the alternatives that failed, in `failures`, which starts empty.
-    pub fn first_that_works_noting<T>(
-        &self,
-        may_pass_on: fn(&Error) -> bool,
-        mut work: impl FnMut(&Self) -> Result<T>,
-        failures: &mut Vec<(DeviceInfo, Error)>,
-    ) -> Result<T> {
-        for device in self.alternatives() {
-            if let Some((earlier, error)) = failures.last() {
-                log::warn!("{} is tried, because {earlier} cannot start: {}", device.info(), error.without_remedy());
-            }
-            match device.open().map(|()| work(&device)) {
-                Ok(Err(error)) if !may_pass_on(&error) => return Err(error),
-                Ok(Ok(done)) => return Ok(done),
-                Err(error) | Ok(Err(error)) => failures.push((device.info(), error)),
-            }
-        }
-        Err(failures[0].1.clone())
-    }
-
-    /// Notes that the device failed while `kernel` was being started. Returns whether that has happened before.
-    pub fn suspect(&self, kernel: Kernel) -> bool {
-        match self {
-            Self::Gpu(slot, _) => slot.suspect(kernel),
-            Self::Cpu => true,
         }
     }
 
@@ -238,8 +202,8 @@ impl Device {
     }
 
     /// What LPIPS needs for frames of up to this size, or `None` if there is no network.
-    pub fn lpips_strips(&self, networks: &Networks, [width, height]: [u32; 2]) -> Option<Strips> {
-        // Taller bands keep more threads busy.
+    fn lpips_strips(&self, networks: &Networks, [width, height]: [u32; 2], caps: SizeCaps) -> Option<Workload> {
+        // Columns beyond the frame's width make the strip's bands of rows taller, which keeps more threads busy.
         let (demand, n_bands) = match self {
             _ if networks.is_empty() => return None,
             Self::Gpu(..) => {
@@ -248,7 +212,11 @@ impl Device {
             Self::Cpu => (CpuConvolver::demand(networks), (rayon::current_num_threads() as u32 / 4).clamp(1, 8)),
         };
         let (step, n_bands) = (STRIP_STEP as u32, n_bands.min(height.div_ceil(BAND_ROWS as u32)));
-        Some(Strips { demand, max_columns: width.next_multiple_of(step).saturating_mul(n_bands) })
+        Some(Workload {
+            demand,
+            max_items: width.next_multiple_of(step).saturating_mul(n_bands),
+            requested: caps.max_tile,
+        })
     }
 
     /// An adapter's kernel must first give the native back end's answers.

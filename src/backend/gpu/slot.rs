@@ -22,8 +22,6 @@ pub(crate) struct GpuSlot {
     n_alike_before: usize,
     request: (Features, wgpu::Limits),
     state: Mutex<SlotState>,
-    /// The kernels that were being started when the device failed.
-    suspects: Mutex<Vec<Kernel>>,
 }
 
 enum SlotState {
@@ -43,7 +41,6 @@ impl GpuSlot {
             n_alike_before: adapter.n_alike_before,
             request: (features, limits),
             state: Mutex::new(SlotState::Listed(adapter.clone())),
-            suspects: Mutex::default(),
         }
     }
 
@@ -76,13 +73,6 @@ impl GpuSlot {
     /// Call this once the device has been opened.
     pub fn limits(&self) -> Limits {
         self.timed.get().map_or(self.limits, |&(_, limits)| limits)
-    }
-
-    /// Notes that the device failed while `kernel` was being started. Returns whether that has happened before.
-    pub fn suspect(&self, kernel: Kernel) -> bool {
-        let mut suspects = lock(&self.suspects);
-        suspects.push(kernel);
-        suspects.iter().filter(|&&other| other == kernel).count() > 1
     }
 
     fn find_again(&self) -> Result<Adapter> {

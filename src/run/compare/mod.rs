@@ -10,71 +10,78 @@ use std::time::Instant;
 
 use self::open::Pair;
 pub(crate) use self::open::{Comparison, Renders};
-use crate::backend::device::Device;
+use super::Observer;
+use super::host::HostDemand;
+use super::pool::TileSpec;
+use super::score::{ScoredPhoto, Scorer};
+use crate::backend::device::{Device, Recoverable};
 use crate::camera::Window;
 use crate::caveat::Caveat;
 use crate::error::{Error, Result};
-use crate::io::images::Storage;
 use crate::metrics;
-use crate::metrics::ScoredPair;
 use crate::render::RenderOptions;
 use crate::report::{
-    Claim, Compared, ComparisonProtocol, Destination, Journal, MemoryReport, Output, OutputImage, Reporting, RunReport,
-    ViewReport,
+    Claim, Compared, ComparisonProtocol, Destination, Journal, MemoryReport, Output, OutputImage, Reporting, Results,
+    RunReport, VERSION, ViewReport,
 };
-use crate::run::pool::{HostDemand, Observer, TileDevice};
-use crate::run::scene::ScoredPhoto;
 
-const MISFIT_CAUSE: &str = "the images are probably paired wrongly, or show different scenes";
+const MISMATCH_CAUSE: &str = "the images are probably paired wrongly, or show different scenes";
 
-/// How a comparison is scored and reported.
-#[derive(Clone, Copy)]
-pub(crate) struct CompareTask<'a> {
-    /// Transparent images are composited over its background.
-    pub protocol: &'a ComparisonProtocol,
-    pub destination: Option<&'a Destination>,
-    pub reporting: &'a Reporting,
-    pub observer: &'a dyn Observer,
-}
-
+/// Transparent images are composited over the protocol's background.
 pub(crate) fn compare(
     comparison: &Comparison,
     device: &Device,
-    options: &RenderOptions,
-    task: CompareTask<'_>,
+    options: RenderOptions,
+    protocol: ComparisonProtocol,
+    destination: Option<&Destination>,
+    reporting: &Reporting,
+    observer: &dyn Observer,
 ) -> Result<RunReport> {
-    let (Comparison { pairs, unpaired, warnings, about, is_subset, .. }, CompareTask { protocol, destination, .. }) =
-        (comparison, task);
-    let mut tiles = TileDevice::new(device, options, comparison.frame())?;
-    let demand = host_demand(pairs, destination)?;
-    let host = demand.plan(destination, tiles.workspace().budget.bytes);
-    host.check(&demand, 0)?;
-    let blend = protocol.name.blend(protocol.background);
-    let truths = pairs.iter().map(|Pair { name, photo, .. }| ScoredPhoto { name, photo, window: photo.whole(), blend });
-    task.reporting.gates.baseline.as_ref().map(|baseline| baseline.check(protocol, truths)).transpose()?;
+    let (pairs, blend) = (&comparison.pairs, protocol.name.blend(protocol.background));
+    let mut tiles = Recoverable::start(device, TileSpec { options, frame: comparison.frame() }, &mut Vec::new())?;
+    let host = host_demand(pairs, destination)?.checked_plan(destination, tiles.workspace.budget.bytes, 0)?;
+    let photos = pairs.iter().map(|Pair { name, photo, .. }| ScoredPhoto { name, photo, window: photo.whole(), blend });
+    reporting.gates.baseline.as_ref().map(|baseline| baseline.check(&protocol, photos.clone())).transpose()?;
     let claim = destination.map(|destination| claim(destination, pairs)).transpose()?;
     let output = claim.as_ref().zip(destination);
 
-    task.observer.begin(pairs.len(), pairs.iter().map(|pair| pair.photo.whole().n_pixels() as u64).sum(), "pixels");
-    let views =
-        pairs.iter().enumerate().map(|(index, pair)| score_pair(pair, index, &mut tiles, host.storage(), task, output));
-    let views = views.collect::<Result<Vec<_>>>()?;
-    let report = RunReport {
-        about: about.clone(),
-        skipped: unpaired.clone(),
-        warnings: warnings.clone(),
-        comparison: Some(Compared {
-            protocol: protocol.clone(),
-            is_subset: *is_subset,
-            files: destination.map(Destination::files).unwrap_or_default(),
-        }),
-        ..RunReport::new(
-            views,
-            MemoryReport { host_bytes: host.bytes, ..MemoryReport::of(tiles.workspace()) },
-            device.info(),
-        )
+    let wanted = &destination.map(Destination::wanted).unwrap_or_default();
+    let (scorer, mut views) = (Scorer { scoring: protocol.name, wanted, storage: host.storage() }, Vec::new());
+    observer.begin(pairs.len(), photos.clone().map(|photo| photo.window.n_pixels() as u64).sum(), "pixels");
+    for (index, (pair, photo)) in pairs.iter().zip(photos).enumerate() {
+        let (started, mut view) = (Instant::now(), ViewReport::new(&pair.name, index, photo.window));
+        let (render, truth) = rayon::join(|| pair.render.composited(pair.window, blend), || photo.load());
+        let (render, truth, progress) = (render?, truth?, |n_pixels| observer.advance(n_pixels));
+        let images = tiles.attempt(|tiler| scorer.score(tiler, &mut view, &*render.rgb, &truth, &progress));
+        let mut images = images.map_err(|error| error.in_file(&pair.render.path))?;
+        if index == 0 {
+            let mismatch = metrics::misfit([&render, &truth.image], protocol.background, MISMATCH_CAUSE)?;
+            view.misfit = mismatch.map(|mismatch| Caveat::of(&mismatch.at(format_args!("view {}", pair.name))));
+        }
+        view.seconds = started.elapsed().as_secs_f64();
+        if let Some((claim, destination)) = output {
+            images.push(OutputImage { output: Output::Rgb, values: render.rgb, picture: None });
+            images.iter().try_for_each(|image| destination.write(claim, &view, image))?;
+        }
+        observer.view_done(&view);
+        views.push(view);
+    }
+
+    let files = destination.map(Destination::files).unwrap_or_default();
+    let results = Results {
+        version: VERSION.into(),
+        about: comparison.about.clone(),
+        views,
+        skipped: comparison.unpaired.clone(),
+        caveats: comparison.warnings.clone(),
+        memory: MemoryReport::of(&tiles.workspace, host.bytes),
+        device: tiles.recovery.device.info(),
+        rendering: None,
+        comparison: Some(Compared { protocol, is_subset: comparison.is_subset, files }),
+        training: None,
     };
-    task.reporting.finish(report, output, &[])
+    let report = reporting.build(results, claim.as_ref());
+    reporting.write(&report, output, &[]).map(|()| report)
 }
 
 fn claim(destination: &Destination, pairs: &[Pair]) -> Result<Claim> {
@@ -97,47 +104,4 @@ fn host_demand(pairs: &[Pair], destination: Option<&Destination>) -> Result<Host
     let frame_channels = destination.map_or(0, HostDemand::map_channels);
     let frame = [largest.width, largest.height];
     Ok(HostDemand { frame, frame_channels, output_channels: Vec::new(), image_bytes, has_gif: false, n_devices: 1 })
-}
-
-fn score_pair(
-    pair: &Pair,
-    index: usize,
-    tiles: &mut TileDevice,
-    storage: Storage<'_>,
-    task: CompareTask<'_>,
-    output: Option<(&Claim, &Destination)>,
-) -> Result<ViewReport> {
-    let (Pair { name, render, window, photo }, CompareTask { protocol, destination, observer, .. }) = (pair, task);
-    let (started, size, blend) = (Instant::now(), photo.size(), protocol.name.blend(protocol.background));
-    let load_truth = || photo.composited(photo.whole(), blend).and_then(|truth| Ok((truth.hash()?, truth)));
-    let (predicted, truth) = rayon::join(|| render.composited(*window, blend), load_truth);
-    let (predicted, (pixel_hash, truth)) = (predicted?, truth?);
-    let with_map = destination.is_some_and(|destination| destination.wanted().contains(&Output::SsimMap));
-    let (images, progress) = ([&*predicted.rgb, &*truth.rgb], |n_pixels| observer.advance(n_pixels));
-    let map_storage = destination.filter(|it| it.outputs.contains(&Output::LpipsMap)).map(|_| storage);
-    let for_lpips = ScoredPair { images, mask: truth.mask.as_ref(), scoring: protocol.name, map_storage };
-    let scored = tiles.run(|tiler| {
-        metrics::score(tiler, images, truth.mask.as_ref(), protocol.name, with_map.then_some(storage), &progress)
-    });
-    let (mut scores, map) = scored.map_err(|error| error.in_file(&render.path))?;
-    let lpips_map = tiles.run(|tiler| tiler.add_lpips(&mut scores, name, for_lpips));
-    let lpips_map = lpips_map.map_err(|error| error.in_file(&render.path))?;
-    scores.warn_if_too_small(name, protocol.name);
-    let misfit = (index == 0).then(|| metrics::misfit([&predicted, &truth], protocol.background, MISFIT_CAUSE));
-    let view = ViewReport {
-        scores: Some(scores),
-        photo_hash: Some(photo.file_hash()?),
-        pixel_hash: Some(pixel_hash),
-        misfit: misfit.transpose()?.flatten().map(|misfit| Caveat::of(&misfit.at(format_args!("view {name}")))),
-        ..ViewReport::new(name, index, size, started)
-    };
-    if let Some((claim, destination)) = output {
-        let map = map.map(|map| (Output::SsimMap, std::sync::Arc::new(map) as _));
-        let maps = map.into_iter().chain(lpips_map.map(|map| (Output::LpipsMap, map)));
-        for (output, values) in [(Output::Rgb, predicted.rgb), (Output::Truth, truth.rgb)].into_iter().chain(maps) {
-            destination.write(claim, &view, &OutputImage { output, values, picture: None })?;
-        }
-    }
-    observer.view_done(&view);
-    Ok(view)
 }

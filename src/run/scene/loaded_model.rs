@@ -10,8 +10,9 @@ use crate::io::import::{self, Checkpoint};
 use crate::model::field::Field;
 use crate::model::occupancy;
 use crate::model::{Crop, Model, Placement, Sampler, Settings};
+use crate::render::RenderOptions;
+use crate::run::pool::RenderSpec;
 
-#[derive(Clone)]
 pub(crate) struct LoadedModel {
     pub checkpoint: Checkpoint,
     /// The settings that the user stated.
@@ -43,21 +44,19 @@ impl LoadedModel {
     }
 
     pub fn new(checkpoint: Checkpoint, flags: &Settings, dataset: Option<&Dataset>) -> Result<Self> {
-        let (settings, on_dataset) = caveat::collect(|| merge_settings(&checkpoint.model, flags, dataset));
-        let settings = settings?;
+        let (settings, on_dataset) = caveat::try_collect(|| merge_settings(&checkpoint.model, flags, dataset))?;
         let field = field(&checkpoint.model, &settings, flags, placement(&checkpoint.model, dataset)?)?.into();
         Ok(Self { checkpoint, flags: flags.clone(), settings, field, on_dataset })
     }
 
     /// Takes the settings that go with another dataset.
     pub fn move_to(&mut self, dataset: &Dataset) -> Result<()> {
-        let (settings, on_dataset) =
-            caveat::collect(|| merge_settings(&self.checkpoint.model, &self.flags, Some(dataset)));
-        let settings = settings?;
+        let model = &self.checkpoint.model;
+        let (settings, on_dataset) = caveat::try_collect(|| merge_settings(model, &self.flags, Some(dataset)))?;
         self.on_dataset = on_dataset;
-        let placement = placement(&self.checkpoint.model, Some(dataset))?;
+        let placement = placement(model, Some(dataset))?;
         if settings != self.settings || placement != self.field.placement {
-            self.field = field(&self.checkpoint.model, &settings, &self.flags, placement)?.into();
+            self.field = field(model, &settings, &self.flags, placement)?.into();
             self.settings = settings;
         }
         Ok(())
@@ -81,6 +80,12 @@ impl LoadedModel {
 
     pub fn stored_grid(&self) -> Option<&[u8]> {
         self.checkpoint.extras.get(occupancy::EXTRA_NAME).map(Vec::as_slice)
+    }
+
+    /// What a device needs in order to render frames of up to this size.
+    pub fn spec(&self, options: RenderOptions, frame: [u32; 2]) -> RenderSpec {
+        let (field, stored_grid) = (self.field.clone(), self.stored_grid().map(Arc::from));
+        RenderSpec { field, stored_grid, options, frame, filters: Vec::new() }
     }
 }
 

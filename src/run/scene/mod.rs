@@ -1,6 +1,5 @@
-//! A model and the views that it is to render.
+//! The views that a model is to render, and what a report says about where they come from.
 
-mod baseline;
 mod loaded_model;
 mod path;
 mod selection;
@@ -9,7 +8,6 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-pub(crate) use self::baseline::{ScoredPhoto, check_baseline};
 pub(crate) use self::loaded_model::LoadedModel;
 pub(crate) use self::path::{MAX_FRAMES, PathKind, PathRequest};
 pub(crate) use self::selection::{Selection, ViewChoice, ViewList};
@@ -17,12 +15,14 @@ use crate::camera::rig;
 use crate::caveat::Caveat;
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{Dataset, Photo, ScaledView, View};
+use crate::io::images::Blend;
 use crate::logging;
 use crate::metrics::Scoring;
 use crate::model::field::Field;
 use crate::model::{Placement, Settings, TrainedView};
 use crate::render::Target;
-use crate::report::training_views;
+use crate::report::{About, training_views};
+use crate::run::score::ScoredPhoto;
 
 pub(crate) struct SceneView {
     pub name: String,
@@ -32,6 +32,18 @@ pub(crate) struct SceneView {
     /// The photograph, or the reason why there is none.
     pub photo: Result<Photo>,
     pub trained_on: bool,
+}
+
+impl SceneView {
+    pub(super) fn scored_photo(&self, blend: Blend) -> Result<ScoredPhoto<'_>> {
+        let photo = self.photo.as_ref().map_err(Error::clone)?;
+        Ok(ScoredPhoto { name: &self.name, photo, window: self.target.window, blend })
+    }
+
+    /// Names this view in an error.
+    pub fn place(&self, error: Error) -> Error {
+        error.at(format_args!("view {}", self.name))
+    }
 }
 
 /// Places a dataset's camera in the field's space.
@@ -47,7 +59,7 @@ pub(crate) fn target_of(shot: &ScaledView, dataset: &Dataset, field: &Field, fla
 
 pub(crate) fn scene_views(
     dataset: &Dataset,
-    views: Vec<&View>,
+    views: &[&View],
     field: &Field,
     flags: &Settings,
     selection: &Selection,
@@ -65,15 +77,10 @@ pub(crate) fn scene_views(
             }
             photo => photo.ok_or_else(|| view.why_no_photo()),
         };
-        Ok(SceneView {
-            name: shot.name,
-            index: indices[&view.name],
-            target,
-            photo,
-            trained_on: dataset.was_trained_on(view),
-        })
+        let (index, trained_on) = (indices[&view.name], dataset.was_trained_on(view));
+        Ok(SceneView { name: shot.name, index, target, photo, trained_on })
     };
-    views.into_iter().map(prepare).collect::<Result<_>>().map_err(|error| error.in_file(&dataset.path))
+    views.iter().copied().map(prepare).collect::<Result<_>>().map_err(|error| error.in_file(&dataset.path))
 }
 
 /// The reason why a photograph whose mask leaves no pixel has no score.
@@ -82,49 +89,60 @@ pub(crate) fn empty_mask(photo: &Photo) -> Error {
     error.in_file(photo.mask.as_ref().unwrap_or(&photo.path))
 }
 
+#[derive(Default)]
 pub(crate) struct Scene {
-    pub trained: LoadedModel,
-    /// The dataset's path. The frames of a camera path may have none.
-    pub data: Option<PathBuf>,
     pub selection: Selection,
     pub views: Vec<SceneView>,
-    /// The views that `keep_scorable` took out.
+    pub about: About,
+    /// The model's training step.
+    pub step: Option<u64>,
+    /// There is a frame rate if the views are the frames of a path.
+    pub fps: Option<f64>,
+    /// The views that were left out because they have no photograph.
     pub skipped: Vec<String>,
     pub caveats: Vec<Caveat>,
     /// The dataset's photographs and the model's files, which no output may replace or lie beside.
     pub inputs: Vec<PathBuf>,
-    /// What is most likely wrong if the renders do not resemble their photographs.
-    pub misfit_cause: String,
-    /// The reason why the views may be rendered but not scored, if there is one.
-    unknown_split: Option<Error>,
-    unused_masks: Option<Error>,
-    /// The `render_aabb` of the views' camera file.
-    render_box: Option<[[f32; 3]; 2]>,
-    /// There is a frame rate if the views are the frames of a path.
-    pub fps: Option<f64>,
+    /// What is most likely wrong if the renders are unlike their photographs. With `None`, that is not checked.
+    pub mismatch_cause: Option<String>,
     pub load_seconds: f64,
+}
+
+/// Says that a scene's views are to be scored.
+#[derive(Clone, Copy)]
+pub(crate) struct Scored {
+    pub scoring: Scoring,
+    /// Whether a view without a photograph is an error, and not just left out.
+    pub is_strict: bool,
 }
 
 impl Scene {
     /// Without `data`, the model must name a dataset that exists.
-    pub fn open(model: &Path, data: Option<&Path>, flags: &Settings, selection: Selection) -> Result<Self> {
+    pub fn open(
+        model: &Path,
+        data: Option<&Path>,
+        flags: &Settings,
+        selection: Selection,
+        scored: Option<Scored>,
+    ) -> Result<(LoadedModel, Self)> {
         let started = Instant::now();
-        let (trained, dataset) = LoadedModel::with_dataset(model, data, flags)?;
-        let dataset = dataset.ok_or_else(|| {
-            let cause = "no data is named, and the model names no dataset that exists";
-            Error::usage(cause, "give `data`").about([Setting::Data])
-        })?;
-        let scene = Self::new(trained, &dataset, selection)?;
-        Ok(Self { load_seconds: started.elapsed().as_secs_f64(), ..scene })
+        let (mut trained, dataset) = LoadedModel::with_dataset(model, data, flags)?;
+        let cause = "no data is named, and the model names no dataset that exists";
+        let dataset = dataset.ok_or_else(|| Error::usage(cause, "give `data`").about([Setting::Data]))?;
+        let scene = Self::new(&mut trained, &dataset, selection, scored)?;
+        Ok((trained, Self { load_seconds: started.elapsed().as_secs_f64(), ..scene }))
     }
 
-    pub fn new(trained: LoadedModel, dataset: &Dataset, selection: Selection) -> Result<Self> {
+    /// If the views are `scored`, the model loses a crop box that was set in a viewer.
+    pub fn new(
+        trained: &mut LoadedModel,
+        dataset: &Dataset,
+        selection: Selection,
+        scored: Option<Scored>,
+    ) -> Result<Self> {
         let selection = selection.on(Some(dataset));
-        let unknown_split = dataset.followed.as_ref().and_then(|followed| followed.unknown_split.clone());
         let chosen = selection.views(dataset)?;
-        let unused_masks = selection.unused_masks(&chosen);
-        let render_box = chosen.first().and_then(|view| view.render_box);
-        let mut views = scene_views(dataset, chosen, &trained.field, &trained.flags, &selection)?;
+        let mut views = scene_views(dataset, &chosen, &trained.field, &trained.flags, &selection)?;
         let trained_views = trained.checkpoint.model.provenance.iter().flat_map(|provenance| &provenance.views);
         let poses: HashSet<&String> = trained_views.map(|view| &view.pose).collect();
         for view in &mut views {
@@ -132,30 +150,31 @@ impl Scene {
             let is_stored = trained.checkpoint.model.cameras.iter().any(|camera| camera.is_at(pose));
             view.trained_on |= is_stored || poses.contains(&TrainedView::pose_of(pose));
         }
-        Ok(Self {
-            misfit_cause: misfit_cause(dataset, &trained.field, &views),
-            caveats: [trained.caveats(), dataset.caveats()].concat(),
-            inputs: inputs_of(&trained, Some(dataset)),
-            trained,
-            data: Some(dataset.path.clone()),
-            selection,
-            views,
-            skipped: Vec::new(),
-            unknown_split,
-            unused_masks,
-            render_box,
-            fps: None,
-            load_seconds: 0.0,
-        })
+        let mismatch_cause = Some(mismatch_cause(dataset, &trained.field, &views));
+        let caveats = [trained.caveats(), dataset.caveats()].concat();
+        let source = Self::from_files(&trained.checkpoint.files, Some(dataset));
+        let mut scene = Self { selection, views, step: trained.checkpoint.step, caveats, mismatch_cause, ..source };
+        if let Some(Scored { scoring, is_strict }) = scored {
+            dataset.followed.as_ref().and_then(|followed| followed.unknown_split.clone()).map_or(Ok(()), Err)?;
+            let render_box = chosen.first().and_then(|view| view.render_box);
+            let crop = trained.checkpoint.model.sampler.steps().map(|steps| steps.crop_for_scoring(render_box));
+            trained.crop_to(crop.transpose().map_err(|error| error.in_file(&dataset.path))?.flatten())?;
+            scene.keep_scorable(is_strict)?;
+            scene.check_protocol(trained, scoring, &chosen);
+        }
+        Ok(scene)
     }
 
-    /// Takes out the views without a photograph. That is an error if `strict`, or if none is left. A crop box that was
-    /// set in a viewer is dropped too.
-    pub fn keep_scorable(&mut self, scoring: Scoring, strict: bool) -> Result<()> {
-        self.unknown_split.take().map_or(Ok(()), Err)?;
-        let crop = self.trained.checkpoint.model.sampler.steps().map(|steps| steps.crop_for_scoring(self.render_box));
-        let in_data = |error: Error| self.data.iter().fold(error, |error, data| error.in_file(data));
-        self.trained.crop_to(crop.transpose().map_err(in_data)?.flatten())?;
+    /// Makes a scene without views, which is about this model and this dataset.
+    pub(super) fn from_files(model: &[PathBuf], dataset: Option<&Dataset>) -> Self {
+        let photos = dataset.into_iter().flat_map(|dataset| &dataset.views).filter_map(View::image_path);
+        let inputs = photos.map(Path::to_owned).chain(model.iter().cloned()).collect();
+        let about = About::of(model.first().map(AsRef::as_ref), dataset.map(|dataset| &*dataset.path));
+        Self { about, inputs, ..Self::default() }
+    }
+
+    /// Takes out the views without a photograph. That is an error if `strict`, or if none is left.
+    fn keep_scorable(&mut self, strict: bool) -> Result<()> {
         let missing: Vec<_> = self.views.extract_if(.., |view| view.photo.is_err()).collect();
         for view in missing {
             match view.photo {
@@ -167,12 +186,17 @@ impl Scene {
             let or_masks = if self.selection.masked { " or their masks are empty" } else { "" };
             log::warn!("not scored, because their images are missing{or_masks}: {}", self.skipped.join(", "));
         }
-        let settings = &self.trained.field.settings;
+        Ok(())
+    }
+
+    /// Adds a caveat for each way in which the scoring differs from the model's training or from the protocol.
+    fn check_protocol(&mut self, trained: &LoadedModel, scoring: Scoring, chosen: &[&View]) {
+        let settings = &trained.field.settings;
         if scoring.background().is_some_and(|own| own != settings.background) {
-            self.caveats
-                .push(Caveat::implied(format!("the background is not that of the {scoring} protocol")).logged());
+            let text = format!("the background is not that of the {scoring} protocol");
+            self.caveats.push(Caveat::implied(text).logged());
         }
-        let (model, flags) = (&self.trained.checkpoint.model, &self.trained.flags);
+        let (model, flags) = (&trained.checkpoint.model, &trained.flags);
         let (stated, scored_on) = (model.stated.background, settings.background);
         let trained_on = stated.or(model.defaults(settings.ndc).background).unwrap_or(scored_on);
         if !model.background.suits_any && trained_on != scored_on && stated.or(flags.background).is_some() {
@@ -181,38 +205,28 @@ impl Scene {
                 format!("the model {how} trained on the background {trained_on:?}, and is scored on {scored_on:?}");
             self.caveats.push(Caveat::implied(text).logged());
         }
-        self.caveats.extend(self.unused_masks.as_ref().map(Caveat::of));
+        self.caveats.extend(self.selection.unused_masks(chosen).as_ref().map(Caveat::of));
         if let (Some((setting, factor @ 2..)), None) = (&model.loader.reduced_by, self.selection.downscale) {
             let cause = format!("the model was trained with {setting}, and is scored at full size");
             let remedy = format!("use `downscale={factor}` to score it at the size that it was trained at");
             self.caveats.push(Caveat::of(&Error::usage(cause, remedy).about([Setting::Downscale])));
         }
-        if let Some(remedy) =
-            Scoring::advice_for(self.trained.checkpoint.format).filter(|_| scoring == Scoring::default())
-        {
+        if let Some(remedy) = Scoring::advice_for(trained.checkpoint.format).filter(|_| scoring == Scoring::default()) {
             let advice = Error::usage(format!("the scores follow the {scoring} protocol"), remedy);
             log::info!("{}", logging::worded(&advice.about([Setting::Protocol])));
         }
         training_views(self.views.iter().filter(|view| view.trained_on).map(|view| &view.name)).map(Caveat::logged);
-        Ok(())
     }
 
     /// The greatest width and height to be rendered.
     pub fn frame(&self) -> [u32; 2] {
-        self.views
-            .iter()
-            .map(|view| view.target.window)
-            .fold([1, 1], |[w, h], window| [w.max(window.width), h.max(window.height)])
+        let windows = self.views.iter().map(|view| view.target.window);
+        windows.fold([1, 1], |[w, h], window| [w.max(window.width), h.max(window.height)])
     }
 }
 
-fn inputs_of(trained: &LoadedModel, dataset: Option<&Dataset>) -> Vec<PathBuf> {
-    let photos = dataset.into_iter().flat_map(|dataset| &dataset.views).filter_map(View::image_path);
-    photos.map(Path::to_owned).chain(trained.checkpoint.files.iter().cloned()).collect()
-}
-
 /// Names the poses' scale if the cameras look at a point that is outside the range in which the model is sampled.
-fn misfit_cause(dataset: &Dataset, field: &Field, views: &[SceneView]) -> String {
+fn mismatch_cause(dataset: &Dataset, field: &Field, views: &[SceneView]) -> String {
     let poses = Vec::from_iter(dataset.views.iter().map(|view| view.world_from_camera));
     let centre = rig::look_at_point(&poses, None);
     let distance = rig::median(poses.iter().map(|pose| rig::position(pose).distance(centre)));
@@ -224,10 +238,9 @@ fn misfit_cause(dataset: &Dataset, field: &Field, views: &[SceneView]) -> String
             "the cameras are about {distance:.2} from what they look at, and the model is sampled from {near} to {far}, so \
              the poses probably have another scale: give `data` the poses that it was trained on, or set `near` and `far`"
         ),
-        _ => {
+        _ => String::from(
             "the model was probably trained on another scene or on poses with another scale or other axes: check that \
-              `model` and `data` belong together"
-                .into()
-        }
+             `model` and `data` belong together",
+        ),
     }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use glam::DMat4;
 
-use super::{LoadedModel, Scene, SceneView, Selection, inputs_of, scene_views};
+use super::{LoadedModel, Scene, SceneView, Selection, scene_views};
 use crate::camera::Camera;
 use crate::camera::path::{self, Keyframe, Spline};
 use crate::error::{Error, Result, Setting};
@@ -66,7 +66,7 @@ impl Scene {
         data: Option<&Path>,
         flags: &Settings,
         selection: Selection,
-    ) -> Result<Self> {
+    ) -> Result<(LoadedModel, Self)> {
         let started = Instant::now();
         request.route.refuse_misspelling()?;
         let (trained, dataset) = LoadedModel::with_dataset(model, data, flags)?;
@@ -79,7 +79,7 @@ impl Scene {
         let cameras = &trained.checkpoint.model.cameras;
         let (selected, poses): (Vec<Target>, Vec<DMat4>) = match (&dataset, &request.route) {
             (Some(dataset), _) => {
-                let views = scene_views(dataset, uncut.views(dataset)?, field, flags, &uncut)?;
+                let views = scene_views(dataset, &uncut.views(dataset)?, field, flags, &uncut)?;
                 let poses = dataset.views.iter().map(|view| view.world_from_camera * field.rays.flips()).collect();
                 (views.into_iter().map(|view| view.target).collect(), poses)
             }
@@ -87,16 +87,11 @@ impl Scene {
                 let selected = Selection { split: Split::Train, ..uncut }.choose(cameras.iter().collect(), |_| None)?;
                 let target = |stored: &TrainingCamera| {
                     let size = stored.size.map(|side| (side / selection.factor()).max(1));
-                    Target::new(
-                        Camera::pinhole(stored.size, stored.focal, stored.world_from_camera()).resized(size),
-                        field,
-                        None,
-                    )
+                    let camera = Camera::pinhole(stored.size, stored.focal, stored.world_from_camera());
+                    Target::new(camera.resized(size), field, None)
                 };
-                (
-                    selected.into_iter().map(target).collect(),
-                    cameras.iter().map(TrainingCamera::world_from_camera).collect(),
-                )
+                let poses = cameras.iter().map(TrainingCamera::world_from_camera).collect();
+                (selected.into_iter().map(target).collect(), poses)
             }
             (None, PathKind::Orbit | PathKind::File(_)) if !field.rays.ndc => {
                 let side = (DEFAULT_SIDE / selection.factor()).max(1);
@@ -143,22 +138,9 @@ impl Scene {
             Ok(SceneView { name: format!("{index:04}"), index, target, photo, trained_on: false })
         };
         let views = frames.into_iter().enumerate().map(view).collect::<Result<_>>()?;
-        let (fps, load_seconds) =
-            (Some(fps.unwrap_or(DEFAULT_FPS).clamp(0.01, 1000.0)), started.elapsed().as_secs_f64());
-        Ok(Self {
-            caveats: trained.caveats(),
-            inputs: inputs_of(&trained, dataset.as_ref()),
-            trained,
-            data: dataset.map(|dataset| dataset.path),
-            selection,
-            views,
-            skipped: Vec::new(),
-            misfit_cause: String::new(),
-            unknown_split: None,
-            unused_masks: None,
-            render_box: None,
-            fps,
-            load_seconds,
-        })
+        let (fps, step) = (Some(fps.unwrap_or(DEFAULT_FPS).clamp(0.01, 1000.0)), trained.checkpoint.step);
+        let (caveats, load_seconds) = (trained.caveats(), started.elapsed().as_secs_f64());
+        let source = Self::from_files(&trained.checkpoint.files, dataset.as_ref());
+        Ok((trained, Self { selection, views, step, fps, caveats, load_seconds, ..source }))
     }
 }

@@ -53,9 +53,16 @@ pub(crate) struct Selection {
     pub masked: bool,
 }
 
+impl Default for Selection {
+    /// The whole test split, at the size that the model suggests.
+    fn default() -> Self {
+        Self { split: Split::Test, views: None, every: None, downscale: None, size: None, crop: None, masked: false }
+    }
+}
+
 impl Selection {
     pub fn whole(split: Split, downscale: u32) -> Self {
-        Self { split, views: None, every: None, downscale: Some(downscale), size: None, crop: None, masked: false }
+        Self { split, downscale: Some(downscale), ..Self::default() }
     }
 
     pub fn factor(&self) -> u32 {
@@ -122,11 +129,9 @@ impl Selection {
 
     /// The warning for views that have masks, if they are scored without them.
     pub fn unused_masks(&self, views: &[&View]) -> Option<Error> {
-        let warning = Error::usage(
-            "the dataset has masks, but the scores cover whole images",
-            "use `masked` to score only the pixels inside them",
-        );
-        (!self.masked && views.iter().any(|view| view.has_mask())).then(|| warning.about([Setting::Masked]))
+        let cause = "the dataset has masks, but the scores cover whole images";
+        let reason = Error::usage(cause, "use `masked` to score only the pixels inside them").about([Setting::Masked]);
+        (!self.masked && views.iter().any(|view| view.has_mask())).then_some(reason)
     }
 
     /// Applies `size` and `crop`.
@@ -146,17 +151,22 @@ impl Selection {
     }
 }
 
-#[test]
-fn a_name_wins_over_an_index() {
-    let chosen = |list: &str| {
-        let selection = Selection { views: list.parse().ok(), ..Selection::whole(Split::Test, 1) };
-        let names = ["0002", "0", "10-30", "0115"];
-        selection
-            .choose(names.iter().collect(), |name| Some(*name))
-            .ok()
-            .map(|it| Vec::from_iter(it.into_iter().copied()))
-    };
-    assert_eq!(chosen("0115,0002,0,10-30").unwrap(), ["0115", "0002", "0", "10-30"]);
-    assert_eq!(chosen("2,0..1,0115.jpg").unwrap(), ["10-30", "0002", "0115"]);
-    assert_eq!(chosen("115"), None);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_wins_over_an_index() {
+        let chosen = |list: &str| {
+            let selection = Selection { views: list.parse().ok(), ..Selection::whole(Split::Test, 1) };
+            let names = ["0002", "0", "10-30", "0115"];
+            selection
+                .choose(names.iter().collect(), |name| Some(*name))
+                .ok()
+                .map(|it| Vec::from_iter(it.into_iter().copied()))
+        };
+        assert_eq!(chosen("0115,0002,0,10-30").unwrap(), ["0115", "0002", "0", "10-30"]);
+        assert_eq!(chosen("2,0..1,0115.jpg").unwrap(), ["10-30", "0002", "0115"]);
+        assert_eq!(chosen("115"), None);
+    }
 }

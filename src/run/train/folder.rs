@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use super::TrainOptions;
 use crate::error::Result;
-use crate::io::dataset::Dataset;
 use crate::io::{atomic_file, import};
 use crate::model::Model;
 use crate::report::{Claim, Destination, History, MODEL, TRAINING_STATE, VALIDATION, checksum, recognise, way_to};
@@ -32,17 +31,16 @@ pub(super) fn claim(folder: &Path) -> Result<Claim> {
     Ok(claim)
 }
 
-/// Refuses whatever is in the way of the validations' files.
-pub(super) fn plan(claim: &Claim, destination: &Destination, views: &[SceneView], dataset: &Dataset) -> Result<()> {
+/// Refuses whatever is in the way of the validations that the folder already has.
+pub(super) fn reserve_validations(claim: &Claim, destination: &Destination, views: &[SceneView]) -> Result<()> {
     let steps = claim.folder.join(VALIDATION).read_dir().into_iter().flatten().flatten();
     let steps = steps.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let files_in = |folder| {
-        Destination { folder, ..destination.clone() }.planned(views.iter().map(|view| (&*view.name, view.index)), 0)
-    };
-    let validations = Vec::from_iter(steps.flat_map(|step| files_in(of_validation(&claim.folder, step))));
-    claim.adopt_validations(&validations);
-    let files = validations.into_iter().chain(files_in(claim.folder.clone()));
-    claim.plan(destination, files, dataset.views.iter().filter_map(|view| view.image_path()))
+    let files = Vec::from_iter(steps.flat_map(|step| {
+        let destination = Destination { folder: of_validation(&claim.folder, step), ..destination.clone() };
+        destination.planned(views.iter().map(|view| (&*view.name, view.index)), 0)
+    }));
+    claim.adopt_validations(&files);
+    claim.reserve(files)
 }
 
 /// `resumed` is the model that the run goes on from. Any other is kept under another name.
@@ -73,7 +71,7 @@ fn write_run_file(folder: &Path, options: &TrainOptions) -> Result<()> {
     atomic_file::write(&path, |file| file.write_all(text.as_bytes()))
 }
 
-/// Whether `train` wrote this scene file, and no one has edited it. In an older release's, only an added key shows.
+/// Whether `train` wrote this scene file, and no one has edited it. In one without a hash, only an added key shows.
 fn is_as_written(path: &Path) -> bool {
     let text = path.is_file().then(|| fs::read_to_string(path).ok()).flatten();
     let keys = text.and_then(|text| text.strip_prefix(RUN_FILE_START)?.parse::<toml::Table>().ok());

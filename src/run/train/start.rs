@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use super::TrainOptions;
-use crate::backend::device::Device;
-use crate::backend::training::{PACKET_RAYS, TrainedShape};
+use crate::backend::Filter;
+use crate::backend::device::{Device, Recoverable, Recovery, Spec};
+use crate::backend::training::{PACKET_RAYS, TrainedShape, Trainer};
 use crate::caveat;
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::io::dataset::{Dataset, Volume};
-use crate::memory::Training;
+use crate::memory::Workload;
 use crate::model::field::Field;
 use crate::render::RenderOptions;
 use crate::report::{MODEL, TRAINING_STATE};
+use crate::run::pool::{Pool, RenderSpec};
 use crate::train::{Goal, SceneExtent, State, TrainingCheckpoint, TrainingSet, shrink, untrained_model};
 
 /// Returns the checkpoint to resume from, if any. An earlier run is replaced only on request.
@@ -72,39 +74,54 @@ pub(super) fn resumed(
     Err(error.about([setting, Setting::Out]).in_file(&options.destination.folder.join(TRAINING_STATE)))
 }
 
-/// Returns the untrained model that validation is compiled for, and options whose plan includes the trainer. If
-/// `may_shrink`, a model that does not fit the budget is made smaller until it does.
-pub(super) fn plan(
+/// Builds the trainer and the renderer of its validations, on `device` or on one that takes its place. If `may_shrink`,
+/// a model that does not fit the budget is made smaller until it does.
+pub(super) fn on_device(
+    device: &Device,
+    options: &TrainOptions,
+    state: &mut State,
+    (frame, filters): ([u32; 2], Vec<Filter>),
+    may_shrink: bool,
+) -> Result<(Box<dyn Trainer>, Pool)> {
+    let wanted = state.shape.clone();
+    let (recovery, (trainer, spec, workspace, resources)) = Recovery::start(device, &mut Vec::new(), |recovery| {
+        state.shape = wanted.clone();
+        let (field, options) = plan(options, &recovery.device, state, frame, may_shrink)?;
+        let spec = RenderSpec { field, stored_grid: None, options, frame, filters: filters.clone() };
+        let (workspace, resources) = spec.build(recovery)?;
+        let trainer = recovery.device.trainer(&state.shape, workspace.plan.n_packets(), &workspace.ledger)?;
+        Ok((trainer, spec, workspace, Some(resources)))
+    })?;
+    if state.shape != wanted {
+        let sizes = |shape: &TrainedShape| {
+            format!("a table of 2^{} and {}^3 cells", shape.grid.log2_table_size, shape.cascades.cells)
+        };
+        let cause = format!("the budget cannot hold {}, so the model has {}", sizes(&wanted), sizes(&state.shape));
+        caveat::raise(&Error::input(cause, ""));
+    }
+    Ok((trainer, Pool::of([(Vec::new(), Ok(Recoverable { spec, recovery, workspace, resources }))])?))
+}
+
+/// Returns the untrained model that validation is compiled for, and options whose plan includes the trainer.
+fn plan(
     options: &TrainOptions,
     device: &Device,
     state: &mut State,
     frame: [u32; 2],
     may_shrink: bool,
 ) -> Result<(Arc<Field>, RenderOptions)> {
-    let wanted = state.shape.clone();
     loop {
         let model = untrained_model(state);
         let field = Arc::new(Field::new(&model, &model.stated)?);
-        let training = Training {
+        let training = Workload {
             demand: device.training_demand(&state.shape),
-            max_packets: state.hyperparameters.max_rays() / PACKET_RAYS as u32,
-            requested_packets: options.render.caps.max_rays.map(|n_rays| (n_rays / PACKET_RAYS as u32).max(1)),
+            max_items: state.hyperparameters.max_rays() / PACKET_RAYS as u32,
+            requested: options.render.caps.max_rays.map(|n_rays| (n_rays / PACKET_RAYS as u32).max(1)),
         };
         let render = RenderOptions { training: Some(training), ..options.render.clone() };
         match render.plan(device, &field, frame) {
             Err(error) if error.kind() == ErrorKind::Budget && may_shrink && shrink(&mut state.shape) => {}
-            Err(error) => return Err(error),
-            Ok(_) => {
-                if state.shape != wanted {
-                    let sizes = |shape: &TrainedShape| {
-                        format!("a table of 2^{} and {}^3 cells", shape.grid.log2_table_size, shape.cascades.cells)
-                    };
-                    let cause =
-                        format!("the budget cannot hold {}, so the model has {}", sizes(&wanted), sizes(&state.shape));
-                    caveat::raise(&Error::input(cause, ""));
-                }
-                return Ok((field, render));
-            }
+            planned => return planned.map(|_| (field, render)),
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::caveat;
 use crate::error::{Error, Result};
 use crate::io::dataset::{Dataset, Photo, ScaledView, Split, View};
 use crate::model::TrainedView;
+use crate::run::scene::{Selection, ViewChoice, ViewList};
 use crate::train::{Store, TrainingImage, TrainingSet};
 
 /// Photographs are decoded together only while they take less than this, however many threads there are.
@@ -19,8 +20,9 @@ pub(super) struct TrainingViews<'a> {
     pub images: TrainingSet,
     /// Training views without a photograph.
     pub skipped: Vec<String>,
-    pub validation_split: Split,
     pub validation: Vec<&'a View>,
+    /// The validation views, as a report describes them.
+    pub selection: Selection,
 }
 
 /// Loads the training photographs. A missing one is an error if the options are `strict`.
@@ -35,10 +37,8 @@ pub(super) fn divide<'a>(dataset: &'a Dataset, options: &TrainOptions, is_gated:
         let remedy = "give a dataset with a train split, or with at least two images";
         return Err(Error::input("it has no views to train on", remedy).in_file(&dataset.path));
     } else if training.is_empty() {
-        caveat::raise(&Error::input(
-            "every train view is listed as a val or test view too, so those are not held out",
-            "",
-        ));
+        let cause = "every train view is listed as a val or test view too, so those are not held out";
+        caveat::raise(&Error::input(cause, ""));
         training = shared;
     } else if !shared.is_empty() {
         log::warn!("{} train views are val or test views too, and are not trained on", shared.len());
@@ -93,9 +93,13 @@ pub(super) fn divide<'a>(dataset: &'a Dataset, options: &TrainOptions, is_gated:
         }
         caveat::raise(&reason);
     }
-    let validation = (0..count).map(|index| views[index * views.len() / count]).collect();
+    let validation = Vec::from_iter((0..count).map(|index| views[index * views.len() / count]));
+    let is_subset = of_split(validation_split).iter().filter(|view| view.image_found()).count() > count;
+    let names = ViewList(validation.iter().map(|view| ViewChoice::Name(view.name.clone())).collect());
+    let whole = Selection::whole(validation_split, options.downscale);
+    let selection = Selection { views: is_subset.then_some(names), masked: options.masked, ..whole };
     let skipped = missing.iter().map(|view| view.name.clone()).collect();
-    Ok(TrainingViews { images, skipped, validation_split, validation })
+    Ok(TrainingViews { images, skipped, validation, selection })
 }
 
 fn load(views: &[(String, Camera, Photo)], options: &TrainOptions) -> Result<TrainingSet> {

@@ -5,25 +5,28 @@ use std::sync::Arc;
 use glam::Vec3;
 
 use crate::backend::Filter;
+use crate::camera::rig::quantile;
 use crate::error::Result;
 use crate::io::images::{Rows, Storage, StoredImage, computed};
 use crate::metrics::{DepthMap, DepthRange, SOLID_OPACITY, Tiler};
-use crate::render::{RenderedView, Target};
+use crate::render::{RenderedView, Target, ViewRenderer};
 use crate::report::{Output, OutputImage, POINT_CHANNELS};
+use crate::run::scene::SceneView;
 
 /// Lengths in widths of a pixel at its own depth. A step of `EDGE_STEP` between neighbours is a slope of 83 degrees,
 /// and a ray whose mean depth is `MIXED_GAP` from its median has met two surfaces.
 const EDGE_STEP: f32 = 8.0;
 const MIXED_GAP: f32 = 2.0;
+/// A camera path's range of depth is estimated from at most this many thumbnails.
+const MAX_THUMBNAILS: usize = 16;
+const THUMBNAIL_SIDE: u32 = 24;
 
-pub(super) type SharedView = RenderedView<Arc<dyn Rows>>;
-
-pub(super) fn shared(image: StoredImage) -> Arc<dyn Rows> {
+fn shared(image: StoredImage) -> Arc<dyn Rows> {
     Arc::new(image)
 }
 
 /// The floats for each pixel that an output keeps beside the frame. The others are computed as they are written.
-pub(super) fn n_stored_channels(output: Output) -> usize {
+pub(in crate::run) fn n_stored_channels(output: Output) -> usize {
     filter_for(output).map_or(0, |filter| if filter == Filter::Normals { 6 } else { 3 })
 }
 
@@ -32,24 +35,20 @@ pub(super) fn filter_for(output: Output) -> Option<Filter> {
         Output::Depth | Output::Distance | Output::MedianDepth | Output::DepthMod => Some(Filter::DepthColours),
         Output::Normals | Output::Points => Some(Filter::Normals),
         Output::DepthNormals => Some(Filter::DepthNormals),
-        Output::Rgb | Output::Opacity | Output::SsimMap | Output::Rgba | Output::Depth16 | Output::Truth => None,
-        Output::LpipsMap => None,
+        _ => None,
     }
 }
 
 pub(super) struct OutputSources<'a> {
-    pub frame: SharedView,
+    pub frame: RenderedView<Arc<dyn Rows>>,
     pub target: &'a Target,
     pub background: [f32; 3],
-    pub truth: Option<Arc<dyn Rows>>,
-    pub ssim_map: Option<Arc<dyn Rows>>,
-    pub lpips_map: Option<Arc<dyn Rows>>,
     pub depth_range: DepthRange,
     pub storage: Storage<'a>,
 }
 
 impl OutputSources<'_> {
-    /// Returns `None` for an output that needs a photograph or a score's map, if the view has none.
+    /// Returns `None` for the photograph and the scores' maps, which scoring gives.
     pub fn image(&self, tiler: &mut Tiler, output: Output) -> Result<Option<OutputImage>> {
         let RenderedView { rgb, depth, opacity, median_depth, .. } = &self.frame;
         let map = DepthMap { depth: &**depth, opacity: &**opacity, storage: self.storage };
@@ -57,7 +56,8 @@ impl OutputSources<'_> {
             Output::Rgb => (rgb.clone(), None),
             Output::Opacity => (opacity.clone(), None),
             Output::Depth16 => (depth.clone(), None),
-            Output::Rgba => (self.rgba(), None),
+            // Pictures are truncated to 8 bits, so half a level is added to make an opacity just under 1 come out as 255.
+            Output::Rgba => (self.foreground(0.5 / 255.0), None),
             Output::Depth | Output::Distance | Output::MedianDepth => {
                 let values = match output {
                     Output::Distance => self.distance(),
@@ -74,9 +74,6 @@ impl OutputSources<'_> {
                     map.normals(tiler, self.target.world_camera(), self.target.window)?.map(shared);
                 if output == Output::Normals { (normals, Some(picture)) } else { (self.points(normals), None) }
             }
-            Output::SsimMap if let Some(map) = &self.ssim_map => (map.clone(), None),
-            Output::Truth if let Some(truth) = &self.truth => (truth.clone(), None),
-            Output::LpipsMap if let Some(map) = &self.lpips_map => (map.clone(), None),
             Output::SsimMap | Output::LpipsMap | Output::Truth => return Ok(None),
         };
         Ok(Some(OutputImage { output, values, picture }))
@@ -107,11 +104,6 @@ impl OutputSources<'_> {
         })
     }
 
-    /// Pictures are truncated to 8 bits, so half a level is added to make an opacity just under 1 come out as 255.
-    fn rgba(&self) -> Arc<dyn Rows> {
-        self.foreground(0.5 / 255.0)
-    }
-
     /// Gives a point to each solid pixel, except one on an edge whose depth lies in the air between two surfaces.
     fn points(&self, normals: Arc<dyn Rows>) -> Arc<dyn Rows> {
         let (frame, target, foreground) = (self.frame.clone(), self.target.clone(), self.foreground(0.0));
@@ -136,4 +128,19 @@ impl OutputSources<'_> {
             Ok(())
         })
     }
+}
+
+/// Estimates one range of depth for the pictures of all `views`, from thumbnails of a few.
+pub(super) fn depth_range(renderer: &mut ViewRenderer, views: &[SceneView]) -> Result<Option<[f32; 2]>> {
+    let mut depths = Vec::new();
+    for SceneView { target, .. } in views.iter().step_by(views.len().div_ceil(MAX_THUMBNAILS)) {
+        let (mut small, [width, height]) = (target.clone(), [target.camera.width, target.camera.height]);
+        small.resize([width, height].map(|side| (side * THUMBNAIL_SIDE / width.max(height)).max(1)));
+        let frame = renderer.render_with(&small, renderer.sampling)?;
+        let pixels = frame.depth.values.iter().zip(&frame.opacity.values);
+        depths.extend(pixels.filter(|(_, opacity)| **opacity > SOLID_OPACITY).map(|(&depth, _)| f64::from(depth)));
+    }
+    // Quantiles ignore stray pixels, and the margins allow for extremes that the thumbnails missed.
+    let end = |(share, margin): (f64, f64)| (margin * quantile(depths.iter().copied(), share)) as f32;
+    Ok((!depths.is_empty()).then(|| [(0.005, 0.97), (0.995, 1.03)].map(end)))
 }

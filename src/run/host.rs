@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Task;
-use super::outputs::n_stored_channels;
+use super::evaluate::n_stored_channels;
 use crate::camera::Window;
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::io::images::{Storage, png_writing_bytes};
@@ -11,7 +11,7 @@ use crate::memory::{Bytes, PATCH_SIDE, host_free_bytes, require_on_host};
 use crate::metrics::ViewSample;
 use crate::render::PLANE_CHANNELS;
 use crate::report::{Destination, Output, Video};
-use crate::run::scene::SceneView;
+use crate::run::scene::{Scene, SceneView};
 
 /// Frames stay in memory while they take no more than the budget, with the budget held within this range.
 const IN_MEMORY_BYTES: [u64; 2] = [8 << 20, 1 << 30];
@@ -37,6 +37,8 @@ pub(crate) struct HostPlan {
     pub bytes: u64,
     /// The folder that holds the frames, and how much they take there, if they are not kept in memory.
     pub on_disk: Option<(PathBuf, u64)>,
+    /// How many decoded images `bytes` has room for.
+    pub n_images_at_once: usize,
 }
 
 impl HostDemand {
@@ -60,11 +62,11 @@ impl HostDemand {
         }
     }
 
-    pub fn of_views(views: &[SceneView], task: &Task<'_>, n_devices: usize) -> Result<Self> {
+    pub fn of_views(scene: &Scene, task: &Task<'_>, n_devices: usize) -> Result<Self> {
         let (mut largest, mut image_bytes) = (Window::whole(1, 1), 0);
         // An estimate samples every shard's views, and holds their draws in place of frames.
         let shard = task.shard.filter(|_| task.estimate.is_none());
-        for SceneView { target, photo, .. } in (Task { shard, ..*task }).own_views(views) {
+        for SceneView { target, photo, .. } in (Task { shard, ..*task }).own_views(scene) {
             largest = std::cmp::max_by_key(largest, target.window, Window::n_pixels);
             if let (Ok(photo), Some(_)) = (photo, task.scoring) {
                 image_bytes = photo.loading_bytes(target.window)?.max(image_bytes);
@@ -93,31 +95,36 @@ impl HostDemand {
         });
         let held = if stays { in_memory + 2 * self.image_bytes } else { self.image_bytes };
         let folder = destination.map(|it| it.folder.clone()).filter(|folder| folder != Path::new(""));
-        HostPlan {
-            bytes: (n_devices * (held + band + writing)).max(u64::from(self.has_gif) * GIF_BYTES_PER_PIXEL * n_pixels),
-            on_disk: (!stays && on_disk > 0).then(|| (folder.unwrap_or_else(std::env::temp_dir), n_devices * on_disk)),
-        }
+        let bytes = (n_devices * (held + band + writing)).max(u64::from(self.has_gif) * GIF_BYTES_PER_PIXEL * n_pixels);
+        let on_disk = (!stays && on_disk > 0).then(|| (folder.unwrap_or_else(std::env::temp_dir), n_devices * on_disk));
+        HostPlan { bytes, on_disk, n_images_at_once: (bytes / self.image_bytes.max(1)).max(1) as usize }
+    }
+
+    /// Refuses a run that the host or the disk has no room for. `other_bytes` are yet to be taken from the host too.
+    pub fn checked_plan(
+        &self,
+        destination: Option<&Destination>,
+        budget_bytes: u64,
+        other_bytes: u64,
+    ) -> Result<HostPlan> {
+        let plan = self.plan(destination, budget_bytes);
+        let remedy = match self.image_bytes {
+            _ if self.has_gif => "use `video=mp4`, or use smaller frames",
+            n_bytes if 2 * n_bytes > plan.bytes => "save the images smaller, as each is decoded whole",
+            _ => "use a lower `memory`, or use `downscale`, or use `crop`",
+        };
+        require_on_host("this run", plan.bytes + other_bytes, remedy)?;
+        let Some((folder, needed)) = &plan.on_disk else { return Ok(plan) };
+        let free = folder.ancestors().chain([Path::new(".")]).find_map(|folder| fs4::available_space(folder).ok());
+        let Some(free) = free.filter(|free| free < needed) else { return Ok(plan) };
+        let cause = format!("the frames need {} of temporary files in it, and {} is free", Bytes(*needed), Bytes(free));
+        let error = Error::new(ErrorKind::Io, cause, "give an `out` with more room, or use `downscale`, or use `crop`");
+        Err(error.about([Setting::Out, Setting::Downscale, Setting::Crop]).in_file(folder))
     }
 }
 
 impl HostPlan {
     pub fn storage(&self) -> Storage<'_> {
         self.on_disk.as_ref().map_or(Storage::Memory, |(folder, _)| Storage::Folder(folder))
-    }
-
-    /// Refuses a run that the host or the disk has no room for. `other_bytes` are yet to be taken from the host too.
-    pub fn check(&self, demand: &HostDemand, other_bytes: u64) -> Result<()> {
-        let remedy = match demand.image_bytes {
-            _ if demand.has_gif => "use `video=mp4`, or use smaller frames",
-            n_bytes if 2 * n_bytes > self.bytes => "save the images smaller, as each is decoded whole",
-            _ => "use a lower `memory`, or use `downscale`, or use `crop`",
-        };
-        require_on_host("this run", self.bytes + other_bytes, remedy)?;
-        let Some((folder, needed)) = &self.on_disk else { return Ok(()) };
-        let free = folder.ancestors().chain([Path::new(".")]).find_map(|folder| fs4::available_space(folder).ok());
-        let Some(free) = free.filter(|free| free < needed) else { return Ok(()) };
-        let cause = format!("the frames need {} of temporary files in it, and {} is free", Bytes(*needed), Bytes(free));
-        let error = Error::new(ErrorKind::Io, cause, "give an `out` with more room, or use `downscale`, or use `crop`");
-        Err(error.about([Setting::Out, Setting::Downscale, Setting::Crop]).in_file(folder))
     }
 }

@@ -1,34 +1,41 @@
-//! What a report says about the device pool and its run.
+//! What identifies a run, for resuming it, for merging its shards and for comparing it with a baseline.
 
-use super::{DevicePool, PoolMember, Task};
+use super::Task;
+use crate::backend::Kernel;
 use crate::model::field::Field;
 use crate::model::lpips::LpipsNetwork;
-use crate::render::{AUDIT_FLOOR_DB, Sampling, ViewRenderer};
-use crate::report::{DeviceReport, MemoryReport, Output, Protocol, RunIdentity};
-use crate::run::scene::{SceneView, Selection};
+use crate::render::{AUDIT_FLOOR_DB, Sampling};
+use crate::report::{Output, Protocol, RunIdentity};
+use crate::run::pool::RenderSpec;
+use crate::run::scene::{Scene, SceneView};
 
-impl DevicePool {
-    /// Returns what identifies this run, for resuming it and for merging its shards.
-    pub fn describe(&self, views: &[SceneView], selection: &Selection, task: &Task<'_>) -> RunIdentity {
-        let ViewRenderer { kernel, sampling, ref field, .. } = *self.members[0].evaluator.renderer();
-        let (destination, precision) = (task.destination, kernel.precision());
-        let is_mixed = self.members.iter().any(|other| other.evaluator.renderer().kernel.precision() != precision);
+impl Task<'_> {
+    /// `kernels` are those of the devices, and `depth_range` is what all the depth pictures span.
+    pub(super) fn identity(
+        &self,
+        Scene { views, selection, .. }: &Scene,
+        RenderSpec { field, options, .. }: &RenderSpec,
+        kernels: &[Kernel],
+        depth_range: Option<[f32; 2]>,
+    ) -> RunIdentity {
+        let (destination, sampling, precision) = (self.destination, options.sampling, kernels[0].precision());
+        let is_mixed = kernels.iter().any(|kernel| kernel.precision() != precision);
         let protocol = Protocol {
-            name: task.scoring,
-            drops_alpha: task.scoring.map(|_| field.loader.drops_alpha),
-            lpips: LpipsNetwork::hashes(self.primary().lpips()),
+            name: self.scoring,
+            drops_alpha: self.scoring.map(|_| field.loader.drops_alpha),
+            lpips: LpipsNetwork::hashes(&options.lpips),
             depth_scale: destination.outputs.contains(&Output::Depth16).then_some(destination.depth_scale),
-            depth_range: task.depth_range,
+            depth_range,
             sampling,
             audit_floor_db: (sampling == Sampling::Fast).then_some(AUDIT_FLOOR_DB),
             precision: if is_mixed { "mixed".into() } else { precision.to_string() },
-            kernel,
+            kernel: kernels[0],
             split: selection.split,
             downscale: selection.factor(),
             trained_downscale: field.trained_downscale,
             crop: selection.crop,
             masked: selection.masked,
-            estimate: task.estimate,
+            estimate: self.estimate,
             settings: field.settings.clone(),
         };
         RunIdentity {
@@ -38,23 +45,8 @@ impl DevicePool {
             files: destination.files(),
             n_views: views.len(),
             is_subset: selection.is_subset(),
-            shard: task.shard,
+            shard: self.shard,
         }
-    }
-
-    /// Lists the pool's devices, and then those of `earlier` that it does not have. Their views are not counted yet.
-    pub fn devices(&self, earlier: &[DeviceReport]) -> Vec<DeviceReport> {
-        let own = self.members.iter().map(|PoolMember { label, info, evaluator, failure }| DeviceReport {
-            label: label.clone(),
-            info: info.clone(),
-            kernel: Some(evaluator.renderer().kernel),
-            n_views: 0,
-            memory: Some(MemoryReport::of(&evaluator.renderer().workspace)),
-            failure: failure.clone(),
-        });
-        let own = Vec::from_iter(own.chain(self.left_out.iter().cloned()));
-        let is_gone = |device: &&DeviceReport| own.iter().all(|other| other.label != device.label);
-        own.iter().chain(earlier.iter().filter(is_gone)).cloned().collect()
     }
 }
 
@@ -66,7 +58,7 @@ fn fingerprint(field: &Field, views: &[SceneView], protocol: &Protocol) -> Strin
     hasher.update(field.digest.as_bytes());
     let protocol = serde_json::json!([name, sampling, precision, split, downscale, depth_scale, settings]);
     hasher.update(protocol.to_string().as_bytes());
-    // These are added only when set, so that runs from before they existed keep their fingerprints.
+    // These are added only when set, because stored fingerprints without them must still match.
     hasher.update(if *masked { b"masked" } else { b"" });
     hasher.update(estimate.map(|goal| serde_json::json!(goal).to_string()).unwrap_or_default().as_bytes());
     hasher.update(field.other_crop.map(|crop| serde_json::json!(crop).to_string()).unwrap_or_default().as_bytes());
