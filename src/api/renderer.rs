@@ -111,8 +111,8 @@ impl Renderer {
 
     /// Renders the dataset's views and scores them, as `raybatch eval` does. It writes nothing.
     pub fn evaluate(&mut self, dataset: &Dataset) -> Result<Report> {
-        let (scene, nowhere) = (self.scene(dataset)?, Destination::new(Path::new(""), Vec::new()));
-        self.score(&scene, &nowhere, None)
+        let scene = self.scene(dataset)?;
+        self.score(&scene, &Destination::default(), None)
     }
 
     /// Like [`evaluate`](Self::evaluate), but also writes pictures, reports and `report.html` into `folder`.

@@ -54,7 +54,7 @@ pub(super) fn run(PlanArgs { render: args, lpips }: &PlanArgs, json: bool) -> Re
     let destination =
         Destination { shown: if is_scored { destination.shown.clone() } else { Vec::new() }, ..destination };
     let videos = path.request().map(|_| Video::choose(&path.video.formats)).transpose()?.unwrap_or_default();
-    let (scoring, mut reporting) = (is_scored.then(Scoring::default), Reporting::default());
+    let (scoring, reporting) = (is_scored.then(Scoring::default), Reporting::default());
     let task = Task { scoring, videos: &videos, ..Task::new(&destination, None, &reporting) };
     let (frame, demand, trained) = if args.data.is_some() || path.request().is_some() {
         let (trained, scene) = open_frames(all)?;
@@ -64,10 +64,10 @@ pub(super) fn run(PlanArgs { render: args, lpips }: &PlanArgs, json: bool) -> Re
         let frame = size.size.unwrap_or(DEFAULT_FRAME);
         (frame, HostDemand::of_frames(frame, &task, 1), trained)
     };
-    let lpips = lpips.load(&mut reporting, None, Some(&trained.checkpoint), Some(frame), &destination)?;
+    let lpips = lpips.load(&mut Reporting::default(), None, Some(&trained.checkpoint), Some(frame), &destination)?;
     let (devices, options) = (args.device.device.open_all()?, RenderOptions { lpips, ..args.options() });
     let demand = HostDemand { n_devices: devices.len(), ..demand };
-    let explain = |it: &mut Recovery| explain(&it.device, &options, &trained.field, frame, (&demand, &destination));
+    let explain = |it: &mut Recovery| explain(&it.device, &options, &trained.field, frame, &demand);
     let plans = devices.iter().map(|device| device.with_recovery(explain));
     let mut plans = skip_failed_devices(plans.collect())?;
     let text = plans.iter().map(describe).collect::<Vec<_>>().join("\n\n");
@@ -80,10 +80,10 @@ fn explain(
     options: &RenderOptions,
     field: &Field,
     frame: [u32; 2],
-    (demand, destination): (&HostDemand, &Destination),
+    demand: &HostDemand<'_>,
 ) -> Result<Explanation> {
     let (kernel, workspace) = options.plan(device, field, frame)?;
-    let host = demand.plan(Some(destination), workspace.budget.bytes);
+    let host = demand.plan(workspace.budget.bytes);
     let memory = MemoryReport { peak_bytes: workspace.plan.total_bytes(), ..MemoryReport::of(&workspace, host.bytes) };
     let Workspace { budget, plan, .. } = workspace;
     Ok(Explanation {

@@ -103,9 +103,8 @@ impl Claim {
     pub fn prepare(&self, destination: &Destination) -> Result<()> {
         for folder in destination.folders() {
             if folder.exists() && !folder.is_dir() {
-                return Err(
-                    Error::would_overwrite(&folder, "it is in the way of a folder").with_first_remedy("move it")
-                );
+                let error = Error::would_overwrite(&folder, "it is in the way of a folder");
+                return Err(error.with_first_remedy("move it"));
             }
             self.new_folders.note(&folder);
             atomic_file::remove_temporary_files(&folder);
@@ -176,12 +175,8 @@ impl Claim {
         }
         state.manifest.open()?;
         let title = EarlierRun::read(&self.folder.join(REPORT)).map(|run| format!(" ({})", run.about.title()));
-        log::info!(
-            "replacing {} files of an earlier run{} in {}",
-            files.len(),
-            title.unwrap_or_default(),
-            self.folder.display()
-        );
+        let (n_files, title) = (files.len(), title.unwrap_or_default());
+        log::info!("replacing {n_files} files of an earlier run{title} in {}", self.folder.display());
         // The report goes first, because it would pass for a whole run's if this one were killed.
         files.sort_by_key(|path| !path.ends_with(REPORT));
         for path in files {

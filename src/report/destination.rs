@@ -17,31 +17,26 @@ const MIPNERF_FOLDER: &str = "test_preds";
 /// This holds the pictures that only `report.html` needs.
 const PAGE_FOLDER: &str = "report_files";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, VariantArray)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumMessage, VariantArray)]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum FileLayout {
     /// DIR/OUTPUT/VIEW.png
+    #[default]
     Raybatch,
     /// The names that mip-NeRF's eval.py writes, in DIR/test_preds
     Mipnerf,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Form {
-    /// The output's usual file, which is a PNG or, for points, a PLY.
-    Usual,
-    Raw(RawFormat),
-}
-
 /// A file that every view has.
 struct FileKind {
     output: Output,
-    form: Form,
+    /// With `None`, it is the output's usual file, which is a PNG or, for points, a PLY.
+    raw: Option<RawFormat>,
     /// `*` stands for the view's name, and `#` for its index in three digits.
     pattern: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Destination {
     pub folder: PathBuf,
     pub outputs: Vec<Output>,
@@ -58,16 +53,7 @@ pub(crate) struct Destination {
 impl Destination {
     /// Makes a destination that writes only the outputs' usual files, and no `report.html`.
     pub fn new(folder: &Path, outputs: Vec<Output>) -> Self {
-        let (raw, shown) = (Vec::new(), Vec::new());
-        Self {
-            folder: folder.to_owned(),
-            outputs,
-            raw,
-            layout: FileLayout::Raybatch,
-            shown,
-            has_bare_page: false,
-            depth_scale: 1000.0,
-        }
+        Self { folder: folder.to_owned(), outputs, depth_scale: 1000.0, ..Self::default() }
     }
 
     pub fn has_page(&self) -> bool {
@@ -120,28 +106,28 @@ impl Destination {
     fn kinds(&self) -> Vec<FileKind> {
         let mut kinds = Vec::new();
         if self.layout == FileLayout::Mipnerf {
-            let tiff = Form::Raw(RawFormat::Tiff);
+            let tiff = Some(RawFormat::Tiff);
             let files = [
-                (Output::Rgb, Form::Usual, "color_#.png"),
+                (Output::Rgb, None, "color_#.png"),
                 (Output::Depth, tiff, "distance_#.tiff"),
                 (Output::Opacity, tiff, "acc_#.tiff"),
-                (Output::Depth, Form::Usual, "depth_#.png"),
-                (Output::DepthMod, Form::Usual, "depth_mod_#.png"),
-                (Output::DepthNormals, Form::Usual, "depth_normals_#.png"),
+                (Output::Depth, None, "depth_#.png"),
+                (Output::DepthMod, None, "depth_mod_#.png"),
+                (Output::DepthNormals, None, "depth_normals_#.png"),
             ];
-            let kind = |(output, form, name)| FileKind { output, form, pattern: format!("{MIPNERF_FOLDER}/{name}") };
+            let kind = |(output, raw, name)| FileKind { output, raw, pattern: format!("{MIPNERF_FOLDER}/{name}") };
             kinds.extend(files.map(kind));
         }
         for &output in &self.outputs {
-            let kind = |form, extension: &str| FileKind { output, form, pattern: format!("{output}/*.{extension}") };
-            kinds.push(kind(Form::Usual, if output == Output::Points { "ply" } else { "png" }));
+            let kind = |raw, extension: &str| FileKind { output, raw, pattern: format!("{output}/*.{extension}") };
+            kinds.push(kind(None, if output == Output::Points { "ply" } else { "png" }));
             let formats = self.raw.iter().filter(|_| output.is_picture());
-            kinds.extend(formats.map(|&format| kind(Form::Raw(format), &format.to_string())));
+            kinds.extend(formats.map(|&format| kind(Some(format), &format.to_string())));
         }
         for &output in &self.shown {
-            if !kinds.iter().any(|kind| kind.output == output && kind.form == Form::Usual) {
+            if !kinds.iter().any(|kind| kind.output == output && kind.raw.is_none()) {
                 let pattern = format!("{PAGE_FOLDER}/{output}-*.png");
-                kinds.push(FileKind { output, form: Form::Usual, pattern });
+                kinds.push(FileKind { output, raw: None, pattern });
             }
         }
         kinds
@@ -159,15 +145,13 @@ impl Destination {
 
     /// Maps each output that has a viewable PNG to that file's pattern.
     pub(super) fn pictures(&self) -> BTreeMap<String, String> {
-        let kinds =
-            self.kinds().into_iter().filter(|kind| kind.output.is_picture() && !matches!(kind.form, Form::Raw(_)));
+        let kinds = self.kinds().into_iter().filter(|kind| kind.output.is_picture() && kind.raw.is_none());
         kinds.map(|kind| (kind.output.to_string(), kind.pattern)).collect()
     }
 
     /// The pattern of a file that holds an output's float values.
     pub(super) fn raw_values(&self, output: Output) -> Option<String> {
-        let mut kinds = self.kinds().into_iter();
-        kinds.find(|kind| kind.output == output && matches!(kind.form, Form::Raw(_))).map(|kind| kind.pattern)
+        self.kinds().into_iter().find(|kind| kind.output == output && kind.raw.is_some()).map(|kind| kind.pattern)
     }
 
     pub(super) fn path(&self, pattern: &str, view: &ViewReport) -> PathBuf {
@@ -184,10 +168,13 @@ impl Destination {
 
     /// The patterns of every file that any run can write for a view.
     pub(super) fn possible_files() -> BTreeSet<String> {
-        let nothing = Self::new(Path::new(""), Vec::new());
         let (outputs, raw) = (Output::VARIANTS.to_vec(), RawFormat::VARIANTS.to_vec());
-        let everything = Self { outputs, raw, layout: FileLayout::Mipnerf, ..nothing.clone() };
-        everything.files().into_iter().chain(Self { shown: Output::SHOWN.to_vec(), ..nothing }.files()).collect()
+        let everything = Self { outputs, raw, layout: FileLayout::Mipnerf, ..Self::default() };
+        everything
+            .files()
+            .into_iter()
+            .chain(Self { shown: Output::SHOWN.to_vec(), ..Self::default() }.files())
+            .collect()
     }
 
     fn kinds_of(&self, view: &ViewReport) -> impl Iterator<Item = FileKind> {
@@ -239,11 +226,11 @@ impl Destination {
             log::warn!("view {}: depths beyond {limit} are clipped in depth16; lower the depth scale", view.name);
         }
         self.kinds().iter().filter(|kind| kind.output == *output).try_for_each(|kind| {
-            claim.put(&self.path(&kind.pattern, view), |path| match (kind.form, output) {
-                (Form::Raw(format), _) => images::write_raw(path, values, format),
-                (Form::Usual, Output::Points) => points::write(path, values),
-                (Form::Usual, Output::Depth16) => images::write_png16(path, values, self.depth_scale),
-                (Form::Usual, _) => images::write_png(path, picture),
+            claim.put(&self.path(&kind.pattern, view), |path| match (kind.raw, output) {
+                (Some(format), _) => images::write_raw(path, values, format),
+                (None, Output::Points) => points::write(path, values),
+                (None, Output::Depth16) => images::write_png16(path, values, self.depth_scale),
+                (None, _) => images::write_png(path, picture),
             })
         })
     }

@@ -80,10 +80,8 @@ impl<'a> Journal<'a> {
         let lines: Vec<Line> = stream.into_iter().map_while(Result::ok).collect();
         let mut names = HashSet::new();
         // Two runs in one folder may each have written any view's files, so none of its views can be trusted.
-        if lines
-            .iter()
-            .any(|line| line.run.as_ref().is_some_and(|it| *it != then.fingerprint) || !names.insert(&line.view.name))
-        {
+        let is_foreign = |line: &Line| line.run.as_ref().is_some_and(|run| *run != then.fingerprint);
+        if lines.iter().any(|line| is_foreign(line) || !names.insert(&line.view.name)) {
             return Err(refuse("another run wrote to it at the same time"));
         }
         earlier.views.extend(lines.into_iter().map(|line| line.view));
@@ -97,7 +95,7 @@ impl<'a> Journal<'a> {
 
     /// Whether `eval`, `render` or `train` wrote the folder's report, or left its journal there.
     pub fn holds_rendering(folder: &Path) -> bool {
-        [REPORT, JOURNAL].iter().any(|name| run_in(&folder.join(name)).is_some())
+        runs_in(folder).next().is_some()
     }
 
     /// The files of the `kept` views are taken over from the earlier run.
@@ -141,16 +139,17 @@ impl<'a> Journal<'a> {
     }
 }
 
-/// Reads the identity of the run from a journal or a report.
-fn run_in(path: &Path) -> Option<RunIdentity> {
-    RunIdentity::deserialize(&mut serde_json::Deserializer::from_slice(&fs::read(path).ok()?)).ok()
+/// Reads the identities of the runs that wrote the folder's journal and its report.
+fn runs_in(folder: &Path) -> impl Iterator<Item = RunIdentity> {
+    let files = [JOURNAL, REPORT].into_iter().flat_map(|name| fs::read(folder.join(name)));
+    files.flat_map(|bytes| RunIdentity::deserialize(&mut serde_json::Deserializer::from_slice(&bytes)))
 }
 
 /// Refuses a folder that another shard of this run has written to.
 fn refuse_other_shard(folder: &Path, run: &RunIdentity) -> Result<()> {
     let Some(own) = run.shard else { return Ok(()) };
-    let others = [JOURNAL, REPORT].into_iter().filter_map(|name| run_in(&folder.join(name)));
-    let mut shards = others.filter(|other| other.fingerprint == run.fingerprint).filter_map(|other| other.shard);
+    let mut shards =
+        runs_in(folder).filter(|other| other.fingerprint == run.fingerprint).filter_map(|other| other.shard);
     // Slurm reruns a failed task as an array of one task, so that task believes that it is shard 0/1.
     let Some(other) = shards.find(|other| *other != own && [other.count, 1].contains(&own.count)) else {
         return Ok(());

@@ -29,9 +29,8 @@ impl FolderLock {
                 Ok(()) => continue,
                 Err(TryLockError::WouldBlock) => {
                     let remedy = "wait for it to end, or give each run or shard an `out` of its own";
-                    return Err(Error::usage("another run is writing to it", remedy)
-                        .about([Setting::Out])
-                        .in_file(folder));
+                    let error = Error::usage("another run is writing to it", remedy).about([Setting::Out]);
+                    return Err(error.in_file(folder));
                 }
                 Err(TryLockError::Error(error)) => {
                     log::warn!("{} cannot be locked, so no other run may write to it: {error}", folder.display());

@@ -56,7 +56,7 @@ impl EarlierRun {
 
     /// Paths are made from our own patterns and from plain names, so that a report cannot choose them.
     fn files(&self) -> Vec<PathBuf> {
-        let (here, possible) = (Destination::new(Path::new(""), Vec::new()), Destination::possible_files());
+        let (here, possible) = (Destination::default(), Destination::possible_files());
         let mut files = Vec::from_iter(self.mean.iter().flat_map(|_| [CSV, MARKDOWN]).map(PathBuf::from));
         for pattern in self.files.iter().filter(|pattern| possible.contains(*pattern)) {
             let views = self.views.iter().chain(&self.planned).filter(|view| !view.name.contains(leads_elsewhere));
@@ -64,12 +64,8 @@ impl EarlierRun {
             let Some((output, _)) = pattern.split_once('/') else { continue };
             files.extend(self.fps.iter().flat_map(|_| ["gif", "mp4"]).map(|end| format!("{output}.{end}").into()));
             files.extend((output == "points").then(|| POINTS.into()));
-            files.extend(
-                Destination::lists(self.step.unwrap_or(0))
-                    .map(PathBuf::from)
-                    .into_iter()
-                    .filter(|it| it.starts_with(output)),
-            );
+            let lists = Destination::lists(self.step.unwrap_or(0)).map(PathBuf::from);
+            files.extend(lists.into_iter().filter(|list| list.starts_with(output)));
         }
         files
     }

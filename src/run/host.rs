@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::Task;
-use super::evaluate::n_stored_channels;
+use super::evaluate::filter_for;
+use crate::backend::Filter;
 use crate::camera::Window;
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::io::images::{Storage, png_writing_bytes};
@@ -20,11 +21,11 @@ const GIF_BYTES_PER_PIXEL: u64 = 3 + 4 + 1 + 1;
 const FLOAT_BYTES: u64 = size_of::<f32>() as u64;
 
 /// What a run has to hold for its largest view.
-pub(crate) struct HostDemand {
+pub(crate) struct HostDemand<'a> {
+    pub destination: Option<&'a Destination>,
     pub frame: [u32; 2],
-    /// The floats for each pixel that live as long as the view, and those that each output adds.
-    pub frame_channels: usize,
-    pub output_channels: Vec<usize>,
+    /// Whether whole frames are rendered. `compare` reads its frames, and an estimate has none.
+    pub renders: bool,
     /// The decoded images, which are always in memory.
     pub image_bytes: u64,
     pub has_gif: bool,
@@ -41,28 +42,14 @@ pub(crate) struct HostPlan {
     pub n_images_at_once: usize,
 }
 
-impl HostDemand {
-    /// The floats for each pixel that the scores' maps take. LPIPS's five taps have fewer than two between them.
-    pub fn map_channels(destination: &Destination) -> usize {
-        let maps = [(Output::SsimMap, 3), (Output::LpipsMap, 2)];
-        maps.iter().filter(|(output, _)| destination.wanted().contains(output)).map(|(_, channels)| channels).sum()
-    }
-
+impl<'a> HostDemand<'a> {
     /// Describes rendering frames of this size, without photographs.
-    pub fn of_frames(frame: [u32; 2], task: &Task<'_>, n_devices: usize) -> Self {
-        let wanted = task.destination.wanted();
-        let of_map = Self::map_channels(task.destination);
-        Self {
-            frame,
-            frame_channels: PLANE_CHANNELS.iter().sum::<usize>() + of_map,
-            output_channels: wanted.into_iter().map(n_stored_channels).collect(),
-            image_bytes: 0,
-            has_gif: task.videos.contains(&Video::Gif),
-            n_devices,
-        }
+    pub fn of_frames(frame: [u32; 2], task: &Task<'a>, n_devices: usize) -> Self {
+        let (renders, has_gif) = (task.estimate.is_none(), task.videos.contains(&Video::Gif));
+        Self { destination: Some(task.destination), frame, renders, image_bytes: 0, has_gif, n_devices }
     }
 
-    pub fn of_views(scene: &Scene, task: &Task<'_>, n_devices: usize) -> Result<Self> {
+    pub fn of_views(scene: &Scene, task: &Task<'a>, n_devices: usize) -> Result<Self> {
         let (mut largest, mut image_bytes) = (Window::whole(1, 1), 0);
         // An estimate samples every shard's views, and holds their draws in place of frames.
         let shard = task.shard.filter(|_| task.estimate.is_none());
@@ -72,18 +59,25 @@ impl HostDemand {
                 image_bytes = photo.loading_bytes(target.window)?.max(image_bytes);
             }
         }
-        let whole = Self { image_bytes, ..Self::of_frames([largest.width, largest.height], task, n_devices) };
-        let image_bytes = image_bytes + ViewSample::host_bytes(largest.n_pixels());
-        Ok(if task.estimate.is_some() { Self { image_bytes, frame_channels: 0, ..whole } } else { whole })
+        image_bytes += task.estimate.map_or(0, |_| ViewSample::host_bytes(largest.n_pixels()));
+        Ok(Self { image_bytes, ..Self::of_frames([largest.width, largest.height], task, n_devices) })
     }
 
-    pub fn plan(&self, destination: Option<&Destination>, budget_bytes: u64) -> HostPlan {
-        let ([width, height], n_devices) = (self.frame.map(u64::from), self.n_devices as u64);
+    pub fn plan(&self, budget_bytes: u64) -> HostPlan {
+        let ([width, height], n_devices, destination) =
+            (self.frame.map(u64::from), self.n_devices as u64, self.destination);
         let floats = |n_pixels: u64, channels: usize| n_pixels * channels as u64 * FLOAT_BYTES;
-        let (n_pixels, outputs) = (width * height, self.output_channels.iter().copied());
+        let (n_pixels, wanted) = (width * height, destination.map(Destination::wanted).unwrap_or_default());
+        // The planes and the scores' maps live as long as the view. LPIPS's five taps have under two floats a pixel.
+        let maps = [(Output::SsimMap, 3), (Output::LpipsMap, 2)].into_iter().filter(|(map, _)| wanted.contains(map));
+        let planes = PLANE_CHANNELS.into_iter().filter(|_| self.renders);
+        let of_view: usize = planes.chain(maps.map(|(_, channels)| channels)).sum();
+        // Only a filter's output is stored. The other outputs are computed as they are written.
+        let filters = wanted.iter().copied().filter_map(filter_for);
+        let outputs = filters.map(|filter| if filter == Filter::Normals { 6 } else { 3 });
         // In memory, one view's files are written while the next renders. On disk, each output is written at once.
-        let in_memory = 2 * floats(n_pixels, self.frame_channels + outputs.clone().sum::<usize>());
-        let on_disk = floats(n_pixels, self.frame_channels + outputs.max().unwrap_or(0));
+        let in_memory = 2 * floats(n_pixels, of_view + outputs.clone().sum::<usize>());
+        let on_disk = floats(n_pixels, of_view + outputs.max().unwrap_or(0));
 
         let [least, most] = IN_MEMORY_BYTES;
         let fits = |bytes: u64| bytes <= least || host_free_bytes().is_none_or(|free| bytes <= free / 4);
@@ -101,13 +95,8 @@ impl HostDemand {
     }
 
     /// Refuses a run that the host or the disk has no room for. `other_bytes` are yet to be taken from the host too.
-    pub fn checked_plan(
-        &self,
-        destination: Option<&Destination>,
-        budget_bytes: u64,
-        other_bytes: u64,
-    ) -> Result<HostPlan> {
-        let plan = self.plan(destination, budget_bytes);
+    pub fn checked_plan(&self, budget_bytes: u64, other_bytes: u64) -> Result<HostPlan> {
+        let plan = self.plan(budget_bytes);
         let remedy = match self.image_bytes {
             _ if self.has_gif => "use `video=mp4`, or use smaller frames",
             n_bytes if 2 * n_bytes > plan.bytes => "save the images smaller, as each is decoded whole",

@@ -39,7 +39,7 @@ pub(crate) fn compare(
 ) -> Result<RunReport> {
     let (pairs, blend) = (&comparison.pairs, protocol.name.blend(protocol.background));
     let mut tiles = Recoverable::start(device, TileSpec { options, frame: comparison.frame() }, &mut Vec::new())?;
-    let host = host_demand(pairs, destination)?.checked_plan(destination, tiles.workspace.budget.bytes, 0)?;
+    let host = host_demand(pairs, destination)?.checked_plan(tiles.workspace.budget.bytes, 0)?;
     let photos = pairs.iter().map(|Pair { name, photo, .. }| ScoredPhoto { name, photo, window: photo.whole(), blend });
     reporting.gates.baseline.as_ref().map(|baseline| baseline.check(&protocol, photos.clone())).transpose()?;
     let claim = destination.map(|destination| claim(destination, pairs)).transpose()?;
@@ -95,13 +95,12 @@ fn claim(destination: &Destination, pairs: &[Pair]) -> Result<Claim> {
     Ok(claim)
 }
 
-fn host_demand(pairs: &[Pair], destination: Option<&Destination>) -> Result<HostDemand> {
+fn host_demand<'a>(pairs: &[Pair], destination: Option<&'a Destination>) -> Result<HostDemand<'a>> {
     let (mut largest, mut image_bytes) = (Window::whole(1, 1), 0);
     for Pair { render, window, photo, .. } in pairs {
         largest = std::cmp::max_by_key(largest, photo.whole(), Window::n_pixels);
         image_bytes = image_bytes.max(render.loading_bytes(*window)? + photo.loading_bytes(photo.whole())?);
     }
-    let frame_channels = destination.map_or(0, HostDemand::map_channels);
     let frame = [largest.width, largest.height];
-    Ok(HostDemand { frame, frame_channels, output_channels: Vec::new(), image_bytes, has_gif: false, n_devices: 1 })
+    Ok(HostDemand { destination, frame, renders: false, image_bytes, has_gif: false, n_devices: 1 })
 }

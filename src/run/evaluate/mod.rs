@@ -11,7 +11,7 @@ use std::collections::{HashMap, HashSet};
 use std::thread;
 use std::time::Instant;
 
-pub(super) use self::outputs::n_stored_channels;
+pub(super) use self::outputs::filter_for;
 use self::resume::Resumed;
 pub(crate) use self::task::{Observer, Task};
 use super::host::{HostDemand, HostPlan};
@@ -36,7 +36,7 @@ pub(crate) fn prepare(
     let ((kernel, workspace), demand) = (spec.fits_any(devices)?, HostDemand::of_views(scene, task, devices.len())?);
     let shares_host = devices.iter().any(|device| device.info().kind != DeviceKind::Gpu);
     let planned_bytes = if shares_host { workspace.plan.total_bytes() } else { 0 };
-    demand.checked_plan(Some(task.destination), workspace.budget.bytes, planned_bytes)?;
+    demand.checked_plan(workspace.budget.bytes, planned_bytes)?;
     task.check(scene, &spec, kernel)?;
     Pool::start(devices, &spec)
 }
@@ -87,7 +87,7 @@ impl<'a> Run<'a> {
         let networks = if task.training.is_none() { &spec.options.lpips[..] } else { &[] };
         let lpips_caveats = LpipsNetwork::check_frame(networks, scene.frame())?;
         let demand = HostDemand::of_views(scene, task, pool.workers.len())?;
-        let host = demand.checked_plan(Some(destination), pool.workers[0].device.workspace.budget.bytes, 0)?;
+        let host = demand.checked_plan(pool.workers[0].device.workspace.budget.bytes, 0)?;
 
         let shares_depths = scene.fps.is_some() && destination.outputs.iter().any(|output| output.has_depth_range());
         let depth_range = shares_depths.then(|| pool.with_renderer(|it| outputs::depth_range(it, &scene.views)));
@@ -95,7 +95,7 @@ impl<'a> Run<'a> {
         let identity = task.identity(scene, &spec, &kernels, depth_range.transpose()?.flatten());
 
         let mut resumed = if task.resume { Resumed::read(scene, task, &identity)? } else { Resumed::default() };
-        resumed.kept.devices = pool.devices(&resumed.kept.devices);
+        resumed.kept.devices = pool.devices(&resumed.kept.devices, &[]);
         let claim = task.claim.filter(|_| task.training.is_none());
         let journal = claim.map(|claim| Journal::start(claim, destination, &identity, &resumed.kept)).transpose()?;
         Ok(Self { scene, task, observer, spec, identity, lpips_caveats, host, resumed, journal })
@@ -115,17 +115,11 @@ impl<'a> Run<'a> {
                 (report.memory, report.device, Rendering { step, fps, run: identity, ..then })
             }
             None => {
-                let (first, mut devices) = (&pool.workers[0], pool.devices(&kept.devices));
-                for device in &mut devices {
-                    device.n_views = views.iter().filter(|view| view.device.as_ref() == Some(&device.label)).count();
-                }
+                let (first, devices) = (&pool.workers[0], pool.devices(&kept.devices, &views));
                 let memory = MemoryReport::of(&first.device.workspace, self.host.bytes);
                 let startup = Startup { load_seconds: scene.load_seconds, ..first.startup.clone() };
-                (
-                    memory,
-                    devices[0].info.clone(),
-                    Rendering { devices, rays_per_second, startup, step, fps, run: identity },
-                )
+                let info = devices[0].info.clone();
+                (memory, info, Rendering { devices, rays_per_second, startup, step, fps, run: identity })
             }
         };
         let results = Results {

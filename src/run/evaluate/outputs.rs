@@ -25,12 +25,7 @@ fn shared(image: StoredImage) -> Arc<dyn Rows> {
     Arc::new(image)
 }
 
-/// The floats for each pixel that an output keeps beside the frame. The others are computed as they are written.
-pub(in crate::run) fn n_stored_channels(output: Output) -> usize {
-    filter_for(output).map_or(0, |filter| if filter == Filter::Normals { 6 } else { 3 })
-}
-
-pub(super) fn filter_for(output: Output) -> Option<Filter> {
+pub(in crate::run) fn filter_for(output: Output) -> Option<Filter> {
     match output {
         Output::Depth | Output::Distance | Output::MedianDepth | Output::DepthMod => Some(Filter::DepthColours),
         Output::Normals | Output::Points => Some(Filter::Normals),

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::io::images::{Storage, StoredImage};
 use crate::model::field::Field;
 use crate::render::{Audit, PartialView, RenderedView, Sampling, Startup, Target};
-use crate::report::{DeviceReport, MemoryReport};
+use crate::report::{DeviceReport, MemoryReport, ViewReport};
 
 pub(crate) struct Pool {
     /// At least one of these has not failed.
@@ -83,8 +83,8 @@ impl Pool {
         })
     }
 
-    /// Lists the pool's devices, and then those of `earlier` that it does not have. Their views are not counted yet.
-    pub fn devices(&self, earlier: &[DeviceReport]) -> Vec<DeviceReport> {
+    /// Lists the pool's devices, and then those of `earlier` that it does not have. Each counts its share of `views`.
+    pub fn devices(&self, earlier: &[DeviceReport], views: &[ViewReport]) -> Vec<DeviceReport> {
         let own = self.workers.iter().map(|Worker { device, label, kernel, failure, .. }| DeviceReport {
             label: label.clone(),
             info: device.recovery.device.info(),
@@ -95,7 +95,11 @@ impl Pool {
         });
         let own = Vec::from_iter(own.chain(self.left_out.iter().cloned()));
         let is_gone = |device: &&DeviceReport| own.iter().all(|other| other.label != device.label);
-        own.iter().chain(earlier.iter().filter(is_gone)).cloned().collect()
+        let counted = |device: &DeviceReport| {
+            let n_views = views.iter().filter(|view| view.device.as_ref() == Some(&device.label)).count();
+            DeviceReport { n_views, ..device.clone() }
+        };
+        own.iter().chain(earlier.iter().filter(is_gone)).map(counted).collect()
     }
 }
 

@@ -33,9 +33,8 @@ impl LoadedModel {
     /// the model names, if that exists.
     pub fn with_dataset(path: &Path, data: Option<&Path>, flags: &Settings) -> Result<(Self, Option<Dataset>)> {
         let (mut dataset, checkpoint) = (data.map(Dataset::open).transpose()?, import::load(path)?);
-        if let Some(named) =
-            checkpoint.model.dataset.as_ref().and_then(|it| it.existing_path()).filter(|_| dataset.is_none())
-        {
+        let named = checkpoint.model.dataset.as_ref().and_then(|rules| rules.existing_path());
+        if let Some(named) = named.filter(|_| dataset.is_none()) {
             log::info!("using the model's own dataset, {}", named.display());
             dataset = Some(Dataset::open(named)?);
         }
@@ -98,9 +97,8 @@ fn field(model: &Model, settings: &Settings, flags: &Settings, placement: Placem
 }
 
 fn placement(model: &Model, dataset: Option<&Dataset>) -> Result<Placement> {
-    dataset
-        .zip(model.dataset.as_ref())
-        .map_or(Ok(model.placement), |(it, rules)| Ok(it.place(model.placement, rules)?.placement))
+    let Some((dataset, rules)) = dataset.zip(model.dataset.as_ref()) else { return Ok(model.placement) };
+    Ok(dataset.place(model.placement, rules)?.placement)
 }
 
 /// The user's settings win, then the dataset's near and far, the checkpoint's, and those that the dataset's kind implies.

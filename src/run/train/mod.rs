@@ -68,15 +68,12 @@ pub(crate) fn train(
     let dataset = Dataset::open(&options.data)?;
     let mut caveats = dataset.caveats();
     let (divided, of_views) = caveat::try_collect(|| views::divide(&dataset, options, reporting.gates.is_any_set()))?;
-    let views::TrainingViews { images, skipped, validation, selection } = divided;
+    let views::TrainingViews { images, skipped, validation, selection, frame } = divided;
     let (mut state, images_hash) = (start::state(options, &dataset, &images)?, images.digest());
     if let Some(checkpoint) = &checkpoint {
         state = start::resumed(options, checkpoint, &state, &images_hash)?;
         log::info!("resuming at step {}", state.step);
     }
-    let cameras: Vec<_> =
-        validation.iter().map(|it| Ok(it.scaled(options.downscale)?.camera)).collect::<Result<_>>()?;
-    let frame = cameras.iter().fold([1, 1], |[w, h], camera| [w.max(camera.width), h.max(camera.height)]);
     let load_seconds = started.elapsed().as_secs_f64();
 
     let task = Task { estimate: options.estimate, ..Task::new(&options.destination, Some(claim), reporting) };
@@ -89,14 +86,12 @@ pub(crate) fn train(
         caveats.extend(LpipsNetwork::check_frame(&options.render.lpips, frame)?);
     }
     let views = scene_views(&dataset, &validation, &pool.spec().field, &Settings::default(), &selection)?;
-    // A photograph that cannot be read is found now, and not after the work.
-    for view in &views {
-        view.photo.clone()?.load_rgba8()?;
-    }
     folder::reserve_validations(claim, &options.destination, &views)?;
     let about = About::of(Some(&claim.folder.join(MODEL)), Some(&options.data));
-    let source = Scene::from_files(&[], Some(&dataset));
-    let scene = Scene { selection, views, about, skipped, caveats, load_seconds, ..source };
+    let scene =
+        Scene { selection, views, about, skipped, caveats, load_seconds, ..Scene::from_files(&[], Some(&dataset)) };
+    // A photograph that cannot be read is found now, and not after the work.
+    scene.views.iter().try_for_each(|view| view.photo.clone()?.load_rgba8().map(drop))?;
     task.check(&scene, pool.spec(), pool.workers[0].kernel)?;
 
     let n_packets = pool.workers[0].device.workspace.plan.n_packets();
@@ -223,15 +218,14 @@ impl TrainingRun<'_> {
 
     /// Saves the model if the error is not the model's fault, and tells the user which step is on disk.
     fn save_after_error(&mut self, mut error: Error) -> Error {
-        if error.kind() == ErrorKind::Interrupted {
-            error = self.save().err().unwrap_or(error);
-        }
-        // The failed write may have been only a picture, so saving the model may still work.
-        if error.kind() == ErrorKind::Io {
-            _ = self.save();
-        }
-        if matches!(error.kind(), ErrorKind::Budget | ErrorKind::OutOfMemory) && self.session.state.step > 0 {
-            error = error.with_first_remedy("free some memory and continue with `resume`").about([Setting::Resume]);
+        match error.kind() {
+            ErrorKind::Interrupted => error = self.save().err().unwrap_or(error),
+            // The failed write may have been only a picture, so saving the model may still work.
+            ErrorKind::Io => _ = self.save(),
+            ErrorKind::Budget | ErrorKind::OutOfMemory if self.session.state.step > 0 => {
+                error = error.with_first_remedy("free some memory and continue with `resume`").about([Setting::Resume]);
+            }
+            _ => {}
         }
         if let Some(step) = self.saved_step {
             log::info!("{} holds the model of step {step}", self.options.destination.folder.join(MODEL).display());

@@ -23,6 +23,8 @@ pub(super) struct TrainingViews<'a> {
     pub validation: Vec<&'a View>,
     /// The validation views, as a report describes them.
     pub selection: Selection,
+    /// Their greatest width and height.
+    pub frame: [u32; 2],
 }
 
 /// Loads the training photographs. A missing one is an error if the options are `strict`.
@@ -98,8 +100,10 @@ pub(super) fn divide<'a>(dataset: &'a Dataset, options: &TrainOptions, is_gated:
     let names = ViewList(validation.iter().map(|view| ViewChoice::Name(view.name.clone())).collect());
     let whole = Selection::whole(validation_split, options.downscale);
     let selection = Selection { views: is_subset.then_some(names), masked: options.masked, ..whole };
+    let cameras = validation.iter().map(|view| view.scaled(options.downscale)).collect::<Result<Vec<_>>>()?;
+    let frame = cameras.iter().fold([1, 1], |[w, h], it| [w.max(it.camera.width), h.max(it.camera.height)]);
     let skipped = missing.iter().map(|view| view.name.clone()).collect();
-    Ok(TrainingViews { images, skipped, validation, selection })
+    Ok(TrainingViews { images, skipped, validation, selection, frame })
 }
 
 fn load(views: &[(String, Camera, Photo)], options: &TrainOptions) -> Result<TrainingSet> {
