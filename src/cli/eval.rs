@@ -18,7 +18,7 @@ use crate::report::{Claim, Destination, EventFile, FileLayout, Output, Reporting
 use crate::run::scene::{LoadedModel, Scene, Scored, Selection};
 use crate::run::{self, Task, Watcher};
 
-struct Scorer<'a> {
+struct EvalCommand<'a> {
     args: &'a EvalArgs,
     invocation: &'a Invocation,
     reporting: Reporting,
@@ -43,7 +43,7 @@ pub(super) fn run(args: &EvalArgs, invocation: &Invocation) -> Result<u8> {
     let is_subset = selection.is_subset() || shard.is_some();
     let reporting = args.gates.open(args.output.names.reporting(invocation), Some(&destination), is_subset)?;
     args.lpips.check_with_estimate(estimate.is_some())?;
-    let mut scorer = Scorer {
+    let mut command = EvalCommand {
         args,
         invocation,
         reporting,
@@ -55,19 +55,19 @@ pub(super) fn run(args: &EvalArgs, invocation: &Invocation) -> Result<u8> {
         lpips: None,
     };
     if !(args.watch || args.watch_until.is_some() || args.watch_timeout.is_some()) {
-        let (trained, scene) = scorer.open(model, data)?;
-        return scorer.score(&trained, &scene, None);
+        let (trained, scene) = command.open(model, data)?;
+        return command.score(&trained, &scene, None);
     }
 
-    let result = scorer.watch(model, data);
-    if let (Err(_), Some(path)) = (&result, &scorer.reporting.junit) {
+    let result = command.watch(model, data);
+    if let (Err(_), Some(path)) = (&result, &command.reporting.junit) {
         // An earlier checkpoint's verdict would pass for that of the whole training.
         _ = junit::remove(path);
     }
     result
 }
 
-impl Scorer<'_> {
+impl EvalCommand<'_> {
     /// Returns the exit code of the last checkpoint. It is an error if that is not the one that was asked for.
     fn watch(&mut self, model: &Path, data: Option<&Path>) -> Result<u8> {
         // A bad dataset or output folder is reported now, before the wait for the first checkpoint.

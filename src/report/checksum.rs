@@ -1,4 +1,4 @@
-//! A text file that stands alone ends with a comment that holds its hash, so that raybatch can tell if it has been edited.
+//! A text file that belongs to no run ends with a comment that holds its hash, so that raybatch can tell if it has been edited.
 
 use std::path::Path;
 

@@ -1,5 +1,5 @@
-//! A run's sole use of its output folder. Every file of a run is written through it, and it keeps one rule: raybatch
-//! replaces or removes only what it can show that it wrote.
+//! The lock on a run's output folder. Every file of a run is written through it, so that raybatch replaces or removes
+//! only what it can show that it wrote.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
@@ -131,14 +131,14 @@ impl Claim {
         earlier.extend(manifest.paths().filter(|path| path.starts_with(self.folder.join(VALIDATION))));
     }
 
-    /// Takes these files of the earlier run over into this one.
+    /// Keeps these files of the earlier run as this run's own.
     pub(super) fn keep(&self, paths: impl IntoIterator<Item = PathBuf>) {
         let mut state = lock(&self.state);
         paths.into_iter().for_each(|path| _ = state.earlier.remove(&path));
     }
 
     pub fn has_written(&self, path: &Path) -> bool {
-        lock(&self.state).manifest.vouches_for(path)
+        lock(&self.state).manifest.is_as_written(path)
     }
 
     pub fn write(&self, path: &Path, text: &str) -> Result<()> {
@@ -190,7 +190,7 @@ impl Claim {
 
 impl State {
     fn is_ours(&self, path: &Path) -> bool {
-        recognise::is_record(path) || self.manifest.vouches_for(path)
+        recognise::is_record(path) || self.manifest.is_as_written(path)
     }
 
     fn check(&self, path: &Path) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The proof that raybatch wrote a file: a hidden list, in the output folder, of each file's name and hash.
+//! A hidden list, in the output folder, of the name and the hash of each file that raybatch wrote there.
 //!
 //! The first line of `.raybatch.files` gives its format. Each later one is a JSON list of a path and a BLAKE3 hash. A line
 //! is added before its file gets its name, so a run that is killed leaves no file without one.
@@ -69,7 +69,7 @@ impl Manifest {
     }
 
     /// Whether the file at `path` is still as raybatch wrote it.
-    pub fn vouches_for(&self, path: &Path) -> bool {
+    pub fn is_as_written(&self, path: &Path) -> bool {
         let hashes = self.hashes.get(self.name_of(path)).filter(|_| path.is_file());
         hashes.is_some_and(|hashes| hash_of(path).is_ok_and(|hash| hashes.contains(&hash)))
     }

@@ -1,5 +1,5 @@
-//! Tells raybatch's own files by their content. That is the proof for a file that grows or that stands alone, and for a
-//! folder that has no [manifest](super::manifest).
+//! Recognises raybatch's own files by their content, where no [manifest](super::manifest) has their hashes: a file that
+//! grows, one that belongs to no run, and the files of a folder without a manifest.
 
 use std::fs::File;
 use std::io::{BufReader, Read};
@@ -14,7 +14,7 @@ use super::files::{CSV, MARKDOWN, POINTS};
 use super::{About, Destination, JOURNAL, MODEL, PAGE, REPORT, TRAINING_STATE, VALIDATION, checksum};
 use crate::error::{Error, Result};
 
-/// A file's mark lies within this many bytes of its start. A page's comes after its style, and a state's in its header.
+/// The text that identifies a file is within this many bytes of its start. A page's comes after its style, and a state's in its header.
 const MARK_BYTES: u64 = 1 << 20;
 /// A copy of a folder gives its files new times, in any order, over up to this long.
 const COPYING_TIME: Duration = Duration::from_secs(60);
@@ -160,7 +160,7 @@ pub(crate) fn is_free(path: &Path) -> bool {
     !path.metadata().is_ok_and(|there| !there.is_file() || there.len() > 0)
 }
 
-/// Refuses to replace a file that stands alone, such as a table, unless `is_ours` accepts its start and it shows no edit.
+/// Refuses to replace a file that belongs to no run, such as a table, unless `is_ours` accepts its start and it shows no edit.
 pub(crate) fn check_replaceable(path: &Path, is_ours: impl Fn(&str) -> bool) -> Result<()> {
     // git may have changed the line ends.
     let is_replaceable = is_free(path) || is_ours(&start_of(path).replace("\r\n", "\n")) && !checksum::shows_edit(path);

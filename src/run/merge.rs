@@ -115,7 +115,7 @@ impl Shards {
             part.rendering.devices.iter().map(|it| DeviceReport { label: part.label(&it.label), ..it.clone() })
         });
         let (rays_per_second, views) = (self.rays_per_second(), views.into_values().map(|(_, view)| view).collect());
-        // What a shard's own views imply is said again for all the views.
+        // The caveats that a shard's views imply are left out, because the merged report derives them from all the views.
         let caveats = Vec::from_iter(self.0.iter().flat_map(|FinishedShard { report, .. }| {
             let implied = report.implied_caveats();
             report.warnings.iter().filter(move |caveat| !implied.contains(caveat)).cloned()

@@ -1,4 +1,4 @@
-//! Waiting for a training folder's next complete checkpoint.
+//! Waits for a training folder's next complete checkpoint.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

@@ -54,7 +54,7 @@ fn arrange(
 ) -> (Vec<usize>, Vec<usize>, Option<&'static str>) {
     let is_gpu = |index: usize| infos[index].device_type != DeviceType::Cpu && !is_seen_twice(index, infos);
     let has_nvidia = infos.iter().any(|info| info.vendor == NVIDIA);
-    // HIP counts among the cards that ROCr leaves, and also answers to CUDA's variable.
+    // HIP counts among the cards that ROCr leaves, and also reads CUDA's variable.
     let hip = if variable(HIP).is_none() && !has_nvidia { CUDA } else { HIP };
     let (mut order, mut governed, mut hidden_by) = (Vec::new(), Vec::new(), None);
     for (vendor, names) in [(NVIDIA, &[CUDA][..]), (AMD, &[ROCR, hip])] {
@@ -75,7 +75,7 @@ fn arrange(
         }
         order.extend(cards.into_iter().filter(|_| governed.contains(&vendor)));
     }
-    // Other GPUs, such as an integrated one, are no match for assigned cards, and are used only if there is none.
+    // Other GPUs, such as an integrated one, are far slower than assigned cards, and are used only if there is none.
     let n_assigned = order.len();
     order.extend((0..infos.len()).filter(|&index| !governed.contains(&infos[index].vendor)));
     let gpus = (0..order.len()).filter(|&at| if n_assigned > 0 { at < n_assigned } else { is_gpu(order[at]) });
@@ -88,7 +88,7 @@ fn assigned(cards: &[usize], list: &str, identifier: &dyn Fn(usize) -> Option<St
     let find = |entry: &str| {
         let Some(start) = entry.strip_prefix("GPU-") else { return cards.get(entry.parse::<usize>().ok()?).copied() };
         let start = start.replace('-', "").to_lowercase();
-        // Only Vulkan tells identifiers. Without them, a lone card must be the one that is meant.
+        // Only Vulkan reports identifiers. Without them, a lone card must be the one that is meant.
         let matches = |&&card: &&usize| identifier(card).map_or(cards.len() == 1, |id| id.starts_with(&start));
         let mut named = cards.iter().filter(matches);
         named.next().copied().filter(|_| named.next().is_none())

@@ -7,7 +7,7 @@ mod resume;
 mod task;
 mod view;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::thread;
 use std::time::Instant;
 
@@ -47,8 +47,7 @@ pub(crate) fn evaluate(pool: &mut Pool, scene: &Scene, task: &Task<'_>, observer
     let (views, n_rays) = match task.estimate {
         Some(goal) => run.estimate(pool, goal)?,
         None => {
-            let kept: HashSet<_> = run.resumed.kept.views.iter().map(|view| &view.name).collect();
-            let waiting = Vec::from_iter(task.own_views(scene).filter(|view| !kept.contains(&view.name)));
+            let waiting = run.resumed.still_to_render(task.own_views(scene));
             let n_rays = waiting.iter().map(|view| view.target.window.n_pixels() as u64).sum();
             observer.begin(waiting.len(), n_rays, "rays");
             let render = |worker: &mut Worker, view: &mut &SceneView| {

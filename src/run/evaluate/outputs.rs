@@ -99,7 +99,7 @@ impl OutputSources<'_> {
         })
     }
 
-    /// Gives a point to each solid pixel, except one on an edge whose depth lies in the air between two surfaces.
+    /// Gives a point to each solid pixel, except one on an edge whose depth lies between two surfaces.
     fn points(&self, normals: Arc<dyn Rows>) -> Arc<dyn Rows> {
         let (frame, target, foreground) = (self.frame.clone(), self.target.clone(), self.foreground(0.0));
         let [width, height] = normals.size();
@@ -112,8 +112,8 @@ impl OutputSources<'_> {
                 let (depth, pixel_width) = (depths[x], depths[x] / target.camera.focal.x as f32);
                 let neighbours = [above[x], below[x], depths[x.max(1) - 1], *depths.get(x + 1).unwrap_or(&depth)];
                 let is_edge = neighbours.iter().any(|other| (other - depth).abs() > EDGE_STEP * pixel_width);
-                let is_flying = is_edge && (medians[x] - depth).abs() > MIXED_GAP * pixel_width;
-                if rgba[4 * x + 3] > SOLID_OPACITY && !is_flying {
+                let is_between = is_edge && (medians[x] - depth).abs() > MIXED_GAP * pixel_width;
+                if rgba[4 * x + 3] > SOLID_OPACITY && !is_between {
                     let at = [target.window.x + x as u32, target.window.y + y];
                     target.world_point(at, depth.into()).as_vec3().write_to_slice(out);
                     out[3..6].copy_from_slice(&normals[3 * x..][..3]);

@@ -1,6 +1,6 @@
 //! What a resumed run keeps of the earlier one in its folder.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Task;
 use crate::error::Result;
@@ -34,6 +34,11 @@ impl Resumed {
         log::info!("{} of {n_own} views were finished before", views.len());
         let finished = RunReport::read(&folder.join(REPORT)).ok().filter(|_| views.len() == n_own);
         Ok(Self { kept: FinishedViews { views, devices }, finished })
+    }
+
+    pub fn still_to_render<'s>(&self, views: impl Iterator<Item = &'s SceneView>) -> Vec<&'s SceneView> {
+        let kept: HashSet<_> = self.kept.views.iter().map(|view| &view.name).collect();
+        views.filter(|view| !kept.contains(&view.name)).collect()
     }
 }
 

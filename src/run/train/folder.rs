@@ -21,7 +21,7 @@ pub(super) fn of_validation(folder: &Path, step: u32) -> PathBuf {
     folder.join(VALIDATION).join(format!("{step:06}"))
 }
 
-/// Locks the folder, and checks that the files which a run goes on from are its own.
+/// Locks the folder, and checks that the files which a run resumes from are raybatch's.
 pub(super) fn claim(folder: &Path) -> Result<Claim> {
     let claim = Claim::lock(folder)?;
     claim.reserve(History::FILES.into_iter().chain([TRAINING_STATE]).map(|name| folder.join(name)))?;
@@ -43,7 +43,7 @@ pub(super) fn reserve_validations(claim: &Claim, destination: &Destination, view
     claim.reserve(files)
 }
 
-/// `resumed` is the model that the run goes on from. Any other is kept under another name.
+/// `resumed` is the model that the run resumes from. Any other is kept under another name.
 pub(super) fn prepare(claim: &Claim, options: &TrainOptions, resumed: Option<&Model>) -> Result<()> {
     let model = claim.folder.join(MODEL);
     let is_continued = |resumed: &Model| import::load_own(&model).is_some_and(|it| it.digest() == resumed.digest());
