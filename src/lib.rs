@@ -10,8 +10,8 @@
 //! # Ok::<(), raybatch::Error>(())
 //! ```
 //!
-//! A [`Renderer`] takes a [`Model`], and renders a [`Camera`] or scores a [`Dataset`]. [`Metrics`] and [`psnr`] work
-//! on [`Image`]s from anywhere. The memory budget never changes a result.
+//! A [`Renderer`] takes a [`Model`], and renders a [`Camera`], scores a [`Dataset`] or [queries](Renderer::query) points.
+//! [`Metrics`] and [`psnr`] work on [`Image`]s from anywhere. The memory budget never changes a result.
 //!
 //! The library prints nothing. Its warnings go to the `log` crate. Only the `raybatch` command can train.
 //!
@@ -47,6 +47,8 @@ mod sync;
 mod testing;
 mod train;
 
-pub use api::{Camera, Dataset, DepthPictures, Frame, Image, Metrics, Model, Options, Renderer, Report, psnr};
+pub use api::{
+    Camera, Dataset, DepthPictures, FieldValues, Frame, Image, Metrics, Model, Options, Renderer, Report, psnr,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use model::settings::{Activation, RayShape, Settings};

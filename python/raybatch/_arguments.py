@@ -37,6 +37,14 @@ def to_float32(array: NDArray[Any]) -> Array:
         return np.require(array, np.float32, ["C_CONTIGUOUS", "ALIGNED"])
 
 
+def to_vectors(value: Any, name: str) -> Array:
+    """Checks that the shape is (N, 3), and returns the values as one flat array."""
+    array = to_numpy(value, name)
+    if array.ndim != 2 or array.shape[1] != 3:
+        raise ValueError(f"{name} has the shape {array.shape}; give (N, 3), such as by reshape(-1, 3)")
+    return to_float32(array).reshape(-1)
+
+
 def count(value: int, name: str, least: int) -> int:
     number = operator.index(value)
     if not least <= number < 2**32:

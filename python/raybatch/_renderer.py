@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from . import _native
-from ._arguments import Array, Device, Memory, Path, Paths, as_list, as_paths, to_numpy
+from ._arguments import Array, Device, Memory, Path, Paths, as_list, as_paths, to_numpy, to_vectors
 from ._camera import Camera, as_camera, native_fields, open_dataset
 from ._parameters import flatten
 
@@ -81,6 +81,18 @@ class Renderer:
         with self._lock:
             images = self._open().render(native_fields(camera), camera._origin.native if camera._origin else None)
         return {name: image[..., 0] if image.shape[2] == 1 else image for name, image in zip(_OUTPUTS, images)}
+
+    def query(self, points: Any, directions: Any = None) -> dict[str, Array]:
+        """Evaluates the field at `points`, (N, 3), in the coordinates of the dataset that was used last.
+
+        It returns ``density``, (N,), per unit of length in that dataset, and its ``gradient``, (N, 3). Both are 0
+        outside the model's box and in its empty occupancy cells. With `directions`, (N, 3) and of any length, it also
+        returns the ``rgb`` that is seen along them, (N, 3).
+        """
+        arrays = to_vectors(points, "points"), None if directions is None else to_vectors(directions, "directions")
+        with self._lock:
+            density, *vectors = self._open().query(*arrays)
+        return {"density": density} | {name: flat.reshape(-1, 3) for name, flat in zip(("gradient", "rgb"), vectors)}
 
     def evaluate(
         self,

@@ -17,7 +17,7 @@ pub use self::metrics::{DepthPictures, Metrics, psnr};
 pub use self::model::Model;
 pub(crate) use self::options::DEFAULT_DEVICE;
 pub use self::options::Options;
-pub use self::renderer::{Frame, Renderer};
+pub use self::renderer::{FieldValues, Frame, Renderer};
 pub use self::report::Report;
 #[cfg(feature = "python")]
 pub(crate) use self::wording::as_rust;

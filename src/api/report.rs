@@ -27,7 +27,7 @@ impl Report {
         self.0.views.iter().filter_map(|view| view.scores.map(|it| (view.name.as_str(), it.psnr.0, it.ssim)))
     }
 
-    /// The reasons to doubt the scores, such as a setting that had to be guessed. Each is a sentence.
+    /// The warnings that may affect the scores, such as a setting that had to be guessed. Each is a sentence.
     pub fn warnings(&self) -> impl Iterator<Item = &str> {
         self.0.warnings.iter().map(|caveat| caveat.as_str())
     }

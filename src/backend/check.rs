@@ -52,7 +52,7 @@ pub(crate) fn rays(
     order.sort_by_cached_key(|_| random.below(usize::MAX));
     let shuffled = Vec::from_iter(order.iter().map(|&index| pixels[index]));
 
-    let refusal = |cause: String| Err(disagreement(cause).about([Setting::Kernel]));
+    let refusal = |cause: String| Err(disagreement(cause).of_kernel());
     for &narrowing in narrowings {
         let got = trace(tracer, narrowing, &pixels, n_rays)?;
         if let Some(n_off) = too_many_differ(&want, &got, narrowing.is_narrow_at(true)) {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumMessage, VariantArray};
 
 use super::{RawOutput, Tracer};
-use crate::error::{Error, Result, Setting};
+use crate::error::{Error, Result};
 use crate::model::field::Field;
 use crate::random::Random;
 
@@ -137,7 +137,7 @@ pub(crate) fn check_known_answers(tracer: &mut dyn Tracer, kernel: Kernel, field
     let tolerance = kernel.precision().tolerance();
     if worst > tolerance {
         let cause = format!("its known-answer check is off by {worst:.1e}, where {tolerance:.0e} is allowed");
-        return Err(Error::device(cause, "update the driver, or choose another `kernel`").about([Setting::Kernel]));
+        return Err(Error::device(cause, "update the driver, or choose another `kernel`").of_kernel());
     }
     Ok(worst)
 }

@@ -6,7 +6,6 @@ pub(crate) mod device;
 pub(crate) mod gpu;
 mod kernel;
 mod layout;
-mod lost;
 pub(crate) mod lpips;
 mod sampling;
 pub(crate) mod training;
@@ -18,7 +17,6 @@ use serde::Serialize;
 
 pub(crate) use kernel::{Kernel, Precision, check_known_answers};
 pub(crate) use layout::{CameraParams, FilterParams, RawOutput, RaySum, SampleRange, Skipping, ViewParams};
-pub(crate) use lost::Lost;
 pub(crate) use sampling::{Narrowing, Sampling};
 
 use crate::error::Result;

@@ -14,12 +14,11 @@ use crate::io::dataset::Dataset;
 use crate::metrics::EstimateGoal;
 use crate::model::lpips::LpipsNetwork;
 use crate::render::RenderOptions;
-use crate::report::{Claim, Destination, EventFile, FileLayout, Output, Reporting, Shard, WatchedScores, junit};
-use crate::run::pool::Task;
-use crate::run::scene::{Scene, Selection};
-use crate::run::{self, Watcher};
+use crate::report::{Destination, EventFile, FileLayout, Output, OutputLock, Reporting, Shard, WatchedScores, junit};
+use crate::run::scene::{LoadedModel, Scene, Scored, Selection};
+use crate::run::{self, Task, Watcher};
 
-struct Scorer<'a> {
+struct EvalCommand<'a> {
     args: &'a EvalArgs,
     invocation: &'a Invocation,
     reporting: Reporting,
@@ -44,7 +43,7 @@ pub(super) fn run(args: &EvalArgs, invocation: &Invocation) -> Result<u8> {
     let is_subset = selection.is_subset() || shard.is_some();
     let reporting = args.gates.open(args.output.names.reporting(invocation), Some(&destination), is_subset)?;
     args.lpips.check_with_estimate(estimate.is_some())?;
-    let mut scorer = Scorer {
+    let mut command = EvalCommand {
         args,
         invocation,
         reporting,
@@ -56,36 +55,36 @@ pub(super) fn run(args: &EvalArgs, invocation: &Invocation) -> Result<u8> {
         lpips: None,
     };
     if !(args.watch || args.watch_until.is_some() || args.watch_timeout.is_some()) {
-        let scene = scorer.open(model, data)?;
-        return scorer.score(&scene, None);
+        let (trained, scene) = command.open(model, data)?;
+        return command.score(&trained, &scene, None);
     }
 
-    let result = scorer.watch(model, data);
-    if let (Err(_), Some(path)) = (&result, &scorer.reporting.junit) {
+    let result = command.watch(model, data);
+    if let (Err(_), Some(path)) = (&result, &command.reporting.junit) {
         // An earlier checkpoint's verdict would pass for that of the whole training.
         _ = junit::remove(path);
     }
     result
 }
 
-impl Scorer<'_> {
+impl EvalCommand<'_> {
     /// Returns the exit code of the last checkpoint. It is an error if that is not the one that was asked for.
     fn watch(&mut self, model: &Path, data: Option<&Path>) -> Result<u8> {
         // A bad dataset or output folder is reported now, before the wait for the first checkpoint.
         data.map(Dataset::open).transpose()?;
-        let (args, claim) = (self.args, &Claim::lock(&self.destination.folder)?);
-        WatchedScores::reserve(claim)?;
-        claim.prepare(&self.destination.without_pictures())?;
+        let (args, lock) = (self.args, &OutputLock::take(&self.destination.folder)?);
+        WatchedScores::reserve(lock)?;
+        lock.prepare(&self.destination.without_pictures())?;
         let (mut watcher, mut last) = (Watcher::new(model, args.watch_until.is_some())?, None);
         let timeout = args.watch_timeout.map(|seconds| Duration::from_secs_f64(seconds.min(1e9)));
         log::info!("watching {}", model.display());
         signals::catch();
         while let Some(path) = watcher.next(timeout, &signals::interrupt("the scores so far are saved"))? {
             match self.open(&path, data) {
-                Ok(mut scene) => {
-                    let step = *scene.trained.checkpoint.step.get_or_insert_with(|| self.unused_step());
+                Ok((trained, mut scene)) => {
+                    let step = *scene.step.get_or_insert_with(|| self.unused_step());
                     log::info!("scoring {}", path.display());
-                    let code = self.score(&scene, Some((claim, step)))?;
+                    let code = self.score(&trained, &scene, Some((lock, step)))?;
                     if args.watch_until.is_some_and(|until| step >= until) {
                         return Ok(code);
                     }
@@ -113,24 +112,24 @@ impl Scorer<'_> {
         (0..).take_while(is_used).count() as u64
     }
 
-    fn open(&mut self, model: &Path, data: Option<&Path>) -> Result<Scene> {
+    fn open(&mut self, model: &Path, data: Option<&Path>) -> Result<(LoadedModel, Scene)> {
         let args = self.args;
         let flags = args.protocol.complete(&args.scene.settings.settings());
         let selection = Selection { masked: args.masked, ..args.scene.selection(None) };
-        let mut scene = Scene::open(model, data, &flags, selection)?;
-        scene.keep_scorable(args.protocol, args.gates.strict)?;
+        let scored = Scored { scoring: args.protocol, is_strict: args.gates.strict };
+        let (trained, scene) = Scene::open(model, data, &flags, selection, Some(scored))?;
         if self.lpips.is_none() {
-            let (checkpoint, frame) = (Some(&scene.trained.checkpoint), Some(scene.frame()));
+            let (checkpoint, frame) = (Some(&trained.checkpoint), Some(scene.frame()));
             let of_protocol = args.protocol.backbone().filter(|_| self.estimate.is_none());
             self.lpips =
                 Some(args.lpips.load(&mut self.reporting, of_protocol, checkpoint, frame, &self.destination)?);
         }
-        Ok(scene)
+        Ok((trained, scene))
     }
 
     /// A watched step gets its own folder, except in mip-NeRF's layout, which keeps only the latest pictures.
-    fn score(&mut self, scene: &Scene, watched: Option<(&Claim, u64)>) -> Result<u8> {
-        let (args, (claim, watched_step)) = (self.args, watched.unzip());
+    fn score(&mut self, trained: &LoadedModel, scene: &Scene, watched: Option<(&OutputLock, u64)>) -> Result<u8> {
+        let (args, (lock, watched_step)) = (self.args, watched.unzip());
         let folder_step = watched_step.filter(|_| args.layout == FileLayout::Raybatch);
         let destination = folder_step.map_or(self.destination.clone(), |step| self.destination.for_step(step));
         self.reporting.gates.baseline.as_ref().map(|baseline| baseline.check_is_kept(&destination)).transpose()?;
@@ -139,22 +138,26 @@ impl Scorer<'_> {
         if self.events.is_none() {
             self.events = args.tensorboard.folder(&self.destination).as_deref().map(EventFile::create).transpose()?;
         }
-        let resume = args.sharding.resume && watched_step == folder_step;
+        let mut own_claim = None;
+        let lock = match lock.filter(|_| folder_step.is_none()) {
+            Some(lock) => lock,
+            None => own_claim.insert(OutputLock::take(&destination.folder)?),
+        };
         let task = Task {
-            claim: claim.filter(|_| folder_step.is_none()),
-            resume,
+            scoring: Some(args.protocol),
+            resume: args.sharding.resume && watched_step == folder_step,
             estimate: self.estimate,
             shard: self.shard,
-            reporting: &self.reporting,
-            ..Task::new(&destination, Some(args.protocol))
+            ..Task::new(&destination, Some(lock), &self.reporting)
         };
         let options = RenderOptions { lpips: self.lpips.clone().unwrap_or_default(), ..args.scene.options() };
-        let report = run::evaluate(scene, &devices, &options, &task.observed_by(&Progress::new()))?;
+        let mut pool = run::prepare(trained, scene, &devices, options, &task)?;
+        let report = run::evaluate(&mut pool, scene, &task, &Progress::new())?;
         if let Some(events) = &self.events {
-            events.report(watched_step.or(scene.trained.checkpoint.step).unwrap_or(0), &report, &destination)?;
+            events.report(watched_step.or(scene.step).unwrap_or(0), &report, &destination)?;
         }
-        if let Some((claim, step)) = watched {
-            self.watched.add(claim, step, &report, &destination)?;
+        if let Some((lock, step)) = watched {
+            self.watched.add(lock, step, &report, &destination)?;
         }
         self.invocation.conclude(&report, Some(&destination))
     }

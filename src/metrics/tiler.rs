@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{Lpips, ScoredPair, Scores};
 use crate::backend::device::{Device, Workspace};
-use crate::backend::{Filter, FilterParams, Lost, TileFilter};
+use crate::backend::{Filter, FilterParams, TileFilter};
 use crate::camera::Window;
 use crate::error::Result;
 use crate::interrupt::Interrupt;
@@ -45,12 +45,6 @@ impl Tiler {
         pair: ScoredPair<'_>,
     ) -> Result<Option<Arc<dyn Rows>>> {
         self.lpips.as_mut().map_or(Ok(None), |lpips| lpips.add_to(scores, name, pair))
-    }
-
-    /// Releases a device that has failed.
-    pub fn release(&mut self) {
-        self.lpips.iter_mut().for_each(Lpips::release);
-        self.backend = Box::new(Lost);
     }
 
     /// Compiles a filter now, so that compilation is not counted in a view's time.

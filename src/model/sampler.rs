@@ -154,6 +154,11 @@ impl Sampler {
         self.cascades().map_or(1.0, |(cascades, _)| cascades.half_side)
     }
 
+    /// The first of the steps that double with each cascade. It is 0 for any other sampler.
+    pub fn doubling_step(&self) -> f32 {
+        self.cascades().map_or(0.0, |(cascades, _)| cascades.step)
+    }
+
     /// The transmittance at which the model itself ends a ray. It is 0 if the model never does.
     pub fn min_transmittance(&self) -> f32 {
         self.steps().map_or(0.0, |steps| steps.min_transmittance)

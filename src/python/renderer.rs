@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::arrays::{OutputArray, array};
 use super::call::{Interruptible, without_gil};
-use crate::{Camera, Dataset, Frame, Model, Renderer};
+use crate::{Camera, Dataset, FieldValues, Frame, Model, Renderer};
 
 /// A camera's name, size, focal lengths, centre and pose.
 type CameraFields = (String, [u32; 2], [f64; 2], [f64; 2], [[f64; 4]; 4]);
@@ -74,6 +74,19 @@ impl PyRenderer {
         let Frame { rgb, opacity, depth, distance, normals, median_depth, .. } =
             self.0.call(|renderer| renderer.render(&camera))?;
         [rgb, opacity, depth, distance, normals, median_depth].into_iter().map(array).collect()
+    }
+
+    /// Takes and gives flat arrays. Returns the densities, the gradients and, with directions, the colours.
+    fn query<'py>(
+        &mut self,
+        points: PyReadonlyArray1<'py, f32>,
+        directions: Option<PyReadonlyArray1<'py, f32>>,
+    ) -> PyResult<Vec<Bound<'py, PyArray1<f32>>>> {
+        let (py, points) = (points.py(), points.as_slice()?.as_chunks().0);
+        let directions = directions.as_ref().map(|it| it.as_slice()).transpose()?.map(|it| it.as_chunks().0);
+        let FieldValues { density, gradient, rgb } = self.0.call(|renderer| renderer.query(points, directions))?;
+        let vectors = [gradient].into_iter().chain(rgb).map(Vec::into_flattened);
+        Ok([density].into_iter().chain(vectors).map(|values| values.into_pyarray(py)).collect())
     }
 
     /// Returns the report as JSON.

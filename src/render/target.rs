@@ -121,7 +121,7 @@ impl Target {
             far: self.bounds[1],
             padding: 0,
             stride: 0,
-            step: field.sampler.cascades().map_or(0.0, |(cascades, _)| cascades.step),
+            step: field.sampler.doubling_step(),
             n_rays: 0,
         }
     }

@@ -139,7 +139,7 @@ impl RunReport {
         let texts = skipped.map(|names| format!("not scored: {names}")).into_iter().chain(lacking);
         let trained_on = self.names_of(|view| view.sampled.as_ref().is_some_and(|it| it.trained_on));
         let trained_on = training_views(trained_on).filter(|_| self.mean.is_some());
-        let mismatches = self.views.iter().filter_map(|view| view.misfit.clone());
+        let mismatches = self.views.iter().filter_map(|view| view.mismatch.clone());
         texts.map(Caveat::implied).chain(trained_on).chain(mismatches).collect()
     }
 

@@ -1,6 +1,8 @@
 //! The files that are written at the end of a run.
 
-use super::{Claim, Destination, FileLayout, Output, REPORT, RunReport, curves, markdown, page, points, score_lists};
+use super::{
+    Destination, FileLayout, Output, OutputLock, REPORT, RunReport, curves, markdown, page, points, score_lists,
+};
 use crate::error::Result;
 use crate::train::LogEntry;
 
@@ -18,8 +20,8 @@ pub(crate) const VALIDATION: &str = "validation";
 
 impl RunReport {
     /// `report.json` is written last, so that its presence means that the run finished.
-    pub(super) fn write(&self, claim: &Claim, destination: &Destination, history: &[LogEntry]) -> Result<()> {
-        let write = |name: &str, text: &str| claim.write(&destination.folder.join(name), text);
+    pub(super) fn write(&self, lock: &OutputLock, destination: &Destination, history: &[LogEntry]) -> Result<()> {
+        let write = |name: &str, text: &str| lock.write(&destination.folder.join(name), text);
         if self.mean.is_some() {
             write(CSV, &score_lists::csv(self))?;
             write(MARKDOWN, &markdown::scores(self))?;
@@ -32,7 +34,7 @@ impl RunReport {
         }
         if destination.outputs.contains(&Output::Points) {
             let parts: Vec<_> = self.views.iter().map(|view| destination.path("points/*.ply", view)).collect();
-            claim.put(&destination.folder.join(POINTS), |path| points::join(path, &parts))?;
+            lock.put(&destination.folder.join(POINTS), |path| points::join(path, &parts))?;
         }
         if destination.has_page() {
             let curves = if history.is_empty() { String::new() } else { curves::of_training(history) };

@@ -12,7 +12,7 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Claim, Destination, DeviceReport, FORMAT, REPORT, RunIdentity, Shard, ViewReport};
+use super::{Destination, DeviceReport, FORMAT, OutputLock, REPORT, RunIdentity, Shard, ViewReport};
 use crate::error::{Error, Result, Setting};
 use crate::io::atomic_file;
 use crate::sync::lock;
@@ -29,7 +29,7 @@ struct Head {
     earlier: FinishedViews,
 }
 
-/// A finished view, and the fingerprint of its run. Journals from before the folder was locked have no fingerprints.
+/// A finished view, and the fingerprint of its run. A stored journal may lack the fingerprints.
 #[derive(Serialize, Deserialize)]
 struct Line {
     run: Option<String>,
@@ -38,7 +38,7 @@ struct Line {
 }
 
 /// The finished views, and the devices that may have rendered them.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct FinishedViews {
     pub views: Vec<ViewReport>,
     #[serde(default)]
@@ -46,13 +46,12 @@ pub(crate) struct FinishedViews {
 }
 
 pub(crate) struct Journal<'a> {
-    claim: &'a Claim,
+    lock: &'a OutputLock,
     path: PathBuf,
     first_line: String,
     /// It is made for the first finished view, so that an earlier run's journal stays until then.
     file: Mutex<Option<File>>,
     fingerprint: String,
-    pub kept: FinishedViews,
 }
 
 impl<'a> Journal<'a> {
@@ -81,10 +80,8 @@ impl<'a> Journal<'a> {
         let lines: Vec<Line> = stream.into_iter().map_while(Result::ok).collect();
         let mut names = HashSet::new();
         // Two runs in one folder may each have written any view's files, so none of its views can be trusted.
-        if lines
-            .iter()
-            .any(|line| line.run.as_ref().is_some_and(|it| *it != then.fingerprint) || !names.insert(&line.view.name))
-        {
+        let is_foreign = |line: &Line| line.run.as_ref().is_some_and(|run| *run != then.fingerprint);
+        if lines.iter().any(|line| is_foreign(line) || !names.insert(&line.view.name)) {
             return Err(refuse("another run wrote to it at the same time"));
         }
         earlier.views.extend(lines.into_iter().map(|line| line.view));
@@ -98,18 +95,23 @@ impl<'a> Journal<'a> {
 
     /// Whether `eval`, `render` or `train` wrote the folder's report, or left its journal there.
     pub fn holds_rendering(folder: &Path) -> bool {
-        [REPORT, JOURNAL].iter().any(|name| run_in(&folder.join(name)).is_some())
+        runs_in(folder).next().is_some()
     }
 
     /// The files of the `kept` views are taken over from the earlier run.
-    pub fn start(claim: &'a Claim, destination: &Destination, run: &RunIdentity, kept: FinishedViews) -> Result<Self> {
-        refuse_other_shard(&claim.folder, run)?;
-        claim.keep(kept.views.iter().flat_map(|view| destination.paths_of(view)));
-        let (path, head) = (claim.folder.join(JOURNAL), Head { format: FORMAT, run: run.clone(), earlier: kept });
-        let (first_line, fingerprint) = (json!(head).to_string(), run.fingerprint.clone());
-        let journal = Self { claim, path, first_line, file: Mutex::default(), fingerprint, kept: head.earlier };
+    pub fn start(
+        lock: &'a OutputLock,
+        destination: &Destination,
+        run: &RunIdentity,
+        kept: &FinishedViews,
+    ) -> Result<Self> {
+        refuse_other_shard(&lock.folder, run)?;
+        lock.keep(kept.views.iter().flat_map(|view| destination.paths_of(view)));
+        let first_line = json!(Head { format: FORMAT, run: run.clone(), earlier: kept.clone() }).to_string();
+        let (path, fingerprint) = (lock.folder.join(JOURNAL), run.fingerprint.clone());
+        let journal = Self { lock, path, first_line, file: Mutex::default(), fingerprint };
         // The scores of the kept views must be in the journal before the report that holds them is removed.
-        if !journal.kept.views.is_empty() {
+        if !kept.views.is_empty() {
             journal.append("")?;
         }
         Ok(journal)
@@ -122,11 +124,11 @@ impl<'a> Journal<'a> {
     fn append(&self, text: &str) -> Result<()> {
         let (mut file, failed) = (lock(&self.file), |error: io::Error| Error::write(&self.path, &error));
         if file.is_none() {
-            self.claim.keep([self.path.clone()]);
-            self.claim.reserve([self.path.clone()])?;
-            self.claim.save_manifest()?;
+            self.lock.keep([self.path.clone()]);
+            self.lock.reserve([self.path.clone()])?;
+            self.lock.save_manifest()?;
             atomic_file::write(&self.path, |file| writeln!(file, "{}", self.first_line))?;
-            self.claim.remove_earlier()?;
+            self.lock.remove_earlier()?;
             // The file stays open, so that no line can go into a journal that has taken its place.
             *file = Some(File::options().append(true).open(&self.path).map_err(failed)?);
         }
@@ -142,16 +144,17 @@ impl<'a> Journal<'a> {
     }
 }
 
-/// Reads the identity of the run from a journal or a report.
-fn run_in(path: &Path) -> Option<RunIdentity> {
-    RunIdentity::deserialize(&mut serde_json::Deserializer::from_slice(&fs::read(path).ok()?)).ok()
+/// Reads the identities of the runs that wrote the folder's journal and its report.
+fn runs_in(folder: &Path) -> impl Iterator<Item = RunIdentity> {
+    let files = [JOURNAL, REPORT].into_iter().flat_map(|name| fs::read(folder.join(name)));
+    files.flat_map(|bytes| RunIdentity::deserialize(&mut serde_json::Deserializer::from_slice(&bytes)))
 }
 
 /// Refuses a folder that another shard of this run has written to.
 fn refuse_other_shard(folder: &Path, run: &RunIdentity) -> Result<()> {
     let Some(own) = run.shard else { return Ok(()) };
-    let others = [JOURNAL, REPORT].into_iter().filter_map(|name| run_in(&folder.join(name)));
-    let mut shards = others.filter(|other| other.fingerprint == run.fingerprint).filter_map(|other| other.shard);
+    let mut shards =
+        runs_in(folder).filter(|other| other.fingerprint == run.fingerprint).filter_map(|other| other.shard);
     // Slurm reruns a failed task as an array of one task, so that task believes that it is shard 0/1.
     let Some(other) = shards.find(|other| *other != own && [other.count, 1].contains(&own.count)) else {
         return Ok(());

@@ -1,4 +1,4 @@
-//! The proof that raybatch wrote a file: a hidden list, in the output folder, of each file's name and hash.
+//! A hidden list, in the output folder, of the name and the hash of each file that raybatch wrote there.
 //!
 //! The first line of `.raybatch.files` gives its format. Each later one is a JSON list of a path and a BLAKE3 hash. A line
 //! is added before its file gets its name, so a run that is killed leaves no file without one.
@@ -30,7 +30,7 @@ pub(super) fn hash_of(path: &Path) -> io::Result<String> {
 }
 
 impl Manifest {
-    /// Older releases wrote no manifest, and a copy may lack hidden files. Then the folder's report tells what is ours.
+    /// A folder may have no manifest, as when it was copied without hidden files. Then its report tells what is ours.
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(NAME);
         let mut manifest = Self { folder: folder.to_owned(), hashes: BTreeMap::new(), file: None };
@@ -69,7 +69,7 @@ impl Manifest {
     }
 
     /// Whether the file at `path` is still as raybatch wrote it.
-    pub fn vouches_for(&self, path: &Path) -> bool {
+    pub fn is_as_written(&self, path: &Path) -> bool {
         let hashes = self.hashes.get(self.name_of(path)).filter(|_| path.is_file());
         hashes.is_some_and(|hashes| hash_of(path).is_ok_and(|hash| hashes.contains(&hash)))
     }
@@ -85,14 +85,14 @@ impl Manifest {
     /// Makes sure that the list is on disk. That must come before a report that it was made from is removed.
     pub fn open(&mut self) -> Result<&File> {
         let path = self.folder.join(NAME);
-        let file = self.file.take().map_or_else(
-            || {
-                self.save()
-                    .and_then(|()| File::options().append(true).open(&path).map_err(|it| Error::write(&path, &it)))
-            },
-            Ok,
-        );
-        Ok(self.file.insert(file?))
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => self
+                .save()
+                .map(|()| File::options().append(true).open(&path))?
+                .map_err(|it| Error::write(&path, &it))?,
+        };
+        Ok(self.file.insert(file))
     }
 
     fn save(&self) -> Result<()> {

@@ -3,7 +3,6 @@
 mod about;
 mod baseline;
 pub(crate) mod checksum;
-mod claim;
 mod curves;
 mod destination;
 mod facts;
@@ -20,6 +19,7 @@ mod markdown;
 mod markup;
 mod metric;
 mod output;
+mod output_lock;
 mod page;
 mod points;
 pub(crate) mod recognise;
@@ -36,7 +36,6 @@ mod watched;
 
 pub(crate) use about::{About, folder_name, relative, way_to};
 pub(crate) use baseline::{Baseline, GroundTruth};
-pub(crate) use claim::Claim;
 pub(crate) use curves::History;
 pub(crate) use destination::{Destination, FileLayout};
 pub(crate) use facts::{name_of, training_views};
@@ -48,8 +47,9 @@ pub(crate) use identity::{Protocol, RunIdentity, Shard, differing};
 pub(crate) use journal::{FinishedViews, JOURNAL, Journal};
 pub(crate) use metric::Metric;
 pub(crate) use output::{Output, OutputImage};
+pub(crate) use output_lock::OutputLock;
 pub(crate) use points::POINT_CHANNELS;
-pub(crate) use reporting::Reporting;
+pub(crate) use reporting::{Reporting, Results};
 pub(crate) use schema::*;
 pub(crate) use stored::{StoredRun, as_stored};
 #[cfg(feature = "cli")]

@@ -10,7 +10,7 @@ use std::time::Duration;
 use image::codecs::gif::{GifEncoder, Repeat};
 use image::{Delay, Frame, ImageFormat, RgbImage};
 
-use super::{Claim, Destination, RunReport};
+use super::{Destination, OutputLock, RunReport};
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::io::atomic_file;
@@ -51,7 +51,7 @@ impl Video {
     /// Writes `DIR/<output>.gif` or `.mp4` for each output that has pictures, if the views are the frames of a path.
     pub fn write(
         self,
-        claim: &Claim,
+        lock: &OutputLock,
         report: &RunReport,
         destination: &Destination,
         interrupt: &Interrupt,
@@ -61,7 +61,7 @@ impl Video {
         for (path, pattern) in self.paths(destination).zip(destination.pictures().into_values()) {
             let frame = |view| interrupt.check().map(|()| destination.path(&pattern, view)).map_err(io::Error::from);
             let frames = report.views.iter().map(frame);
-            let written = claim.put(&path, |path| match self {
+            let written = lock.put(&path, |path| match self {
                 Self::Gif => gif(path, frames, fps),
                 _ => mp4(path, frames, fps, [first.width, first.height]),
             });

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::curves::{self, CURVES, Panel};
-use super::{Claim, Destination, PAGE, REPORT, RunReport, page};
+use super::{Destination, OutputLock, PAGE, REPORT, RunReport, page};
 use crate::error::Result;
 use crate::io::dataset::read_json;
 
@@ -16,13 +16,13 @@ pub(crate) struct WatchedScores(BTreeMap<u64, Value>);
 
 impl WatchedScores {
     /// Refuses, before the wait for a checkpoint, whatever is in the way of the page.
-    pub fn reserve(claim: &Claim) -> Result<()> {
-        claim.reserve([CURVES, PAGE].map(|name| claim.folder.join(name)))
+    pub fn reserve(lock: &OutputLock) -> Result<()> {
+        lock.reserve([CURVES, PAGE].map(|name| lock.folder.join(name)))
     }
 
-    /// Adds a checkpoint's scores, and writes the page in the claimed folder. `destination` holds that checkpoint's files.
-    pub fn add(&mut self, claim: &Claim, step: u64, report: &RunReport, destination: &Destination) -> Result<()> {
-        let folder = &claim.folder;
+    /// Adds a checkpoint's scores, and writes the page in the locked folder. `destination` holds that checkpoint's files.
+    pub fn add(&mut self, lock: &OutputLock, step: u64, report: &RunReport, destination: &Destination) -> Result<()> {
+        let folder = &lock.folder;
         if self.0.is_empty() {
             self.0 = earlier_steps(folder, report);
         }
@@ -42,8 +42,8 @@ impl WatchedScores {
         for pattern in pictures.values_mut().filter(|_| !subfolder.is_empty()) {
             *pattern = format!("{subfolder}/{pattern}");
         }
-        claim.write(&folder.join(CURVES), &curves)?;
-        claim.write(&folder.join(PAGE), &page::html(report, pictures, &curves))
+        lock.write(&folder.join(CURVES), &curves)?;
+        lock.write(&folder.join(PAGE), &page::html(report, pictures, &curves))
     }
 }
 
@@ -52,7 +52,7 @@ fn earlier_steps(folder: &Path, report: &RunReport) -> BTreeMap<u64, Value> {
     let conditions = |report: &Value| {
         let mut protocol = report["protocol"].as_object().cloned().unwrap_or_default();
         // These depend on the device, and change a score only by rounding.
-        // A field that is null may be missing from an older report.
+        // A field that is null may be missing from a stored report.
         protocol.retain(|key, value| key != "kernel" && key != "precision" && !value.is_null());
         json!([report["label"], report["truth_hash"], protocol])
     };

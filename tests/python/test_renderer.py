@@ -170,3 +170,50 @@ def test_the_default_is_bounded_and_fast_must_be_asked_for():
     assert [it["views"][0]["sampling"] for it in (default, exact)] == ["bounded", "exact"]
     assert default["mean"]["psnr"] == pytest.approx(exact["mean"]["psnr"], abs=1e-3)
     assert default["views"][0]["audit"] is None and fast["views"][0]["audit"] is not None
+
+
+def test_a_query_gives_density_its_gradient_and_colour(device):
+    renderer = raybatch.Renderer(MODELS / "nerf-tf", device, "4MiB")
+    points, directions = np.random.default_rng(0).uniform(-1, 1, (2, 2000, 3))
+    values = renderer.query(Tensor(points), directions)
+    assert {name: it.shape for name, it in values.items()} == {
+        "density": (2000,),
+        "gradient": (2000, 3),
+        "rgb": (2000, 3),
+    }
+    np.testing.assert_allclose(renderer.query(points, 8 * directions)["rgb"], values["rgb"], atol=1e-6)
+    assert np.abs(renderer.query(points, -directions)["rgb"] - values["rgb"]).max() > 1e-3
+
+    dense = values["density"] > 1
+    ahead, behind = (renderer.query(points[dense] + [0, step, 0]) for step in (1e-4, -1e-4))
+    errors = (ahead["density"] - behind["density"]) / 2e-4 - values["gradient"][dense, 1]
+    assert dense.sum() > 50 and "rgb" not in ahead
+    assert np.median(np.abs(errors)) < 0.01 * np.median(np.abs(values["gradient"][dense, 1]))
+    assert renderer.query(np.zeros((0, 3)))["gradient"].shape == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("points", "directions", "message"),
+    [
+        ([0, 0, 0], None, r"points has the shape \(3,\)"),
+        ([[0, 0, 0], [0, np.nan, 0]], None, "point 1 is"),
+        ([[0, 0, 0]], [[0, 0, 0]], "direction 0 is"),
+        ([[0, 0, 0]], [[0, 0, 1]] * 2, "one direction for each point"),
+    ],
+)
+def test_a_query_names_what_is_wrong_with_its_arguments(points, directions, message):
+    with pytest.raises(ValueError, match=message):
+        raybatch.Renderer(DEMO, "cpu").query(points, directions)
+
+
+def test_a_model_in_ndc_is_queried_only_after_its_dataset():
+    renderer = raybatch.Renderer(MODELS / "mip-flax-llff", "cpu")
+    with pytest.raises(ValueError, match="has seen no dataset"):
+        renderer.query([[0, 0, 0]])
+    [camera] = raybatch.cameras(TINY / "spheres-llff", views=[0])
+    frame, pose = renderer.render(camera), np.array(camera.world_from_camera)
+    # Most of the density on the central ray lies near the rendered depth.
+    depth = frame["median_depth"][camera.height // 2, camera.width // 2]
+    points = pose[:3, 3] - np.outer([0.01 * depth, 0.8 * depth, 1.03 * depth], pose[:3, 2])
+    at_camera, before, inside = renderer.query(points)["density"]
+    assert at_camera == 0 and inside > 5 * before

@@ -11,7 +11,7 @@ use super::tables::{self, TablePart};
 use super::texture;
 use super::weights::{Offsets, Weights, padded_levels};
 use crate::backend::{Kernel, Precision};
-use crate::error::{Error, Result, Setting};
+use crate::error::{Error, Result};
 use crate::model::field::{Field, Layer, Mlp};
 
 /// Beyond this, a fused kernel's sums no longer fit in registers.
@@ -120,7 +120,7 @@ impl MlpLaunches {
         let form = Form::of(kernel);
         if form == Form::Fused && FusedBlock::new(gpu, kernel, n_encoded, max_width).is_none() {
             let cause = format!("layers of {max_width} units do not fit in a workgroup");
-            return Err(Error::device(cause, "choose another `kernel`").about([Setting::Kernel]));
+            return Err(Error::device(cause, "choose another `kernel`").of_kernel());
         }
         // After the encoding come two places that layers alternate between. In a fused kernel, one holds the trunk's
         // output and the other a chain's result.

@@ -8,7 +8,7 @@ use super::context::caught;
 use super::handle::BufferBinding;
 use super::shader::{Shader, Size};
 use super::texture;
-use crate::error::{Result, Setting};
+use crate::error::Result;
 use crate::sync::lock;
 
 /// The threads in a workgroup of every stage but the MLP.
@@ -34,7 +34,7 @@ impl Program {
         // A driver that refuses a pipeline may lose the device too, so it is never used again after a refusal.
         let refused = |cause: String| {
             let error = gpu.failure(&format!("it cannot compile {name}: {cause}"));
-            error.with_remedy("update the driver, or choose another `kernel`").about([Setting::Kernel])
+            error.with_remedy("update the driver, or choose another `kernel`").of_kernel()
         };
         gpu.guarded(|| ())?;
         let pipeline = caught(|| lock(&gpu.pipelines).entry(key).or_insert_with(compile).clone()).map_err(refused)?;

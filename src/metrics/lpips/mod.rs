@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use self::map::{LpipsMap, share_inside};
 use super::{ExactSum, ScoredPair, Scores, Scoring};
+use crate::backend::Kernel;
 use crate::backend::device::{Device, Workspace};
 use crate::backend::lpips::{self, Capacity, Convolver, Networks, TapRow};
-use crate::backend::{Kernel, Lost};
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupt;
 use crate::io::images::{Rows, StoredImage};
@@ -48,11 +48,6 @@ impl Lpips {
         let (capacity, kernel) = (Capacity::new(networks, columns.size as usize), device.lpips_kernel(preferred));
         let convolver = device.convolver(networks, kernel, capacity, &workspace.ledger)?;
         Ok(Some(Self { convolver, networks: networks.to_vec(), capacity, interrupt: interrupt.clone(), kernel }))
-    }
-
-    /// Releases a device that has failed.
-    pub fn release(&mut self) {
-        self.convolver = Box::new(Lost);
     }
 
     /// The index of the last network, which is VGG if both are used.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 #[cfg(feature = "cli")]
 pub(super) use self::plot::svg;
-use super::Claim;
+use super::OutputLock;
 use crate::error::{Error, Result};
 use crate::io::atomic_file;
 use crate::train::{Event, LogEntry};
@@ -42,8 +42,8 @@ impl History {
         appended.map_err(|error| Error::write(&path, &error))
     }
 
-    pub fn plot(&self, claim: &Claim) -> Result<()> {
-        claim.write(&self.folder.join(CURVES), &of_training(&self.entries))
+    pub fn plot(&self, lock: &OutputLock) -> Result<()> {
+        lock.write(&self.folder.join(CURVES), &of_training(&self.entries))
     }
 }
 

@@ -9,9 +9,10 @@ use crate::io::dataset::Dataset;
 use crate::io::import::{self, Checkpoint};
 use crate::model::field::Field;
 use crate::model::occupancy;
-use crate::model::{Crop, Model, Placement, Sampler, Settings};
+use crate::model::{Crop, Model, Placement, Settings};
+use crate::render::RenderOptions;
+use crate::run::pool::RenderSpec;
 
-#[derive(Clone)]
 pub(crate) struct LoadedModel {
     pub checkpoint: Checkpoint,
     /// The settings that the user stated.
@@ -32,9 +33,8 @@ impl LoadedModel {
     /// the model names, if that exists.
     pub fn with_dataset(path: &Path, data: Option<&Path>, flags: &Settings) -> Result<(Self, Option<Dataset>)> {
         let (mut dataset, checkpoint) = (data.map(Dataset::open).transpose()?, import::load(path)?);
-        if let Some(named) =
-            checkpoint.model.dataset.as_ref().and_then(|it| it.existing_path()).filter(|_| dataset.is_none())
-        {
+        let named = checkpoint.model.dataset.as_ref().and_then(|rules| rules.existing_path());
+        if let Some(named) = named.filter(|_| dataset.is_none()) {
             log::info!("using the model's own dataset, {}", named.display());
             dataset = Some(Dataset::open(named)?);
         }
@@ -43,21 +43,19 @@ impl LoadedModel {
     }
 
     pub fn new(checkpoint: Checkpoint, flags: &Settings, dataset: Option<&Dataset>) -> Result<Self> {
-        let (settings, on_dataset) = caveat::collect(|| merge_settings(&checkpoint.model, flags, dataset));
-        let settings = settings?;
+        let (settings, on_dataset) = caveat::try_collect(|| merge_settings(&checkpoint.model, flags, dataset))?;
         let field = field(&checkpoint.model, &settings, flags, placement(&checkpoint.model, dataset)?)?.into();
         Ok(Self { checkpoint, flags: flags.clone(), settings, field, on_dataset })
     }
 
     /// Takes the settings that go with another dataset.
     pub fn move_to(&mut self, dataset: &Dataset) -> Result<()> {
-        let (settings, on_dataset) =
-            caveat::collect(|| merge_settings(&self.checkpoint.model, &self.flags, Some(dataset)));
-        let settings = settings?;
+        let model = &self.checkpoint.model;
+        let (settings, on_dataset) = caveat::try_collect(|| merge_settings(model, &self.flags, Some(dataset)))?;
         self.on_dataset = on_dataset;
-        let placement = placement(&self.checkpoint.model, Some(dataset))?;
+        let placement = placement(model, Some(dataset))?;
         if settings != self.settings || placement != self.field.placement {
-            self.field = field(&self.checkpoint.model, &settings, &self.flags, placement)?.into();
+            self.field = field(model, &settings, &self.flags, placement)?.into();
             self.settings = settings;
         }
         Ok(())
@@ -67,9 +65,7 @@ impl LoadedModel {
     pub fn crop_to(&mut self, crop: Option<Crop>) -> Result<()> {
         if crop != self.field.other_crop {
             let mut field = field(&self.checkpoint.model, &self.settings, &self.flags, self.field.placement)?;
-            if let (Sampler::Steps { steps, .. }, Some(crop)) = (&mut field.sampler, crop) {
-                (steps.crop, field.other_crop) = (crop, Some(crop));
-            }
+            crop.into_iter().for_each(|crop| field.crop_to(crop));
             self.field = field.into();
         }
         Ok(())
@@ -82,6 +78,12 @@ impl LoadedModel {
     pub fn stored_grid(&self) -> Option<&[u8]> {
         self.checkpoint.extras.get(occupancy::EXTRA_NAME).map(Vec::as_slice)
     }
+
+    /// What a device needs in order to render frames of up to this size.
+    pub fn spec(&self, options: RenderOptions, frame: [u32; 2]) -> RenderSpec {
+        let (field, stored_grid) = (self.field.clone(), self.stored_grid().map(Arc::from));
+        RenderSpec { field, stored_grid, options, frame, filters: Vec::new() }
+    }
 }
 
 fn field(model: &Model, settings: &Settings, flags: &Settings, placement: Placement) -> Result<Field> {
@@ -93,9 +95,8 @@ fn field(model: &Model, settings: &Settings, flags: &Settings, placement: Placem
 }
 
 fn placement(model: &Model, dataset: Option<&Dataset>) -> Result<Placement> {
-    dataset
-        .zip(model.dataset.as_ref())
-        .map_or(Ok(model.placement), |(it, rules)| Ok(it.place(model.placement, rules)?.placement))
+    let Some((dataset, rules)) = dataset.zip(model.dataset.as_ref()) else { return Ok(model.placement) };
+    Ok(dataset.place(model.placement, rules)?.placement)
 }
 
 /// The user's settings win, then the dataset's near and far, the checkpoint's, and those that the dataset's kind implies.

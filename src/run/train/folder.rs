@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 
 use super::TrainOptions;
 use crate::error::Result;
-use crate::io::dataset::Dataset;
 use crate::io::{atomic_file, import};
 use crate::model::Model;
-use crate::report::{Claim, Destination, History, MODEL, TRAINING_STATE, VALIDATION, checksum, recognise, way_to};
+use crate::report::{Destination, History, MODEL, OutputLock, TRAINING_STATE, VALIDATION, checksum, recognise, way_to};
 use crate::run::earlier_model;
 use crate::run::scene::SceneView;
 
@@ -22,41 +21,40 @@ pub(super) fn of_validation(folder: &Path, step: u32) -> PathBuf {
     folder.join(VALIDATION).join(format!("{step:06}"))
 }
 
-/// Locks the folder, and checks that the files which a run goes on from are its own.
-pub(super) fn claim(folder: &Path) -> Result<Claim> {
-    let claim = Claim::lock(folder)?;
-    claim.reserve(History::FILES.into_iter().chain([TRAINING_STATE]).map(|name| folder.join(name)))?;
-    if !claim.has_written(&folder.join(MODEL)) {
+/// Locks the folder, and checks that the files which a run resumes from are raybatch's.
+pub(super) fn lock(folder: &Path) -> Result<OutputLock> {
+    let lock = OutputLock::take(folder)?;
+    lock.reserve(History::FILES.into_iter().chain([TRAINING_STATE]).map(|name| folder.join(name)))?;
+    if !lock.has_written(&folder.join(MODEL)) {
         earlier_model::at(&folder.join(MODEL))?;
     }
-    Ok(claim)
+    Ok(lock)
 }
 
-/// Refuses whatever is in the way of the validations' files.
-pub(super) fn plan(claim: &Claim, destination: &Destination, views: &[SceneView], dataset: &Dataset) -> Result<()> {
-    let steps = claim.folder.join(VALIDATION).read_dir().into_iter().flatten().flatten();
+/// Refuses whatever is in the way of the validations that the folder already has.
+pub(super) fn reserve_validations(lock: &OutputLock, destination: &Destination, views: &[SceneView]) -> Result<()> {
+    let steps = lock.folder.join(VALIDATION).read_dir().into_iter().flatten().flatten();
     let steps = steps.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let files_in = |folder| {
-        Destination { folder, ..destination.clone() }.planned(views.iter().map(|view| (&*view.name, view.index)), 0)
-    };
-    let validations = Vec::from_iter(steps.flat_map(|step| files_in(of_validation(&claim.folder, step))));
-    claim.adopt_validations(&validations);
-    let files = validations.into_iter().chain(files_in(claim.folder.clone()));
-    claim.plan(destination, files, dataset.views.iter().filter_map(|view| view.image_path()))
+    let files = Vec::from_iter(steps.flat_map(|step| {
+        let destination = Destination { folder: of_validation(&lock.folder, step), ..destination.clone() };
+        destination.planned(views.iter().map(|view| (&*view.name, view.index)), 0)
+    }));
+    lock.adopt_validations(&files);
+    lock.reserve(files)
 }
 
-/// `resumed` is the model that the run goes on from. Any other is kept under another name.
-pub(super) fn prepare(claim: &Claim, options: &TrainOptions, resumed: Option<&Model>) -> Result<()> {
-    let model = claim.folder.join(MODEL);
+/// `resumed` is the model that the run resumes from. Any other is kept under another name.
+pub(super) fn prepare(lock: &OutputLock, options: &TrainOptions, resumed: Option<&Model>) -> Result<()> {
+    let model = lock.folder.join(MODEL);
     let is_continued = |resumed: &Model| import::load_own(&model).is_some_and(|it| it.digest() == resumed.digest());
     if !(recognise::is_free(&model) || resumed.is_some_and(is_continued)) {
         earlier_model::keep_previous(&model)?;
     }
-    claim.save_manifest()?;
+    lock.save_manifest()?;
     if resumed.is_none() {
-        claim.replace_validations();
+        lock.replace_validations();
     }
-    write_run_file(&claim.folder, options)
+    write_run_file(&lock.folder, options)
 }
 
 /// A file of that name that the user wrote is left as it is. The dataset's path is relative, so the two can move together.
@@ -73,7 +71,7 @@ fn write_run_file(folder: &Path, options: &TrainOptions) -> Result<()> {
     atomic_file::write(&path, |file| file.write_all(text.as_bytes()))
 }
 
-/// Whether `train` wrote this scene file, and no one has edited it. In an older release's, only an added key shows.
+/// Whether `train` wrote this scene file, and no one has edited it. In one without a hash, only an added key shows.
 fn is_as_written(path: &Path) -> bool {
     let text = path.is_file().then(|| fs::read_to_string(path).ok()).flatten();
     let keys = text.and_then(|text| text.strip_prefix(RUN_FILE_START)?.parse::<toml::Table>().ok());

@@ -1,5 +1,5 @@
-//! A run's sole use of its output folder. Every file of a run is written through it, and it keeps one rule: raybatch
-//! replaces or removes only what it can show that it wrote.
+//! The lock on a run's output folder. Every file of a run is written through it, so that raybatch replaces or removes
+//! only what it can show that it wrote.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
@@ -18,7 +18,7 @@ use crate::io::atomic_file;
 use crate::sync::lock;
 
 /// No other run can write to the folder while this lives.
-pub(crate) struct Claim {
+pub(crate) struct OutputLock {
     pub folder: PathBuf,
     /// The fields are dropped in this order: the manifest is saved under the lock, and the lock's file is in the folder.
     state: Mutex<State>,
@@ -50,9 +50,9 @@ impl Drop for NewFolders {
     }
 }
 
-impl Claim {
+impl OutputLock {
     /// Fails if another run is writing to the folder.
-    pub fn lock(folder: &Path) -> Result<Self> {
+    pub fn take(folder: &Path) -> Result<Self> {
         let new_folders = NewFolders::default();
         new_folders.note(folder);
         let _lock = FolderLock::take(folder)?;
@@ -103,9 +103,8 @@ impl Claim {
     pub fn prepare(&self, destination: &Destination) -> Result<()> {
         for folder in destination.folders() {
             if folder.exists() && !folder.is_dir() {
-                return Err(
-                    Error::would_overwrite(&folder, "it is in the way of a folder").with_first_remedy("move it")
-                );
+                let error = Error::would_overwrite(&folder, "it is in the way of a folder");
+                return Err(error.with_first_remedy("move it"));
             }
             self.new_folders.note(&folder);
             atomic_file::remove_temporary_files(&folder);
@@ -132,14 +131,14 @@ impl Claim {
         earlier.extend(manifest.paths().filter(|path| path.starts_with(self.folder.join(VALIDATION))));
     }
 
-    /// Takes these files of the earlier run over into this one.
+    /// Keeps these files of the earlier run as this run's own.
     pub(super) fn keep(&self, paths: impl IntoIterator<Item = PathBuf>) {
         let mut state = lock(&self.state);
         paths.into_iter().for_each(|path| _ = state.earlier.remove(&path));
     }
 
     pub fn has_written(&self, path: &Path) -> bool {
-        lock(&self.state).manifest.vouches_for(path)
+        lock(&self.state).manifest.is_as_written(path)
     }
 
     pub fn write(&self, path: &Path, text: &str) -> Result<()> {
@@ -159,7 +158,7 @@ impl Claim {
         state.manifest.add(path, hash, || new.persist(&target).map_err(|error| failed(error.error)))
     }
 
-    /// A manifest that was made from an older release's records must be on disk before those are replaced.
+    /// A manifest that was made from the folder's report must be on disk before that is replaced.
     pub fn save_manifest(&self) -> Result<()> {
         lock(&self.state).manifest.open().map(drop)
     }
@@ -176,12 +175,8 @@ impl Claim {
         }
         state.manifest.open()?;
         let title = EarlierRun::read(&self.folder.join(REPORT)).map(|run| format!(" ({})", run.about.title()));
-        log::info!(
-            "replacing {} files of an earlier run{} in {}",
-            files.len(),
-            title.unwrap_or_default(),
-            self.folder.display()
-        );
+        let (n_files, title) = (files.len(), title.unwrap_or_default());
+        log::info!("replacing {n_files} files of an earlier run{title} in {}", self.folder.display());
         // The report goes first, because it would pass for a whole run's if this one were killed.
         files.sort_by_key(|path| !path.ends_with(REPORT));
         for path in files {
@@ -195,7 +190,7 @@ impl Claim {
 
 impl State {
     fn is_ours(&self, path: &Path) -> bool {
-        recognise::is_record(path) || self.manifest.vouches_for(path)
+        recognise::is_record(path) || self.manifest.is_as_written(path)
     }
 
     fn check(&self, path: &Path) -> Result<()> {
