@@ -1,8 +1,8 @@
 // When a level ends, and how the last one merges samples. `Skipping` in src/backend/layout.rs explains the constants.
 
 override IS_LAST_LEVEL: bool;
-override LONG_STEP_SPANS: f32;
-override DENSE_SPANS: f32;
+override LONG_STEP_WIDTHS: f32;
+override DENSE_WIDTHS: f32;
 override MAX_STEPS_BACK: u32;
 
 fn is_opaque(ray: DeviceRay) -> bool {
@@ -10,7 +10,7 @@ fn is_opaque(ray: DeviceRay) -> bool {
 }
 
 fn merges() -> bool {
-    return IS_LAST_LEVEL && view.skipping.merge_span > 0.0;
+    return IS_LAST_LEVEL && view.skipping.merge_width > 0.0;
 }
 
 fn takes_long_steps(ray: DeviceRay) -> bool {

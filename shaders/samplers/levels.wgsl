@@ -24,7 +24,7 @@ fn is_skipped(ray: DeviceRay, index: u32) -> bool {
         return false;
     }
     let gap = min(edge(index + 1u) - edge(index), edge(index) - edge(index - 1u));
-    return !FOLLOWS_OTHER || index == 0u || index >= N_INTERVALS || gap >= DENSE_SPANS * view.skipping.merge_span;
+    return !FOLLOWS_OTHER || index == 0u || index >= N_INTERVALS || gap >= DENSE_WIDTHS * view.skipping.merge_width;
 }
 
 // mip-NeRF's approximation of the frustum from `t0` to `t1`.
@@ -73,8 +73,8 @@ fn next_range(ray: DeviceRay, cursor: ptr<function, u32>, n_earlier: u32) -> Sam
     }
     let first = *cursor;
     *cursor = min(first + 1u, N_SAMPLES);
-    let n_spans = select(min(inverseSqrt(max(ray.transmittance, 1e-9)), LONG_STEP_SPANS), LONG_STEP_SPANS, takes_long_steps(ray));
-    while merges() && *cursor < N_INTERVALS && edge(*cursor + 1u) - edge(first) < n_spans * view.skipping.merge_span {
+    let n_widths = select(min(inverseSqrt(max(ray.transmittance, 1e-9)), LONG_STEP_WIDTHS), LONG_STEP_WIDTHS, takes_long_steps(ray));
+    while merges() && *cursor < N_INTERVALS && edge(*cursor + 1u) - edge(first) < n_widths * view.skipping.merge_width {
         *cursor += 1u;
     }
     return SampleRange(first, *cursor);

@@ -1,5 +1,5 @@
 // Advances each live ray by a stride of samples that are worth evaluating, and appends them to one dense queue.
-// A thread owns a ray. The queue's order varies, and no result depends on it or on the stride.
+// A thread owns a ray. The queue's order varies, and no result depends on it. Only merging depends on the stride.
 //
 // The sampler's file in `samplers` finds the samples. It defines `stride`, `begin`, `next_range` and `sample_of`.
 
@@ -10,8 +10,9 @@
 @group(0) @binding(4) var<storage, read_write> queue: Queue;
 @group(0) @binding(5) var<storage, read_write> samples: array<Sample>;
 @group(0) @binding(6) var<storage, read_write> sample_ranges: array<SampleRange>;
-// A ray's ranges wait here until they have their slots, because a stride can be too long for an array. This is
-// `[index][ray]`, over only the rays that find a sample.
+// A ray's ranges wait here until they have their slots, because a stride can be too long for an array. Its `i`-th is at
+// `i * pitch + column`: `column` is its rank among the rays that find a sample, and `pitch` counts the last round's live
+// rays. `stride() * pitch` never exceeds the queue's length, so the ranges fit.
 @group(0) @binding(7) var<storage, read_write> found: array<SampleRange>;
 
 const FINISHED = 0xffffffffu;

@@ -15,7 +15,7 @@ use crate::memory::require_on_host;
 use crate::metrics::{DepthMap, Scoring};
 use crate::render::{RenderOptions, Sampling};
 use crate::report::{Destination, Output, OutputLock, Reporting};
-use crate::run::pool::{Pool, RenderSpec, Worker};
+use crate::run::pool::{DeviceWorker, Pool, RenderSpec};
 use crate::run::scene::{LoadedModel, Scene, Scored};
 use crate::run::{self, Task};
 
@@ -74,9 +74,10 @@ pub struct Frame {
 pub struct FieldValues {
     /// The volume density, per unit of length in the dataset's world. For a model in NDC it is per unit of NDC.
     pub density: Vec<f32>,
-    /// The gradient of the density by the point. It points into a surface.
+    /// The gradient of the density with respect to the point. It points into a surface.
     pub gradient: Vec<[f32; 3]>,
-    /// The colour that is seen along each direction, if directions were given.
+    /// The colour that is seen along each direction, if directions were given. It is black outside the model's box, and
+    /// means nothing where the density is 0.
     pub rgb: Option<Vec<[f32; 3]>>,
 }
 
@@ -106,7 +107,7 @@ impl Renderer {
         let n_bytes = FRAME_BYTES_PER_PIXEL * target.window.n_pixels() as u64;
         require_on_host("a frame of this size", n_bytes, "give the camera a smaller size")
             .map_err(|it| it.at(&camera.name))?;
-        let render = |worker: &mut Worker| {
+        let render = |worker: &mut DeviceWorker| {
             let frame =
                 worker.render(&camera.name, &target, Storage::Memory, &())?.map_planes(StoredImage::into_raster)?;
             let map = DepthMap { depth: &frame.depth, opacity: &frame.opacity, storage: Storage::Memory };

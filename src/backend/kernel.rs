@@ -120,7 +120,7 @@ pub(crate) fn check_known_answers(tracer: &mut dyn Tracer, kernel: Kernel, field
             let cause = "the weights are so large that the network overflows";
             return Err(Error::input(cause, "use an earlier checkpoint"));
         }
-        let got = tracer.evaluate(index, &rows, &view_term)?;
+        let got = tracer.run_encoded(index, &rows, &view_term)?;
         let got = Vec::from_iter(got.iter().map(|&RawOutput { density, rgb: [r, g, b], .. }| [density, r, g, b]));
         #[cfg(test)]
         let got = crate::testing::faults::at_known_answers(kernel, got);

@@ -32,7 +32,7 @@ shader_structs! {
         /// Weight is carried along the ray, and colour evaluated only once it exceeds this.
         pub min_weight: f32,
         /// At the last level, neighbouring samples that span less `t` than this become one.
-        pub merge_span: f32,
+        pub merge_width: f32,
         pub padding: [u32; 3],
     }
 
@@ -54,7 +54,8 @@ shader_structs! {
         pub padding: u32,
     }
 
-    /// Consecutive samples of a level that are evaluated as one. In cascades, it is the cursor before a step and after it.
+    /// Consecutive samples of a level that are evaluated as one. In cascades, the shaders keep the marcher's cursor
+    /// here, before a step and after it.
     pub(crate) struct SampleRange {
         pub first: u32,
         pub end: u32,
@@ -82,7 +83,7 @@ shader_structs! {
     pub(crate) struct RawOutput {
         pub rgb: [f32; 3],
         pub density: f32,
-        /// The gradient of the raw density by the sample's mean.
+        /// The gradient of the raw density with respect to the sample's mean.
         pub gradient: [f32; 3],
         pub padding: u32,
     }
@@ -149,22 +150,22 @@ impl CameraParams {
 impl Skipping {
     /// A ray queues this many samples in one round. More would mean fewer rounds, but more samples evaluated in vain.
     pub const STRIDE: usize = 4;
-    /// At the last level a ray starts with long steps: it merges this many spans, and samples only their end. When it
-    /// finds weight it steps back, and takes single spans until a whole round finds none. As the ray's transmittance
-    /// falls, the single spans grow, up to the size of a long step.
-    pub const LONG_STEP_SPANS: f32 = 4.0;
+    /// At the last level a ray starts with long steps: it merges this many widths, and samples only their end. When it
+    /// finds weight it steps back, and takes single widths until a whole round finds none. As the ray's transmittance
+    /// falls, the single widths grow, up to the size of a long step.
+    pub const LONG_STEP_WIDTHS: f32 = 4.0;
     /// After stepping back this many times a ray takes no more long steps, which bounds the number of rounds.
     pub const MAX_STEPS_BACK: u32 = 4;
-    /// Fine samples that are closer than this many spans were drawn to a surface by the coarse network. They are
+    /// Fine samples that are closer than this many widths were drawn to a surface by the coarse network. They are
     /// evaluated even in an empty cell, because a fine network often has floaters that are too small for the grid.
-    pub const DENSE_SPANS: f32 = 2.0;
+    pub const DENSE_WIDTHS: f32 = 2.0;
 
     pub const NONE: Self = Self {
         is_fast: 0,
         min_transmittance: -1.0,
         min_placing_transmittance: -1.0,
         min_weight: -1.0,
-        merge_span: -1.0,
+        merge_width: -1.0,
         padding: [0; 3],
     };
 }

@@ -59,7 +59,7 @@ impl Query<'_> {
 /// Evaluates one field: along batches of rays, or at batches of points.
 pub(crate) trait Tracer: Send {
     /// Starts on a batch. At most two may be unfinished, so that one is read while the next runs.
-    /// `narrowing` must be that of the tracer's sampling, or `Everything`, or `Nothing` unless that sampling is exact.
+    /// `narrowing` is the tracer's own, or `Everything`. `Nothing` is allowed too, except on an exact tracer.
     fn start(
         &mut self,
         view: &ViewParams,
@@ -86,8 +86,8 @@ pub(crate) trait Tracer: Send {
     /// Takes another hash grid of the same shape and settings, in the memory that it already has.
     fn reload(&mut self, field: &Arc<Field>) -> Result<()>;
 
-    /// Gives the raw density and colour of one network for up to 32 rows of encoded position.
-    fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<RawOutput>>;
+    /// Gives the raw density and colour of one network for up to 32 rows of encoded position, to check a kernel.
+    fn run_encoded(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<RawOutput>>;
 
     /// Starts timing the stages, at some cost in speed. Returns false if the device cannot.
     fn start_profile(&mut self) -> bool;
@@ -161,7 +161,7 @@ pub(crate) struct QueueCounts {
 }
 
 impl QueueCounts {
-    /// The counts of work that began on an empty queue, which is not counted as a wait.
+    /// The counts since `earlier`. The queue was empty then, so the first wait is left out.
     pub fn since(self, earlier: Self) -> Self {
         Self {
             submissions: self.submissions.saturating_sub(earlier.submissions),

@@ -6,7 +6,7 @@ use super::{Kernel, Precision, Skipping};
 use crate::model::Spacing;
 use crate::model::field::{Field, Screen};
 
-/// Bounded sampling ends a ray at this transmittance, and evaluates a colour for every time this much weight.
+/// Bounded sampling ends a ray at this transmittance, and evaluates a colour whenever this much weight has accumulated.
 const BOUND: f32 = 1e-5;
 /// It ends a level that places samples only when the remaining light is this share of the padding, which is the least
 /// weight that a bin can have. So no sample of the next level moves by more than about this share of a bin.
@@ -24,7 +24,7 @@ const FAST_MERGED_SHARE: f32 = 1.0 / 2048.0;
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum Sampling {
-    /// It looks at every sample until the ray is opaque, and leaves out only what has a bound for that ray.
+    /// It looks at every sample until the ray is opaque, and leaves out only work whose effect on the pixel is bounded.
     #[default]
     Bounded,
     /// It also skips the empty cells of a probed grid, and merges samples. It can lose floaters.
@@ -36,7 +36,7 @@ pub(crate) enum Sampling {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Narrowing {
     Nothing,
-    /// The narrow precision only finds the samples that are [certainly empty](Screen), so it changes no pixel.
+    /// The narrow precision only finds the samples that are [empty by more than its rounding](Screen).
     Screening,
     /// The levels that place samples are in f32, because their rounding would move the next level's samples.
     LastLevel,
@@ -76,7 +76,7 @@ impl Sampling {
                     min_transmittance: FAST_MIN_TRANSMITTANCE.max(own),
                     min_placing_transmittance: FAST_MIN_TRANSMITTANCE,
                     min_weight: FAST_MIN_WEIGHT,
-                    merge_span: if merges { FAST_MERGED_SHARE * (far - near) } else { Skipping::NONE.merge_span },
+                    merge_width: if merges { FAST_MERGED_SHARE * (far - near) } else { Skipping::NONE.merge_width },
                     ..Skipping::NONE
                 }
             }

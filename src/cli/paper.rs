@@ -16,7 +16,7 @@ use crate::report::{Figure, StoredRun, Table, TableFormat, recognise};
 
 #[derive(Args)]
 pub(super) struct TableArgs {
-    /// A report.json or its folder, or a file of results from nerfstudio's ns-eval or from nerfbaselines
+    /// A report.json or its folder, or a file of results from nerfstudio's ns-eval, nerfbaselines or Gaussian Splatting
     #[arg(value_name = "RUN", required = true)]
     runs: Vec<PathBuf>,
     /// Write the table to this file instead of printing it

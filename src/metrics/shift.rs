@@ -1,4 +1,4 @@
-//! Tells whether a render is out of register with its photograph. A NeRF's is, at a size that it was not trained at.
+//! Tells whether a render is that are not aligned with its photograph. A NeRF's is, at a size that it was not trained at.
 
 use glam::{DMat2, DVec2};
 
@@ -19,7 +19,7 @@ pub(crate) fn grid_of_pixels(photo: &Composited, n_side: u32) -> Vec<[u32; 2]> {
 }
 
 /// Describes the shift, if there is one. `rendered` holds the colours of `pixels`, which go row by row. The rays are
-/// in register if the model was trained at the downscale `assumed`.
+/// aligned if the model was trained at the downscale `assumed`.
 ///
 /// The render's error is fitted by the photograph's slope along the diagonal, which is where rays through pixel corners
 /// lie. The photograph's Laplacian is fitted too, so that a render which is only sharper or softer gains nothing.
@@ -57,7 +57,7 @@ pub(crate) fn shift(
     Ok((is_explained && products.x.abs() >= MIN_STANDARD_ERRORS * variance.sqrt() && gain_db >= MIN_GAIN_DB).then(|| {
         let size = if fitted.x < 0.0 { "larger" } else { "smaller" };
         let cause = format!(
-            "the render is out of register with the photograph, which lowers its score: this model's rays go through \
+            "the render is that are not aligned with the photograph, which lowers its score: this model's rays go through \
              pixel corners, and it seems to have been trained on {size} images"
         );
         let remedy = "set `trained_downscale` to the factor at which it was trained, or give `downscale` that factor";

@@ -17,7 +17,7 @@ pub(crate) const BLOCK_SIDE: u32 = 4;
 pub(crate) enum Marcher {
     /// Steps double with each cascade. The cursor counts the innermost cascade's steps.
     Doubling(Cascades),
-    /// The cursor is the step's number on the lattice.
+    /// The cursor is the step's number, and instant-ngp's [formula](Lattice) gives its `t`.
     Lattice(Steps, Lattice),
     /// The cursor holds the bits of the next `t`, or 0 before the first step.
     Summed(Steps),
@@ -125,7 +125,7 @@ impl Marcher {
         }
     }
 
-    /// Whether rays can have a sample at this point of the model's world.
+    /// Whether the smallest cell around this point of the model's world is occupied, and within the crop box.
     pub fn is_occupied(&self, occupancy: &[u32], point: Vec3) -> bool {
         let position =
             if let Self::Doubling(it) = self { (point - Vec3::from(it.centre)) / it.half_side } else { point };
@@ -222,7 +222,7 @@ fn next_multiple(cursor: u32, cascade: u32) -> u32 {
     (cursor | ((1 << cascade) - 1)) + 1
 }
 
-/// The index of the smallest power of two that is greater than `size`, counted from 1 = 2^0.
+/// This is 0 for a size below 1, 1 for a size below 2, 2 for a size below 4, and so on.
 #[inline(always)]
 fn cascade_of(size: f32) -> u32 {
     (size.to_bits() >> 23).saturating_sub(126)

@@ -143,7 +143,7 @@ impl Sampler {
         self.occupancy().is_none()
     }
 
-    /// Whether rays can have a sample at this point of the model's world. Elsewhere the density is untrained.
+    /// Whether this point of the model's world is in an occupied cell. Elsewhere the network's density is not trained.
     pub fn is_occupied(&self) -> impl Fn(Vec3) -> bool + Sync {
         let marcher = self.marcher();
         move |point| marcher.is_none_or(|(marcher, occupancy)| marcher.is_occupied(occupancy, point))

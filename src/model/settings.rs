@@ -67,7 +67,7 @@ pub struct Settings {
     /// The colour behind both the render and the photograph, with channels from 0 to 1.
     pub background: Option<[f32; 3]>,
     /// The factor by which the images were reduced for training. It keeps NeRF's rays, which go through pixel corners,
-    /// in register with the photographs at any other size.
+    /// aligned with the photographs at any other size.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trained_downscale: Option<u32>,
 }

@@ -31,7 +31,7 @@ impl Warp {
         (warped.min_element() > 0.0 && warped.max_element() < 1.0).then_some(warped)
     }
 
-    /// The chain rule: turns a gradient by the warped point into the gradient by `point`.
+    /// The chain rule: turns a gradient with respect to the warped point into one with respect to `point`.
     pub fn pull_back(&self, point: Vec3, gradient: Vec3) -> Vec3 {
         match *self {
             Self::None => gradient,

@@ -24,7 +24,7 @@ pub(crate) struct FieldValue {
     /// The density is per unit of length in the dataset's world, or in NDC for a model that is in NDC.
     pub density: f32,
     pub gradient: [f32; 3],
-    /// This is zero if no direction was given.
+    /// This is zero if no direction was given, and where the field is not defined.
     pub rgb: [f32; 3],
 }
 
@@ -63,8 +63,8 @@ impl ViewRenderer {
                 let rgb = raw
                     .rgb
                     .map(|raw| if is_defined && directions.is_some() { field.activations.colour(raw) } else { 0.0 });
-                let matter = (is_defined && is_occupied(point)).then(|| space.density(point, &raw));
-                FieldValue { rgb, ..matter.unwrap_or_default() }
+                let occupied = (is_defined && is_occupied(point)).then(|| space.density(point, &raw));
+                FieldValue { rgb, ..occupied.unwrap_or_default() }
             }));
         }
         let is_finite = |it: &FieldValue| it.gradient.iter().chain(&it.rgb).chain([&it.density]).all(|x| x.is_finite());
@@ -95,11 +95,13 @@ impl Space<'_> {
     /// What the network is given for a ray that passes through `point` along a direction of the dataset's world.
     fn view_direction(&self, point: Vec3, direction: Vec3) -> Vec3 {
         let unit = self.field_from_world.matrix3.mul_vec3(direction / direction.abs().max_element()).normalize();
+        // A forward-facing capture has only rays along -z. Any other direction is tilted that way, to stay finite.
+        let forward = unit.with_z(unit.z.min(-0.01));
         match self.field.rays.view_direction() {
             ViewDirection::Unit => unit,
-            // The cameras of a forward-facing capture look along -z, and their rays are one unit long on that axis.
-            ViewDirection::BeforeNdc => unit / unit.z.abs(),
-            ViewDirection::InNdc => to_ndc(self.ndc_scale, point, unit).1,
+            // A ray is one unit long on its camera's axis, which is close to -z.
+            ViewDirection::BeforeNdc => forward / -forward.z,
+            ViewDirection::InNdc => to_ndc(self.ndc_scale, point, forward).1,
         }
     }
 

@@ -86,12 +86,11 @@ impl Baseline {
                 return refuse(format!("its protocol has {key} {then}, and this run's has {now}"));
             }
         }
-        // Rays out of register lower a baseline by several decibels, which would let a far worse model pass.
+        // Rays that are not aligned lower a baseline by several decibels, which would let a far worse model pass.
         let factor = &now["downscale"];
         let is_registered_now = !now["trained_downscale"].is_null() && now["trained_downscale"] != *factor;
         if is_registered_now && then["method"] == now["method"] && then["trained_downscale"].is_null() {
-            let cause =
-                format!("at downscale {factor}, this run's rays are kept in register, and the baseline's were not");
+            let cause = format!("at downscale {factor}, this run's rays are kept aligned, and the baseline's were not");
             let remedy = format!("use `trained_downscale={factor}` for its rays");
             return Err(self.refusal(cause, &remedy).about([Setting::TrainedDownscale]));
         }

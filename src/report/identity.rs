@@ -106,7 +106,7 @@ pub(crate) struct Protocol {
     pub kernel: Kernel,
     pub split: Split,
     pub downscale: u32,
-    /// The downscale for which rays through pixel corners were kept in register. `None` stands for `downscale` itself.
+    /// The downscale for which rays through pixel corners were kept aligned. `None` stands for `downscale` itself.
     #[serde(default)]
     pub trained_downscale: Option<u32>,
     pub crop: Option<Window>,

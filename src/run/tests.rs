@@ -190,7 +190,7 @@ fn on_adapter_the_next_kernel_starts_on_a_new_device_after_a_refusal() {
     assert!((report.mean.unwrap().psnr.0 - trusting.mean.unwrap().psnr.0).abs() < 1e-4);
 
     REFUSED_SHADER.set(Some("rays"));
-    assert!(run(&gpu(), None).unwrap_err().to_string().contains("it cannot compile rays"));
+    assert!(run(&gpu(), None).unwrap_err().to_string().contains("it cannot compile stages/rays"));
 }
 
 #[test]

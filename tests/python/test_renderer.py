@@ -217,3 +217,4 @@ def test_a_model_in_ndc_is_queried_only_after_its_dataset():
     points = pose[:3, 3] - np.outer([0.01 * depth, 0.8 * depth, 1.03 * depth], pose[:3, 2])
     at_camera, before, inside = renderer.query(points)["density"]
     assert at_camera == 0 and inside > 5 * before
+    assert np.isfinite(renderer.query(points, np.eye(3))["rgb"]).all(), "a direction need not face forward"

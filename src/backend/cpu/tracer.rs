@@ -169,9 +169,9 @@ impl Tracer for CpuTracer {
         Ok(())
     }
 
-    fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<RawOutput>> {
+    fn run_encoded(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<RawOutput>> {
         self.pack(self.kernel.precision());
-        Ok(self.workers[0].block.evaluate(&self.mlps[&self.kernel.precision()][mlp], encoded, view_term))
+        Ok(self.workers[0].block.run_encoded(&self.mlps[&self.kernel.precision()][mlp], encoded, view_term))
     }
 
     fn start_profile(&mut self) -> bool {

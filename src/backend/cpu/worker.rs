@@ -135,7 +135,7 @@ impl Worker {
     }
 
     /// Evaluates the samples of the rays that are in empty space in the narrow precision, and moves those that are
-    /// certainly empty to the end of the block. Evaluates the others in f32, and returns their number.
+    /// found empty to the end of the block. Evaluates the others in f32, and returns their number.
     fn run_screened_density(&mut self, field: &Field, screen: Screen, [narrow, in_f32]: [&PackedMlp; 2]) -> usize {
         let looks_empty = |worker: &Self, row: usize| {
             screen.is_empty(&field.activations, &worker.patch.samples[row], worker.block.raw_density(row))

@@ -9,7 +9,7 @@ use crate::backend::Kernel;
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::memory::{Bytes, Memory};
 
-/// A device is reopened at most this many times in one run.
+/// A device is abandoned once it has been lost this many times. Changing its kernel does not count.
 const MAX_LOSSES: u32 = 3;
 
 /// The cause of a device's error that another kernel might not have, such as a wrong answer or a refused shader.
@@ -71,11 +71,13 @@ struct Circumstances {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Remedy {
-    HalveBatch,
-    /// The device is opened again, and its batch is halved too.
+    /// The budget falls halfway to the least one.
+    ShrinkBudget,
+    /// The device is opened again, and its budget shrinks too.
     Reopen,
     NextKernel,
-    NextDevice,
+    /// At start-up the device's next alternative is tried. Later, the pool's other devices take its work, if it has any.
+    AbandonDevice,
     GiveUp,
 }
 
@@ -83,14 +85,14 @@ fn remedy(fault: Fault, now: Circumstances) -> Remedy {
     let may_reopen = now.can_reopen && now.n_losses < MAX_LOSSES;
     match fault {
         Fault::Other => Remedy::GiveUp,
-        Fault::OutOfMemory if now.can_shrink => Remedy::HalveBatch,
+        Fault::OutOfMemory if now.can_shrink => Remedy::ShrinkBudget,
         Fault::Kernel if now.has_next_kernel => Remedy::NextKernel,
         // A device that has been lost before may refuse a kernel that is sound.
         Fault::Kernel if may_reopen && now.n_losses > 0 => Remedy::Reopen,
         // After a first loss the kernel stays, because another would give other pixels.
         Fault::Lost if now.has_next_kernel && now.is_kernel_suspect => Remedy::NextKernel,
         Fault::Lost if may_reopen => Remedy::Reopen,
-        _ => Remedy::NextDevice,
+        _ => Remedy::AbandonDevice,
     }
 }
 
@@ -153,10 +155,11 @@ impl Recovery {
 
     fn build<T>(&mut self, mut build: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         loop {
-            self.device.open()?;
-            match build(self) {
-                Err(error) => self.recover(error)?,
-                built => return built,
+            // A driver that has lost a device may still be resetting, so only the first opening must succeed.
+            match self.device.open().map(|()| build(self)) {
+                Err(error) if self.losses.is_empty() => return Err(error),
+                Err(error) | Ok(Err(error)) => self.recover(error)?,
+                Ok(built) => return built,
             }
         }
     }
@@ -172,7 +175,7 @@ impl Recovery {
             n_losses: self.losses.len() as u32,
         };
         match remedy(fault, now) {
-            Remedy::HalveBatch => {
+            Remedy::ShrinkBudget => {
                 self.lowered_budget = self.halved_budget;
                 let budget = Bytes(self.halved_budget.unwrap_or_default());
                 log::warn!("the device has less free memory than expected, so the budget is now {budget}");
@@ -189,13 +192,13 @@ impl Recovery {
                     log::log!(level, "kernel {kernel} is not used: {reason}");
                 }
             }
-            Remedy::NextDevice if fault == Fault::OutOfMemory => {
+            Remedy::AbandonDevice if fault == Fault::OutOfMemory => {
                 return Err(error.at("even the least plan does not fit"));
             }
-            Remedy::NextDevice if fault != Fault::TooLarge && now.n_losses == MAX_LOSSES => {
+            Remedy::AbandonDevice if fault != Fault::TooLarge && now.n_losses == MAX_LOSSES => {
                 return Err(error.at(format_args!("after {MAX_LOSSES} fresh starts")));
             }
-            Remedy::NextDevice | Remedy::GiveUp => return Err(error),
+            Remedy::AbandonDevice | Remedy::GiveUp => return Err(error),
         }
         Ok(())
     }
@@ -280,15 +283,15 @@ mod tests {
         let last_kernel = Circumstances { has_next_kernel: false, ..fresh };
         let lost_once = Circumstances { is_kernel_suspect: true, n_losses: 1, ..fresh };
         for (now, want) in [
-            (nothing, [NextDevice, NextDevice, NextDevice]),
-            (fresh, [HalveBatch, NextKernel, Reopen]),
-            (last_kernel, [HalveBatch, NextDevice, Reopen]),
-            (lost_once, [HalveBatch, NextKernel, NextKernel]),
-            (Circumstances { has_next_kernel: false, ..lost_once }, [HalveBatch, Reopen, Reopen]),
-            (Circumstances { n_losses: MAX_LOSSES, ..last_kernel }, [HalveBatch, NextDevice, NextDevice]),
+            (nothing, [AbandonDevice, AbandonDevice, AbandonDevice]),
+            (fresh, [ShrinkBudget, NextKernel, Reopen]),
+            (last_kernel, [ShrinkBudget, AbandonDevice, Reopen]),
+            (lost_once, [ShrinkBudget, NextKernel, NextKernel]),
+            (Circumstances { has_next_kernel: false, ..lost_once }, [ShrinkBudget, Reopen, Reopen]),
+            (Circumstances { n_losses: MAX_LOSSES, ..last_kernel }, [ShrinkBudget, AbandonDevice, AbandonDevice]),
         ] {
             assert_eq!([Fault::OutOfMemory, Fault::Kernel, Fault::Lost].map(|it| remedy(it, now)), want, "{now:?}");
-            assert_eq!([Fault::TooLarge, Fault::Other].map(|it| remedy(it, now)), [NextDevice, GiveUp], "{now:?}");
+            assert_eq!([Fault::TooLarge, Fault::Other].map(|it| remedy(it, now)), [AbandonDevice, GiveUp], "{now:?}");
         }
     }
 

@@ -10,7 +10,7 @@ shader_structs! {
         pub origin: [f32; 3],
         pub radius: f32,
         pub direction: [f32; 3],
-        /// The index of this level's next sample.
+        /// The index of this level's next sample, or the marcher's cursor. It is `u32::MAX` once the ray has ended.
         pub cursor: u32,
         pub transmittance: f32,
         /// The weight that no colour has been evaluated for yet.

@@ -20,7 +20,7 @@ pub(super) fn level(field: &Field, index: usize) -> Overrides {
         N_NEXT_WEIGHTS = if level.is_last { 0 } else { level.n_samples },
         N_WEIGHTS = before.n_samples, N_DRAWN = level.n_drawn, N_KEPT = level.n_edges - level.n_drawn,
         IS_LAST_LEVEL = level.is_last, FOLLOWS_OTHER = level.follows_other,
-        LONG_STEP_SPANS = Skipping::LONG_STEP_SPANS, DENSE_SPANS = Skipping::DENSE_SPANS,
+        LONG_STEP_WIDTHS = Skipping::LONG_STEP_WIDTHS, DENSE_WIDTHS = Skipping::DENSE_WIDTHS,
         MAX_STEPS_BACK = Skipping::MAX_STEPS_BACK,
         GRID_CELLS = occupancy::CELLS, GRID_BLOCK_SIDE = occupancy::BLOCK_SIDE,
         GRID_TABLE_AT = grid_at as u32, GRID_BITS_AT = (grid_at + occupancy::TABLE_WORDS) as u32,

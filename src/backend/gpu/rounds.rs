@@ -1,10 +1,11 @@
 //! Decides which rounds of which rays go into each submission. It needs no device, and no result depends on it.
 //!
-//! A submission takes as many rounds as fit its time if every ray that may be live queues all it can. The host learns
+//! A submission takes as many rounds as fit its time if every ray that may be live queues a full stride. The host learns
 //! how many are live from submissions that have finished, and never waits to ask. When it learns that none is, it leaves
 //! out the level's other rounds. Those that were submitted meanwhile run no thread.
 //!
-//! A small batch, such as an audit's, takes longer strides along its rays. It then fills the device, in few rounds.
+//! A small batch, such as the audit that checks a view under `--fast`, takes longer strides along its rays. It then
+//! fills the device, in few rounds.
 
 use std::collections::VecDeque;
 
@@ -19,7 +20,7 @@ pub(super) const MAX_IN_FLIGHT: usize = 3;
 const OPEN_ROUNDS_AHEAD: usize = 24;
 
 pub(super) enum Action {
-    /// Starts on a part of a batch. Parts use two pairs of staging buffers in turn.
+    /// Starts on a sub-batch. Sub-batches use two pairs of staging buffers in turn.
     Upload {
         turn: usize,
         view: ViewParams,
@@ -42,13 +43,13 @@ pub(super) enum Action {
 pub(super) struct Ticket {
     /// All the rays of a submission have the same.
     pub narrowing: Narrowing,
-    /// The number of the part, and the level, in which it stopped.
+    /// The number of the sub-batch, and the level, in which it stopped.
     stopped_in: Option<(usize, usize)>,
     n_downloads: usize,
 }
 
 /// The rays that are on the device. They are a whole batch, unless one round of that would take too long.
-struct Part {
+struct SubBatch {
     number: usize,
     narrowing: Narrowing,
     merges: bool,
@@ -73,7 +74,7 @@ pub(super) struct Rounds {
     /// A software adapter is never reset, so it takes whole batches.
     splits_batches: bool,
     waiting: VecDeque<(Narrowing, ViewParams, Vec<[u32; 2]>)>,
-    part: Option<Part>,
+    running: Option<SubBatch>,
     n_started: usize,
     n_read: usize,
 }
@@ -88,7 +89,7 @@ impl Rounds {
             pace,
             splits_batches,
             waiting: VecDeque::new(),
-            part: None,
+            running: None,
             n_started: 0,
             n_read: 0,
         }
@@ -100,7 +101,7 @@ impl Rounds {
 
     /// Drops all rays. The tickets that were given out must be dropped too.
     pub fn clear(&mut self) {
-        (self.waiting, self.part, self.n_read) = (VecDeque::new(), None, self.n_started);
+        (self.waiting, self.running, self.n_read) = (VecDeque::new(), None, self.n_started);
     }
 
     /// Returns `None` if there is nothing to submit, or if an earlier submission must be read first.
@@ -110,45 +111,47 @@ impl Rounds {
         let (mut actions, mut flops, mut n_rounds) = (Vec::new(), 0.0, 0);
         let (n_levels, mut n_downloads) = (self.n_samples.len(), 0);
         while self.next_narrowing() == Some(narrowing) {
-            let Some(part) = &mut self.part else {
-                actions.push(self.start_part(allowed));
+            let Some(running) = &mut self.running else {
+                actions.push(self.start_sub_batch(allowed));
                 continue;
             };
-            let Part { level, n_rays, .. } = *part;
-            let merges = level + 1 == n_levels && part.merges;
+            let SubBatch { level, n_rays, .. } = *running;
+            let merges = level + 1 == n_levels && running.merges;
             let (stride, n_steps_back) =
-                if merges { (Skipping::STRIDE, Skipping::MAX_STEPS_BACK) } else { (part.stride, 0) };
+                if merges { (Skipping::STRIDE, Skipping::MAX_STEPS_BACK) } else { (running.stride, 0) };
             let most = self.n_samples[level].div_ceil(stride) + n_steps_back as usize;
-            match part.n_rounds {
+            match running.n_rounds {
                 None => {
                     actions.push(Action::Prepare { level, n_rays });
-                    (part.n_rounds, part.n_live) = (Some(0), n_rays);
+                    (running.n_rounds, running.n_live) = (Some(0), n_rays);
                 }
-                Some(done) if done < most && part.n_live > 0 => {
-                    flops += (part.n_live * stride) as f64 * self.flops_per_sample;
+                Some(done) if done < most && running.n_live > 0 => {
+                    flops += (running.n_live * stride) as f64 * self.flops_per_sample;
                     let is_far_ahead = self.is_open_ended && n_rounds == OPEN_ROUNDS_AHEAD / MAX_IN_FLIGHT;
                     if n_rounds > 0 && (flops > allowed || is_far_ahead) {
                         break;
                     }
                     actions.push(Action::Round { level });
-                    (part.n_rounds, n_rounds) = (Some(done + 1), n_rounds + 1);
+                    (running.n_rounds, n_rounds) = (Some(done + 1), n_rounds + 1);
                 }
-                Some(_) if level + 1 < n_levels => (part.level, part.n_rounds) = (level + 1, None),
+                Some(_) if level + 1 < n_levels => (running.level, running.n_rounds) = (level + 1, None),
                 Some(_) => {
-                    actions.push(Action::Download { turn: part.number % 2, n_rays });
-                    (self.part, n_downloads) = (None, n_downloads + 1);
+                    actions.push(Action::Download { turn: running.number % 2, n_rays });
+                    (self.running, n_downloads) = (None, n_downloads + 1);
                 }
             }
         }
-        let stopped_in = self.part.as_ref().map(|part| (part.number, part.level));
+        let stopped_in = self.running.as_ref().map(|running| (running.number, running.level));
         Some((actions, Ticket { narrowing, stopped_in, n_downloads }))
     }
 
     /// Submissions finish in their order.
     pub fn finished(&mut self, ticket: &Ticket, progress: Progress, timing: &Timing) {
         self.n_read += ticket.n_downloads;
-        if let Some(part) = self.part.as_mut().filter(|part| ticket.stopped_in == Some((part.number, part.level))) {
-            part.n_live = progress.n_live_rays as usize;
+        if let Some(running) =
+            self.running.as_mut().filter(|running| ticket.stopped_in == Some((running.number, running.level)))
+        {
+            running.n_live = progress.n_live_rays as usize;
         }
         self.pace.record(timing);
     }
@@ -156,14 +159,14 @@ impl Rounds {
     /// The narrowing of the rays that are to be worked on next, if there are any and they have staging buffers.
     fn next_narrowing(&self) -> Option<Narrowing> {
         let waiting = self.waiting.front().filter(|_| self.n_started < self.n_read + 2);
-        self.part.as_ref().map(|part| part.narrowing).or(waiting.map(|&(narrowing, ..)| narrowing))
+        self.running.as_ref().map(|running| running.narrowing).or(waiting.map(|&(narrowing, ..)| narrowing))
     }
 
-    fn start_part(&mut self, allowed_flops: f64) -> Action {
+    fn start_sub_batch(&mut self, allowed_flops: f64) -> Action {
         let (narrowing, view, ref mut rest) = self.waiting[0];
         let in_time = if self.splits_batches { (allowed_flops / self.flops_per_sample) as usize } else { usize::MAX };
         let room = in_time.clamp(Skipping::STRIDE, Skipping::STRIDE * self.capacity);
-        // Parts of equal size leave no remainder that is too small to fill the device.
+        // Sub-batches of equal size leave no remainder that is too small to fill the device.
         let n_rays = rest.len().div_ceil(rest.len().div_ceil(room / Skipping::STRIDE));
         let n_strides = if self.is_open_ended { 1 } else { room / Skipping::STRIDE / n_rays };
         let longest = self.n_samples.iter().fold(1, |longest, &n_samples| n_samples.max(longest));
@@ -171,14 +174,15 @@ impl Rounds {
         let pixels = rest.drain(..n_rays).collect();
         let view = ViewParams { n_rays: n_rays as u32, stride: stride as u32, ..view };
         self.waiting.retain(|(.., rest)| !rest.is_empty());
-        let (number, merges) = (self.n_started, view.skipping.merge_span > 0.0);
+        let (number, merges) = (self.n_started, view.skipping.merge_width > 0.0);
         self.n_started += 1;
-        self.part = Some(Part { number, narrowing, merges, n_rays, stride, level: 0, n_rounds: None, n_live: n_rays });
+        self.running =
+            Some(SubBatch { number, narrowing, merges, n_rays, stride, level: 0, n_rounds: None, n_live: n_rays });
         Action::Upload { turn: number % 2, view, pixels }
     }
 }
 
-/// The most operations that one ray causes in one round.
+/// The operations that one ray of a full batch causes in one round.
 pub(super) fn flops_per_round(field: &Field) -> u64 {
     (Skipping::STRIDE * field.flops_per_sample()) as u64
 }

@@ -17,7 +17,7 @@ use super::profile::Profile;
 use super::program::pass;
 use super::ray_buffers::{QUEUE_STEP, RayHandles};
 use super::rounds::{Action, MAX_IN_FLIGHT, Rounds, Ticket, flops_per_round};
-use super::wavefront::{LevelSteps, Step, StepBuilder, Wavefront};
+use super::wavefront::{Dispatch, DispatchBuilder, LevelDispatches, Wavefront};
 use crate::backend::{
     Kernel, Narrowing, Query, RawOutput, RaySum, Sample, Sampling, Skipping, StageSeconds, Tracer, ViewParams,
 };
@@ -37,7 +37,7 @@ pub(crate) struct GpuTracer {
     /// There is one of these for each of the [kernels](Specialised::kernels). Work in f32 goes through the last.
     pub(super) wavefronts: Vec<Wavefront>,
     /// These levels use both kernels. There are none unless the tracer screens.
-    screened_levels: Vec<LevelSteps>,
+    screened_levels: Vec<LevelDispatches>,
     rounds: Rounds,
     in_flight: VecDeque<InFlight>,
     n_submitted: usize,
@@ -85,8 +85,8 @@ impl GpuTracer {
         let (handles, list) = RayHandles::declare(field, &specialised, sampling);
         let buffers = Buffers::new(gpu, &list, n_rays.into(), ledger)?;
         upload(field, &mut specialised, &handles, &buffers)?;
-        let builders = StepBuilder::for_each_kernel(field, &specialised, &handles, &buffers);
-        let wavefronts = builders.iter().map(StepBuilder::build).collect::<Result<_>>()?;
+        let builders = DispatchBuilder::for_each_kernel(field, &specialised, &handles, &buffers);
+        let wavefronts = builders.iter().map(DispatchBuilder::build).collect::<Result<_>>()?;
         let screened_levels = match sampling.narrowing(kernel) {
             Narrowing::Screening => builders[1].screened_levels(&builders[0], &kernel.screens(field))?,
             _ => Vec::new(),
@@ -133,13 +133,13 @@ impl GpuTracer {
         let (mut work, mut sums) = (buffers.gpu.encoder(), Vec::new());
         let flops_at = size_of::<QueueLengths>() + offset_of!(Progress, flops);
         work.clear_buffer(&buffers[h.queue], flops_at as u64, Some(4));
-        let steps_of = |action: &Action| match *action {
+        let dispatches_of = |action: &Action| match *action {
             Action::Prepare { level, n_rays } => Some((&level_at(level).prepare, n_rays)),
             Action::Round { level } => Some((&level_at(level).round, 0)),
             Action::Upload { .. } | Action::Download { .. } => None,
         };
-        for run in actions.chunk_by(|a, b| steps_of(a).is_some() && steps_of(b).is_some()) {
-            let stages = run.iter().filter_map(steps_of);
+        for run in actions.chunk_by(|a, b| dispatches_of(a).is_some() && dispatches_of(b).is_some()) {
+            let stages = run.iter().filter_map(dispatches_of);
             match (&run[0], &mut self.profile) {
                 (Action::Upload { turn, view, pixels }, _) => {
                     let (view, lengths) = ([*view], [QueueLengths::default()]);
@@ -153,13 +153,19 @@ impl GpuTracer {
                     sums.push(buffers.download(&mut work, h.staging[turn].download, h.sums, 0..n_rays));
                 }
                 (_, Some(profile)) => {
-                    for (steps, n_rays) in stages {
-                        profile.run(buffers, h, std::mem::replace(&mut work, buffers.gpu.encoder()), steps, n_rays)?;
+                    for (dispatches, n_rays) in stages {
+                        profile.run(
+                            buffers,
+                            h,
+                            std::mem::replace(&mut work, buffers.gpu.encoder()),
+                            dispatches,
+                            n_rays,
+                        )?;
                     }
                 }
                 (_, None) => {
                     let n_rays = stages.clone().map(|(_, n_rays)| n_rays).max().unwrap_or(0);
-                    buffers.run(&mut pass(&mut work), stages.flat_map(|it| it.0).map(|step| &step.1), n_rays);
+                    buffers.run(&mut pass(&mut work), stages.flat_map(|it| it.0).map(|dispatch| &dispatch.1), n_rays);
                 }
             }
         }
@@ -192,7 +198,7 @@ impl GpuTracer {
         Ok(())
     }
 
-    /// If it is interrupted, it drops every batch. Between two rounds the queue is empty, so a later one finds nothing.
+    /// If it is interrupted, it drops every batch. Between two rounds the queue is empty, so the next batch finds no stale samples.
     fn check(&mut self, interrupt: &Interrupt) -> Result<()> {
         interrupt.check().inspect_err(|_| {
             self.rounds.clear();
@@ -202,11 +208,17 @@ impl GpuTracer {
         })
     }
 
-    /// Returns an encoder that uploads a queue of `n_rows`, and runs `steps` over it.
-    fn run_queue(&self, steps: &[Step], n_rows: usize, is_given: bool, queue: Upload<'_>) -> Result<CommandEncoder> {
+    /// Returns an encoder that uploads a queue of `n_rows`, and runs `dispatches` over it.
+    fn run_queue(
+        &self,
+        dispatches: &[Dispatch],
+        n_rows: usize,
+        is_given: bool,
+        queue: Upload<'_>,
+    ) -> Result<CommandEncoder> {
         let lengths = [QueueLengths { n_pushed: n_rows as u32, is_given: is_given.into(), ..QueueLengths::default() }];
         let mut work = self.buffers.send(self.handles.staging[0], &[self.handles.queue.put(&lengths), queue])?;
-        self.buffers.run(&mut pass(&mut work), steps.iter().map(|step| &step.1), n_rows);
+        self.buffers.run(&mut pass(&mut work), dispatches.iter().map(|dispatch| &dispatch.1), n_rows);
         Ok(work)
     }
 
@@ -226,10 +238,10 @@ impl GpuTracer {
         let (h, mut random, mut total) = (&self.handles, Random::new(0), 0.0);
         // No kernel's workgroup takes fewer than eight rows.
         let max_rows = 8 * self.buffers.gpu.device.limits().max_compute_workgroups_per_dimension.min(1 << 20) as usize;
-        for (mlp, (steps, _)) in self.field.mlps.iter().zip(&self.wavefronts[0].chains) {
+        for (mlp, (dispatches, _)) in self.field.mlps.iter().zip(&self.wavefronts[0].chains) {
             self.give(&Vec::from_iter((0..QUEUE_STEP).map(|_| random.signed(mlp.n_encoded()))))?;
             let time = |n_rows: usize| -> Result<f64> {
-                let work = self.run_queue(steps, n_rows, true, h.samples.put(&[Sample::default()]))?;
+                let work = self.run_queue(dispatches, n_rows, true, h.samples.put(&[Sample::default()]))?;
                 let started = Instant::now();
                 self.buffers.fetch(h.staging[0], work, h.queue, 1).map(|_| started.elapsed().as_secs_f64())
             };
@@ -295,16 +307,16 @@ impl Tracer for GpuTracer {
 
     fn query(&mut self, query: &Query<'_>) -> Result<Vec<RawOutput>> {
         let (h, mut outputs) = (&self.handles, Vec::with_capacity(query.samples.len()));
-        let builders = StepBuilder::for_each_kernel(&self.field, &self.specialised, h, &self.buffers);
+        let builders = DispatchBuilder::for_each_kernel(&self.field, &self.specialised, h, &self.buffers);
         // The pipelines are compiled by the first query, and found in the device's cache after that.
-        let steps = builders[builders.len() - 1].query(query)?;
-        // A ray has room for one output and one view term, and for half of a gradient's rows.
+        let dispatches = builders[builders.len() - 1].query(query)?;
+        // A sample needs one ray's output and view term. Its gradient needs up to two rays' activations.
         for Query { samples, directions, .. } in
             query.chunks(self.n_rays.div_ceil(1 + usize::from(query.with_gradient)))
         {
             let directions = directions.into_iter().flatten().map(|&mean| Sample { mean, ..Sample::default() });
             let queue = Vec::from_iter(samples.iter().copied().chain(directions));
-            let work = self.run_queue(&steps, samples.len(), false, h.samples.put(&queue))?;
+            let work = self.run_queue(&dispatches, samples.len(), false, h.samples.put(&queue))?;
             outputs.extend(self.buffers.fetch::<RawOutput>(h.staging[0], work, h.sums.cast(), samples.len())?);
         }
         Ok(outputs)
@@ -319,15 +331,15 @@ impl Tracer for GpuTracer {
         upload(field, &mut Specialised::new(&self.buffers.gpu, field, self.kernel)?, &self.handles, &self.buffers)
     }
 
-    fn evaluate(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<RawOutput>> {
+    fn run_encoded(&mut self, mlp: usize, encoded: &[Vec<f32>], view_term: &[f32]) -> Result<Vec<RawOutput>> {
         let (h, buffers, wavefront, n_rows) = (&self.handles, &self.buffers, &self.wavefronts[0], encoded.len());
         self.give(encoded)?;
         buffers.fill(h.staging[0], h.view_terms.put(view_term))?;
 
         // The queue is in reverse, so that a kernel that ignores the slots fails.
         let queue = Vec::from_iter((0..n_rows as u32).rev().map(|slot| ColourSample { slot, ray: 0, weight: 0.0 }));
-        let run = |(steps, result_at): &(Vec<Step>, usize)| -> Result<Vec<[f32; 4]>> {
-            let mut encoder = self.run_queue(steps, n_rows, true, h.colour_samples.put(&queue))?;
+        let run = |(dispatches, result_at): &(Vec<Dispatch>, usize)| -> Result<Vec<[f32; 4]>> {
+            let mut encoder = self.run_queue(dispatches, n_rows, true, h.colour_samples.put(&queue))?;
             let (from, to) = (&buffers[h.activations], &buffers[h.samples]);
             for row in 0..n_rows {
                 encoder.copy_buffer_to_buffer(from, self.address(row, *result_at), to, 16 * row as u64, 16);

@@ -13,23 +13,23 @@ use crate::error::Result;
 use crate::model::Encoding;
 use crate::model::field::{Field, Layer, Screen};
 
-pub(super) type Step = (Stage, Program);
+pub(super) type Dispatch = (Stage, Program);
 
-pub(super) struct LevelSteps {
-    /// These steps place the level's samples.
-    pub prepare: Vec<Step>,
-    pub round: Vec<Step>,
+pub(super) struct LevelDispatches {
+    /// These dispatches place the level's samples.
+    pub prepare: Vec<Dispatch>,
+    pub round: Vec<Dispatch>,
 }
 
 pub(super) struct Wavefront {
-    pub levels: Vec<LevelSteps>,
+    pub levels: Vec<LevelDispatches>,
     /// Each network's density chain and then the colour chain, with the vector in which each leaves its result.
-    pub chains: Vec<(Vec<Step>, usize)>,
+    pub chains: Vec<(Vec<Dispatch>, usize)>,
     pub row_vectors: usize,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct StepBuilder<'a> {
+pub(super) struct DispatchBuilder<'a> {
     pub field: &'a Field,
     pub specialised: &'a Specialised,
     pub launches: &'a MlpLaunches,
@@ -39,7 +39,7 @@ pub(super) struct StepBuilder<'a> {
     pub row_vectors: usize,
 }
 
-impl<'a> StepBuilder<'a> {
+impl<'a> DispatchBuilder<'a> {
     /// The last builder is that of the kernel in f32.
     pub fn for_each_kernel(
         field: &'a Field,
@@ -73,7 +73,7 @@ impl<'a> StepBuilder<'a> {
     }
 
     /// The levels of this builder's f32 kernel, which evaluates only the samples that the narrow one does not find empty.
-    pub fn screened_levels(&self, narrow: &Self, screens: &[Option<Screen>]) -> Result<Vec<LevelSteps>> {
+    pub fn screened_levels(&self, narrow: &Self, screens: &[Option<Screen>]) -> Result<Vec<LevelDispatches>> {
         self.levels(|network| {
             let Some(screen) = screens[network] else { return self.densities(network) };
             let (h, chain) = (self.handles, &self.launches.density[network]);
@@ -82,16 +82,16 @@ impl<'a> StepBuilder<'a> {
             let bindings = [h.queue.write(), h.samples.read(), h.activations.read(), h.colour_samples.write()];
             let result = overrides! { DENSITY_AT = narrow.launches.density[network].result_at as u32 };
             let constants = [parts::screen(screen), parts::activations(&self.field.activations), result].concat();
-            let mut steps = narrow.densities(network)?;
-            steps.push(self.step(Stage::DensityMlp, shader.bind(&bindings), &constants)?);
-            steps.extend(self.chain(&chain.for_listed(), network, Stage::DensityMlp)?);
-            steps.push(self.scheduling(Stage::DensityMlp, "close_screening", network)?);
-            Ok(steps)
+            let mut dispatches = narrow.densities(network)?;
+            dispatches.push(self.dispatch(Stage::DensityMlp, shader.bind(&bindings), &constants)?);
+            dispatches.extend(self.chain(&chain.for_listed(), network, Stage::DensityMlp)?);
+            dispatches.push(self.scheduling(Stage::DensityMlp, "close_screening", network)?);
+            Ok(dispatches)
         })
     }
 
-    /// `densities` gives the steps that find the queued samples' densities in a network.
-    fn levels(&self, densities: impl Fn(usize) -> Result<Vec<Step>>) -> Result<Vec<LevelSteps>> {
+    /// `densities` gives the dispatches that find the queued samples' densities in a network.
+    fn levels(&self, densities: impl Fn(usize) -> Result<Vec<Dispatch>>) -> Result<Vec<LevelDispatches>> {
         self.field
             .levels
             .iter()
@@ -100,24 +100,25 @@ impl<'a> StepBuilder<'a> {
             .collect()
     }
 
-    fn level(&self, index: usize, densities: Vec<Step>) -> Result<LevelSteps> {
+    fn level(&self, index: usize, densities: Vec<Dispatch>) -> Result<LevelDispatches> {
         let (h, level) = (self.handles, self.field.levels[index]);
         let (density_at, colour_at) = (self.launches.density[level.network].result_at, self.launches.colour.result_at);
         let results = overrides! { DENSITY_AT = density_at as u32, COLOUR_AT = colour_at as u32 };
         let busy = overrides! { BUSY_ROWS = self.buffers.gpu.adapter.busy_rows() };
         let constants = [parts::level(self.field, index), results, busy, self.view_term_constants()].concat();
-        let step = |stage, shader: Shader| self.step(stage, shader.with(wgsl!("common/queue")), &constants);
-        let on_live_rays = |stage, shader: Shader| step(stage, shader.over(self.queue(self.specialised.shapes.len())));
+        let dispatch = |stage, shader: Shader| self.dispatch(stage, shader.with(wgsl!("common/queue")), &constants);
+        let on_live_rays =
+            |stage, shader: Shader| dispatch(stage, shader.over(self.queue(self.specialised.shapes.len())));
         let (view, rays, sums, queue) = (h.view.uniform(), h.rays.write(), h.sums.write(), h.queue.write());
         let (t, earlier_t) = (h.t[index % 2], h.t[1 - index % 2]);
 
         let prepare = if index == 0 {
             let shader = stage!("stages/rays", "common/camera", "samplers/spacing");
             let shader = shader.bind(&[h.view.read(), h.pixels.read(), rays, sums, t.write()]);
-            step(Stage::Rays, self.with_view_term(shader).bind(&[queue]))?
+            dispatch(Stage::Rays, self.with_view_term(shader).bind(&[queue]))?
         } else {
             let bindings = [view, rays, earlier_t.read(), h.sample_weights.write(), t.write(), queue];
-            step(Stage::Resample, stage!("stages/resample", "samplers/spacing").bind(&bindings))?
+            dispatch(Stage::Resample, stage!("stages/resample", "samplers/spacing").bind(&bindings))?
         };
         let prepare = vec![prepare.clone(), self.schedule(prepare.0, level.network)?];
         let march = match self.field.sampler.marcher() {
@@ -140,7 +141,7 @@ impl<'a> StepBuilder<'a> {
             round.extend(self.colours()?);
             round.push(on_live_rays(Stage::Composite, composite.bind(&[queue]))?);
         }
-        Ok(LevelSteps { prepare, round })
+        Ok(LevelDispatches { prepare, round })
     }
 
     /// Adds `fn parameter`, and binds what it reads.
@@ -173,7 +174,7 @@ impl<'a> StepBuilder<'a> {
     }
 
     /// Runs the colour chain over the samples that are listed for it.
-    pub fn colours(&self) -> Result<Vec<Step>> {
+    pub fn colours(&self) -> Result<Vec<Dispatch>> {
         let (chain, network) = (&self.launches.colour, self.field.mlps.len() - 1);
         // The other forms are dispatched for every queued sample, and their spare workgroups leave at once.
         let sizing =
@@ -182,22 +183,22 @@ impl<'a> StepBuilder<'a> {
     }
 
     /// Closes the queue, encodes its samples, and runs a network's density chain.
-    pub fn densities(&self, network: usize) -> Result<Vec<Step>> {
-        let (chain, mut steps) = (&self.launches.density[network], vec![self.schedule(Stage::March, network)?]);
+    pub fn densities(&self, network: usize) -> Result<Vec<Dispatch>> {
+        let (chain, mut dispatches) = (&self.launches.density[network], vec![self.schedule(Stage::March, network)?]);
         if !chain.encodes {
-            steps.extend(self.encode(network, self.queue(0), &overrides! { ROWS_PER_SAMPLE = 1 })?);
+            dispatches.extend(self.encode(network, self.queue(0), &overrides! { ROWS_PER_SAMPLE = 1 })?);
         }
-        Ok([steps, self.chain(chain, network, Stage::DensityMlp)?].concat())
+        Ok([dispatches, self.chain(chain, network, Stage::DensityMlp)?].concat())
     }
 
     /// Encodes the queued samples, with a dispatch for each part of a hash grid's table.
-    pub fn encode(&self, network: usize, size: Size, constants: &Overrides) -> Result<Vec<Step>> {
+    pub fn encode(&self, network: usize, size: Size, constants: &Overrides) -> Result<Vec<Dispatch>> {
         let (h, is_grid) = (self.handles, self.field.mlps[network].position.grid().is_some());
         let shader = if is_grid { stage!("field/encode_grid") } else { stage!("field/encode_frequency") };
         let shader = shader.bind(&[h.queue.read(), h.samples.read(), h.activations.write()]).over(size);
         let of_part = |part| {
             let (shader, of_encoding) = self.with_encoding(shader.clone(), network, part);
-            self.step(Stage::Encode, shader, &[&of_encoding[..], constants].concat())
+            self.dispatch(Stage::Encode, shader, &[&of_encoding[..], constants].concat())
         };
         (0..h.tables[network].len().max(1)).map(of_part).collect()
     }
@@ -225,21 +226,21 @@ impl<'a> StepBuilder<'a> {
     }
 
     /// Closes the queue and the list of live rays.
-    pub fn schedule(&self, stage: Stage, network: usize) -> Result<Step> {
+    pub fn schedule(&self, stage: Stage, network: usize) -> Result<Dispatch> {
         self.scheduling(stage, "close_round", network)
     }
 
-    pub fn scheduling(&self, stage: Stage, entry: &'static str, network: usize) -> Result<Step> {
+    pub fn scheduling(&self, stage: Stage, entry: &'static str, network: usize) -> Result<Dispatch> {
         let worth = if self.launches.precision == Precision::F32 { 1.0 } else { NARROW_FLOP };
         let (h, flops) = (self.handles, worth * Layer::flops(&self.field.mlps[network].density) as f32);
         let shader = Shader { entry, ..stage!("schedule", "common/queue") };
         let constants = overrides! { N_SHAPES = self.specialised.shapes.len() as u32, FLOPS_PER_SAMPLE = flops };
-        self.step(stage, shader.bind(&[h.queue.write(), h.dispatches.write()]).over(Size::Fixed(1, 1)), &constants)
+        self.dispatch(stage, shader.bind(&[h.queue.write(), h.dispatches.write()]).over(Size::Fixed(1, 1)), &constants)
     }
 
     /// Runs the layers over the queue.
-    pub fn chain(&self, chain: &Chain, network: usize, stage: Stage) -> Result<Vec<Step>> {
-        let (h, shapes, mut steps) = (self.handles, &self.specialised.shapes, Vec::new());
+    pub fn chain(&self, chain: &Chain, network: usize, stage: Stage) -> Result<Vec<Dispatch>> {
+        let (h, shapes, mut dispatches) = (self.handles, &self.specialised.shapes, Vec::new());
         for launch in &chain.launches {
             let places = BufferBinding { range: launch.places, ..h.weights.uniform() };
             let shader = Shader::from_template(launch.shader, launch.context.clone())?.bind(&[
@@ -258,16 +259,16 @@ impl<'a> StepBuilder<'a> {
             } else {
                 (shader, Vec::new())
             };
-            steps.push(self.step(stage, shader, &constants)?);
+            dispatches.push(self.dispatch(stage, shader, &constants)?);
         }
-        Ok(steps)
+        Ok(dispatches)
     }
 
     fn queue(&self, entry: usize) -> Size {
         Size::Queue(self.handles.dispatches, entry)
     }
 
-    pub fn step(&self, stage: Stage, shader: Shader, constants: &[(&'static str, f64)]) -> Result<Step> {
+    pub fn dispatch(&self, stage: Stage, shader: Shader, constants: &[(&'static str, f64)]) -> Result<Dispatch> {
         let constants = [constants, &overrides! { ROW_VECTORS = self.row_vectors as u32 }].concat();
         Ok((stage, Program::new(self.buffers, shader, &constants)?))
     }

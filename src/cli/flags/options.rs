@@ -21,7 +21,7 @@ use crate::report::{Destination, Output, Reporting};
 #[command(next_help_heading = "Device")]
 pub(in crate::cli) struct DeviceArgs {
     /// auto (gpu, else cpu), gpu, software, cpu, or an index or part of a name from `raybatch devices`. With a list
-    /// (0,1) or all, the views are divided among the devices
+    /// (0,1) or all, eval and render divide the views among the devices
     #[arg(long, default_value = DEFAULT_DEVICE)]
     pub device: DeviceChoice,
     /// The memory limit for each device: 64MiB, 2G, 500MB, or a share of the free memory [default: 50%]

@@ -50,7 +50,7 @@ pub(in crate::cli) struct SettingsArgs {
     /// Stretch the colour's sigmoid to run from -X to 1 + X
     #[arg(long, value_name = "X")]
     rgb_padding: Option<f32>,
-    /// The downscale at which a NeRF was trained. It keeps its rays in register with the photographs at any other
+    /// The downscale at which a NeRF was trained. It keeps its rays aligned with the photographs at any other
     #[arg(long, value_name = "N")]
     trained_downscale: Option<u32>,
 }

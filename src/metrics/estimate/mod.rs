@@ -144,13 +144,14 @@ impl Estimate {
         self.floor() < limit && limit <= self.psnr_high.0
     }
 
-    /// Describes the score, as in `35.93 ± 0.08 dB (estimated from 0.1% of the pixels; unseen specks could make it 33.61)`.
+    /// Describes the score, as in `35.93 ± 0.08 dB (estimated from 0.1% of the pixels; unseen floaters could make it 33.61)`.
     pub fn describe(&self, psnr: Decibels) -> String {
         let (margin, percent) = (self.margin_db, 100.0 * self.n_rays as f64 / self.n_pixels as f64);
         // A small number gets the decimals that show its first digit.
         let needed = |value: f64| if value > 0.0 { (-value.log10()).ceil().min(9.0) as usize } else { 0 };
         let (of_db, of_share) = (needed(margin).max(2), needed(percent).max(usize::from(percent < 100.0)));
-        let unseen = (self.unseen_db > 0.0).then(|| format!("; unseen specks could make it {:.of_db$}", self.floor()));
+        let unseen =
+            (self.unseen_db > 0.0).then(|| format!("; unseen floaters could make it {:.of_db$}", self.floor()));
         let unseen = unseen.unwrap_or_default();
         format!("{psnr:.of_db$} ± {margin:.of_db$} dB (estimated from {percent:.of_share$}% of the pixels{unseen})")
     }

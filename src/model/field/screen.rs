@@ -1,6 +1,6 @@
-//! Tells from a density in a narrow precision that a sample is certainly empty, so that it need not be evaluated in f32.
+//! Tells from a density in a narrow precision that a sample is empty, so that it need not be evaluated in f32.
 //!
-//! That takes a margin for the rounding, which comes from the weights. Measuring the error at some points would not do:
+//! That takes a margin for the rounding, which is estimated from the weights. Measuring the error at some points would not do:
 //! it is greatest at steep surfaces, and a floater's may be too small for any of the points to meet.
 
 use glam::Vec3;

@@ -12,7 +12,7 @@ use crate::io::images::{Blend, Composited, Raster, Rows};
 use crate::metrics::{self, Decibels, Estimate, EstimateGoal, GOOD_DB, Round, Scores, ViewSample};
 use crate::report::{Sampled, Shard, ViewReport};
 use crate::run::Observer;
-use crate::run::pool::{Pool, Worker};
+use crate::run::pool::{DeviceWorker, Pool};
 use crate::run::scene::SceneView;
 
 /// A whole view's audit would cost more than its sample, so it gets one ray for this many of the first round's.
@@ -90,7 +90,7 @@ impl Run<'_> {
                     let drawn: Vec<_> = states.par_iter_mut().map(|state| state.draw(n_views)).collect();
                     drawn.into_iter().collect::<Result<()>>()?;
                 }
-                let render = |worker: &mut Worker, state: &mut &mut SampledView<'_>| {
+                let render = |worker: &mut DeviceWorker, state: &mut &mut SampledView<'_>| {
                     state.render(worker, round, self.observer).map_err(|error| state.view.place(error))
                 };
                 pool.share(&mut *group, render, Ok)?;
@@ -137,7 +137,7 @@ impl SampledView<'_> {
         drawn.map_err(|error| self.view.place(error.in_file(&file.path)))
     }
 
-    fn render(&mut self, worker: &mut Worker, round: Round, observer: &dyn Observer) -> Result<()> {
+    fn render(&mut self, worker: &mut DeviceWorker, round: Round, observer: &dyn Observer) -> Result<()> {
         let (started, SceneView { name, target, trained_on, .. }) = (Instant::now(), self.view);
         let sampling = match &self.report.sampled {
             Some(sampled) => sampled.sampling,

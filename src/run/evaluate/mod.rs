@@ -15,7 +15,7 @@ pub(super) use self::outputs::filter_for;
 use self::resume::Resumed;
 pub(crate) use self::task::{Observer, Task};
 use super::host::{HostDemand, HostPlan};
-use super::pool::{Pool, RenderSpec, Worker, joined};
+use super::pool::{DeviceWorker, Pool, RenderSpec, joined};
 use super::scene::{LoadedModel, Scene, SceneView};
 use crate::backend::device::{Device, DeviceKind};
 use crate::caveat::Caveat;
@@ -50,7 +50,7 @@ pub(crate) fn evaluate(pool: &mut Pool, scene: &Scene, task: &Task<'_>, observer
             let waiting = run.resumed.still_to_render(task.own_views(scene));
             let n_rays = waiting.iter().map(|view| view.target.window.n_pixels() as u64).sum();
             observer.begin(waiting.len(), n_rays, "rays");
-            let render = |worker: &mut Worker, view: &mut &SceneView| {
+            let render = |worker: &mut DeviceWorker, view: &mut &SceneView| {
                 let finished = thread::scope(|scope| {
                     // The photograph is decoded while the view renders.
                     let (started, truth) = (Instant::now(), scope.spawn(|| run.load_truth(view)));

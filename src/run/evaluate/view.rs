@@ -11,7 +11,7 @@ use crate::io::images::{Composited, Rows, Storage, StoredImage};
 use crate::metrics::{self, DepthRange};
 use crate::render::RenderedView;
 use crate::report::{FileLayout, Output, OutputImage, Sampled, ViewReport};
-use crate::run::pool::Worker;
+use crate::run::pool::DeviceWorker;
 use crate::run::scene::SceneView;
 use crate::run::score::{Scorer, Truth};
 
@@ -26,7 +26,7 @@ impl Run<'_> {
     /// Returns the view's report, and the images that are still to be written.
     pub fn finish_view(
         &self,
-        worker: &mut Worker,
+        worker: &mut DeviceWorker,
         view: &SceneView,
         frame: RenderedView<StoredImage>,
         truth: Option<Truth>,
@@ -78,7 +78,7 @@ impl Run<'_> {
         self.scene.mismatch_cause.as_deref().filter(|_| is_first)
     }
 
-    /// The downscale for which the rays are in register. It is `None` for rays through pixel centres, which always are.
+    /// The downscale for which the rays are aligned. It is `None` for rays through pixel centres, which always are.
     pub fn registered_at(&self) -> Option<u32> {
         let field = &self.spec.field;
         field.rays.is_off_centre().then(|| field.trained_downscale.unwrap_or(self.scene.selection.factor()))

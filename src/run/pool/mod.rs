@@ -19,12 +19,12 @@ use crate::report::{DeviceReport, MemoryReport, ViewReport};
 
 pub(crate) struct Pool {
     /// At least one of these has not failed.
-    pub workers: Vec<Worker>,
+    pub workers: Vec<DeviceWorker>,
     /// The devices that could not start.
     left_out: Vec<DeviceReport>,
 }
 
-pub(crate) struct Worker {
+pub(crate) struct DeviceWorker {
     pub device: Recoverable<RenderSpec>,
     /// The device's name, numbered if an earlier one has the same.
     pub label: String,
@@ -65,7 +65,13 @@ impl Pool {
             workers.push(started.and_then(|mut device| {
                 let (kernel, startup) =
                     device.attempt(|(renderer, _)| Ok((renderer.kernel, renderer.startup.clone())))?;
-                Ok(Worker { label: label(&device.recovery.device.info()), device, kernel, startup, failure: None })
+                Ok(DeviceWorker {
+                    label: label(&device.recovery.device.info()),
+                    device,
+                    kernel,
+                    startup,
+                    failure: None,
+                })
             }));
         }
         Ok(Self { workers: skip_failed_devices(workers)?, left_out })
@@ -77,7 +83,7 @@ impl Pool {
 
     /// Loads new weights for a hash grid of the same shape and settings.
     pub fn reload(&mut self, field: &Arc<Field>) -> Result<()> {
-        self.workers.iter_mut().try_for_each(|Worker { device, .. }| {
+        self.workers.iter_mut().try_for_each(|DeviceWorker { device, .. }| {
             device.spec.field = field.clone();
             device.attempt(|(renderer, _)| renderer.reload(field))
         })
@@ -85,7 +91,7 @@ impl Pool {
 
     /// Lists the pool's devices, and then those of `earlier` that it does not have. Each counts its share of `views`.
     pub fn devices(&self, earlier: &[DeviceReport], views: &[ViewReport]) -> Vec<DeviceReport> {
-        let own = self.workers.iter().map(|Worker { device, label, kernel, failure, .. }| DeviceReport {
+        let own = self.workers.iter().map(|DeviceWorker { device, label, kernel, failure, .. }| DeviceReport {
             label: label.clone(),
             info: device.recovery.device.info(),
             kernel: Some(*kernel),
@@ -103,7 +109,7 @@ impl Pool {
     }
 }
 
-impl Worker {
+impl DeviceWorker {
     /// Decides how a view is sampled, from at most `max_rays` of its rays.
     pub fn audit(&mut self, name: &str, target: &Target, max_rays: usize) -> Result<(Sampling, Option<Audit>)> {
         let (sampling, audit) = self.device.attempt(|(renderer, _)| renderer.audit_briefly(target, max_rays))?;

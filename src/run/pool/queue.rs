@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::{iter, thread};
 
-use super::{Pool, Worker};
+use super::{DeviceWorker, Pool};
 use crate::error::{Error, Result};
 use crate::render::ViewRenderer;
 use crate::sync::lock;
@@ -15,14 +15,14 @@ impl Pool {
     pub fn share<I: Send, R: Send, T: Send>(
         &mut self,
         items: impl IntoIterator<Item = I>,
-        work: impl Fn(&mut Worker, &mut I) -> Result<R> + Sync,
+        work: impl Fn(&mut DeviceWorker, &mut I) -> Result<R> + Sync,
         finish: impl Fn(R) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let (waiting, finished) = (Mutex::new(VecDeque::from_iter(items)), Mutex::new(Vec::new()));
         let next = || lock(&waiting).pop_front();
         let finish = |result: R| finish(result).map(|result| lock(&finished).push(result));
         // This returns the device's fault, if it had one. Any other error ends the work of all devices.
-        let work_through = |worker: &mut Worker, first: I| {
+        let work_through = |worker: &mut DeviceWorker, first: I| {
             let outcome = thread::scope(|scope| {
                 let mut finishing = None;
                 for mut item in iter::once(first).chain(iter::from_fn(next)) {
@@ -54,7 +54,7 @@ impl Pool {
     }
 
     /// Runs `work` on the first device that has not failed, and on the next if that fails.
-    pub fn on_any<T: Send>(&mut self, work: impl Fn(&mut Worker) -> Result<T> + Sync) -> Result<T> {
+    pub fn on_any<T: Send>(&mut self, work: impl Fn(&mut DeviceWorker) -> Result<T> + Sync) -> Result<T> {
         Ok(self.share([()], |worker, ()| work(worker), Ok)?.remove(0))
     }
 

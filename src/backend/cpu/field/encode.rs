@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::frequency::FrequencyEncoder;
 use super::hash::harmonics;
 use super::lookup::Lookup;
-use super::mlp::Activations;
+use super::mlp::ActivationRows;
 use crate::backend::{Kernel, N_TANGENT_ROWS, Sample};
 use crate::model::{Encoding, Grid, HashLevel, N_HARMONICS};
 
@@ -24,7 +24,7 @@ impl Encoder {
         }
     }
 
-    pub fn encode(&self, samples: &[Sample], output: &mut Activations) {
+    pub fn encode(&self, samples: &[Sample], output: &mut ActivationRows) {
         match self {
             Self::Frequency(encoder) => encoder.encode(samples, output),
             Self::Grid(kernel, levels, grid) => {
@@ -38,7 +38,7 @@ impl Encoder {
     }
 
     /// Gives each sample a row of features, and then a row of their derivatives along each axis.
-    pub fn encode_with_tangents(&self, samples: &[Sample], output: &mut Activations) {
+    pub fn encode_with_tangents(&self, samples: &[Sample], output: &mut ActivationRows) {
         let samples = &Vec::from_iter(samples.iter().flat_map(|&sample| [sample; N_TANGENT_ROWS]));
         match self {
             Self::Frequency(encoder) => encoder.encode_with_tangents(samples, output),

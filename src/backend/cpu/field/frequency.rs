@@ -6,7 +6,7 @@ use std::f32::consts::{LOG2_E, TAU};
 
 use pulp::{Simd, WithSimd};
 
-use super::mlp::{Activations, LANES, Line};
+use super::mlp::{ActivationRows, LANES, Line};
 use crate::backend::cpu::simd::{ROUNDER, dispatch, round};
 use crate::backend::{Kernel, N_TANGENT_ROWS, Sample};
 use crate::model::Frequencies;
@@ -64,13 +64,13 @@ impl FrequencyEncoder {
         Self { kernel, identity: encoding.identity, counts_turns: encoding.top_octave.is_some(), lines }
     }
 
-    pub fn encode(&self, samples: &[Sample], output: &mut Activations) {
+    pub fn encode(&self, samples: &[Sample], output: &mut ActivationRows) {
         output.set_width(self.lines.len() * LANES);
         dispatch(self.kernel, FrequencyJob(self, samples, output));
     }
 
     /// The samples come in fours. The last three of each get the derivatives of the features along x, y and z.
-    pub fn encode_with_tangents(&self, samples: &[Sample], output: &mut Activations) {
+    pub fn encode_with_tangents(&self, samples: &[Sample], output: &mut ActivationRows) {
         self.encode(samples, output);
         let (n_raw, radians) = (3 * usize::from(self.identity), if self.counts_turns { TAU } else { 1.0 });
         for row in (0..samples.len()).filter(|row| row % N_TANGENT_ROWS > 0) {
@@ -91,7 +91,7 @@ impl FrequencyEncoder {
     }
 }
 
-struct FrequencyJob<'a>(&'a FrequencyEncoder, &'a [Sample], &'a mut Activations);
+struct FrequencyJob<'a>(&'a FrequencyEncoder, &'a [Sample], &'a mut ActivationRows);
 
 impl WithSimd for FrequencyJob<'_> {
     type Output = ();
@@ -176,7 +176,7 @@ mod tests {
             Kernel::Scalar,
         );
         let sample = Sample { mean: [5.987, -0.0123, -3.3], variance: [0.0, 1e-9, 3e-3], ..Sample::default() };
-        let mut output = Activations::new(1, 96);
+        let mut output = ActivationRows::new(1, 96);
         encoder.encode(&[sample], &mut output);
         let got: Vec<f32> = (0..6).flat_map(|line| output.line(0, line).0).collect();
         assert_eq!((&got[..3], &got[93..]), (&sample.mean[..], &[0.0; 3][..]));

@@ -10,7 +10,7 @@ use glam::Vec4;
 use pulp::{Simd, WithSimd};
 
 use super::hash::{self, Corners, GROUP, Positions};
-use super::mlp::{Activations, LANES, Line};
+use super::mlp::{ActivationRows, LANES, Line};
 use crate::backend::cpu::simd::dispatch;
 use crate::backend::{Kernel, Sample};
 use crate::model::{Grid, HashLevel, Table};
@@ -24,7 +24,7 @@ pub(crate) struct Lookup<'a> {
     pub levels: &'a [HashLevel],
     pub grid: &'a Grid,
     pub samples: &'a [Sample],
-    pub output: &'a mut Activations,
+    pub output: &'a mut ActivationRows,
     /// Whether the samples come in fours, of which the last three are to get [derivatives](Corners::differentiate).
     pub has_tangents: bool,
 }

@@ -52,7 +52,7 @@ pub(crate) fn lines(values: &[f32]) -> impl Iterator<Item = Line> {
 }
 
 /// Features of a block of samples, as `[group][line][sample]`.
-pub(crate) struct Activations {
+pub(crate) struct ActivationRows {
     tiles: Vec<[Line; GROUP]>,
     n_lines: usize,
     /// For each group, the features that are nonzero in it.
@@ -60,7 +60,7 @@ pub(crate) struct Activations {
     n_active: Vec<u16>,
 }
 
-impl Activations {
+impl ActivationRows {
     pub fn bytes(n_rows: usize, width: usize) -> usize {
         n_rows.div_ceil(GROUP) * (width * (4 * GROUP + 2) + 2)
     }
@@ -187,11 +187,11 @@ impl FloatLayer {
 /// The operands of one layer.
 pub(crate) struct Product<'a> {
     pub n_rows: usize,
-    pub hidden: &'a mut Activations,
-    pub encoded: &'a mut Activations,
+    pub hidden: &'a mut ActivationRows,
+    pub encoded: &'a mut ActivationRows,
     pub row_bias: Option<RowBias<'a>>,
     pub relu: bool,
-    pub output: &'a mut Activations,
+    pub output: &'a mut ActivationRows,
 }
 
 struct LayerJob<'a>(&'a FloatLayer, Product<'a>);

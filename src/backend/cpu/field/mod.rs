@@ -15,7 +15,7 @@ use bytemuck::Zeroable;
 
 use self::integer::Inputs;
 use self::layer::PackedLayer;
-use self::mlp::{Activations, LANES, Line, Product, RowBias};
+use self::mlp::{ActivationRows, LANES, Line, Product, RowBias};
 pub(super) use self::network::PackedMlp;
 use crate::backend::Sample;
 use crate::model::field::{Field, Mlp};
@@ -25,11 +25,11 @@ pub(super) const BLOCK_ROWS: usize = 264;
 
 /// One thread's activations. Each sample has a row.
 pub(super) struct Block {
-    encoded: Activations,
-    directions: Activations,
+    encoded: ActivationRows,
+    directions: ActivationRows,
     /// These hold the last layer's input and its output.
-    hidden: Activations,
-    output: Activations,
+    hidden: ActivationRows,
+    output: ActivationRows,
     inputs: Inputs,
     /// A slot holds one direction's view term, so that a ray's samples can share it.
     view_terms: Vec<Line>,
@@ -41,7 +41,8 @@ pub(super) struct Block {
 impl Block {
     /// This leaves out the slots.
     pub fn bytes(field: &Field) -> usize {
-        let activations: usize = Self::widths(field).iter().map(|&width| Activations::bytes(BLOCK_ROWS, width)).sum();
+        let activations: usize =
+            Self::widths(field).iter().map(|&width| ActivationRows::bytes(BLOCK_ROWS, width)).sum();
         activations + Inputs::bytes(Self::max_inputs(field)) + 4 * BLOCK_ROWS
     }
 
@@ -56,7 +57,7 @@ impl Block {
 
     pub fn new(field: &Field, n_slots: usize) -> Self {
         let [encoded, directions, hidden, output] =
-            Self::widths(field).map(|width| Activations::new(BLOCK_ROWS, width));
+            Self::widths(field).map(|width| ActivationRows::new(BLOCK_ROWS, width));
         Self {
             encoded,
             directions,

@@ -81,7 +81,7 @@ mod tests {
             let field = Field::new(&model, &model.stated).unwrap();
             let camera = Camera::pinhole([9, 9], 9.0, DMat4::from_translation(4.0 * DVec3::Z));
             let skipping =
-                Skipping { is_fast: 1, min_transmittance: 1e-3, min_weight: 0.02, merge_span: 0.01, ..Skipping::NONE };
+                Skipping { is_fast: 1, min_transmittance: 1e-3, min_weight: 0.02, merge_width: 0.01, ..Skipping::NONE };
             let view = Target::new(camera, &field, None).view_params(&field, skipping);
             let pixels = Vec::from_iter((0..81).map(|index| [index % 9, index / 9]));
             let [in_turn, sorted] = [false, true].map(|groups_samples| {

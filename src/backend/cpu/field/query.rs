@@ -62,7 +62,7 @@ impl Block {
     }
 
     /// Gives raw density and colour for rows that are already encoded, which is how a kernel is checked.
-    pub fn evaluate(&mut self, mlp: &PackedMlp, encoded: &[Vec<f32>], view_term: &[f32]) -> Vec<RawOutput> {
+    pub fn run_encoded(&mut self, mlp: &PackedMlp, encoded: &[Vec<f32>], view_term: &[f32]) -> Vec<RawOutput> {
         self.encoded.set_width(encoded[0].len());
         for (row, features) in encoded.iter().enumerate() {
             lines(features).enumerate().for_each(|(index, line)| *self.encoded.line_mut(row, index) = line);

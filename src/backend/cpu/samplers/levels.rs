@@ -15,7 +15,7 @@ pub(crate) fn next_sample(ray: &mut Ray, context: &LevelContext<'_>, footprint: 
     let (n_samples, n_intervals) = (context.level.n_samples as usize, context.level.n_edges as usize - 1);
     let is_dense = |i: usize| {
         (1..n_intervals).contains(&i)
-            && (t[i + 1] - t[i]).min(t[i] - t[i - 1]) < Skipping::DENSE_SPANS * context.skipping.merge_span
+            && (t[i + 1] - t[i]).min(t[i] - t[i - 1]) < Skipping::DENSE_WIDTHS * context.skipping.merge_width
     };
     let found = (ray.cursor as usize..n_samples).find(|&i| {
         let at = if footprint == Footprint::Point { t[i] } else { 0.5 * (t[i] + t[i + 1]) };
@@ -28,13 +28,13 @@ pub(crate) fn next_sample(ray: &mut Ray, context: &LevelContext<'_>, footprint: 
         return None;
     };
 
-    let n_spans = if ray.takes_long_steps {
-        Skipping::LONG_STEP_SPANS
+    let n_widths = if ray.takes_long_steps {
+        Skipping::LONG_STEP_WIDTHS
     } else {
-        ray.transmittance.sqrt().recip().min(Skipping::LONG_STEP_SPANS)
+        ray.transmittance.sqrt().recip().min(Skipping::LONG_STEP_WIDTHS)
     };
     let mut end = first + 1;
-    while context.merges() && end < n_intervals && t[end + 1] - t[first] < n_spans * context.skipping.merge_span {
+    while context.merges() && end < n_intervals && t[end + 1] - t[first] < n_widths * context.skipping.merge_width {
         end += 1;
     }
     ray.cursor = end as u32;

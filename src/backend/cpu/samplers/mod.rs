@@ -1,4 +1,5 @@
 //! Each sampler finds a ray's next sample for the march stage, as the file of its name in `shaders/samplers` does.
+//! `empty_space` has no shader: it only speeds up the processor's march.
 
 pub(super) mod cascades;
 pub(super) mod empty_space;

@@ -58,7 +58,7 @@ pub(crate) struct Ray {
     /// The weight that no colour has been evaluated for yet.
     carried: f32,
     n_steps_back: u32,
-    /// The three flags describe the current round. [`Skipping::LONG_STEP_SPANS`] explains them.
+    /// The three flags describe the current round. [`Skipping::LONG_STEP_WIDTHS`] explains them.
     pub takes_long_steps: bool,
     found_weight: bool,
     has_stepped_back: bool,
@@ -114,7 +114,7 @@ impl Patch {
 
 impl LevelContext<'_> {
     pub fn merges(&self) -> bool {
-        self.level.is_last && self.skipping.merge_span > 0.0
+        self.level.is_last && self.skipping.merge_width > 0.0
     }
 
     #[inline(always)]

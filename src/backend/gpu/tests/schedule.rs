@@ -95,7 +95,7 @@ impl Played {
     /// A batch is whether it is fast, and its size.
     fn trace(&mut self, batches: &[(bool, usize)]) {
         for &(is_fast, n_rays) in batches {
-            let skipping = Skipping { is_fast: is_fast.into(), merge_span: f32::from(is_fast), ..Skipping::NONE };
+            let skipping = Skipping { is_fast: is_fast.into(), merge_width: f32::from(is_fast), ..Skipping::NONE };
             self.rounds.add(
                 &ViewParams { skipping, ..Zeroable::zeroed() },
                 if is_fast { LastLevel } else { Nothing },

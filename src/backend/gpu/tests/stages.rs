@@ -8,7 +8,7 @@ use glam::Vec3;
 
 use super::super::handle::Handle;
 use super::super::program::pass;
-use super::super::wavefront::Step;
+use super::super::wavefront::Dispatch;
 use super::*;
 use crate::backend::cpu::stages::{LevelContext, Patch, composite, march, rays, resample, weigh};
 use crate::model::{Clearance, LevelPlan, Settings};
@@ -42,10 +42,11 @@ impl SideBySide {
         into
     }
 
-    fn run(&self, steps: &[Step], stages: &[Stage]) {
-        let (buffers, steps) = (&self.device.buffers, steps.iter().filter(|step| stages.contains(&step.0)));
+    fn run(&self, dispatches: &[Dispatch], stages: &[Stage]) {
+        let (buffers, dispatches) =
+            (&self.device.buffers, dispatches.iter().filter(|dispatch| stages.contains(&dispatch.0)));
         let mut work = buffers.gpu.encoder();
-        buffers.run(&mut pass(&mut work), steps.map(|step| &step.1), N_RAYS);
+        buffers.run(&mut pass(&mut work), dispatches.map(|dispatch| &dispatch.1), N_RAYS);
         buffers.submit(work).unwrap();
     }
 
@@ -75,8 +76,8 @@ impl SideBySide {
     }
 
     /// Returns the slot that the device has given to each of the patch's rows.
-    fn march(&mut self, context: &LevelContext<'_>, steps: &[Step]) -> Vec<usize> {
-        self.run(steps, &[Stage::March]);
+    fn march(&mut self, context: &LevelContext<'_>, dispatches: &[Dispatch]) -> Vec<usize> {
+        self.run(dispatches, &[Stage::March]);
         let h = &self.device.handles;
         let (rays, samples) = (self.read(h.rays, N_RAYS), self.read(h.samples, Skipping::STRIDE * N_RAYS));
         let (live, mut rows, mut slots) = (self.patch.live.clone(), (Vec::new(), Vec::new()), Vec::new());
@@ -97,20 +98,20 @@ impl SideBySide {
         slots
     }
 
-    fn round(&mut self, context: &LevelContext<'_>, steps: &[Step]) {
-        let slots = self.march(context, steps);
+    fn round(&mut self, context: &LevelContext<'_>, dispatches: &[Dispatch]) {
+        let slots = self.march(context, dispatches);
         let results = |both: &Self, chain: usize| {
             let (wavefront, activations) =
                 (&both.device.wavefronts[0], both.device.handles.activations.cast::<[f32; 4]>());
             let all = both.read(activations, Skipping::STRIDE * N_RAYS * wavefront.row_vectors);
             Vec::from_iter(slots.iter().map(|slot| all[slot * wavefront.row_vectors + wavefront.chains[chain].1]))
         };
-        self.run(steps, &[Stage::Encode, Stage::DensityMlp, Stage::Weigh]);
+        self.run(dispatches, &[Stage::Encode, Stage::DensityMlp, Stage::Weigh]);
         let densities = results(self, context.level.network);
         weigh::run(&mut self.patch, context, slots.len(), |row| densities[row][0]);
         self.compare_sums(Stage::Weigh);
         if context.level.is_last {
-            self.run(steps, &[Stage::ColourMlp, Stage::Composite]);
+            self.run(dispatches, &[Stage::ColourMlp, Stage::Composite]);
             let colours = results(self, context.field.mlps.len());
             composite::run(&mut self.patch, &context.field.activations, |row| colours[row].as_chunks().0[0]);
             self.compare_sums(Stage::Composite);
@@ -136,8 +137,8 @@ fn run_side_by_side(model: &Model, sampling: Sampling) -> BTreeMap<Stage, usize>
 
     let (marcher, clearance) = (field.sampler.marcher(), &Clearance::default());
     for (index, &level) in field.levels.iter().enumerate() {
-        let steps = &both.device.wavefronts[0].levels[index];
-        let (prepare, round) = (steps.prepare.clone(), steps.round.clone());
+        let dispatches = &both.device.wavefronts[0].levels[index];
+        let (prepare, round) = (dispatches.prepare.clone(), dispatches.round.clone());
         if index == 0 {
             both.run(&prepare, &[Stage::Rays]);
             rays::run(&mut both.patch, field, &view, &pixels);

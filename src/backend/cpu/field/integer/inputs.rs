@@ -14,7 +14,7 @@ use bytemuck::{cast_slice, pod_read_unaligned};
 
 use super::max_input;
 use super::vectors::{Vectors, store, vector_of};
-use crate::backend::cpu::field::mlp::{Activations, GROUP, LANES, Line};
+use crate::backend::cpu::field::mlp::{ActivationRows, GROUP, LANES, Line};
 
 /// This many groups are listed before any is multiplied, so that a panel of weights serves them all from the L1 cache.
 pub(super) const N_LISTS: usize = 11;
@@ -60,7 +60,7 @@ impl Inputs {
     pub(super) fn list<V: Vectors, const DEPTH: usize>(
         &mut self,
         v: V,
-        input: &Activations,
+        input: &ActivationRows,
         groups: Range<usize>,
         gains: &[Line],
     ) {

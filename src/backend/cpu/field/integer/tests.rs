@@ -5,7 +5,7 @@ use bytemuck::cast;
 use super::inputs::N_LISTS;
 use super::vectors::Vectors;
 use super::*;
-use crate::backend::cpu::field::mlp::{Activations, GROUP, RowBias};
+use crate::backend::cpu::field::mlp::{ActivationRows, GROUP, RowBias};
 use crate::backend::{Kernel, Precision};
 use crate::random::Random;
 
@@ -139,7 +139,7 @@ fn methods() -> Vec<Method> {
 
 fn apply(layer: &Layer, method: Method, rows: &[Vec<f32>], row_bias: Option<RowBias<'_>>) -> Vec<Vec<f32>> {
     let [mut hidden, mut encoded, mut output] =
-        [layer.n_hidden, 0, layer.n_outputs()].map(|width| Activations::new(rows.len(), width));
+        [layer.n_hidden, 0, layer.n_outputs()].map(|width| ActivationRows::new(rows.len(), width));
     for (row, inputs) in rows.iter().enumerate() {
         lines(inputs).enumerate().for_each(|(index, line)| *hidden.line_mut(row, index) = line);
     }
