@@ -13,13 +13,14 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arguments import Array, Device, Memory, Paths, as_list, as_paths, to_float32, to_numpy
 
-_lock = threading.RLock()
 
-
-@functools.lru_cache(maxsize=2)
-def _open(device: str, memory: Memory, net: str | None = None, weights: Paths = ()) -> _native.Metrics:
-    """Devices are kept open, because opening one and compiling its shaders takes longer than any call."""
+def _new(device: str, memory: Memory, net: str | None = None, weights: Paths = ()) -> _native.Metrics:
     return _native.Metrics({"device": device, "memory": memory, "lpips": net, "lpips_weights": weights})
+
+
+# Devices are kept open, because opening one and compiling its shaders takes longer than any call.
+_open = functools.lru_cache(maxsize=2)(_new)
+_lock = threading.RLock()
 
 
 def _image(value: ArrayLike, name: str, max_val: float | None) -> Array:
