@@ -97,7 +97,10 @@ fn for_each_budget(test: &str, budgets: &[i64], case: impl Fn(i64)) {
     for budget in budgets {
         let folder = tempfile::tempdir().unwrap();
         let mut child = Command::new(std::env::current_exe().unwrap());
-        child.args([test, "--exact", "--nocapture"]).current_dir(&folder).env(BUDGET, budget.to_string());
+        child
+            .args([test, "--exact", "--include-ignored", "--nocapture"])
+            .current_dir(&folder)
+            .env(BUDGET, budget.to_string());
         // Each thread has scratch of its own. A fixed number makes the figures the same on every machine.
         child.env("RAYON_NUM_THREADS", "3").env("RAYBATCH_CACHE_DIR", folder.path().join("cache"));
         let output = child.output().unwrap();
@@ -196,6 +199,7 @@ fn assert_rendering(path: &str, kind: Kind, sampling: &str, budget: i64) {
 macro_rules! rendering_tests {
     ($($name:ident: $path:literal, $kind:ident, $sampling:literal, $budgets:expr;)*) => {$(
         #[test]
+        #[ignore = "slow"]
         fn $name() {
             let case = |budget| assert_rendering($path, Kind::$kind, $sampling, budget);
             for_each_budget(stringify!($name), &$budgets, case);

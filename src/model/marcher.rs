@@ -118,7 +118,7 @@ impl Marcher {
 
     /// Gives a point's place in the encoding's domain, if it has one, and its `t` on a ray whose direction has `length`.
     #[inline(always)]
-    pub fn to_field(&self, point: &Point, warp: &Warp, length: f32) -> (Option<Vec3>, f32) {
+    pub fn place_in_field(&self, point: &Point, warp: &Warp, length: f32) -> (Option<Vec3>, f32) {
         match self {
             Self::Doubling(it) => (Some(it.to_unit_cube(point.position)), point.distance * it.half_side / length),
             Self::Lattice(..) | Self::Summed(_) => (warp.apply(point.position), point.distance),

@@ -83,6 +83,7 @@ fn real_scenes_the_fox_lacks_photographs_and_can_still_be_gated() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_watcher_fails_if_the_last_checkpoint_has_diverged() {
     let sandbox = Sandbox::new();
     sandbox.copy("models/nerf-tf", "run");

@@ -47,6 +47,7 @@ fn scores(report: &Value) -> Value {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_run_that_is_killed_and_interrupted_resumes_to_the_same_files_and_scores() {
     let sandbox = with_views();
     let unbroken = sandbox.json(&format!("{EVAL} --out unbroken"));

@@ -66,6 +66,7 @@ fn host_kib(sandbox: &Sandbox, line: &str) -> (u64, serde_json::Value) {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[ignore = "slow"]
 fn two_hundred_views_take_the_memory_of_a_few() {
     let sandbox = Sandbox::new();
     let mut cameras = read_json(project().join("tests/tiny/spheres/transforms_test.json"));

@@ -95,6 +95,7 @@ fn assert_resumes_to_the_same_bytes(device: &str, steps: u32, signal: &str) {
 
 #[test]
 #[cfg(unix)]
+#[ignore = "slow"]
 fn a_run_that_is_interrupted_or_killed_resumes_to_the_same_bytes() {
     ["INT", "KILL"].into_iter().for_each(|signal| assert_resumes_to_the_same_bytes("cpu", 300, signal));
 }

@@ -112,8 +112,7 @@ impl LpipsArgs {
         destination: &Destination,
     ) -> Result<Vec<Arc<LpipsNetwork>>> {
         let request = LpipsRequest { chosen: self.lpips.clone(), files: self.lpips_weights.clone() };
-        let (networks, caveats) = caveat::collect(|| request.load(of_protocol, checkpoint, frame));
-        let networks = networks?;
+        let (networks, caveats) = caveat::try_collect(|| request.load(of_protocol, checkpoint, frame))?;
         reporting.caveats.extend(caveats);
         reporting.gates.is_without_lpips = self.lpips.is_some() && networks.is_empty();
         reporting.gates.check_lpips(&LpipsNetwork::hashes(&networks))?;

@@ -57,8 +57,8 @@ pub(crate) fn load_own(file: &Path) -> Option<Model> {
 }
 
 fn with_caveats(load: impl FnOnce() -> Result<Checkpoint>) -> Result<Checkpoint> {
-    let (checkpoint, raised) = caveat::collect(load);
-    checkpoint.map(|checkpoint| Checkpoint { caveats: [raised, checkpoint.caveats].concat(), ..checkpoint })
+    let (checkpoint, raised) = caveat::try_collect(load)?;
+    Ok(Checkpoint { caveats: [raised, checkpoint.caveats].concat(), ..checkpoint })
 }
 
 /// Whether this file is a checkpoint, or the config that stands for one.

@@ -14,7 +14,7 @@ pub(crate) fn next_sample(ray: &mut Ray, context: &LevelContext<'_>, marcher: &(
         return None;
     };
     ray.n_marched += 1;
-    let (mean, t) = marcher.to_field(&point, &context.field.warp, ray.length);
+    let (mean, t) = marcher.place_in_field(&point, &context.field.warp, ray.length);
     let delta = mean.map_or(0.0, |_| point.delta);
     // These samples are never merged or resampled, so nothing needs their range.
     Some((
