@@ -14,6 +14,8 @@ override LATTICE_FIRST = 1.0;
 override LATTICE_LAST = 1.0;
 const BLOCK_SIDE = 4u;
 override BLOCKS = CELLS / BLOCK_SIDE;
+override INNER_CENTRE = select(0.5, 0.0, IS_DOUBLING);
+override INNER_HALF_SIDE = select(0.5, 1.0, IS_DOUBLING);
 override REACH = f32(1u << (N_CASCADES - 1u));
 
 fn to_unit_cube(point: vec3f) -> vec3f {
@@ -97,10 +99,11 @@ fn march(span: Span, step: f32, cursor: ptr<function, u32>) -> SampleRange {
             break;
         }
         let point = span.origin + distance * span.direction;
-        let centred = select(2.0 * (point - 0.5), point, IS_DOUBLING);
-        let by_point = cascade_of(max(max(abs(centred.x), abs(centred.y)), abs(centred.z)));
+        let offset = point - INNER_CENTRE;
+        let by_point = cascade_of(max(max(abs(offset.x), abs(offset.y)), abs(offset.z)) / INNER_HALF_SIDE);
         let cascade = min(max(by_point, least_cascade(distance)), N_CASCADES - 1u);
-        let at = (centred * bitcast<f32>((127u - cascade) << 23u) + 1.0) * f32(CELLS / 2u);
+        let cells_per_unit = bitcast<f32>((127u - cascade) << 23u) * (f32(CELLS / 2u) / INNER_HALF_SIDE);
+        let at = offset * cells_per_unit + f32(CELLS / 2u);
         let cell = vec3u(clamp(vec3i(at), vec3i(), vec3i(i32(CELLS) - 1)));
         let bit = cascade * CELLS * CELLS * CELLS + bit_of(cell);
         let word = occupancy[bit / 32u];
