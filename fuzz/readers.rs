@@ -13,7 +13,20 @@ static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir(
 const JNERF: &[u8] = b"\x80\x02}U\x12pos_encoder.m_gridcnumpy\n_frombuffer\n\
     (C\0cnumpy\ndtype\nU\x02f4\x85R(K\x03U\x01<tbK\0\x85U\x01CtRs.";
 
+/// The manifest and the root node of an OCDBT store. Their checksums are right, so that `body` reaches the parser.
+fn store_with_root(body: &[u8]) -> [Vec<u8>; 2] {
+    let record = |magic: &[u8], body: &[u8]| {
+        let checked = [magic, &(body.len() as u64 + 18).to_le_bytes(), &[0, 0], body].concat();
+        [&checked[..], &crc32c::crc32c(&checked).to_le_bytes()].concat()
+    };
+    let node = record(b"\x0c\xdb\x20\xde", body);
+    let mut manifest = [&[0; 21][..], b"\x01\x04\0node\x01\x01\0\0\0"].concat();
+    leb128::write::unsigned(&mut manifest, node.len() as u64).unwrap();
+    [record(b"\x0c\xdb\x3a\x2a", &manifest), node]
+}
+
 fn inspect(input: &[u8]) {
+    let store = store_with_root(input);
     let files: Vec<(&str, &[u8])> = match env::var("FUZZ_READER").as_deref() {
         // These are told by their content, so the seeds decide which is read.
         Ok("pickle" | "model" | "msgpack") => vec![("model.pt", input)],
@@ -35,7 +48,8 @@ fn inspect(input: &[u8]) {
                 if cameras.contains(&0) { ["cameras.bin", "images.bin"] } else { ["cameras.txt", "images.txt"] };
             names.into_iter().zip([cameras, images]).collect()
         }
-        _ => panic!("set FUZZ_READER to pickle, model, msgpack, gin, python, yaml or colmap"),
+        Ok("orbax") => vec![("manifest.ocdbt", &store[0]), ("node", &store[1])],
+        _ => panic!("set FUZZ_READER to pickle, model, msgpack, orbax, gin, python, yaml or colmap"),
     };
     files.iter().for_each(|(name, bytes)| fs::write(FOLDER.path().join(name), bytes).unwrap());
     let code = raybatch::cli::run(vec!["raybatch".into(), "inspect".into(), FOLDER.path().into()]);

@@ -29,7 +29,8 @@ impl About {
     /// Names the method and the scene after the folders that hold the model and the data.
     pub fn of(model: Option<&Path>, data: Option<&Path>) -> Self {
         Self {
-            label: model.map(folder_name).unwrap_or_default(),
+            // The model itself is a folder if Orbax saved it.
+            label: model.map(|model| folder_name(&Path::new(".").join(model).with_file_name(""))).unwrap_or_default(),
             scene: data.map(folder_name).unwrap_or_default(),
             model: model.map(relative),
             data: data.map(relative),

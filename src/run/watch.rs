@@ -43,11 +43,9 @@ impl Watcher {
 
     /// Lists the new or changed checkpoints in order of step. The folder need not exist yet.
     fn scan(&self) -> Vec<(PathBuf, Stamp)> {
-        let stamped = import::checkpoints_in(&self.folder).into_iter().map(|files| {
-            let stamp =
-                files.iter().filter_map(|file| file.metadata().ok()).map(|file| (file.len(), file.modified().ok()));
-            (files[0].clone(), stamp.collect())
-        });
+        let checkpoints = import::checkpoints_in(&self.folder).into_iter();
+        let stamped =
+            checkpoints.map(|files| (files[0].clone(), files.iter().filter_map(|it| size_and_time(it)).collect()));
         stamped.filter(|(path, stamp)| self.seen.get(path) != Some(stamp)).collect()
     }
 
@@ -77,4 +75,11 @@ impl Watcher {
         }
         Ok(None)
     }
+}
+
+/// An Orbax folder counts as one file, with the size of all that it holds and the time of the latest.
+fn size_and_time(path: &Path) -> Option<(u64, Option<SystemTime>)> {
+    let files =
+        walkdir::WalkDir::new(path).follow_links(true).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
+    files.map(|file| (file.len(), file.modified().ok())).reduce(|a, b| (a.0 + b.0, a.1.max(b.1)))
 }

@@ -76,3 +76,25 @@ mod real_scenes {
         }
     }
 }
+
+#[test]
+fn a_watcher_scores_an_orbax_folder_once_all_of_it_has_arrived() {
+    let (sandbox, run) = (Sandbox::new(), project().join("tests/fixtures/checkpoints/orbax/flax"));
+    let files =
+        walkdir::WalkDir::new(&run).into_iter().map(|entry| entry.unwrap().into_path()).filter(|it| it.is_file());
+    let (index, others): (Vec<_>, Vec<_>) = files.partition(|file| file.parent().unwrap().ends_with("checkpoint_7/d"));
+    let copy = |file: &std::path::PathBuf| {
+        sandbox.write(&format!("run/{}", file.strip_prefix(&run).unwrap().display()), std::fs::read(file).unwrap());
+    };
+    others.iter().for_each(copy);
+    // The index then arrives without changing the checkpoint's own folder.
+    std::fs::create_dir(sandbox.path("run/checkpoint_7/d")).unwrap();
+    let line = "eval --model run --data @tiny/spheres --views 0 --samples 8 --device cpu --watch-until 7 --watch-timeout 60 --out out";
+    let mut watcher =
+        sandbox.command(line).stdout(std::process::Stdio::null()).stderr(std::process::Stdio::piped()).spawn().unwrap();
+    let mut lines = std::io::BufRead::lines(std::io::BufReader::new(watcher.stderr.take().unwrap()));
+    assert!(lines.any(|line| line.unwrap().contains("not scored unless it changes")));
+    index.iter().for_each(copy);
+    assert!(watcher.wait().unwrap().success());
+    assert_eq!(read_json(sandbox.path("out/step_7/report.json"))["label"], "run");
+}

@@ -2,21 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::containers::Container;
+use super::containers::{Container, orbax};
 use crate::caveat;
 use crate::error::{Error, Result};
 use crate::io::file;
 
-/// Orbax writes at least one of these, whichever of its versions and options is used.
-const ORBAX_MARKERS: [&str; 5] =
-    ["_METADATA", "_CHECKPOINT_METADATA", "manifest.ocdbt", "_sharding", "default/_METADATA"];
-
-/// Lists the first file of each checkpoint.
+/// Lists the first file of each checkpoint, or its folder if it is Orbax's.
 fn candidates(folder: &Path) -> Result<Vec<PathBuf>> {
     let nested = folder.join("nerfstudio_models");
     let mut files = file::try_entries(if nested.is_dir() { &nested } else { folder })?;
-    // An Orbax folder counts, so that it is refused and not passed over for an older file.
-    files.retain(|path| !path.is_dir() || is_orbax(path));
+    files.retain(|path| !path.is_dir() || orbax::is_checkpoint(path));
     files.retain(|path| !is_by_product(&file::name(path)));
     // Names come first so that a broken latest checkpoint is reported, not passed over.
     let (mut candidates, others): (Vec<_>, Vec<_>) =
@@ -120,18 +115,4 @@ fn is_usual_name(name: &str) -> bool {
         Some((_, extension)) => matches!(extension, "tar" | "pt" | "pth" | "ckpt" | "safetensors" | "ingp" | "msgpack"),
         None => name.starts_with("checkpoint_"),
     }
-}
-
-/// An Orbax checkpoint is a folder, which raybatch cannot read.
-fn is_orbax(path: &Path) -> bool {
-    let is_numbered = file::name(path).starts_with("checkpoint_");
-    ORBAX_MARKERS.iter().any(|name| path.join(name).exists()) || (is_numbered && path.join("checkpoint").is_file())
-}
-
-pub(super) fn refuse_orbax(path: &Path) -> Result<()> {
-    if !is_orbax(path) {
-        return Ok(());
-    }
-    let remedy = "restore it with Flax, and write `flax.serialization.to_bytes(state)` to a file named checkpoint_STEP";
-    Err(Error::input("it is an Orbax folder, which raybatch does not read", remedy).in_file(path))
 }

@@ -12,7 +12,7 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-use self::containers::{Container, Storage, torch};
+use self::containers::{Container, Storage, orbax, torch};
 use self::families::Source;
 pub(crate) use self::locate::{checkpoints_in, run_or_file};
 pub(crate) use self::lpips::LpipsRequest;
@@ -40,13 +40,15 @@ pub(crate) struct Checkpoint {
     pub caveats: Vec<Caveat>,
 }
 
-/// Reads a checkpoint file, or the latest one in a folder.
+/// Reads a checkpoint, or the latest one in a run's folder.
 pub(crate) fn load(path: &Path) -> Result<Checkpoint> {
     with_caveats(|| {
-        locate::refuse_orbax(path)?;
         let path = run_or_file(path);
-        let file = if path.is_dir() { locate::latest(path)? } else { path.to_owned() };
-        locate::refuse_orbax(&file)?;
+        let file = match orbax::checkpoint_of(path) {
+            Some(checkpoint) => checkpoint,
+            None if path.is_dir() => locate::latest(path)?,
+            None => path.to_owned(),
+        };
         read(&file).map_err(|error| error.in_file(&file))
     })
 }
@@ -61,9 +63,10 @@ fn with_caveats(load: impl FnOnce() -> Result<Checkpoint>) -> Result<Checkpoint>
     Ok(Checkpoint { caveats: [raised, checkpoint.caveats].concat(), ..checkpoint })
 }
 
-/// Whether this file is a checkpoint, or the config that stands for one.
-pub(crate) fn seems_checkpoint(file: &Path) -> bool {
-    file.is_file() && (run_or_file(file) != file || Container::of(file).is_ok())
+/// Whether this is a checkpoint, or the config that stands for one.
+pub(crate) fn seems_checkpoint(path: &Path) -> bool {
+    orbax::checkpoint_of(path).is_some()
+        || (path.is_file() && (run_or_file(path) != path || Container::of(path).is_ok()))
 }
 
 /// Takes parameters from a training loop's memory. Each is a name, a shape, and values in C order.
@@ -72,6 +75,9 @@ pub(crate) fn from_arrays(arrays: impl IntoIterator<Item = (String, Vec<usize>, 
 }
 
 fn read(path: &Path) -> Result<Checkpoint> {
+    if path.is_dir() {
+        return recognise(Source { contents: orbax::read(path)?, files: vec![path.to_owned()] });
+    }
     let (container, files) = (Container::of(path)?, vec![path.to_owned()]);
     let file = Storage::open(path)?;
     if let Some((mut model, extras)) = decode_own(container, &file)? {

@@ -25,6 +25,15 @@ impl Contents {
         Ok(())
     }
 
+    /// Like [`insert`](Self::insert), but an array without axes becomes a plain value, such as the step.
+    pub fn insert_array(&mut self, name: String, tensor: Tensor) -> Result<()> {
+        if !tensor.shape.is_empty() {
+            return self.insert(name, tensor);
+        }
+        self.values.insert(name, tensor.values().ok().map(|values| values[0]).into());
+        Ok(())
+    }
+
     pub fn contains(&self, name: &str) -> bool {
         self.tensors.contains_key(name)
     }

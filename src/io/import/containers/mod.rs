@@ -4,6 +4,8 @@ mod contents;
 pub(super) mod dictionaries;
 pub(super) mod msgpack;
 pub(super) mod numpy;
+pub(super) mod ocdbt;
+pub(super) mod orbax;
 pub(super) mod pickle;
 pub(super) mod storage;
 pub(super) mod tensor;

@@ -147,11 +147,7 @@ impl<R: BufRead, F: FnMut(&mut R, &str, u64) -> Result<Storage>> Parser<R, F> {
         let shape = (0..n_axes).map(|_| decode::read_int(&mut self.stream).map_err(failed)).collect::<Result<_>>()?;
         let element = Element::named(&self.text()?.unwrap_or_default());
         let tensor = Tensor::contiguous(self.blob(name)?, element, shape);
-        if !tensor.shape.is_empty() {
-            return self.contents.insert(name.into(), tensor);
-        }
-        self.contents.values.insert(name.into(), tensor.values().ok().map(|values| values[0]).into());
-        Ok(())
+        self.contents.insert_array(name.into(), tensor)
     }
 }
 

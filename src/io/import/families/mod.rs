@@ -50,6 +50,8 @@ const RECOGNISERS: &[Recogniser] = &[
     ("instant-ngp", &[instant_ngp::FIRST_TENSOR], instant_ngp::read),
     ("jnerf", &[jnerf::TABLE, jnerf::BITFIELD], jnerf::read),
     ("jaxnerf", &[jaxnerf::FIRST_TENSOR], jaxnerf::read),
+    // With `single_mlp`, its layers have the names of mip-NeRF's, but it computes something else.
+    ("multinerf", &["NerfMLP_0/Dense_0/kernel"], |_| Err(unsupported("it is a model of multinerf (mip-NeRF 360)"))),
     ("mipnerf-jax", &[mipnerf_jax::FIRST_TENSOR], mipnerf_jax::read),
     ("mipnerf-pl", &[mipnerf_pl::FIRST_TENSOR], mipnerf_pl::read),
     ("mipnerf-pytorch", &[mipnerf_pytorch::FIRST_TENSOR], mipnerf_pytorch::read),

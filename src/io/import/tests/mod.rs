@@ -3,6 +3,7 @@
 mod containers;
 mod instant_ngp;
 mod jnerf;
+mod orbax;
 mod ports;
 mod refusals;
 mod robustness;

@@ -39,7 +39,7 @@ fn krrish94s_network_has_no_relu_after_its_first_layer_and_one_after_its_bottlen
 }
 
 #[test]
-fn an_orbax_folder_is_refused_unless_a_later_file_lies_beside_it() {
+fn an_orbax_folder_without_arrays_is_refused_unless_a_later_file_lies_beside_it() {
     let folder = tempfile::tempdir().unwrap();
     let [orbax, earlier, later] = [20, 10, 30].map(|step| folder.path().join(format!("checkpoint_{step}")));
     fs::create_dir(&orbax).and_then(|()| fs::write(orbax.join("_METADATA"), "{}")).unwrap();
