@@ -170,7 +170,7 @@ fn an_estimate_says_what_it_is() {
     let text = |n_rays| Estimate::new(35.934, 0.081, n_rays, 100_000).describe(Decibels(35.934));
     assert_eq!(text(100), "35.93 ± 0.08 dB (estimated from 0.1% of the pixels)");
     let unsure = Estimate { unseen_db: 2.0, ..Estimate::new(35.934, 0.081, 1, 10) }.describe(Decibels(35.934));
-    assert!(unsure.ends_with("of the pixels; unseen specks could make it 33.85)"), "{unsure}");
+    assert!(unsure.ends_with("of the pixels; unseen floaters could make it 33.85)"), "{unsure}");
     assert!(text(6).contains(" 0.006% ") && text(2_540).contains(" 2.5% ") && text(100_000).contains(" 100% "));
 }
 
