@@ -1,4 +1,4 @@
-//! Tells whether a render is that are not aligned with its photograph. A NeRF's is, at a size that it was not trained at.
+//! Tells whether a render is misaligned with its photograph, as a NeRF's is at a size that it was not trained at.
 
 use glam::{DMat2, DVec2};
 
@@ -54,15 +54,18 @@ pub(crate) fn shift(
     // No images are larger than the full-size ones, so the size does not explain a shift in that direction.
     let is_explained = fitted.x > 0.0 || assumed > 1;
     // A plain photograph gives NaN, which is no gain.
-    Ok((is_explained && products.x.abs() >= MIN_STANDARD_ERRORS * variance.sqrt() && gain_db >= MIN_GAIN_DB).then(|| {
-        let size = if fitted.x < 0.0 { "larger" } else { "smaller" };
-        let cause = format!(
-            "the render is that are not aligned with the photograph, which lowers its score: this model's rays go through \
+    Ok((is_explained && products.x.abs() >= MIN_STANDARD_ERRORS * variance.sqrt() && gain_db >= MIN_GAIN_DB).then(
+        || {
+            let size = if fitted.x < 0.0 { "larger" } else { "smaller" };
+            let cause = format!(
+                "the render is not aligned with the photograph, which lowers its score: this model's rays go through \
              pixel corners, and it seems to have been trained on {size} images"
-        );
-        let remedy = "set `trained_downscale` to the factor at which it was trained, or give `downscale` that factor";
-        Error::input(cause, remedy).about([Setting::TrainedDownscale, Setting::Downscale])
-    }))
+            );
+            let remedy =
+                "set `trained_downscale` to the factor at which it was trained, or give `downscale` that factor";
+            Error::input(cause, remedy).about([Setting::TrainedDownscale, Setting::Downscale])
+        },
+    ))
 }
 
 #[cfg(test)]

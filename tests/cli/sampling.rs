@@ -94,7 +94,7 @@ fn a_baseline_or_a_run_with_rays_out_of_register_names_the_flag_that_gives_those
 
 #[test]
 #[ignore = "needs RAYBATCH_TEST_DATA"]
-fn real_scenes_a_nerf_out_of_register_is_told_so() {
+fn real_scenes_a_misaligned_nerf_is_told_so() {
     let sandbox = Sandbox::new();
     let line =
         "eval --model @real/inputs/checkpoint-krrish94-lego/lego-lowres --data @real/data/lego --views 0 --device cpu";
@@ -102,7 +102,7 @@ fn real_scenes_a_nerf_out_of_register_is_told_so() {
     let report = sandbox.json(&line);
     assert!((number(&report["mean"]["psnr"]) - 28.78).abs() < 0.4 && report["warnings"] == json!([]), "{report}");
     for flags in ["", "--estimate 0.5"] {
-        let phrases = ["out of register", "larger images", "set --trained-downscale"];
+        let phrases = ["the render is not aligned with the photograph", "larger images", "set --trained-downscale"];
         sandbox.fails(&format!("{line} --trained-downscale 4 {flags}"), 0, &phrases);
     }
 }
