@@ -53,6 +53,7 @@ pub(crate) fn model_of_many_parts() -> Model {
         let table = random.signed(224 * features as usize);
         Encoding::Grid(
             Grid {
+                is_multisampled: false,
                 features,
                 log2_table_size: 7,
                 primes: [1, 19_349_663, 83_492_791],
@@ -93,7 +94,12 @@ pub(crate) fn model_of_many_parts() -> Model {
         },
         rays: Rays { is_unit: true, pixel_offset: 0.5, near: 0.5, far: 5.0, ..nerf.rays },
         warp: Warp::Contract,
-        activations: Activations { density: Activation::Softplus, density_bias: -1.0, rgb_padding: 0.0 },
+        activations: Activations {
+            density: Activation::Softplus,
+            density_bias: -1.0,
+            rgb_padding: 0.0,
+            max_exponent: None,
+        },
         ..nerf
     }
 }

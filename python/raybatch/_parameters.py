@@ -12,6 +12,7 @@ from ._arguments import Array, to_float32, to_numpy
 
 
 def flatten(model: Any) -> list[tuple[str, Array]]:
+    step = [("step", to_float32(to_numpy(model.step, "step")))] if hasattr(model, "params") and hasattr(model, "step") else []
     # Unwrap a Flax train state, whether it uses flax.optim or Optax.
     for attribute in ("optimizer", "target", "params"):
         model = model if _is_tree(model) else getattr(model, attribute, model)
@@ -22,7 +23,7 @@ def flatten(model: Any) -> list[tuple[str, Array]]:
             f"the model is a {type(model).__name__}; give a path, a tree or state dict of arrays, "
             "a module, a list of Keras weights, or a (coarse, fine) pair of those"
         )
-    return list(_walk(model, []))
+    return list(_walk(model, [])) + step
 
 
 def _walk(node: Any, keys: list[str]) -> Iterator[tuple[str, Array]]:

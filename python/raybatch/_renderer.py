@@ -28,13 +28,15 @@ class Renderer:
         device: "auto", "gpu", "software", "cpu", or an adapter's index or name. Given a list or "all", `evaluate`
             divides its views among the devices.
         memory: the limit for each device: bytes, "64MiB", or a share of the free memory. The default is "50%".
+        config: with parameters, the folder of their run, or a settings file in it. mip-NeRF 360 and Zip-NeRF need their
+            ``config.gin``, and their whole train state, because their sampling depends on its step.
         exact: whether to evaluate every sample that the model's original code would. By default a ray ends once it is
             opaque.
         fast: for previews: whether to skip the space that probes find empty, and merge samples. It can lose floaters.
         precision: the network's narrowest precision: "auto" (the default), "f32", "f16", "i16" or "i8". It changes
             pixels only together with `fast` or `exact`.
         protocol: whose conventions the scores follow: "mipnerf" (the default), "nerfbaselines", "nerfstudio",
-            "instant-ngp", "instant-ngp-srgb", "3dgs", "jnerf" or "skimage".
+            "instant-ngp", "instant-ngp-srgb", "3dgs", "multinerf", "jnerf" or "skimage".
         lpips: the networks by which `evaluate` adds LPIPS: "alex", "vgg", a list of both, or "none". By default the
             protocols "nerfstudio" and "3dgs" have their programs' network, if its weights are found.
         lpips_weights: as for `lpips`. A nerfstudio checkpoint's own AlexNet comes before the caches.
@@ -53,6 +55,7 @@ class Renderer:
         device: Device = "auto",
         memory: Memory = None,
         *,
+        config: Path | None = None,
         exact: bool = False,
         fast: bool = False,
         precision: str | None = None,
@@ -65,12 +68,14 @@ class Renderer:
             settings["background"] = _COLOURS.get(settings["background"], settings["background"])
         stated = json.dumps(settings, allow_nan=False, default=lambda value: to_numpy(value, "a setting").tolist())
         source = os.fspath(model) if isinstance(model, (str, os.PathLike)) else flatten(model)
+        if config is not None and isinstance(source, str):
+            raise ValueError("config goes with parameters; a checkpoint's settings are read from its own folder")
         options: dict[str, object] = {"device": as_list(device), "memory": memory, "protocol": protocol}
         options.update(exact=exact, fast=fast, precision=precision, lpips_weights=as_paths(lpips_weights))
         options["lpips"] = None if lpips is None else as_list(lpips) or "none"
         # A signal handler runs inside a call, and may close the renderer.
         self._lock = threading.RLock()
-        self._native: _native.Renderer | None = _native.Renderer(source, stated, options)
+        self._native: _native.Renderer | None = _native.Renderer(source, config, stated, options)
 
     def render(self, camera: Camera | Mapping[str, Any]) -> dict[str, Array]:
         """Returns one view's arrays by name.

@@ -70,3 +70,6 @@ fn sample_of(ray: DeviceRay, range: SampleRange) -> Sample {
     let warped = warp(point);
     return Sample(warped.xyz, distance, vec3f(), warped.w * delta);
 }
+
+// These samples are points.
+fn write_footprint(slot: u32, ray: DeviceRay, range: SampleRange) {}

@@ -4,9 +4,9 @@ override N_SAMPLES: u32;
 override N_INTERVALS: u32;
 override FOLLOWS_OTHER: bool;
 override IS_POINT: bool;
-override IS_FRUSTUM: bool;
+override HAS_RADIUS: bool;
 override FILLS_WITH_LAST: bool;
-override IS_CYLINDER: bool;
+override HAS_GRID: bool;
 override INTEGRATES: bool;
 // The last of a level's points stands for everything behind it.
 const LAST_GAP = 1e10;
@@ -14,32 +14,26 @@ const LAST_GAP = 1e10;
 var<private> ray_index: u32;
 
 fn edge(index: u32) -> f32 {
-    return t[min(index, N_INTERVALS) * view.n_rays + ray_index];
+    return t_of_edge(t[min(index, N_INTERVALS) * view.n_rays + ray_index]);
 }
 
 fn is_skipped(ray: DeviceRay, index: u32) -> bool {
     let warped = warp(ray.origin + select(0.5 * (edge(index) + edge(index + 1u)), edge(index), IS_POINT) * ray.direction);
     let is_background = FILLS_WITH_LAST && index + 1u == N_SAMPLES;
-    if view.skipping.is_fast == 0u || is_background || (warped.w == 1.0 && occupied(warped.xyz)) {
+    if !HAS_GRID || view.skipping.is_fast == 0u || is_background || (warped.w == 1.0 && occupied(warped.xyz)) {
         return false;
     }
     let gap = min(edge(index + 1u) - edge(index), edge(index) - edge(index - 1u));
     return !FOLLOWS_OTHER || index == 0u || index >= N_INTERVALS || gap >= DENSE_WIDTHS * view.skipping.merge_width;
 }
 
-// mip-NeRF's approximation of the frustum from `t0` to `t1`.
+// mip-NeRF's approximation of the frustum from `t0` to `t1`. A sample that has footprint vectors needs no variance.
 fn gaussian(ray: DeviceRay, t0: f32, t1: f32, delta: f32) -> Sample {
-    let middle = 0.5 * (t0 + t1);
-    let h = 0.25 * (t1 - t0) * (t1 - t0);
-    let r = ray.radius * ray.radius;
-    let m = middle * middle;
-    let ratio = select(h / max(3.0 * m + h, 1e-30), 0.0, IS_CYLINDER);
-    let t_mean = middle + 2.0 * middle * ratio;
-    let along = h / 3.0 - 4.0 / 15.0 * ratio * ratio * (12.0 * m - h);
-    let across = select(r * (m / 4.0 + 5.0 / 12.0 * h - 4.0 / 15.0 * h * ratio), r / 4.0, IS_CYLINDER);
+    let frustum = moments(ray, t0, t1);
     let squares = ray.direction * ray.direction;
-    let variance = along * squares + across * (1.0 - squares / max(dot(ray.direction, ray.direction), 1e-10));
-    return Sample(ray.origin + t_mean * ray.direction, middle, select(vec3f(), variance, INTEGRATES), delta);
+    let variance = frustum.y * squares + frustum.z * (1.0 - squares / max(dot(ray.direction, ray.direction), 1e-10));
+    let warped = warp(ray.origin + frustum.x * ray.direction);
+    return Sample(warped.xyz, 0.5 * (t0 + t1), select(vec3f(), variance, INTEGRATES && N_FOOTPRINT_VECTORS == 0u), delta * warped.w);
 }
 
 // The range's sample has the range's mean width. It is in the middle, or at the end of a long step.
@@ -50,7 +44,7 @@ fn sample_of(ray: DeviceRay, range: SampleRange) -> Sample {
     let t0 = edge(range.first) + before;
     let delta = span * length(ray.direction);
     let t1 = edge(range.end) - (slack - before);
-    if IS_FRUSTUM {
+    if HAS_RADIUS {
         return gaussian(ray, t0, t1, delta);
     }
     let at = select(0.5 * (t0 + t1), t0, IS_POINT);

@@ -1,7 +1,8 @@
 // Advances each live ray by a stride of samples that are worth evaluating, and appends them to one dense queue.
 // A thread owns a ray. The queue's order varies, and no result depends on it. Only merging depends on the stride.
 //
-// The sampler's file in `samplers` finds the samples. It defines `stride`, `begin`, `next_range` and `sample_of`.
+// The sampler's file in `samplers` finds the samples. It defines `stride`, `begin`, `next_range`, `sample_of` and
+// `write_footprint`.
 
 @group(0) @binding(0) var<uniform> view: ViewParams;
 @group(0) @binding(1) var<storage, read_write> rays: array<DeviceRay>;
@@ -52,6 +53,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         for (var i = 0u; i < n_found; i++) {
             let range = found[i * pitch + column];
             samples[first_slot + i] = sample_of(ray, range);
+            write_footprint(first_slot + i, ray, range);
             sample_ranges[first_slot + i] = range;
         }
     }

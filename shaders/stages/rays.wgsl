@@ -12,12 +12,12 @@ const PARAMETERS_BINDING = 5;
 @group(0) @binding(6) var<storage, read_write> view_terms: array<vec4f>;
 @group(0) @binding(7) var<storage, read_write> queue: Queue;
 
-override IS_UNIT: bool;
 override IS_NDC: bool;
 override VIEW_IS_UNIT: bool;
 override VIEW_IS_IN_NDC: bool;
-override IS_FRUSTUM = false;
+override HAS_RADIUS = false;
 override RADIUS_BY_AREA: bool;
+override RADIUS_BY_MEAN: bool;
 override N_EDGES: u32;
 // A disc of this radius has the same variance as a square pixel of side 1.
 const RADIUS_PER_PIXEL = 0.57735026;
@@ -39,7 +39,17 @@ fn ndc_spacing(pixel: vec2i, step: vec2i) -> f32 {
     return distance(to_ndc(through(pixel))[0], to_ndc(through(pixel + step))[0]);
 }
 
+// What moves from one pixel's ray to the next: the origin in NDC, and otherwise the direction.
+fn moving_part(pixel: vec2i) -> vec3f {
+    let direction = through(pixel);
+    return select(select(direction, normalize(direction), view.is_unit != 0u), to_ndc(direction)[0], IS_NDC);
+}
+
 fn pixel_spacing(pixel: vec2i) -> f32 {
+    if RADIUS_BY_MEAN {
+        let own = moving_part(pixel);
+        return 0.5 * (distance(own, moving_part(pixel + vec2i(1, 0))) + distance(own, moving_part(pixel + vec2i(0, 1))));
+    }
     // The last row and column take the spacing from two before them, as mip-NeRF does.
     let before = select(pixel, pixel - 2, pixel + 1 == vec2i(view.camera.size));
     let top = vec2i(pixel.x, before.y);
@@ -47,7 +57,7 @@ fn pixel_spacing(pixel: vec2i) -> f32 {
         return 0.5 * (ndc_spacing(top, vec2i(0, 1)) + ndc_spacing(vec2i(before.x, pixel.y), vec2i(1, 0)));
     }
     let down = camera_direction(view.camera, top) - camera_direction(view.camera, top + vec2i(0, 1));
-    return length(view.camera.rotation * down) / select(1.0, length(through(pixel)), IS_UNIT);
+    return length(view.camera.rotation * down) / select(1.0, length(through(pixel)), view.is_unit != 0u);
 }
 
 @compute @workgroup_size(64)
@@ -56,17 +66,17 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         return;
     }
     let pixel = vec2i(pixels[id.x]);
-    let direction = select(through(pixel), normalize(through(pixel)), IS_UNIT);
+    let direction = select(through(pixel), normalize(through(pixel)), view.is_unit != 0u);
     var ray = DeviceRay(view.camera.origin, 0.0, direction, 0u, 1.0, 0.0, 0u, 0u, 0u, 0u, 0u);
     if IS_NDC {
         let mapped = to_ndc(direction);
         ray.origin = mapped[0];
         ray.direction = mapped[1];
     }
-    if IS_FRUSTUM && RADIUS_BY_AREA {
+    if HAS_RADIUS && RADIUS_BY_AREA {
         let across = distance(normalize(direction), normalize(through(pixel + vec2i(1, 0))));
         ray.radius = sqrt(across * distance(normalize(direction), normalize(through(pixel + vec2i(0, 1)))) / 3.14159265);
-    } else if IS_FRUSTUM {
+    } else if HAS_RADIUS {
         ray.radius = pixel_spacing(pixel) * RADIUS_PER_PIXEL;
     }
     rays[id.x] = ray;
@@ -74,7 +84,13 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     keep_live(id.x);
 
     for (var i = 0u; i < N_EDGES; i++) {
-        t[i * view.n_rays + id.x] = between(view.near, view.far, f32(i) / f32(max(N_EDGES, 2u) - 1u));
+        let n = max(N_EDGES, 2u) - 1u;
+        var edge = between(view.near, view.far, f32(i) / f32(n));
+        if IS_PROPOSAL {
+            let after = min(max(i, 1u), n - 1u);
+            edge = edge_around(vec2f(quantile(after - 1u, n), quantile(after, n)), i, n);
+        }
+        t[i * view.n_rays + id.x] = edge;
     }
     write_view_term(id.x, select(select(direction, ray.direction, VIEW_IS_IN_NDC), normalize(direction), VIEW_IS_UNIT));
 }

@@ -1,5 +1,7 @@
 // Importance sampling: draws this level's `t` by inverting the CDF of the earlier level's weights.
 // A thread owns a ray. `u` ascends, so one walk along the CDF replaces the search and the sort.
+//
+// For a proposal, `t` and `sample_weights` are the edges and the weights that `histogram.wgsl` has made.
 
 @group(0) @binding(0) var<uniform> view: ViewParams;
 @group(0) @binding(1) var<storage, read_write> rays: array<DeviceRay>;
@@ -11,6 +13,7 @@
 override N_WEIGHTS: u32;
 // The number of weights that this level will keep for the next.
 override N_NEXT_WEIGHTS: u32;
+override N_BINS: u32;
 override N_DRAWN: u32;
 override N_KEPT: u32;
 override BLURS: bool;
@@ -19,7 +22,7 @@ override PADDING: f32;
 override IS_POINT: bool;
 // Between points, a bin runs from one midpoint to the next, so the first and the last weight have none.
 override FIRST_BIN = u32(IS_POINT);
-override LAST_BIN = N_WEIGHTS - 1u - FIRST_BIN;
+override LAST_BIN = select(N_WEIGHTS, N_BINS, IS_PROPOSAL) - 1u - FIRST_BIN;
 
 struct Cdf {
     padding: f32,
@@ -70,7 +73,7 @@ fn draw_edge(cdf: ptr<function, Cdf>, u: f32) -> f32 {
     let fraction = saturate((u - cdf.low) / max(high - cdf.low, 1e-30));
     let start = t[at(cdf.bin)];
     let end = t[at(cdf.bin + 1u)];
-    return select(start + fraction * (end - start), between(start, end, fraction), IS_PIECEWISE);
+    return select(start + fraction * (end - start), between(start, end, fraction), IS_PIECEWISE && !IS_PROPOSAL);
 }
 
 // Blurs and pads the weights in place, and returns their sum.
@@ -88,12 +91,21 @@ fn prepare_weights() -> f32 {
     return total;
 }
 
-@compute @workgroup_size(64)
-fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= view.n_rays {
-        return;
+// If no bin has weight, the intervals get no width, and so the ray is empty.
+fn draw_intervals() {
+    let n = N_DRAWN - 1u;
+    var cdf = new_cdf(0.0);
+    var centres = vec2f(0.0, draw_edge(&cdf, quantile(0u, n)));
+    for (var i = 0u; i <= n; i++) {
+        // The first two edges share their centres, and so do the last two.
+        if i != 1u && i != n {
+            centres = vec2f(centres.y, max(centres.y, draw_edge(&cdf, quantile(max(i, 1u), n))));
+        }
+        next_t[at(i)] = select(0.0, edge_around(centres, i, n), cdf.total > 0.0);
     }
-    ray_index = id.x;
+}
+
+fn draw_samples() {
     var cdf = new_cdf(max(1e-5 - prepare_weights(), 0.0) / f32(LAST_BIN + 1u - FIRST_BIN));
     var n_merged = 0u;
     var drawn = t[at(0u)];
@@ -117,6 +129,19 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     // A skipped sample's weight is never written.
     for (var i = 0u; i < N_NEXT_WEIGHTS; i++) {
         sample_weights[at(i)] = 0.0;
+    }
+}
+
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    if id.x >= view.n_rays {
+        return;
+    }
+    ray_index = id.x;
+    if IS_PROPOSAL {
+        draw_intervals();
+    } else {
+        draw_samples();
     }
     keep_live(id.x);
     rays[id.x].cursor = 0u;

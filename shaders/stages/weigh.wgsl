@@ -14,6 +14,8 @@
 override DENSITY_AT: u32;
 override N_SAMPLES: u32;
 override FILLS_WITH_LAST: bool;
+override KEEPS_WEIGHTS: bool;
+override IS_LAST_OPAQUE = false;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
@@ -34,7 +36,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         let raw = activations[slot * ROW_VECTORS + DENSITY_AT].x;
         sum.overflowed |= u32(!is_finite(raw + dot(sample.mean, vec3f(1.0))));
         let before = ray.transmittance;
-        let survival = survival_through(density(raw) * sample.delta);
+        let absorbs_all = IS_LAST_OPAQUE && sample_ranges[slot].end == N_SAMPLES;
+        let survival = select(survival_through(density(raw) * sample.delta), 0.0, absorbs_all);
         if merges() && before * (1.0 - survival) > view.skipping.min_weight {
             ray.found_weight = 1u;
             let range = sample_ranges[slot];
@@ -48,8 +51,10 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         // The remaining light of a ray that ends here would most likely be absorbed just behind.
         let takes_rest = view.skipping.is_fast != 0u && is_opaque(ray);
         let weight = select(before * (1.0 - survival), before, takes_rest);
-        if !IS_LAST_LEVEL {
+        if KEEPS_WEIGHTS {
             sample_weights[sample_ranges[slot].first * view.n_rays + own] = weight;
+        }
+        if !IS_LAST_LEVEL {
             continue;
         }
         sum.median_t = select(sum.median_t, sample.t, sum.opacity < 0.5);

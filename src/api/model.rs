@@ -24,13 +24,23 @@ impl Model {
     ///
     /// | program | names |
     /// | --- | --- |
-    /// | mip-NeRF | its Flax tree's keys, joined by `/`: `params/MLP_0/Dense_0/kernel` |
+    /// | mip-NeRF and its successors | its Flax tree's keys, joined by `/`: `params/MLP_0/Dense_0/kernel` |
     /// | nerf-pytorch, mipnerf-pytorch | those of its state dictionary. A fine network's have a prefix such as `fine/` |
     /// | NeRF | the indices in Keras's list of weights, from `0`; or from `coarse/0` and `fine/0` |
     ///
     /// No settings file is read, so a model that departs from its paper needs [`with_settings`](Self::with_settings).
     pub fn from_tensors(tensors: impl IntoIterator<Item = (String, Vec<usize>, Vec<f32>)>) -> Result<Self> {
-        Ok(Self { checkpoint: import::from_arrays(tensors)?, settings: Settings::default() })
+        Ok(Self { checkpoint: import::from_arrays(tensors, None)?, settings: Settings::default() })
+    }
+
+    /// Like [`from_tensors`](Self::from_tensors), but reads the settings files in `config`, which is the run's folder or
+    /// a file in it. mip-NeRF 360 and Zip-NeRF need their `config.gin`. Their sampling also depends on the training
+    /// step, which is given as a tensor named `step` that has no axes.
+    pub fn from_tensors_with_config(
+        tensors: impl IntoIterator<Item = (String, Vec<usize>, Vec<f32>)>,
+        config: impl AsRef<Path>,
+    ) -> Result<Self> {
+        Ok(Self { checkpoint: import::from_arrays(tensors, Some(config.as_ref()))?, settings: Settings::default() })
     }
 
     /// Each value that is set in `settings` overrides the checkpoint's and the dataset's.

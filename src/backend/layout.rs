@@ -51,7 +51,11 @@ shader_structs! {
         pub step: f32,
         /// The back end sets this.
         pub n_rays: u32,
-        pub padding: u32,
+        /// Whether directions have unit length, which can depend on the lens.
+        pub is_unit: u32,
+        /// The values at near and far of the quantity in which a proposal spaces its samples.
+        pub spaced_bounds: [f32; 2],
+        pub padding: [u32; 2],
     }
 
     /// Consecutive samples of a level that are evaluated as one. In cascades, the shaders keep the marcher's cursor

@@ -28,7 +28,11 @@ use crate::model::occupancy::OccupancyGrid;
 
 /// The size of a tracer's occupancy bits: those of the field's cascades, or else those of the occupancy grid.
 fn occupancy_allocation(field: &Field, sampling: Sampling) -> Allocation {
-    let grid_bytes = if sampling == Sampling::Fast { OccupancyGrid::bytes(field) } else { 0 };
+    let grid_bytes = if sampling == Sampling::Fast && field.sampler.needs_occupancy_grid() {
+        OccupancyGrid::bytes(field)
+    } else {
+        0
+    };
     Allocation::fixed("grid", Use::Grid, field.sampler.occupancy().map_or(grid_bytes, size_of_val))
 }
 

@@ -58,8 +58,10 @@ impl Sampling {
         match self {
             Self::Exact => Skipping { min_transmittance: own, ..Skipping::NONE },
             Self::Bounded => {
-                // A model that marches through its own cells stops at their box, wherever its far plane is.
-                let for_depth = hierarchy.map_or(1.0, |_| BOUND_OF_DEPTH * near.max(1.0) / far);
+                // A model that marches through its own cells stops at their box, wherever its far plane is. A proposal's
+                // depth is a geometric mean, which the far plane hardly moves.
+                let for_depth =
+                    hierarchy.filter(|it| it.proposal.is_none()).map_or(1.0, |_| BOUND_OF_DEPTH * near.max(1.0) / far);
                 let padding = hierarchy.map_or(0.0, |hierarchy| hierarchy.resampling.padding);
                 Skipping {
                     min_transmittance: BOUND.min(for_depth).max(own),
@@ -70,11 +72,13 @@ impl Sampling {
             }
             Self::Fast => {
                 // A share of the ray means nothing where samples are spaced out to infinity.
-                let merges = hierarchy.is_some_and(|hierarchy| hierarchy.spacing != Spacing::Piecewise);
+                let is_proposal = field.sampler.proposal().is_some();
+                let merges = !is_proposal && hierarchy.is_some_and(|hierarchy| hierarchy.spacing != Spacing::Piecewise);
                 Skipping {
                     is_fast: 1,
                     min_transmittance: FAST_MIN_TRANSMITTANCE.max(own),
-                    min_placing_transmittance: FAST_MIN_TRANSMITTANCE,
+                    // Annealing gives even the faintest of a proposal's weights a share of the next level.
+                    min_placing_transmittance: if is_proposal { 0.0 } else { FAST_MIN_TRANSMITTANCE },
                     min_weight: FAST_MIN_WEIGHT,
                     merge_width: if merges { FAST_MERGED_SHARE * (far - near) } else { Skipping::NONE.merge_width },
                     ..Skipping::NONE

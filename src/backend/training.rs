@@ -57,7 +57,7 @@ pub(crate) const PROBE_PERIODS: [u32; 2] = [4, 16];
 
 /// The bias makes the innermost cube translucent at the start, and the padding lets colours reach black and white.
 pub(crate) const ACTIVATIONS: Activations =
-    Activations { density: Activation::Exp, density_bias: -1.0, rgb_padding: 0.001 };
+    Activations { density: Activation::Exp, density_bias: -1.0, rgb_padding: 0.001, max_exponent: None };
 
 /// The shape of the model that is trained. Its grid has [`N_LEVELS`] levels of [`N_FEATURES`] features.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

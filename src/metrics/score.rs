@@ -56,6 +56,11 @@ pub(crate) struct Scores {
     pub psnr: Decibels,
     /// This is `None` for an image smaller than SSIM's window, and under a protocol without SSIM.
     pub ssim: Option<f64>,
+    /// Only the `multinerf` protocol has these two, which are scored after its colour correction.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub psnr_cc: Option<Decibels>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ssim_cc: Option<f64>,
     /// These are `None` unless they were asked for, and for an image that is too small for the network.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lpips_alex: Option<f64>,
@@ -65,7 +70,7 @@ pub(crate) struct Scores {
 
 impl Scores {
     pub fn new(psnr: Decibels, ssim: Option<f64>) -> Self {
-        Self { psnr, ssim, lpips_alex: None, lpips_vgg: None }
+        Self { psnr, ssim, psnr_cc: None, ssim_cc: None, lpips_alex: None, lpips_vgg: None }
     }
 
     pub fn lpips(&self, backbone: Backbone) -> Option<f64> {

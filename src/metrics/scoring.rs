@@ -23,6 +23,9 @@ pub(crate) enum Scoring {
     Mipnerf,
     /// Like mipnerf, but on white, and with both images truncated to 8 bits
     Nerfbaselines,
+    /// The eval.py of mip-NeRF 360 and Zip-NeRF: like mipnerf, but with the render rounded to 8 bits and the run's
+    /// eval_crop_borders; it adds both scores after colour correction
+    Multinerf,
     /// Unclipped float images on black; no SSIM
     Jnerf,
     /// scikit-image's default SSIM: a uniform 7 x 7 window and sample covariance
@@ -51,13 +54,14 @@ impl Scoring {
         match self {
             Self::Nerfbaselines => Some([1.0; 3]),
             Self::Jnerf | Self::InstantNgp | Self::InstantNgpSrgb | Self::GaussianSplatting => Some([0.0; 3]),
-            Self::Mipnerf | Self::Skimage | Self::Nerfstudio => None,
+            Self::Mipnerf | Self::Multinerf | Self::Skimage | Self::Nerfstudio => None,
         }
     }
 
     /// Advice on the protocols that give the numbers of the program whose checkpoints have this format.
     pub fn advice_for(program: &str) -> Option<String> {
-        let own = Self::VARIANTS.iter().find(|own| own.to_string() == program)?;
+        let name = if program == "zipnerf" { "multinerf" } else { program };
+        let own = Self::VARIANTS.iter().find(|own| own.to_string() == name)?;
         let advice = format!("use `protocol={own}` for the numbers that {program} prints");
         Some(match own {
             Self::InstantNgp => format!("{advice}, or `protocol={}` for those of its paper", Self::InstantNgpSrgb),
@@ -84,12 +88,13 @@ impl Scoring {
         if field.loader.drops_alpha { Blend::DropAlpha } else { self.blend(field.settings.background) }
     }
 
-    /// Clips or quantises values as the protocol does before it scores them.
+    /// Clips or quantises values as the protocol does before it scores them. multinerf treats its two images
+    /// differently, which [`Prepared`](super::Prepared) does.
     pub(super) fn prepare(self, values: &mut [f32]) {
         let mut to_8_bits =
             |offset: f32| values.iter_mut().for_each(|it| *it = f32::from((*it * 255.0 + offset) as u8) / 255.0);
         match self {
-            Self::Mipnerf | Self::Jnerf | Self::Skimage => {}
+            Self::Mipnerf | Self::Multinerf | Self::Jnerf | Self::Skimage => {}
             Self::Nerfbaselines => to_8_bits(0.0),
             Self::GaussianSplatting => to_8_bits(0.5),
             Self::Nerfstudio | Self::InstantNgp | Self::InstantNgpSrgb => {
@@ -104,14 +109,16 @@ impl Scoring {
             Self::Nerfstudio => Some(Border::Mirrored),
             Self::InstantNgp | Self::InstantNgpSrgb => Some(Border::MirroredWithEdge),
             Self::GaussianSplatting => Some(Border::Zeros),
-            Self::Mipnerf | Self::Nerfbaselines | Self::Jnerf | Self::Skimage => None,
+            Self::Mipnerf | Self::Multinerf | Self::Nerfbaselines | Self::Jnerf | Self::Skimage => None,
         }
     }
 
     /// The radius of SSIM's window, or `None` if the protocol has no SSIM.
     pub fn radius(self) -> Option<u32> {
         match self {
-            Self::Mipnerf | Self::Nerfbaselines | Self::Nerfstudio | Self::GaussianSplatting => Some(5),
+            Self::Mipnerf | Self::Multinerf | Self::Nerfbaselines | Self::Nerfstudio | Self::GaussianSplatting => {
+                Some(5)
+            }
             Self::InstantNgp | Self::InstantNgpSrgb => Some(2),
             Self::Skimage => Some(3),
             Self::Jnerf => None,

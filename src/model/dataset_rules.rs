@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::is_default;
 
 /// A model with these rules is placed relative to the capture's original coordinates, so a transform that the dataset
-/// says was applied to its poses is undone first. Camera paths from its program's viewer are in the model's own space.
+/// says was applied to its poses is undone first. Camera paths from nerfstudio's viewer are in the model's own space.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct DatasetRules {
@@ -37,6 +37,29 @@ pub(crate) struct DatasetRules {
     /// Whether the model's placement starts from the poses as LLFF scales and recentres them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub recentres_llff: bool,
+    /// This is set if the program was multinerf or Zip-NeRF, and not nerfstudio.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub multinerf: Option<MultinerfRules>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct MultinerfRules {
+    pub layout: Layout,
+    /// Whether every view of a COLMAP model was given camera 1.
+    pub has_one_camera: bool,
+}
+
+/// How multinerf's loader placed the poses.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Layout {
+    /// The Blender loader leaves them as they are.
+    Blender,
+    /// They were scaled and recentred as LLFF's are.
+    ForwardFacing,
+    /// Their principal axes were turned onto x, y and z. The model's own placement then means nothing.
+    PrincipalAxes,
 }
 
 /// How nerfstudio derived the model's placement from the poses of all views.
@@ -89,6 +112,8 @@ pub(crate) enum ViewOrder {
     Path,
     /// The same without regard to letter case, as on Windows.
     PathIgnoringCase,
+    /// The order of the images' names in the camera file, as text.
+    Name,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -125,6 +150,11 @@ impl DatasetRules {
     /// Whether the cameras came from nerfstudio's own kind of `transforms.json`.
     pub fn reads_transforms(&self) -> bool {
         self.cameras.as_ref().is_some_and(|name| name.ends_with(".json"))
+    }
+
+    /// The rules of multinerf's `llff` loader, if that read the dataset.
+    pub fn multinerf_capture(&self) -> Option<MultinerfRules> {
+        self.multinerf.filter(|rules| rules.layout != Layout::Blender)
     }
 
     pub fn existing_path(&self) -> Option<&Path> {

@@ -15,6 +15,7 @@ pub(crate) const N_HARMONICS: usize = 16;
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Encoding {
     Frequency(Frequencies),
+    Projected(Projected),
     Grid(Arc<Grid>),
     /// The real spherical harmonics of degrees 0 to 3.
     Harmonics,
@@ -56,19 +57,49 @@ impl Frequencies {
     }
 }
 
+/// mip-NeRF 360's encoding integrates a Gaussian along each vector of a basis. The features are, for each vector and then
+/// each octave `k`, `sin(2^k y)` and `cos(2^k y)`, where `y` is the position along that vector.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Projected {
+    pub basis: Vec<[f32; 3]>,
+    pub min_octave: u32,
+    pub n_octaves: u32,
+}
+
+impl Projected {
+    pub const MAX_VECTORS: usize = 128;
+    pub const MAX_FEATURES: usize = 2048;
+
+    pub fn n_features(&self) -> usize {
+        2 * self.basis.len() * self.n_octaves as usize
+    }
+}
+
 impl Encoding {
     pub fn n_features(&self) -> usize {
         match self {
             Self::Frequency(frequencies) => frequencies.n_features(),
-            Self::Grid(grid) => grid.levels.len() * grid.features as usize,
+            Self::Projected(projected) => projected.n_features(),
+            Self::Grid(grid) => grid.n_features(),
             Self::Harmonics => N_HARMONICS,
         }
     }
 
     /// The range is empty for an encoding that has no frequencies.
     pub fn octaves(&self) -> Range<u32> {
-        let Self::Frequency(Frequencies { min_octave, n_octaves, .. }) = *self else { return 0..0 };
-        min_octave..min_octave.saturating_add(n_octaves)
+        match *self {
+            Self::Frequency(Frequencies { min_octave, n_octaves, .. })
+            | Self::Projected(Projected { min_octave, n_octaves, .. }) => {
+                min_octave..min_octave.saturating_add(n_octaves)
+            }
+            Self::Grid(_) | Self::Harmonics => 0..0,
+        }
+    }
+
+    /// Whether it reads a sample's [footprint vectors](super::field::Field::n_footprint_vectors).
+    pub fn reads_footprints(&self) -> bool {
+        matches!(self, Self::Projected(_)) || self.grid().is_some_and(|grid| grid.is_multisampled)
     }
 
     pub fn grid(&self) -> Option<&Grid> {

@@ -2,9 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Table;
+use super::{Table, is_default};
 use crate::error::{Error, Result};
 use crate::shader_struct::shader_structs;
+
+/// The number of points at which a sample reads a multisampled grid.
+pub(crate) const N_MULTISAMPLES: usize = 6;
 
 /// Programs round their levels' sizes in different ways, so every level is listed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,6 +22,11 @@ pub(crate) struct Grid {
     /// A point `x` of the unit cube lies at `scale * x + shift` in a level.
     pub shift: f32,
     pub levels: Vec<GridLevel>,
+    /// Whether this is Zip-NeRF's kind of grid. A level gives the mean over a sample's points of their features, each times
+    /// its *downweight*: the share of the point's Gaussian that lies within one cell. After all levels' features comes one
+    /// more for each level, which is twice its mean downweight less 1. A dense level is zero outside its vertices.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_multisampled: bool,
     #[serde(skip)]
     pub table: Table,
 }
@@ -60,6 +68,10 @@ impl Grid {
         self.levels.iter().map(describe).collect()
     }
 
+    pub fn n_features(&self) -> usize {
+        self.levels.len() * (self.features as usize + usize::from(self.is_multisampled))
+    }
+
     pub fn n_entries(&self) -> usize {
         self.levels.iter().map(|level| level.n_entries as usize).sum()
     }
@@ -71,20 +83,28 @@ impl Grid {
 
     /// Checks everything but the table. It must pass before any other method is called.
     pub fn validate(&self) -> Result<()> {
-        // Kernels take the modulus by a mask on a hashed level, and by one subtraction on a dense level.
+        // Kernels take the modulus by a mask on a hashed level, and by one subtraction on a dense level. Those
+        // of a multisampled grid do neither.
         let can_index = |&GridLevel { scale, side, n_entries }: &GridLevel| match side {
+            _ if self.is_multisampled => {
+                n_entries > 0 && side.is_none_or(|side| side.checked_pow(3) == Some(n_entries))
+            }
             None => n_entries.is_power_of_two(),
             Some(side) => side >= 2 && scale < side as f32 && side.checked_pow(3).is_some_and(|n| n <= n_entries),
         };
-        // An even number of f16 fills whole words, which are what a device copies.
+        // An even number of f16 fills whole words, which are what a device copies. A multisampled grid is in f32.
         let fits = |&GridLevel { scale, n_entries, .. }| {
-            (1.0..=1e6).contains(&scale) && n_entries <= 1 << self.log2_table_size && n_entries % 2 == 0
+            (1.0..=1e6).contains(&scale)
+                && n_entries <= 1 << self.log2_table_size
+                && (self.is_multisampled || n_entries % 2 == 0)
         };
+        let least_shift = if self.is_multisampled { -1.0 } else { 0.0 };
         let cause = if !(1..=Self::MAX_LEVELS).contains(&self.levels.len()) || !(1..=32).contains(&self.features) {
             "it must have 1 to 32 levels of 1 to 32 features"
         } else if self.log2_table_size > 24 {
             "a level may have at most 2^24 entries"
-        } else if !((0.0..1.0).contains(&self.shift) && self.levels.iter().all(|level| fits(level) && can_index(level)))
+        } else if !((least_shift..1.0).contains(&self.shift)
+            && self.levels.iter().all(|level| fits(level) && can_index(level)))
         {
             "the scale and the size of a level do not fit together"
         } else {
@@ -116,6 +136,6 @@ impl GridSpec {
             GridLevel { scale, side: (side.saturating_pow(3) <= table_size).then_some(side), n_entries }
         };
         let levels = self.scales.iter().map(level).collect();
-        Grid { features, log2_table_size, primes, shift: 0.5, levels, table: Table::default() }
+        Grid { features, log2_table_size, primes, shift: 0.5, levels, is_multisampled: false, table: Table::default() }
     }
 }

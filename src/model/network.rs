@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activation, Encoding};
+use super::{Activation, Encoding, is_default};
 
 /// An affine layer over `[hidden, position, direction]`. Each of the last two is a whole encoding, or absent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,6 +76,9 @@ pub(crate) struct Activations {
     pub density: Activation,
     pub density_bias: f32,
     pub rgb_padding: f32,
+    /// This takes the place of [`MAX_EXPONENT`](Self::MAX_EXPONENT) in a model whose steps can be far shorter.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max_exponent: Option<f32>,
 }
 
 impl Activations {
@@ -83,12 +86,17 @@ impl Activations {
     pub const MAX_EXPONENT: f32 = 15.0;
 
     #[inline]
+    pub fn max_exponent(&self) -> f32 {
+        self.max_exponent.unwrap_or(Self::MAX_EXPONENT)
+    }
+
+    #[inline]
     pub fn density(&self, raw: f32) -> f32 {
         let x = raw + self.density_bias;
         match self.density {
             Activation::Relu => x.max(0.0),
             Activation::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
-            Activation::Exp => x.min(Self::MAX_EXPONENT).exp(),
+            Activation::Exp => x.min(self.max_exponent()).exp(),
         }
     }
 
@@ -98,7 +106,7 @@ impl Activations {
         match self.density {
             Activation::Relu => f32::from(x > 0.0),
             Activation::Softplus => 1.0 / (1.0 + (-x).exp()),
-            Activation::Exp if x < Self::MAX_EXPONENT => x.exp(),
+            Activation::Exp if x < self.max_exponent() => x.exp(),
             Activation::Exp => 0.0,
         }
     }

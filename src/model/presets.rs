@@ -13,12 +13,18 @@ impl Model {
             placement: Placement::ByDataset,
             rays: Rays { pixel_offset: 0.0, ..RAYS },
             warp: Warp::None,
-            activations: Activations { density: Activation::Relu, density_bias: 0.0, rgb_padding: 0.0 },
+            activations: Activations {
+                density: Activation::Relu,
+                density_bias: 0.0,
+                rgb_padding: 0.0,
+                max_exponent: None,
+            },
             sampler: Sampler::Hierarchical(Hierarchy {
                 spacing: Spacing::Linear,
                 footprint: Footprint::Point,
                 resampling: Resampling { blur: false, padding: 1e-5, keeps_earlier: true, centres: false },
                 levels: levels.into_iter().take(networks.len()).collect(),
+                proposal: None,
             }),
             networks,
             background: Background { colour: [1.0; 3], suits_any: false, fill: Fill::Colour },
@@ -35,12 +41,18 @@ impl Model {
         Self {
             family: "mip-nerf".into(),
             rays: Rays { ndc_view_direction: ViewDirection::BeforeNdc, ..RAYS },
-            activations: Activations { density: Activation::Softplus, density_bias: -1.0, rgb_padding: 0.001 },
+            activations: Activations {
+                density: Activation::Softplus,
+                density_bias: -1.0,
+                rgb_padding: 0.001,
+                max_exponent: None,
+            },
             sampler: Sampler::Hierarchical(Hierarchy {
                 spacing: Spacing::Linear,
                 footprint: Footprint::Frustum { shape: RayShape::Cone, integrate: true },
                 resampling: Resampling { blur: true, padding: 0.01, keeps_earlier: false, centres: false },
                 levels: [0, networks.len().saturating_sub(1)].map(|network| Level { network, n_samples: 128 }).into(),
+                proposal: None,
             }),
             ..Self::nerf(networks)
         }
@@ -53,7 +65,12 @@ impl Model {
             placement: Placement::IDENTITY,
             rays: Rays { near: 0.0, far: Rays::MAX_FAR, ..RAYS },
             warp: cascades.outer_box(),
-            activations: Activations { density: Activation::Exp, density_bias: 0.0, rgb_padding: 0.0 },
+            activations: Activations {
+                density: Activation::Exp,
+                density_bias: 0.0,
+                rgb_padding: 0.0,
+                max_exponent: None,
+            },
             sampler: Sampler::Cascades { cascades, occupancy },
             background: Background { colour: [1.0; 3], suits_any: true, fill: Fill::Colour },
             ..Self::nerf(vec![network])
@@ -69,7 +86,12 @@ impl Model {
             placement: Placement::Fixed { scale, rigid },
             rays: Rays { is_unit: true, near: 0.0, far: Rays::MAX_FAR, ..RAYS },
             warp: Warp::Box { centre: [0.5; 3], half_sides: [0.5 * aabb_scale; 3] },
-            activations: Activations { density: Activation::Exp, density_bias: 0.0, rgb_padding: 0.0 },
+            activations: Activations {
+                density: Activation::Exp,
+                density_bias: 0.0,
+                rgb_padding: 0.0,
+                max_exponent: None,
+            },
             sampler,
             background: Background { colour: [0.0; 3], suits_any: true, fill: Fill::Colour },
             ..Self::nerf(vec![network])
@@ -88,6 +110,8 @@ const RAYS: Rays = Rays {
     flips_axes: [false; 3],
     negates_p1: false,
     radius: Radius::SameVariance,
+    is_unit_if_fisheye: false,
+    scales_ndc_by_centre: false,
 };
 
 /// A layer's `[inputs, outputs]`, and its weights in row-major order.

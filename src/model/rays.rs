@@ -18,6 +18,12 @@ pub(crate) enum Placement {
 impl Placement {
     pub const IDENTITY: Self =
         Self::Fixed { scale: 1.0, rigid: [[1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0]] };
+
+    /// The placement with the model's x and y axes negated.
+    pub fn half_turned(self) -> Self {
+        let Self::Fixed { scale, rigid: [x, y, z] } = self else { return self };
+        Self::Fixed { scale, rigid: [x.map(|it| -it), y.map(|it| -it), z] }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +49,12 @@ pub(crate) struct Rays {
     pub negates_p1: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub radius: Radius,
+    /// Whether the rays of a fisheye lens have unit length, even if those of other lenses do not.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_unit_if_fisheye: bool,
+    /// Whether NDC is 1 at the principal point's distance from the top left corner. Otherwise it is 1 at half the image.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scales_ndc_by_centre: bool,
 }
 
 /// The radius of a pixel's cone or cylinder.
@@ -54,6 +66,8 @@ pub(crate) enum Radius {
     SameVariance,
     /// The disc has the pixel's area on the unit sphere.
     SameArea,
+    /// Like `SameVariance`, but the pixel's side is the mean distance to the next pixel on the right and the next below.
+    MeanSpacing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,6 +116,8 @@ pub(crate) enum Fill {
     #[default]
     Colour,
     Nothing,
+    /// A grey that is not the photographs' background.
+    Grey(f32),
     /// The colour of the ray's last sample.
     LastSample,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use glam::Vec3;
 use serde::{Deserialize, Serialize};
 
-use super::{Cascades, Crop, Marcher, RayShape, Steps, is_default};
+use super::{Cascades, Crop, Marcher, Proposal, RayShape, Spacing, Steps, is_default};
 use crate::error::Result;
 
 /// Code outside `model` asks a sampler what to do, through the methods below, and does not match on it.
@@ -35,37 +35,18 @@ pub(crate) struct Hierarchy {
     pub footprint: Footprint,
     pub resampling: Resampling,
     pub levels: Vec<Level>,
+    /// With this, the levels are drawn as in mip-NeRF 360, and only the padding of `resampling` counts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub proposal: Option<Proposal>,
 }
 
 impl Hierarchy {
     /// These limits keep every shader's loops under the 65,535 turns after which Mesa 22 silently ends them.
     pub const MAX_SAMPLES: u32 = 4096;
     pub const MAX_LEVELS: u32 = 8;
-}
 
-/// The quantity in which the first level is evenly spaced.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Spacing {
-    Linear,
-    Disparity,
-    /// Linear up to `t` = 1, and disparity beyond. Later levels are drawn in this quantity too.
-    Piecewise,
-}
-
-impl Spacing {
-    /// The `t` that lies `fraction` of the way from `start` to `end` in this quantity. `shaders/samplers/spacing.wgsl`
-    /// does the same.
-    pub fn between(self, start: f32, end: f32, fraction: f32) -> f32 {
-        match self {
-            Self::Linear => start * (1.0 - fraction) + end * fraction,
-            Self::Disparity => 1.0 / ((1.0 - fraction) / start + fraction / end),
-            Self::Piecewise => {
-                let [start, end] = [start, end].map(|t| if t < 1.0 { t - 2.0 } else { -1.0 / t });
-                let at = Self::Linear.between(start, end, fraction);
-                if at < -1.0 { at + 2.0 } else { -1.0 / at }
-            }
-        }
+    pub fn max_samples(&self) -> u32 {
+        if self.proposal.is_some() { Proposal::MAX_SAMPLES } else { Self::MAX_SAMPLES }
     }
 }
 
@@ -79,6 +60,16 @@ pub(crate) enum Footprint {
     Midpoint,
     /// Each two neighbouring `t` bound a frustum, which mip-NeRF's Gaussian approximates.
     Frustum { shape: RayShape, integrate: bool },
+    /// Each two neighbouring `t` bound a cone's frustum, which Zip-NeRF's six points stand for. Each is a round Gaussian,
+    /// whose deviation is `sigma_scale` times its distance from the cone's axis.
+    Hexagon { sigma_scale: f32 },
+}
+
+impl Footprint {
+    /// Whether a sample's extent depends on the radius of its ray.
+    pub fn has_radius(self) -> bool {
+        matches!(self, Self::Frustum { .. } | Self::Hexagon { .. })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -117,12 +108,21 @@ pub(crate) struct LevelPlan {
     pub is_last: bool,
     /// Whether another network placed these samples.
     pub follows_other: bool,
+    /// Whether the samples' weights are kept, for the next level or for a [`Proposal`]'s depth.
+    pub keeps_weights: bool,
+    /// A proposal widens the intervals of the level before by this much, and then draws from `n_bins` bins.
+    pub dilation: f32,
+    pub n_bins: u32,
 }
 
 impl Sampler {
     /// The rules by which levels are drawn, unless the rays march through cascades.
     pub fn hierarchy(&self) -> Option<&Hierarchy> {
         if let Self::Hierarchical(hierarchy) = self { Some(hierarchy) } else { None }
+    }
+
+    pub fn proposal(&self) -> Option<&Proposal> {
+        self.hierarchy()?.proposal.as_ref()
     }
 
     /// What marches the rays through the model's cascades, and the bits of their cells.
@@ -138,9 +138,10 @@ impl Sampler {
         self.marcher().map(|(_, occupancy)| occupancy)
     }
 
-    /// Whether fast sampling must build an occupancy grid, because the model has none of its own.
+    /// Whether fast sampling must build an occupancy grid, because the model has none of its own. A proposal does
+    /// without: most of its time goes to the last level, which its small networks have already kept out of empty space.
     pub fn needs_occupancy_grid(&self) -> bool {
-        self.occupancy().is_none()
+        self.occupancy().is_none() && self.proposal().is_none()
     }
 
     /// Whether this point of the model's world is in an occupied cell. Elsewhere the network's density is not trained.
@@ -193,7 +194,7 @@ impl Sampler {
     }
 
     pub fn schedule(&self) -> Vec<LevelPlan> {
-        let Some(Hierarchy { footprint, resampling, levels, .. }) = self.hierarchy() else {
+        let Some(Hierarchy { footprint, resampling, levels, proposal, .. }) = self.hierarchy() else {
             return vec![LevelPlan { n_samples: u32::MAX, is_last: true, ..LevelPlan::default() }];
         };
         let (closing_edge, mut n_edges) = (u32::from(*footprint != Footprint::Point), 0);
@@ -201,7 +202,20 @@ impl Sampler {
             let n_drawn = n_samples + closing_edge;
             n_edges = n_drawn + if resampling.keeps_earlier { n_edges } else { 0 };
             let (is_last, follows_other) = (index + 1 == levels.len(), network != levels[0].network);
-            LevelPlan { network, n_samples: n_edges - closing_edge, n_edges, n_drawn, is_last, follows_other }
+            let product: f64 = levels[..index].iter().map(|level| f64::from(level.n_samples)).product();
+            let dilation = proposal.map_or(0.0, |it| it.dilation_bias + it.dilation_multiplier / product as f32);
+            let n_earlier = levels[..index].last().filter(|_| proposal.is_some()).map(|level| level.n_samples);
+            LevelPlan {
+                network,
+                n_samples: n_edges - closing_edge,
+                n_edges,
+                n_drawn,
+                is_last,
+                follows_other,
+                keeps_weights: !is_last || proposal.is_some(),
+                dilation,
+                n_bins: n_earlier.map_or(0, |n| if dilation > 0.0 { 3 * n - 2 } else { n }),
+            }
         };
         levels.iter().enumerate().map(plan).collect()
     }

@@ -6,7 +6,8 @@ use std::fmt::Display;
 use glam::{DMat3, DVec3, Vec3};
 
 use super::{
-    Dense, Encoding, Fill, Footprint, Frequencies, Hierarchy, Model, Network, Placement, Sampler, Steps, Warp,
+    Dense, Encoding, Fill, Footprint, Frequencies, Hierarchy, Model, Network, Placement, Projected, Sampler, Spacing,
+    Steps, Warp,
 };
 use crate::error::{Error, Result};
 
@@ -38,13 +39,12 @@ impl Model {
 
     fn check_sampler(&self) -> Result<()> {
         let fits = match &self.sampler {
-            Sampler::Hierarchical(Hierarchy { footprint, resampling, levels, .. }) => {
+            Sampler::Hierarchical(hierarchy @ Hierarchy { resampling, levels, .. }) => {
                 levels.last().is_some_and(|level| Some(level.network) == self.networks.len().checked_sub(1))
                     && levels.is_sorted_by_key(|level| level.network)
-                    && levels.iter().all(|level| (3..=Hierarchy::MAX_SAMPLES).contains(&level.n_samples))
+                    && levels.iter().all(|level| (3..=hierarchy.max_samples()).contains(&level.n_samples))
                     && (!resampling.keeps_earlier || (levels.len() <= 2 && (0.0..=1e3).contains(&resampling.padding)))
-                    // No kernel carries a frustum's variance through a warp.
-                    && (self.warp == Warp::None || !matches!(footprint, Footprint::Frustum { .. }))
+                    && proposal_fits(hierarchy)
             }
             Sampler::Cascades { cascades, occupancy } => {
                 cascades.validate()?;
@@ -60,21 +60,53 @@ impl Model {
                     && self.placement != Placement::ByDataset
             }
         };
+        let fits = fits && self.networks.iter().all(|network| self.can_encode_samples(&network.position));
         let has_last_sample = self.background.fill != Fill::LastSample || self.sampler.hierarchy().is_some();
         require(has_last_sample, "its background is a last sample, which its sampler does not have")?;
         require(fits, "its sampler does not fit its networks or its warp")?;
         require(!self.networks[self.networks.len() - 1].colour.is_empty(), "its last network gives no colour")
     }
 
+    /// Whether the kernels can take this model's samples through its warp and into this encoding.
+    fn can_encode_samples(&self, encoding: &Encoding) -> bool {
+        let footprint = self.sampler.hierarchy().map(|hierarchy| hierarchy.footprint);
+        let is_like_last =
+            self.networks.last().is_some_and(|it| it.position.reads_footprints() == encoding.reads_footprints());
+        is_like_last
+            && match (footprint, encoding) {
+                (Some(Footprint::Hexagon { sigma_scale }), Encoding::Grid(grid)) => {
+                    let is_cube = matches!(self.warp, Warp::Box { half_sides: [x, y, z], .. } if x == y && y == z);
+                    let is_round = is_cube || matches!(self.warp, Warp::Spherical { .. });
+                    grid.is_multisampled && !grid.table.is_f16() && is_round && (0.0..=1e3).contains(&sigma_scale)
+                }
+                (Some(Footprint::Hexagon { .. }), _) => false,
+                (Some(Footprint::Frustum { .. }), Encoding::Projected(_)) => !self.warp.is_bounded(),
+                (Some(Footprint::Frustum { .. }), _) => self.warp == Warp::None,
+                _ => !encoding.reads_footprints() && !matches!(self.warp, Warp::Spherical { .. }),
+            }
+    }
+
     fn check_space(&self) -> Result<()> {
-        require(self.warp != Warp::None || self.named_grids().count() == 0, "its hash grid has no warp to bound it")?;
+        require(self.warp.is_bounded() || self.named_grids().count() == 0, "its hash grid has no warp to bound it")?;
         require((0.0..=1.0).contains(&self.rays.pixel_offset), "its rays miss their pixels")?;
         require(self.cameras.iter().all(|camera| camera.is_valid()), "a training camera is out of range")?;
         if let Warp::Box { centre, half_sides } = self.warp {
             let (centre, half_sides) = (Vec3::from(centre), Vec3::from(half_sides));
             require((centre + half_sides).is_finite() && half_sides.min_element() > 0.0, "its box has no volume")?;
         }
+        if let Warp::Spherical { half_side: Some(half_side) } = self.warp {
+            require((1e-6..=1e6).contains(&half_side), "its box has no volume")?;
+        }
+        require((0.0..=80.0).contains(&self.activations.max_exponent()), "its density can overflow")?;
         require(self.placement.is_valid(), "its placement is not a rigid transform and a scale")
+    }
+}
+
+/// Only a proposal follows a power ladder, and it draws intervals that replace the earlier ones.
+fn proposal_fits(Hierarchy { spacing, footprint, resampling, proposal, .. }: &Hierarchy) -> bool {
+    match proposal {
+        Some(it) => it.is_valid() && spacing.is_valid() && footprint.has_radius() && !resampling.keeps_earlier,
+        None => !matches!(spacing, Spacing::PowerLadder { .. }),
     }
 }
 
@@ -92,8 +124,9 @@ impl Network {
         let n_position = check_encoding(&self.position).map_err(|error| error.at("position encoding"))?;
         let n_direction =
             self.direction.as_ref().map_or(Ok(0), check_encoding).map_err(|e| e.at("direction encoding"))?;
-        let is_misplaced = self.position == Encoding::Harmonics || matches!(self.direction, Some(Encoding::Grid(_)));
-        require(!is_misplaced, "harmonics encode only directions, and grids only positions")?;
+        let is_misplaced = self.position == Encoding::Harmonics
+            || matches!(self.direction, Some(Encoding::Grid(_) | Encoding::Projected(_)));
+        require(!is_misplaced, "harmonics encode only directions, and grids and bases only positions")?;
         let depth = self.trunk.len().max(self.colour.len().saturating_sub(1));
         if depth > MAX_DEPTH {
             return Err(too_large(format!("it is {depth} layers deep and the limit is {MAX_DEPTH}")));
@@ -127,6 +160,15 @@ fn check_encoding(encoding: &Encoding) -> Result<usize> {
     let end = encoding.octaves().end;
     if let Encoding::Frequency(Frequencies { top_octave: Some(top), min_octave, .. }) = *encoding {
         require((0.0..=MAX_OCTAVES as f32).contains(&top) && min_octave == 0, "its frequencies are out of range")?;
+    }
+    if let Encoding::Projected(projected @ Projected { basis, .. }) = encoding {
+        require(basis.iter().all(|&vector| Vec3::from(vector).is_normalized()), "its basis is not of unit vectors")?;
+        let (most_vectors, most_features) = (Projected::MAX_VECTORS, Projected::MAX_FEATURES);
+        if basis.len() > most_vectors || projected.n_features() > most_features {
+            return Err(too_large(format!(
+                "it passes the limit of {most_vectors} vectors or {most_features} features"
+            )));
+        }
     }
     if end > MAX_OCTAVES {
         return Err(too_large(format!("it reaches {end} octaves and the limit is {MAX_OCTAVES}")));

@@ -53,7 +53,12 @@ pub(super) struct PyRenderer(Interruptible<Renderer>);
 impl PyRenderer {
     /// `settings` is JSON.
     #[new]
-    fn new(model: ModelSource<'_>, settings: &str, options: &Bound<'_, PyDict>) -> PyResult<Self> {
+    fn new(
+        model: ModelSource<'_>,
+        config: Option<PathBuf>,
+        settings: &str,
+        options: &Bound<'_, PyDict>,
+    ) -> PyResult<Self> {
         let settings = super::options::settings(settings)?;
         let model = match model {
             ModelSource::Path(path) => without_gil(|| Model::open(path))?,
@@ -61,7 +66,10 @@ impl PyRenderer {
                 let values = |array: &PyReadonlyArrayDyn<'_, f32>| array.as_array().iter().copied().collect();
                 let tensors = arrays.into_iter().map(|(name, array)| (name, array.shape().to_vec(), values(&array)));
                 let tensors = Vec::from_iter(tensors);
-                without_gil(|| Model::from_tensors(tensors))?
+                without_gil(|| match config {
+                    Some(config) => Model::from_tensors_with_config(tensors, config),
+                    None => Model::from_tensors(tensors),
+                })?
             }
         };
         Interruptible::new(options, |options| Renderer::new(model.with_settings(settings), options)).map(Self)

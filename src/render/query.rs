@@ -9,13 +9,14 @@ use super::{Target, ViewRenderer};
 use crate::backend::cpu::stages::rays::to_ndc;
 use crate::backend::{Query, RawOutput, Sample};
 use crate::error::{Error, Result};
-use crate::model::ViewDirection;
 use crate::model::field::Field;
+use crate::model::{Footprint, ViewDirection, Warp};
 
 /// This bounds the host memory of one call to the device, and the wait for an interrupt.
 const POINTS_PER_CALL: usize = 1 << 14;
 /// An integrated encoding is never trained without variance, and its highest octaves would then add noise. So a point
 /// becomes a Gaussian whose standard deviation is this share of a ray: about half a pixel of a 400 x 400 view of lego.
+/// Where rays go on for ever, it is this share of the unit ball's radius.
 const FOOTPRINT: f32 = 1.0 / 1024.0;
 
 /// What the field has at one point.
@@ -86,9 +87,15 @@ impl Space<'_> {
 
     /// Returns `None` where the field is not defined: outside its warp's box, or nearer than NDC's near plane.
     fn sample(&self, point: Vec3) -> Option<Sample> {
-        let Field { rays, warp, settings, .. } = self.field;
+        let Field { rays, warp, sampler, .. } = self.field;
         let mean = warp.apply(self.in_ndc(point)).filter(|_| !rays.ndc || point.z <= -1.0)?;
-        let deviation = if settings.integrate { FOOTPRINT * (rays.far - rays.near) } else { 0.0 };
+        let length = match sampler.hierarchy().map(|hierarchy| hierarchy.footprint) {
+            Some(Footprint::Frustum { integrate: true, .. }) if *warp == Warp::None => rays.far - rays.near,
+            Some(Footprint::Frustum { integrate: true, .. }) => 1.0,
+            Some(Footprint::Hexagon { sigma_scale }) if sigma_scale > 0.0 => warp.scale_at(Vec3::ZERO),
+            _ => 0.0,
+        };
+        let deviation = FOOTPRINT * length;
         Some(Sample { mean: mean.into(), variance: [deviation * deviation; 3], ..Sample::default() })
     }
 

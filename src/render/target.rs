@@ -37,14 +37,20 @@ impl Target {
     /// Targets the whole view. `space` is the dataset's, and counts only if the field is placed by its dataset. NDC
     /// stays tied to this camera's size if the view is resized later.
     pub fn new(camera: Camera, field: &Field, space: Option<&ForwardFacing>) -> Self {
-        let (field_from_scaled, scale) = match field.placement {
+        Self::placed(camera, field, field.placement, space)
+    }
+
+    /// The same, with another placement than the field's.
+    pub fn placed(camera: Camera, field: &Field, placement: Placement, space: Option<&ForwardFacing>) -> Self {
+        let (field_from_scaled, scale) = match placement {
             Placement::ByDataset => space.map_or((DMat4::IDENTITY, 1.0), |it| (it.scene_from_scaled, it.scale)),
             Placement::Fixed { scale, rigid: [x, y, z] } => {
                 (DMat4::from_cols(x.into(), y.into(), z.into(), DVec4::W).transpose(), scale)
             }
         };
         let (rays, window) = (field.rays, Window::whole(camera.width, camera.height));
-        let ndc_scale = 2.0 * camera.focal / DVec2::new(camera.width.into(), camera.height.into());
+        let middle = 0.5 * DVec2::new(camera.width.into(), camera.height.into());
+        let ndc_scale = camera.focal / if rays.scales_ndc_by_centre { camera.centre } else { middle };
         let (bounds, field_from_camera) = ([rays.near, rays.far], DMat4::IDENTITY);
         let ignores_pose_scale = field.sampler.ignores_pose_scale();
         Self {
@@ -68,8 +74,10 @@ impl Target {
         let (centre, distance) = match (inner_cube, field.warp) {
             (Some((centre, half_side)), _) => (centre.as_dvec3(), 2.7 * half_side),
             (_, Warp::Contract) => (DVec3::ZERO, 1.0),
+            // A capture's cameras have been fitted into the unit cube.
+            (_, Warp::Spherical { .. }) if field.placement != Placement::ByDataset => (DVec3::ZERO, 1.0),
             (_, Warp::Box { centre, half_sides }) => (centre.map(f64::from).into(), 2.7 * half_sides[0]),
-            (_, Warp::None) => (DVec3::ZERO, 0.5 * (field.rays.near + field.rays.far)),
+            (_, Warp::None | Warp::Spherical { .. }) => (DVec3::ZERO, 0.5 * (field.rays.near + field.rays.far)),
         };
         let placed = Self::new(Camera::pinhole([side; 2], 1.0, DMat4::IDENTITY), field, None);
         let centre = placed.field_from_scaled.inverse().transform_point3(centre) / placed.scale;
@@ -119,7 +127,9 @@ impl Target {
             ndc_scale: self.ndc_scale.as_vec2().into(),
             near: self.bounds[0],
             far: self.bounds[1],
-            padding: 0,
+            is_unit: self.is_unit().into(),
+            spaced_bounds: field.sampler.hierarchy().map_or([0.0; 2], |it| self.bounds.map(|t| it.spacing.of(t))),
+            padding: [0; 2],
             stride: 0,
             step: field.sampler.doubling_step(),
             n_rays: 0,
@@ -128,6 +138,10 @@ impl Target {
 
     pub fn world_camera(&self) -> CameraParams {
         self.camera_params(self.camera.world_from_camera)
+    }
+
+    fn is_unit(&self) -> bool {
+        self.rays.is_unit || (self.rays.is_unit_if_fisheye && matches!(self.camera.lens, Lens::Fisheye { .. }))
     }
 
     /// Where a ray crosses its pixel. The model's own offset from the centre is in the pixels that it was trained on.
@@ -152,7 +166,7 @@ impl Target {
         if self.rays.ndc {
             let z = -1.0 / (1.0 - t).max(1.0 / MAX_NDC_DEPTH);
             t = ((z - self.field_from_camera.w_axis.z) / self.direction(pixel).z).max(0.0);
-        } else if self.rays.is_unit {
+        } else if self.is_unit() {
             t /= self.direction(pixel).length();
         }
         t * self.field_from_camera.z_axis.length() / self.scale

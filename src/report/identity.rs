@@ -10,6 +10,7 @@ use crate::camera::Window;
 use crate::error::{Error, Setting};
 use crate::io::dataset::Split;
 use crate::metrics::{EstimateGoal, Scoring};
+use crate::model::EvalRules;
 use crate::model::field::ResolvedSettings;
 use crate::model::lpips::LpipsHashes;
 use crate::render::Sampling;
@@ -118,6 +119,9 @@ pub(crate) struct Protocol {
     /// Whether the photographs' alpha is dropped, as the model's program did, and not composited over the background.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drops_alpha: Option<bool>,
+    /// The run's own settings for scoring. Only the `multinerf` protocol has them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eval_rules: Option<EvalRules>,
     /// The BLAKE3 hash of each LPIPS network's weights.
     #[serde(default)]
     pub lpips: LpipsHashes,

@@ -13,7 +13,7 @@ pub(crate) struct Metric {
     /// The number of decimals that are shown.
     pub digits: usize,
     pub is_higher_better: bool,
-    /// The flag that sets a limit on the score's mean.
+    /// The flag that sets a limit on the score's mean, if there is one.
     #[serde(skip)]
     pub gate: &'static str,
 }
@@ -24,7 +24,10 @@ impl Metric {
     pub const LPIPS_ALEX: Self =
         Self { key: "lpips_alex", title: "LPIPS (AlexNet)", digits: 4, is_higher_better: false, gate: "max-lpips" };
     pub const LPIPS_VGG: Self = Self { key: "lpips_vgg", title: "LPIPS (VGG)", ..Self::LPIPS_ALEX };
-    pub const ALL: [Self; 4] = [Self::PSNR, Self::SSIM, Self::LPIPS_ALEX, Self::LPIPS_VGG];
+    pub const PSNR_CC: Self = Self { key: "psnr_cc", title: "PSNR (cc)", gate: "", ..Self::PSNR };
+    pub const SSIM_CC: Self = Self { key: "ssim_cc", title: "SSIM (cc)", gate: "", ..Self::SSIM };
+    pub const ALL: [Self; 6] =
+        [Self::PSNR, Self::SSIM, Self::PSNR_CC, Self::SSIM_CC, Self::LPIPS_ALEX, Self::LPIPS_VGG];
 
     /// Takes this score from anything that is written as `report.json` writes scores.
     pub fn of(self, scores: &impl Serialize) -> Option<f64> {

@@ -314,10 +314,15 @@ pub(super) fn mean_per_scale(views: &[ViewReport]) -> Vec<Scale> {
 
 pub(super) fn mean_scores<'a>(views: impl Iterator<Item = &'a ViewReport> + Clone) -> Option<Scores> {
     let scores = views.filter_map(|view| view.scores);
-    let ssim = mean(scores.clone().filter_map(|scores| scores.ssim));
-    let lpips_alex = mean(scores.clone().filter_map(|scores| scores.lpips_alex));
-    let lpips_vgg = mean(scores.clone().filter_map(|scores| scores.lpips_vgg));
-    mean(scores.map(|scores| scores.psnr.0)).map(|psnr| Scores { psnr: Decibels(psnr), ssim, lpips_alex, lpips_vgg })
+    let mean_of = |score: fn(Scores) -> Option<f64>| mean(scores.clone().filter_map(score));
+    Some(Scores {
+        psnr: Decibels(mean_of(|it| Some(it.psnr.0))?),
+        ssim: mean_of(|it| it.ssim),
+        psnr_cc: mean_of(|it| Some(it.psnr_cc?.0)).map(Decibels),
+        ssim_cc: mean_of(|it| it.ssim_cc),
+        lpips_alex: mean_of(|it| it.lpips_alex),
+        lpips_vgg: mean_of(|it| it.lpips_vgg),
+    })
 }
 
 pub(super) fn mean_estimate(views: &[ViewReport]) -> Option<Estimate> {

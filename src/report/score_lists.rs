@@ -1,22 +1,23 @@
 //! A report's scores as text for other programs: CSV, and mip-NeRF's two lists.
 
-use super::{RunReport, ViewReport, markup};
+use super::{Metric, RunReport, ViewReport, markup};
 
 pub(super) fn csv(report: &RunReport) -> String {
+    let others = Vec::from_iter(report.metrics().into_iter().filter(|it| ![Metric::PSNR, Metric::SSIM].contains(it)));
     let row = |view: &ViewReport| {
-        let [psnr, ssim] = numbers(view).map(|score| score.map(|score| score.to_string()).unwrap_or_default());
+        let text = |score: Option<f64>| score.map(|score| score.to_string()).unwrap_or_default();
+        let [psnr, ssim] = numbers(view).map(text);
         let (name, sampling) = (markup::spreadsheet(&view.name).replace('"', "\"\""), view.sampling());
         let interval = view.estimate.map(|it| format!(",{},{}", it.psnr_low, it.psnr_high)).unwrap_or_default();
-        let lpips = report.backbones().map(|backbone| view.scores.and_then(|scores| scores.lpips(backbone)));
-        let lpips: String = lpips.map(|score| score.map_or(",".into(), |score| format!(",{score}"))).collect();
+        let others: String = others.iter().map(|metric| format!(",{}", text(metric.of(&view.scores)))).collect();
         format!(
-            "\"{name}\",{psnr},{ssim},{sampling},{},{},{:.3}{interval}{lpips}\n",
+            "\"{name}\",{psnr},{ssim},{sampling},{},{},{:.3}{interval}{others}\n",
             view.width, view.height, view.seconds
         )
     };
     let interval = if report.estimate.is_some() { ",psnr_low,psnr_high" } else { "" };
-    let lpips: String = report.backbones().map(|backbone| format!(",lpips_{backbone}")).collect();
-    format!("view,psnr,ssim,sampling,width,height,seconds{interval}{lpips}\n")
+    let others: String = others.iter().map(|metric| format!(",{}", metric.key)).collect();
+    format!("view,psnr,ssim,sampling,width,height,seconds{interval}{others}\n")
         + &report.views.iter().map(row).collect::<String>()
 }
 

@@ -7,7 +7,8 @@ use crate::camera::Window;
 use crate::error::Result;
 use crate::io::dataset::Photo;
 use crate::io::images::{Blend, Composited, Rows, Storage};
-use crate::metrics::{self, ScoredPair, Scoring, Tiler};
+use crate::metrics::{self, Prepared, ScoredPair, Scoring, Tiler};
+use crate::model::EvalRules;
 use crate::report::{GroundTruth, Output, OutputImage, ViewReport};
 
 /// A photograph, and how it is prepared for scoring.
@@ -53,6 +54,8 @@ impl GroundTruth for ScoredPhoto<'_> {
 /// How every view of a run is scored.
 pub(super) struct Scorer<'a> {
     pub scoring: Scoring,
+    /// Only the `multinerf` protocol follows these.
+    pub rules: EvalRules,
     pub wanted: &'a BTreeSet<Output>,
     pub storage: Storage<'a>,
 }
@@ -67,10 +70,19 @@ impl Scorer<'_> {
         truth: &Truth,
         progress: &dyn Fn(usize),
     ) -> Result<Vec<OutputImage>> {
-        let (scoring, images, mask) = (self.scoring, [render, &*truth.image.rgb], truth.image.mask.as_ref());
+        let (scoring, whole, whole_mask) = (self.scoring, [render, &*truth.image.rgb], truth.image.mask.as_ref());
+        let prepared =
+            (scoring == Scoring::Multinerf).then(|| Prepared::new(whole, whole_mask, self.rules)).transpose()?;
+        let (images, mask) = match &prepared {
+            Some(Prepared { images: [render, photo], mask }) => ([&**render, &**photo], mask.as_ref()),
+            None => (whole, whole_mask),
+        };
         let storage_of = |output| self.wanted.contains(&output).then_some(self.storage);
         let (mut scores, ssim_map) =
             metrics::score(tiler, images, mask, scoring, storage_of(Output::SsimMap), progress)?;
+        if prepared.is_some() {
+            Prepared::add_corrected_scores(&mut scores, tiler, whole, whole_mask, self.rules)?;
+        }
         scores.warn_if_too_small(&view.name, scoring);
         let pair = ScoredPair { images, mask, scoring, map_storage: storage_of(Output::LpipsMap) };
         let lpips_map = tiler.add_lpips(&mut scores, &view.name, pair)?;

@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use super::field::{BLOCK_ROWS, Block, PackedMlp, grouping};
 use super::samplers::empty_space::Crossing;
+use super::samplers::footprints;
 use super::simd::dispatch;
-use super::stages::{LevelContext, Patch, composite, march, rays, resample, weigh};
+use super::stages::{LevelContext, Patch, composite, depth, march, rays, resample, weigh};
 use crate::backend::{Kernel, Narrowing, RaySum, Sample, Stage, StageSeconds, ViewParams};
 use crate::model::field::{Field, Screen};
 use crate::model::occupancy::OccupancyGrid;
@@ -43,7 +44,7 @@ impl Worker {
     }
 
     pub fn block_bytes(field: &Field) -> usize {
-        Block::bytes(field) + Patch::QUEUE_BYTES + BLOCK_ROWS * size_of::<(Sample, u32)>()
+        Block::bytes(field) + Patch::fixed_bytes(field) + BLOCK_ROWS * size_of::<(Sample, u32)>()
     }
 
     pub fn new(field: &Field, n_rays: usize) -> Self {
@@ -62,13 +63,16 @@ impl Worker {
         let (marcher, (centre, extent)) = (field.sampler.marcher(), OccupancyGrid::region(field));
         let grid = packed.grid.filter(|_| view.skipping.is_fast != 0).map(|grid| (grid, centre, extent.recip()));
         for (index, &level) in field.levels.iter().enumerate() {
-            let context = LevelContext { field, level, skipping: view.skipping, marcher, clearance, grid };
+            let context = LevelContext { field, level, view, marcher, clearance, grid };
             while self.patch.begin_round(&context) {
                 self.round(&context, packed);
             }
             if let Some((hierarchy, next)) = field.sampler.hierarchy().zip(field.levels.get(index + 1)) {
                 resample::run(&mut self.patch, hierarchy, &level, next);
                 self.lap(Stage::Resample);
+            } else if let Some(proposal) = field.sampler.proposal() {
+                depth::run(&mut self.patch, &context, proposal);
+                self.lap(Stage::Composite);
             }
         }
         sums.iter_mut().zip(&self.patch.rays).for_each(|(sum, ray)| *sum = ray.sum);
@@ -89,6 +93,7 @@ impl Worker {
             if mlp.groups_samples || screen.is_some() {
                 self.sort_samples(mlp.groups_samples);
             }
+            footprints::fill(&mut self.patch, context);
             self.lap(Stage::March);
             let n_rows = match screen {
                 Some(screen) => self.run_screened_density(context.field, screen, [&packed.narrow[network], mlp]),
@@ -126,7 +131,7 @@ impl Worker {
     /// Evaluates the first `n_rows` samples, and returns that number.
     fn run_density(&mut self, mlp: &PackedMlp, n_rows: usize) -> usize {
         if n_rows > 0 {
-            self.block.encode(mlp, &self.patch.samples[..n_rows]);
+            self.block.encode(mlp, &self.patch.samples[..n_rows], &self.patch.footprints);
             self.lap(Stage::Encode);
             self.block.run_density(mlp, n_rows);
             self.lap(Stage::DensityMlp);

@@ -9,7 +9,7 @@ use super::layout::LayerPlace;
 use super::program::WORKGROUP;
 use super::tables::{self, TablePart};
 use super::texture;
-use super::weights::{Offsets, Weights, padded_levels};
+use super::weights::{Offsets, Weights};
 use crate::backend::{Kernel, Precision};
 use crate::error::{Error, Result};
 use crate::model::field::{Field, Layer, Mlp};
@@ -84,8 +84,8 @@ pub(super) struct Specialised {
     /// one can go on from the other.
     pub kernels: Vec<MlpLaunches>,
     pub weights: Weights,
-    /// For each network, the offset and the size of its grid's levels in `weights`.
-    pub grid_levels: Vec<(u64, u64)>,
+    /// For each network, the offset and the size of its [encoding's table](Weights::add_encoding) in `weights`.
+    pub encodings: Vec<(u64, u64)>,
     /// For each network, the parts of its grid's table.
     pub table_parts: Vec<Vec<TablePart>>,
     /// Each distinct shape of dispatch. The first is for the stages in which a thread owns a sample.
@@ -107,9 +107,8 @@ impl Specialised {
         for launch in kernels.iter().flat_map(|it| it.density.iter().chain([&it.colour])).flat_map(|it| &it.launches) {
             shapes.extend((!shapes.contains(&launch.shape)).then_some(launch.shape));
         }
-        let levels = |mlp: &Mlp| mlp.position.grid().map_or((0, 0), |grid| weights.add_table(&padded_levels(grid)));
-        let grid_levels = field.mlps.iter().map(levels).collect();
-        Ok(Self { kernels, grid_levels, table_parts, weights, shapes })
+        let encodings = field.mlps.iter().map(|mlp| weights.add_encoding(&mlp.position)).collect();
+        Ok(Self { kernels, encodings, table_parts, weights, shapes })
     }
 }
 
@@ -141,9 +140,11 @@ impl MlpLaunches {
         };
         let mut builder = LaunchBuilder { gpu, kernel, regions, shared, weights };
 
-        // A kernel binds one part of a table, so it cannot look up a grid that has several.
-        let of_network =
-            |(mlp, parts): (&Mlp, &Vec<_>)| builder.chain(mlp, false, form == Form::Fused && parts.len() <= 1);
+        // A kernel binds one part of a table, so it cannot look up a grid that has several. Nor has it a binding
+        // to spare for footprints.
+        let of_network = |(mlp, parts): (&Mlp, &Vec<_>)| {
+            builder.chain(mlp, false, form == Form::Fused && parts.len() <= 1 && !mlp.position.reads_footprints())
+        };
         let density = field.mlps.iter().zip(tables).map(of_network).collect();
         let colour = builder.chain(field.last_mlp(), true, false);
         let in_f32 = if kernel == Kernel::Shuffle { kernel } else { Kernel::Direct };

@@ -12,12 +12,15 @@ pub(super) fn level(field: &Field, index: usize) -> Overrides {
     let (level, rays, (centre, extent)) = (field.levels[index], field.rays, OccupancyGrid::region(field));
     let (before, grid_at) = (field.levels[index.saturating_sub(1)], level.network * occupancy::N_WORDS);
     let mut all = overrides! {
-        IS_UNIT = rays.is_unit, IS_NDC = rays.ndc,
+        IS_NDC = rays.ndc,
         VIEW_IS_UNIT = rays.view_direction() == ViewDirection::Unit,
         VIEW_IS_IN_NDC = rays.view_direction() == ViewDirection::InNdc,
-        RADIUS_BY_AREA = rays.radius == Radius::SameArea, FILLS_WITH_LAST = level.is_last && field.fill == Fill::LastSample,
+        RADIUS_BY_AREA = rays.radius == Radius::SameArea, RADIUS_BY_MEAN = rays.radius == Radius::MeanSpacing,
+        FILLS_WITH_LAST = level.is_last && field.fill == Fill::LastSample,
         N_SAMPLES = level.n_samples, N_EDGES = level.n_edges, N_INTERVALS = level.n_edges.saturating_sub(1),
-        N_NEXT_WEIGHTS = if level.is_last { 0 } else { level.n_samples },
+        KEEPS_WEIGHTS = level.keeps_weights, N_NEXT_WEIGHTS = if level.keeps_weights { level.n_samples } else { 0 },
+        DILATION = level.dilation, N_BINS = level.n_bins, N_FOOTPRINT_VECTORS = field.n_footprint_vectors() as u32,
+        HAS_GRID = field.sampler.needs_occupancy_grid(),
         N_WEIGHTS = before.n_samples, N_DRAWN = level.n_drawn, N_KEPT = level.n_edges - level.n_drawn,
         IS_LAST_LEVEL = level.is_last, FOLLOWS_OTHER = level.follows_other,
         LONG_STEP_WIDTHS = Skipping::LONG_STEP_WIDTHS, DENSE_WIDTHS = Skipping::DENSE_WIDTHS,
@@ -31,14 +34,27 @@ pub(super) fn level(field: &Field, index: usize) -> Overrides {
     [all, warp(&field.warp), activations(&field.activations)].concat()
 }
 
-fn hierarchy(Hierarchy { spacing, footprint, resampling, .. }: &Hierarchy) -> Overrides {
-    overrides! {
-        IS_DISPARITY = *spacing == Spacing::Disparity, IS_PIECEWISE = *spacing == Spacing::Piecewise,
-        IS_POINT = *footprint == Footprint::Point, IS_FRUSTUM = matches!(footprint, Footprint::Frustum { .. }),
+fn hierarchy(&Hierarchy { spacing, footprint, resampling, proposal, .. }: &Hierarchy) -> Overrides {
+    let mut all = overrides! {
+        IS_DISPARITY = spacing == Spacing::Disparity, IS_PIECEWISE = spacing == Spacing::Piecewise,
+        IS_POINT = footprint == Footprint::Point, HAS_RADIUS = footprint.has_radius(),
         IS_CYLINDER = matches!(footprint, Footprint::Frustum { shape: RayShape::Cylinder, .. }),
         INTEGRATES = matches!(footprint, Footprint::Frustum { integrate: true, .. }),
         BLURS = resampling.blur, PADDING = resampling.padding, DRAWS_CENTRES = resampling.centres,
+    };
+    if let Spacing::PowerLadder { power, premultiplier } = spacing {
+        all.extend(overrides! { IS_LADDER = true, LADDER_POWER = power, LADDER_PREMULTIPLIER = premultiplier });
     }
+    if let Footprint::Hexagon { sigma_scale } = footprint {
+        all.extend(overrides! { IS_HEXAGON = true, SIGMA_SCALE = sigma_scale });
+    }
+    if let Some(Proposal { min_weight, anneal, is_last_opaque, normalises_median, .. }) = proposal {
+        all.extend(overrides! {
+            IS_PROPOSAL = true, MIN_WEIGHT = min_weight, ANNEAL = anneal, IS_LAST_OPAQUE = is_last_opaque,
+            NORMALISES_MEDIAN = normalises_median,
+        });
+    }
+    all
 }
 
 pub(super) fn marcher(marcher: &Marcher) -> Overrides {
@@ -67,19 +83,24 @@ pub(super) fn crop(marcher: &Marcher) -> String {
 }
 
 fn warp(warp: &Warp) -> Overrides {
-    let (centre, half) =
-        if let Warp::Box { centre, half_sides } = *warp { (centre, half_sides) } else { ([0.0; 3], [1.0; 3]) };
+    let to_cube = match *warp {
+        Warp::Box { centre, half_sides } => Some((centre, half_sides)),
+        Warp::Spherical { half_side } => half_side.map(|half_side| ([0.0; 3], [half_side; 3])),
+        Warp::None | Warp::Contract => None,
+    };
+    let (centre, half) = to_cube.unwrap_or(([0.0; 3], [1.0; 3]));
     overrides! {
-        WARPS_BOX = matches!(warp, Warp::Box { .. }), WARPS_CONTRACT = *warp == Warp::Contract,
+        WARPS_BOX = to_cube.is_some(), WARPS_CONTRACT = *warp == Warp::Contract,
+        WARPS_SPHERICAL = matches!(warp, Warp::Spherical { .. }),
         BOX_X = centre[0], BOX_Y = centre[1], BOX_Z = centre[2],
         BOX_HALF_X = half[0], BOX_HALF_Y = half[1], BOX_HALF_Z = half[2],
     }
 }
 
-pub(super) fn activations(&Activations { density, density_bias, rgb_padding }: &Activations) -> Overrides {
+pub(super) fn activations(all @ &Activations { density, density_bias, rgb_padding, .. }: &Activations) -> Overrides {
     overrides! {
         DENSITY_IS_RELU = density == Activation::Relu, DENSITY_IS_EXP = density == Activation::Exp,
-        DENSITY_BIAS = density_bias, MAX_EXPONENT = Activations::MAX_EXPONENT, RGB_PADDING = rgb_padding,
+        DENSITY_BIAS = density_bias, MAX_EXPONENT = all.max_exponent(), RGB_PADDING = rgb_padding,
     }
 }
 
@@ -93,12 +114,16 @@ pub(super) fn screen(Screen { margin, centre, extent }: Screen) -> Overrides {
 pub(super) fn encoding(encoding: &Encoding) -> Overrides {
     if let Some(grid) = encoding.grid() {
         let (n_levels, size) = (grid.levels.len() as u32, piece_size(grid));
-        return overrides! { N_LEVELS = n_levels, PIECE_FEATURES = size, N_PIECES = grid.features / size };
+        let is_masked = grid.levels.iter().all(|level| level.side.is_some() || level.n_entries.is_power_of_two());
+        return overrides! {
+            N_LEVELS = n_levels, PIECE_FEATURES = size, N_PIECES = grid.features / size, HAS_POWER_OF_TWO_TABLES = is_masked,
+        };
     }
     let (octaves, n_features) = (encoding.octaves(), encoding.n_features() as u32);
     let per_wave = if let Encoding::Frequency(it) = encoding { it.octaves_per_wave() } else { None };
     overrides! {
         N_RAW_FEATURES = n_features % 6, N_WAVES = 6 * octaves.len() as u32, MIN_OCTAVE = octaves.start,
+        N_OCTAVES = octaves.len() as u32, N_BASIS_VECTORS = n_features / (2 * octaves.len() as u32).max(1),
         COUNTS_TURNS = per_wave.is_some(), OCTAVES_PER_WAVE = per_wave.unwrap_or(1.0),
     }
 }

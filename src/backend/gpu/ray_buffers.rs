@@ -40,7 +40,10 @@ pub(super) struct RayHandles {
     /// The levels use the two buffers in turn.
     pub t: [Handle<f32>; 2],
     pub sample_weights: Handle<f32>,
+    /// The edges and the weights of the histogram from which a proposal draws.
+    pub histogram: [Handle<f32>; 2],
     pub samples: Handle<Sample>,
+    pub footprints: Handle<[f32; 4]>,
     pub sample_ranges: Handle<SampleRange>,
     pub colour_samples: Handle<ColourSample>,
     pub activations: Handle<f32>,
@@ -59,7 +62,7 @@ impl RayHandles {
         let [fixed_bytes, bytes_per_step] = QUEUE_BYTES;
         let queue = Allocation { fixed_bytes, bytes_per_step, items_per_step: WORKGROUP as u64, ..per_ray("queue", 0) };
         let header_bytes = size_of::<ViewParams>() + size_of::<QueueLengths>();
-        let mut list = BufferList::default();
+        let (n_bins, mut list) = (field.max_bins(), BufferList::default());
         let handles = Self {
             weights: list.add(Allocation::fixed("weights", Use::Weights, specialised.weights.bytes.len())),
             texels: (texel_bytes > 0).then(|| list.read_only("layers", texel_bytes, true)),
@@ -82,7 +85,10 @@ impl RayHandles {
             view_terms: list.per_item("view terms", field.last_mlp().n_view_terms()),
             t: ["t", "next t"].map(|name| list.per_item(name, field.max_edges())),
             sample_weights: list.per_item("sample weights", field.max_weights()),
+            histogram: [("bin edges", n_bins + n_bins.min(1)), ("bin weights", n_bins)]
+                .map(|(name, n)| list.per_item(name, n)),
             samples: list.add(per_sample("samples", size_of::<Sample>())),
+            footprints: list.add(per_sample("footprints", 16 * field.n_footprint_vectors())),
             sample_ranges: list.add(per_sample("sample ranges", size_of::<SampleRange>())),
             colour_samples: list.add(per_sample("colour samples", size_of::<ColourSample>())),
             activations: list.add(per_sample("activations", 16 * row_vectors)),

@@ -150,6 +150,9 @@ impl GpuTracer {
                     work.clear_buffer(&buffers[h.sample_weights], 0, Some(weight_bytes as u64));
                 }
                 (&Action::Download { turn, n_rays }, _) => {
+                    for (_, program) in &level_at(self.field.levels.len() - 1).finish {
+                        buffers.run(&mut pass(&mut work), [program], n_rays);
+                    }
                     sums.push(buffers.download(&mut work, h.staging[turn].download, h.sums, 0..n_rays));
                 }
                 (_, Some(profile)) => {
@@ -309,7 +312,7 @@ impl Tracer for GpuTracer {
         let (h, mut outputs) = (&self.handles, Vec::with_capacity(query.samples.len()));
         let builders = DispatchBuilder::for_each_kernel(&self.field, &self.specialised, h, &self.buffers);
         // The pipelines are compiled by the first query, and found in the device's cache after that.
-        let dispatches = builders[builders.len() - 1].query(query)?;
+        let dispatches = DispatchBuilder { n_footprint_vectors: 0, ..builders[builders.len() - 1] }.query(query)?;
         // A sample needs one ray's output and view term. Its gradient needs up to two rays' activations.
         for Query { samples, directions, .. } in
             query.chunks(self.n_rays.div_ceil(1 + usize::from(query.with_gradient)))

@@ -19,6 +19,8 @@ pub(super) struct LevelDispatches {
     /// These dispatches place the level's samples.
     pub prepare: Vec<Dispatch>,
     pub round: Vec<Dispatch>,
+    /// These follow the last round of the last level.
+    pub finish: Vec<Dispatch>,
 }
 
 pub(super) struct Wavefront {
@@ -37,6 +39,8 @@ pub(super) struct DispatchBuilder<'a> {
     pub buffers: &'a Buffers,
     /// The length of a row of activations, in vectors of four floats.
     pub row_vectors: usize,
+    /// Each queued sample has this many footprint vectors. A query's samples have none.
+    pub n_footprint_vectors: usize,
 }
 
 impl<'a> DispatchBuilder<'a> {
@@ -54,6 +58,7 @@ impl<'a> DispatchBuilder<'a> {
             handles,
             buffers,
             row_vectors: it.row_vectors,
+            n_footprint_vectors: field.n_footprint_vectors(),
         };
         specialised.kernels.iter().map(of_kernel).collect()
     }
@@ -112,23 +117,40 @@ impl<'a> DispatchBuilder<'a> {
         let (view, rays, sums, queue) = (h.view.uniform(), h.rays.write(), h.sums.write(), h.queue.write());
         let (t, earlier_t) = (h.t[index % 2], h.t[1 - index % 2]);
 
-        let prepare = if index == 0 {
+        let resample = |t_before: Handle<f32>, weights: Handle<f32>| {
+            let bindings = [view, rays, t_before.read(), weights.write(), t.write(), queue];
+            dispatch(Stage::Resample, stage!("stages/resample", "samplers/spacing").bind(&bindings))
+        };
+        let is_proposal = self.field.sampler.proposal().is_some();
+        let mut prepare = if index == 0 {
             let shader = stage!("stages/rays", "common/camera", "samplers/spacing");
             let shader = shader.bind(&[h.view.read(), h.pixels.read(), rays, sums, t.write()]);
-            dispatch(Stage::Rays, self.with_view_term(shader).bind(&[queue]))?
+            vec![dispatch(Stage::Rays, self.with_view_term(shader).bind(&[queue]))?]
+        } else if is_proposal {
+            let [edges, weights] = h.histogram;
+            let bindings = [view, earlier_t.read(), h.sample_weights.write(), edges.write(), weights.write()];
+            let histogram = self.dispatch(Stage::Resample, stage!("stages/histogram").bind(&bindings), &constants)?;
+            vec![histogram, resample(edges, weights)?]
         } else {
-            let bindings = [view, rays, earlier_t.read(), h.sample_weights.write(), t.write(), queue];
-            dispatch(Stage::Resample, stage!("stages/resample", "samplers/spacing").bind(&bindings))?
+            vec![resample(earlier_t, h.sample_weights)?]
         };
-        let prepare = vec![prepare.clone(), self.schedule(prepare.0, level.network)?];
-        let march = match self.field.sampler.marcher() {
-            Some((it, _)) => stage!("stages/march", "samplers/cascades", "samplers/marcher").with(&parts::crop(&it)),
-            None => stage!("stages/march", "samplers/levels", "samplers/occupancy"),
+        prepare.push(self.schedule(prepare[0].0, level.network)?);
+        let marcher = self.field.sampler.marcher();
+        let march = match &marcher {
+            Some((it, _)) => stage!("stages/march", "samplers/cascades", "samplers/marcher").with(&parts::crop(it)),
+            None => stage!(
+                "stages/march",
+                "samplers/levels",
+                "samplers/occupancy",
+                "samplers/spacing",
+                "samplers/footprints"
+            ),
         };
         // The queue of colours is empty between rounds, so it is lent to the march.
         let march = (march.with(wgsl!("field/warp")).with(wgsl!("common/skipping")))
             .bind(&[view, rays, t.read(), h.occupancy.read(), queue, h.samples.write()])
-            .bind(&[h.sample_ranges, h.colour_samples.cast()].map(Handle::write));
+            .bind(&[h.sample_ranges, h.colour_samples.cast()].map(Handle::write))
+            .bind(marcher.is_none().then(|| h.footprints.write()).as_slice());
         let weigh = stage!("stages/weigh", "common/float", "field/activations", "common/skipping")
             .bind(&[view, rays, sums, h.samples.read(), h.activations.read(), h.sample_ranges.write()])
             .bind(&[queue, h.colour_samples.write(), h.sample_weights.write()]);
@@ -141,7 +163,9 @@ impl<'a> DispatchBuilder<'a> {
             round.extend(self.colours()?);
             round.push(on_live_rays(Stage::Composite, composite.bind(&[queue]))?);
         }
-        Ok(LevelDispatches { prepare, round })
+        let depth = stage!("stages/depth", "samplers/spacing").bind(&[view, t.read(), h.sample_weights.read(), sums]);
+        let finish = (is_proposal && level.is_last).then(|| self.dispatch(Stage::Composite, depth, &constants));
+        Ok(LevelDispatches { prepare, round, finish: Vec::from_iter(finish.transpose()?) })
     }
 
     /// Adds `fn parameter`, and binds what it reads.
@@ -193,24 +217,32 @@ impl<'a> DispatchBuilder<'a> {
 
     /// Encodes the queued samples, with a dispatch for each part of a hash grid's table.
     pub fn encode(&self, network: usize, size: Size, constants: &Overrides) -> Result<Vec<Dispatch>> {
-        let (h, is_grid) = (self.handles, self.field.mlps[network].position.grid().is_some());
-        let shader = if is_grid { stage!("field/encode_grid") } else { stage!("field/encode_frequency") };
+        let (h, encoding) = (self.handles, &self.field.mlps[network].position);
+        let shader = match encoding {
+            Encoding::Grid(grid) if grid.is_multisampled => stage!("field/encode_multisampled", "common/float"),
+            Encoding::Grid(_) => stage!("field/encode_grid"),
+            Encoding::Projected(_) => stage!("field/encode_projected"),
+            Encoding::Frequency(_) | Encoding::Harmonics => stage!("field/encode_frequency"),
+        };
+        let footprints = encoding.reads_footprints().then(|| h.footprints.read());
+        let constants = [constants, &overrides! { N_FOOTPRINT_VECTORS = self.n_footprint_vectors as u32 }[..]].concat();
         let shader = shader.bind(&[h.queue.read(), h.samples.read(), h.activations.write()]).over(size);
         let of_part = |part| {
             let (shader, of_encoding) = self.with_encoding(shader.clone(), network, part);
-            self.dispatch(Stage::Encode, shader, &[&of_encoding[..], constants].concat())
+            self.dispatch(Stage::Encode, shader.bind(footprints.as_slice()), &[&of_encoding[..], &constants].concat())
         };
         (0..h.tables[network].len().max(1)).map(of_part).collect()
     }
 
-    /// Adds a network's encoding to a shader. For a hash grid, it binds the levels and one part of the table.
+    /// Adds a network's encoding to a shader. It binds a basis, or a hash grid's levels and one part of its table.
     fn with_encoding(&self, shader: Shader, network: usize, part: usize) -> (Shader, Overrides) {
         let (h, mlp) = (self.handles, &self.field.mlps[network]);
         let constants = [parts::encoding(&mlp.position), overrides! { N_ENCODED = mlp.n_encoded() as u32 }].concat();
+        let own = BufferBinding { range: self.specialised.encodings[network], ..h.weights.uniform() };
         let Some(grid) = mlp.position.grid() else {
-            return (shader.with(wgsl!("encodings/frequency")), constants);
+            let basis = matches!(mlp.position, Encoding::Projected(_)).then_some(own);
+            return (shader.with(wgsl!("encodings/frequency")).bind(basis.as_slice()), constants);
         };
-        let levels = BufferBinding { range: self.specialised.grid_levels[network], ..h.weights.uniform() };
         let table = match grid.table.is_f16() {
             _ if h.texels.is_some() => concat!(wgsl!("common/texels"), wgsl!("encodings/table_texture")),
             true if grid.features.is_multiple_of(4) => wgsl!("encodings/table_f16x4"),
@@ -220,7 +252,7 @@ impl<'a> DispatchBuilder<'a> {
         let shader = shader.with(wgsl!("encodings/grid")).with(table).with(&parts::piece(grid));
         let of_part = parts::table(&self.specialised.table_parts[network][part]);
         (
-            shader.bind(&[levels, h.tables[network][part].read()]),
+            shader.bind(&[own, h.tables[network][part].read()]),
             [constants, of_part, overrides! { TABLE_IS_F16 = grid.table.is_f16() }].concat(),
         )
     }

@@ -5,7 +5,7 @@ use half::f16;
 use super::mlp::matrix_side;
 use crate::backend::{Kernel, Precision};
 use crate::model::field::Layer;
-use crate::model::{Grid, HashLevel};
+use crate::model::{Encoding, Grid, HashLevel, Projected};
 
 /// Uniform bindings must start on a multiple of this.
 const TABLE_ALIGNMENT: usize = 256;
@@ -47,6 +47,18 @@ impl Weights {
     /// Returns the offset and the size to bind, in bytes.
     pub fn add_table(&mut self, entries: &[impl bytemuck::Pod]) -> (u64, u64) {
         (self.add(bytemuck::cast_slice(entries), TABLE_ALIGNMENT) as u64, size_of_val(entries) as u64)
+    }
+
+    /// Adds a grid's levels or the vectors of a basis, padded to the length of their uniform array.
+    pub fn add_encoding(&mut self, encoding: &Encoding) -> (u64, u64) {
+        match encoding {
+            Encoding::Grid(grid) => self.add_table(&padded_levels(grid)),
+            Encoding::Projected(Projected { basis, .. }) => {
+                let vectors = basis.iter().map(|&[x, y, z]| [x, y, z, 0.0]);
+                self.add_table(&Vec::from_iter(vectors.cycle().take(Projected::MAX_VECTORS)))
+            }
+            Encoding::Frequency(_) | Encoding::Harmonics => (0, 0),
+        }
     }
 
     /// Returns the offset in elements of this many values.

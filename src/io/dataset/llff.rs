@@ -14,7 +14,8 @@ use crate::io::images::npy;
 /// LLFF's `bd_factor`. The scene is scaled so that the smallest near bound times this factor is 1.
 const BOUND_FACTOR: f64 = 0.75;
 
-pub(super) fn read(path: &Path) -> Result<Dataset> {
+/// Returns each view, without its image, and its near and far.
+pub(super) fn read_rows(path: &Path) -> Result<(Vec<View>, Vec<[f64; 2]>)> {
     let array = npy::Array::new(file::open(path)?)?;
     let &[count @ (1..), 17] = array.shape() else {
         let cause = format!("its shape is {:?}, not N x 17", array.shape());
@@ -24,8 +25,11 @@ pub(super) fn read(path: &Path) -> Result<Dataset> {
     let values = array.into_f64()?;
     let rows = values.as_chunks().0.iter().enumerate();
     let rows = rows.map(|(index, row)| parse_row(row).map_err(|error| error.at(format_args!("frame {index}"))));
-    let (mut views, bounds): (Vec<_>, Vec<_>) = rows.collect::<Result<_>>()?;
+    rows.collect()
+}
 
+pub(super) fn read(path: &Path) -> Result<Dataset> {
+    let (mut views, bounds) = read_rows(path)?;
     let mut notes = Vec::new();
     let files = list_images(file::folder(path), views.len(), &mut notes)?;
     for (index, view) in views.iter_mut().enumerate() {
@@ -77,7 +81,7 @@ fn list_images(folder: &Path, count: usize, notes: &mut Vec<String>) -> Result<B
     Ok(complete)
 }
 
-fn forward_facing(views: &[View], bounds: &[[f64; 2]]) -> Result<ForwardFacing> {
+pub(super) fn forward_facing(views: &[View], bounds: &[[f64; 2]]) -> Result<ForwardFacing> {
     let near = bounds.iter().map(|&[near, _]| near).fold(f64::INFINITY, f64::min);
     let far = bounds.iter().map(|&[_, far]| far).fold(0.0, f64::max);
     let scale = 1.0 / (BOUND_FACTOR * near);

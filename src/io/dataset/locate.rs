@@ -166,7 +166,7 @@ pub(super) fn image_folders(folder: &Path) -> BTreeMap<u32, PathBuf> {
     folders_by_factor(folder, "images")
 }
 
-fn folders_by_factor(folder: &Path, kind: &str) -> BTreeMap<u32, PathBuf> {
+pub(super) fn folders_by_factor(folder: &Path, kind: &str) -> BTreeMap<u32, PathBuf> {
     let factor = |path: &Path| match file::name(path).to_lowercase().strip_prefix(kind)? {
         "" => Some(1),
         suffix => suffix.strip_prefix('_')?.parse().ok().filter(|&n| n > 1),

@@ -12,6 +12,7 @@ mod keys;
 mod llff;
 mod loader;
 mod locate;
+mod multinerf;
 mod multiscale;
 mod names;
 mod normalisation;
@@ -20,6 +21,7 @@ mod photo;
 mod placement;
 mod pose;
 mod pose_files;
+mod principal_axes;
 mod pruned;
 mod rules;
 mod scannetpp;
@@ -41,7 +43,9 @@ pub(crate) use self::json::read as read_json;
 use self::locate::{Images, Locator};
 pub(crate) use self::names::is_safe_name;
 pub(crate) use self::photo::Photo;
+pub(crate) use self::placement::Placed;
 pub(crate) use self::pose::from_rows as pose_from_rows;
+pub(crate) use self::principal_axes::Doubt;
 pub(crate) use self::rules::Followed;
 pub(crate) use self::splits::Split;
 pub(crate) use self::view::{ScaledView, View, ViewInfo, check_corners};
@@ -87,7 +91,7 @@ impl Dataset {
     /// A model's `rules` say where the images are, and which of two values in a camera file counts.
     fn read(path: &Path, rules: Option<&DatasetRules>) -> Result<Self> {
         let mut dataset = detect::read(path, rules).map_err(|error| error.in_file(path))?;
-        let Self { views, notes, suggested_splits, has_splits, .. } = &mut dataset;
+        let Self { views, notes, suggested_splits, has_splits, format, .. } = &mut dataset;
         if views.is_empty() {
             return Err(Error::input("it lists no views", "export the cameras again").in_file(path));
         }
@@ -107,7 +111,11 @@ impl Dataset {
             splits::hold_out_by_name(views);
         }
         notes.extend(image_notes(views));
-        notes.extend(orientation::settle(views));
+        // multinerf also ignores the photographs' EXIF orientation.
+        match rules.and_then(DatasetRules::multinerf_capture) {
+            Some(_) if *format == "colmap" => multinerf::take_photographs(views),
+            _ => notes.extend(orientation::settle(views)),
+        }
         notes.extend(view::settle_sizes(views));
         Ok(Self { path: path.to_owned(), ..dataset })
     }

@@ -73,7 +73,7 @@ impl Similarity {
 }
 
 /// The largest coordinate of any camera's position.
-fn extent(poses: impl Iterator<Item = DMat4>) -> f64 {
+pub(super) fn extent(poses: impl Iterator<Item = DMat4>) -> f64 {
     poses.map(|pose| position(&pose).abs().max_element()).fold(0.0, f64::max)
 }
 

@@ -3,10 +3,10 @@
 use glam::{DMat3, DMat4, DVec4};
 
 use super::normalisation::Similarity;
-use super::{Dataset, Split};
+use super::{Dataset, Doubt, Split, principal_axes};
 use crate::error::{Error, Result, Setting};
 use crate::io::file;
-use crate::model::{DatasetRules, Normalisation, Orientation, Placement};
+use crate::model::{DatasetRules, Layout, Normalisation, Orientation, Placement};
 
 /// nerfstudio moved COLMAP's poses by this before it began to record the move.
 const UNRECORDED_TRANSFORM: DMat4 = DMat4::from_cols(DVec4::Y, DVec4::X, DVec4::NEG_Z, DVec4::W);
@@ -17,19 +17,37 @@ pub(crate) struct Placed {
     pub placement: Placement,
     /// This is set if the run's record and the poses disagree, or if neither can be checked.
     pub note: Option<String>,
+    /// This is set for a placement by the cameras' principal axes.
+    pub doubt: Option<Doubt>,
 }
 
 impl Dataset {
     /// Changes a placement of the capture's original coordinates into one of this dataset's.
     pub fn place(&self, placement: Placement, rules: &DatasetRules) -> Result<Placed> {
-        let Some(own) = Similarity::of(placement) else { return Ok(Placed { placement, note: None }) };
+        let Some(own) = Similarity::of(placement) else { return Ok(Placed { placement, note: None, doubt: None }) };
+        if rules.multinerf.is_some_and(|rules| rules.layout == Layout::PrincipalAxes) {
+            return self.by_principal_axes();
+        }
         let placed = match rules.normalisation {
             _ if rules.recentres_llff => self.recentring().map(|first| (own.after(first), None)),
             Some(normalisation) => self.record_or_poses(own, rules, normalisation),
             None => self.undo_applied(own, rules).map(|placed| (placed, None)),
         };
         let (placed, note) = placed.map_err(|error| error.in_file(&self.path))?;
-        Ok(Placed { placement: placed.into(), note })
+        Ok(Placed { placement: placed.into(), note, doubt: None })
+    }
+
+    fn by_principal_axes(&self) -> Result<Placed> {
+        let poses = Vec::from_iter(self.views.iter().map(|view| view.world_from_camera));
+        let (placed, doubt) = principal_axes::place(&poses).ok_or_else(|| {
+            let cause = "the model is placed by the spread of all its capture's cameras, and these stand at one point";
+            Error::usage(cause, "give `data` the capture that it was trained on")
+                .about([Setting::Data])
+                .in_file(&self.path)
+        })?;
+        // Another kind of camera file may hold the same poses in other axes, which changes the sign but nothing else.
+        let doubt = if doubt == Doubt::None && self.format != "colmap" { Doubt::Sign } else { doubt };
+        Ok(Placed { placement: placed.into(), note: None, doubt: Some(doubt) })
     }
 
     fn recentring(&self) -> Result<Similarity> {

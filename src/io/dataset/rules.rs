@@ -3,7 +3,7 @@
 use super::{Dataset, Split, View, colmap, names, splits};
 use crate::error::{Error, Result, Setting};
 use crate::io::images::image_size;
-use crate::model::{DatasetRules, Downscale, HoldOut, ViewOrder};
+use crate::model::{DatasetRules, Downscale, HoldOut, Layout, ViewOrder};
 
 /// The result of applying a model's rules to one dataset.
 #[derive(Clone, Debug)]
@@ -24,6 +24,13 @@ impl Dataset {
         let downscale = dataset.views.first().map_or(1, |first| downscale(first, rules.downscale));
         if is_by_path(rules.order) {
             dataset.views.sort_by_cached_key(|view| sort_key(view, rules.order, downscale));
+        }
+        if let Some(capture) = rules.multinerf_capture() {
+            // The split of a poses_bounds.npy is only our own default.
+            dataset.has_splits &= dataset.format != "llff";
+            if capture.layout == Layout::ForwardFacing {
+                dataset.face_forward()?;
+            }
         }
         let unknown_split =
             dataset.hold_out(rules).and(dataset.paint(rules.mask_colour)).err().map(|error| error.in_file(&self.path));
@@ -66,7 +73,10 @@ impl Dataset {
             return refuse("the model took the order of its views from another kind of camera file");
         }
         // The list lies in the project's folder, and the path may lead into its `colmap/sparse/0`.
-        if was_colmap && self.path.ancestors().take(5).any(|folder| folder.join("train_list.txt").is_file()) {
+        if was_colmap
+            && rules.multinerf.is_none()
+            && self.path.ancestors().take(5).any(|folder| folder.join("train_list.txt").is_file())
+        {
             return refuse("the model was trained on a train_list.txt, which is not read");
         }
         let trains = self.trains(rule);
@@ -102,11 +112,14 @@ impl Dataset {
 }
 
 fn is_by_path(order: ViewOrder) -> bool {
-    matches!(order, ViewOrder::Path | ViewOrder::PathIgnoringCase)
+    matches!(order, ViewOrder::Path | ViewOrder::PathIgnoringCase | ViewOrder::Name)
 }
 
 fn sort_key(view: &View, order: ViewOrder, downscale: u32) -> Vec<String> {
     let parts = &view.images.parts;
+    if order == ViewOrder::Name {
+        return vec![parts.join("/")];
+    }
     let parts = parts.iter().skip(if downscale > 1 { parts.len().saturating_sub(1) } else { 0 });
     parts.map(|part| if order == ViewOrder::PathIgnoringCase { part.to_lowercase() } else { part.clone() }).collect()
 }

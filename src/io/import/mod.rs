@@ -17,7 +17,7 @@ use self::families::Source;
 pub(crate) use self::locate::{checkpoints_in, run_or_file};
 pub(crate) use self::lpips::LpipsRequest;
 use crate::caveat::{self, Caveat};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::io::model_file::{self, Extras};
 use crate::io::{atomic_file, tensor_file};
 use crate::model::Model;
@@ -69,14 +69,23 @@ pub(crate) fn seems_checkpoint(path: &Path) -> bool {
         || (path.is_file() && (run_or_file(path) != path || Container::of(path).is_ok()))
 }
 
-/// Takes parameters from a training loop's memory. Each is a name, a shape, and values in C order.
-pub(crate) fn from_arrays(arrays: impl IntoIterator<Item = (String, Vec<usize>, Vec<f32>)>) -> Result<Checkpoint> {
-    with_caveats(|| recognise(Source { contents: containers::of_arrays(arrays)?, files: Vec::new() }))
+/// Takes parameters from a training loop's memory. Each is a name, a shape, and values in C order. `config` is
+/// the run's folder or a file in it, where the settings are looked for as if a checkpoint lay there.
+pub(crate) fn from_arrays(
+    arrays: impl IntoIterator<Item = (String, Vec<usize>, Vec<f32>)>,
+    config: Option<&Path>,
+) -> Result<Checkpoint> {
+    let folder_of = |path: &Path| match path.metadata().map_err(|error| Error::read(path, &error))?.is_dir() {
+        true => Ok(path.to_owned()),
+        false => Ok(locate::folder(path).to_owned()),
+    };
+    let run = config.map(folder_of).transpose()?;
+    with_caveats(|| recognise(Source { contents: containers::of_arrays(arrays)?, files: Vec::new(), run }))
 }
 
 fn read(path: &Path) -> Result<Checkpoint> {
     if path.is_dir() {
-        return recognise(Source { contents: orbax::read(path)?, files: vec![path.to_owned()] });
+        return recognise(Source { contents: orbax::read(path)?, files: vec![path.to_owned()], run: None });
     }
     let (container, files) = (Container::of(path)?, vec![path.to_owned()]);
     let file = Storage::open(path)?;
@@ -92,7 +101,7 @@ fn read(path: &Path) -> Result<Checkpoint> {
         let step = model.provenance.as_ref().map(|provenance| provenance.steps.into());
         return Ok(Checkpoint { model, format: "raybatch", files, step, extras, caveats });
     }
-    recognise(Source { contents: container.read(&file)?, files })
+    recognise(Source { contents: container.read(&file)?, files, run: None })
 }
 
 fn decode_own(container: Container, file: &Storage) -> Result<Option<(Model, Extras)>> {
@@ -103,6 +112,6 @@ fn decode_own(container: Container, file: &Storage) -> Result<Option<(Model, Ext
 fn recognise(mut source: Source) -> Result<Checkpoint> {
     let (format, model) = families::recognise(&mut source)?;
     model.validate()?;
-    let step = source.contents.step().or_else(|| locate::step(source.files.first()?));
+    let step = source.step();
     Ok(Checkpoint { model, format, files: source.files, step, extras: Extras::new(), caveats: Vec::new() })
 }

@@ -46,6 +46,7 @@ pub(crate) fn save(path: &Path, model: &Model, extras: &Extras) -> Result<()> {
         let dtype = if grid.table.is_f16() { Dtype::F16 } else { Dtype::F32 };
         let mut table = NamedTensor::new(name, dtype, &shape, grid.table.bytes());
         if let Table::F32(values) = &grid.table
+            && !grid.is_multisampled
             && values.iter().all(|&value| f16::from_f32(value).to_f32() == value)
         {
             let halves = Vec::<f16>::from_f32_slice(values);

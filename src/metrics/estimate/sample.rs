@@ -127,6 +127,9 @@ impl ViewSample {
         let due = self.waiting.extract_if(.., |draw| draw.turn < quotas[draw.stratum as usize]);
         for (Draw { stratum, truth, .. }, mut colour) in due.zip(colours.iter().copied()) {
             self.scoring.prepare(&mut colour);
+            if self.scoring == Scoring::Multinerf {
+                crate::metrics::multinerf::round(&mut colour);
+            }
             let error = colour.iter().zip(truth).map(|(a, b)| f64::from((a - b) * (a - b))).sum::<f64>() / 3.0;
             if !error.is_finite() {
                 return Err(crate::metrics::sum::overflow());

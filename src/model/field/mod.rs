@@ -11,7 +11,10 @@ pub(crate) use fold::{ALIGNMENT, Layer, Mlp, ViewTerm};
 pub(crate) use resolve::ResolvedSettings;
 pub(crate) use screen::Screen;
 
-use super::{Activations, Crop, Fill, LevelPlan, Loader, Model, Placement, Rays, Sampler, Settings, Warp};
+use super::{
+    Activations, Crop, Fill, Footprint, LevelPlan, Loader, Model, N_MULTISAMPLES, Placement, Rays, Sampler, Settings,
+    Warp,
+};
 use crate::error::Result;
 use crate::shader_struct::shader_structs;
 
@@ -69,7 +72,7 @@ impl Field {
             rays: Rays { near, far, ndc, ..model.rays },
             warp: model.warp,
             mlps: (0..=last).map(|index| Mlp::fold(&model.networks[index], index == last)).collect::<Result<_>>()?,
-            activations: Activations { density, density_bias, rgb_padding },
+            activations: Activations { density, density_bias, rgb_padding, ..model.activations },
             sampler,
             other_crop: None,
             levels,
@@ -84,7 +87,11 @@ impl Field {
 
     /// The colour that is added to a ray's own, in proportion to the light that passes it.
     pub fn background(&self) -> [f32; 3] {
-        if self.fill == Fill::Colour { self.settings.background } else { [0.0; 3] }
+        match self.fill {
+            Fill::Colour => self.settings.background,
+            Fill::Grey(grey) => [grey; 3],
+            Fill::Nothing | Fill::LastSample => [0.0; 3],
+        }
     }
 
     /// Renders within this box in place of the model's own. A sampler that has no box is left as it is.
@@ -104,9 +111,25 @@ impl Field {
         self.levels.iter().fold(1, |most, level| most.max(level.n_edges as usize))
     }
 
-    /// The most weights that a ray keeps for resampling.
+    /// The most weights that a ray keeps.
     pub fn max_weights(&self) -> usize {
-        self.levels.iter().filter(|level| !level.is_last).fold(0, |most, level| most.max(level.n_samples as usize))
+        self.levels.iter().filter(|level| level.keeps_weights).fold(0, |most, level| most.max(level.n_samples as usize))
+    }
+
+    /// The most bins in a histogram from which a proposal draws.
+    pub fn max_bins(&self) -> usize {
+        self.levels.iter().fold(0, |most, level| most.max(level.n_bins as usize))
+    }
+
+    /// The number of vectors of four floats that describe the extent of a ray's sample, in the encoding's domain. A
+    /// hexagon has its six points, each with its deviation. A Gaussian with a full covariance has three axes, whose outer
+    /// products add up to that. A sample that needs no more than its own `variance` has none.
+    pub fn n_footprint_vectors(&self) -> usize {
+        match self.sampler.hierarchy().map(|hierarchy| hierarchy.footprint) {
+            Some(Footprint::Hexagon { .. }) => N_MULTISAMPLES,
+            Some(Footprint::Frustum { integrate: true, .. }) if self.last_mlp().position.reads_footprints() => 3,
+            _ => 0,
+        }
     }
 
     /// The greatest value of `size` over the networks.

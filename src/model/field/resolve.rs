@@ -41,7 +41,7 @@ impl Model {
             background: Some(if ndc { [0.0; 3] } else { self.background.colour }),
             ..Settings::default()
         };
-        let Some(Hierarchy { spacing, footprint, resampling, levels }) = self.sampler.hierarchy() else {
+        let Some(Hierarchy { spacing, footprint, resampling, levels, .. }) = self.sampler.hierarchy() else {
             return defaults;
         };
         defaults.lindisp = Some(*spacing == Spacing::Disparity);
@@ -93,7 +93,8 @@ impl ResolvedSettings {
             rgb_padding: all.rgb_padding.unwrap_or_default(),
             background: all.background.unwrap_or_default(),
         };
-        all.samples.map(|samples| within(Setting::Samples, samples, 3, Hierarchy::MAX_SAMPLES)).transpose()?;
+        let max_samples = model.sampler.hierarchy().map_or(0, Hierarchy::max_samples);
+        all.samples.map(|samples| within(Setting::Samples, samples, 3, max_samples)).transpose()?;
         stated.trained_downscale.map(|factor| within(Setting::TrainedDownscale, factor, 1, 1024)).transpose()?;
         within(Setting::FineSamples, resolved.fine_samples, 0, Hierarchy::MAX_SAMPLES)?;
         within(Setting::Levels, resolved.levels, 1, Hierarchy::MAX_LEVELS)?;
@@ -120,7 +121,7 @@ impl ResolvedSettings {
     /// The model's sampler under these settings.
     pub(super) fn sampler(&self, model: &Model) -> Result<Sampler> {
         let Some(mut hierarchy) = model.sampler.hierarchy().cloned() else { return Ok(model.sampler.clone()) };
-        let Hierarchy { spacing, footprint, resampling, levels } = &mut hierarchy;
+        let Hierarchy { spacing, footprint, resampling, levels, .. } = &mut hierarchy;
         if self.lindisp != (*spacing == Spacing::Disparity) {
             *spacing = if self.lindisp { Spacing::Disparity } else { Spacing::Linear };
         }

@@ -62,7 +62,8 @@ impl Screen {
 }
 
 impl Sensitivity {
-    /// Returns `None` for a hash grid, whose time goes to its table and not to its layers.
+    /// Returns `None` for a hash grid, whose time goes to its table and not to its layers. So it does for a projected
+    /// encoding, whose largest network is evaluated only where a proposal has found density.
     fn of(field: &Field, mlp: &Mlp) -> Option<Self> {
         let Encoding::Frequency(frequencies) = mlp.position else { return None };
         let (centre, extent) = measured_box(field);

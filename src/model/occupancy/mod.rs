@@ -50,7 +50,8 @@ impl OccupancyGrid {
         match warp {
             Warp::None if rays.ndc => (Vec3::ZERO, Vec3::new(2.0, 2.0, 1.0 + 1.0 / 64.0)),
             Warp::None => (Vec3::ZERO, Vec3::splat(rays.far - rays.near)),
-            Warp::Box { .. } | Warp::Contract => (Vec3::splat(0.5), Vec3::splat(0.5)),
+            Warp::Spherical { half_side: None } => (Vec3::ZERO, Vec3::splat(2.0)),
+            Warp::Box { .. } | Warp::Contract | Warp::Spherical { .. } => (Vec3::splat(0.5), Vec3::splat(0.5)),
         }
     }
 

@@ -44,7 +44,7 @@ pub(super) fn threshold(Field { rays, warp, activations, .. }: &Field, point: Ve
     let whole = if rays.ndc { 2.0 } else { rays.far - rays.near };
     // This is the length of a whole ray, if all of it were stretched as space is at this point.
     let length = match *warp {
-        Warp::None => whole,
+        Warp::None | Warp::Spherical { .. } => whole,
         Warp::Box { half_sides, .. } => whole.min(2.0 * Vec3::from(half_sides).length()),
         // The contracted cube has a side of 4, and a length within it stands for `radius^2` times as much.
         Warp::Contract => {

@@ -109,7 +109,7 @@ fn bounds_hold_the_raw_density_behind_an_encoding_and_are_tight_in_a_small_box()
 #[test]
 fn the_threshold_inverts_each_activation() {
     for density in [Activation::Relu, Activation::Softplus, Activation::Exp] {
-        let activations = Activations { density, density_bias: -1.0, rgb_padding: 0.0 };
+        let activations = Activations { density, density_bias: -1.0, rgb_padding: 0.0, max_exponent: None };
         assert!((activations.density(activations.raw_density(0.0025)) - 0.0025).abs() < 1e-6, "{density:?}");
     }
 }

@@ -64,6 +64,11 @@ fn naive_density(model: &Model, point: DVec3) -> f64 {
     let warped = match model.warp {
         Warp::None if is_ndc => DVec3::new(-NDC_SCALE[0] * x / z, -NDC_SCALE[1] * y / z, 1.0 + 2.0 / z),
         Warp::None => placed,
+        Warp::Spherical { half_side } => {
+            let contracted =
+                placed * if placed.length() < 1.0 { 1.0 } else { (2.0 - 1.0 / placed.length()) / placed.length() };
+            half_side.map_or(contracted, |half_side| 0.5 * contracted / f64::from(half_side) + 0.5)
+        }
         Warp::Box { centre, half_sides } => {
             0.5 + 0.5 * (placed - Vec3::from(centre).as_dvec3()) / Vec3::from(half_sides).as_dvec3()
         }

@@ -34,7 +34,7 @@ fn text(value: &Value) -> String {
 }
 
 fn scores([psnr, ssim, lpips_alex, lpips_vgg]: [Option<f64>; 4]) -> Option<Scores> {
-    Some(Scores { psnr: Decibels(psnr?), ssim, lpips_alex, lpips_vgg })
+    Some(Scores { lpips_alex, lpips_vgg, ..Scores::new(Decibels(psnr?), ssim) })
 }
 
 fn nerfstudio(json: &Value) -> StoredRun {

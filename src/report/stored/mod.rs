@@ -22,11 +22,12 @@ use crate::metrics::{Estimate, Scores};
 /// The condition that must agree between scenes too, because the mean runs over them.
 pub(super) const PROTOCOL: &str = "protocol";
 /// Scores are comparable only if these fields of their protocols agree. Each comes with its name in messages.
-pub(super) const CONDITIONS: [(&str, &str); 5] = [
+pub(super) const CONDITIONS: [(&str, &str); 6] = [
     ("name", PROTOCOL),
     ("background", "background"),
     ("crop", "crop"),
     ("drops_alpha", "dropping of the photographs' alpha"),
+    ("eval_rules", "cropping of borders or rounding"),
     ("masked", "masking"),
 ];
 /// These fields say where the photographs came from. A table only notes them, because it compares the photographs.

@@ -46,7 +46,8 @@ pub(crate) fn compare(
     let output = lock.as_ref().zip(destination);
 
     let wanted = &destination.map(Destination::wanted).unwrap_or_default();
-    let (scorer, mut views) = (Scorer { scoring: protocol.name, wanted, storage: host.storage() }, Vec::new());
+    let (scorer, mut views) =
+        (Scorer { scoring: protocol.name, rules: Default::default(), wanted, storage: host.storage() }, Vec::new());
     observer.begin(pairs.len(), photos.clone().map(|photo| photo.window.n_pixels() as u64).sum(), "pixels");
     for (index, (pair, photo)) in pairs.iter().zip(photos).enumerate() {
         let (started, mut view) = (Instant::now(), ViewReport::new(&pair.name, index, photo.window));

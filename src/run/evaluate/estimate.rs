@@ -7,9 +7,12 @@ use rayon::prelude::*;
 
 use super::Run;
 use crate::caveat::Caveat;
+use crate::error::Setting;
 use crate::error::{Error, Result};
 use crate::io::images::{Blend, Composited, Raster, Rows};
+use crate::metrics::Scoring;
 use crate::metrics::{self, Decibels, Estimate, EstimateGoal, GOOD_DB, Round, Scores, ViewSample};
+use crate::model::EvalRules;
 use crate::report::{Sampled, Shard, ViewReport};
 use crate::run::Observer;
 use crate::run::pool::{DeviceWorker, Pool};
@@ -43,6 +46,11 @@ impl Run<'_> {
             log::info!("every shard samples all views, so that all stop at the same round");
         }
         let scoring = self.task.scoring.unwrap_or_default();
+        if scoring == Scoring::Multinerf && self.spec.field.loader.eval != EvalRules::default() {
+            let cause = "an estimate cannot follow this run's eval_crop_borders or eval_quantize_metrics";
+            let error = Error::usage(cause, "score every pixel, or choose another `protocol`");
+            return Err(error.about([Setting::Protocol]));
+        }
         let mut states = Vec::from_iter(views.iter().map(|view| SampledView {
             view,
             blend: scoring.blend_for(&self.spec.field),

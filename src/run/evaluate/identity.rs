@@ -2,6 +2,7 @@
 
 use super::Task;
 use crate::backend::Kernel;
+use crate::metrics::Scoring;
 use crate::model::field::Field;
 use crate::model::lpips::LpipsNetwork;
 use crate::render::{AUDIT_FLOOR_DB, Sampling};
@@ -22,6 +23,7 @@ impl Task<'_> {
         let is_mixed = kernels.iter().any(|kernel| kernel.precision() != precision);
         let protocol = Protocol {
             name: self.scoring,
+            eval_rules: (self.scoring == Some(Scoring::Multinerf)).then_some(field.loader.eval),
             drops_alpha: self.scoring.map(|_| field.loader.drops_alpha),
             lpips: LpipsNetwork::hashes(&options.lpips),
             depth_scale: destination.outputs.contains(&Output::Depth16).then_some(destination.depth_scale),

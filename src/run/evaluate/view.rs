@@ -41,7 +41,7 @@ impl Run<'_> {
         (report.sampled, report.device) = (Some(sampled), Some(worker.label.clone()));
 
         if let Some((truth, scoring)) = truth.zip(self.task.scoring) {
-            let scorer = Scorer { scoring, wanted, storage };
+            let scorer = Scorer { scoring, rules: self.spec.field.loader.eval, wanted, storage };
             images =
                 worker.device.attempt(|(_, tiler)| scorer.score(tiler, &mut report, &*frame.rgb, &truth, &|_| ()))?;
             let render = Composited { rgb: frame.rgb.clone(), opacity: frame.opacity.clone(), mask: None };

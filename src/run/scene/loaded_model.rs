@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::axis_sign;
 use crate::caveat::{self, Caveat};
 use crate::error::{Error, Result, Setting};
-use crate::io::dataset::Dataset;
+use crate::io::dataset::{Dataset, Placed};
 use crate::io::import::{self, Checkpoint};
 use crate::model::field::Field;
 use crate::model::occupancy;
@@ -22,6 +23,9 @@ pub(crate) struct LoadedModel {
     pub field: Arc<Field>,
     /// The caveats about this model on the dataset that it was last given.
     on_dataset: Vec<Caveat>,
+    /// The placement that the dataset's poses give. The field's differs if a photograph has overruled it.
+    by_poses: Placement,
+    on_placement: Option<Caveat>,
 }
 
 impl LoadedModel {
@@ -44,8 +48,18 @@ impl LoadedModel {
 
     pub fn new(checkpoint: Checkpoint, flags: &Settings, dataset: Option<&Dataset>) -> Result<Self> {
         let (settings, on_dataset) = caveat::try_collect(|| merge_settings(&checkpoint.model, flags, dataset))?;
-        let field = field(&checkpoint.model, &settings, flags, placement(&checkpoint.model, dataset)?)?.into();
-        Ok(Self { checkpoint, flags: flags.clone(), settings, field, on_dataset })
+        let placed = place(&checkpoint.model, dataset)?;
+        let (field, on_placement) =
+            settled(field(&checkpoint.model, &settings, flags, placed.placement)?, &placed, dataset)?;
+        Ok(Self {
+            checkpoint,
+            flags: flags.clone(),
+            settings,
+            field,
+            on_dataset,
+            by_poses: placed.placement,
+            on_placement,
+        })
     }
 
     /// Takes the settings that go with another dataset.
@@ -53,10 +67,11 @@ impl LoadedModel {
         let model = &self.checkpoint.model;
         let (settings, on_dataset) = caveat::try_collect(|| merge_settings(model, &self.flags, Some(dataset)))?;
         self.on_dataset = on_dataset;
-        let placement = placement(model, Some(dataset))?;
-        if settings != self.settings || placement != self.field.placement {
-            self.field = field(model, &settings, &self.flags, placement)?.into();
-            self.settings = settings;
+        let placed = place(model, Some(dataset))?;
+        if settings != self.settings || placed.placement != self.by_poses {
+            let field = field(model, &settings, &self.flags, placed.placement)?;
+            (self.field, self.on_placement) = settled(field, &placed, Some(dataset))?;
+            (self.settings, self.by_poses) = (settings, placed.placement);
         }
         Ok(())
     }
@@ -72,7 +87,7 @@ impl LoadedModel {
     }
 
     pub fn caveats(&self) -> Vec<Caveat> {
-        [&self.checkpoint.caveats[..], &self.on_dataset].concat()
+        [&self.checkpoint.caveats[..], &self.on_dataset, self.on_placement.as_slice()].concat()
     }
 
     pub fn stored_grid(&self) -> Option<&[u8]> {
@@ -94,9 +109,18 @@ fn field(model: &Model, settings: &Settings, flags: &Settings, placement: Placem
     Ok(field)
 }
 
-fn placement(model: &Model, dataset: Option<&Dataset>) -> Result<Placement> {
-    let Some((dataset, rules)) = dataset.zip(model.dataset.as_ref()) else { return Ok(model.placement) };
-    Ok(dataset.place(model.placement, rules)?.placement)
+fn place(model: &Model, dataset: Option<&Dataset>) -> Result<Placed> {
+    let own = Placed { placement: model.placement, note: None, doubt: None };
+    dataset.zip(model.dataset.as_ref()).map_or(Ok(own), |(dataset, rules)| dataset.place(model.placement, rules))
+}
+
+/// Checks a placement by principal axes against a photograph.
+fn settled(field: Field, placed: &Placed, dataset: Option<&Dataset>) -> Result<(Arc<Field>, Option<Caveat>)> {
+    let mut field = Arc::new(field);
+    let Some((dataset, doubt)) = dataset.zip(placed.doubt) else { return Ok((field, None)) };
+    let (placement, caveat) = axis_sign::settle(&field, dataset, doubt)?;
+    Arc::get_mut(&mut field).expect("the renderer that shared the field has been dropped").placement = placement;
+    Ok((field, caveat))
 }
 
 /// The user's settings win, then the dataset's near and far, the checkpoint's, and those that the dataset's kind implies.

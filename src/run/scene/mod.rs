@@ -1,5 +1,6 @@
 //! The views that a model is to render, and what a report says about where they come from.
 
+mod axis_sign;
 mod loaded_model;
 mod path;
 mod selection;

@@ -73,8 +73,9 @@ impl Scene {
         // A path's own size does not depend on the size of the images that the model was trained on.
         let path_downscale = selection.factor();
         let selection = selection.on(dataset.as_ref());
-        // The viewer of a program that moved the poses exports its paths in the model's space.
-        let path_space = trained.checkpoint.model.dataset.as_ref().map(|_| trained.field.placement);
+        // nerfstudio's viewer exports its paths in the model's space.
+        let rules = trained.checkpoint.model.dataset.as_ref();
+        let path_space = rules.filter(|rules| rules.multinerf.is_none()).map(|_| trained.field.placement);
         let (field, uncut) = (&*trained.field, Selection { size: None, crop: None, ..selection.clone() });
         let cameras = &trained.checkpoint.model.cameras;
         let (selected, poses): (Vec<Target>, Vec<DMat4>) = match (&dataset, &request.route) {

@@ -11,7 +11,7 @@ use crate::backend::cpu::simd::{ROUNDER, dispatch, round};
 use crate::backend::{Kernel, N_TANGENT_ROWS, Sample};
 use crate::model::Frequencies;
 
-const QUARTER_TURN: u32 = 1 << 30;
+pub(super) const QUARTER_TURN: u32 = 1 << 30;
 
 /// What each of a line's features is made from.
 #[derive(Clone, Default)]
@@ -135,7 +135,7 @@ impl FrequencyJob<'_> {
 
 /// Gives the angle in units of 2^-32 of a turn.
 #[inline(always)]
-fn phase(radians: f32) -> u32 {
+pub(super) fn phase(radians: f32) -> u32 {
     (f64::from(radians) * (4_294_967_296.0 / std::f64::consts::TAU)) as i64 as u32
 }
 
@@ -146,7 +146,7 @@ fn phase_of_turns(turns: f32) -> u32 {
 }
 
 #[inline(always)]
-fn sine(phase: u32) -> f32 {
+pub(super) fn sine(phase: u32) -> f32 {
     let folded =
         if phase.wrapping_add(QUARTER_TURN) >> 31 == 1 { (2 * QUARTER_TURN).wrapping_sub(phase) } else { phase };
     let x = folded as i32 as f32 * (TAU / 4_294_967_296.0);
@@ -156,7 +156,7 @@ fn sine(phase: u32) -> f32 {
 
 /// `x` must not be positive. The result is zero below 2^-30, which keeps subnormals out and lets the MLP skip the feature.
 #[inline(always)]
-fn exp2(x: f32) -> f32 {
+pub(super) fn exp2(x: f32) -> f32 {
     let rounded = x + ROUNDER;
     let f = (x - (rounded - ROUNDER)) * std::f32::consts::LN_2;
     let series =

@@ -68,6 +68,31 @@ impl Corners {
         corners
     }
 
+    /// Like [`new`](Self::new), for a multisampled grid. A position may lie outside the unit cube, where a dense level is
+    /// zero and a hashed one goes on. Each lane's weights are multiplied by its gain.
+    #[inline(always)]
+    pub fn anywhere(level: &HashLevel, positions: &Positions, gains: [f32; GROUP], has_tangents: bool) -> Self {
+        let mut corners = Self::new(level, positions);
+        if has_tangents {
+            corners.differentiate(level);
+        }
+        let cells = positions.map(|axis| axis.map(|position| round((position * level.scale + level.shift).floor())));
+        let needs_remainder = level.is_hashed == 1 && !level.n_entries.is_power_of_two();
+        for (corner, (indices, weights)) in corners.indices.iter_mut().zip(&mut corners.weights).enumerate() {
+            let vertex = |axis: usize, lane: usize| cells[axis][lane].wrapping_add((corner >> axis & 1) as u32);
+            let side = if level.is_hashed == 1 { u32::MAX } else { level.multipliers[1] - 1 };
+            for lane in 0..GROUP {
+                let is_inside = vertex(0, lane).max(vertex(1, lane)).max(vertex(2, lane)) <= side;
+                weights[lane] = if is_inside { weights[lane] * gains[lane] } else { 0.0 };
+            }
+            if needs_remainder {
+                let product = |axis, lane| vertex(axis, lane).wrapping_mul(level.multipliers[axis]);
+                *indices = from_fn(|lane| (product(0, lane) ^ product(1, lane) ^ product(2, lane)) % level.n_entries);
+            }
+        }
+        corners
+    }
+
     /// Of every four lanes, replaces the weights of the last three by their derivatives along x, y and z.
     #[cold]
     pub fn differentiate(&mut self, level: &HashLevel) {

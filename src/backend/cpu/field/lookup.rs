@@ -11,6 +11,7 @@ use pulp::{Simd, WithSimd};
 
 use super::hash::{self, Corners, GROUP, Positions};
 use super::mlp::{ActivationRows, LANES, Line};
+use super::multisample::MultisampledLookup;
 use crate::backend::cpu::simd::dispatch;
 use crate::backend::{Kernel, Sample};
 use crate::model::{Grid, HashLevel, Table};
@@ -18,7 +19,7 @@ use crate::model::{Grid, HashLevel, Table};
 /// This many groups go through each pass together. It is a third of a block, and their corners stay in the L1 cache.
 const N_GROUPS: usize = 11;
 /// A smaller level mostly stays in the L2 cache, where prefetching only costs time.
-const CACHED_BYTES: usize = 1 << 20;
+pub(super) const CACHED_BYTES: usize = 1 << 20;
 
 pub(crate) struct Lookup<'a> {
     pub levels: &'a [HashLevel],
@@ -42,7 +43,12 @@ impl WithSimd for Lookup<'_> {
 }
 
 impl Lookup<'_> {
-    pub fn run(self, kernel: Kernel) {
+    pub fn run(self, kernel: Kernel, footprints: &[[f32; 4]]) {
+        // The lookups measure up to twice as slow when they are compiled for AVX-512.
+        let kernel = if kernel == Kernel::Avx512 { Kernel::Avx2 } else { kernel };
+        if self.grid.is_multisampled {
+            return dispatch(kernel, MultisampledLookup(self, footprints));
+        }
         #[cfg(target_arch = "x86_64")]
         if let Table::F16(values) = &self.grid.table
             && kernel != Kernel::Scalar
@@ -53,8 +59,7 @@ impl Lookup<'_> {
             // SAFETY: the processor has the features that the function enables.
             return unsafe { self.with_f16c(bytemuck::cast_slice(values)) };
         }
-        // The lookups measure up to twice as slow when they are compiled for AVX-512.
-        dispatch(if kernel == Kernel::Avx512 { Kernel::Avx2 } else { kernel }, self);
+        dispatch(kernel, self);
     }
 
     #[cfg(target_arch = "x86_64")]
@@ -124,7 +129,7 @@ impl Lookup<'_> {
 
 /// Blends as many samples as fill a vector, from lane `first` on.
 #[inline(always)]
-fn blend<T: Copy, const F: usize>(
+pub(super) fn blend<T: Copy, const F: usize>(
     corners: &Corners,
     first: usize,
     entry: impl Fn(u32) -> [T; F],

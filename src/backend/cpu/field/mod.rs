@@ -8,7 +8,9 @@ pub(super) mod integer;
 mod layer;
 mod lookup;
 pub(super) mod mlp;
+mod multisample;
 mod network;
+mod projected;
 mod query;
 
 use bytemuck::Zeroable;
@@ -70,8 +72,9 @@ impl Block {
         }
     }
 
-    pub fn encode(&mut self, mlp: &PackedMlp, samples: &[Sample]) {
-        mlp.position.encode(samples, &mut self.encoded);
+    /// `footprints` is empty for samples that belong to no ray.
+    pub fn encode(&mut self, mlp: &PackedMlp, samples: &[Sample], footprints: &[[f32; 4]]) {
+        mlp.position.encode(samples, footprints, &mut self.encoded);
     }
 
     /// Runs the density layers on the first `n_rows` that were encoded.
@@ -97,7 +100,7 @@ impl Block {
     pub fn set_view_terms(&mut self, mlp: &PackedMlp, directions: &[Sample], slots: &[u32]) {
         let Some((encoder, layer)) = &mlp.view_term else { return };
         let Self { hidden, directions: encoded, output, view_terms, n_slots, .. } = self;
-        encoder.encode(directions, encoded);
+        encoder.encode(directions, &[], encoded);
         layer.apply(Product { n_rows: directions.len(), hidden, encoded, row_bias: None, relu: false, output });
         let n_lines = view_terms.len() / *n_slots;
         for (row, &slot) in slots.iter().enumerate() {

@@ -14,7 +14,7 @@ impl Block {
     pub fn query(&mut self, mlp: &Mlp, packed: &PackedMlp, query: &Query<'_>, outputs: &mut [RawOutput]) {
         let size = if query.directions.is_some() { self.n_slots } else { BLOCK_ROWS };
         for (Query { samples, directions, .. }, outputs) in query.chunks(size).zip(outputs.chunks_mut(size)) {
-            self.encode(packed, samples);
+            self.encode(packed, samples, &[]);
             self.run_density(packed, samples.len());
             outputs.iter_mut().enumerate().for_each(|(row, output)| output.density = self.raw_density(row));
             let Some(directions) = directions else { continue };

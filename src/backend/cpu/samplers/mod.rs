@@ -3,6 +3,7 @@
 
 pub(super) mod cascades;
 pub(super) mod empty_space;
+pub(super) mod footprints;
 pub(super) mod levels;
 
 use crate::backend::{Sample, SampleRange};

@@ -3,6 +3,8 @@
 //! What runs once for each sample of a hash grid is always inlined, because a call would cost as much as its work.
 
 pub(crate) mod composite;
+pub(crate) mod depth;
+pub(crate) mod histogram;
 pub(crate) mod march;
 pub(crate) mod rays;
 pub(crate) mod resample;
@@ -10,8 +12,9 @@ pub(crate) mod weigh;
 
 use glam::Vec3;
 
+use self::histogram::Histogram;
 use super::field::BLOCK_ROWS;
-use crate::backend::{RaySum, Sample, SampleRange, Skipping};
+use crate::backend::{RaySum, Sample, SampleRange, Skipping, ViewParams};
 use crate::model::field::Field;
 use crate::model::occupancy::OccupancyGrid;
 use crate::model::{Clearance, Fill, LevelPlan, Marcher, Span};
@@ -28,8 +31,12 @@ pub(crate) struct Patch {
     pub n_edges: usize,
     /// The queued samples, in the order of their rows in the block.
     pub samples: Vec<Sample>,
+    /// Their [footprint vectors](Field::n_footprint_vectors), in the same order.
+    pub footprints: Vec<[f32; 4]>,
     /// The same samples in the order of their rays.
     pub entries: Vec<QueuedSample>,
+    /// The rays use this in turn.
+    pub histogram: Histogram,
 }
 
 #[derive(Clone, Copy)]
@@ -71,7 +78,7 @@ pub(crate) struct Ray {
 pub(crate) struct LevelContext<'a> {
     pub field: &'a Field,
     pub level: LevelPlan,
-    pub skipping: Skipping,
+    pub view: &'a ViewParams,
     pub marcher: Option<(Marcher, &'a [u32])>,
     pub clearance: &'a Clearance,
     /// The occupancy grid of fast sampling, with the centre of its region and the reciprocal of the half-sides.
@@ -79,7 +86,11 @@ pub(crate) struct LevelContext<'a> {
 }
 
 impl Patch {
-    pub const QUEUE_BYTES: usize = BLOCK_ROWS * (size_of::<Sample>() + size_of::<QueuedSample>());
+    /// The bytes that do not depend on the number of rays.
+    pub fn fixed_bytes(field: &Field) -> usize {
+        let per_sample = size_of::<Sample>() + size_of::<QueuedSample>() + 16 * field.n_footprint_vectors();
+        BLOCK_ROWS * per_sample + Histogram::bytes(field.max_bins())
+    }
 
     pub fn bytes_per_ray(field: &Field) -> usize {
         size_of::<Ray>() + 4 * (1 + 3 * field.max_edges())
@@ -90,7 +101,9 @@ impl Patch {
         let [t, next_t, weights] = [(); 3].map(|()| vec![0.0; n_rays * n_edges]);
         let (rays, live) = (Vec::with_capacity(n_rays), Vec::with_capacity(n_rays));
         let (samples, entries) = (Vec::with_capacity(BLOCK_ROWS), Vec::with_capacity(BLOCK_ROWS));
-        Self { rays, live, t, next_t, weights, n_edges, samples, entries }
+        let footprints = vec![[0.0; 4]; BLOCK_ROWS * field.n_footprint_vectors()];
+        let histogram = Histogram::new(field.max_bins());
+        Self { rays, live, t, next_t, weights, n_edges, samples, footprints, entries, histogram }
     }
 
     /// Makes every ray live, at the start of a level.
@@ -113,13 +126,27 @@ impl Patch {
 }
 
 impl LevelContext<'_> {
+    /// The `t` of one of a ray's edges. A proposal holds them as `s`, and any other hierarchy as `t`.
+    #[inline(always)]
+    pub fn edge(&self, edges: &[f32], index: usize) -> f32 {
+        let Some(hierarchy) = self.field.sampler.hierarchy().filter(|it| it.proposal.is_some()) else {
+            return edges[index];
+        };
+        let (&ViewParams { near, far, spaced_bounds: [start, end], .. }, s) = (self.view, edges[index]);
+        hierarchy.spacing.t_of(s * end + (1.0 - s) * start).max(near).min(far)
+    }
+
     pub fn merges(&self) -> bool {
-        self.level.is_last && self.skipping.merge_width > 0.0
+        self.level.is_last && self.view.skipping.merge_width > 0.0
     }
 
     #[inline(always)]
     pub fn min_transmittance(&self) -> f32 {
-        if self.level.is_last { self.skipping.min_transmittance } else { self.skipping.min_placing_transmittance }
+        if self.level.is_last {
+            self.view.skipping.min_transmittance
+        } else {
+            self.view.skipping.min_placing_transmittance
+        }
     }
 
     #[inline(always)]

@@ -5,14 +5,14 @@ use glam::{Vec2, Vec3, Vec3Swizzles};
 use super::{Patch, Ray};
 use crate::backend::ViewParams;
 use crate::model::field::Field;
-use crate::model::{Footprint, Radius, Rays, Spacing, ViewDirection};
+use crate::model::{Proposal, Radius, Rays, Spacing, ViewDirection};
 
 /// A disc of this radius has the same variance as a square pixel of side 1.
 const RADIUS_PER_PIXEL: f32 = 0.577_350_26;
 
 pub(crate) fn run(patch: &mut Patch, field: &Field, view: &ViewParams, pixels: &[[u32; 2]]) {
     let (hierarchy, marcher) = (field.sampler.hierarchy(), field.sampler.marcher());
-    let has_radius = hierarchy.is_some_and(|hierarchy| matches!(hierarchy.footprint, Footprint::Frustum { .. }));
+    let has_radius = hierarchy.is_some_and(|hierarchy| hierarchy.footprint.has_radius());
     patch.rays.clear();
     patch.rays.extend(pixels.iter().map(|&pixel| {
         let mut ray = through_pixel(&field.rays, view, pixel.map(|at| at as i32), has_radius);
@@ -22,7 +22,12 @@ pub(crate) fn run(patch: &mut Patch, field: &Field, view: &ViewParams, pixels: &
         ray
     }));
     if let Some(hierarchy) = hierarchy {
-        stratify(hierarchy.spacing, view.near, view.far, &mut patch.t[..field.levels[0].n_edges as usize]);
+        let edges = &mut patch.t[..field.levels[0].n_edges as usize];
+        let n_intervals = edges.len() - 1;
+        match hierarchy.proposal {
+            Some(_) => Proposal::edges_around(|index| Proposal::quantile(index, n_intervals), edges),
+            None => stratify(hierarchy.spacing, view.near, view.far, edges),
+        }
         (1..pixels.len()).for_each(|ray| patch.t.copy_within(..patch.n_edges, ray * patch.n_edges));
     }
     patch.begin_level();
@@ -39,7 +44,7 @@ fn through_pixel(rays: &Rays, view: &ViewParams, [x, y]: [i32; 2], has_radius: b
     let through = |x: i32, y: i32| rotation * camera.direction([x, y]);
     let in_ndc = |direction: Vec3| to_ndc(view.ndc_scale.into(), camera.origin.into(), direction);
     let unscaled = through(x, y);
-    let scale = if rays.is_unit { unscaled.length_recip() } else { 1.0 };
+    let scale = if view.is_unit != 0 { unscaled.length_recip() } else { 1.0 };
     let (origin, direction) = if rays.ndc { in_ndc(unscaled) } else { (camera.origin.into(), scale * unscaled) };
     let view_direction = match rays.view_direction() {
         ViewDirection::Unit => unscaled.normalize(),
@@ -54,6 +59,19 @@ fn through_pixel(rays: &Rays, view: &ViewParams, [x, y]: [i32; 2], has_radius: b
             let [across, down] =
                 [through(x + 1, y), through(x, y + 1)].map(|it| it.normalize().distance(unscaled.normalize()));
             (across * down / std::f32::consts::PI).sqrt()
+        }
+        Radius::MeanSpacing => {
+            let place = |it: Vec3| {
+                if rays.ndc {
+                    in_ndc(it).0
+                } else if view.is_unit != 0 {
+                    it.normalize()
+                } else {
+                    it
+                }
+            };
+            let [across, down] = [through(x + 1, y), through(x, y + 1)].map(|it| place(it).distance(place(unscaled)));
+            0.5 * (across + down) * RADIUS_PER_PIXEL
         }
         Radius::SameVariance if rays.ndc => {
             let at = |x: i32, y: i32| in_ndc(through(x, y)).0;

@@ -1,16 +1,35 @@
 //! Importance sampling: draws the next level's `t` by inverting the CDF of this level's weights.
 
 use super::Patch;
-use crate::model::{Footprint, Hierarchy, LevelPlan, Spacing};
+use super::histogram::Histogram;
+use crate::model::{Footprint, Hierarchy, LevelPlan, Proposal, Spacing};
 
 pub(crate) fn run(patch: &mut Patch, hierarchy: &Hierarchy, level: &LevelPlan, next: &LevelPlan) {
     for start in (0..patch.rays.len()).map(|ray| ray * patch.n_edges) {
         let t = &patch.t[start..][..level.n_edges as usize];
         let weights = &mut patch.weights[start..][..level.n_samples as usize];
-        resample(hierarchy, t, weights, &mut patch.next_t[start..][..next.n_edges as usize]);
+        let next_t = &mut patch.next_t[start..][..next.n_edges as usize];
+        if let Some(proposal) = &hierarchy.proposal {
+            patch.histogram.fill(proposal, hierarchy.resampling.padding, next, t, weights);
+            draw_intervals(&patch.histogram, next_t);
+        } else {
+            resample(hierarchy, t, weights, next_t);
+        }
     }
     std::mem::swap(&mut patch.t, &mut patch.next_t);
     patch.begin_level();
+}
+
+/// Fills `next` with the edges of a proposal's next level. If no bin has weight, the intervals get no width, and so the
+/// ray is empty.
+fn draw_intervals(Histogram { edges, weights }: &Histogram, next: &mut [f32]) {
+    let (mut cdf, n) = (Cdf::new(weights), next.len() - 1);
+    if cdf.total > 0.0 {
+        let linear = |start: f32, end: f32, fraction: f32| start + fraction * (end - start);
+        Proposal::edges_around(|index| cdf.draw_edge(edges, Proposal::quantile(index, n), linear), next);
+    } else {
+        next.fill(0.0);
+    }
 }
 
 /// Fills `next` with the next level's `t`, from this level's `t` and `weights`. It overwrites `weights`.

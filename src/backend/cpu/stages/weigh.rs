@@ -14,17 +14,24 @@ pub(crate) fn run(patch: &mut Patch, context: &LevelContext<'_>, n_rows: usize, 
         let raw = raw_density(row);
         *density = (raw, (-(context.field.activations.density(raw) * sample.delta).min(80.0)).exp());
     }
+    if context.field.sampler.proposal().is_some_and(|proposal| proposal.is_last_opaque) {
+        let last = entries.iter().filter(|entry| entry.range.end == context.level.n_samples);
+        last.for_each(|entry| densities[entry.row as usize].1 = 0.0);
+    }
     entries.retain_mut(|entry| {
         let (ray, row) = (entry.ray as usize, entry.row as usize);
-        let weight = weigh(&mut rays[ray], context, entry.range, &samples[row], densities[row]);
-        entry.weight = weight.unwrap_or(0.0);
-        weights[ray * *n_edges + entry.range.first as usize] = entry.weight;
-        weight.is_some()
+        let Some(weight) = weigh(&mut rays[ray], context, entry.range, &samples[row], densities[row]) else {
+            return false;
+        };
+        weights[ray * *n_edges + entry.range.first as usize] = weight;
+        let of_colour =
+            context.level.is_last.then(|| absorb(&mut rays[ray], context, entry.range, &samples[row], weight));
+        entry.weight = of_colour.flatten().unwrap_or(0.0);
+        of_colour.flatten().is_some()
     });
 }
 
-/// `survival` is the share of the light that passes the sample. Returns its weight, or at the last level the weight
-/// that its colour is to get. It returns `None` if the sample needs neither.
+/// `survival` is the share of the light that passes the sample. Returns its weight, unless the sample does not count.
 #[inline(always)]
 fn weigh(
     ray: &mut Ray,
@@ -39,7 +46,7 @@ fn weigh(
     }
     ray.sum.overflowed |= u32::from(!(raw + glam::Vec3::from(sample.mean).element_sum()).is_finite());
     let before = ray.transmittance;
-    if context.merges() && before * (1.0 - survival) > context.skipping.min_weight {
+    if context.merges() && before * (1.0 - survival) > context.view.skipping.min_weight {
         ray.found_weight = true;
         if ray.takes_long_steps && range.end - range.first > 1 {
             (ray.cursor, ray.n_steps_back, ray.has_stepped_back) = (range.first, ray.n_steps_back + 1, true);
@@ -47,20 +54,26 @@ fn weigh(
         }
     }
     ray.transmittance *= survival;
-    // The remaining light of a ray that ends here would most likely be absorbed just behind.
-    let takes_rest = context.skipping.is_fast != 0 && context.is_opaque(ray);
-    let weight = if takes_rest { before } else { before * (1.0 - survival) };
-    if !context.level.is_last {
-        return Some(weight);
-    }
+    Some(if takes_rest(ray, context) { before } else { before * (1.0 - survival) })
+}
+
+/// The remaining light of a ray that ends here would most likely be absorbed just behind.
+#[inline(always)]
+fn takes_rest(ray: &Ray, context: &LevelContext<'_>) -> bool {
+    context.view.skipping.is_fast != 0 && context.is_opaque(ray)
+}
+
+/// Adds a sample of the last level to its ray's sums. Returns the weight that its colour is to get, if it needs one.
+#[inline(always)]
+fn absorb(ray: &mut Ray, context: &LevelContext<'_>, range: SampleRange, sample: &Sample, weight: f32) -> Option<f32> {
     if ray.sum.opacity < 0.5 {
         ray.sum.median_t = sample.t;
     }
     ray.sum.opacity += weight;
     ray.sum.weighted_t += weight * sample.t;
     ray.carried += weight;
-    if context.is_background(range.end) && !takes_rest {
+    if context.is_background(range.end) && !takes_rest(ray, context) {
         ray.carried += ray.transmittance;
     }
-    (ray.carried > context.skipping.min_weight).then(|| std::mem::take(&mut ray.carried))
+    (ray.carried > context.view.skipping.min_weight).then(|| std::mem::take(&mut ray.carried))
 }

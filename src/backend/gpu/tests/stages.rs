@@ -162,7 +162,7 @@ fn run_side_by_side(model: &Model, sampling: Sampling) -> BTreeMap<Stage, usize>
             resample::run(&mut both.patch, field.sampler.hierarchy().unwrap(), before, &level);
             both.compare_t(Stage::Resample, index, &level);
         }
-        let context = LevelContext { field, level, skipping, marcher, clearance, grid: None };
+        let context = LevelContext { field, level, view: &view, marcher, clearance, grid: None };
         while both.patch.begin_round(&context) {
             both.round(&context, &round);
         }

@@ -39,11 +39,16 @@ pub(super) fn is_model_file(path: &Path) -> bool {
 pub(super) fn read(file: &Path, rules: Option<&DatasetRules>) -> Result<Dataset> {
     // nerfstudio prefers the text files, whose order may not be that of the binary ones.
     let text = file.with_file_name("images.txt");
-    let is_text = file.with_file_name("cameras.txt").is_file() && text.is_file() && rules.is_some();
+    let is_text = file.with_file_name("cameras.txt").is_file()
+        && text.is_file()
+        && rules.is_some_and(|it| it.multinerf.is_none());
     let file = if is_text { &text } else { file };
     let images_path = sibling(file, "images");
     let cameras = parse(&sibling(file, "cameras"), binary::cameras, text::cameras)?;
     let mut entries = parse(&images_path, binary::images, text::images)?;
+    if rules.and_then(|rules| rules.multinerf).is_some_and(|rules| rules.has_one_camera) {
+        entries.iter_mut().for_each(|entry| entry.camera = 1);
+    }
     match rules.map(|rules| rules.order) {
         Some(ViewOrder::Stored) => {}
         Some(_) => entries.sort_by_key(|entry| entry.id),

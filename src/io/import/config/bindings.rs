@@ -4,8 +4,9 @@ use std::fmt::Display;
 use std::path::Path;
 use std::rc::Rc;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+use super::python;
 use crate::caveat;
 use crate::error::{Error, Result};
 use crate::io::{file, text};
@@ -99,6 +100,36 @@ impl Bindings {
         self.get(key, "a name", |text| Some(parse_word(text).to_owned()))
     }
 
+    /// Reads a string, or `None`.
+    pub fn text(&self, key: &str) -> Result<Option<String>> {
+        Ok(self.literal(key, "a string", |value| serde_json::from_value(value).ok())?.flatten())
+    }
+
+    /// Reads a Python value of any shape. Its whole numbers become integers.
+    pub fn literal<T: PartialEq>(
+        &self,
+        key: &str,
+        expected: &str,
+        parse: impl Fn(Value) -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.get(key, expected, |text| parse(with_integers(python::literal(text)?)))
+    }
+
+    /// These bindings, with `values` in place of those of the same keys. The values came from `key` of `origin`.
+    pub fn overridden(&self, values: Map<String, Value>, origin: &Self, key: &str) -> Self {
+        let (file, line) = origin.all(key).next().map_or((Path::new("").into(), 0), |it| (it.file.clone(), it.line));
+        let bind = |(key, value): (&String, &Value)| {
+            let value = match value {
+                Value::Null => "None".into(),
+                Value::Bool(is_on) => if *is_on { "True" } else { "False" }.into(),
+                other => other.to_string().into(),
+            };
+            Binding { key: format!("{}{key}", self.prefix), value, file: file.clone(), line }
+        };
+        let kept = self.iter().filter(|binding| !values.contains_key(&binding.key[self.prefix.len()..])).cloned();
+        Self { all: kept.chain(values.iter().map(bind)).collect(), prefix: self.prefix.clone() }
+    }
+
     pub fn choice<T: Copy + PartialEq>(&self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
         let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
         self.get(key, &names.join(" or "), |text| Some(choices.iter().find(|(name, _)| *name == parse_word(text))?.1))
@@ -124,7 +155,6 @@ impl Bindings {
         let is_known = |key: &str| {
             known.split(' ').any(|name| name.strip_suffix('*').map_or(name == key, |start| key.starts_with(start)))
         };
-        let is_off = |value: &str| ["false", "none", "null"].contains(&value.to_lowercase().as_str());
         self.iter().filter(move |binding| !is_known(&binding.key)).filter_map(move |binding| {
             let intended = text::closest(&binding.key, known.split(' '));
             let remedy = match intended {
@@ -183,6 +213,18 @@ impl Bindings {
 /// Puts `part` and a dot before each of the keys, which are given between spaces.
 pub(crate) fn within(part: &str, keys: &str) -> String {
     format!("{part}.{}", keys.replace(' ', &format!(" {part}.")))
+}
+
+pub(crate) fn is_off(value: &str) -> bool {
+    ["false", "none", "null"].contains(&value.to_lowercase().as_str())
+}
+
+fn with_integers(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(with_integers).collect(),
+        Value::Object(entries) => entries.into_iter().map(|(key, value)| (key, with_integers(value))).collect(),
+        _ => value.as_f64().filter(|x| x.fract() == 0.0 && x.abs() < 1e15).map_or(value, |x| (x as i64).into()),
+    }
 }
 
 fn parse_flag(text: &str) -> Option<bool> {

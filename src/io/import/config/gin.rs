@@ -19,14 +19,16 @@ const MAX_MACRO_CHAIN: usize = 16;
 const MAX_KEY_BYTES: usize = 256;
 
 /// Returns the bindings of the `.gin` files in `folder`, as `Configurable.parameter`, and the files that were read.
-pub(crate) fn read(folder: &Path) -> Result<(Bindings, Vec<PathBuf>)> {
+/// `scope` is the one that the program enters to evaluate.
+pub(crate) fn read(folder: &Path, scope: Option<&'static str>) -> Result<(Bindings, Vec<PathBuf>)> {
     let mut paths = locate::files_in(folder)?;
     paths.retain(|path| file::has_extension(path, "gin"));
     check_limit(paths.len(), MAX_FILES, "gin files").map_err(|error| error.in_file(folder))?;
     let mut configs = Vec::new();
     for path in &paths {
-        let mut config = Config::default();
+        let mut config = Config { scope, ..Config::default() };
         config.include(path)?;
+        config.bindings.append(&mut config.scoped);
         configs.push(config);
     }
     // A file that another includes counts only through that one, which may override it.
@@ -53,6 +55,9 @@ fn expand(binding: &Binding, own: &Config, all: &[Config]) -> Binding {
 struct Config {
     files: Vec<PathBuf>,
     bindings: BTreeMap<String, Binding>,
+    scope: Option<&'static str>,
+    /// The bindings in that scope take the place of the others, wherever they stand.
+    scoped: BTreeMap<String, Binding>,
     macros: BTreeMap<String, Rc<str>>,
     n_statements: usize,
 }
@@ -100,10 +105,13 @@ impl Config {
         match *selector.rsplitn(3, '.').collect::<Vec<_>>() {
             [_] => _ = self.macros.insert(binding.key, binding.value),
             ["value", "macro", ..] => _ = self.macros.insert(scope.to_owned(), binding.value),
-            [parameter, configurable, ..] if scope.is_empty() => {
+            [parameter, configurable, ..] if scope.is_empty() || Some(scope) == self.scope => {
+                let bindings = if scope.is_empty() { &mut self.bindings } else { &mut self.scoped };
                 let key = format!("{configurable}.{parameter}");
-                self.bindings.insert(key.clone(), Binding { key, ..binding });
+                bindings.insert(key.clone(), Binding { key, ..binding });
             }
+            // Such a program has a scope for training too.
+            _ if self.scope.is_some() => {}
             _ => caveat::raise(&binding.error("mip-NeRF enters no gin scope", "the line has no effect there or here")),
         }
     }

@@ -51,6 +51,7 @@ impl LoaderKeys {
             spherifies: may_be_llff && config.flag(self.spherify)? == Some(true),
             llff_hold: config.count(self.llff_hold)?.filter(|&every| may_be_llff && every != 8),
             reduced_by,
+            ..Loader::default()
         };
         Ok((loader, is_llff))
     }

@@ -34,6 +34,13 @@ pub(crate) fn parse(text: &str) -> Result<Map<String, Value>> {
     Ok(names)
 }
 
+/// Reads one value, such as that of a gin binding. A reference such as `@math.safe_exp` becomes the text of its last name.
+pub(super) fn literal(text: &str) -> Option<Value> {
+    let mut tokens = statements(text).ok()?.pop()?.1;
+    tokens.retain(|token| !token.trim().is_empty());
+    Some(Evaluator { tokens: &tokens, names: &Map::new(), budget: &mut { MAX_SIZE }, depth: 0 }.whole())
+}
+
 struct Evaluator<'a> {
     tokens: &'a [&'a str],
     names: &'a Map<String, Value>,
@@ -99,6 +106,7 @@ impl<'a> Evaluator<'a> {
             "None" => Value::Null,
             word @ ("True" | "False") => (word == "True").into(),
             "dict" if self.eat("(") => self.dictionary("=")?,
+            "@" => self.tokens.split_off_first()?.rsplit('.').next()?.into(),
             "{" => self.dictionary(":")?,
             bracket @ ("(" | "[") => {
                 let n_before = self.tokens.len();

@@ -38,6 +38,10 @@ impl Contents {
         self.tensors.contains_key(name)
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.tensors.keys()
+    }
+
     /// A tensor that is missing has no axes.
     pub fn shape(&self, name: &str) -> &[usize] {
         self.tensors.get(name).map_or(&[], |tensor| &tensor.shape)

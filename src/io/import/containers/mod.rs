@@ -96,8 +96,8 @@ pub(crate) fn of_arrays(arrays: impl IntoIterator<Item = (String, Vec<usize>, Ve
             let cause = format!("tensor `{name}` has {} values and the shape {shape:?}", values.len());
             return Err(Error::input(cause, "give its own shape"));
         }
-        contents
-            .insert(name, Tensor::contiguous(bytemuck::cast_slice::<_, u8>(&values).into(), Element::F32, shape))?;
+        let tensor = Tensor::contiguous(bytemuck::cast_slice::<_, u8>(&values).into(), Element::F32, shape);
+        if name == "step" { contents.insert_array(name, tensor) } else { contents.insert(name, tensor) }?;
     }
     Ok(contents)
 }

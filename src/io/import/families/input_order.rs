@@ -25,6 +25,11 @@ impl ForeignLayer {
         self.bias.len()
     }
 
+    /// The weights of one input.
+    pub fn row(&self, input: usize) -> &[f32] {
+        &self.weights[input * self.n_outputs()..][..self.n_outputs()]
+    }
+
     /// The one layer that equals this one followed by `next`, with no activation between them.
     pub fn then(&self, next: &Self) -> Result<Self> {
         let [first, second] = [self.after(self.n_inputs())?, next.after(self.n_outputs())?];
@@ -42,7 +47,7 @@ impl ForeignLayer {
     fn permuted(&self, inputs @ [n_hidden, ..]: [usize; 3], places: &[usize], is_encoding_first: bool) -> Dense {
         let (hidden_start, start) = if is_encoding_first { (places.len(), 0) } else { (0, n_hidden) };
         let rows = (hidden_start..hidden_start + n_hidden).chain(places.iter().map(|place| start + place));
-        let weights = rows.flat_map(|row| &self.weights[row * self.n_outputs()..][..self.n_outputs()]);
+        let weights = rows.flat_map(|row| self.row(row));
         Dense::new(inputs, weights.copied().collect(), self.bias.clone())
     }
 
@@ -93,7 +98,7 @@ pub(crate) enum FeatureOrder {
 
 impl FeatureOrder {
     /// The encoding with `n` features, and each canonical feature's place among them.
-    fn features(self, n: usize, min_octave: u32) -> Option<(Encoding, Vec<usize>)> {
+    pub fn features(self, n: usize, min_octave: u32) -> Option<(Encoding, Vec<usize>)> {
         let identity = !matches!(self, Self::SinCos);
         let n_waves = n.checked_sub(3 * usize::from(identity)).filter(|n| n.is_multiple_of(6))?;
         let waves = (0..n_waves).map(|i| i / 6 * 3 + i % 3 + if i % 6 < 3 { 0 } else { n_waves / 2 });

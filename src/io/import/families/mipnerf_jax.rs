@@ -23,7 +23,7 @@ pub(super) fn read(source: &mut Source) -> Result<Model> {
     // Parameters beside the MLP would be used by the model too.
     let tree = prefix.strip_suffix("MLP_0/").filter(|tree| !tree.is_empty()).unwrap_or(&prefix);
     source.contents.expect_all_taken(tree)?;
-    let (gin, files) = source.folder().map(gin::read).transpose()?.unwrap_or_default();
+    let (gin, files) = source.folder().map(|folder| gin::read(folder, None)).transpose()?.unwrap_or_default();
     source.files.extend(files);
     check_names(&gin)?;
     let [model, mlp, config] = ["MipNerfModel", "MLP", "Config"].map(|name| gin.part(name));

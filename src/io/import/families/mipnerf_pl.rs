@@ -11,7 +11,7 @@ const PARAMETERS: &str = "num_samples num_levels resample_padding stop_resample_
     disable_integration append_identity mlp.net_depth mlp.net_width mlp.net_depth_condition mlp.net_width_condition \
     mlp.net_activation mlp.skip_index mlp.num_rgb_channels mlp.num_density_channels";
 
-pub(super) fn read(Source { contents, files }: &mut Source) -> Result<Model> {
+pub(super) fn read(Source { contents, files, .. }: &mut Source) -> Result<Model> {
     let values =
         contents.values.iter().filter_map(|(key, value)| Some((key.strip_prefix("hyper_parameters.")?, value)));
     let saved = Bindings::of_values(values, files.first().map_or("the parameters".as_ref(), |file| file));

@@ -8,6 +8,7 @@ mod layers;
 mod mipnerf_jax;
 mod mipnerf_pl;
 mod mipnerf_pytorch;
+mod multinerf;
 mod nerf_krrish94;
 mod nerf_pl;
 mod nerf_pytorch;
@@ -18,6 +19,7 @@ mod tiny_cuda_nn;
 use std::path::{Path, PathBuf};
 
 use self::input_order::{FeatureOrder, ForeignLayer, ForeignNetwork, InputOrder};
+use self::multinerf::{mipnerf_360, zipnerf};
 use self::tiny_cuda_nn::{expect_count, rounded};
 use super::config::bindings::{self, Bindings};
 use super::config::loader::LoaderKeys;
@@ -33,12 +35,19 @@ pub(crate) struct Source {
     pub contents: Contents,
     /// The checkpoint's file, unless the tensors came from memory. A recogniser adds the other files that it reads.
     pub files: Vec<PathBuf>,
+    /// The folder of the run that tensors from memory belong to.
+    pub run: Option<PathBuf>,
 }
 
 impl Source {
     /// The folder in which to look for settings.
     pub fn folder(&self) -> Option<&Path> {
-        self.files.first().map(|file| locate::folder(file))
+        self.run.as_deref().or(self.files.first().map(|file| locate::folder(file)))
+    }
+
+    /// The training step, from the file's content or else from its name.
+    pub fn step(&self) -> Option<u64> {
+        self.contents.step().or_else(|| locate::step(self.files.first().filter(|_| self.run.is_none())?))
     }
 }
 
@@ -51,7 +60,12 @@ const RECOGNISERS: &[Recogniser] = &[
     ("jnerf", &[jnerf::TABLE, jnerf::BITFIELD], jnerf::read),
     ("jaxnerf", &[jaxnerf::FIRST_TENSOR], jaxnerf::read),
     // With `single_mlp`, its layers have the names of mip-NeRF's, but it computes something else.
-    ("multinerf", &["NerfMLP_0/Dense_0/kernel"], |_| Err(unsupported("it is a model of multinerf (mip-NeRF 360)"))),
+    ("multinerf", &[mipnerf_360::FIRST_TENSOR], mipnerf_360::read),
+    ("zipnerf-pytorch", &["nerf_mlp.encoder.embeddings"], |_| {
+        Err(unsupported(
+            "it is of zipnerf-pytorch, another model than Zip-NeRF, whose samples are random even at evaluation",
+        ))
+    }),
     ("mipnerf-jax", &[mipnerf_jax::FIRST_TENSOR], mipnerf_jax::read),
     ("mipnerf-pl", &[mipnerf_pl::FIRST_TENSOR], mipnerf_pl::read),
     ("mipnerf-pytorch", &[mipnerf_pytorch::FIRST_TENSOR], mipnerf_pytorch::read),
@@ -64,6 +78,10 @@ const RECOGNISERS: &[Recogniser] = &[
 
 /// Returns the name of the format, and a model that is yet to be validated.
 pub(super) fn recognise(source: &mut Source) -> Result<(&'static str, Model)> {
+    // No one tensor tells Zip-NeRF apart, because the names of its grids' levels vary.
+    if zipnerf::recognises(source) {
+        return Ok(("zipnerf", zipnerf::read(source)?));
+    }
     let is_there = |name: &&str| !source.contents.prefixes(name).is_empty();
     let found = RECOGNISERS.iter().find(|(_, tensors, _)| tensors.iter().any(is_there));
     let (format, _, read) = found.ok_or_else(|| source.contents.unknown_layout())?;

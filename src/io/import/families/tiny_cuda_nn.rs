@@ -36,7 +36,8 @@ pub(super) fn grid(GridSpec { scales, features, log2_table_size, primes }: GridS
         caveat::raise(&Error::input(cause, ""));
     }
     let levels = scales.into_iter().map(level).collect();
-    let grid = Grid { features, log2_table_size, primes, shift: 0.5, levels, table: Table::default() };
+    let grid =
+        Grid { features, log2_table_size, primes, shift: 0.5, levels, is_multisampled: false, table: Table::default() };
     grid.validate().map(|()| grid)
 }
 

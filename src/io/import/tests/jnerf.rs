@@ -63,7 +63,7 @@ fn without_a_config_the_stock_settings_that_fit_are_taken() {
     ];
     let mut arrays = sizes.map(|(name, n)| (name.to_owned(), vec![n], vec![0.0; n]));
     arrays[3].2[CORNER] = 1.0;
-    assert!(from_arrays(arrays).unwrap().model == fox.model);
+    assert!(from_arrays(arrays, None).unwrap().model == fox.model);
 }
 
 #[test]

@@ -113,7 +113,7 @@ proptest! {
         };
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("a.gin"), text).unwrap();
-        prop_assert_eq!(gin::read(folder.path()).unwrap().0.count("MLP.net_width").unwrap(), Some(value));
+        prop_assert_eq!(gin::read(folder.path(), None).unwrap().0.count("MLP.net_width").unwrap(), Some(value));
     }
 
     #[test]

@@ -57,5 +57,13 @@ fn lay_out(aabb_scale: f64, log2_table_size: u32, rounding_error: f64) -> Grid {
         GridLevel { scale, side, n_entries }
     };
     let levels = (0..N_LEVELS).map(level).collect();
-    Grid { features: FEATURES, log2_table_size, primes: [1; 3], shift: 0.5, levels, table: Table::default() }
+    Grid {
+        features: FEATURES,
+        log2_table_size,
+        primes: [1; 3],
+        shift: 0.5,
+        levels,
+        is_multisampled: false,
+        table: Table::default(),
+    }
 }

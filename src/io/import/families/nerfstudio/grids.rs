@@ -37,7 +37,15 @@ impl GridSizes {
         };
         let GridSpec { features, log2_table_size, primes, .. } = self.spec();
         let levels = (0..self.n_levels).map(level).collect();
-        let grid = Grid { features, log2_table_size, primes, shift: 0.0, levels, table: Table::default() };
+        let grid = Grid {
+            features,
+            log2_table_size,
+            primes,
+            shift: 0.0,
+            levels,
+            is_multisampled: false,
+            table: Table::default(),
+        };
         grid.validate().map(|()| grid)
     }
 

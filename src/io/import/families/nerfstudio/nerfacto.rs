@@ -48,7 +48,7 @@ pub(super) fn read(tensors: &mut Contents, prefix: &str, settings: &Section<'_>)
     let is_uniform = settings.choice("proposal_initial_sampler", &["piecewise", "uniform"])? == "uniform";
     let hierarchy = parts::midpoints(if is_uniform { Spacing::Linear } else { Spacing::Piecewise }, levels);
     let density_bias = settings.positive("average_init_density", Some(1.0))?.ln() as f32;
-    let activations = Activations { density: Activation::Exp, density_bias, rgb_padding: 0.0 };
+    let activations = Activations { density: Activation::Exp, density_bias, rgb_padding: 0.0, max_exponent: None };
     let model = parts::model("nerfacto", networks, hierarchy, settings.positive("far_plane", Some(1000.0))?);
     Ok((Model { warp, activations, ..model }, n_train_views))
 }

@@ -16,7 +16,7 @@ pub(super) fn model(family: &str, networks: Vec<Network>, hierarchy: Hierarchy, 
 }
 
 pub(super) fn midpoints(spacing: Spacing, levels: Vec<Level>) -> Hierarchy {
-    Hierarchy { spacing, footprint: Footprint::Midpoint, resampling: RESAMPLING, levels }
+    Hierarchy { spacing, footprint: Footprint::Midpoint, resampling: RESAMPLING, levels, proposal: None }
 }
 
 pub(super) fn level(network: usize, settings: &Section<'_>, key: &str) -> Result<Level> {

@@ -44,8 +44,12 @@ fn model(
     let coarse = parts::level(0, settings, "num_coarse_samples")?;
     let levels = vec![coarse, parts::level(networks.len() - 1, settings, "num_importance_samples")?];
     let far = settings.part("collider_params").positive("far_plane", None)?;
-    let mut model =
-        parts::model(family, networks, Hierarchy { spacing: Spacing::Linear, footprint, resampling, levels }, far);
+    let mut model = parts::model(
+        family,
+        networks,
+        Hierarchy { spacing: Spacing::Linear, footprint, resampling, levels, proposal: None },
+        far,
+    );
     model.activations.density = Activation::Softplus;
     Ok(model)
 }
