@@ -116,36 +116,39 @@ impl MlpLaunches {
     /// Adds the parameters to `weights`.
     fn new(gpu: &Gpu, field: &Field, kernel: Kernel, tables: &[Vec<TablePart>], weights: &mut Weights) -> Result<Self> {
         let (n_encoded, max_width) = (field.max_of(Mlp::n_encoded), field.max_of(Mlp::max_width));
-        let form = Form::of(kernel);
-        if form == Form::Fused && FusedBlock::new(gpu, kernel, n_encoded, max_width).is_none() {
+        let kernels = Vec::from_iter(field.mlps.iter().map(|mlp| kernel_for(gpu, kernel, mlp)));
+        if !kernels.contains(&kernel) {
             let cause = format!("layers of {max_width} units do not fit in a workgroup");
             return Err(Error::device(cause, "choose another `kernel`").of_kernel());
         }
         // After the encoding come two places that layers alternate between. In a fused kernel, one holds the trunk's
         // output and the other a chain's result.
         let regions = [n_encoded / 4, (n_encoded + max_width) / 4];
-        let last_region = match form {
+        let last_region = |&kernel: &Kernel| match Form::of(kernel) {
             Form::LayerByLayer => max_width / 4,
             Form::Fused => 1,
             // It moves two vectors at a time.
             Form::Shuffle => 2,
         };
-        let row_vectors = regions[1] + last_region;
+        let row_vectors = regions[1] + kernels.iter().map(last_region).max().unwrap_or(0);
         let shared = context! {
             row_vectors,
             is_shuffle => kernel == Kernel::Shuffle,
             n_view_terms => field.last_mlp().n_view_terms(),
-            precision => Serde(kernel.precision()),
-            matrix_side => matrix_side(kernel),
         };
         let mut builder = LaunchBuilder { gpu, kernel, regions, shared, weights };
 
         // A kernel binds one part of a table, so it cannot look up a grid that has several. Nor has it a binding
         // to spare for footprints.
-        let of_network = |(mlp, parts): (&Mlp, &Vec<_>)| {
-            builder.chain(mlp, false, form == Form::Fused && parts.len() <= 1 && !mlp.position.reads_footprints())
+        let of_network = |((mlp, parts), own): ((&Mlp, &Vec<_>), Kernel)| {
+            builder.kernel = own;
+            builder.chain(
+                mlp,
+                false,
+                Form::of(own) == Form::Fused && parts.len() <= 1 && !mlp.position.reads_footprints(),
+            )
         };
-        let density = field.mlps.iter().zip(tables).map(of_network).collect();
+        let density = field.mlps.iter().zip(tables).zip(kernels).map(of_network).collect();
         let colour = builder.chain(field.last_mlp(), true, false);
         let in_f32 = if kernel == Kernel::Shuffle { kernel } else { Kernel::Direct };
         let view_term = field.last_mlp().view_term.as_ref().map(|term| builder.weights.add_layer(&term.layer, in_f32));
@@ -153,8 +156,16 @@ impl MlpLaunches {
     }
 }
 
+/// A network that is too wide for a fused kernel goes through `tiled`, whose traffic matters little at such a width.
+/// The field's other networks stay fused. A kernel in f16 and its twin in f32 must choose alike, to have the same rows.
+fn kernel_for(gpu: &Gpu, kernel: Kernel, mlp: &Mlp) -> Kernel {
+    let fits = |kernel| FusedBlock::new(gpu, kernel, mlp.n_encoded(), mlp.max_width()).is_some();
+    if Form::of(kernel) != Form::Fused || (fits(kernel) && fits(Kernel::Fused)) { kernel } else { Kernel::Tiled }
+}
+
 struct LaunchBuilder<'a> {
     gpu: &'a Gpu,
+    /// The kernel of the network that is being laid out.
     kernel: Kernel,
     regions: [usize; 2],
     shared: Value,
@@ -205,11 +216,14 @@ impl LaunchBuilder<'_> {
     ) -> Launch {
         let n_encoded = layers.iter().map(|layer| layer.n_encoded).max().unwrap_or(0);
         let max_width = layers.iter().map(|layer| layer.n_hidden).max().unwrap_or(0);
-        // The field's widest layers are known to fit.
-        let FusedBlock { rows, lanes, pitch } =
-            FusedBlock::new(self.gpu, self.kernel, n_encoded, max_width).unwrap_or_default();
+        // A long encoding is read from the samples' rows, so that workgroup memory has room for more samples.
         let is_cooperative = matrix_side(self.kernel).is_some();
-        let starts_from_encoding = !is_cooperative && layers[0].n_hidden == 0;
+        let holds_encoding =
+            is_cooperative || encodes || max_width == 0 || n_encoded <= max_width.max(MAX_FUSED_WIDTH / 2);
+        let starts_from_encoding = !is_cooperative && holds_encoding && layers[0].n_hidden == 0;
+        // The network's widest layers are known to fit.
+        let block = FusedBlock::new(self.gpu, self.kernel, if holds_encoding { n_encoded } else { 0 }, max_width);
+        let FusedBlock { rows, lanes, pitch } = block.unwrap_or_default();
         if starts_from_encoding {
             (layers[0].n_hidden, layers[0].n_encoded) = (layers[0].n_encoded, 0);
         }
@@ -253,7 +267,8 @@ impl LaunchBuilder<'_> {
         is_colour: bool,
     ) -> Launch {
         let context = context! { layers => Serde(layers), runs => runs(layers), is_listed => is_colour, ..block };
-        let context = context! { ..context, ..self.shared.clone() };
+        let own = context! { precision => Serde(self.kernel.precision()), matrix_side => matrix_side(self.kernel), ..context };
+        let context = context! { ..own, ..self.shared.clone() };
         Launch { shader, context, shape, places: self.weights.add_table(places) }
     }
 }

@@ -14,7 +14,7 @@ use crate::model::field::Field;
 /// The queue has room for a multiple of this many samples, and so always for the known-answer check.
 pub(super) const QUEUE_STEP: usize = 32;
 /// Weights and the grid are uploaded in pieces of at least this size.
-const UPLOAD_PIECE: usize = 32 << 10;
+pub(super) const UPLOAD_PIECE: usize = 32 << 10;
 /// The sizes of `Queue` without its groups, and of a `RayGroup`, in `shaders/common/queue.wgsl`.
 pub(super) const QUEUE_BYTES: [u64; 2] = [36, 12];
 pub(super) const MAX_TIMESTAMPS: u32 = 32;

@@ -15,7 +15,7 @@ use super::mlp::Specialised;
 use super::pace::{Pace, Timing};
 use super::profile::Profile;
 use super::program::pass;
-use super::ray_buffers::{QUEUE_STEP, RayHandles};
+use super::ray_buffers::{QUEUE_STEP, RayHandles, UPLOAD_PIECE};
 use super::rounds::{Action, MAX_IN_FLIGHT, Rounds, Ticket, flops_per_round};
 use super::wavefront::{Dispatch, DispatchBuilder, LevelDispatches, Wavefront};
 use crate::backend::{
@@ -233,7 +233,8 @@ impl GpuTracer {
     fn give(&self, encoded: &[Vec<f32>]) -> Result<()> {
         let h = &self.handles;
         let rows = (0..).zip(encoded).map(|(row, it)| Upload { offset: self.address(row, 0), ..h.activations.put(it) });
-        self.buffers.submit(self.buffers.send(h.staging[0], &Vec::from_iter(rows))?).map(drop)
+        let send = |rows| self.buffers.submit(self.buffers.send(h.staging[0], rows)?).map(drop);
+        Vec::from_iter(rows).chunks(UPLOAD_PIECE / size_of_val(&encoded[0][..])).try_for_each(send)
     }
 
     /// Times the density layers of every network, on a few rows that a long queue repeats. So it needs the least memory.

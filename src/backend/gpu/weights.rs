@@ -1,5 +1,7 @@
 //! All of a field's parameters in one buffer, with a table of offsets. The `shuffle` kernel's layers are in a texture.
 
+use std::collections::HashMap;
+
 use half::f16;
 
 use super::mlp::matrix_side;
@@ -14,6 +16,8 @@ const TABLE_ALIGNMENT: usize = 256;
 pub(super) struct Weights {
     pub bytes: Vec<u8>,
     pub texels: Vec<f32>,
+    /// The layers that have been added in f32, by their addresses. Two kernels may share one.
+    in_f32: HashMap<usize, Offsets>,
 }
 
 /// A layer's place in the buffer, in vectors of four of the type that each part is stored as, or else in tiles.
@@ -26,6 +30,14 @@ pub(super) struct Offsets {
 
 impl Weights {
     pub fn add_layer(&mut self, layer: &Layer, kernel: Kernel) -> Offsets {
+        let address = (kernel.precision() == Precision::F32).then(|| std::ptr::from_ref(layer).addr());
+        let known = address.and_then(|address| self.in_f32.get(&address).copied());
+        let offsets = known.unwrap_or_else(|| self.append_layer(layer, kernel));
+        self.in_f32.extend(address.map(|address| (address, offsets)));
+        offsets
+    }
+
+    fn append_layer(&mut self, layer: &Layer, kernel: Kernel) -> Offsets {
         if kernel == Kernel::Shuffle {
             let [bias, weights] = [&layer.bias, &layer.weights].map(|values| {
                 self.texels.extend(values);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Tensor;
 use crate::error::{Error, Result};
 use crate::io::import::errors::{check_limit, unsupported};
-use crate::model::check_finite;
+use crate::model::{Table, check_finite};
 
 const MAX_TENSORS: usize = 4096;
 /// An error lists this many tensors.
@@ -75,6 +75,17 @@ impl Contents {
         let values = tensor.values().map_err(|error| error.at(format_args!("tensor `{name}`")))?;
         let values: Vec<_> = values.into_iter().map(|value| value as f32).collect();
         check_finite(name, &tensor.shape, &values).map(|()| (tensor.shape, values))
+    }
+
+    /// The same for a tensor of any size, whose shape the caller has checked.
+    pub fn take_table(&mut self, name: &str) -> Result<Vec<f32>> {
+        let tensor = self.take(name)?;
+        let values =
+            match tensor.flat(0..tensor.n_values()).map_err(|error| error.at(format_args!("tensor `{name}`")))? {
+                Table::F32(values) => values,
+                halves => halves.to_f32(),
+            };
+        check_finite(name, &tensor.shape, &values).map(|()| values)
     }
 
     /// The training step, if the file holds it.

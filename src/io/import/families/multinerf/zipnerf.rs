@@ -146,7 +146,7 @@ impl ForeignGrid {
         let least = f64::from(settings.number("hash_init_range")?.unwrap_or(1e-4) / gain);
         let (mut table, mut magnitudes) = (Vec::new(), Vec::new());
         for (name, level) in names.iter().zip(&grid.levels) {
-            let values = tensors.take_floats(name)?.1;
+            let values = tensors.take_table(name)?;
             let mean_square = values.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>() / values.len() as f64;
             magnitudes.push((least * least + mean_square).sqrt() as f32);
             table.reserve_exact(values.len());
