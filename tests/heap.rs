@@ -214,6 +214,7 @@ rendering_tests! {
     bounded_nerf: "tests/tiny/models/nerf-tf", Mlp, "bounded", [400 * KIB, 4 * MIB];
     exact_mip_nerf: "tests/tiny/models/mip-flax", Mlp, "exact", [400 * KIB, MIB, 4 * MIB];
     fast_mip_nerf: "tests/tiny/models/mip-flax", Mlp, "fast", [800 * KIB, 4 * MIB];
+    bounded_mip_nerf_360: "tests/tiny/multinerf/models/m360-blender", Mlp, "bounded", [600 * KIB, 4 * MIB];
     exact_hash_grid: "assets/demo/model.safetensors", HashGrid, "exact", [4 * MIB, 7 * MIB];
     bounded_hash_grid: "assets/demo/model.safetensors", HashGrid, "bounded", [4 * MIB, 7 * MIB];
 }

@@ -89,3 +89,28 @@ fn solve(mut equations: Equations) -> [f64; N_TERMS] {
     }
     equations.map(|equation| equation[N_TERMS])
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::io::images::Raster;
+    use crate::random::Random;
+    use crate::testing::max_difference;
+
+    fn image(values: Vec<f32>) -> Raster {
+        Raster { values, ..Raster::zeros(9, 70, 3) }
+    }
+
+    #[test]
+    fn a_quadratic_tint_is_undone_in_colour_and_in_grey() {
+        let colours = Vec::from_iter(Random::new(0).signed(3 * 9 * 70).iter().map(|value| 0.5 + 0.4 * value));
+        let greys = Vec::from_iter(colours.chunks(3).flat_map(|rgb| [rgb[0]; 3]));
+        for render in [colours, greys] {
+            // Some of the photograph's red is clipped, which must not bend the fit.
+            let tinted = render.chunks(3).flat_map(|it| [(1.5 * it[0]).min(1.0), 0.1 + it[1] * it[2], 0.8 * it[2]]);
+            let (photo, render) = (image(tinted.collect()), image(render));
+            let fitted = corrected([&render, &photo], None).unwrap().to_raster().unwrap();
+            assert!(max_difference(&fitted.values, &photo.values) < 1e-4);
+        }
+    }
+}

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::support::*;
 
-on_both_back_ends!(every_tiny_case_holds, the_three_pictures_are_mip_nerfs);
+on_both_back_ends!(every_tiny_case_holds, mip_nerf_360_and_zip_nerf_hold, the_three_pictures_are_mip_nerfs);
 
 /// How far a render may be from the reference's. Each bound leaves room for another adapter's rounding.
 #[derive(Clone, Copy)]
@@ -40,7 +40,11 @@ fn agreement_db(want: &[f32], got: &[f32], n_outliers: usize) -> f64 {
 fn assert_case(case: &Path, flags: &str, Tolerance { least_db, psnr_drift, ssim_drift, depth_error }: Tolerance) {
     let (spec, sandbox) = (read_json(case.join("case.json")), Sandbox::new());
     let text = |key: &str| spec[key].as_str().unwrap();
-    let path = |key| format!("@real/{}", text(key)).replace("@real/golden/tiny", "@tiny");
+    // The project has copies of the tiny cases, and of some of multinerf's.
+    let copy = if case.starts_with(project().join("tests")) { "@tiny/multinerf" } else { "@real/golden/multinerf" };
+    let path = |key| {
+        format!("@real/{}", text(key)).replace("@real/golden/tiny", "@tiny").replace("@real/golden/multinerf", copy)
+    };
     let (model, data, mut args) = (path("model"), path("data"), text("args").to_owned());
     // Such a case has the reference's own rays at a size that the model was not trained at.
     args.extend(spec.get("trained_downscale").map(|factor| format!(" --trained-downscale {factor}")));
@@ -81,12 +85,28 @@ fn assert_case(case: &Path, flags: &str, Tolerance { least_db, psnr_drift, ssim_
         // Rounding may also move a rare ray's median by a whole sample.
         assert!(compared.len() > 50 && n_off <= compared.len() / 500, "{case:?}: {n_off} medians");
     }
+    if let Some(printed) = spec["eval_py"].as_object() {
+        let report = sandbox.json(&format!("eval --model {model} --data {data} {args} {flags} --protocol multinerf"));
+        for (score, want) in printed {
+            let drift = if score.starts_with("psnr") { 0.005 } else { 1e-4 };
+            assert!((number(&report["mean"][score]) - number(want)).abs() <= drift, "{case:?}: {}", report["mean"]);
+        }
+    }
 }
 
 fn every_tiny_case_holds(device: &str) {
     let cases: Vec<_> = project().join("tests/tiny/cases").read_dir().unwrap().collect();
     assert_eq!(cases.len(), 8);
     for case in cases.into_iter().map(|case| case.unwrap().path()) {
+        assert_case(&case, &format!("--exact --device {device}"), TINY);
+        assert_case(&case, &format!("--device {device}"), BOUNDED);
+    }
+}
+
+fn mip_nerf_360_and_zip_nerf_hold(device: &str) {
+    for case in
+        ["m360-glo-orbax", "zipnerf-blender-aglo"].map(|name| project().join("tests/tiny/multinerf/cases").join(name))
+    {
         assert_case(&case, &format!("--exact --device {device}"), TINY);
         assert_case(&case, &format!("--device {device}"), BOUNDED);
     }
@@ -145,8 +165,10 @@ mod real_scenes {
 
     fn assert_gpu_programs_cases(device: &str) {
         let list = |program: &str| real().join("golden").join(program).join("cases").read_dir().unwrap();
-        let cases = Vec::from_iter(["ngp", "nerfstudio"].into_iter().flat_map(list).map(|case| case.unwrap().path()));
-        assert!(cases.len() >= 12);
+        let cases = Vec::from_iter(
+            ["ngp", "nerfstudio", "multinerf"].into_iter().flat_map(list).map(|case| case.unwrap().path()),
+        );
+        assert!(cases.len() >= 17);
         for case in &cases {
             assert_case(case, &format!("--exact --device {device}"), GRIDS);
             assert_case(case, &format!("--device {device}"), BOUNDED);
@@ -155,13 +177,13 @@ mod real_scenes {
 
     #[test]
     #[ignore = "needs RAYBATCH_TEST_DATA"]
-    fn instant_ngp_jnerf_and_nerfstudio_hold_natively() {
+    fn the_later_programs_cases_hold_natively() {
         assert_gpu_programs_cases("cpu");
     }
 
     #[test]
     #[ignore = "needs RAYBATCH_TEST_DATA and a wgpu adapter"]
-    fn instant_ngp_jnerf_and_nerfstudio_hold_on_adapter() {
+    fn the_later_programs_cases_hold_on_adapter() {
         assert_gpu_programs_cases("0");
     }
 

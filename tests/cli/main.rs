@@ -14,6 +14,7 @@ mod lpips;
 mod masks;
 mod memory;
 mod misleading;
+mod multinerf;
 mod nerfstudio;
 mod normals;
 mod ownership;

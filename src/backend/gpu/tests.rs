@@ -189,6 +189,32 @@ mod on_adapter {
 
     #[test]
     #[ignore = "needs a wgpu adapter"]
+    fn a_network_that_is_too_wide_to_fuse_leaves_the_others_fused() {
+        use crate::render::{RenderOptions, ViewRenderer};
+        let mut model =
+            crate::io::import::load(&crate::testing::test_file("tiny/multinerf/models/m360-glo-orbax")).unwrap().model;
+        let wide = NetworkShape { depth: 1, width: 1024, n_octaves: 2, skip: 9, view_layers: None };
+        let mut network = synthetic::network(wide, 1);
+        // A basis of one vector has as many features as the synthetic network, less its three raw ones.
+        network.position = crate::model::Encoding::Projected(crate::model::Projected {
+            basis: vec![[0.6, 0.0, 0.8]],
+            min_octave: 0,
+            n_octaves: 6,
+        });
+        network.trunk[0].weights.truncate(12 * 1024);
+        network.trunk[0].n_position = 12;
+        model.networks[1] = network;
+        model.validate().unwrap();
+        let (device, few) = (gpu(), crate::model::Settings { samples: Some(4), ..Default::default() });
+        let field = Arc::new(Field::new(&model, &few).unwrap());
+        for kernel in device.kernels().into_iter().filter(|kernel| matches!(kernel, Kernel::Fused | Kernel::FusedF16)) {
+            let options = RenderOptions { kernel: Some(kernel), ..RenderOptions::new(Sampling::Exact) };
+            assert_eq!(ViewRenderer::new(&device, &field, None, &options, [8, 8]).unwrap().kernel, kernel);
+        }
+    }
+
+    #[test]
+    #[ignore = "needs a wgpu adapter"]
     fn a_kernel_whose_rays_change_with_their_order_is_refused() {
         let (device, field) = (gpu(), field(NetworkShape::ODD[3]));
         let mut cases = vec![(Kernel::Direct, Narrowing::Nothing)];

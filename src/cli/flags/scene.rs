@@ -30,7 +30,7 @@ pub(in crate::cli) struct SceneArgs {
     /// A checkpoint, or the folder that holds it (the latest step is taken)
     #[arg(long, value_name = "PATH")]
     pub model: Option<PathBuf>,
-    /// A dataset's folder or its camera file [default: the one that a nerfstudio run names]
+    /// A dataset's folder or its camera file [default: the one that the run names]
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
     #[command(flatten)]
@@ -70,7 +70,7 @@ pub(in crate::cli) struct ViewArgs {
     /// Take every N-th view of the split
     #[arg(long, value_name = "N", overrides_with = "views", value_parser = value_parser!(u32).range(1..))]
     every: Option<u32>,
-    /// Divide width, height and intrinsics by N [default: 1, or what a nerfstudio run was trained at]
+    /// Divide width, height and intrinsics by N [default: 1, or what a nerfstudio, multinerf or Zip-NeRF run was trained at]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     downscale: Option<u32>,
 }

@@ -114,3 +114,46 @@ impl Decomposition {
         self.transform(if first == 0 { DMat3::from_rotation_z(turn) } else { DMat3::from_rotation_x(turn) });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use glam::DVec4;
+
+    use super::*;
+    use crate::io::dataset::read_json;
+    use crate::testing::test_file;
+
+    fn poses(positions: impl IntoIterator<Item = DVec3>, up: DVec3) -> Vec<DMat4> {
+        positions.into_iter().map(|at| DMat4::from_cols(DVec4::X, up.extend(0.0), DVec4::Z, at.extend(1.0))).collect()
+    }
+
+    #[test]
+    fn each_placement_is_multinerfs() {
+        let tables = read_json(&test_file("tiny/multinerf/tables.json")).unwrap();
+        assert_eq!(tables["placements"].as_array().unwrap().len(), 10);
+        for case in tables["placements"].as_array().unwrap() {
+            let parsed = serde_json::json!([case["positions"], case["mean_up"], case["transform"]]);
+            let (positions, up, rows): (Vec<[f64; 3]>, [f64; 3], [[f64; 4]; 3]) =
+                serde_json::from_value(parsed).unwrap();
+            let poses = poses(positions.into_iter().map(DVec3::from), up.into());
+            let placed = place(&poses).unwrap().0;
+            for pose in poses {
+                let want = DVec3::from(rows.map(|row| DVec4::from(row).dot(pose.w_axis)));
+                assert!(position(&placed.apply(pose)).distance(want) < 1e-6, "{case}");
+            }
+        }
+    }
+
+    #[test]
+    fn symmetric_cameras_leave_the_placement_in_doubt() {
+        let ring = |width: f64, turn: DMat3| {
+            let at =
+                |step: u32| DVec2::from_angle(f64::from(step) * std::f64::consts::TAU / 12.0) * DVec2::new(width, 1.0);
+            place(&poses((0..12).map(|step| turn * at(step).extend(0.0)), DVec3::Z)).unwrap().1
+        };
+        let askew = DMat3::from_rotation_x(0.3) * DMat3::from_rotation_y(0.5) * DMat3::from_rotation_z(0.2);
+        let diagonal = DMat3::from_rotation_z(0.25 * std::f64::consts::PI);
+        assert_eq!([ring(2.0, askew), ring(2.0, diagonal), ring(1.0, askew)], [Doubt::None, Doubt::Sign, Doubt::Axes]);
+        assert!(place(&poses([DVec3::ONE; 3], DVec3::Z)).is_none());
+    }
+}

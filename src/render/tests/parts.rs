@@ -33,7 +33,10 @@ pub(super) fn grid_features(grid: &Grid, point: DVec3) -> Vec<f64> {
         let mut sums = vec![0.0; grid.features as usize];
         for corner in 0..8 {
             let vertex = at.floor() + DVec3::from_array([0, 1, 2].map(|axis| f64::from((corner >> axis) & 1)));
-            let [x, y, z] = vertex.as_uvec3().to_array();
+            let [x, y, z] = vertex.as_ivec3().as_uvec3().to_array();
+            if grid.is_multisampled && level.side.is_some_and(|side| x.max(y).max(z) >= side) {
+                continue;
+            }
             let hashed =
                 x.wrapping_mul(grid.primes[0]) ^ y.wrapping_mul(grid.primes[1]) ^ z.wrapping_mul(grid.primes[2]);
             let entry = first + level.side.map_or(hashed, |side| x + side * (y + side * z)) % level.n_entries;

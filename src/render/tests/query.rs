@@ -39,6 +39,23 @@ fn random_vectors(seed: u64, count: usize, scale: f32) -> Vec<[f32; 3]> {
 }
 
 fn features(encoding: &Encoding, at: DVec3, variance: f64) -> Vec<f64> {
+    if let Encoding::Projected(Projected { basis, min_octave, n_octaves }) = encoding {
+        let waves =
+            basis.iter().flat_map(|&vector| (0..*n_octaves).map(move |k| (vector, f64::from(1 << (min_octave + k)))));
+        let pair = |(vector, frequency): ([f32; 3], f64)| {
+            let angle = frequency * Vec3::from(vector).as_dvec3().dot(at);
+            [angle.sin(), angle.cos()].map(|wave| wave * (-0.5 * variance * frequency.powi(2)).exp())
+        };
+        return waves.flat_map(pair).collect();
+    }
+    if let Some(grid) = encoding.grid().filter(|grid| grid.is_multisampled) {
+        let downweight = |level: &GridLevel| {
+            (1.0 - (-1.0 / (std::f64::consts::TAU * variance * f64::from(level.scale).powi(2))).exp()).sqrt()
+        };
+        let of_features = grid.levels.iter().flat_map(|level| vec![downweight(level); grid.features as usize]);
+        let blended = grid_features(grid, at).into_iter().zip(of_features).map(|(feature, gain)| feature * gain);
+        return blended.chain(grid.levels.iter().map(|level| 2.0 * downweight(level) - 1.0)).collect();
+    }
     let Encoding::Frequency(Frequencies { identity, min_octave, n_octaves, top_octave }) = *encoding else {
         return grid_features(encoding.grid().unwrap(), at);
     };
@@ -74,12 +91,13 @@ fn naive_density(model: &Model, point: DVec3) -> f64 {
         }
         Warp::Contract => (if radius < 1.0 { placed } else { (2.0 - 1.0 / radius) * placed / radius } + 2.0) / 4.0,
     };
-    if (is_ndc && z > -1.0) || (model.warp != Warp::None && (warped - 0.5).abs().max_element() >= 0.5) {
+    if (is_ndc && z > -1.0) || (model.warp.is_bounded() && (warped - 0.5).abs().max_element() >= 0.5) {
         return 0.0;
     }
     let network = model.networks.last().unwrap();
-    let position =
-        features(&network.position, warped, if model.family == "mip-nerf" { 1.0 / 256f64.powi(2) } else { 0.0 });
+    let deviations = [("mip-nerf", 1.0 / 256.0), ("mip-nerf-360", 1.0 / 1024.0), ("zip-nerf", 1.0 / 4096.0)];
+    let deviation: f64 = deviations.iter().find(|(family, _)| *family == model.family).map_or(0.0, |it| it.1);
+    let position = features(&network.position, warped, deviation * deviation);
     let linear = |hidden: &[f64], layer: &Dense| -> Vec<f64> {
         let inputs = [hidden, &position[..layer.n_position]].concat();
         let weight = |input: usize, output: usize| f64::from(layer.weights[input * layer.n_outputs() + output]);
@@ -117,7 +135,22 @@ fn models() -> Vec<(&'static str, Model)> {
     boxed.networks[1].density.weights.iter_mut().for_each(|weight| *weight *= 0.3);
     let Encoding::Grid(grid) = &mut boxed.networks[1].position else { panic!() };
     Arc::make_mut(grid).table = Table::F16(grid.table.to_f32().into_iter().map(half::f16::from_f32).collect());
+    let stored =
+        |name: &str| crate::io::import::load(&test_file(&format!("tiny/multinerf/models/{name}"))).unwrap().model;
+    let [mut projected, mut multisampled] = ["m360-glo-orbax", "zipnerf-blender-aglo"].map(stored);
+    // Most of their space is empty, and their highest octaves are too fine for the differences.
+    for model in [&mut projected, &mut multisampled] {
+        model.networks.last_mut().unwrap().density.bias[0] += 6.0;
+    }
+    let last = projected.networks.last_mut().unwrap();
+    for layer in last.layers_mut().filter(|layer| layer.n_position > 0) {
+        let (n_hidden, n_outputs) = (layer.n_hidden, layer.n_outputs());
+        let rows = layer.weights.chunks_mut(n_outputs).skip(n_hidden).enumerate();
+        rows.filter(|(feature, _)| feature / 2 % 12 > 6).for_each(|(_, row)| row.fill(0.0));
+    }
     vec![
+        ("a basis, contracted to a ball", projected),
+        ("a multisampled grid", multisampled),
         ("frequencies", nerf),
         ("frequencies in NDC", ndc),
         ("turns, contracted", turns),

@@ -30,7 +30,9 @@ pub(crate) struct LoadedModel {
 
 impl LoadedModel {
     pub fn open(path: &Path, flags: &Settings, dataset: Option<&Dataset>) -> Result<Self> {
-        Self::new(import::load(path)?, flags, dataset).map_err(|error| error.in_file(path))
+        let checkpoint = import::load(path)?;
+        let dataset = dataset.map(|dataset| dataset.as_read_for(&checkpoint.model)).transpose()?;
+        Self::new(checkpoint, flags, dataset.as_ref()).map_err(|error| error.in_file(path))
     }
 
     /// Opens a model and its dataset, which is read by the model's rules. Without `data`, the dataset is the one that

@@ -10,11 +10,12 @@ use super::super::handle::Handle;
 use super::super::program::pass;
 use super::super::wavefront::Dispatch;
 use super::*;
-use crate::backend::cpu::stages::{LevelContext, Patch, composite, march, rays, resample, weigh};
+use crate::backend::cpu::stages::{LevelContext, Patch, composite, depth, march, rays, resample, weigh};
 use crate::model::{Clearance, LevelPlan, Settings};
 use crate::render::Target;
 use crate::testing::{adapter, model_of_many_parts, test_file};
 
+const MIP_NERF_360: &str = "tiny/multinerf/models/m360-glo-orbax";
 const SIDE: u32 = 4;
 const N_RAYS: usize = (SIDE * SIDE) as usize;
 
@@ -168,6 +169,11 @@ fn run_side_by_side(model: &Model, sampling: Sampling) -> BTreeMap<Stage, usize>
         }
         // The device ends a ray only in a round in which that ray finds nothing.
         both.run(&round, &[Stage::March]);
+        if let Some(proposal) = field.sampler.proposal().filter(|_| level.is_last) {
+            both.run(&both.device.wavefronts[0].levels[index].finish, &[Stage::Composite]);
+            depth::run(&mut both.patch, &context, proposal);
+            both.compare_sums(Stage::Composite);
+        }
     }
     both.n_compared
 }
@@ -188,6 +194,9 @@ fn on_adapter_each_stage_gives_what_its_rust_counterpart_does() {
         (stored("fixtures/run-version-1/model.safetensors"), Sampling::Fast),
         (stored("tiny/ngp/base.ingp"), Sampling::Bounded),
         (summed, Sampling::Exact),
+        // Near a far plane of a million, the last place of `s` would decide the comparison.
+        (Model { stated: Settings { far: Some(9.0), ..Settings::default() }, ..stored(MIP_NERF_360) }, Sampling::Exact),
+        (stored("tiny/multinerf/models/zipnerf-blender-aglo"), Sampling::Bounded),
     ];
     for (model, sampling) in models {
         let mut stages = vec![Stage::Rays, Stage::March, Stage::Weigh, Stage::Composite];

@@ -15,12 +15,14 @@ fn all_shaders() -> Vec<(Shader, Overrides)> {
     let ledger = Ledger::new(u64::MAX);
     COLLECTED.set(Some(Vec::new()));
     let stored = ["tiny/models/mip-flax", "tiny/ngp/base.ingp", "fixtures/run-version-1/model.safetensors"];
-    let stored = stored.map(|name| crate::io::import::load(&test_file(name)).unwrap().model);
+    let proposals = ["tiny/multinerf/models/m360-glo-orbax", "tiny/multinerf/models/zipnerf-blender-aglo"];
+    let stored =
+        stored.into_iter().chain(proposals).map(|name| crate::io::import::load(&test_file(name)).unwrap().model);
     let mut halved = model_of_many_parts();
     let Encoding::Grid(grid) = &mut halved.networks[0].position else { panic!() };
     let grid = Arc::make_mut(grid);
     grid.table = Table::F16(vec![half::f16::ONE; grid.table.bytes().len() / 4]);
-    for model in stored.into_iter().chain([halved, nerf(NetworkShape::ODD[1])]) {
+    for model in stored.chain([halved, nerf(NetworkShape::ODD[1])]) {
         let field = Arc::new(Field::new(&model, &model.stated).unwrap());
         use Kernel::{Coop8, Coop16, Direct, Fused, FusedF16, Shuffle, Tiled};
         for kernel in [Coop16, Coop8, FusedF16, Fused, Tiled, Shuffle, Direct] {
