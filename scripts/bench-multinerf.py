@@ -133,10 +133,13 @@ def main(binary: str, folder: Path) -> None:
 
     # The two take turns, so that a change in the machine's load affects both. JAX gets its best chunk size.
     turns = [
-        (max(jax_speed(params, n) for n in (32, 128, 1024)), own_speed(binary, mip, cameras, 48)) for _ in range(N_TURNS)
+        (max(jax_speed(params, n) for n in (32, 128, 1024)), own_speed(binary, mip, cameras, 48))
+        for _ in range(N_TURNS)
     ]
     theirs, ours = np.max(turns, axis=0)
-    print(f"mip-NeRF 360: {ours:.0f} rays/s; its networks in JAX {jax.__version__}: {theirs:.0f}; {ours / theirs:.2f} times")
+    print(
+        f"mip-NeRF 360: {ours:.0f} rays/s; its networks in JAX {jax.__version__}: {theirs:.0f}; {ours / theirs:.2f} times"
+    )
     print(f"mip-NeRF 360 with --fast: {own_speed(binary, mip, cameras, 96, '--fast'):.0f} rays/s")
     print(f"Zip-NeRF: {max(own_speed(binary, zipnerf, cameras, 160) for _ in range(N_TURNS)):.0f} rays/s")
 

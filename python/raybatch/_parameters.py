@@ -12,7 +12,11 @@ from ._arguments import Array, to_float32, to_numpy
 
 
 def flatten(model: Any) -> list[tuple[str, Array]]:
-    step = [("step", to_float32(to_numpy(model.step, "step")))] if hasattr(model, "params") and hasattr(model, "step") else []
+    step = (
+        [("step", to_float32(to_numpy(model.step, "step")))]
+        if hasattr(model, "params") and hasattr(model, "step")
+        else []
+    )
     # Unwrap a Flax train state, whether it uses flax.optim or Optax.
     for attribute in ("optimizer", "target", "params"):
         model = model if _is_tree(model) else getattr(model, attribute, model)

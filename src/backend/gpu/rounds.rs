@@ -23,7 +23,7 @@ pub(super) enum Action {
     /// Starts on a sub-batch. Sub-batches use two pairs of staging buffers in turn.
     Upload {
         turn: usize,
-        view: ViewParams,
+        view: Box<ViewParams>,
         pixels: Vec<[u32; 2]>,
     },
     Prepare {
@@ -178,7 +178,7 @@ impl Rounds {
         self.n_started += 1;
         self.running =
             Some(SubBatch { number, narrowing, merges, n_rays, stride, level: 0, n_rounds: None, n_live: n_rays });
-        Action::Upload { turn: number % 2, view, pixels }
+        Action::Upload { turn: number % 2, view: Box::new(view), pixels }
     }
 }
 

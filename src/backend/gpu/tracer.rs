@@ -142,7 +142,7 @@ impl GpuTracer {
             let stages = run.iter().filter_map(dispatches_of);
             match (&run[0], &mut self.profile) {
                 (Action::Upload { turn, view, pixels }, _) => {
-                    let (view, lengths) = ([*view], [QueueLengths::default()]);
+                    let (view, lengths) = ([**view], [QueueLengths::default()]);
                     let uploads = [h.view.put(&view), h.queue.put(&lengths), h.pixels.put(pixels)];
                     buffers.upload(&mut work, h.staging[*turn], &uploads)?;
                     // A skipped sample's weight is never written.
