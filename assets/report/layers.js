@@ -26,6 +26,10 @@ const LAYERS = {
     ends: (view) => view.depth_range?.map((depth) => depth.toPrecision(3)) ?? NEAR_TO_FAR.ends(),
   },
   normals: { name: "normals", meaning: "red, green and blue are the world's x, y and z, each from -1 to 1" },
+  density_normals: {
+    name: "density normals",
+    meaning: "the direction in which density falls; red, green and blue are the world's x, y and z",
+  },
   opacity: { name: "opacity", colours: GREYS, ends: () => ["0", "1"] },
   distance: { ...NEAR_TO_FAR, name: "distance" },
   median_depth: { ...NEAR_TO_FAR, name: "median depth" },

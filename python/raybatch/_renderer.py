@@ -14,7 +14,7 @@ from ._camera import Camera, as_camera, native_fields, open_dataset
 from ._parameters import flatten
 
 _COLOURS = {"white": (1, 1, 1), "black": (0, 0, 0)}
-_OUTPUTS = ("rgb", "opacity", "depth", "distance", "normals", "median_depth")
+_OUTPUTS = ("rgb", "opacity", "depth", "distance", "normals", "median_depth", "density_normals")
 
 
 class Renderer:
@@ -77,14 +77,16 @@ class Renderer:
         self._lock = threading.RLock()
         self._native: _native.Renderer | None = _native.Renderer(source, config, stated, options)
 
-    def render(self, camera: Camera | Mapping[str, Any]) -> dict[str, Array]:
+    def render(self, camera: Camera | Mapping[str, Any], *, density_normals: bool = False) -> dict[str, Array]:
         """Returns one view's arrays by name.
 
         ``rgb`` and ``normals`` are (H, W, 3). ``opacity``, ``depth``, ``distance`` and ``median_depth`` are (H, W).
+        ``density_normals``, (H, W, 3), is given only on request, because it takes about as long as the rest.
         """
         camera = as_camera(camera)
+        origin = camera._origin.native if camera._origin else None
         with self._lock:
-            images = self._open().render(native_fields(camera), camera._origin.native if camera._origin else None)
+            images = self._open().render(native_fields(camera), origin, bool(density_normals))
         return {name: image[..., 0] if image.shape[2] == 1 else image for name, image in zip(_OUTPUTS, images)}
 
     def query(self, points: Any, directions: Any = None) -> dict[str, Array]:

@@ -1,17 +1,12 @@
 // Looks up each queued sample's features in a multisampled grid, into the start of its row of activations. `Grid` in
 // src/model/grid.rs describes them. A thread owns a row.
 
-@group(0) @binding(0) var<storage> queue: QueueLengths;
-@group(0) @binding(1) var<storage> samples: array<Sample>;
-@group(0) @binding(2) var<storage, read_write> activations: array<f32>;
-@group(0) @binding(3) var<uniform> levels: array<HashLevel, 32>;
-const TABLE_BINDING = 4;
-@group(0) @binding(5) var<storage> footprints: array<vec4f>;
+@group(0) @binding(3) var<storage, read_write> activations: array<f32>;
+@group(0) @binding(4) var<uniform> levels: array<HashLevel, 32>;
+const TABLE_BINDING = 5;
+@group(0) @binding(6) var<storage> footprints: array<vec4f>;
 
 override N_LEVELS: u32;
-// With four rows to a sample, the last three get the derivatives of its features along x, y and z.
-override ROWS_PER_SAMPLE: u32;
-override N_ENCODED: u32;
 override PIECE_FEATURES: u32;
 // The bound part of the table holds these levels, and starts at this entry.
 override FIRST_LEVEL: u32;
@@ -49,16 +44,17 @@ fn downweight(sigma: f32) -> f32 {
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= queue.n_rows {
+    if id.x >= n_samples() {
         return;
     }
+    let slot = slot_of(id.x);
     let tangent = id.y % ROWS_PER_SAMPLE;
     let start = 4u * (id.x * ROWS_PER_SAMPLE + tangent) * ROW_VECTORS;
     let n_blended = N_LEVELS * N_PIECES * PIECE_FEATURES;
     var points: array<vec4f, 6>;
-    points[0] = vec4f(samples[id.x].mean, sqrt(samples[id.x].variance.x));
+    points[0] = vec4f(samples[slot].mean, sqrt(samples[slot].variance.x));
     for (var j = 0u; j < N_FOOTPRINT_VECTORS; j++) {
-        points[j] = footprints[id.x * N_FOOTPRINT_VECTORS + j];
+        points[j] = footprints[slot * N_FOOTPRINT_VECTORS + j];
     }
     for (var i = FIRST_LEVEL * N_PIECES; i < END_LEVEL * N_PIECES; i++) {
         let level = levels[i / N_PIECES];

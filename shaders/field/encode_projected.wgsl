@@ -1,30 +1,26 @@
 // Encodes each queued sample along the vectors of a basis, into the start of its row of activations. `Projected` in
 // src/model/encoding.rs gives the order. A thread owns a row.
 
-@group(0) @binding(0) var<storage> queue: QueueLengths;
-@group(0) @binding(1) var<storage> samples: array<Sample>;
-@group(0) @binding(2) var<storage, read_write> activations: array<vec2f>;
-@group(0) @binding(3) var<uniform> basis: array<vec4f, 128>;
-@group(0) @binding(4) var<storage> footprints: array<vec4f>;
+@group(0) @binding(3) var<storage, read_write> activations: array<vec2f>;
+@group(0) @binding(4) var<uniform> basis: array<vec4f, 128>;
+@group(0) @binding(5) var<storage> footprints: array<vec4f>;
 
-// With four rows to a sample, the last three get the derivatives of its features along x, y and z.
-override ROWS_PER_SAMPLE: u32;
-override N_ENCODED: u32;
 override N_BASIS_VECTORS: u32;
 override N_OCTAVES: u32;
 override N_FOOTPRINT_VECTORS: u32;
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= queue.n_rows {
+    if id.x >= n_samples() {
         return;
     }
+    let slot = slot_of(id.x);
     let tangent = id.y % ROWS_PER_SAMPLE;
     let start = 2u * (id.x * ROWS_PER_SAMPLE + tangent) * ROW_VECTORS;
-    let sample = samples[id.x];
+    let sample = samples[slot];
     var axes = mat3x3f();
     if N_FOOTPRINT_VECTORS > 0u {
-        axes = mat3x3f(footprints[3u * id.x].xyz, footprints[3u * id.x + 1u].xyz, footprints[3u * id.x + 2u].xyz);
+        axes = mat3x3f(footprints[3u * slot].xyz, footprints[3u * slot + 1u].xyz, footprints[3u * slot + 2u].xyz);
     }
     for (var i = 0u; i < N_BASIS_VECTORS; i++) {
         let vector = basis[i].xyz;

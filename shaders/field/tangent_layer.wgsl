@@ -14,6 +14,7 @@ override BIAS_AT: u32;
 override INPUT_AT: u32;
 override OUTPUT_AT: u32;
 override HAS_RELU: bool;
+override IS_LISTED: bool;
 
 // The columns are the weights of the `k`-th four inputs, for one vector of outputs.
 fn weights_of(k: u32, column: u32) -> mat4x4f {
@@ -32,7 +33,7 @@ fn store(start: u32, column: u32, sums: mat4x4f) {
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= queue.n_rows {
+    if id.x >= select(queue.n_rows, queue.n_colours, IS_LISTED) {
         return;
     }
     let start = 4u * id.x * ROW_VECTORS;

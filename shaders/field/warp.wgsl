@@ -36,6 +36,20 @@ fn contract_vector(point: vec3f, vector: vec3f) -> vec3f {
     return select(vector, across * vector + (1.0 / squared - across) * (dot(point, vector) / squared) * point, WARPS_SPHERICAL);
 }
 
+// The chain rule: turns a gradient with respect to the warped point into one with respect to `point`.
+fn pull_back(point: vec3f, gradient: vec3f) -> vec3f {
+    if WARPS_CONTRACT {
+        // The point is multiplied by `(2 - 1 / radius) / radius`, and only its longest axis changes the radius.
+        let lengths = abs(point);
+        let radius = max(max(lengths.x, lengths.y), max(lengths.z, 1.0));
+        let axis = select(select(vec3f(0.0, 0.0, 1.0), vec3f(0.0, 1.0, 0.0), lengths.y == radius), vec3f(1.0, 0.0, 0.0), lengths.x == radius);
+        let by_radius = 2.0 * (1.0 / radius - 1.0) / radius * dot(point / radius, gradient);
+        return 0.25 * ((2.0 - 1.0 / radius) / radius * gradient + by_radius * sign(point) * axis);
+    }
+    // The Jacobian of the spherical contraction is symmetric.
+    return contract_vector(point, select(gradient, 0.5 * gradient / vec3f(BOX_HALF_X, BOX_HALF_Y, BOX_HALF_Z), WARPS_BOX));
+}
+
 // The factor by which a small ball's radius changes under a cube's warp or a spherical one.
 fn warp_scale(point: vec3f) -> f32 {
     let radius = select(1.0, max(length(point), 1.0), WARPS_SPHERICAL);

@@ -9,13 +9,14 @@ override CENTRE_Z = 0.0;
 override HALF_SIDE = 1.0;
 // A queue of this many samples keeps the device busy.
 override BUSY_ROWS: u32;
+override ROWS_PER_NORMAL: u32;
 const MAX_STRIDES = 16u;
 
 var<private> span: Span;
 
 // A few rays have ten times the samples of the others. Their strides grow as the others end, so they take few rounds.
 fn stride() -> u32 {
-    let n_strides = min(BUSY_ROWS, arrayLength(&samples)) / (STRIDE * max(queue.progress.n_live_rays, 1u));
+    let n_strides = min(BUSY_ROWS, arrayLength(&samples) / select(1u, ROWS_PER_NORMAL, view.with_normals != 0u)) / (STRIDE * max(queue.progress.n_live_rays, 1u));
     return STRIDE * clamp(n_strides, 1u, MAX_STRIDES);
 }
 

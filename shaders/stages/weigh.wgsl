@@ -16,6 +16,19 @@ override N_SAMPLES: u32;
 override FILLS_WITH_LAST: bool;
 override KEEPS_WEIGHTS: bool;
 override IS_LAST_OPAQUE = false;
+override SHARE_BEFORE_SAMPLE: f32;
+override UNIT_LENGTH: f32;
+// An optical depth below this counts as this much, so that its logarithm is finite.
+const MIN_OPTICAL_DEPTH = 1e-3;
+
+// Finds where, within the sample that has just been weighed, half of the light is gone. Density rises about
+// exponentially at a surface, so it is the logarithm of the optical depth that is interpolated.
+fn surface_t(ray: DeviceRay, opacity_before: f32, sample: Sample) -> f32 {
+    let light = max(vec2f(1.0 - opacity_before, ray.transmittance), vec2f(1e-30));
+    let ends = log(max(-log(light), vec2f(MIN_OPTICAL_DEPTH)));
+    let share = saturate((log(log(2.0)) - ends.x) / max(ends.y - ends.x, 1e-6));
+    return sample.t + (share - SHARE_BEFORE_SAMPLE) * sample.delta * UNIT_LENGTH / length(ray.direction);
+}
 
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
@@ -58,6 +71,9 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
             continue;
         }
         sum.median_t = select(sum.median_t, sample.t, sum.opacity < 0.5);
+        if sum.opacity < 0.5 && sum.opacity + weight >= 0.5 {
+            sum.surface_t = surface_t(ray, sum.opacity, sample);
+        }
         sum.opacity += weight;
         sum.weighted_t += weight * sample.t;
         ray.carried += weight;

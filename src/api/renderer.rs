@@ -21,8 +21,8 @@ use crate::run::{self, Task};
 
 /// The views' sizes are not known in advance, so memory is planned for this one. The plan works for any size.
 const FRAME: [u32; 2] = [1024, 1024];
-/// A [`Frame`] has ten floats for each pixel, and the normals' picture has three more while they are computed.
-const FRAME_BYTES_PER_PIXEL: u64 = 13 * 4;
+/// A [`Frame`] has up to 13 floats for each pixel, and the normals' picture has three more while they are computed.
+const FRAME_BYTES_PER_PIXEL: u64 = 16 * 4;
 
 /// Renders and scores one model. It allocates device memory at the first view, and frees it when dropped.
 ///
@@ -64,6 +64,9 @@ pub struct Frame {
     pub median_depth: Image<'static>,
     /// Unit normals in world coordinates, facing the camera. They are 0 where there is no depth.
     pub normals: Image<'static>,
+    /// The negated, normalised gradient of the density, summed by each ray's weights: unit vectors in world coordinates,
+    /// which are 0 where the opacity is 0. Only [`Renderer::render_with_density_normals`] gives them.
+    pub density_normals: Option<Image<'static>>,
     /// Whether every sample was evaluated: on request, or because fast sampling was found inaccurate on this view.
     pub is_exact: bool,
 }
@@ -101,9 +104,20 @@ impl Renderer {
 
     /// Renders one view, on the first device that works.
     pub fn render(&mut self, camera: &Camera) -> Result<Frame> {
+        self.frame(camera, false)
+    }
+
+    /// Like [`render`](Self::render), but also gives [`Frame::density_normals`]. That takes about twice as long.
+    pub fn render_with_density_normals(&mut self, camera: &Camera) -> Result<Frame> {
+        self.frame(camera, true)
+    }
+
+    fn frame(&mut self, camera: &Camera, with_density_normals: bool) -> Result<Frame> {
         camera.origin.clone().map(|origin| self.use_dataset_of(origin)).transpose()?;
         self.trained.crop_to(None)?;
-        let target = camera.target(&self.trained, self.last_view.as_ref()).map_err(|error| error.at(&camera.name))?;
+        let mut target =
+            camera.target(&self.trained, self.last_view.as_ref()).map_err(|error| error.at(&camera.name))?;
+        target.with_density_normals = with_density_normals;
         let n_bytes = FRAME_BYTES_PER_PIXEL * target.window.n_pixels() as u64;
         require_on_host("a frame of this size", n_bytes, "give the camera a smaller size")
             .map_err(|it| it.at(&camera.name))?;
@@ -119,7 +133,8 @@ impl Renderer {
         let (distance, is_exact) = (frame.distance(&target)?, frame.sampling == Sampling::Exact);
         let [rgb, opacity, depth, distance, median_depth, normals] =
             [frame.rgb, frame.opacity, frame.depth, distance, frame.median_depth, normals].map(Image::of);
-        Ok(Frame { rgb, opacity, depth, distance, median_depth, normals, is_exact })
+        let density_normals = with_density_normals.then(|| Image::of(frame.density_normals));
+        Ok(Frame { rgb, opacity, depth, distance, median_depth, normals, density_normals, is_exact })
     }
 
     /// Evaluates the field at `points`, which are in the coordinates of the dataset that was used last. `directions` has

@@ -55,7 +55,9 @@ shader_structs! {
         pub is_unit: u32,
         /// The values at near and far of the quantity in which a proposal spaces its samples.
         pub spaced_bounds: [f32; 2],
-        pub padding: [u32; 2],
+        /// Whether [`RaySum::normal`] is wanted.
+        pub with_normals: u32,
+        pub padding: u32,
     }
 
     /// Consecutive samples of a level that are evaluated as one. In cascades, the shaders keep the marcher's cursor
@@ -79,7 +81,12 @@ shader_structs! {
         pub overflowed: u32,
         /// The `t` of the sample at which opacity reached a half, or else of the last sample.
         pub median_t: f32,
-        pub padding: [u32; 3],
+        /// The same `t`, but interpolated within that sample. It is 0 if opacity never reached a half.
+        pub surface_t: f32,
+        pub padding: [u32; 2],
+        /// The sum of weight times the unit vector against the density's gradient, in the field's space before NDC.
+        pub normal: [f32; 3],
+        pub padding_at_end: u32,
     }
 
     /// What a network gives at a sample, before its activations. Whatever was not asked for is zero.

@@ -155,6 +155,11 @@ impl Sampler {
         self.cascades().map_or(1.0, |(cascades, _)| cascades.half_side)
     }
 
+    /// This share of the stretch of ray that a sample stands for lies before its `t`.
+    pub fn share_before_sample(&self) -> f32 {
+        if self.hierarchy().is_some_and(|hierarchy| hierarchy.footprint == Footprint::Point) { 0.0 } else { 0.5 }
+    }
+
     /// The first of the steps that double with each cascade. It is 0 for any other sampler.
     pub fn doubling_step(&self) -> f32 {
         self.cascades().map_or(0.0, |(cascades, _)| cascades.step)

@@ -76,12 +76,18 @@ impl PyRenderer {
     }
 
     /// `origin` is the dataset's camera that this one was made from.
-    fn render(&mut self, fields: CameraFields, origin: Option<&PyCamera>) -> PyResult<Vec<OutputArray>> {
+    fn render(
+        &mut self,
+        fields: CameraFields,
+        origin: Option<&PyCamera>,
+        with_density_normals: bool,
+    ) -> PyResult<Vec<OutputArray>> {
         let mut camera = origin.map_or_else(|| Camera::pinhole(fields.1, 1.0, fields.4), |it| it.0.clone());
         (camera.name, camera.size, camera.focal, camera.centre, camera.world_from_camera) = fields;
-        let Frame { rgb, opacity, depth, distance, normals, median_depth, .. } =
-            self.0.call(|renderer| renderer.render(&camera))?;
-        [rgb, opacity, depth, distance, normals, median_depth].into_iter().map(array).collect()
+        let render = if with_density_normals { Renderer::render_with_density_normals } else { Renderer::render };
+        let Frame { rgb, opacity, depth, distance, normals, median_depth, density_normals, .. } =
+            self.0.call(|renderer| render(renderer, &camera))?;
+        [rgb, opacity, depth, distance, normals, median_depth].into_iter().chain(density_normals).map(array).collect()
     }
 
     /// Takes and gives flat arrays. Returns the densities, the gradients and, with directions, the colours.

@@ -9,8 +9,10 @@ use crate::io::images::{Raster, Rows, Storage, StoredImage, computed};
 use crate::memory::{PATCH_SIDE, batches};
 use crate::model::field::Field;
 
-/// The channels of colour, opacity, depth and median depth.
-pub(crate) const PLANE_CHANNELS: [usize; 4] = [3, 1, 1, 1];
+/// The channels of colour, opacity, depth, median depth and the density's normals.
+pub(crate) fn plane_channels(with_density_normals: bool) -> [usize; 5] {
+    [3, 1, 1, 1, if with_density_normals { 3 } else { 0 }]
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct RenderedView<Plane = Raster> {
@@ -21,6 +23,8 @@ pub(crate) struct RenderedView<Plane = Raster> {
     pub depth: Plane,
     /// This is the depth of the sample at which opacity reaches a half, or else of the ray's last sample.
     pub median_depth: Plane,
+    /// These are unit vectors in the dataset's world, or 0 where opacity is 0. It has no channel unless the target asks.
+    pub density_normals: Plane,
     pub sampling: Sampling,
     pub audit: Option<Audit>,
     pub n_density_evaluations: u64,
@@ -32,7 +36,7 @@ pub(crate) struct PartialView<'a> {
     target: &'a Target,
     pub view: RenderedView<StoredImage>,
     /// Each plane's rows in the current row of patches. It is empty if the planes are in memory.
-    band: [Raster; 4],
+    band: [Raster; 5],
     /// The number of pixels that are finished, in the order of the batches.
     n_done: usize,
 }
@@ -40,20 +44,22 @@ pub(crate) struct PartialView<'a> {
 impl<'a> PartialView<'a> {
     pub fn new(target: &'a Target, (sampling, audit): (Sampling, Option<Audit>), storage: Storage<'_>) -> Result<Self> {
         let (width, height) = (target.window.width, target.window.height);
-        let [rgb, opacity, depth, median_depth] =
-            PLANE_CHANNELS.map(|it| StoredImage::new([width, height], it, storage));
+        let channels = plane_channels(target.with_density_normals);
+        let [rgb, opacity, depth, median_depth, density_normals] =
+            channels.map(|it| StoredImage::new([width, height], it, storage));
         let view = RenderedView {
             rgb: rgb?,
             opacity: opacity?,
             depth: depth?,
             median_depth: median_depth?,
+            density_normals: density_normals?,
             sampling,
             audit,
             n_density_evaluations: 0,
             n_colour_evaluations: 0,
         };
         let n_rows = if matches!(storage, Storage::Memory) { 0 } else { height.min(PATCH_SIDE) };
-        Ok(Self { target, view, band: PLANE_CHANNELS.map(|it| Raster::zeros(width, n_rows, it)), n_done: 0 })
+        Ok(Self { target, view, band: channels.map(|it| Raster::zeros(width, n_rows, it)), n_done: 0 })
     }
 
     /// The batches that have not been added yet.
@@ -68,11 +74,13 @@ impl<'a> PartialView<'a> {
         let (first_band, n_first) = (self.n_done / per_band, pixels.len().min(per_band - self.n_done % per_band));
         let later = pixels[n_first..].chunks(per_band).zip(sums[n_first..].chunks(per_band));
         let parts = std::iter::once((&pixels[..n_first], &sums[..n_first])).chain(later);
-        let mut planes = [&mut view.rgb, &mut view.opacity, &mut view.depth, &mut view.median_depth];
+        let mut planes =
+            [&mut view.rgb, &mut view.opacity, &mut view.depth, &mut view.median_depth, &mut view.density_normals];
 
         let mut counts = Vec::new();
-        if let [Some(a), Some(b), Some(c), Some(d)] = planes.each_mut().map(|it| it.in_memory()) {
-            let mut bands = [a, b, c, d].map(|it| it.values.chunks_mut(per_band * it.channels).skip(first_band));
+        if let [Some(a), Some(b), Some(c), Some(d), Some(e)] = planes.each_mut().map(|it| it.in_memory()) {
+            let mut bands =
+                [a, b, c, d, e].map(|it| it.values.chunks_mut(per_band * it.channels.max(1)).skip(first_band));
             let with_band = |part| (bands.each_mut().map(|it| it.next().unwrap_or_default()), part);
             let jobs = Vec::from_iter(parts.map(with_band)).into_par_iter();
             jobs.map(|(band, part)| store(target, field, band, part)).collect_into_vec(&mut counts);
@@ -101,7 +109,7 @@ impl<'a> PartialView<'a> {
 fn store(
     target: &Target,
     field: &Field,
-    [rgb, opacities, depth, median_depth]: [&mut [f32]; 4],
+    [rgb, opacities, depth, median_depth, normals]: [&mut [f32]; 5],
     (pixels, sums): (&[[u32; 2]], &[RaySum]),
 ) -> Result<[u64; 2]> {
     let (window, mut counts) = (target.window, [0; 2]);
@@ -112,6 +120,9 @@ fn store(
         opacities[at] = opacity(field, sum);
         depth[at] = depth_at(f64::from(sum.weighted_t) / f64::from(sum.opacity));
         median_depth[at] = depth_at(sum.median_t.into());
+        if let Some(normal) = normals.as_chunks_mut().0.get_mut(at) {
+            *normal = if sum.opacity > 0.0 { target.world_normal(pixel, sum.normal.into()).into() } else { [0.0; 3] };
+        }
         counts[0] += u64::from(sum.n_density_evaluations);
         counts[1] += u64::from(sum.n_colour_evaluations);
     }
@@ -125,6 +136,7 @@ impl<Plane> RenderedView<Plane> {
             opacity: convert(self.opacity)?,
             depth: convert(self.depth)?,
             median_depth: convert(self.median_depth)?,
+            density_normals: convert(self.density_normals)?,
             sampling: self.sampling,
             audit: self.audit,
             n_density_evaluations: self.n_density_evaluations,

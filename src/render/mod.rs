@@ -18,7 +18,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use audit::{AUDIT_FLOOR_DB, Audit};
-pub(crate) use frame::{PLANE_CHANNELS, PartialView, RenderedView};
+pub(crate) use frame::{PartialView, RenderedView, plane_channels};
 pub(crate) use occupancy::GridSource;
 pub(crate) use setup::{PrecisionChoice, RenderOptions};
 pub(crate) use target::Target;

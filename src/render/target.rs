@@ -1,6 +1,6 @@
 //! What is to be rendered: a window of a camera's view, and how that camera sits in the field's space.
 
-use glam::{DMat3, DMat4, DVec2, DVec3, DVec4};
+use glam::{DMat3, DMat4, DVec2, DVec3, DVec4, Vec3};
 
 use crate::backend::{CameraParams, Skipping, ViewParams};
 use crate::camera::rig::without_scale;
@@ -19,6 +19,8 @@ pub(crate) struct Target {
     pub bounds: [f32; 2],
     /// The horizontal focal length of this view at the size that the model was trained at, if that is known.
     pub trained_focal: Option<f64>,
+    /// Whether the rays also sum the normals of the density, which costs about as much again.
+    pub with_density_normals: bool,
     rays: Rays,
     field_from_camera: DMat4,
     field_from_scaled: DMat4,
@@ -58,6 +60,7 @@ impl Target {
             window,
             bounds,
             trained_focal: None,
+            with_density_normals: false,
             rays,
             field_from_camera,
             field_from_scaled,
@@ -116,6 +119,12 @@ impl Target {
         pose.transform_point3(self.camera.direction(pixel) * depth / pose.z_axis.length())
     }
 
+    /// Turns a ray's sum of normals into a unit vector in the dataset's world. If they cancel, it faces the camera.
+    pub(super) fn world_normal(&self, pixel: [u32; 2], sum: Vec3) -> Vec3 {
+        let in_field = sum.as_dvec3().try_normalize().unwrap_or_else(|| -self.direction(pixel));
+        (DMat3::from_mat4(self.field_from_scaled).transpose() * in_field).normalize_or_zero().as_vec3()
+    }
+
     pub fn resize(&mut self, size: [u32; 2]) {
         (self.camera, self.window) = (self.camera.resized(size), Window::whole(size[0], size[1]));
     }
@@ -129,7 +138,8 @@ impl Target {
             far: self.bounds[1],
             is_unit: self.is_unit().into(),
             spaced_bounds: field.sampler.hierarchy().map_or([0.0; 2], |it| self.bounds.map(|t| it.spacing.of(t))),
-            padding: [0; 2],
+            with_normals: self.with_density_normals.into(),
+            padding: 0,
             stride: 0,
             step: field.sampler.doubling_step(),
             n_rays: 0,

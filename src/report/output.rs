@@ -24,6 +24,7 @@ pub(crate) enum Output {
     Truth,
     MedianDepth,
     LpipsMap,
+    DensityNormals,
 }
 
 impl Output {

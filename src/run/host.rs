@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::io::images::{Storage, png_writing_bytes};
 use crate::memory::{Bytes, PATCH_SIDE, host_free_bytes, require_on_host};
 use crate::metrics::ViewSample;
-use crate::render::PLANE_CHANNELS;
+use crate::render::plane_channels;
 use crate::report::{Destination, Output, Video};
 use crate::run::scene::{Scene, SceneView};
 
@@ -70,7 +70,8 @@ impl<'a> HostDemand<'a> {
         let (n_pixels, wanted) = (width * height, destination.map(Destination::wanted).unwrap_or_default());
         // The planes and the scores' maps live as long as the view. LPIPS's five taps have under two floats a pixel.
         let maps = [(Output::SsimMap, 3), (Output::LpipsMap, 2)].into_iter().filter(|(map, _)| wanted.contains(map));
-        let planes = PLANE_CHANNELS.into_iter().filter(|_| self.renders);
+        let channels = plane_channels(wanted.contains(&Output::DensityNormals));
+        let planes = channels.into_iter().filter(|_| self.renders);
         let of_view: usize = planes.chain(maps.map(|(_, channels)| channels)).sum();
         // Only a filter's output is stored. The other outputs are computed as they are written.
         let filters = wanted.iter().copied().filter_map(filter_for);
@@ -83,7 +84,7 @@ impl<'a> HostDemand<'a> {
         let fits = |bytes: u64| bytes <= least || host_free_bytes().is_none_or(|free| bytes <= free / 4);
         let stays =
             in_memory <= budget_bytes.clamp(least, most) && fits(n_devices * (in_memory + 2 * self.image_bytes));
-        let band = floats(width * height.min(PATCH_SIDE.into()), PLANE_CHANNELS.iter().sum());
+        let band = floats(width * height.min(PATCH_SIDE.into()), channels.iter().sum());
         let writing = destination.filter(|it| !it.files().is_empty()).map_or(0, |destination| {
             png_writing_bytes(n_pixels * if destination.outputs.contains(&Output::Rgba) { 4 } else { 3 })
         });

@@ -119,7 +119,7 @@ impl Tracer for CpuTracer {
 
     fn finish(&mut self, interrupt: &Interrupt) -> Result<Vec<RaySum>> {
         let Some((view, narrowing, pixels)) = self.pending.pop_front() else { return Ok(Vec::new()) };
-        if narrowing != Narrowing::Everything {
+        if narrowing != Narrowing::Everything || view.with_normals != 0 {
             self.pack(Precision::F32);
         }
         if narrowing.is_narrow_at(true) || self.screens.iter().any(Option::is_some) {

@@ -6,8 +6,8 @@ use super::field::{BLOCK_ROWS, Block, PackedMlp, grouping};
 use super::samplers::empty_space::Crossing;
 use super::samplers::footprints;
 use super::simd::dispatch;
-use super::stages::{LevelContext, Patch, composite, depth, march, rays, resample, weigh};
-use crate::backend::{Kernel, Narrowing, RaySum, Sample, Stage, StageSeconds, ViewParams};
+use super::stages::{LevelContext, Patch, composite, depth, march, normals, rays, resample, weigh};
+use crate::backend::{Kernel, N_TANGENT_ROWS, Narrowing, RaySum, Sample, Stage, StageSeconds, ViewParams};
 use crate::model::field::{Field, Screen};
 use crate::model::occupancy::OccupancyGrid;
 use crate::model::{Clearance, LevelPlan, Marcher};
@@ -102,9 +102,29 @@ impl Worker {
             weigh::run(&mut self.patch, context, n_rows, |row| self.block.raw_density(row));
             self.lap(Stage::Weigh);
             if is_last && !self.patch.entries.is_empty() {
+                let Patch { entries, samples, .. } = &self.patch;
+                let wanted = entries.iter().filter(|_| context.view.with_normals != 0);
+                // The colour layers move the samples to other rows.
+                let with_rows = Vec::from_iter(wanted.map(|it| (samples[it.row as usize], it.row as usize)));
                 self.run_colour(mlp);
                 composite::run(&mut self.patch, &context.field.activations, |row| self.block.raw_colour(row));
+                self.run_normals(context, packed, &with_rows);
                 self.lap(Stage::Composite);
+            }
+        }
+    }
+
+    /// `with_rows` has each queued entry's sample, and the row of its footprint.
+    fn run_normals(&mut self, context: &LevelContext<'_>, packed: &PackedField<'_>, with_rows: &[(Sample, usize)]) {
+        let (field, network, size) = (context.field, context.level.network, BLOCK_ROWS / N_TANGENT_ROWS);
+        let (Patch { rays, entries, footprints, .. }, n_vectors) = (&mut self.patch, field.n_footprint_vectors());
+        for (with_rows, entries) in with_rows.chunks(size).zip(entries.chunks(size)) {
+            let samples = Vec::from_iter(with_rows.iter().map(|&(sample, _)| sample));
+            let of_sample = |&(_, row): &(Sample, usize)| &footprints[row * n_vectors..][..n_vectors];
+            let footprints = Vec::from_iter(with_rows.iter().flat_map(of_sample).copied());
+            let gradients = self.block.gradients(&field.mlps[network], &packed.in_f32[network], &samples, &footprints);
+            for ((entry, sample), gradient) in entries.iter().zip(&samples).zip(gradients) {
+                normals::add(&mut rays[entry.ray as usize], context, entry, sample, gradient.into());
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Describes each of a model's parts to the shaders, as the `override` constants that they declare.
 
+use super::query::ROWS_PER_NORMAL;
 use super::shader::{Overrides, overrides};
 use super::tables::TablePart;
 use crate::backend::Skipping;
@@ -20,6 +21,8 @@ pub(super) fn level(field: &Field, index: usize) -> Overrides {
         N_SAMPLES = level.n_samples, N_EDGES = level.n_edges, N_INTERVALS = level.n_edges.saturating_sub(1),
         KEEPS_WEIGHTS = level.keeps_weights, N_NEXT_WEIGHTS = if level.keeps_weights { level.n_samples } else { 0 },
         DILATION = level.dilation, N_BINS = level.n_bins, N_FOOTPRINT_VECTORS = field.n_footprint_vectors() as u32,
+        SHARE_BEFORE_SAMPLE = field.sampler.share_before_sample(), UNIT_LENGTH = field.sampler.unit_length(),
+        ROWS_PER_NORMAL = ROWS_PER_NORMAL as u32,
         HAS_GRID = field.sampler.needs_occupancy_grid(),
         N_WEIGHTS = before.n_samples, N_DRAWN = level.n_drawn, N_KEPT = level.n_edges - level.n_drawn,
         IS_LAST_LEVEL = level.is_last, FOLLOWS_OTHER = level.follows_other,

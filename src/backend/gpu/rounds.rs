@@ -11,6 +11,7 @@ use std::collections::VecDeque;
 
 use super::layout::Progress;
 use super::pace::{Pace, Timing};
+use super::query::ROWS_PER_NORMAL;
 use crate::backend::{Narrowing, Skipping, ViewParams};
 use crate::model::field::Field;
 
@@ -33,6 +34,8 @@ pub(super) enum Action {
     Round {
         level: usize,
     },
+    /// This follows each round of the last level, if the view has asked for it.
+    Normals,
     Download {
         turn: usize,
         n_rays: usize,
@@ -53,6 +56,7 @@ struct SubBatch {
     number: usize,
     narrowing: Narrowing,
     merges: bool,
+    with_normals: bool,
     n_rays: usize,
     /// The samples that a ray may queue in a round, at a level that merges none.
     stride: usize,
@@ -132,6 +136,7 @@ impl Rounds {
                         break;
                     }
                     actions.push(Action::Round { level });
+                    actions.extend((running.with_normals && level + 1 == n_levels).then_some(Action::Normals));
                     (running.n_rounds, n_rounds) = (Some(done + 1), n_rounds + 1);
                 }
                 Some(_) if level + 1 < n_levels => (running.level, running.n_rounds) = (level + 1, None),
@@ -165,7 +170,9 @@ impl Rounds {
     fn start_sub_batch(&mut self, allowed_flops: f64) -> Action {
         let (narrowing, view, ref mut rest) = self.waiting[0];
         let in_time = if self.splits_batches { (allowed_flops / self.flops_per_sample) as usize } else { usize::MAX };
-        let room = in_time.clamp(Skipping::STRIDE, Skipping::STRIDE * self.capacity);
+        let with_normals = view.with_normals != 0;
+        let rows_per_sample = if with_normals { ROWS_PER_NORMAL } else { 1 };
+        let room = (in_time.min(Skipping::STRIDE * self.capacity) / rows_per_sample).max(Skipping::STRIDE);
         // Sub-batches of equal size leave no remainder that is too small to fill the device.
         let n_rays = rest.len().div_ceil(rest.len().div_ceil(room / Skipping::STRIDE));
         let n_strides = if self.is_open_ended { 1 } else { room / Skipping::STRIDE / n_rays };
@@ -176,8 +183,9 @@ impl Rounds {
         self.waiting.retain(|(.., rest)| !rest.is_empty());
         let (number, merges) = (self.n_started, view.skipping.merge_width > 0.0);
         self.n_started += 1;
+        let (level, n_rounds, n_live) = (0, None, n_rays);
         self.running =
-            Some(SubBatch { number, narrowing, merges, n_rays, stride, level: 0, n_rounds: None, n_live: n_rays });
+            Some(SubBatch { number, narrowing, merges, with_normals, n_rays, stride, level, n_rounds, n_live });
         Action::Upload { turn: number % 2, view: Box::new(view), pixels }
     }
 }

@@ -15,6 +15,7 @@ use super::mlp::Specialised;
 use super::pace::{Pace, Timing};
 use super::profile::Profile;
 use super::program::pass;
+use super::query::ROWS_PER_NORMAL;
 use super::ray_buffers::{QUEUE_STEP, RayHandles, UPLOAD_PIECE};
 use super::rounds::{Action, MAX_IN_FLIGHT, Rounds, Ticket, flops_per_round};
 use super::wavefront::{Dispatch, DispatchBuilder, LevelDispatches, Wavefront};
@@ -38,6 +39,8 @@ pub(crate) struct GpuTracer {
     pub(super) wavefronts: Vec<Wavefront>,
     /// These levels use both kernels. There are none unless the tracer screens.
     screened_levels: Vec<LevelDispatches>,
+    /// These are compiled when a view first asks for normals.
+    normals: Vec<Dispatch>,
     rounds: Rounds,
     in_flight: VecDeque<InFlight>,
     n_submitted: usize,
@@ -96,6 +99,7 @@ impl GpuTracer {
             kernel,
             wavefronts,
             screened_levels,
+            normals: Vec::new(),
             rounds: Rounds::new(field, n_rays as usize, Pace(gpu.adapter.flops_range()[0]), !gpu.adapter.is_software()),
             in_flight: VecDeque::new(),
             n_submitted: 0,
@@ -108,6 +112,11 @@ impl GpuTracer {
             buffers,
             specialised,
         })
+    }
+
+    fn builder_in_f32(&self) -> DispatchBuilder<'_> {
+        let builders = DispatchBuilder::for_each_kernel(&self.field, &self.specialised, &self.handles, &self.buffers);
+        builders[builders.len() - 1]
     }
 
     /// Submits until enough is running, or until nothing more can be. It never waits.
@@ -136,6 +145,7 @@ impl GpuTracer {
         let dispatches_of = |action: &Action| match *action {
             Action::Prepare { level, n_rays } => Some((&level_at(level).prepare, n_rays)),
             Action::Round { level } => Some((&level_at(level).round, 0)),
+            Action::Normals => Some((&self.normals, 0)),
             Action::Upload { .. } | Action::Download { .. } => None,
         };
         for run in actions.chunk_by(|a, b| dispatches_of(a).is_some() && dispatches_of(b).is_some()) {
@@ -287,6 +297,10 @@ impl Tracer for GpuTracer {
         interrupt: &Interrupt,
     ) -> Result<()> {
         self.check(interrupt)?;
+        if view.with_normals != 0 && self.normals.is_empty() {
+            let max_samples = (Skipping::STRIDE * self.n_rays).next_multiple_of(QUEUE_STEP) / ROWS_PER_NORMAL;
+            self.normals = self.builder_in_f32().normals(max_samples)?;
+        }
         self.rounds.add(view, narrowing, pixels);
         self.batches.push_back(pixels.len());
         self.top_up()
@@ -311,9 +325,8 @@ impl Tracer for GpuTracer {
 
     fn query(&mut self, query: &Query<'_>) -> Result<Vec<RawOutput>> {
         let (h, mut outputs) = (&self.handles, Vec::with_capacity(query.samples.len()));
-        let builders = DispatchBuilder::for_each_kernel(&self.field, &self.specialised, h, &self.buffers);
         // The pipelines are compiled by the first query, and found in the device's cache after that.
-        let dispatches = DispatchBuilder { n_footprint_vectors: 0, ..builders[builders.len() - 1] }.query(query)?;
+        let dispatches = DispatchBuilder { n_footprint_vectors: 0, ..self.builder_in_f32() }.query(query)?;
         // A sample needs one ray's output and view term. Its gradient needs up to two rays' activations.
         for Query { samples, directions, .. } in
             query.chunks(self.n_rays.div_ceil(1 + usize::from(query.with_gradient)))

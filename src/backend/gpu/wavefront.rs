@@ -226,7 +226,8 @@ impl<'a> DispatchBuilder<'a> {
         };
         let footprints = encoding.reads_footprints().then(|| h.footprints.read());
         let constants = [constants, &overrides! { N_FOOTPRINT_VECTORS = self.n_footprint_vectors as u32 }[..]].concat();
-        let shader = shader.bind(&[h.queue.read(), h.samples.read(), h.activations.write()]).over(size);
+        let bindings = [h.queue.read(), h.samples.read(), h.colour_samples.read(), h.activations.write()];
+        let shader = shader.with(wgsl!("field/encode")).bind(&bindings).over(size);
         let of_part = |part| {
             let (shader, of_encoding) = self.with_encoding(shader.clone(), network, part);
             self.dispatch(Stage::Encode, shader.bind(footprints.as_slice()), &[&of_encoding[..], &constants].concat())
@@ -296,7 +297,7 @@ impl<'a> DispatchBuilder<'a> {
         Ok(dispatches)
     }
 
-    fn queue(&self, entry: usize) -> Size {
+    pub fn queue(&self, entry: usize) -> Size {
         Size::Queue(self.handles.dispatches, entry)
     }
 

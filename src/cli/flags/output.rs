@@ -17,7 +17,7 @@ pub(in crate::cli) struct OutputArgs {
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// What to write for each view: rgb, depth, distance, opacity, normals, depth_mod, depth_normals, ssim_map, all
-    /// (those eight), median_depth, lpips_map, rgba, depth16, points, truth [default: rgb; train adds depth and normals; demo writes all]
+    /// (those eight), median_depth, density_normals, lpips_map, rgba, depth16, points, truth [default: rgb; train adds depth and normals; demo writes all]
     #[arg(long, value_name = "LIST", value_parser = values::outputs)]
     pub outputs: Option<Outputs>,
     /// Also write each output's float32 values

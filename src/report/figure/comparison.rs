@@ -49,6 +49,7 @@ pub(super) struct MethodPictures {
     pub error: Picture<Luma<f32>>,
     pub depth: Option<DepthLayer>,
     pub normals: Option<RgbImage>,
+    pub density_normals: Option<RgbImage>,
 }
 
 impl ViewComparison {
@@ -86,6 +87,7 @@ impl ViewComparison {
                 error: resized(&error(render, truth.as_ref().unwrap_or(photograph)), cell),
                 depth: depth::open(files, cell)?,
                 normals: files.picture(Output::Normals)?.map(|normals| resized(&normals, cell)),
+                density_normals: files.picture(Output::DensityNormals)?.map(|normals| resized(&normals, cell)),
             })
         };
         let methods = files.iter().zip(&renders).zip(&truths).map(method).collect::<Result<_>>()?;

@@ -134,11 +134,17 @@ impl Sheet<'_> {
             self.colour_bar("depth", height, |share| turbo(1.0 - share), label);
             self.row(view, "depth", |method| Some(depth::picture(method.depth.as_ref()?, range)));
         }
-        if view.methods.iter().any(|method| method.normals.is_some()) {
+        self.normals_row(view, "normals", |method| method.normals.as_ref());
+        self.normals_row(view, "density normals", |method| method.density_normals.as_ref());
+    }
+
+    fn normals_row(&mut self, view: &ViewComparison, name: &str, picture: fn(&MethodPictures) -> Option<&RgbImage>) {
+        if view.methods.iter().any(|method| picture(method).is_some()) {
+            let height = view.photograph.whole.height();
             let (column, top) = (self.figure.labels.len(), (self.top + height / 2).saturating_sub(LINE));
             self.caption("red, green and blue", column, top, SMALL_TEXT_SIZE);
             self.caption("are the world's x, y and z", column, top + LINE, SMALL_TEXT_SIZE);
-            self.row(view, "normals", |method| method.normals.clone());
+            self.row(view, name, |method| picture(method).cloned());
         }
     }
 

@@ -22,7 +22,7 @@ use crate::caveat::Caveat;
 use crate::error::Result;
 use crate::model::lpips::LpipsNetwork;
 use crate::render::{RenderOptions, Startup};
-use crate::report::{Journal, MemoryReport, Rendering, Results, RunIdentity, RunReport, VERSION, ViewReport};
+use crate::report::{Journal, MemoryReport, Output, Rendering, Results, RunIdentity, RunReport, VERSION, ViewReport};
 
 /// Starts the devices. Whatever can be refused is refused first, and before an earlier run's results are touched.
 pub(crate) fn prepare(
@@ -50,11 +50,14 @@ pub(crate) fn evaluate(pool: &mut Pool, scene: &Scene, task: &Task<'_>, observer
             let waiting = run.resumed.still_to_render(task.own_views(scene));
             let n_rays = waiting.iter().map(|view| view.target.window.n_pixels() as u64).sum();
             observer.begin(waiting.len(), n_rays, "rays");
+            let with_density_normals = task.destination.wanted().contains(&Output::DensityNormals);
             let render = |worker: &mut DeviceWorker, view: &mut &SceneView| {
                 let finished = thread::scope(|scope| {
                     // The photograph is decoded while the view renders.
                     let (started, truth) = (Instant::now(), scope.spawn(|| run.load_truth(view)));
-                    let frame = worker.render(&view.name, &view.target, run.host.storage(), observer)?;
+                    let mut target = view.target.clone();
+                    target.with_density_normals = with_density_normals;
+                    let frame = worker.render(&view.name, &target, run.host.storage(), observer)?;
                     run.finish_view(worker, view, frame, joined(truth)?, started)
                 });
                 finished.map_err(|error| view.place(error))

@@ -45,7 +45,7 @@ pub(super) struct OutputSources<'a> {
 impl OutputSources<'_> {
     /// Returns `None` for the photograph and the scores' maps, which scoring gives.
     pub fn image(&self, tiler: &mut Tiler, output: Output) -> Result<Option<OutputImage>> {
-        let RenderedView { rgb, depth, opacity, median_depth, .. } = &self.frame;
+        let RenderedView { rgb, depth, opacity, median_depth, density_normals, .. } = &self.frame;
         let map = DepthMap { depth: &**depth, opacity: &**opacity, storage: self.storage };
         let (values, picture) = match output {
             Output::Rgb => (rgb.clone(), None),
@@ -69,6 +69,7 @@ impl OutputSources<'_> {
                     map.normals(tiler, self.target.world_camera(), self.target.window)?.map(shared);
                 if output == Output::Normals { (normals, Some(picture)) } else { (self.points(normals), None) }
             }
+            Output::DensityNormals => (density_normals.clone(), Some(self.picture_of_density_normals())),
             Output::SsimMap | Output::LpipsMap | Output::Truth => return Ok(None),
         };
         Ok(Some(OutputImage { output, values, picture }))
@@ -84,6 +85,18 @@ impl OutputSources<'_> {
     fn distance(&self) -> Arc<dyn Rows> {
         let (depth, target) = (self.frame.depth.clone(), self.target.clone());
         computed(depth.size(), 1, move |x, y, out| target.read_distance(&*depth, x, y, out))
+    }
+
+    fn picture_of_density_normals(&self) -> Arc<dyn Rows> {
+        let (normals, opacity) = (self.frame.density_normals.clone(), self.frame.opacity.clone());
+        computed(normals.size(), 3, move |x, y, out| {
+            normals.read(x, y, out)?;
+            let opacities = opacity.span(x, y, out.len() / 3)?;
+            for (normal, opacity) in out.chunks_mut(3).zip(opacities) {
+                Vec3::ONE.lerp(0.5 * Vec3::from_slice(normal) + 0.5, opacity).write_to_slice(normal);
+            }
+            Ok(())
+        })
     }
 
     /// Undoes the compositing over the background, giving straight (not premultiplied) alpha plus `alpha_offset`.

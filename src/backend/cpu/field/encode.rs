@@ -33,8 +33,11 @@ impl Encoder {
     }
 
     /// Gives each sample a row of features, and then a row of their derivatives along each axis.
-    pub fn encode_with_tangents(&self, samples: &[Sample], output: &mut ActivationRows) {
-        self.run(&Vec::from_iter(samples.iter().flat_map(|&sample| [sample; N_TANGENT_ROWS])), &[], output, true);
+    pub fn encode_with_tangents(&self, samples: &[Sample], footprints: &[[f32; 4]], output: &mut ActivationRows) {
+        let of_samples = footprints.chunks((footprints.len() / samples.len()).max(1));
+        let footprints = Vec::from_iter(of_samples.flat_map(|vectors| [vectors; N_TANGENT_ROWS])).concat();
+        let samples = Vec::from_iter(samples.iter().flat_map(|&sample| [sample; N_TANGENT_ROWS]));
+        self.run(&samples, &footprints, output, true);
     }
 
     fn run(&self, samples: &[Sample], footprints: &[[f32; 4]], output: &mut ActivationRows, has_tangents: bool) {

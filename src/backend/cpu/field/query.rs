@@ -28,18 +28,28 @@ impl Block {
         if query.with_gradient {
             let size = BLOCK_ROWS / N_TANGENT_ROWS;
             for (samples, outputs) in query.samples.chunks(size).zip(outputs.chunks_mut(size)) {
-                self.run_tangents(mlp, packed, samples);
-                for (output, first) in outputs.iter_mut().zip((0..).step_by(N_TANGENT_ROWS)) {
-                    output.gradient = [1, 2, 3].map(|row| self.raw_density(first + row));
-                }
+                let gradients = self.gradients(mlp, packed, samples, &[]);
+                outputs.iter_mut().zip(gradients).for_each(|(output, gradient)| output.gradient = gradient);
             }
         }
     }
 
+    /// The gradients of the raw density. Each sample takes [`N_TANGENT_ROWS`] of the block's rows.
+    pub fn gradients(
+        &mut self,
+        mlp: &Mlp,
+        packed: &PackedMlp,
+        samples: &[Sample],
+        footprints: &[[f32; 4]],
+    ) -> impl Iterator<Item = [f32; 3]> {
+        packed.position.encode_with_tangents(samples, footprints, &mut self.encoded);
+        self.run_tangents(mlp, packed, N_TANGENT_ROWS * samples.len());
+        (0..samples.len()).map(|index| [1, 2, 3].map(|row| self.raw_density(N_TANGENT_ROWS * index + row)))
+    }
+
     /// Runs the density layers on each sample's features and on their three derivatives.
-    fn run_tangents(&mut self, mlp: &Mlp, packed: &PackedMlp, samples: &[Sample]) {
-        let (Self { hidden, encoded, output, inputs, .. }, n_rows) = (self, N_TANGENT_ROWS * samples.len());
-        packed.position.encode_with_tangents(samples, encoded);
+    fn run_tangents(&mut self, mlp: &Mlp, packed: &PackedMlp, n_rows: usize) {
+        let Self { hidden, encoded, output, inputs, .. } = self;
         for (index, (layer, packed)) in mlp.density.iter().zip(&packed.density).enumerate() {
             packed.apply(Product { n_rows, hidden, encoded, row_bias: Some(NO_BIAS), relu: false, output }, inputs);
             if index + 1 == mlp.density.len() {

@@ -6,6 +6,7 @@ pub(crate) mod composite;
 pub(crate) mod depth;
 pub(crate) mod histogram;
 pub(crate) mod march;
+pub(crate) mod normals;
 pub(crate) mod rays;
 pub(crate) mod resample;
 pub(crate) mod weigh;

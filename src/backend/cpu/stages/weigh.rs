@@ -1,9 +1,14 @@
 //! Turns each ray's new densities into weights, front to back. Before the last level it keeps them for resampling. At
 //! the last, only the samples that need a colour stay in the queue.
 
+use std::f32::consts::LN_2;
+
 use super::{LevelContext, Patch, Ray};
 use crate::backend::cpu::field::BLOCK_ROWS;
 use crate::backend::{Sample, SampleRange};
+
+/// An optical depth below this counts as this much, so that its logarithm is finite.
+const MIN_OPTICAL_DEPTH: f32 = 1e-3;
 
 /// `raw_density` gives the densities of the first `n_rows` rows. The rows after those are known to be empty.
 pub(crate) fn run(patch: &mut Patch, context: &LevelContext<'_>, n_rows: usize, raw_density: impl Fn(usize) -> f32) {
@@ -68,6 +73,9 @@ fn takes_rest(ray: &Ray, context: &LevelContext<'_>) -> bool {
 fn absorb(ray: &mut Ray, context: &LevelContext<'_>, range: SampleRange, sample: &Sample, weight: f32) -> Option<f32> {
     if ray.sum.opacity < 0.5 {
         ray.sum.median_t = sample.t;
+        if ray.sum.opacity + weight >= 0.5 {
+            ray.sum.surface_t = surface_t(ray, context, sample);
+        }
     }
     ray.sum.opacity += weight;
     ray.sum.weighted_t += weight * sample.t;
@@ -76,4 +84,15 @@ fn absorb(ray: &mut Ray, context: &LevelContext<'_>, range: SampleRange, sample:
         ray.carried += ray.transmittance;
     }
     (ray.carried > context.view.skipping.min_weight).then(|| std::mem::take(&mut ray.carried))
+}
+
+/// Finds where, within the sample that has just been weighed, half of the light is gone. Density rises about
+/// exponentially at a surface, so it is the logarithm of the optical depth that is interpolated.
+#[cold]
+fn surface_t(ray: &Ray, context: &LevelContext<'_>, sample: &Sample) -> f32 {
+    let [before, after] =
+        [1.0 - ray.sum.opacity, ray.transmittance].map(|light| (-light.max(1e-30).ln()).max(MIN_OPTICAL_DEPTH).ln());
+    let share = ((LN_2.ln() - before) / (after - before).max(1e-6)).clamp(0.0, 1.0);
+    let sampler = &context.field.sampler;
+    sample.t + (share - sampler.share_before_sample()) * sample.delta * sampler.unit_length() / ray.length
 }

@@ -61,6 +61,7 @@ impl Played {
                     Action::Upload { view, .. } => {
                         (self.stride, n_dispatches) = (view.stride as usize, n_dispatches + 1)
                     }
+                    Action::Normals => unreachable!("these views ask for no normals"),
                     Action::Prepare { n_rays, .. } => {
                         (self.part, n_live) = ((n_rays, 0), n_rays as f64);
                         n_dispatches += 2;
