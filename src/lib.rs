@@ -13,7 +13,7 @@
 //! A [`Renderer`] takes a [`Model`], and renders a [`Camera`], scores a [`Dataset`] or [queries](Renderer::query) points.
 //! [`Metrics`] and [`psnr`] work on [`Image`]s from anywhere. The memory budget never changes a result.
 //!
-//! The library prints nothing. Its warnings go to the `log` crate. Only the `raybatch` command can train.
+//! The library prints nothing. Its warnings go to the `log` crate. Only the `raybatch` command can train and mesh.
 //!
 //! The feature `cli`, which is on by default, builds that command. A library can set `default-features = false`, and
 //! then has the same API with fewer dependencies.
@@ -33,6 +33,8 @@ mod interrupt;
 mod io;
 mod logging;
 mod memory;
+#[cfg(feature = "cli")]
+mod mesh;
 mod metrics;
 mod model;
 #[cfg(feature = "python")]

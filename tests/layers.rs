@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// A module may use only the modules before it.
-const ORDER: [&str; 20] = [
+const ORDER: [&str; 21] = [
     "error",
     "random",
     "sync",
@@ -22,6 +22,7 @@ const ORDER: [&str; 20] = [
     "backend",
     "metrics",
     "render",
+    "mesh",
     "train",
     "report",
     "run",

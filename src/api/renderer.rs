@@ -159,7 +159,7 @@ impl Renderer {
         // Only the dataset's placement is needed, and any camera has that.
         let camera = Camera::pinhole([1, 1], 1.0, glam::DMat4::IDENTITY.to_cols_array_2d());
         let target = camera.target(&self.trained, self.last_view.as_ref())?;
-        let values = self.with_pool(|pool| pool.with_renderer(|it| it.query(&target, points, directions)))?;
+        let values = self.with_pool(|pool| pool.with_renderer(|it| it.query(&target, points, directions, true)))?;
         Ok(FieldValues {
             density: values.iter().map(|value| value.density).collect(),
             gradient: values.iter().map(|value| value.gradient).collect(),

@@ -1,11 +1,13 @@
 //! Cameras: poses, lenses, paths, and LLFF's recentring of forward-facing captures.
 
+mod bounds;
 mod lens;
 pub(crate) mod path;
 pub(crate) mod rig;
 
 use glam::{DMat4, DVec2, DVec3};
 
+pub(crate) use bounds::Bounds;
 pub(crate) use lens::Lens;
 
 /// A camera in the NeRF convention: x right, y up, looking along -z. Pixel coordinates put the

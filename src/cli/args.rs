@@ -8,6 +8,7 @@ use super::flags::{
     DeviceArgs, EstimateArg, GateArgs, LpipsArgs, NameArgs, OutputArgs, PathArgs, SceneArgs, SettingsArgs, ShardArgs,
     SizeArg, TensorboardArg, TrainArgs, VideoArg, ViewArgs, values,
 };
+use super::mesh::MeshArgs;
 use super::paper::{FigureArgs, TableArgs};
 use crate::metrics::Scoring;
 use crate::model::lpips::Backbones;
@@ -58,6 +59,9 @@ pub(super) enum Command {
     /// Train a hash-grid model on a dataset, with periodic validation
     #[command(after_help = "Example:\n  raybatch train --data data/lego --seconds 600 --memory 512MiB --out runs/lego")]
     Train(TrainArgs),
+    /// Write a model's surface as a coloured mesh: PLY, OBJ or GLB
+    #[command(after_help = "Example:\n  raybatch mesh logs/lego --data data/lego --resolution 512 --out lego.ply")]
+    Mesh(MeshArgs),
     /// Say what a checkpoint or dataset is and how it was read
     #[command(after_help = "Example:\n  raybatch inspect logs/lego/checkpoint_200000")]
     Inspect {

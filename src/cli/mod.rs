@@ -8,6 +8,7 @@ mod eval;
 mod flags;
 mod inspect;
 mod invocation;
+mod mesh;
 mod paper;
 mod plan;
 mod progress;
@@ -91,6 +92,7 @@ fn execute(Cli { command, json, verbose }: Cli, arguments: &[OsString]) -> Resul
         Command::Render(args) => commands::render(&args, &invocation),
         Command::Compare(args) => commands::compare(&args, &invocation),
         Command::Convert(args) => commands::convert(&args, json),
+        Command::Mesh(args) => mesh::run(&args, json),
         Command::Bench(args) => commands::bench(&args, json),
         Command::Merge(args) => commands::merge(&args, &invocation),
         Command::Table(args) => paper::table(&args, json),

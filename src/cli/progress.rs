@@ -98,6 +98,18 @@ impl Observer for Progress {
         self.log_now_and_then();
     }
 
+    fn reach(&self, stage: &'static str, done: u64, total: u64) {
+        if BAR.message() != stage {
+            let last_line = lock(&self.0).last_line;
+            self.show(0, total.max(1), None, 0);
+            // Many short stages must not keep a log silent.
+            lock(&self.0).last_line = last_line;
+            BAR.set_message(stage);
+        }
+        BAR.set_position(done);
+        self.log_now_and_then();
+    }
+
     fn view_done(&self, view: &ViewReport) {
         let mut counts = lock(&self.0);
         counts.n_done += 1;

@@ -47,13 +47,15 @@ pub(crate) fn beside(path: &Path) -> io::Result<NamedTempFile> {
 
 /// Writes `path` through a temporary file beside it. If it is a link, the link stays and its target is written.
 pub(crate) fn write(path: &Path, fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<()> {
-    let target = follow_links(path);
-    let attempt = || -> io::Result<()> {
-        let (file, temporary_path) = beside(&target)?.into_parts();
-        let mut writer = BufWriter::new(file);
-        fill(&mut writer)?;
-        writer.into_inner()?.sync_data()?;
-        Ok(temporary_path.persist(&target)?)
-    };
-    attempt().map_err(|error| Error::write(path, &error))
+    try_write(path, |file| fill(file).map_err(|error| Error::write(path, &error)))
+}
+
+/// The same, for a `fill` that can fail in other ways than by writing.
+pub(crate) fn try_write(path: &Path, fill: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<()> {
+    let (target, failed) = (follow_links(path), |error: io::Error| Error::write(path, &error));
+    let (file, temporary_path) = beside(&target).map_err(failed)?.into_parts();
+    let mut writer = BufWriter::new(file);
+    fill(&mut writer)?;
+    writer.into_inner().map_err(io::Error::from).and_then(|file| file.sync_data()).map_err(failed)?;
+    temporary_path.persist(&target).map_err(|error| failed(error.into()))
 }

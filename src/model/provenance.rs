@@ -3,6 +3,8 @@
 use glam::DMat4;
 use serde::{Deserialize, Serialize};
 
+use crate::camera::Camera;
+
 /// How raybatch trained a model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Provenance {
@@ -38,6 +40,10 @@ impl TrainingCamera {
     pub fn world_from_camera(&self) -> DMat4 {
         let [x, y, z] = self.pose;
         DMat4::from_cols_array_2d(&[x, y, z, [0.0, 0.0, 0.0, 1.0]]).transpose()
+    }
+
+    pub fn camera(&self) -> Camera {
+        Camera::pinhole(self.size, self.focal, self.world_from_camera())
     }
 
     pub fn is_valid(&self) -> bool {

@@ -24,6 +24,7 @@ const FOOTPRINT: f32 = 1.0 / 1024.0;
 pub(crate) struct FieldValue {
     /// The density is per unit of length in the dataset's world, or in NDC for a model that is in NDC.
     pub density: f32,
+    /// This is zero unless it was asked for.
     pub gradient: [f32; 3],
     /// This is zero if no direction was given, and where the field is not defined.
     pub rgb: [f32; 3],
@@ -43,6 +44,7 @@ impl ViewRenderer {
         target: &Target,
         points: &[[f32; 3]],
         directions: Option<&[[f32; 3]]>,
+        with_gradient: bool,
     ) -> Result<Vec<FieldValue>> {
         let (field, ndc_scale) = (&*self.field, target.ndc_scale.as_vec2());
         let space =
@@ -58,7 +60,7 @@ impl ViewRenderer {
                 Vec::from_iter(own.map(|(&point, &direction)| space.view_direction(point, direction.into()).into()))
             });
             let (network, directions) = (field.mlps.len() - 1, directions.as_deref());
-            let raw = self.tracer.query(&Query { network, samples: &samples, directions, with_gradient: true })?;
+            let raw = self.tracer.query(&Query { network, samples: &samples, directions, with_gradient })?;
             values.par_extend(placed.par_iter().zip(raw).map(|(&point, raw)| {
                 let is_defined = space.sample(point).is_some();
                 let rgb = raw

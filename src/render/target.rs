@@ -1,6 +1,6 @@
 //! What is to be rendered: a window of a camera's view, and how that camera sits in the field's space.
 
-use glam::{DMat3, DMat4, DVec2, DVec3, DVec4, Vec3};
+use glam::{Affine3A, DMat3, DMat4, DVec2, DVec3, DVec4, Vec3};
 
 use crate::backend::{CameraParams, Skipping, ViewParams};
 use crate::camera::rig::without_scale;
@@ -73,6 +73,11 @@ impl Target {
 
     /// A square view of the field's middle from above and aside, with z up, for when there is no dataset.
     pub fn overview(field: &Field, side: u32, azimuth: f64) -> Self {
+        Self::from_above(field, side, azimuth, 1.0)
+    }
+
+    /// The same, with the camera `tilt` radians away from straight above.
+    pub fn from_above(field: &Field, side: u32, azimuth: f64, tilt: f64) -> Self {
         let inner_cube = field.sampler.inner_cube();
         let (centre, distance) = match (inner_cube, field.warp) {
             (Some((centre, half_side)), _) => (centre.as_dvec3(), 2.7 * half_side),
@@ -88,7 +93,7 @@ impl Target {
         let upright = inner_cube.is_none().then(|| DMat3::from_mat4(placed.field_from_scaled).inverse());
         let tilt = DMat4::from_mat3(upright.unwrap_or_default())
             * DMat4::from_rotation_z(azimuth)
-            * DMat4::from_rotation_x(1.0);
+            * DMat4::from_rotation_x(tilt);
         let back = DMat4::from_translation(DVec3::Z * f64::from(distance) / placed.scale);
         let pose = if field.rays.ndc { DMat4::IDENTITY } else { DMat4::from_translation(centre) * tilt * back };
         Self::new(Camera::pinhole([side; 2], 1.4 * f64::from(side), pose * field.rays.flips()), field, None)
@@ -107,6 +112,23 @@ impl Target {
         let field_from_camera =
             self.field_from_scaled * if self.ignores_pose_scale { without_scale(pose) } else { pose };
         Self { camera, window: Window::whole(camera.width, camera.height), field_from_camera, ..*self }
+    }
+
+    /// The same view without the distortion of its lens.
+    pub fn as_pinhole(&self) -> Self {
+        Self { camera: Camera { lens: Lens::Pinhole, ..self.camera }, ..self.clone() }
+    }
+
+    pub fn position(&self) -> Vec3 {
+        self.camera.world_from_camera.w_axis.truncate().as_vec3()
+    }
+
+    /// For a pinhole, this undoes [`world_point`](Self::world_point). It gives a point's column and row, each times its
+    /// depth, and that depth.
+    pub fn projection(&self) -> Affine3A {
+        let (Camera { focal, centre, world_from_camera: pose, .. }, offset) = (self.camera, self.pixel_offset());
+        let intrinsics = DMat3::from_cols(focal.x * DVec3::X, -focal.y * DVec3::Y, (offset - centre).extend(-1.0));
+        Affine3A::from_mat4((DMat4::from_mat3(intrinsics * pose.z_axis.length()) * pose.inverse()).as_mat4())
     }
 
     pub(super) fn field_from_world(&self) -> DMat4 {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use strum::{EnumMessage, VariantArray};
 
 use super::files::POINTS;
-use super::{Output, OutputImage, OutputLock, ViewReport, points};
+use super::{Output, OutputImage, OutputLock, PointFilter, ViewReport, points};
 use crate::error::{Error, Result};
 use crate::io::atomic_file;
 use crate::io::images::{self, RawFormat};
@@ -48,6 +48,7 @@ pub(crate) struct Destination {
     pub has_bare_page: bool,
     /// `depth16` stores the depth multiplied by this.
     pub depth_scale: f32,
+    pub points: PointFilter,
 }
 
 impl Destination {
@@ -228,7 +229,7 @@ impl Destination {
         self.kinds().iter().filter(|kind| kind.output == *output).try_for_each(|kind| {
             lock.put(&self.path(&kind.pattern, view), |path| match (kind.raw, output) {
                 (Some(format), _) => images::write_raw(path, values, format),
-                (None, Output::Points) => points::write(path, values),
+                (None, Output::Points) => points::write(path, values, self.points),
                 (None, Output::Depth16) => images::write_png16(path, values, self.depth_scale),
                 (None, _) => images::write_png(path, picture),
             })

@@ -34,7 +34,8 @@ impl RunReport {
         }
         if destination.outputs.contains(&Output::Points) {
             let parts: Vec<_> = self.views.iter().map(|view| destination.path("points/*.ply", view)).collect();
-            lock.put(&destination.folder.join(POINTS), |path| points::join(path, &parts))?;
+            let filter = self.rendering.as_ref().and_then(|it| it.run.protocol.points).unwrap_or_default();
+            lock.put(&destination.folder.join(POINTS), |path| points::join(path, &parts, filter))?;
         }
         if destination.has_page() {
             let curves = if history.is_empty() { String::new() } else { curves::of_training(history) };

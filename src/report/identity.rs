@@ -128,6 +128,9 @@ pub(crate) struct Protocol {
     /// `depth16` stores the depth multiplied by this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub depth_scale: Option<f32>,
+    /// The box and the thinning of the point clouds, if they have either.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub points: Option<super::PointFilter>,
     /// The range of depth that all the depth pictures of a camera path share.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub depth_range: Option<[f32; 2]>,

@@ -48,7 +48,7 @@ pub(crate) use journal::{FinishedViews, JOURNAL, Journal};
 pub(crate) use metric::Metric;
 pub(crate) use output::{Output, OutputImage};
 pub(crate) use output_lock::OutputLock;
-pub(crate) use points::POINT_CHANNELS;
+pub(crate) use points::{POINT_CHANNELS, PointFilter};
 pub(crate) use reporting::{Reporting, Results};
 pub(crate) use schema::*;
 pub(crate) use stored::{StoredRun, as_stored};

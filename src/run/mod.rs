@@ -8,6 +8,8 @@ mod earlier_model;
 mod evaluate;
 mod host;
 mod merge;
+#[cfg(feature = "cli")]
+mod mesh;
 pub(crate) mod pool;
 pub(crate) mod scene;
 mod score;
@@ -24,6 +26,8 @@ pub(crate) use demo::unpack_demo;
 pub(crate) use evaluate::{Observer, Task, evaluate, prepare};
 pub(crate) use host::HostDemand;
 pub(crate) use merge::Shards;
+#[cfg(feature = "cli")]
+pub(crate) use mesh::{MeshFiles, MeshReport, mesh};
 #[cfg(feature = "cli")]
 pub(crate) use train::{RUN_FILE, TrainOptions, train};
 pub(crate) use watch::Watcher;

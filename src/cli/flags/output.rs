@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args};
 
 use super::values::{self, Outputs};
+use crate::camera::Bounds;
 use crate::cli::invocation::Invocation;
 use crate::error::{Error, Result};
 use crate::io::images::RawFormat;
-use crate::report::{Destination, Output, Reporting};
+use crate::report::{Destination, Output, PointFilter, Reporting};
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
@@ -26,6 +27,12 @@ pub(in crate::cli) struct OutputArgs {
     /// depth16 stores the depth, in the dataset's units, multiplied by this
     #[arg(long, value_name = "X", default_value_t = 1000.0, value_parser = values::positive)]
     depth_scale: f64,
+    /// Keep only the points within this part of the dataset's world
+    #[arg(long = "box", value_name = "X0,Y0,Z0,X1,Y1,Z1", value_parser = values::bounds, allow_hyphen_values = true)]
+    bounds: Option<Bounds>,
+    /// Thin the points to one in each cube with this side, in the dataset's units
+    #[arg(long, value_name = "X", value_parser = values::positive)]
+    point_spacing: Option<f64>,
     /// Leave out report.html and the pictures that only it needs
     #[arg(long)]
     no_html: bool,
@@ -71,10 +78,14 @@ impl OutputArgs {
             outputs.sort();
             outputs.dedup();
         }
+        let points = PointFilter { bounds: self.bounds, spacing: self.point_spacing.map(|side| side as f32) };
+        if points != PointFilter::default() && !outputs.contains(&Output::Points) {
+            return Err(Error::usage("--box and --point-spacing apply only to points", "add points to --outputs"));
+        }
         let wanted = if can_make(Output::Truth) { &Output::SHOWN[..] } else { &outputs };
         let shown = wanted.iter().copied().filter(|&it| !self.no_html && can_make(it) && it.is_picture()).collect();
         let plain = Destination::new(self.out.as_deref().unwrap_or("out".as_ref()), outputs);
-        Ok(Destination { raw: self.raw.clone(), shown, depth_scale: self.depth_scale as f32, ..plain })
+        Ok(Destination { raw: self.raw.clone(), shown, depth_scale: self.depth_scale as f32, points, ..plain })
     }
 }
 

@@ -5,8 +5,9 @@ use clap::builder::PossibleValue;
 use strum::{EnumMessage, VariantArray};
 
 use crate::backend::Kernel;
-use crate::camera::Window;
+use crate::camera::{Bounds, Window};
 use crate::io::{dataset::Split, images::RawFormat};
+use crate::mesh::Method;
 use crate::metrics::Scoring;
 use crate::render::PrecisionChoice;
 use crate::report::{FileLayout, Output, TableFormat, Video};
@@ -26,7 +27,7 @@ macro_rules! value_enums {
         }
     )*};
 }
-value_enums!(FileLayout, Kernel, Output, PrecisionChoice, RawFormat, Scoring, Split, TableFormat, Video);
+value_enums!(FileLayout, Kernel, Method, Output, PrecisionChoice, RawFormat, Scoring, Split, TableFormat, Video);
 
 fn numbers<T: std::str::FromStr, const N: usize>(text: &str, separators: &[char]) -> Option<[T; N]> {
     text.split(separators).map(|part| part.trim().parse().ok()).collect::<Option<Vec<T>>>()?.try_into().ok()
@@ -37,6 +38,16 @@ pub(in crate::cli) fn crop(text: &str) -> Result<Window, &'static str> {
         Some([x, y, width, height]) if width > 0 && height > 0 => Ok(Window { x, y, width, height }),
         _ => Err("write it as X,Y,W,H, such as 224,77,16,13, with W and H above 0"),
     }
+}
+
+pub(in crate::cli) fn bounds(text: &str) -> Result<Bounds, &'static str> {
+    let bounds = numbers::<f32, 6>(text, &[',']).map(Bounds::from);
+    let is_valid = |bounds: &Bounds| bounds.size().to_array().iter().all(|side| (1e-15..1e15).contains(side));
+    bounds.filter(is_valid).ok_or("write it as X0,Y0,Z0,X1,Y1,Z1, such as -1,-1,0,1,1,2, with the low corner first")
+}
+
+pub(in crate::cli) fn share(text: &str) -> Result<f64, &'static str> {
+    finite(text).ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("write a number from 0 to 1")
 }
 
 pub(in crate::cli) fn size(text: &str) -> Result<[u32; 2], &'static str> {

@@ -166,7 +166,7 @@ fn the_gradient_is_that_of_finite_differences_in_f64(device: &Device) {
         let ((mut renderer, target), points) =
             (start(device, &model, &RenderOptions::default()), random_vectors(1, N_POINTS, 4.0));
         let (mut n_dense, mut n_off) = (0, 0);
-        for (&point, got) in points.iter().zip(renderer.query(&target, &points, None).unwrap()) {
+        for (&point, got) in points.iter().zip(renderer.query(&target, &points, None, true).unwrap()) {
             let (point, step) = (Vec3::from(point).as_dvec3(), 1e-7);
             let slope = |axis: DVec3| {
                 (naive_density(&model, point + step * axis) - naive_density(&model, point - step * axis)) / (2.0 * step)
@@ -192,7 +192,7 @@ fn a_query_gives_the_same_bits_in_any_budget(device: &Device) {
         let [least, odd, most] = [Some(1), Some(37), None].map(|max_rays| {
             let caps = SizeCaps { memory: Some(Memory::Bytes(32 << 20)), max_rays, ..SizeCaps::default() };
             let (mut renderer, target) = start(device, &model, &RenderOptions { caps, ..RenderOptions::default() });
-            let values = renderer.query(&target, &points, Some(&directions)).unwrap();
+            let values = renderer.query(&target, &points, Some(&directions), true).unwrap();
             Vec::from_iter(values.iter().flat_map(|it| bits(&[&[it.density][..], &it.gradient, &it.rgb].concat())))
         });
         assert!(least == most && odd == most, "{}", model.family);
@@ -215,7 +215,9 @@ fn summing_queries_along_a_ray_gives_its_pixel(device: &Device) {
         let points = Vec::from_iter((0..N_STEPS).map(|index| on_ray(near + step * index as f64).to_array()));
         let along = on_ray(step) - on_ray(0.0);
         let (mut rgb, mut light) = (Vec3::ZERO, 1.0);
-        for value in renderer.query(&target, &points, Some(&[(on_ray(1.0) - on_ray(0.0)).into(); N_STEPS])).unwrap() {
+        for value in
+            renderer.query(&target, &points, Some(&[(on_ray(1.0) - on_ray(0.0)).into(); N_STEPS]), false).unwrap()
+        {
             let weight = light * (1.0 - (-value.density * along.length()).exp());
             (rgb, light) = (rgb + weight * Vec3::from(value.rgb), light - weight);
         }

@@ -6,7 +6,7 @@ use crate::metrics::Scoring;
 use crate::model::field::Field;
 use crate::model::lpips::LpipsNetwork;
 use crate::render::{AUDIT_FLOOR_DB, Sampling};
-use crate::report::{Output, Protocol, RunIdentity};
+use crate::report::{Output, PointFilter, Protocol, RunIdentity};
 use crate::run::pool::RenderSpec;
 use crate::run::scene::{Scene, SceneView};
 
@@ -27,6 +27,7 @@ impl Task<'_> {
             drops_alpha: self.scoring.map(|_| field.loader.drops_alpha),
             lpips: LpipsNetwork::hashes(&options.lpips),
             depth_scale: destination.outputs.contains(&Output::Depth16).then_some(destination.depth_scale),
+            points: Some(destination.points).filter(|&filter| filter != PointFilter::default()),
             depth_range,
             sampling,
             audit_floor_db: (sampling == Sampling::Fast).then_some(AUDIT_FLOOR_DB),
@@ -54,7 +55,7 @@ impl Task<'_> {
 
 /// The device and its kernel are left out, because they change a result only by rounding.
 fn fingerprint(field: &Field, views: &[SceneView], protocol: &Protocol) -> String {
-    let Protocol { name, sampling, split, downscale, depth_scale, settings, masked, estimate, .. } = protocol;
+    let Protocol { name, sampling, split, downscale, depth_scale, settings, masked, estimate, points, .. } = protocol;
     let precision = protocol.comparable_precision();
     let mut hasher = blake3::Hasher::new();
     hasher.update(field.digest.as_bytes());
@@ -63,6 +64,7 @@ fn fingerprint(field: &Field, views: &[SceneView], protocol: &Protocol) -> Strin
     // These are added only when set, because stored fingerprints without them must still match.
     hasher.update(if *masked { b"masked" } else { b"" });
     hasher.update(estimate.map(|goal| serde_json::json!(goal).to_string()).unwrap_or_default().as_bytes());
+    hasher.update(points.map(|filter| serde_json::json!(filter).to_string()).unwrap_or_default().as_bytes());
     hasher.update(field.other_crop.map(|crop| serde_json::json!(crop).to_string()).unwrap_or_default().as_bytes());
     for SceneView { name, target, .. } in views {
         hasher.update(serde_json::json!([name, target.window, target.bounds]).to_string().as_bytes());

@@ -95,6 +95,8 @@ pub(crate) trait Observer: Sync {
     /// `progress` runs from 0 to 1, and a resumed run starts part of the way.
     fn begin_training(&self, _progress: f64) {}
     fn step_done(&self, _step: u32, _progress: f64, _recent: &LossSums) {}
+    /// Work that goes through named stages calls only this, with how much of the stage is done.
+    fn reach(&self, _stage: &'static str, _done: u64, _total: u64) {}
 }
 
 impl Observer for () {}

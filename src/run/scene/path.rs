@@ -88,8 +88,7 @@ impl Scene {
                 let selected = Selection { split: Split::Train, ..uncut }.choose(cameras.iter().collect(), |_| None)?;
                 let target = |stored: &TrainingCamera| {
                     let size = stored.size.map(|side| (side / selection.factor()).max(1));
-                    let camera = Camera::pinhole(stored.size, stored.focal, stored.world_from_camera());
-                    Target::new(camera.resized(size), field, None)
+                    Target::new(stored.camera().resized(size), field, None)
                 };
                 let poses = cameras.iter().map(TrainingCamera::world_from_camera).collect();
                 (selected.into_iter().map(target).collect(), poses)

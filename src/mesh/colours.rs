@@ -1,0 +1,40 @@
+//! Gives each vertex the field's colour.
+
+use glam::Vec3;
+use rayon::prelude::*;
+
+use super::spool::Spool;
+use super::{Job, Vertex};
+use crate::error::Result;
+use crate::render::{Target, ViewRenderer};
+
+const VERTICES_AT_ONCE: u64 = 1 << 14;
+
+pub(super) fn paint(
+    renderer: &mut ViewRenderer,
+    vertices: &Spool<Vertex>,
+    views: &[Target],
+    job: &Job<'_>,
+) -> Result<Spool<Vertex>> {
+    let (mut painted, cameras) = (Spool::new(job.folder)?, Vec::from_iter(views.iter().map(Target::position)));
+    vertices.for_each_chunk((job, "colouring"), VERTICES_AT_ONCE, |vertices| {
+        let points = Vec::from_iter(vertices.iter().map(|vertex| vertex.position));
+        let directions: Vec<_> = vertices.par_iter().map(|vertex| direction(vertex, &cameras).into()).collect();
+        for (vertex, value) in vertices.iter_mut().zip(renderer.query(&views[0], &points, Some(&directions), false)?) {
+            let [red, green, blue] = value.rgb.map(|channel| (255.0 * channel).round() as u8);
+            vertex.colour = [red, green, blue, 255];
+        }
+        painted.append(vertices)
+    })?;
+    Ok(painted)
+}
+
+/// A field has learnt colours only for the directions that it was seen in. So a vertex is looked at from between the
+/// cameras that face it most squarely, and not along its normal.
+fn direction(vertex: &Vertex, cameras: &[Vec3]) -> Vec3 {
+    let weighted = |camera: &Vec3| {
+        let direction = (Vec3::from(vertex.position) - camera).normalize_or_zero();
+        (0.5 - 0.5 * direction.dot(vertex.normal.into())).powi(8) * direction
+    };
+    cameras.iter().map(weighted).sum::<Vec3>().normalize_or(-Vec3::from(vertex.normal))
+}

@@ -1,0 +1,111 @@
+//! `mesh` writes a model's surface, and a picture of it.
+
+use std::f64::consts::TAU;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use serde::Serialize;
+
+use super::Observer;
+use super::pool::Pool;
+use super::scene::{LoadedModel, target_of};
+use crate::backend::device::{Device, DeviceInfo};
+use crate::error::{Error, Result, Setting};
+use crate::io::atomic_file;
+use crate::io::dataset::Dataset;
+use crate::mesh::{self, Job, MARK, MeshFacts, MeshFormat, MeshOptions};
+use crate::render::{RenderOptions, Target};
+use crate::report::MemoryReport;
+use crate::report::recognise::check_replaceable;
+
+/// The device's batches are planned like those of a frame of this size.
+const FRAME: [u32; 2] = [512, 512];
+/// Without cameras, a model is looked at from this many places on the half-sphere above it, as NeRF's synthetic scenes are.
+const N_OVERVIEWS: u32 = 48;
+const OVERVIEW_SIDE: u32 = 800;
+
+#[derive(Serialize)]
+pub(crate) struct MeshReport {
+    pub file: PathBuf,
+    pub picture: PathBuf,
+    #[serde(flatten)]
+    pub facts: MeshFacts,
+    pub seconds: f64,
+    pub device: DeviceInfo,
+    pub memory: MemoryReport,
+}
+
+/// The files that a mesh is to be written to.
+pub(crate) struct MeshFiles {
+    file: PathBuf,
+    format: MeshFormat,
+    picture: PathBuf,
+    folder: PathBuf,
+}
+
+impl MeshFiles {
+    /// Refuses, before any work, a name that gives no format and whatever is in the way.
+    pub fn at(file: &Path) -> Result<Self> {
+        let (format, picture) = (MeshFormat::of(file)?, file.with_extension("png"));
+        [file, &picture].into_iter().try_for_each(|path| check_replaceable(path, |start| start.contains(MARK)))?;
+        let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(".".as_ref()).to_owned();
+        Ok(Self { file: file.to_owned(), format, picture, folder })
+    }
+}
+
+pub(crate) fn mesh(
+    (trained, dataset): (&LoadedModel, Option<&Dataset>),
+    MeshFiles { file, format, picture, folder }: MeshFiles,
+    (options, render): (&MeshOptions, RenderOptions),
+    device: Device,
+    observer: &dyn Observer,
+) -> Result<MeshReport> {
+    let (started, views, interrupt) = (Instant::now(), views(trained, dataset)?, render.interrupt.clone());
+    let (spec, devices) = (trained.spec(render, FRAME), [device]);
+    spec.fits_any(&devices)?;
+    atomic_file::try_writing_in(&folder)?;
+    let job = Job {
+        folder: &folder,
+        interrupt: &interrupt,
+        progress: &|stage, done, total| observer.reach(stage, done, total),
+    };
+    let mut device = Pool::start(&devices, &spec)?.workers.remove(0).device;
+    // After a fault the mesh is begun again, because bricks meet only if one kernel has evaluated both.
+    let (mesh, facts, views) = device.attempt(|(renderer, _)| mesh::make(renderer, &views, options, &job))?;
+    let (info, memory) = (device.recovery.device.info(), MemoryReport::of(&device.workspace, 0));
+    drop(device);
+    format.write(&file, &mesh, &job)?;
+    mesh::write_picture(&picture, &mesh, &views, &job)?;
+    Ok(MeshReport { file, picture, facts, seconds: started.elapsed().as_secs_f64(), device: info, memory })
+}
+
+/// Gives the cameras as pinholes: the dataset's from all its splits, or else those that the model has stored.
+fn views(trained: &LoadedModel, dataset: Option<&Dataset>) -> Result<Vec<Target>> {
+    let (field, stored) = (&*trained.field, &trained.checkpoint.model.cameras);
+    let views = match dataset {
+        Some(dataset) => {
+            let factor = dataset.followed.as_ref().map_or(1, |followed| followed.downscale);
+            let targets =
+                dataset.views.iter().map(|view| target_of(&view.scaled(factor)?, dataset, field, &trained.flags));
+            // A view whose image is missing may have no size, and the others are enough.
+            let (targets, errors): (Vec<_>, Vec<_>) = targets.partition(Result::is_ok);
+            let targets = if targets.is_empty() { errors } else { targets };
+            targets.into_iter().collect::<Result<_>>().map_err(|error| error.in_file(&dataset.path))?
+        }
+        None if field.rays.ndc => {
+            let cause = "the model is in NDC, which its dataset's cameras define";
+            return Err(Error::usage(cause, "give `data`").about([Setting::Data]));
+        }
+        None if !stored.is_empty() => stored.iter().map(|it| Target::new(it.camera(), field, None)).collect(),
+        None => {
+            log::info!(
+                "no cameras are known, so the model is looked at from all around and above; a real capture needs its dataset"
+            );
+            // The golden angle spreads the cameras evenly. The first, which the picture shows, is halfway up.
+            let tilt = |index: f64| (0.5 + (index + 0.5) / f64::from(N_OVERVIEWS)).fract().acos();
+            let view = |index: f64| Target::from_above(field, OVERVIEW_SIDE, 0.381_966 * TAU * index, tilt(index));
+            Vec::from_iter((0..N_OVERVIEWS).map(f64::from).map(view))
+        }
+    };
+    Ok(views.iter().map(Target::as_pinhole).collect())
+}
