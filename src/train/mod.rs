@@ -1,6 +1,7 @@
 //! Fitting a hash grid to photographs, one step at a time, on either back end.
 
 mod checkpoint;
+mod coverage;
 mod history;
 mod images;
 mod parameters;

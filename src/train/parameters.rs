@@ -1,16 +1,14 @@
 //! Fills the trainer's arrays for step 0, and makes a model of them.
 
 use bytemuck::cast_slice;
-use glam::{DVec2, Mat4, Vec2, Vec3, Vec3Swizzles};
 use half::f16;
 use half::vec::HalfFloatVecExt;
-use rayon::prelude::*;
 
+use super::coverage::cells_in_use;
 use super::schedule::rendering_step;
 use super::shape::NEAR;
 use super::{State, TrainingSet};
 use crate::backend::training::{ACTIVATIONS, LAYERS, N_DENSITY_LAYERS, N_WEIGHTS, Trainer, TrainerArray, first_weight};
-use crate::camera::Camera;
 use crate::error::Result;
 use crate::model::{Cascades, Grid, Model, Network, Settings, Table};
 use crate::random::Random;
@@ -29,51 +27,11 @@ pub(super) fn initialise(trainer: &mut dyn Trainer, state: &State, images: &Trai
     trainer.write(TrainerArray::Parameters, cast_slice(&parameters))?;
     trainer.write(TrainerArray::Average, cast_slice(&parameters))?;
 
-    let blocks = blocks_in_use(&state.shape.cascades, images);
-    let cells: Vec<f32> =
-        blocks.iter().flat_map(|&used| [if used { 0.0 } else { -1.0 }; Cascades::CELLS_PER_BLOCK]).collect();
-    let words: Vec<u32> = blocks.iter().flat_map(|&used| [if used { u32::MAX } else { 0 }; 2]).collect();
+    let is_used = cells_in_use(state, images);
+    let cells = Vec::from_iter(is_used.iter().map(|&is_used| if is_used { 0.0f32 } else { -1.0 }));
+    let word = |cells: &[bool]| cells.iter().rev().fold(0, |word, &is_used| word << 1 | u32::from(is_used));
     trainer.write(TrainerArray::Cells, cast_slice(&cells))?;
-    trainer.write(TrainerArray::Occupancy, &words)
-}
-
-/// Leaves out the blocks that a smaller cascade covers or no camera sees, because nothing would ever clear them.
-fn blocks_in_use(cascades: &Cascades, images: &TrainingSet) -> Vec<bool> {
-    let frusta: Vec<Frustum> = images.cameras().map(Frustum::of).collect();
-    let is_in_use = |block: usize| {
-        let (cascade, middle) = cascades.locate((block * Cascades::CELLS_PER_BLOCK) as u32, Vec3::splat(2.0));
-        let size = (1 << cascade) as f32;
-        let radius = 4.0 * 3f32.sqrt() * size / cascades.cells as f32 * cascades.half_side;
-        let in_world = Vec3::from(cascades.centre) + middle * cascades.half_side;
-        (cascade == 0 || middle.abs().max_element() > 0.5 * size)
-            && frusta.iter().any(|frustum| frustum.meets(in_world, radius))
-    };
-    (0..cascades.n_cells() / Cascades::CELLS_PER_BLOCK).into_par_iter().map(is_in_use).collect()
-}
-
-struct Frustum {
-    camera_from_world: Mat4,
-    /// The bounds of the rays' directions at z = -1.
-    low: Vec2,
-    high: Vec2,
-}
-
-impl Frustum {
-    fn of(camera: &Camera) -> Self {
-        let size = DVec2::new(camera.width.into(), camera.height.into());
-        // A lens may bend the corners or the middles of the edges outwards, so both are taken.
-        let rim =
-            (0..9).map(|i| camera.direction(0.5 * size * DVec2::new((i % 3).into(), (i / 3).into())).xy().as_vec2());
-        let (low, high) = rim.fold((Vec2::MAX, Vec2::MIN), |(low, high), point| (low.min(point), high.max(point)));
-        Self { camera_from_world: camera.world_from_camera.inverse().as_mat4(), low, high }
-    }
-
-    fn meets(&self, centre: Vec3, radius: f32) -> bool {
-        let (point, radius) =
-            (self.camera_from_world.transform_point3(centre), radius * self.camera_from_world.z_axis.length());
-        let beyond = |slope: Vec2| (point.xy() + point.z * slope) / (1.0 + slope * slope).map(f32::sqrt);
-        point.z < radius && beyond(self.high).max_element() < radius && beyond(self.low).min_element() > -radius
-    }
+    trainer.write(TrainerArray::Occupancy, &Vec::from_iter(is_used.chunks(32).map(word)))
 }
 
 pub(super) fn model(state: &State, parameters: &[f32], occupancy: Vec<u32>) -> Model {
