@@ -1,4 +1,4 @@
-//! Gives each vertex the field's colour.
+//! Gives each vertex its colour.
 
 use glam::Vec3;
 use rayon::prelude::*;
@@ -10,23 +10,28 @@ use crate::render::{Target, ViewRenderer};
 
 const VERTICES_AT_ONCE: u64 = 1 << 14;
 
+/// `colours` gives those of some vertices.
 pub(super) fn paint(
-    renderer: &mut ViewRenderer,
     vertices: &Spool<Vertex>,
-    views: &[Target],
     job: &Job<'_>,
+    mut colours: impl FnMut(&[Vertex]) -> Result<Vec<[u8; 3]>>,
 ) -> Result<Spool<Vertex>> {
-    let (mut painted, cameras) = (Spool::new(job.folder)?, Vec::from_iter(views.iter().map(Target::position)));
+    let mut painted = Spool::new(job.folder)?;
     vertices.for_each_chunk((job, "colouring"), VERTICES_AT_ONCE, |vertices| {
-        let points = Vec::from_iter(vertices.iter().map(|vertex| vertex.position));
-        let directions: Vec<_> = vertices.par_iter().map(|vertex| direction(vertex, &cameras).into()).collect();
-        for (vertex, value) in vertices.iter_mut().zip(renderer.query(&views[0], &points, Some(&directions), false)?) {
-            let [red, green, blue] = value.rgb.map(|channel| (255.0 * channel).round() as u8);
+        for ([red, green, blue], vertex) in colours(vertices)?.into_iter().zip(&mut *vertices) {
             vertex.colour = [red, green, blue, 255];
         }
         painted.append(vertices)
     })?;
     Ok(painted)
+}
+
+pub(super) fn of_field(renderer: &mut ViewRenderer, views: &[Target], vertices: &[Vertex]) -> Result<Vec<[u8; 3]>> {
+    let cameras = Vec::from_iter(views.iter().map(Target::position));
+    let points = Vec::from_iter(vertices.iter().map(|vertex| vertex.position));
+    let directions: Vec<_> = vertices.par_iter().map(|vertex| direction(vertex, &cameras).into()).collect();
+    let values = renderer.query(&views[0], &points, Some(&directions), false)?;
+    Ok(values.iter().map(|value| value.rgb.map(|channel| (255.0 * channel).round() as u8)).collect())
 }
 
 /// A field has learnt colours only for the directions that it was seen in. So a vertex is looked at from between the

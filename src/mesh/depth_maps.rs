@@ -14,7 +14,7 @@ const MAX_VIEWS: [usize; 2] = [48, 16];
 /// A level set's maps only tell what is hidden. They have at most this many rays together.
 const MAX_RAYS_FOR_DENSITY: [f32; 2] = [1e6, 24e3];
 /// Maps that are fused have about a ray for each cell, but no more than this many together.
-const MAX_RAYS_FOR_DEPTH: f32 = 16e6;
+const MAX_RAYS_FOR_DEPTH: f32 = 12e6;
 
 /// Whether the model is a deep network, whose rays take a hundred times as long as a hash grid's.
 pub(super) fn is_costly(field: &Field) -> bool {
@@ -30,8 +30,8 @@ pub(super) struct DepthMap {
     pub target: Target,
     stride: u32,
     size: UVec2,
-    /// A ray that passes through has the depth [`f32::MAX`].
-    depths: Vec<f32>,
+    /// Each ray's depth and colour. One that passes through has the depth [`f32::MAX`].
+    rays: Vec<(f32, [u8; 3])>,
     projection: Affine3A,
 }
 
@@ -39,15 +39,16 @@ pub(super) struct DepthMap {
 pub(super) struct Sighting {
     /// The point's own depth.
     pub depth: f32,
-    /// The depths of the four rays around it, row by row, and where it lies between them.
+    /// The depths and the colours of the four rays around it, row by row, and where it lies between them.
     pub around: [f32; 4],
+    pub colours: [[u8; 3]; 4],
     pub within: Vec2,
     /// The distance between neighbouring rays there.
     pub spacing: f32,
 }
 
 impl DepthMap {
-    /// `view` is a pinhole. `tell` is given the share of the rays that are done.
+    /// `target` is a pinhole. `tell` is given the share of the rays that are done.
     pub fn render(
         renderer: &mut ViewRenderer,
         target: Target,
@@ -55,10 +56,9 @@ impl DepthMap {
         tell: &dyn Fn(f64) -> Result<()>,
     ) -> Result<Self> {
         let size = (UVec2::new(target.window.width, target.window.height) + stride - 1) / stride;
-        let mut map = Self { projection: target.projection(), target, stride, size, depths: Vec::new() };
+        let mut map = Self { projection: target.projection(), target, stride, size, rays: Vec::new() };
         let pixels = Vec::from_iter((0..size.element_product()).map(|index| map.pixel(index)));
-        let depths = renderer.surface_depths(&map.target, &pixels, tell)?;
-        map.depths = depths.into_iter().map(|depth| depth.unwrap_or(f32::MAX)).collect();
+        map.rays = renderer.surfaces(&map.target, &pixels, tell)?;
         Ok(map)
     }
 
@@ -98,13 +98,13 @@ impl DepthMap {
     }
 
     pub fn n_rays(&self) -> usize {
-        self.depths.len()
+        self.rays.len()
     }
 
     /// The points at which every `step`-th ray meets a surface, and their depths.
     pub fn hits(&self, step: usize) -> impl Iterator<Item = (Vec3, f32)> {
-        let rays = self.depths.iter().zip(0..).step_by(step).filter(|(depth, _)| **depth < f32::MAX);
-        rays.map(|(&depth, index)| (self.target.world_point(self.pixel(index), depth.into()).as_vec3(), depth))
+        let rays = self.rays.iter().zip(0..).step_by(step).filter(|((depth, _), _)| *depth < f32::MAX);
+        rays.map(|(&(depth, _), index)| (self.target.world_point(self.pixel(index), depth.into()).as_vec3(), depth))
     }
 
     /// Returns `None` for a point that is outside the map.
@@ -116,9 +116,15 @@ impl DepthMap {
             return None;
         }
         let (cell, width) = (at.as_uvec2(), self.size.x as usize);
-        let around = [0, 1, width, width + 1].map(|it| self.depths[cell.y as usize * width + cell.x as usize + it]);
+        let rays = [0, 1, width, width + 1].map(|it| self.rays[cell.y as usize * width + cell.x as usize + it]);
         let spacing = self.stride as f32 * projected.z / self.target.camera.focal.x as f32;
-        Some(Sighting { depth: projected.z, around, within: at - cell.as_vec2(), spacing })
+        Some(Sighting {
+            depth: projected.z,
+            around: rays.map(|ray| ray.0),
+            colours: rays.map(|ray| ray.1),
+            within: at - cell.as_vec2(),
+            spacing,
+        })
     }
 }
 

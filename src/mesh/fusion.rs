@@ -1,12 +1,12 @@
 //! Fuses depth maps into a truncated signed distance (Curless and Levoy 1996). It is computed at the points that are
 //! asked for, so no volume is stored.
 
-use glam::{FloatExt, UVec3, Vec2, Vec3};
+use glam::{DVec4, FloatExt, U8Vec3, UVec3, Vec2, Vec3};
 use rayon::prelude::*;
 
-use super::Volume;
 use super::depth_maps::{DepthMap, Sighting, some_hits};
 use super::lattice::Lattice;
+use super::{Vertex, Volume};
 use crate::error::Result;
 
 /// Distances are truncated at this many cells, or at this many spacings of a map's rays if that is more.
@@ -30,7 +30,7 @@ impl<'a> Fusion<'a> {
     }
 
     /// One map's signed distance, from -1 in free space to 1 behind the surface, and its weight.
-    fn vote(&self, Sighting { depth, around: [a, b, c, d], within, spacing }: Sighting) -> (f32, f32) {
+    fn vote(&self, Sighting { depth, around: [a, b, c, d], within, spacing, .. }: Sighting) -> (f32, f32) {
         let truncation = TRUNCATION * self.cell_size.max(spacing);
         let (nearest, farthest) = (a.min(b).min(c.min(d)), a.max(b).max(c.max(d)));
         if farthest == f32::MAX || farthest - nearest > MAX_SLOPE * spacing {
@@ -44,6 +44,25 @@ impl<'a> Fusion<'a> {
         } else {
             (behind, cosine * (2.0 - 2.0 * behind / cosine.max(0.5)).clamp(0.0, 1.0))
         }
+    }
+
+    /// Blends the colours of the rays that end near a vertex. The fused surface may lie where the field is empty, and has
+    /// never learnt a colour.
+    pub fn colour(&self, vertex: &Vertex) -> [u8; 3] {
+        let (point, mut sum) = (Vec3::from(vertex.position), DVec4::ZERO);
+        for map in self.maps {
+            let Some(Sighting { depth, around, colours, within: Vec2 { x, y }, spacing }) = map.sight(point) else {
+                continue;
+            };
+            let facing = (map.target.position() - point).normalize_or_zero().dot(vertex.normal.into()).max(0.05);
+            let shares = [(1.0 - x) * (1.0 - y), x * (1.0 - y), (1.0 - x) * y, x * y];
+            for ray in (0..4).filter(|&ray| around[ray] < f32::MAX) {
+                let gap = f64::from((depth - around[ray]) / (TRUNCATION * self.cell_size.max(spacing)));
+                let weight = f64::from(shares[ray] * facing * facing) / (1.0 + gap.powi(6));
+                sum += weight * U8Vec3::from(colours[ray]).as_dvec3().extend(1.0);
+            }
+        }
+        (sum.truncate() / sum.w).round().as_u8vec3().into()
     }
 }
 

@@ -22,6 +22,7 @@ use std::path::Path;
 
 use bytemuck::{Pod, Zeroable};
 use glam::{UVec3, Vec3};
+use rayon::prelude::*;
 use serde::Serialize;
 
 use self::depth_maps::DepthMap;
@@ -158,6 +159,7 @@ pub(crate) fn make(
     let lattice = Lattice::new(options.bounds.map_or_else(|| survey.bounds(), Ok)?, options.resolution)?;
     let maps = DepthMap::of_lattice(renderer, &views, &lattice, method, job)?;
 
+    let mut fusion = Fusion::new(&maps, &lattice);
     let is_closed = method == Method::Density && survey.is_object;
     let (mesh, pieces, level) = if method == Method::Density {
         let mut volume = LevelSet::new(renderer, &maps, &lattice, options.level, is_closed)?;
@@ -167,10 +169,9 @@ pub(crate) fn make(
         }
         (mesh, pieces, Some(volume.level))
     } else {
-        let (mesh, pieces) = bricks::follow_surface(&mut Fusion::new(&maps, &lattice), &lattice, false, job)?;
+        let (mesh, pieces) = bricks::follow_surface(&mut fusion, &lattice, false, job)?;
         (mesh, pieces, None)
     };
-    drop(maps);
     let (mut mesh, n_dropped_pieces) = pieces.drop_loose(mesh, options.min_piece, is_closed, job)?;
     if mesh.faces.len() == 0 {
         let cause = format!("no camera sees a surface in the box {}", lattice.bounds);
@@ -185,7 +186,10 @@ pub(crate) fn make(
     if let Some(max_faces) = options.max_faces.filter(|&most| mesh.faces.len() > most.into()) {
         mesh = simplify::to_faces(&mesh, max_faces as usize, job)?;
     }
-    mesh.vertices = colours::paint(renderer, &mesh.vertices, &views, job)?;
+    mesh.vertices = colours::paint(&mesh.vertices, job, |vertices| match method {
+        Method::Density => colours::of_field(renderer, &views, vertices),
+        Method::Depth => Ok(vertices.par_iter().map(|vertex| fusion.colour(vertex)).collect()),
+    })?;
     let facts = MeshFacts {
         method,
         is_object: survey.is_object,

@@ -13,26 +13,27 @@ pub(crate) struct RenderedPixels {
 }
 
 impl ViewRenderer {
-    /// The smooth median depth of each of the view's `pixels`, if half of its ray's light is absorbed. `tell` is given the
-    /// share of them that is done.
-    pub fn surface_depths(
+    /// Gives the smooth median depth of each of the view's `pixels`, and its sRGB colour without the background. A ray
+    /// that keeps more than half its light has the depth [`f32::MAX`]. `tell` is given the share of them that is done.
+    pub fn surfaces(
         &mut self,
         target: &Target,
         pixels: &[[u32; 2]],
         tell: &dyn Fn(f64) -> Result<()>,
-    ) -> Result<Vec<Option<f32>>> {
-        let (field, sampling, mut depths) = (self.field.clone(), self.sampling, Vec::with_capacity(pixels.len()));
+    ) -> Result<Vec<(f32, [u8; 3])>> {
+        let (field, sampling, mut surfaces) = (self.field.clone(), self.sampling, Vec::with_capacity(pixels.len()));
         let batches = pixels.chunks(self.n_rays_per_batch() as usize).map(|batch| (sampling, batch.to_vec()));
         self.trace(target, batches, |batch, sums| {
             for (&pixel, sum) in batch.iter().zip(sums) {
                 colour(&field, pixel, sum)?;
                 // A ray that ends on the far plane has met only the background.
                 let has_hit = sum.opacity >= 0.5 && sum.surface_t < target.bounds[1];
-                depths.push(has_hit.then(|| target.depth(pixel, sum.surface_t.into()) as f32));
+                let depth = if has_hit { target.depth(pixel, sum.surface_t.into()) as f32 } else { f32::MAX };
+                surfaces.push((depth, sum.rgb.map(|channel| (255.0 * channel / sum.opacity).round() as u8)));
             }
-            tell(depths.len() as f64 / pixels.len() as f64)
+            tell(surfaces.len() as f64 / pixels.len() as f64)
         })?;
-        Ok(depths)
+        Ok(surfaces)
     }
 
     /// `pixels` count from the corner of the target's window. Tells `progress` how many each batch finished.

@@ -18,9 +18,9 @@ const FIELD_OF_VIEW: f32 = 0.62;
 const DISTANCE: f32 = 4.0;
 /// Each pixel is sampled on a grid of this side.
 const SUBPIXELS: u32 = 4;
-const GOLDEN_ANGLE: f32 = 2.399_963;
+pub const GOLDEN_ANGLE: f32 = 2.399_963;
 /// The azimuth and elevation of each test view, in radians.
-const TEST_VIEWS: [[f32; 2]; 4] = [[-0.85, 0.42], [0.75, 0.55], [2.3, 0.35], [-2.1, 0.8]];
+pub const TEST_VIEWS: [[f32; 2]; 4] = [[-0.85, 0.42], [0.75, 0.55], [2.3, 0.35], [-2.1, 0.8]];
 
 #[derive(Clone, Copy)]
 pub struct Camera {
@@ -33,7 +33,7 @@ impl Camera {
         Self::looking_in(TEST_VIEWS[view], size)
     }
 
-    fn looking_in([azimuth, elevation]: [f32; 2], size: u32) -> Self {
+    pub fn looking_in([azimuth, elevation]: [f32; 2], size: u32) -> Self {
         let turn = Mat4::from_rotation_z(azimuth + std::f32::consts::FRAC_PI_2);
         let tilt = Mat4::from_rotation_x(std::f32::consts::FRAC_PI_2 - elevation);
         Self { world_from_camera: turn * tilt * Mat4::from_translation(DISTANCE * Vec3::Z), size }
