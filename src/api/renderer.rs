@@ -200,7 +200,11 @@ impl Renderer {
         Ok(scene)
     }
 
-    fn use_dataset_of(&mut self, view: SourceView) -> Result<()> {
+    fn use_dataset_of(&mut self, mut view: SourceView) -> Result<()> {
+        // A camera's dataset was read without the model, whose loader may make a forward-facing capture of COLMAP's poses.
+        if self.trained.field.rays.ndc && view.dataset.forward_facing.is_none() {
+            view.dataset = Arc::new(view.dataset.as_read_for(&self.trained.checkpoint.model)?);
+        }
         self.trained.move_to(&view.dataset).map(|()| self.last_view = Some(view))
     }
 

@@ -105,7 +105,7 @@ impl<'a> LevelSet<'a> {
     pub fn why_empty(&self) -> Error {
         let Self { level, bounds, found: [least, most], .. } = self;
         let cause = format!(
-            "no camera sees a surface at the level {level}: the densities that were found in the box {bounds} run from {least:.3e} to {most:.3e}"
+            "no camera sees a surface at the level {level:?}: the densities that were found in the box {bounds} run from {least:.3e} to {most:.3e}"
         );
         Error::input(cause, "give a `level` between those, or give another `box`").about([Setting::Level, Setting::Box])
     }

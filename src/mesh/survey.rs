@@ -9,7 +9,7 @@ use crate::error::{Error, Result, Setting};
 use crate::render::{Target, ViewRenderer};
 
 /// The rays of all views together, for a model that is cheap to evaluate and for one that is costly.
-const N_RAYS: [usize; 2] = [100_000, 8_000];
+const N_RAYS: [usize; 2] = [50_000, 8_000];
 /// Around an object, at least this share of the rays meets nothing.
 const MIN_EMPTY_SHARE: f64 = 0.1;
 /// A capture's box holds what is within this many times the median depth. It would be all sky and horizon otherwise.

@@ -13,6 +13,7 @@ mod instant_ngp;
 mod lpips;
 mod masks;
 mod memory;
+mod mesh;
 mod misleading;
 mod multinerf;
 mod nerfstudio;

@@ -144,7 +144,7 @@ def test_parameters_without_their_config_or_step_are_not_rendered_silently():
     with pytest.raises(ValueError, match=r"mip-NeRF 360.*no config.gin.*run's folder"):
         raybatch.Renderer(reference.params, "cpu")
     Path("config.gin").write_text("".join(f"{key} = {value!r}\n" for key, value in MIP.items()))
-    report = raybatch.Renderer(reference.params, "cpu", config=".").evaluate("data")
+    report = raybatch.Renderer(reference.params, "cpu", config=".").evaluate("data/sparse/0")
     assert any("step is unknown" in warning for warning in report["warnings"])
     with pytest.raises(ValueError, match="config goes with parameters"):
         raybatch.Renderer("checkpoint_1", config=".")

@@ -1,3 +1,4 @@
+mod geometry;
 mod parts;
 mod query;
 mod sampling;
