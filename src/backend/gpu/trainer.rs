@@ -57,7 +57,7 @@ fn constants(gpu: &Gpu, shape: &TrainedShape, is_second_pass: bool) -> Overrides
         MIN_TRANSMITTANCE, MAX_OPTICAL_DEPTH, MAX_SAMPLES,
         HUBER_DELTA, MAX_FEATURE_GRADIENT,
         TABLE_SCALE, WEIGHT_SCALE, CELL_SCALE,
-        BETA_1 = ADAM_BETAS[0], BETA_2 = ADAM_BETAS[1], ADAM_EPSILON,
+        BETA_1 = ADAM_BETAS[0], BETA_2 = ADAM_BETAS[1], ADAM_EPSILON, FEATURE_DECAY, FEATURE_PENALTY,
         OCCUPIED_DEPTH, MAX_CELL_DEPTH,
         NEAR_PERIOD = PROBE_PERIODS[0], FAR_PERIOD = PROBE_PERIODS[1],
         ROW_VECTORS = row_vectors() as u32, TABLE_AT = N_WEIGHTS as u32 / 4, PACKET_RAYS = PACKET_RAYS as u32,
@@ -184,7 +184,7 @@ impl GpuTrainer {
         let second_pass = [&[schedule("close_pass")?, sized(stage!("train/loss"), 2)?][..], &backward].concat();
 
         let adam = stage!("train/adam", "train/constants").bind(&[params]);
-        let adam = adam.bind(&[parameters, gradients, first, second, average].map(Handle::write));
+        let adam = adam.bind(&[parameters, gradients, first, second, average].map(Handle::write)).bind(&[levels]);
         let height = shape.n_words(TrainerArray::Parameters).div_ceil(4 * WORKGROUP * ADAM_WIDTH);
         let adam = compile(adam.over(Size::Fixed(ADAM_WIDTH, height)))?;
 

@@ -125,9 +125,8 @@ impl Trainer for CpuTrainer {
             self.arrays.each_mut().map(|part| cast_slice_mut::<u8, f32>(part).par_chunks_mut(N_WEIGHTS));
         let chunks = (parameters, gradients, first, second, average).into_par_iter().enumerate();
         chunks.for_each(|(index, (parameters, gradients, m, v, average))| {
-            let learning_rate = if index == 0 { params.weight_rate } else { params.table_rate };
-            let gradients = cast_slice_mut(gradients);
-            dispatch(self.kernel, Adam { params, learning_rate, gradients, parameters, moments: [m, v], average });
+            let (levels, start, gradients) = (&self.levels, index * N_WEIGHTS, cast_slice_mut(gradients));
+            dispatch(self.kernel, Adam { params, levels, start, gradients, parameters, moments: [m, v], average });
         });
         Ok(())
     }
