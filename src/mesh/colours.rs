@@ -26,9 +26,16 @@ pub(super) fn paint(
     Ok(painted)
 }
 
-pub(super) fn of_field(renderer: &mut ViewRenderer, views: &[Target], vertices: &[Vertex]) -> Result<Vec<[u8; 3]>> {
+/// Asks the field for its colours at `depth` beneath the vertices.
+pub(super) fn of_field(
+    renderer: &mut ViewRenderer,
+    views: &[Target],
+    depth: f32,
+    vertices: &[Vertex],
+) -> Result<Vec<[u8; 3]>> {
     let cameras = Vec::from_iter(views.iter().map(Target::position));
-    let points = Vec::from_iter(vertices.iter().map(|vertex| vertex.position));
+    let beneath = |vertex: &Vertex| (Vec3::from(vertex.position) - depth * Vec3::from(vertex.normal)).to_array();
+    let points = Vec::from_iter(vertices.iter().map(beneath));
     let directions: Vec<_> = vertices.par_iter().map(|vertex| direction(vertex, &cameras).into()).collect();
     let values = renderer.query(&views[0], &points, Some(&directions), false)?;
     Ok(values.iter().map(|value| value.rgb.map(|channel| (255.0 * channel).round() as u8)).collect())

@@ -9,10 +9,10 @@ use crate::error::Result;
 use crate::model::field::Field;
 use crate::render::{Target, ViewRenderer};
 
-/// Each of these pairs is for a model that is cheap to evaluate, and for one that is costly.
+/// The most views that are used of a model that is cheap to evaluate, and of one that is costly.
 const MAX_VIEWS: [usize; 2] = [48, 16];
 /// A level set's maps only tell what is hidden. They have at most this many rays together.
-const MAX_RAYS_FOR_DENSITY: [f32; 2] = [1e6, 24e3];
+const MAX_RAYS_FOR_DENSITY: f32 = 1e6;
 /// Maps that are fused have about a ray for each cell, but no more than this many together.
 const MAX_RAYS_FOR_DEPTH: f32 = 12e6;
 
@@ -70,8 +70,8 @@ impl DepthMap {
         method: Method,
         job: &Job<'_>,
     ) -> Result<Vec<Self>> {
-        let for_density = MAX_RAYS_FOR_DENSITY[usize::from(is_costly(&renderer.field))];
-        let per_view = if method == Method::Depth { MAX_RAYS_FOR_DEPTH } else { for_density } / views.len() as f32;
+        let per_view =
+            if method == Method::Depth { MAX_RAYS_FOR_DEPTH } else { MAX_RAYS_FOR_DENSITY } / views.len() as f32;
         let mut maps = Vec::new();
         for (view, index) in views.iter().zip(0..) {
             let mut target = view.clone();

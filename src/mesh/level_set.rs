@@ -3,7 +3,7 @@
 //! Nothing has trained the density where no camera sees it, and a hash grid is hollow there. So an object's hidden inside
 //! counts as solid, which keeps its mesh closed. In a capture, what is hidden counts as unknown.
 
-use std::f32::consts::PI;
+use std::f32::consts::{LN_2, PI};
 
 use glam::{UVec3, Vec3};
 use rayon::prelude::*;
@@ -18,10 +18,13 @@ use crate::error::{Error, Result, Setting};
 use crate::model::Activation;
 use crate::render::ViewRenderer;
 
-/// The default level is this quantile of the densities at which rays lose half their light.
-const LEVEL_QUANTILE: f64 = 0.4;
+/// The default level is this share of the median density at which rays lose half their light. If density rises
+/// exponentially, they have lost a tenth there. A higher level is pitted wherever the surface is softer than usual.
+const LEVEL_SHARE: f32 = 0.15;
 /// Above this quantile a level asks for the dense cores, and not for what the cameras see. Then nothing is made solid.
 const MAX_QUANTILE_TO_FILL: f64 = 0.9;
+/// Colours are taken from no deeper than this share of the box.
+const MAX_COLOUR_DEPTH: f32 = 0.01;
 /// Fewer views leave much of an object's outside hidden too.
 const MIN_VIEWS_TO_FILL: usize = 12;
 /// A point is hidden if it is this many cells and this many spacings of rays behind the surface, in every map.
@@ -38,6 +41,8 @@ pub(super) struct LevelSet<'a> {
     renderer: &'a mut ViewRenderer,
     visibility: Visibility<'a>,
     pub level: f32,
+    /// Rays take their colours from about this far beneath the level.
+    pub colour_depth: f32,
     is_closed: bool,
     hits: Vec<Vec3>,
     /// The planes around the visible surface, as normals and offsets. Only what is hidden inside them is made solid.
@@ -78,20 +83,31 @@ impl<'a> LevelSet<'a> {
             return Err(error.about([Setting::Box]));
         }
         let (hits, found) = (Vec::from_iter(some_hits(maps, N_HITS)), [f32::MAX, 0.0]);
-        let mut volume =
-            Self { renderer, visibility, level: 1.0, is_closed, hits: Vec::new(), hull: Vec::new(), found, bounds };
-        let inside = Vec::from_iter(hits.iter().copied().filter(|&point| bounds.contains(point)));
-        let mut densities = volume.densities(&inside)?;
+        let mut volume = Self {
+            renderer,
+            visibility,
+            level: 1.0,
+            colour_depth: 0.0,
+            is_closed,
+            hits: Vec::new(),
+            hull: Vec::new(),
+            found,
+            bounds,
+        };
+        let mut densities = volume.densities(&hits)?;
+        volume.found = found;
         densities.retain(|&density| density > 0.0);
         let at_surface = |share: f64| (!densities.is_empty()).then(|| quantile(densities.iter().copied(), share));
         // Three digits are easier to read, and to type again. With no surface, the level makes the box half opaque.
-        let by_default = at_surface(LEVEL_QUANTILE).unwrap_or(std::f32::consts::LN_2 / bounds.size().max_element());
+        let by_default = at_surface(0.5).map_or(LN_2 / bounds.size().max_element(), |median| LEVEL_SHARE * median);
         volume.level = level.unwrap_or_else(|| format!("{by_default:.2e}").parse().unwrap_or(by_default));
+        // Whether density rises linearly or exponentially, this is close to the way from the level to the median.
+        let to_median = at_surface(0.5).map_or(0.0, |median| 1.4 * (1.0 - volume.level / median) / median);
+        volume.colour_depth = to_median.clamp(0.0, MAX_COLOUR_DEPTH * bounds.size().max_element());
         if is_closed && maps.len() >= MIN_VIEWS_TO_FILL && at_surface(MAX_QUANTILE_TO_FILL) >= Some(volume.level) {
-            let near = Vec::from_iter(hits.iter().copied().filter(|&point| bounds.grown(0.05).contains(point)));
-            volume.hull = hull(&near);
+            volume.hull = hull(&hits);
         }
-        Ok(Self { hits: inside, ..volume })
+        Ok(Self { hits, ..volume })
     }
 
     fn densities(&mut self, points: &[Vec3]) -> Result<Vec<f32>> {

@@ -145,19 +145,23 @@ impl Mesh {
     }
 }
 
-/// Makes the mesh of what `views` see. Also returns the views that were used, which are spread as widely as possible.
+/// Makes the mesh of what `views` see.
 pub(crate) fn make(
     renderer: &mut ViewRenderer,
     views: &[Target],
     options: &MeshOptions,
     job: &Job<'_>,
-) -> Result<(Mesh, MeshFacts, Vec<Target>)> {
+) -> Result<(Mesh, MeshFacts)> {
     let views = survey::spread_out(views, depth_maps::max_views(&renderer.field));
     let survey = Survey::of(renderer, &views, job)?;
     let by_default = if survey.is_object || options.level.is_some() { Method::Density } else { Method::Depth };
     let method = options.method.unwrap_or(by_default);
     let lattice = Lattice::new(options.bounds.map_or_else(|| survey.bounds(), Ok)?, options.resolution)?;
-    let maps = DepthMap::of_lattice(renderer, &views, &lattice, method, job)?;
+    let maps = match method {
+        // Finer maps would take a deep network longer than its whole surface does.
+        Method::Density if depth_maps::is_costly(&renderer.field) => survey.maps,
+        _ => DepthMap::of_lattice(renderer, &views, &lattice, method, job)?,
+    };
 
     let mut fusion = Fusion::new(&maps, &lattice);
     let is_closed = method == Method::Density && survey.is_object;
@@ -167,7 +171,7 @@ pub(crate) fn make(
         if mesh.faces.len() == 0 {
             return Err(volume.why_empty());
         }
-        (mesh, pieces, Some(volume.level))
+        (mesh, pieces, Some((volume.level, volume.colour_depth)))
     } else {
         let (mesh, pieces) = bricks::follow_surface(&mut fusion, &lattice, false, job)?;
         (mesh, pieces, None)
@@ -186,9 +190,9 @@ pub(crate) fn make(
     if let Some(max_faces) = options.max_faces.filter(|&most| mesh.faces.len() > most.into()) {
         mesh = simplify::to_faces(&mesh, max_faces as usize, job)?;
     }
-    mesh.vertices = colours::paint(&mesh.vertices, job, |vertices| match method {
-        Method::Density => colours::of_field(renderer, &views, vertices),
-        Method::Depth => Ok(vertices.par_iter().map(|vertex| fusion.colour(vertex)).collect()),
+    mesh.vertices = colours::paint(&mesh.vertices, job, |vertices| match level {
+        Some((_, depth)) => colours::of_field(renderer, &views, depth, vertices),
+        None => Ok(vertices.par_iter().map(|vertex| fusion.colour(vertex)).collect()),
     })?;
     let facts = MeshFacts {
         method,
@@ -196,10 +200,10 @@ pub(crate) fn make(
         n_cameras: views.len(),
         bounds: lattice.bounds,
         cells: lattice.cells.into(),
-        level,
+        level: level.map(|(level, _)| level),
         n_dropped_pieces,
         n_vertices: mesh.vertices.len(),
         n_faces: mesh.faces.len(),
     };
-    Ok((mesh, facts, views))
+    Ok((mesh, facts))
 }

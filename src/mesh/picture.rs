@@ -7,6 +7,7 @@ use glam::{Affine3A, Mat3A, Vec2, Vec3, Vec3A, Vec3Swizzles, Vec4Swizzles};
 use image::{Rgb, RgbImage, imageops};
 use rayon::prelude::*;
 
+use super::survey::spread_out;
 use super::{Face, Job, MARK, Mesh, Vertex};
 use crate::camera::Bounds;
 use crate::error::Result;
@@ -34,7 +35,11 @@ struct Canvas {
 
 pub(crate) fn write_picture(path: &Path, mesh: &Mesh, views: &[Target], job: &Job<'_>) -> Result<()> {
     let bounds = mesh.bounds(job)?;
-    let mut canvases = Vec::from_iter(views.iter().take(N_VIEWS).map(|view| Canvas::new(view, &bounds)));
+    // The cameras at the rim of a rig graze the scene, so only the inner half is chosen from.
+    let (mut inner, middle) = (views.to_vec(), views.iter().map(Target::position).sum::<Vec3>() / views.len() as f32);
+    inner.sort_by(|a, b| b.position().distance(middle).total_cmp(&a.position().distance(middle)));
+    inner.drain(..(views.len() / 2).min(views.len().saturating_sub(N_VIEWS)));
+    let mut canvases = Vec::from_iter(spread_out(&inner, N_VIEWS).iter().map(|view| Canvas::new(view, &bounds)));
     mesh.for_each_part((job, "drawing"), FACES_AT_ONCE, |faces, vertices, first| {
         let corners = |face: &Face| face.map(|index| &vertices[(index - first) as usize]);
         canvases.par_iter_mut().for_each(|canvas| faces.iter().for_each(|face| canvas.draw(corners(face))));

@@ -9,7 +9,7 @@ use crate::error::{Error, Result, Setting};
 use crate::render::{Target, ViewRenderer};
 
 /// The rays of all views together, for a model that is cheap to evaluate and for one that is costly.
-const N_RAYS: [usize; 2] = [50_000, 8_000];
+const N_RAYS: [usize; 2] = [50_000, 10_000];
 /// Around an object, at least this share of the rays meets nothing.
 const MIN_EMPTY_SHARE: f64 = 0.1;
 /// A capture's box holds what is within this many times the median depth. It would be all sky and horizon otherwise.
@@ -17,6 +17,7 @@ const MAX_DEPTHS: f32 = 2.0;
 
 pub(super) struct Survey {
     pub is_object: bool,
+    pub maps: Vec<DepthMap>,
     /// The points at which rays met a surface, and their depths.
     hits: Vec<(Vec3, f32)>,
 }
@@ -45,23 +46,22 @@ pub(super) fn quantile(values: impl Iterator<Item = f32>, share: f64) -> f32 {
 
 impl Survey {
     pub fn of(renderer: &mut ViewRenderer, views: &[Target], job: &Job<'_>) -> Result<Self> {
-        let (per_view, mut hits, mut n_rays) =
-            (N_RAYS[usize::from(is_costly(&renderer.field))] / views.len(), Vec::new(), 0);
+        let (per_view, mut maps) = (N_RAYS[usize::from(is_costly(&renderer.field))] / views.len(), Vec::new());
         for (view, index) in views.iter().zip(0..) {
             let stride = (view.window.n_pixels() as f64 / per_view as f64).sqrt().ceil() as u32;
             let tell =
                 |share: f64| job.reach("surveying", 100 * index + (100.0 * share) as u64, 100 * views.len() as u64);
-            let map = DepthMap::render(renderer, view.clone(), stride, &tell)?;
-            hits.extend(map.hits(1));
-            n_rays += map.n_rays();
+            maps.push(DepthMap::render(renderer, view.clone(), stride, &tell)?);
         }
+        let hits = Vec::from_iter(maps.iter().flat_map(|map| map.hits(1)));
+        let n_rays: usize = maps.iter().map(DepthMap::n_rays).sum();
         let is_object = hits.is_empty() || {
             let middle = Vec3::from([0, 1, 2].map(|axis| quantile(hits.iter().map(|(point, _)| point[axis]), 0.5)));
             let radius = quantile(hits.iter().map(|(point, _)| point.distance(middle)), 0.99);
             let distance = quantile(views.iter().map(|view| view.position().distance(middle)), 0.5);
             radius < distance && (hits.len() as f64) < (1.0 - MIN_EMPTY_SHARE) * n_rays as f64
         };
-        Ok(Self { is_object: is_object && !renderer.field.rays.ndc, hits })
+        Ok(Self { is_object: is_object && !renderer.field.rays.ndc, maps, hits })
     }
 
     pub fn bounds(&self) -> Result<Bounds> {

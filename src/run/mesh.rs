@@ -71,7 +71,7 @@ pub(crate) fn mesh(
     };
     let mut device = Pool::start(&devices, &spec)?.workers.remove(0).device;
     // After a fault the mesh is begun again, because bricks meet only if one kernel has evaluated both.
-    let (mesh, facts, views) = device.attempt(|(renderer, _)| mesh::make(renderer, &views, options, &job))?;
+    let (mesh, facts) = device.attempt(|(renderer, _)| mesh::make(renderer, &views, options, &job))?;
     let (info, memory) = (device.recovery.device.info(), MemoryReport::of(&device.workspace, 0));
     drop(device);
     format.write(&file, &mesh, &job)?;
@@ -101,8 +101,8 @@ fn views(trained: &LoadedModel, dataset: Option<&Dataset>) -> Result<Vec<Target>
             log::info!(
                 "no cameras are known, so the model is looked at from all around and above; a real capture needs its dataset"
             );
-            // The golden angle spreads the cameras evenly. The first, which the picture shows, is halfway up.
-            let tilt = |index: f64| (0.5 + (index + 0.5) / f64::from(N_OVERVIEWS)).fract().acos();
+            // The golden angle spreads the cameras evenly.
+            let tilt = |index: f64| ((index + 0.5) / f64::from(N_OVERVIEWS)).acos();
             let view = |index: f64| Target::from_above(field, OVERVIEW_SIDE, 0.381_966 * TAU * index, tilt(index));
             Vec::from_iter((0..N_OVERVIEWS).map(f64::from).map(view))
         }
