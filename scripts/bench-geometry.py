@@ -30,11 +30,16 @@ def vectors(path: Path) -> np.ndarray:
 
 def measure_normals(renderer: raybatch.Renderer, data: Path) -> None:
     frames = [renderer.render(camera, density_normals=True) for camera in raybatch.cameras(data)]
-    truth = vectors(data / "normals.f32")
-    is_toy = truth.any(axis=1)
+    truth = vectors(data / "normals.f32").reshape(len(frames), *frames[0]["normals"].shape)
+    is_toy = truth.any(axis=-1)
+    # A pixel is on a face if every true normal within two pixels is within 30 degrees of its own.
+    around = [np.roll(truth, (y, x), axis=(1, 2)) for y in range(-2, 3) for x in range(-2, 3)]
+    is_face = np.min([(truth * other).sum(axis=-1) for other in around], axis=0) > np.cos(np.pi / 6)
+    print(f"{is_face.sum() / is_toy.sum():.0%} of the toy's pixels are on a face, away from its edges")
     for kind in ("normals", "density_normals"):
-        cosines = (np.reshape([frame[kind] for frame in frames], (-1, 3)) * truth).sum(axis=1)[is_toy]
-        print(f"{kind:16} median error {np.degrees(np.arccos(np.median(cosines))):.1f} degrees")
+        cosines = (np.stack([frame[kind] for frame in frames]) * truth).sum(axis=-1)
+        of_all, of_faces = (np.degrees(np.arccos(np.median(cosines[mask]))) for mask in (is_toy, is_face))
+        print(f"{kind:16} median error {of_all:.1f} degrees, and {of_faces:.1f} on faces")
 
 
 def dense_marching_cubes(renderer: raybatch.Renderer, report: dict) -> trimesh.Trimesh:

@@ -12,7 +12,6 @@ override BETA_1: f32;
 override BETA_2: f32;
 override ADAM_EPSILON: f32;
 override N_PARAMETERS: u32;
-override FEATURE_PENALTY: f32;
 override FEATURE_DECAY: f32;
 
 // How strongly these parameters are drawn to zero. As on `cpu`, sixteen parameters go by the level of their first.
@@ -35,7 +34,7 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) size:
     if any(has_gradient) {
         let rate = select(params.table_rate, params.weight_rate, i < TABLE_AT);
         let strength = strength_at(i);
-        let gradient = vec4f(gradients[i]) * params.per_ray + strength * FEATURE_PENALTY * TABLE_SCALE * parameters[i];
+        let gradient = vec4f(gradients[i]) * params.per_ray + strength * params.feature_penalty * TABLE_SCALE * parameters[i];
         let m = BETA_1 * first_moment[i] + (1.0 - BETA_1) * gradient;
         let v = BETA_2 * second_moment[i] + (1.0 - BETA_2) * gradient * gradient;
         parameters[i] -= select(vec4f(), rate * (m / (sqrt(v) + ADAM_EPSILON) + strength * FEATURE_DECAY * parameters[i]), has_gradient);

@@ -46,11 +46,8 @@ pub(crate) const WEIGHT_SCALE: f32 = (1 << 16) as f32;
 pub(crate) const ADAM_BETAS: [f32; 2] = [0.9, 0.99];
 pub(crate) const ADAM_EPSILON: f32 = 1e-15;
 /// Where the photographs say little, the fine levels' features would wander, and make a flat wall rough. So a feature that
-/// has a gradient is also drawn to zero, in two ways. This times its value is added to that gradient, as in Zip-NeRF,
-/// which gives way to a sharp edge's much larger gradients.
-pub(crate) const FEATURE_PENALTY: f32 = 2.5e-7;
-/// The feature also loses this share of its value for each unit of learning rate, as in AdamW. Both constants are those of
-/// the finest level. Another's are multiplied by the cube of its index over the finest's.
+/// has a gradient loses this share of its value for each unit of learning rate, as in AdamW. That is at the finest level.
+/// At another, both this and [`StepParams::feature_penalty`] are multiplied by the cube of its index over the finest's.
 pub(crate) const FEATURE_DECAY: f32 = 0.3;
 /// A cell is occupied if the optical depth of one step through it exceeds this, or exceeds the mean of all cells.
 pub(crate) const OCCUPIED_DEPTH: f32 = 0.01;
@@ -147,6 +144,9 @@ shader_structs! {
         /// The learning rates of the weights and of the hash table include Adam's bias correction.
         pub weight_rate: f32,
         pub table_rate: f32,
+        /// This times a feature's value is added to its gradient, if it has one, as in Zip-NeRF. Unlike [`FEATURE_DECAY`],
+        /// it gives way to the large gradients at a sharp edge.
+        pub feature_penalty: f32,
         /// This multiplies the scales of the fixed point. It is 1 unless a sum has wrapped.
         pub gradient_scale: f32,
         /// One over the step's number of rays, and over `gradient_scale`.

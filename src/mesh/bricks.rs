@@ -22,6 +22,9 @@ const BATCH: usize = 1024;
 /// A vertex keeps this share of its edge from both ends, so that no face is degenerate.
 const MIN_SHARE: f32 = 0.02;
 
+/// A sliver's own normal means little. So each face also adds its cell's, with this weight, where a large face has 1.
+const WEIGHT_OF_CELL: f32 = 0.2;
+
 /// A brick's z, y and x, so that the lowest comes first.
 type Key = [u16; 3];
 
@@ -129,19 +132,23 @@ impl March<'_> {
             }
         }
         for cell in points_below(UVec3::splat(SIDE)) {
-            let corner = |index: u32| place(cell + UVec3::new(index & 1, index >> 1 & 1, index >> 2));
+            let offset = |index: u32| UVec3::new(index & 1, index >> 1 & 1, index >> 2);
+            let corner = |index: u32| place(cell + offset(index));
             let case = (0..8).fold(0, |case, index| case | usize::from(values[corner(index)] > 0.0) << index);
             if case == 0 || case == 255 || (0..8).any(|index| values[corner(index)].is_nan()) {
                 continue;
             }
+            let rise = |index: u32| values[corner(index)] * (offset(index).as_vec3() - 0.5);
+            let outwards = -((0..8).map(rise).sum::<Vec3>() / self.lattice.step).normalize_or_zero();
             let class = &REGULAR_CELL_DATA[usize::from(REGULAR_CELL_CLASS[case])];
             for corners in &class.vertex_index.as_chunks::<3>().0[..class.get_triangle_count().into()] {
-                self.add_face(corners.map(|index| {
+                let face = corners.map(|index| {
                     // The table gives an edge as the indices of its two corners, which differ in the bit of its axis.
                     let edge = u32::from(REGULAR_VERTEX_DATA[case][usize::from(index)]);
                     let (one, other) = (edge & 7, edge >> 4 & 7);
                     on_edges[corner(one & other)][(one ^ other).trailing_zeros() as usize]
-                }));
+                });
+                self.add_face(face, outwards);
             }
         }
     }
@@ -174,13 +181,15 @@ impl March<'_> {
         index
     }
 
-    fn add_face(&mut self, face: Face) {
+    /// `outwards` is the direction in which the values fall across the face's cell.
+    fn add_face(&mut self, face: Face, outwards: Vec3) {
         let places = face.map(|index| (index - self.n_written) as usize);
         let vertices = places.map(|at| self.open[at].0);
         let [a, b, c] = vertices.map(|vertex| Vec3::from(vertex.position));
         let piece = self.pieces.add_face(vertices.map(|vertex| vertex.piece), [a, b, c]);
         // A face counts by its area. Lengths are in cells, so that no scale of the dataset makes that underflow.
         let normal = ((b - a) / self.lattice.cell_size()).cross((c - a) / self.lattice.cell_size());
+        let normal = normal + WEIGHT_OF_CELL * outwards;
         for at in places {
             let vertex = &mut self.open[at].0;
             (vertex.normal, vertex.piece) = ((Vec3::from(vertex.normal) + normal).into(), piece);

@@ -109,7 +109,7 @@ fn a_surface_is_capped_at_the_box_only_if_it_is_closed_and_ends_where_it_is_unkn
 
 #[test]
 fn a_mesh_of_several_parts_is_simplified_without_a_seam() {
-    let (mesh, _) = follow(&mut Formula(ball([0.0; 3], 0.6), Some(vec![0.6 * Vec3::X])), 390, true);
+    let (mesh, _) = follow(&mut Formula(ball([0.0; 3], 0.6), Some(vec![0.598 * Vec3::X])), 390, true);
     assert!(mesh.faces.len() > 500_000);
     let simple = read(&with_job(|job| simplify::to_faces(&mesh, 3000, job)).unwrap());
     assert!((2900..=3000).contains(&simple.1.len()) && n_open_edges(&simple.1) == 0);

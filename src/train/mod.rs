@@ -141,7 +141,7 @@ impl Session {
 
     /// Returns the parameters for the optimiser, which depend on how coarse the fixed point had to be.
     fn sum_gradients(&mut self) -> Result<(StepParams, LossSums)> {
-        let mut params = schedule::step_params(&self.state);
+        let mut params = schedule::step_params(&self.state, self.images.n_pixels());
         for _ in 0..=MAX_RETRIES {
             let sums = self.accumulate(&params)?;
             if !self.trainer.has_wrapped()? {

@@ -28,6 +28,10 @@ const TABLE_RATE: f64 = 5.0;
 const SHAPING_STEPS: f64 = 256.0;
 const MIN_OPTICAL_DEPTH: f64 = 2e-4;
 const DISTORTION: f32 = 0.02;
+/// The penalty on features is a prior, and the loss is a mean. So the penalty is this over the number of pixels that are
+/// trained on, and matters less the more data there is. A tiny dataset's is limited, so that it can still be fitted.
+const FEATURE_PRIOR: f32 = 0.75;
+const MAX_FEATURE_PENALTY: f32 = 3e-7;
 /// The decay per step of the parameters' moving average. An update reads every parameter, so it covers several steps.
 const AVERAGE_DECAY: f64 = 0.95;
 const STEPS_PER_AVERAGE: u32 = 8;
@@ -62,7 +66,7 @@ fn ramp(state: &State) -> f64 {
     (f64::from(state.step) / RAMP.0).max(state.progress() / RAMP.1).min(1.0)
 }
 
-pub(super) fn step_params(state: &State) -> StepParams {
+pub(super) fn step_params(state: &State, n_pixels: usize) -> StepParams {
     let count = f64::from(state.step + 1);
     let [first, second] = ADAM_BETAS.map(|beta| 1.0 - f64::from(beta).powf(count));
     let cosine = FINAL_RATE + (1.0 - FINAL_RATE) * 0.5 * (1.0 + (PI * state.progress().powi(2)).cos());
@@ -80,6 +84,7 @@ pub(super) fn step_params(state: &State) -> StepParams {
         distortion: DISTORTION,
         weight_rate: state.hyperparameters.learning_rate * rate as f32,
         table_rate: (TABLE_RATE * rate) as f32 * state.hyperparameters.learning_rate,
+        feature_penalty: (FEATURE_PRIOR / n_pixels as f32).min(MAX_FEATURE_PENALTY),
         gradient_scale: 1.0,
         per_ray: (state.n_rays as f32).recip(),
         average_rate: average_rate as f32,

@@ -164,8 +164,10 @@ fn sums_that_wrap_are_summed_again_more_coarsely(device: &Device) {
         session
     };
     let mut session = start();
-    let (params, n_words) =
-        (schedule::step_params(&session.state), session.state.shape.n_words(TrainerArray::Gradients));
+    let (params, n_words) = (
+        schedule::step_params(&session.state, session.images.n_pixels()),
+        session.state.shape.n_words(TrainerArray::Gradients),
+    );
     let mut exact = vec![0i64; n_words];
     for rays in session.images.draw(&session.state, params.step, 0..4096).chunks(4 * PACKET_RAYS) {
         session.trainer.accumulate(&params, rays).unwrap();
@@ -241,10 +243,10 @@ fn on_adapter_a_faulty_stage_or_a_dropped_submission_stops_training() {
     }
     // The last submission of a step is the optimiser's, and nothing is read back from it.
     let before = N_SUBMISSIONS.get();
-    session.trainer.optimise(&schedule::step_params(&session.state)).unwrap();
+    session.trainer.optimise(&schedule::step_params(&session.state, session.images.n_pixels())).unwrap();
     assert_eq!(N_SUBMISSIONS.get(), before + 1);
     DROPS.set(vec![before + 1]);
-    session.trainer.optimise(&schedule::step_params(&session.state)).unwrap();
+    session.trainer.optimise(&schedule::step_params(&session.state, session.images.n_pixels())).unwrap();
     assert!(session.step().unwrap_err().to_string().contains("dropped some of its work"));
 }
 

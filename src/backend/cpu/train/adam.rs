@@ -38,7 +38,7 @@ impl WithSimd for Adam<'_> {
             let level = levels[1..].iter().filter(|level| level.first_entry <= entry).count();
             let strength = (level as f32 / (N_LEVELS - 1) as f32).powi(3);
             let (penalty, kept) =
-                (strength * FEATURE_PENALTY * TABLE_SCALE, 1.0 - strength * FEATURE_DECAY * learning_rate);
+                (strength * params.feature_penalty * TABLE_SCALE, 1.0 - strength * FEATURE_DECAY * learning_rate);
             let (fixed, mut new) = (std::mem::take(gradients), [*parameters, *first, *second]);
             for lane in 0..LINE {
                 let gradient = fixed[lane] as f32 * per_ray + penalty * new[0][lane];
