@@ -16,7 +16,8 @@ use crate::testing::{bits, gpu, on_both_back_ends};
 on_both_back_ends!(
     gradients_agree_with_finite_differences,
     a_nan_stops_its_own_step_and_changes_no_parameter,
-    sums_that_wrap_are_summed_again_more_coarsely
+    sums_that_wrap_are_summed_again_more_coarsely,
+    features_with_a_gradient_are_drawn_to_zero_by_their_level
 );
 
 const SIDE: u32 = 24;
@@ -88,6 +89,44 @@ fn session(device: &Device) -> Session {
 
 fn read<T: bytemuck::Pod>(session: &Session, part: TrainerArray) -> Vec<T> {
     pod_collect_to_vec(&session.trainer.read(part).unwrap())
+}
+
+#[test]
+fn a_cell_near_a_camera_is_used_only_if_three_cameras_see_it() {
+    let Session { mut state, images, .. } = session(&Device::Cpu);
+    state.shape.cascades.count = 4;
+    let (cascades, mut counts) = (state.shape.cascades, [[0; 2]; 2]);
+    for (is_used, bit) in coverage::cells_in_use(&state, &images).into_iter().zip(0..) {
+        let (cascade, point) = cascades.locate(bit, glam::Vec3::splat(0.5));
+        let in_world = (glam::Vec3::from(cascades.centre) + cascades.half_side * point).as_dvec3();
+        let in_cameras = || images.cameras().map(|it| it.world_from_camera.inverse().transform_point3(in_world));
+        let n_seeing = in_cameras().filter(|it| it.x.abs().max(it.y.abs()) < -it.z * 0.5 / 1.4).count();
+        let distance = in_cameras().map(DVec3::length).fold(f64::MAX, f64::min);
+        let is_covered = cascade > 0 && point.abs().max_element() < (1 << (cascade - 1)) as f32;
+        // The cameras are 4 from the scene, so near them means within 1.6.
+        if !is_covered && (1..3).contains(&n_seeing) && (distance - 1.6).abs() > 0.01 {
+            counts[usize::from(distance < 1.6)][usize::from(is_used)] += 1;
+        }
+    }
+    assert!(matches!(counts, [[0, 10..], [10.., 0]]), "{counts:?}");
+}
+
+fn features_with_a_gradient_are_drawn_to_zero_by_their_level(device: &Device) {
+    let mut session = session(device);
+    let (n_words, levels) =
+        (session.state.shape.n_words(TrainerArray::Parameters), session.state.shape.grid.lay_out().hash_levels());
+    let places = [0, 1, 7].map(|level| N_WEIGHTS + N_FEATURES * (levels[level].first_entry as usize + 8));
+    let mut gradients = vec![0i32; n_words];
+    places.iter().for_each(|&at| gradients[at] = -100);
+    session.trainer.write(TrainerArray::Parameters, cast_slice(&vec![1.0f32; n_words])).unwrap();
+    session.trainer.write(TrainerArray::Gradients, cast_slice(&gradients)).unwrap();
+    let feature_penalty = 1000.0 / TABLE_SCALE;
+    let params = StepParams { table_rate: 0.1, per_ray: 1.0, feature_penalty, ..StepParams::default() };
+    session.trainer.optimise(&params).unwrap();
+    // Adam's first step is the learning rate. The penalty outweighs the gradient only at the finest level.
+    let (after, wanted) = (read::<f32>(&session, TrainerArray::Parameters), [1.1, 1.1 - 0.03 / 343.0, 0.9 - 0.03]);
+    assert!(crate::testing::max_difference(&places.map(|at| after[at]), &wanted) < 1e-5);
+    assert_eq!(after.iter().filter(|&&value| value != 1.0).count(), 3);
 }
 
 fn gradients_agree_with_finite_differences(device: &Device) {
@@ -254,7 +293,7 @@ fn on_adapter_a_faulty_stage_or_a_dropped_submission_stops_training() {
 #[ignore = "needs a wgpu adapter"]
 fn on_adapter_a_batch_that_fits_takes_one_submission_and_gives_the_same_gradients() {
     let (device, native) = (gpu(), session(&Device::Cpu));
-    let params = schedule::step_params(&native.state);
+    let params = schedule::step_params(&native.state, native.images.n_pixels());
     let rays = native.images.draw(&native.state, params.step, 0..PACKET_RAYS as u32);
     let [repeated, kept] = [1, 100].map(|n_packets| {
         let mut trainer = device.trainer(&native.state.shape, n_packets, &Ledger::new(u64::MAX)).unwrap();
