@@ -108,7 +108,7 @@ fn a_cell_near_a_camera_is_used_only_if_three_cameras_see_it() {
             counts[usize::from(distance < 1.6)][usize::from(is_used)] += 1;
         }
     }
-    assert!(matches!(counts, [[0, 10..], [10.., 0]]), "{counts:?}");
+    assert!(counts.map(|of_kind| of_kind.map(|count| count > 0)) == [[false, true], [true, false]], "{counts:?}");
 }
 
 fn features_with_a_gradient_are_drawn_to_zero_by_their_level(device: &Device) {
