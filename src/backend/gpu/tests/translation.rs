@@ -29,6 +29,8 @@ fn all_shaders() -> Vec<(Shader, Overrides)> {
             let mut tracer = GpuTracer::new(&gpu, &field, kernel, Sampling::Exact, 1, &ledger).unwrap();
             let network = field.mlps.len() - 1;
             tracer.query(&Query { network, samples: &[], directions: Some(&[]), with_gradient: true }).unwrap();
+            let view = crate::backend::ViewParams { with_normals: 1, ..bytemuck::Zeroable::zeroed() };
+            tracer.start(&view, crate::backend::Narrowing::Nothing, &[], &Default::default()).unwrap();
         }
     }
     let mut empty = nerf(NetworkShape::ODD[3]);
