@@ -157,7 +157,7 @@ enum Kind {
 fn table_and_occupancy_bytes(file: &Path) -> i64 {
     let bytes = fs::read(file).unwrap();
     let tensors = safetensors::SafeTensors::deserialize(&bytes).unwrap();
-    ["table", "occupancy"].map(|name| tensors.tensor(name).unwrap().data().len() as i64).iter().sum()
+    ["networks.0.table", "occupancy"].map(|name| tensors.tensor(name).unwrap().data().len() as i64).iter().sum()
 }
 
 fn assert_rendering(path: &str, kind: Kind, sampling: &str, budget: i64) {

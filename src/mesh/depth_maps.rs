@@ -13,8 +13,11 @@ use crate::render::{Target, ViewRenderer};
 const MAX_VIEWS: [usize; 2] = [48, 16];
 /// A level set's maps only tell what is hidden. They have at most this many rays together.
 const MAX_RAYS_FOR_DENSITY: f32 = 1e6;
-/// Maps that are fused have about a ray for each cell, but no more than this many together.
+/// Maps that are fused have about a ray for each cell, or for each two by two if rays are costly. They have no more than
+/// this many together.
 const MAX_RAYS_FOR_DEPTH: f32 = 12e6;
+/// Even a coarse lattice's map has about this many rays, if the view has the pixels.
+const MIN_RAYS_PER_MAP: f32 = 2000.0;
 
 /// Whether the model is a deep network, whose rays take a hundred times as long as a hash grid's.
 pub(super) fn is_costly(field: &Field) -> bool {
@@ -72,7 +75,7 @@ impl DepthMap {
     ) -> Result<Vec<Self>> {
         let per_view =
             if method == Method::Depth { MAX_RAYS_FOR_DEPTH } else { MAX_RAYS_FOR_DENSITY } / views.len() as f32;
-        let mut maps = Vec::new();
+        let (cells_per_ray, mut maps) = (if is_costly(&renderer.field) { 2.0 } else { 1.0 }, Vec::new());
         for (view, index) in views.iter().zip(0..) {
             let mut target = view.clone();
             let Some(window) = window_on(view, &lattice.bounds.grown(0.05)) else { continue };
@@ -80,7 +83,9 @@ impl DepthMap {
             let distance =
                 view.position().distance(lattice.bounds.centre()).max(0.25 * lattice.bounds.size().max_element());
             let pixels_per_cell = view.camera.focal.x as f32 * lattice.cell_size() / distance;
-            let stride = (window.n_pixels() as f32 / per_view).sqrt().ceil().max(pixels_per_cell.round().min(16.0));
+            let n_pixels = window.n_pixels() as f32;
+            let wanted = (cells_per_ray * pixels_per_cell).min((n_pixels / MIN_RAYS_PER_MAP).sqrt()).round();
+            let stride = (n_pixels / per_view).sqrt().ceil().max(wanted);
             let tell = |share: f64| {
                 job.reach("rendering depth", 100 * index + (100.0 * share) as u64, 100 * views.len() as u64)
             };

@@ -48,8 +48,10 @@ fn both_methods_find_the_toys_surface_and_its_colours() {
         let report =
             sandbox.json(&format!("mesh @project/assets/demo --resolution 128 --device cpu --out toy.ply {flags}"));
         assert_eq!((&report["method"], &report["is_object"]), (&json!(method), &json!(true)));
-        let vertices = vertices(&sandbox, "toy.ply");
+        let mut vertices = vertices(&sandbox, "toy.ply");
         assert_eq!(report["n_vertices"], vertices.len());
+        // The model was trained only from above, so it knows nothing of the undersides.
+        vertices.retain(|[_, normal, _]| normal.z > -0.3);
         // A cell is 0.016 wide. Each ray starts a cell outside the vertex, and ends a cell inside it.
         let hits = vertices
             .iter()
