@@ -29,11 +29,15 @@ def test_each_format_holds_the_same_watertight_mesh(run, kind):
 def test_the_vertices_of_a_smooth_field_lie_on_its_level(run):
     report = run("mesh @tiny/models/mip-flax --data @tiny/spheres --resolution 96 --out spheres.ply")
     mesh = trimesh.load_mesh("spheres.ply")
-    values = raybatch.Renderer(TINY / "models/mip-flax", "cpu").query(mesh.vertices)
+    query = raybatch.Renderer(TINY / "models/mip-flax", "cpu").query
+    values = query(mesh.vertices)
     slopes = np.linalg.norm(values["gradient"], axis=1)
     cell = np.ptp(np.reshape(report["box"], (2, 3)), axis=0).max() / 96
     assert np.quantile(abs(values["density"] - report["level"]) / slopes, 0.9) < 0.1 * cell
-    assert np.median(-(values["gradient"] * mesh.vertex_normals).sum(axis=1) / slopes) > 0.98
+    # The field has octaves that are finer than a cell, so the normals follow its differences across one.
+    steps = [[query(mesh.vertices + side * cell * axis)["density"] for axis in np.eye(3)] for side in (-0.5, 0.5)]
+    falls = np.subtract(*steps).T
+    assert np.median((falls * mesh.vertex_normals).sum(axis=1) / np.linalg.norm(falls, axis=1)) > 0.98
 
 
 def test_density_normals_reach_the_api_the_page_and_the_figure(run):
