@@ -81,7 +81,7 @@ class Renderer:
         """Returns one view's arrays by name.
 
         ``rgb`` and ``normals`` are (H, W, 3). ``opacity``, ``depth``, ``distance`` and ``median_depth`` are (H, W).
-        ``density_normals``, (H, W, 3), is given only on request, because it takes about as long as the rest.
+        ``density_normals``, (H, W, 3), is given only on request, because it at least doubles the time.
         """
         camera = as_camera(camera)
         origin = camera._origin.native if camera._origin else None

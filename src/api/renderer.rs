@@ -107,7 +107,7 @@ impl Renderer {
         self.frame(camera, false)
     }
 
-    /// Like [`render`](Self::render), but also gives [`Frame::density_normals`]. That takes about twice as long.
+    /// Like [`render`](Self::render), but also gives [`Frame::density_normals`]. That takes two to three times as long.
     pub fn render_with_density_normals(&mut self, camera: &Camera) -> Result<Frame> {
         self.frame(camera, true)
     }

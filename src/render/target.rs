@@ -19,7 +19,7 @@ pub(crate) struct Target {
     pub bounds: [f32; 2],
     /// The horizontal focal length of this view at the size that the model was trained at, if that is known.
     pub trained_focal: Option<f64>,
-    /// Whether the rays also sum the normals of the density, which costs about as much again.
+    /// Whether the rays also sum the normals of the density, which at least doubles their cost.
     pub with_density_normals: bool,
     rays: Rays,
     field_from_camera: DMat4,
