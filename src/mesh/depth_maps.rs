@@ -86,9 +86,7 @@ impl DepthMap {
             let n_pixels = window.n_pixels() as f32;
             let wanted = (cells_per_ray * pixels_per_cell).min((n_pixels / MIN_RAYS_PER_MAP).sqrt()).round();
             let stride = (n_pixels / per_view).sqrt().ceil().max(wanted);
-            let tell = |share: f64| {
-                job.reach("rendering depth", 100 * index + (100.0 * share) as u64, 100 * views.len() as u64)
-            };
+            let tell = |share: f64| job.reach_in_view("rendering depth", index, views.len(), share);
             maps.push(Self::render(renderer, target, stride as u32, &tell)?);
         }
         Ok(maps)

@@ -123,6 +123,11 @@ impl Job<'_> {
         (self.progress)(stage, done, total);
         self.interrupt.check()
     }
+
+    /// The same, for a stage that has done a share of the view with this index.
+    fn reach_in_view(&self, stage: &'static str, index: u64, n_views: usize, share: f64) -> Result<()> {
+        self.reach(stage, 100 * index + (100.0 * share) as u64, 100 * n_views as u64)
+    }
 }
 
 impl Mesh {

@@ -49,8 +49,7 @@ impl Survey {
         let (per_view, mut maps) = (N_RAYS[usize::from(is_costly(&renderer.field))] / views.len(), Vec::new());
         for (view, index) in views.iter().zip(0..) {
             let stride = (view.window.n_pixels() as f64 / per_view as f64).sqrt().ceil() as u32;
-            let tell =
-                |share: f64| job.reach("surveying", 100 * index + (100.0 * share) as u64, 100 * views.len() as u64);
+            let tell = |share: f64| job.reach_in_view("surveying", index, views.len(), share);
             maps.push(DepthMap::render(renderer, view.clone(), stride, &tell)?);
         }
         let hits = Vec::from_iter(maps.iter().flat_map(|map| map.hits(1)));

@@ -3,7 +3,7 @@
 use glam::{Affine3A, DMat3, DMat4, DVec2, DVec3, DVec4, Vec3};
 
 use crate::backend::{CameraParams, Skipping, ViewParams};
-use crate::camera::rig::without_scale;
+use crate::camera::rig::{self, without_scale};
 use crate::camera::{Camera, ForwardFacing, Lens, Window};
 use crate::model::field::Field;
 use crate::model::{Placement, Rays, Warp};
@@ -120,7 +120,7 @@ impl Target {
     }
 
     pub fn position(&self) -> Vec3 {
-        self.camera.world_from_camera.w_axis.truncate().as_vec3()
+        rig::position(&self.camera.world_from_camera).as_vec3()
     }
 
     /// For a pinhole, this undoes [`world_point`](Self::world_point). It gives a point's column and row, each times its

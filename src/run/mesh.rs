@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Observer;
 use super::pool::Pool;
-use super::scene::{LoadedModel, target_of};
+use super::scene::{LoadedModel, Selection, target_of};
 use crate::backend::device::{Device, DeviceInfo};
 use crate::error::{Error, Result, Setting};
 use crate::io::atomic_file;
@@ -84,7 +84,7 @@ fn views(trained: &LoadedModel, dataset: Option<&Dataset>) -> Result<Vec<Target>
     let (field, stored) = (&*trained.field, &trained.checkpoint.model.cameras);
     let views = match dataset {
         Some(dataset) => {
-            let factor = dataset.followed.as_ref().map_or(1, |followed| followed.downscale);
+            let factor = Selection::default().on(Some(dataset)).factor();
             let targets =
                 dataset.views.iter().map(|view| target_of(&view.scaled(factor)?, dataset, field, &trained.flags));
             // A view whose image is missing may have no size, and the others are enough.

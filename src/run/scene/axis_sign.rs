@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use glam::Vec3;
 
+use super::Selection;
 use crate::backend::device::Device;
 use crate::camera::Window;
 use crate::caveat::Caveat;
@@ -48,7 +49,7 @@ pub(super) fn settle(field: &Arc<Field>, dataset: &Dataset, doubt: Doubt) -> Res
 
 /// The name of a training view, and its PSNR with each placement.
 fn scores(field: &Arc<Field>, dataset: &Dataset, placements: [Placement; 2]) -> Result<Option<(String, [f64; 2])>> {
-    let downscale = dataset.followed.as_ref().map_or(1, |followed| followed.downscale);
+    let downscale = Selection::default().on(Some(dataset)).factor();
     let views = dataset.split(Split::Train).unwrap_or_default();
     // A photograph that cannot be read is an error only if it is to be scored.
     let readable = views.iter().find_map(|view| {
