@@ -39,7 +39,7 @@ pub(crate) enum Setting {
     Device, Disable, Exact, Fast, Kernel, Lpips, LpipsWeights, Memory, Precision, Protocol, Verbose,
     Out, Overwrite, Resume, Shard, Strict, Video,
     AabbScale, LearningRate, SamplesPerStep, Seed, TableSize,
-    Box, Faces, Level, Method, Resolution,
+    Box, Faces, Level, Method, Resolution, Port,
 }
 
 /// Spells a setting, and its value if there is one, for one interface: the command line, Python or Rust.

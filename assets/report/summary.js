@@ -1,29 +1,7 @@
-// Reads the page's data, and shows what concerns the whole run. Text is never parsed as HTML.
-"use strict";
 
-/** @type {(id: string) => HTMLElement} */
-const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
+// Shows what concerns the whole run.
+
 const { report, pictures } = data;
-
-/** @type {(tag: string, properties?: object, ...children: (Node | string)[]) => HTMLElement} */
-function element(tag, properties = {}, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
-
-/** @type {(value: number, low: number, high: number) => number} */
-const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
-
-/**
- * The report writes infinity as "inf", because JSON has no number for it.
- * @type {(value?: number | string) => number | undefined}
- */
-const number = (value) => ({ inf: Infinity, "-inf": -Infinity })[value] ?? value;
-
-/** @type {(value: number | string | undefined, digits: number) => string} */
-const fixed = (value, digits) => (typeof value === "string" ? value : value?.toFixed(digits) ?? "-");
 
 function showSummary() {
   document.title = byId("name").textContent = data.title;

@@ -46,7 +46,7 @@ pub(crate) fn rays(
         Ok(pixels.chunks(n_rays).map(batch).collect::<Result<Vec<_>>>()?.concat())
     };
     let (n_pixels, unlimited) = (pixels.len(), Ledger::new(u64::MAX));
-    let mut native = CpuTracer::new(field, cpu::widest_vectors(), Sampling::Exact, n_pixels as u32, &unlimited)?;
+    let mut native = CpuTracer::new(field, cpu::widest_vectors(), Sampling::Exact.into(), n_pixels as u32, &unlimited)?;
     let want = trace(&mut native, Narrowing::Nothing, &pixels, n_pixels)?;
     let (mut order, mut random) = (Vec::from_iter(0..n_pixels), Random::new(0));
     order.sort_by_cached_key(|_| random.below(usize::MAX));

@@ -17,7 +17,7 @@ use serde::Serialize;
 
 pub(crate) use kernel::{Kernel, Precision, check_known_answers};
 pub(crate) use layout::{CameraParams, FilterParams, RawOutput, RaySum, SampleRange, Skipping, ViewParams};
-pub(crate) use sampling::{Narrowing, Sampling};
+pub(crate) use sampling::{Narrowing, Purpose, Sampling};
 
 use crate::error::Result;
 use crate::interrupt::Interrupt;
@@ -27,8 +27,8 @@ pub(crate) use crate::model::field::Sample;
 use crate::model::occupancy::OccupancyGrid;
 
 /// The size of a tracer's occupancy bits: those of the field's cascades, or else those of the occupancy grid.
-fn occupancy_allocation(field: &Field, sampling: Sampling) -> Allocation {
-    let grid_bytes = if sampling == Sampling::Fast && field.sampler.needs_occupancy_grid() {
+fn occupancy_allocation(field: &Field, Purpose { sampling, with_previews }: Purpose) -> Allocation {
+    let grid_bytes = if (sampling == Sampling::Fast || with_previews) && field.sampler.needs_occupancy_grid() {
         OccupancyGrid::bytes(field)
     } else {
         0

@@ -32,6 +32,20 @@ pub(crate) enum Sampling {
     Exact,
 }
 
+/// The batches that a tracer must be ready for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Purpose {
+    pub sampling: Sampling,
+    /// Whether some batches are fast, whatever the sampling of the others.
+    pub with_previews: bool,
+}
+
+impl From<Sampling> for Purpose {
+    fn from(sampling: Sampling) -> Self {
+        Self { sampling, with_previews: false }
+    }
+}
+
 /// Which of a batch's work is done in the kernel's narrow precision. The rest is done in f32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Narrowing {

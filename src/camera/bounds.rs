@@ -34,6 +34,14 @@ impl Bounds {
         Self { min: self.min - margin, max: self.max + margin }
     }
 
+    /// Keeps three digits of the longest side, because round numbers are easier to read and to type again.
+    pub fn rounded_outwards(&self) -> Self {
+        let per_unit = 10f64.powi(2 - f64::from(self.size().max_element().max(1e-20)).log10().floor() as i32);
+        let ends = [(per_unit * self.min.as_dvec3()).floor(), (per_unit * self.max.as_dvec3()).ceil()];
+        let [min, max] = ends.map(|end| (end / per_unit).as_vec3());
+        Self { min, max }
+    }
+
     pub fn contains(&self, point: Vec3) -> bool {
         point.cmpge(self.min).all() && point.cmple(self.max).all()
     }

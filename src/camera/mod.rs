@@ -2,13 +2,17 @@
 
 mod bounds;
 mod lens;
+mod orbit;
 pub(crate) mod path;
 pub(crate) mod rig;
+mod viewpoint;
 
 use glam::{DMat4, DVec2, DVec3};
 
 pub(crate) use bounds::Bounds;
 pub(crate) use lens::Lens;
+pub(crate) use orbit::{Orbit, OrbitOptions};
+pub(crate) use viewpoint::{FIELDS_OF_VIEW, Viewpoint, field_of_view};
 
 /// A camera in the NeRF convention: x right, y up, looking along -z. Pixel coordinates put the
 /// first pixel's centre at (0.5, 0.5).

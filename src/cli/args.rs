@@ -10,6 +10,7 @@ use super::flags::{
 };
 use super::mesh::MeshArgs;
 use super::paper::{FigureArgs, TableArgs};
+use super::view::ViewerArgs;
 use crate::metrics::Scoring;
 use crate::model::lpips::Backbones;
 use crate::report::FileLayout;
@@ -46,6 +47,9 @@ pub(super) enum Command {
         raybatch render scenes/lego.toml --path orbit --frames 90"
     )]
     Render(RenderArgs),
+    /// Look at a model in a browser, on this machine or through `ssh -L`
+    #[command(after_help = "Example:\n  raybatch view logs/lego --data data/lego")]
+    View(ViewerArgs),
     /// Score renders against photographs: two images, two folders, or a folder and a dataset
     #[command(after_help = "Example:\n  raybatch compare out/rgb data/lego/test --min-psnr 30\n  \
         raybatch compare test_preds --data data/lego --downscale 2")]
@@ -233,7 +237,7 @@ pub(super) struct ConvertArgs {
     /// The file to write
     #[arg(long, value_name = "FILE")]
     pub out: PathBuf,
-    /// The dataset that the model was trained on, which determines NDC, near and far
+    /// The dataset that the model was trained on, which determines NDC, near and far. Its cameras are stored too
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
     /// Do not build and store the occupancy grid

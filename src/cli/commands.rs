@@ -10,7 +10,7 @@ use super::terminal::print;
 use super::{DONE, inspect, signals, summary};
 use crate::caveat;
 use crate::error::{Error, Result};
-use crate::io::dataset::{Dataset, Split};
+use crate::io::dataset::Split;
 use crate::model::Settings;
 use crate::model::lpips::LpipsNetwork;
 use crate::render::{RenderOptions, Sampling};
@@ -90,12 +90,11 @@ pub(super) fn merge(args: &MergeArgs, invocation: &Invocation) -> Result<u8> {
 
 /// Opens the dataset's views, or the frames of a camera path.
 pub(super) fn open_frames(RenderArgs { scene, size, path, .. }: &RenderArgs) -> Result<(LoadedModel, Scene)> {
-    match path.request() {
+    match path.request()? {
         Some(request) => {
             let (model, flags) = (required(&scene.model, "model")?, scene.settings.settings());
             Scene::along(&request, model, scene.data.as_deref(), &flags, scene.selection(size.size))
         }
-        None if path.has_details() => Err(Error::usage("--frames, --fps and --video need a path", "pass --path too")),
         None => open_scene(scene, size.size),
     }
 }
@@ -141,10 +140,14 @@ pub(super) fn completions(shell: clap_complete::Shell) -> Result<u8> {
 }
 
 pub(super) fn convert(args: &ConvertArgs, json: bool) -> Result<u8> {
-    let dataset = args.data.as_deref().map(Dataset::open).transpose()?;
-    let trained = LoadedModel::open(&args.checkpoint, &args.settings.settings(), dataset.as_ref())?;
+    let (trained, dataset) = LoadedModel::open(&args.checkpoint, &args.settings.settings(), args.data.as_deref())?;
     let device = (!args.no_grid).then(|| args.device.device.open_first()).transpose()?;
-    run::convert(&trained, &args.out, device.as_ref(), args.device.options(None, signals::RERUN).caps)?;
+    run::convert(
+        (&trained, dataset.as_ref()),
+        &args.out,
+        device.as_ref(),
+        args.device.options(None, signals::RERUN).caps,
+    )?;
     caveat::without_repeating(trained.caveats(), || inspect::run(&args.out, json))
 }
 
@@ -160,7 +163,7 @@ pub(super) fn bench(args: &BenchArgs, json: bool) -> Result<u8> {
             let (trained, mut scene) = open_scene(args, size.size)?;
             (Some(trained), Some(scene.views.remove(0).target))
         }
-        (Some(model), None) => (Some(LoadedModel::open(model, &args.settings.settings(), None)?), None),
+        (Some(model), None) => (Some(LoadedModel::open(model, &args.settings.settings(), None)?.0), None),
         (None, None) => {
             // Random weights leave no empty space to skip.
             options.sampling = Sampling::Exact;

@@ -75,7 +75,7 @@ pub(super) fn run(path: &Path, json: bool) -> Result<u8> {
         let Dataset { format, notes, views, .. } = Dataset::open(path)?;
         print(&DatasetInfo { format, notes, views: views.iter().map(View::describe).collect() }, json, describe_dataset)
     } else {
-        print(&ModelInfo::of(&LoadedModel::open(path, &Settings::default(), None)?), json, ModelInfo::describe)
+        print(&ModelInfo::of(&LoadedModel::open(path, &Settings::default(), None)?.0), json, ModelInfo::describe)
     }
     .map(|()| DONE)
 }

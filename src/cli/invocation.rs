@@ -65,7 +65,7 @@ fn repeated_flags(arguments: &[OsString]) -> Option<Vec<String>> {
 }
 
 /// Quotes a command line for a POSIX shell, and makes its paths relative. `arguments` leave out the program's name.
-fn command_line(arguments: &[OsString]) -> String {
+pub(super) fn command_line(arguments: &[OsString]) -> String {
     let quoted = |flag: &str, word: &str| {
         let is_path = Path::new(word).is_absolute() && !NAME_FLAGS.contains(&flag);
         shlex::try_quote(&if is_path { relative(word.as_ref()) } else { word.to_owned() })

@@ -16,6 +16,7 @@ mod scene_file;
 mod signals;
 mod summary;
 mod terminal;
+mod view;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -93,6 +94,7 @@ fn execute(Cli { command, json, verbose }: Cli, arguments: &[OsString]) -> Resul
         Command::Compare(args) => commands::compare(&args, &invocation),
         Command::Convert(args) => commands::convert(&args, json),
         Command::Mesh(args) => mesh::run(&args, json),
+        Command::View(args) => view::run(&args, arguments, json),
         Command::Bench(args) => commands::bench(&args, json),
         Command::Merge(args) => commands::merge(&args, &invocation),
         Command::Table(args) => paper::table(&args, json),

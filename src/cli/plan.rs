@@ -48,19 +48,20 @@ struct Explanation {
 /// Takes the flags of `render`, so that a command line can be planned by changing one word.
 pub(super) fn run(PlanArgs { render: args, lpips }: &PlanArgs, json: bool) -> Result<u8> {
     let all @ RenderArgs { scene: args, size, path, .. } = args;
+    let request = path.request()?;
     // A dataset's views are planned as `eval` would run them, which takes more of the host than `render` does.
-    let is_scored = args.data.is_some() && path.request().is_none() && size.size.is_none();
+    let is_scored = args.data.is_some() && request.is_none() && size.size.is_none();
     let destination = all.output.destination("plan", &[Output::Rgb], |_| true)?;
     let destination =
         Destination { shown: if is_scored { destination.shown.clone() } else { Vec::new() }, ..destination };
-    let videos = path.request().map(|_| Video::choose(&path.video.formats)).transpose()?.unwrap_or_default();
+    let videos = request.as_ref().map(|_| Video::choose(&path.video.formats)).transpose()?.unwrap_or_default();
     let (scoring, reporting) = (is_scored.then(Scoring::default), Reporting::default());
     let task = Task { scoring, videos: &videos, ..Task::new(&destination, None, &reporting) };
-    let (frame, demand, trained) = if args.data.is_some() || path.request().is_some() {
+    let (frame, demand, trained) = if args.data.is_some() || request.is_some() {
         let (trained, scene) = open_frames(all)?;
         (scene.frame(), HostDemand::of_views(&scene, &task, 1)?, trained)
     } else {
-        let trained = LoadedModel::open(required(&args.model, "model")?, &args.settings.settings(), None)?;
+        let (trained, _) = LoadedModel::open(required(&args.model, "model")?, &args.settings.settings(), None)?;
         let frame = size.size.unwrap_or(DEFAULT_FRAME);
         (frame, HostDemand::of_frames(frame, &task, 1), trained)
     };

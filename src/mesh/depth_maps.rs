@@ -19,13 +19,8 @@ const MAX_RAYS_FOR_DEPTH: f32 = 12e6;
 /// Even a coarse lattice's map has about this many rays, if the view has the pixels.
 const MIN_RAYS_PER_MAP: f32 = 2000.0;
 
-/// Whether the model is a deep network, whose rays take a hundred times as long as a hash grid's.
-pub(super) fn is_costly(field: &Field) -> bool {
-    field.flops_per_sample() > 200_000
-}
-
 pub(super) fn max_views(field: &Field) -> usize {
-    MAX_VIEWS[usize::from(is_costly(field))]
+    MAX_VIEWS[usize::from(field.is_costly())]
 }
 
 /// It has every `stride`-th pixel of the target's window. Rendering a smaller view would blur a mip-NeRF's surface.
@@ -75,7 +70,7 @@ impl DepthMap {
     ) -> Result<Vec<Self>> {
         let per_view =
             if method == Method::Depth { MAX_RAYS_FOR_DEPTH } else { MAX_RAYS_FOR_DENSITY } / views.len() as f32;
-        let (cells_per_ray, mut maps) = (if is_costly(&renderer.field) { 2.0 } else { 1.0 }, Vec::new());
+        let (cells_per_ray, mut maps) = (if renderer.field.is_costly() { 2.0 } else { 1.0 }, Vec::new());
         for (view, index) in views.iter().zip(0..) {
             let mut target = view.clone();
             let Some(window) = window_on(view, &lattice.bounds.grown(0.05)) else { continue };

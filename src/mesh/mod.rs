@@ -164,7 +164,7 @@ pub(crate) fn make(
     let lattice = Lattice::new(options.bounds.map_or_else(|| survey.bounds(), Ok)?, options.resolution)?;
     let maps = match method {
         // Finer maps would take a deep network longer than its whole surface does.
-        Method::Density if depth_maps::is_costly(&renderer.field) => survey.maps,
+        Method::Density if renderer.field.is_costly() => survey.maps,
         _ => DepthMap::of_lattice(renderer, &views, &lattice, method, job)?,
     };
 

@@ -3,7 +3,7 @@
 use glam::Vec3;
 
 use super::Job;
-use super::depth_maps::{DepthMap, is_costly};
+use super::depth_maps::DepthMap;
 use crate::camera::{Bounds, rig};
 use crate::error::{Error, Result, Setting};
 use crate::render::{Target, ViewRenderer};
@@ -46,7 +46,7 @@ pub(super) fn quantile(values: impl Iterator<Item = f32>, share: f64) -> f32 {
 
 impl Survey {
     pub fn of(renderer: &mut ViewRenderer, views: &[Target], job: &Job<'_>) -> Result<Self> {
-        let (per_view, mut maps) = (N_RAYS[usize::from(is_costly(&renderer.field))] / views.len(), Vec::new());
+        let (per_view, mut maps) = (N_RAYS[usize::from(renderer.field.is_costly())] / views.len(), Vec::new());
         for (view, index) in views.iter().zip(0..) {
             let stride = (view.window.n_pixels() as f64 / per_view as f64).sqrt().ceil() as u32;
             let tell = |share: f64| job.reach_in_view("surveying", index, views.len(), share);
@@ -77,12 +77,7 @@ impl Survey {
         let [min, max] =
             [0.005, 0.995].map(|share| [0, 1, 2].map(|axis| quantile(points().map(|it| it[axis]), share)).into());
         let reach = Bounds { min, max }.grown(if self.is_object { 0.25 } else { 0.0 });
-        let Bounds { min, max } =
-            points().filter(|&it| reach.contains(it)).fold(Bounds { min, max }, Bounds::with).grown(0.05);
-        // Round numbers are easier to read, and to type again.
-        let per_unit = 10f64.powi(2 - f64::from((max - min).max_element().max(1e-20)).log10().floor() as i32);
-        let [min, max] = [(per_unit * min.as_dvec3()).floor(), (per_unit * max.as_dvec3()).ceil()]
-            .map(|it| (it / per_unit).as_vec3());
-        Ok(Bounds { min, max })
+        let within_reach = points().filter(|&it| reach.contains(it)).fold(Bounds { min, max }, Bounds::with);
+        Ok(within_reach.grown(0.05).rounded_outwards())
     }
 }

@@ -26,7 +26,8 @@ impl TrainedView {
     }
 }
 
-/// A training camera that another program's checkpoint holds. It is in the dataset's world, in NeRF's convention.
+/// A training camera that a checkpoint holds. Its pose is as a dataset gives it, in the world that the model's own
+/// [`Placement`](super::Placement) starts from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct TrainingCamera {
@@ -37,6 +38,18 @@ pub(crate) struct TrainingCamera {
 }
 
 impl TrainingCamera {
+    /// More cameras than this would say no more about where to look from, and would swell the file's header.
+    const MAX_STORED: usize = 1000;
+
+    /// Takes the cameras as pinholes.
+    pub fn of_all(cameras: Vec<Camera>) -> Vec<Self> {
+        let of = |camera: &Camera| {
+            let [x, y, z, _] = camera.world_from_camera.transpose().to_cols_array_2d();
+            Self { size: [camera.width, camera.height], focal: camera.focal.x, pose: [x, y, z] }
+        };
+        cameras.iter().step_by(cameras.len().div_ceil(Self::MAX_STORED).max(1)).map(of).filter(Self::is_valid).collect()
+    }
+
     pub fn world_from_camera(&self) -> DMat4 {
         let [x, y, z] = self.pose;
         DMat4::from_cols_array_2d(&[x, y, z, [0.0, 0.0, 0.0, 1.0]]).transpose()

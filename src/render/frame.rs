@@ -32,17 +32,17 @@ pub(crate) struct RenderedView<Plane = Raster> {
 }
 
 /// A view whose pixels are still arriving. Batches finish one row of patches before they begin the next.
-pub(crate) struct PartialView<'a> {
-    target: &'a Target,
+pub(crate) struct PartialView {
+    pub target: Target,
     pub view: RenderedView<StoredImage>,
     /// Each plane's rows in the current row of patches. It is empty if the planes are in memory.
     band: [Raster; 5],
     /// The number of pixels that are finished, in the order of the batches.
-    n_done: usize,
+    pub n_done: usize,
 }
 
-impl<'a> PartialView<'a> {
-    pub fn new(target: &'a Target, (sampling, audit): (Sampling, Option<Audit>), storage: Storage<'_>) -> Result<Self> {
+impl PartialView {
+    pub fn new(target: &Target, (sampling, audit): (Sampling, Option<Audit>), storage: Storage<'_>) -> Result<Self> {
         let (width, height) = (target.window.width, target.window.height);
         let channels = plane_channels(target.with_density_normals);
         let [rgb, opacity, depth, median_depth, density_normals] =
@@ -59,7 +59,7 @@ impl<'a> PartialView<'a> {
             n_colour_evaluations: 0,
         };
         let n_rows = if matches!(storage, Storage::Memory) { 0 } else { height.min(PATCH_SIDE) };
-        Ok(Self { target, view, band: channels.map(|it| Raster::zeros(width, n_rows, it)), n_done: 0 })
+        Ok(Self { target: target.clone(), view, band: channels.map(|it| Raster::zeros(width, n_rows, it)), n_done: 0 })
     }
 
     /// The batches that have not been added yet.
@@ -69,7 +69,7 @@ impl<'a> PartialView<'a> {
 
     /// Stores the next batch. A GPU traces rays faster than one core stores them, so the bands are shared among all.
     pub fn add(&mut self, field: &Field, pixels: &[[u32; 2]], sums: &[RaySum]) -> Result<()> {
-        let (target, window, view) = (self.target, self.target.window, &mut self.view);
+        let (target, window, view) = (&self.target, self.target.window, &mut self.view);
         let per_band = window.width as usize * PATCH_SIDE as usize;
         let (first_band, n_first) = (self.n_done / per_band, pixels.len().min(per_band - self.n_done % per_band));
         let later = pixels[n_first..].chunks(per_band).zip(sums[n_first..].chunks(per_band));

@@ -44,8 +44,6 @@ pub(crate) struct Startup {
 
 /// A GPU is checked on a square view of this side. That is enough rays for its workgroups to compete.
 const GPU_CHECK_SIDE: u32 = 48;
-/// A software adapter takes a second or more for 64 rays if a sample has more operations than this. It is checked on 9.
-const HEAVY_FLOPS: usize = 200_000;
 
 pub(crate) struct ViewRenderer {
     pub field: Arc<Field>,
@@ -57,7 +55,7 @@ pub(crate) struct ViewRenderer {
     /// Fast sampling needs this for a model that has no cascades of its own.
     pub grid: Option<OccupancyGrid>,
     device: Device,
-    interrupt: Interrupt,
+    pub interrupt: Interrupt,
 }
 
 impl ViewRenderer {
@@ -84,7 +82,7 @@ impl ViewRenderer {
         let (started, device, sampling) = (Instant::now(), recovery.device.clone(), options.sampling);
         let (kernel, workspace) = options.choose_kernel(recovery, field, frame)?;
         let mut tracer =
-            device.tracer(field, kernel, sampling, workspace.plan.n_rays_per_batch(), &workspace.ledger)?;
+            device.tracer(field, kernel, options.purpose(), workspace.plan.n_rays_per_batch(), &workspace.ledger)?;
         check_known_answers(&mut *tracer, kernel, field)?;
         let (field, startup, interrupt) = (field.clone(), Startup::default(), options.interrupt.clone());
         let mut renderer = Self { field, kernel, sampling, workspace, startup, tracer, grid: None, device, interrupt };
@@ -93,13 +91,21 @@ impl ViewRenderer {
         // Kernels differ by rounding, so a device that is reopened must keep this one.
         recovery.limit_kernels([kernel]);
         renderer.startup.compile_seconds = started.elapsed().as_secs_f64();
-        if sampling == Sampling::Fast && renderer.field.sampler.needs_occupancy_grid() {
-            let started = Instant::now();
-            let (grid, source) = renderer.obtain_grid(stored_grid, options.use_cache)?;
-            renderer.tracer.set_grid(renderer.grid.insert(grid))?;
-            (renderer.startup.grid, renderer.startup.grid_seconds) = (Some(source), started.elapsed().as_secs_f64());
+        if sampling == Sampling::Fast {
+            renderer.load_grid(stored_grid, options.use_cache)?;
         }
         Ok(renderer)
+    }
+
+    /// Gives the tracer the occupancy grid, if the field needs one for fast sampling. The plan must have room for it.
+    pub fn load_grid(&mut self, stored: Option<&[u8]>, use_cache: bool) -> Result<()> {
+        if self.field.sampler.needs_occupancy_grid() {
+            let started = Instant::now();
+            let (grid, source) = self.obtain_grid(stored, use_cache)?;
+            self.tracer.set_grid(self.grid.insert(grid))?;
+            (self.startup.grid, self.startup.grid_seconds) = (Some(source), started.elapsed().as_secs_f64());
+        }
+        Ok(())
     }
 
     /// Takes another hash grid of the same shape and settings. It allocates nothing on the device.
@@ -120,7 +126,8 @@ impl ViewRenderer {
         let side = match self.device.info().kind {
             DeviceKind::Cpu => return Ok(()),
             DeviceKind::Gpu => GPU_CHECK_SIDE,
-            DeviceKind::Software if field.flops_per_sample() > HEAVY_FLOPS => 3,
+            // 64 rays of a costly model would take a software adapter a second or more.
+            DeviceKind::Software if field.is_costly() => 3,
             DeviceKind::Software => 8,
         };
         let target = Target::overview(field, side, 0.7);
@@ -156,9 +163,14 @@ impl ViewRenderer {
             loop {
                 for (sampling, pixels) in batches.by_ref().take(2 - running.len()) {
                     let view = target.view_params(&self.field, sampling.skipping(&self.field, target.bounds));
-                    // The exact rays of a fast renderer are in f32.
-                    let narrowing =
-                        if sampling == self.sampling { sampling.narrowing(self.kernel) } else { Narrowing::Nothing };
+                    let narrowing = match sampling {
+                        _ if sampling == self.sampling => sampling.narrowing(self.kernel),
+                        // These are the previews of a renderer that is not fast. Their rounding does not matter.
+                        Sampling::Fast if target.with_density_normals => self.sampling.narrowing(self.kernel),
+                        Sampling::Fast => Narrowing::Everything,
+                        // The exact rays of a fast renderer are in f32.
+                        _ => Narrowing::Nothing,
+                    };
                     self.tracer.start(&view, narrowing, &pixels, &self.interrupt)?;
                     running.push_back(pixels);
                 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Sampling;
 use super::kernel_choice::KernelChoice;
 use crate::backend::device::{Device, Recovery, SizeCaps, Workspace};
-use crate::backend::{Kernel, Precision};
+use crate::backend::{Kernel, Precision, Purpose};
 use crate::error::{Error, Result, Setting};
 use crate::interrupt::Interrupt;
 use crate::memory::{Demand, Workload};
@@ -34,6 +34,8 @@ pub(crate) struct RenderOptions {
     pub disabled: Vec<Kernel>,
     pub caps: SizeCaps,
     pub use_cache: bool,
+    /// Whether the plan has room for fast previews, whatever the sampling.
+    pub with_previews: bool,
     /// A trainer that the budget must hold too.
     pub training: Option<Workload>,
     /// The networks by which LPIPS is scored, which the budget must hold too.
@@ -44,6 +46,10 @@ pub(crate) struct RenderOptions {
 impl RenderOptions {
     pub fn new(sampling: Sampling) -> Self {
         Self { sampling, ..Self::default() }
+    }
+
+    pub(super) fn purpose(&self) -> Purpose {
+        Purpose { sampling: self.sampling, with_previews: self.with_previews }
     }
 
     /// Plans for the kernel that is tried first, without allocating anything.
@@ -102,7 +108,7 @@ impl RenderOptions {
         };
         let (mut candidates, mut refusal) = (Vec::new(), self.no_kernel_suits(device));
         for kernel in offered[..n_allowed].iter().copied().filter(suits) {
-            match device.ray_demand(field, kernel, self.sampling) {
+            match device.ray_demand(field, kernel, self.purpose()) {
                 Ok(demand) => candidates.push((kernel, demand)),
                 Err(error) => refusal = error.at(format_args!("kernel {kernel}")),
             }

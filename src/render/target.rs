@@ -1,15 +1,19 @@
 //! What is to be rendered: a window of a camera's view, and how that camera sits in the field's space.
 
+use std::f64::consts::FRAC_PI_2;
+
 use glam::{Affine3A, DMat3, DMat4, DVec2, DVec3, DVec4, Vec3};
 
 use crate::backend::{CameraParams, Skipping, ViewParams};
 use crate::camera::rig::{self, without_scale};
-use crate::camera::{Camera, ForwardFacing, Lens, Window};
+use crate::camera::{Camera, ForwardFacing, Lens, Orbit, Window};
 use crate::model::field::Field;
 use crate::model::{Placement, Rays, Warp};
 
 /// NDC's far plane is infinitely far. Depth stops at this many times the near plane's.
 const MAX_NDC_DEPTH: f64 = 1e4;
+/// Near is not shifted below this share of far.
+const MIN_NEAR_SHARE: f32 = 0.01;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
@@ -71,13 +75,15 @@ impl Target {
         .through(camera)
     }
 
-    /// A square view of the field's middle from above and aside, with z up, for when there is no dataset.
+    /// A square view of the field's middle from above and aside, which needs neither cameras nor a look at the density.
     pub fn overview(field: &Field, side: u32, azimuth: f64) -> Self {
-        Self::from_above(field, side, azimuth, 1.0)
+        let pose =
+            if field.rays.ndc { DMat4::IDENTITY } else { Self::usual_orbit(field).at(azimuth).world_from_camera };
+        Self::new(Camera::pinhole([side; 2], 1.4 * f64::from(side), pose * field.rays.flips()), field, None)
     }
 
-    /// The same, with the camera `tilt` radians away from straight above.
-    pub fn from_above(field: &Field, side: u32, azimuth: f64, tilt: f64) -> Self {
+    /// Where the cameras of this kind of model usually are.
+    pub fn usual_orbit(field: &Field) -> Orbit {
         let inner_cube = field.sampler.inner_cube();
         let (centre, distance) = match (inner_cube, field.warp) {
             (Some((centre, half_side)), _) => (centre.as_dvec3(), 2.7 * half_side),
@@ -87,16 +93,20 @@ impl Target {
             (_, Warp::Box { centre, half_sides }) => (centre.map(f64::from).into(), 2.7 * half_sides[0]),
             (_, Warp::None | Warp::Spherical { .. }) => (DVec3::ZERO, 0.5 * (field.rays.near + field.rays.far)),
         };
-        let placed = Self::new(Camera::pinhole([side; 2], 1.0, DMat4::IDENTITY), field, None);
+        let placed = Self::new(Camera::pinhole([1; 2], 1.0, DMat4::IDENTITY), field, None);
         let centre = placed.field_from_scaled.inverse().transform_point3(centre) / placed.scale;
         // A program that has no cascades has turned the world so that z is up in the field's space.
         let upright = inner_cube.is_none().then(|| DMat3::from_mat4(placed.field_from_scaled).inverse());
-        let tilt = DMat4::from_mat3(upright.unwrap_or_default())
-            * DMat4::from_rotation_z(azimuth)
-            * DMat4::from_rotation_x(tilt);
-        let back = DMat4::from_translation(DVec3::Z * f64::from(distance) / placed.scale);
-        let pose = if field.rays.ndc { DMat4::IDENTITY } else { DMat4::from_translation(centre) * tilt * back };
-        Self::new(Camera::pinhole([side; 2], 1.4 * f64::from(side), pose * field.rays.flips()), field, None)
+        let [up, front] = [DVec3::Z, -DVec3::Y].map(|axis| (upright.unwrap_or_default() * axis).normalize());
+        Orbit { centre, up, radius: f64::from(distance) / placed.scale, elevation: FRAC_PI_2 - 1.0, front, arc: None }
+    }
+
+    /// The camera that `other`'s placement puts where this one is in the field's space. Its pose is as a dataset gives it.
+    pub fn camera_for(&self, other: &Self) -> Camera {
+        let is_same = (self.field_from_scaled, self.scale) == (other.field_from_scaled, other.scale);
+        let moved = scaled(other.field_from_scaled.inverse() * self.field_from_camera, other.scale.recip());
+        let pose = if is_same { self.camera.world_from_camera } else { moved };
+        Camera { world_from_camera: pose * self.rays.flips(), ..self.camera }
     }
 
     /// Targets the whole view of another camera in the same space.
@@ -129,6 +139,13 @@ impl Target {
         let (Camera { focal, centre, world_from_camera: pose, .. }, offset) = (self.camera, self.pixel_offset());
         let intrinsics = DMat3::from_cols(focal.x * DVec3::X, -focal.y * DVec3::Y, (offset - centre).extend(-1.0));
         Affine3A::from_mat4((DMat4::from_mat3(intrinsics * pose.z_axis.length()) * pose.inverse()).as_mat4())
+    }
+
+    /// Moves near and far along the rays by a length of the dataset's world. Near stays in front of the camera.
+    pub fn shift_bounds(&mut self, length: f64) {
+        let ([near, far], shift) = (self.bounds, (length * self.scale) as f32);
+        let near = (near + shift).max(near.min(MIN_NEAR_SHARE * far));
+        self.bounds = [near, (far + shift).max(near + MIN_NEAR_SHARE * far)];
     }
 
     pub(super) fn field_from_world(&self) -> DMat4 {

@@ -38,7 +38,7 @@ impl RunReport {
             lock.put(&destination.folder.join(POINTS), |path| points::join(path, &parts, filter))?;
         }
         if destination.has_page() {
-            let curves = if history.is_empty() { String::new() } else { curves::of_training(history) };
+            let curves = if history.is_empty() { Vec::new() } else { curves::of_training(history) };
             write(PAGE, &page::html(self, destination.pictures(), &curves))?;
         }
         write(REPORT, &(serde_json::to_string_pretty(self).unwrap_or_default() + "\n"))

@@ -48,6 +48,8 @@ pub(crate) use journal::{FinishedViews, JOURNAL, Journal};
 pub(crate) use metric::Metric;
 pub(crate) use output::{Output, OutputImage};
 pub(crate) use output_lock::OutputLock;
+#[cfg(feature = "cli")]
+pub(crate) use page::viewer_page;
 pub(crate) use points::{POINT_CHANNELS, PointFilter};
 pub(crate) use reporting::{Reporting, Results};
 pub(crate) use schema::*;

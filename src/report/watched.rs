@@ -36,14 +36,13 @@ impl WatchedScores {
         if panels.is_empty() || !destination.has_page() {
             return Ok(());
         }
-        let curves = curves::svg(&panels);
         let subfolder = destination.folder.strip_prefix(folder).unwrap_or(Path::new("")).to_string_lossy();
         let mut pictures = destination.pictures();
         for pattern in pictures.values_mut().filter(|_| !subfolder.is_empty()) {
             *pattern = format!("{subfolder}/{pattern}");
         }
-        lock.write(&folder.join(CURVES), &curves)?;
-        lock.write(&folder.join(PAGE), &page::html(report, pictures, &curves))
+        lock.write(&folder.join(CURVES), &curves::svg(&panels))?;
+        lock.write(&folder.join(PAGE), &page::html(report, pictures, &panels))
     }
 }
 

@@ -5,19 +5,25 @@ use std::path::Path;
 use super::earlier_model;
 use crate::backend::device::{Device, SizeCaps};
 use crate::error::{Error, Result};
+use crate::io::dataset::Dataset;
 use crate::io::model_file::{self, Extras};
 use crate::io::{atomic_file, import};
 use crate::model::Model;
 use crate::model::occupancy::{self, Key};
 use crate::render::{RenderOptions, Sampling, ViewRenderer};
 use crate::report::way_to;
-use crate::run::scene::LoadedModel;
+use crate::run::scene::{LoadedModel, cameras_to_store};
 
 /// Building the grid is planned like rendering a frame of this size.
 const PROBE_FRAME: [u32; 2] = [128, 128];
 
-/// Stores the occupancy grid too if given a device to build it on.
-pub(crate) fn convert(trained: &LoadedModel, out: &Path, device: Option<&Device>, caps: SizeCaps) -> Result<()> {
+/// Stores the cameras too if given their dataset, and the occupancy grid if given a device to build it on.
+pub(crate) fn convert(
+    (trained, dataset): (&LoadedModel, Option<&Dataset>),
+    out: &Path,
+    device: Option<&Device>,
+    caps: SizeCaps,
+) -> Result<()> {
     let is_source = |file: &Path| out.canonicalize().is_ok_and(|out| file.canonicalize().is_ok_and(|file| file == out));
     if trained.checkpoint.files.iter().any(|file| is_source(file)) {
         return Err(Error::would_overwrite(out, "this is the checkpoint being converted"));
@@ -33,6 +39,9 @@ pub(crate) fn convert(trained: &LoadedModel, out: &Path, device: Option<&Device>
     extras.extend(caveats.map(|caveats| (import::CAVEATS.to_owned(), serde_json::json!(caveats).to_string().into())));
     let (stated, loader) = (trained.settings.clone(), trained.field.loader.clone());
     let mut model = Model { stated, loader, ..trained.checkpoint.model.clone() };
+    if let Some(dataset) = dataset.filter(|_| model.cameras.is_empty()) {
+        model.cameras = cameras_to_store(trained, dataset);
+    }
     // The new model is whole before the earlier one is moved.
     let (target, failed) = (atomic_file::follow_links(out), |error| Error::write(out, &error));
     let (_, new) = atomic_file::beside(&target).map_err(failed)?.into_parts();

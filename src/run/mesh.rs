@@ -1,6 +1,5 @@
 //! `mesh` writes a model's surface, and a picture of it.
 
-use std::f64::consts::TAU;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -8,7 +7,7 @@ use serde::Serialize;
 
 use super::Observer;
 use super::pool::Pool;
-use super::scene::{LoadedModel, Selection, target_of};
+use super::scene::{KnownCameras, LoadedModel, Selection};
 use crate::backend::device::{Device, DeviceInfo};
 use crate::error::{Error, Result, Setting};
 use crate::io::atomic_file;
@@ -20,9 +19,6 @@ use crate::report::recognise::check_replaceable;
 
 /// The device's batches are planned like those of a frame of this size.
 const FRAME: [u32; 2] = [512, 512];
-/// Without cameras, a model is looked at from this many places on the half-sphere above it, as NeRF's synthetic scenes are.
-const N_OVERVIEWS: u32 = 48;
-const OVERVIEW_SIDE: u32 = 800;
 
 #[derive(Serialize)]
 pub(crate) struct MeshReport {
@@ -79,33 +75,12 @@ pub(crate) fn mesh(
     Ok(MeshReport { file, picture, facts, seconds: started.elapsed().as_secs_f64(), device: info, memory })
 }
 
-/// Gives the cameras as pinholes: the dataset's from all its splits, or else those that the model has stored.
+/// Gives the known cameras as pinholes.
 fn views(trained: &LoadedModel, dataset: Option<&Dataset>) -> Result<Vec<Target>> {
-    let (field, stored) = (&*trained.field, &trained.checkpoint.model.cameras);
-    let views = match dataset {
-        Some(dataset) => {
-            let factor = Selection::default().on(Some(dataset)).factor();
-            let targets =
-                dataset.views.iter().map(|view| target_of(&view.scaled(factor)?, dataset, field, &trained.flags));
-            // A view whose image is missing may have no size, and the others are enough.
-            let (targets, errors): (Vec<_>, Vec<_>) = targets.partition(Result::is_ok);
-            let targets = if targets.is_empty() { errors } else { targets };
-            targets.into_iter().collect::<Result<_>>().map_err(|error| error.in_file(&dataset.path))?
-        }
-        None if field.rays.ndc => {
-            let cause = "the model is in NDC, which its dataset's cameras define";
-            return Err(Error::usage(cause, "give `data`").about([Setting::Data]));
-        }
-        None if !stored.is_empty() => stored.iter().map(|it| Target::new(it.camera(), field, None)).collect(),
-        None => {
-            log::info!(
-                "no cameras are known, so the model is looked at from all around and above; a real capture needs its dataset"
-            );
-            // The golden angle spreads the cameras evenly.
-            let tilt = |index: f64| ((index + 0.5) / f64::from(N_OVERVIEWS)).acos();
-            let view = |index: f64| Target::from_above(field, OVERVIEW_SIDE, 0.381_966 * TAU * index, tilt(index));
-            Vec::from_iter((0..N_OVERVIEWS).map(f64::from).map(view))
-        }
-    };
-    Ok(views.iter().map(Target::as_pinhole).collect())
+    if trained.field.rays.ndc && dataset.is_none() && trained.checkpoint.model.cameras.is_empty() {
+        let cause = "the model is in NDC, which its dataset's cameras define";
+        return Err(Error::usage(cause, "give `data`").about([Setting::Data]));
+    }
+    let known = KnownCameras::of(trained, dataset, Selection::default().on(dataset).factor())?;
+    Ok(known.targets.iter().map(Target::as_pinhole).collect())
 }

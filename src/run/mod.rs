@@ -17,6 +17,8 @@ mod score;
 mod tests;
 #[cfg(feature = "cli")]
 mod train;
+#[cfg(feature = "cli")]
+mod view;
 mod watch;
 
 pub(crate) use bench::{Benchmark, LpipsBenchmark, LpipsTiming, bench, bench_lpips, check_kernel};
@@ -30,4 +32,6 @@ pub(crate) use merge::Shards;
 pub(crate) use mesh::{MeshFiles, MeshReport, mesh};
 #[cfg(feature = "cli")]
 pub(crate) use train::{RUN_FILE, TrainOptions, train};
+#[cfg(feature = "cli")]
+pub(crate) use view::{Server, ViewOptions, Viewer};
 pub(crate) use watch::Watcher;

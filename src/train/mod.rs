@@ -24,7 +24,7 @@ pub(crate) use store::Store;
 
 use crate::backend::training::{PACKET_RAYS, StepParams, TrainedShape, Trainer, TrainerArray};
 use crate::error::{Error, ErrorKind, Result, Setting};
-use crate::model::{Model, Provenance};
+use crate::model::{Model, Provenance, TrainingCamera};
 
 /// If this many rays find no sample, the model is empty. A step without samples doubles the next step's rays.
 const MIN_RAYS_TO_PROVE_EMPTY: u32 = 1024;
@@ -176,7 +176,8 @@ impl Session {
             (trainer.read(TrainerArray::Average)?, trainer.read(TrainerArray::Occupancy)?.into_owned());
         let provenance = Provenance { steps: *step, seed: hyperparameters.seed, views: self.images.views() };
         let model = parameters::model(&self.state, bytemuck::cast_slice(&average), occupancy);
-        let model = Model { provenance: Some(provenance), ..model };
+        let cameras = TrainingCamera::of_all(self.images.cameras().copied().collect());
+        let model = Model { provenance: Some(provenance), cameras, ..model };
         model.validate().map_err(|_| diverged("a parameter has overflowed").at(format_args!("step {step}")))?;
         Ok(model)
     }

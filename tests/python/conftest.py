@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 PROJECT = Path(__file__).parents[2]
 TINY = PROJECT / "tests/tiny"
@@ -51,6 +52,12 @@ def device(request):
         return "cpu"
     listing = subprocess.run([command("")[0], "devices", "--json"], capture_output=True, check=True)
     return 0 if len(json.loads(listing.stdout)["devices"]) > 1 else lacks("a wgpu adapter")
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=["--disable-background-networking"])
 
 
 @pytest.fixture(autouse=True)

@@ -8,17 +8,11 @@ from urllib.parse import parse_qs, urlparse
 
 import numpy as np
 import pytest
-from conftest import TINY, command, program
+from conftest import TINY, command
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-ALL_LOADED = "[...document.images].every((image) => !image.src || (image.complete && image.naturalWidth > 0))"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=["--disable-background-networking"])
+ALL_LOADED = "!loading"
 
 
 @pytest.fixture
@@ -26,12 +20,12 @@ def open_page(browser):
     """Moves the run's folder and opens its report.html. The test fails if the page has an error or misses a file."""
     pages, faults = [], []
 
-    def open_page(address="", **options):
+    def open_page(address="", may_miss=False, **options):
         if Path("out").exists():
             shutil.move("out", "moved")
         page = browser.new_page(offline=True, **{"viewport": {"width": 1280, "height": 1000}, **options})
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("requestfailed", lambda request: "ABORTED" in request.failure or faults.append(request.url))
+        page.on("requestfailed", lambda request: may_miss or "ABORTED" in request.failure or faults.append(request.url))
         page.goto(Path("moved/report.html").absolute().as_uri() + address)
         page.wait_for_function(ALL_LOADED)
         pages.append(page)
@@ -138,7 +132,7 @@ def test_two_hundred_views_with_odd_names_are_usable_by_keyboard(run, open_page)
     run("compare a b --out out")
     page = open_page()
     assert page.locator("#rows td:first-child").all_text_contents() == names
-    assert page.locator("img").count() == 3 and "inf" not in page.inner_text("#headline")
+    assert page.locator("img").count() == 2 and "inf" not in page.inner_text("#headline")
 
     def tab_to(selector):
         for _ in range(20):
@@ -217,6 +211,8 @@ def test_the_page_of_a_training_run_has_its_curves(run, open_page):
     run("train --data data --steps 50 --samples-per-step 1024")
     page = open_page()
     assert "validation" in page.inner_text("#curves") and "50 steps" in page.inner_text("#facts")
+    phone = open_page(viewport={"width": 360, "height": 700})
+    assert min(it.bounding_box()["height"] for it in phone.locator("#curves text:text('step')").all()) >= 11
     assert "1 of the training photographs" in page.inner_text("#notes") and "not scored" not in page.inner_text(
         "#notes"
     )
@@ -229,3 +225,73 @@ def test_the_page_of_a_shared_run_names_the_devices(run, open_page):
     page = open_page()
     assert "2 x" in page.inner_text("#details") and "views: 4" in page.inner_text("#details")
     assert "on shard 0: " in page.inner_text("#title")
+
+
+def test_the_error_of_noise_is_as_large_when_the_picture_is_reduced(run, open_page):
+    noise = 128 + 32 * np.random.default_rng(0).choice([-1, 1], (1500, 3000))
+    save_pairs({"v": noise}, {"v": np.full(noise.shape, 128)})
+    run("compare a b --out out")
+    near, far = (open_page(f"#layer=error&mode=alone&zoom={zoom}&x=99&y=99") for zoom in (50, 1))
+    assert int(far.inner_text("#position")[:-1]) < 50 and sum(colour_at(near, "#render")) > 200
+    assert colour_at(far, "#render") == pytest.approx(colour_at(near, "#render"), abs=3)
+
+
+def test_a_picture_that_is_late_or_missing_is_named_and_gives_no_error_map(run, open_page):
+    save_pairs({name: np.zeros((20, 20)) for name in "uvw"}, {name: np.full((20, 20), 200) for name in "uvw"})
+    run("compare a b --out out")
+    next(Path("out").glob("**/truth/v.png")).unlink()
+    page = open_page("#view=v&layer=error", may_miss=True)
+    assert "truth/v.png" in page.inner_text("#waiting") and page.locator("#error").is_hidden()
+    held = []
+    page.route("**/w.png", lambda route: held.append(route))
+    page.click("#next")
+    expect(page.locator("#waiting")).to_have_text("loading the pictures")
+    expect(page.locator("#waiting")).to_be_visible()
+    assert page.locator("#error").is_hidden()
+    for route in held:
+        route.continue_()
+    expect(page.locator("#error")).to_be_visible()
+    assert page.locator("#waiting").is_hidden()
+
+
+def test_a_link_keeps_the_scale_and_the_divider_and_leads_to_the_picture(run, open_page):
+    run("eval --model @demo --data @demo --downscale 8 --min-psnr 60", code=3)
+    page = open_page("#layer=error")
+    page.select_option("#error-scale", "0.05")
+    page.press("#divider", "ArrowLeft")
+    page.wait_for_function("location.hash.includes('divider=45')")
+    again = open_page(page.evaluate("location.hash"), viewport={"width": 360, "height": 640})
+    assert again.input_value("#error-scale") == "0.05" and again.get_attribute("#divider", "aria-valuenow") == "45"
+    for selector in ("#viewer", "#error-legend"):
+        expect(again.locator(selector)).to_be_in_viewport(ratio=0.9)
+    assert again.locator("#unknown-view").is_hidden()
+    assert "no view named <gone>" in open_page("#view=<gone>").inner_text("#unknown-view")
+
+
+def test_a_path_keeps_its_order_when_sorted_and_stops_at_a_chosen_frame(run, open_page):
+    run("render --model @demo --data @demo --downscale 8 --path orbit --frames 4 --video none")
+    page = open_page(viewport={"width": 1280, "height": 600})
+    page.click("#head th:first-child button")
+    assert page.locator("#rows td:first-child").all_text_contents() == ["0003", "0002", "0001", "0000"]
+    page.get_by_role("cell", name="0001").click()
+    assert page.inner_text("#play") == "Play" and page.input_value("#frame") == "1"
+    page.click("#next")
+    assert address_of(page)["view"] == "0002"
+
+    page.evaluate("scrollTo(0, 150)")
+    page.mouse.move(300, 300)
+    page.mouse.wheel(0, -150)
+    page.wait_for_function("scrollY === 0")
+    assert "zoom" not in address_of(page)
+
+
+def test_the_change_from_a_baseline_is_not_cut_off_by_more_scores(run, open_page):
+    save_pairs({"long" * 9: np.zeros((20, 20))}, {"long" * 9: np.full((20, 20), 9)})
+    run("compare a b --out before")
+    run("compare a b --baseline before/report.json --max-drop 1 --out out")
+    more = "".join(f'{{"key":"psnr","title":"LPIPS {net}","digits":4}},' for net in ("alex", "vgg"))
+    html = Path("out/report.html")
+    html.write_text(html.read_text().replace('"metrics":[', f'"metrics":[{more}'))
+    for width, column in ((1280, "th:last-child"), (1280, "th:text('change')"), (360, "th:text('change')")):
+        page = open_page(viewport={"width": width, "height": 2000})
+        expect(page.locator("#head " + column.replace(":text", ":has-text"))).to_be_in_viewport(ratio=1)

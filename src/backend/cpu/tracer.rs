@@ -8,7 +8,7 @@ use super::field::{BLOCK_ROWS, PackedMlp};
 use super::share;
 use super::worker::{PATCH_RAYS, PackedField, Worker};
 use crate::backend::{
-    Kernel, Narrowing, Precision, Query, RawOutput, RaySum, Sampling, StageSeconds, Tracer, ViewParams,
+    Kernel, Narrowing, Precision, Purpose, Query, RawOutput, RaySum, Sampling, StageSeconds, Tracer, ViewParams,
     occupancy_allocation,
 };
 use crate::error::Result;
@@ -41,7 +41,7 @@ pub(crate) struct CpuTracer {
 }
 
 impl CpuTracer {
-    pub fn demand(field: &Field, kernel: Kernel, sampling: Sampling) -> Demand {
+    pub fn demand(field: &Field, kernel: Kernel, purpose @ Purpose { sampling, .. }: Purpose) -> Demand {
         let n_threads = rayon::current_num_threads() as u64;
         let tables = field.mlps.iter().filter_map(|mlp| mlp.position.grid());
         let rays = Allocation::per_item("rays", Use::Scratch, Worker::bytes_per_ray(field));
@@ -57,7 +57,7 @@ impl CpuTracer {
             // Two batches are in flight, and both the caller and this tracer hold the pixels of each.
             Allocation::per_item("batch in and out", Use::Staging, 4 * size_of::<[u32; 2]>() + size_of::<RaySum>()),
             Allocation::fixed("table", Use::Weights, tables.map(|grid| grid.table.bytes().len()).sum()),
-            occupancy_allocation(field, sampling),
+            occupancy_allocation(field, purpose),
             Allocation::fixed("clearance", Use::Grid, clearance),
         ];
         if let Some(n_rays) = min_rays_for_both_precisions(sampling.narrowing(kernel)) {
@@ -66,9 +66,9 @@ impl CpuTracer {
         Demand { allocations, items_per_workgroup: 1, flops_per_item: 4 * field.flops_per_sample() as u64 }
     }
 
-    pub fn new(field: &Arc<Field>, kernel: Kernel, sampling: Sampling, n_rays: u32, ledger: &Ledger) -> Result<Self> {
-        let reservation =
-            ledger.reserve("the ray batch", Self::demand(field, kernel, sampling).bytes(n_rays.into()))?;
+    pub fn new(field: &Arc<Field>, kernel: Kernel, purpose: Purpose, n_rays: u32, ledger: &Ledger) -> Result<Self> {
+        let sampling = purpose.sampling;
+        let reservation = ledger.reserve("the ray batch", Self::demand(field, kernel, purpose).bytes(n_rays.into()))?;
         let n_workers = rayon::current_num_threads().min((n_rays as usize).div_ceil(MIN_RAYS_PER_WORKER));
         let patch_rays = PATCH_RAYS.min(n_rays as usize / n_workers);
         let narrowing = sampling.narrowing(kernel);
@@ -106,8 +106,9 @@ fn clearance(field: &Field, sampling: Sampling) -> Clearance {
 fn min_rays_for_both_precisions(narrowing: Narrowing) -> Option<u32> {
     match narrowing {
         Narrowing::Screening => Some(MIN_RAYS_TO_SCREEN),
-        Narrowing::LastLevel => Some(0),
-        Narrowing::Nothing | Narrowing::Everything => None,
+        // The density's normals are in f32, whatever the narrowing.
+        Narrowing::LastLevel | Narrowing::Everything => Some(0),
+        Narrowing::Nothing => None,
     }
 }
 
@@ -139,9 +140,8 @@ impl Tracer for CpuTracer {
         };
         let chunk = self.patch_rays.min(pixels.len().div_ceil(self.workers.len())).max(1);
         let stopped = OnceLock::new();
-        let sums = share::map(&mut self.workers, &pixels, chunk, |worker, pixels, sums| match interrupt.check() {
-            Ok(()) => worker.trace(&packed, &view, pixels, sums),
-            Err(error) => _ = stopped.set(error),
+        let sums = share::map(&mut self.workers, &pixels, chunk, |worker, pixels, sums| {
+            _ = worker.trace(&packed, &view, (pixels, sums), interrupt).map_err(|error| stopped.set(error));
         });
         stopped.into_inner().map_or(Ok(sums), Err)
     }

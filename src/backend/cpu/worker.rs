@@ -8,6 +8,8 @@ use super::samplers::footprints;
 use super::simd::dispatch;
 use super::stages::{LevelContext, Patch, composite, depth, march, normals, rays, resample, weigh};
 use crate::backend::{Kernel, N_TANGENT_ROWS, Narrowing, RaySum, Sample, Stage, StageSeconds, ViewParams};
+use crate::error::Result;
+use crate::interrupt::Interrupt;
 use crate::model::field::{Field, Screen};
 use crate::model::occupancy::OccupancyGrid;
 use crate::model::{Clearance, LevelPlan, Marcher};
@@ -52,7 +54,14 @@ impl Worker {
         Self { patch, block, sorted: Vec::with_capacity(BLOCK_ROWS), profile: None }
     }
 
-    pub fn trace(&mut self, packed: &PackedField<'_>, view: &ViewParams, pixels: &[[u32; 2]], sums: &mut [RaySum]) {
+    pub fn trace(
+        &mut self,
+        packed: &PackedField<'_>,
+        view: &ViewParams,
+        (pixels, sums): (&[[u32; 2]], &mut [RaySum]),
+        interrupt: &Interrupt,
+    ) -> Result<()> {
+        interrupt.check()?;
         if let Some((_, lap)) = &mut self.profile {
             *lap = Instant::now();
         }
@@ -65,6 +74,7 @@ impl Worker {
         for (index, &level) in field.levels.iter().enumerate() {
             let context = LevelContext { field, level, view, marcher, clearance, grid };
             while self.patch.begin_round(&context) {
+                interrupt.check()?;
                 self.round(&context, packed);
             }
             if let Some((hierarchy, next)) = field.sampler.hierarchy().zip(field.levels.get(index + 1)) {
@@ -76,6 +86,7 @@ impl Worker {
             }
         }
         sums.iter_mut().zip(&self.patch.rays).for_each(|(sum, ray)| *sum = ray.sum);
+        Ok(())
     }
 
     /// Advances every live ray by one stride.

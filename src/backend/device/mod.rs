@@ -18,7 +18,7 @@ use crate::backend::cpu::{self, CpuConvolver, CpuFilter, CpuTracer, CpuTrainer};
 use crate::backend::gpu::{Adapter, GpuConvolver, GpuFilter, GpuSlot, GpuTracer, GpuTrainer};
 use crate::backend::lpips::{self, BAND_ROWS, Capacity, Convolver, Networks, STRIP_STEP};
 use crate::backend::training::{TrainedShape, Trainer};
-use crate::backend::{Kernel, QueueCounts, Sampling, TileFilter, Tracer, check};
+use crate::backend::{Kernel, Purpose, QueueCounts, Sampling, TileFilter, Tracer, check};
 use crate::error::Result;
 use crate::memory::{Demand, Ledger, Limits, Workload};
 use crate::model::field::Field;
@@ -120,7 +120,7 @@ impl Device {
     /// Times a kernel's networks. Returns `None` for the `cpu` back end, whose kernels have a known order.
     pub fn seconds_per_sample(&self, field: &Arc<Field>, kernel: Kernel, ledger: &Ledger) -> Result<Option<f64>> {
         let Self::Gpu(slot, _) = self else { return Ok(None) };
-        GpuTracer::new(&slot.open()?, field, kernel, Sampling::Exact, 1, ledger)?.seconds_per_sample().map(Some)
+        GpuTracer::new(&slot.open()?, field, kernel, Sampling::Exact.into(), 1, ledger)?.seconds_per_sample().map(Some)
     }
 
     /// Lists the kernels in order of preference. Those after [`baseline`](Self::baseline) run only on request.
@@ -139,10 +139,10 @@ impl Device {
         }
     }
 
-    pub fn ray_demand(&self, field: &Field, kernel: Kernel, sampling: Sampling) -> Result<Demand> {
+    pub fn ray_demand(&self, field: &Field, kernel: Kernel, purpose: impl Into<Purpose>) -> Result<Demand> {
         match self {
-            Self::Gpu(slot, _) => GpuTracer::demand(&slot.open()?, field, kernel, sampling),
-            Self::Cpu => Ok(CpuTracer::demand(field, kernel, sampling)),
+            Self::Gpu(slot, _) => GpuTracer::demand(&slot.open()?, field, kernel, purpose.into()),
+            Self::Cpu => Ok(CpuTracer::demand(field, kernel, purpose.into())),
         }
     }
 
@@ -175,13 +175,15 @@ impl Device {
         &self,
         field: &Arc<Field>,
         kernel: Kernel,
-        sampling: Sampling,
+        purpose: impl Into<Purpose>,
         n_rays: u32,
         ledger: &Ledger,
     ) -> Result<Box<dyn Tracer>> {
         Ok(match self {
-            Self::Gpu(slot, _) => Box::new(GpuTracer::new(&slot.open()?, field, kernel, sampling, n_rays, ledger)?),
-            Self::Cpu => Box::new(CpuTracer::new(field, kernel, sampling, n_rays, ledger)?),
+            Self::Gpu(slot, _) => {
+                Box::new(GpuTracer::new(&slot.open()?, field, kernel, purpose.into(), n_rays, ledger)?)
+            }
+            Self::Cpu => Box::new(CpuTracer::new(field, kernel, purpose.into(), n_rays, ledger)?),
         })
     }
 

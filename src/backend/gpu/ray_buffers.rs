@@ -7,7 +7,7 @@ use super::layout::{ColourSample, DeviceRay, Progress, QueueLengths};
 use super::mlp::Specialised;
 use super::program::WORKGROUP;
 use super::rounds::MAX_IN_FLIGHT;
-use crate::backend::{RaySum, Sample, SampleRange, Sampling, Skipping, ViewParams, occupancy_allocation};
+use crate::backend::{Purpose, RaySum, Sample, SampleRange, Skipping, ViewParams, occupancy_allocation};
 use crate::memory::{Allocation, Use};
 use crate::model::field::Field;
 
@@ -52,7 +52,7 @@ pub(super) struct RayHandles {
 }
 
 impl RayHandles {
-    pub fn declare(field: &Field, specialised: &Specialised, sampling: Sampling) -> (Self, BufferList) {
+    pub fn declare(field: &Field, specialised: &Specialised, purpose: Purpose) -> (Self, BufferList) {
         let per_ray = |name, bytes| Allocation::per_item(name, Use::Scratch, bytes);
         let per_sample =
             |name, bytes| per_ray(name, Skipping::STRIDE * bytes).in_steps_of(QUEUE_STEP / Skipping::STRIDE);
@@ -71,7 +71,7 @@ impl RayHandles {
                     parts.iter().map(|part| list.read_only("table", part.bytes.len(), texel_bytes > 0)).collect()
                 })
                 .collect(),
-            occupancy: list.add(occupancy_allocation(field, sampling)),
+            occupancy: list.add(occupancy_allocation(field, purpose)),
             view: list.fixed("view", 1),
             queue: list.add(queue),
             dispatches: list.dispatches(specialised.shapes.len() + 1),

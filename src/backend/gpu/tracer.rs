@@ -20,7 +20,7 @@ use super::ray_buffers::{QUEUE_STEP, RayHandles, UPLOAD_PIECE};
 use super::rounds::{Action, MAX_IN_FLIGHT, Rounds, Ticket, flops_per_round};
 use super::wavefront::{Dispatch, DispatchBuilder, LevelDispatches, Wavefront};
 use crate::backend::{
-    Kernel, Narrowing, Query, RawOutput, RaySum, Sample, Sampling, Skipping, StageSeconds, Tracer, ViewParams,
+    Kernel, Narrowing, Purpose, Query, RawOutput, RaySum, Sample, Skipping, StageSeconds, Tracer, ViewParams,
 };
 use crate::error::Result;
 use crate::interrupt::Interrupt;
@@ -66,11 +66,11 @@ struct InFlight {
 }
 
 impl GpuTracer {
-    pub fn demand(gpu: &Gpu, field: &Field, kernel: Kernel, sampling: Sampling) -> Result<Demand> {
+    pub fn demand(gpu: &Gpu, field: &Field, kernel: Kernel, purpose: Purpose) -> Result<Demand> {
         let specialised = Specialised::new(gpu, field, kernel)?;
         let fewest_rows = specialised.shapes.iter().map(|shape| shape.rows).min().unwrap_or(0);
         Ok(Demand {
-            allocations: RayHandles::declare(field, &specialised, sampling).1.allocations,
+            allocations: RayHandles::declare(field, &specialised, purpose).1.allocations,
             items_per_workgroup: (fewest_rows / Skipping::STRIDE) as u64,
             flops_per_item: flops_per_round(field),
         })
@@ -80,17 +80,17 @@ impl GpuTracer {
         gpu: &Gpu,
         field: &Arc<Field>,
         kernel: Kernel,
-        sampling: Sampling,
+        purpose: Purpose,
         n_rays: u32,
         ledger: &Ledger,
     ) -> Result<Self> {
         let mut specialised = Specialised::new(gpu, field, kernel)?;
-        let (handles, list) = RayHandles::declare(field, &specialised, sampling);
+        let (handles, list) = RayHandles::declare(field, &specialised, purpose);
         let buffers = Buffers::new(gpu, &list, n_rays.into(), ledger)?;
         upload(field, &mut specialised, &handles, &buffers)?;
         let builders = DispatchBuilder::for_each_kernel(field, &specialised, &handles, &buffers);
         let wavefronts = builders.iter().map(DispatchBuilder::build).collect::<Result<_>>()?;
-        let screened_levels = match sampling.narrowing(kernel) {
+        let screened_levels = match purpose.sampling.narrowing(kernel) {
             Narrowing::Screening => builders[1].screened_levels(&builders[0], &kernel.screens(field))?,
             _ => Vec::new(),
         };

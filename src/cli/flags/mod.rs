@@ -10,7 +10,7 @@ mod train;
 pub(super) mod values;
 
 pub(super) use gates::{EstimateArg, GateArgs};
-pub(super) use options::{DeviceArgs, LpipsArgs};
+pub(super) use options::{DeviceArgs, LpipsArgs, SpeedArgs};
 pub(super) use output::{NameArgs, OutputArgs, TensorboardArg};
 pub(super) use scene::{PathArgs, SceneArgs, SizeArg, VideoArg, ViewArgs, required};
 pub(super) use settings::SettingsArgs;

@@ -51,7 +51,7 @@ pub(super) struct BatchArg {
 
 #[derive(Args)]
 #[command(next_help_heading = "Speed")]
-pub(super) struct SpeedArgs {
+pub(in crate::cli) struct SpeedArgs {
     /// Evaluate every sample and every colour, as the model's original code does. By default a ray ends once it is opaque
     #[arg(long, overrides_with = "fast")]
     exact: bool,

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args, value_parser};
+use glam::DVec3;
 
 use super::options::{BatchArg, SpeedArgs};
 use super::{DeviceArgs, SettingsArgs, values};
-use crate::camera::Window;
+use crate::camera::{OrbitOptions, Window};
 use crate::cli::signals;
 use crate::error::{Error, Result};
 use crate::io::dataset::Split;
@@ -85,7 +86,7 @@ impl ViewArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Camera path")]
 pub(in crate::cli) struct PathArgs {
-    /// orbit, spiral, interpolate (through the selected views), or a camera_path.json or base_cam.json
+    /// orbit, spiral, interpolate (through the selected views), or a file from `raybatch view`, nerfstudio or instant-ngp
     #[arg(long, value_name = "PATH")]
     path: Option<PathKind>,
     /// The number of frames [default: the file's, else 60]
@@ -94,6 +95,21 @@ pub(in crate::cli) struct PathArgs {
     /// Frames per second [default: the file's, else 24]
     #[arg(long, value_name = "X", value_parser = values::positive)]
     fps: Option<f64>,
+    /// The orbit's angle above the level [default: the cameras' median]
+    #[arg(long, value_name = "DEGREES", value_parser = values::elevation, allow_hyphen_values = true)]
+    elevation: Option<f64>,
+    /// The orbit's distance from its target, or the spiral's greatest radius, in the dataset's units [default: the cameras']
+    #[arg(long, value_name = "X", value_parser = values::positive)]
+    radius: Option<f64>,
+    /// The point that the orbit or the spiral looks at [default: the one that the cameras look at]
+    #[arg(long, value_name = "X,Y,Z", value_parser = values::point, allow_hyphen_values = true)]
+    target: Option<DVec3>,
+    /// The direction that is up in the orbit or the spiral: x, y, z, -x, -y, -z or X,Y,Z [default: the cameras']
+    #[arg(long, value_name = "AXIS", value_parser = values::axis, allow_hyphen_values = true)]
+    up: Option<DVec3>,
+    /// The frames' vertical field of view [default: the file's, else the cameras']
+    #[arg(long, value_name = "DEGREES", value_parser = values::field_of_view)]
+    fov: Option<f64>,
     #[command(flatten)]
     pub video: VideoArg,
 }
@@ -106,12 +122,27 @@ pub(in crate::cli) struct VideoArg {
 }
 
 impl PathArgs {
-    pub fn request(&self) -> Option<PathRequest> {
-        self.path.clone().map(|route| PathRequest { route, n_frames: self.frames, fps: self.fps })
-    }
-
-    pub fn has_details(&self) -> bool {
-        self.frames.is_some() || self.fps.is_some() || !self.video.formats.is_empty()
+    pub fn request(&self) -> Result<Option<PathRequest>> {
+        let Self { frames, fps, elevation, radius, target, up, fov, .. } = *self;
+        let orbit = OrbitOptions { centre: target, up, radius, elevation };
+        match &self.path {
+            None if frames.is_some() || fps.is_some() || !self.video.formats.is_empty() => {
+                Err(Error::usage("--frames, --fps and --video need a path", "pass --path too"))
+            }
+            None if fov.is_some() => Err(Error::usage("--fov needs a path", "pass --path too")),
+            Some(PathKind::Spiral) if elevation.is_some() => {
+                Err(Error::usage("a spiral has no elevation", "leave out --elevation, or pass --path orbit"))
+            }
+            None | Some(PathKind::Interpolate | PathKind::File(_)) if orbit != OrbitOptions::default() => {
+                Err(Error::usage(
+                    "--elevation, --radius, --target and --up shape an orbit or a spiral",
+                    "pass --path orbit",
+                ))
+            }
+            path => {
+                Ok(path.clone().map(|route| PathRequest { route, n_frames: frames, fps, orbit, field_of_view: fov }))
+            }
+        }
     }
 }
 

@@ -2,10 +2,11 @@
 
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
+use glam::DVec3;
 use strum::{EnumMessage, VariantArray};
 
 use crate::backend::Kernel;
-use crate::camera::{Bounds, Window};
+use crate::camera::{self, Bounds, Window};
 use crate::io::{dataset::Split, images::RawFormat};
 use crate::mesh::Method;
 use crate::metrics::Scoring;
@@ -44,6 +45,28 @@ pub(in crate::cli) fn bounds(text: &str) -> Result<Bounds, &'static str> {
     let bounds = numbers::<f32, 6>(text, &[',']).map(Bounds::from);
     let is_valid = |bounds: &Bounds| bounds.size().to_array().iter().all(|side| (1e-15..1e15).contains(side));
     bounds.filter(is_valid).ok_or("write it as X0,Y0,Z0,X1,Y1,Z1, such as -1,-1,0,1,1,2, with the low corner first")
+}
+
+pub(in crate::cli) fn point(text: &str) -> Result<DVec3, &'static str> {
+    let point = numbers::<f64, 3>(text, &[',']).filter(|point| point.iter().all(|value| value.abs() < 1e15));
+    point.map(DVec3::from).ok_or("write it as X,Y,Z, such as 0,0,0.5")
+}
+
+pub(in crate::cli) fn axis(text: &str) -> Result<DVec3, &'static str> {
+    let (sign, name) = text.strip_prefix('-').map_or((1.0, text.trim_start_matches('+')), |name| (-1.0, name));
+    let named =
+        ["x", "y", "z"].iter().position(|axis| name.eq_ignore_ascii_case(axis)).map(|it| sign * DVec3::AXES[it]);
+    named.or_else(|| point(text).ok()?.try_normalize()).ok_or("write x, y, z, -x, -y, -z, or X,Y,Z that is not zero")
+}
+
+/// Gives radians.
+pub(in crate::cli) fn elevation(text: &str) -> Result<f64, &'static str> {
+    finite(text).ok().filter(|degrees| degrees.abs() <= 90.0).map(f64::to_radians).ok_or("write -90 to 90 degrees")
+}
+
+/// Gives radians.
+pub(in crate::cli) fn field_of_view(text: &str) -> Result<f64, &'static str> {
+    camera::field_of_view(finite(text)?).map_err(|_| "write between 0 and 179 degrees")
 }
 
 pub(in crate::cli) fn share(text: &str) -> Result<f64, &'static str> {

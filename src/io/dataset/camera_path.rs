@@ -1,4 +1,4 @@
-//! nerfstudio's `camera_path.json` and instant-ngp's `base_cam.json`.
+//! Camera paths: our viewer's, nerfstudio's `camera_path.json` and instant-ngp's `base_cam.json`.
 
 use std::path::Path;
 
@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::normalisation::Similarity;
 use super::{Dataset, Volume, check_view_count, json, pose, size_from};
 use crate::camera::path::Keyframe;
+use crate::camera::{Viewpoint, field_of_view};
 use crate::error::{Error, Result};
 use crate::io::file;
 use crate::model::Placement;
@@ -15,15 +16,28 @@ use crate::model::Placement;
 /// nerfstudio writes this file into a run's folder. It records how the run moved and scaled the dataset's poses.
 const DATAPARSER_FILE: &str = "dataparser_transforms.json";
 #[rustfmt::skip]
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 19] = [
     "camera_path", "camera_type", "camera_to_world", "fov", "render_width", "render_height", "fps", "seconds",
-    "path", "R", "T", "loop", "duration_seconds",
+    "path", "R", "T", "loop", "duration_seconds", "format", "size", "viewpoints", "position", "direction", "up",
 ];
+/// The version of our viewer's paths.
+const FORMAT: f64 = 1.0;
 
 /// A path of at least one camera, in the dataset's world coordinates.
 pub(crate) enum CameraPath {
-    Frames { frames: Vec<Keyframe>, size: Option<[u32; 2]>, fps: Option<f64> },
-    Keyframes { keys: Vec<Keyframe>, is_loop: bool, seconds: Option<f64> },
+    Frames {
+        frames: Vec<Keyframe>,
+        size: Option<[u32; 2]>,
+        fps: Option<f64>,
+    },
+    /// A path that does not pass through its keyframes is instant-ngp's B-spline.
+    Keyframes {
+        keys: Vec<Keyframe>,
+        passes_through: bool,
+        size: Option<[u32; 2]>,
+        is_loop: bool,
+        seconds: Option<f64>,
+    },
 }
 
 impl CameraPath {
@@ -41,9 +55,10 @@ impl CameraPath {
         let read = match (top.get("camera_path"), top.get("path")) {
             (Some(_), _) => nerfstudio(&top, &file::folder(path).join(DATAPARSER_FILE), applied, placement),
             (_, Some(_)) => instant_ngp(&top, volume),
+            _ if top.get("viewpoints").is_some() => of_viewer(&top),
             _ => Err(Error::input(
-                "it has neither `camera_path` nor `path`",
-                "give nerfstudio's camera_path.json or instant-ngp's base_cam.json",
+                "it has neither `viewpoints`, `camera_path` nor `path`",
+                "give a path that `raybatch view` saved, nerfstudio's camera_path.json or instant-ngp's base_cam.json",
             )),
         };
         read.map_err(|error| error.in_file(path))
@@ -66,12 +81,9 @@ fn cameras(top: &Value, key: &str, read: impl Fn(&Value) -> Result<DMat4>) -> Re
     if entries.is_empty() {
         return Err(Error::input(format!("its `{key}` is empty"), "add keyframes in the viewer, and export it again"));
     }
-    let camera = |entry: &Value| {
-        let degrees = json::required(entry, "fov", json::number)?;
-        if !(0.01..179.0).contains(&degrees) {
-            return Err(Error::input(format!("fov is {degrees}"), "make it between 0 and 179 degrees"));
-        }
-        Ok(Keyframe { world_from_camera: read(entry)?, field_of_view: Some(degrees.to_radians()) })
+    let camera = |entry: &Value| -> Result<Keyframe> {
+        let angle = field_of_view(json::required(entry, "fov", json::number)?)?;
+        Ok(Keyframe { world_from_camera: read(entry)?, field_of_view: Some(angle) })
     };
     let numbered = entries.iter().enumerate();
     numbered.map(|(index, entry)| camera(entry).map_err(|error| error.at(format_args!("camera {index}")))).collect()
@@ -79,6 +91,33 @@ fn cameras(top: &Value, key: &str, read: impl Fn(&Value) -> Result<DMat4>) -> Re
 
 fn positive(top: &Value, key: &str) -> Result<Option<f64>> {
     Ok(json::optional(top, key, json::number)?.filter(|&value| value > 0.0))
+}
+
+fn numbers<const N: usize>(object: &Value, key: &str) -> Result<[f64; N]> {
+    let wrong = |_: Vec<f64>| Error::input(format!("{key} does not have {N} numbers"), "export the path again");
+    <[f64; N]>::try_from(json::required(object, key, json::numbers)?).map_err(wrong)
+}
+
+fn is_loop(top: &Value) -> Result<bool> {
+    Ok(json::optional(top, "loop", json::flag)?.unwrap_or(false))
+}
+
+fn of_viewer(top: &Value) -> Result<CameraPath> {
+    let format = json::required(top, "format", json::number)?;
+    if format != FORMAT {
+        return Err(Error::input(
+            format!("its format is {format}, and this version reads {FORMAT}"),
+            "update raybatch",
+        ));
+    }
+    let keys = cameras(top, "viewpoints", |entry| {
+        let [position, direction, up] = ["position", "direction", "up"].map(|key| numbers(entry, key));
+        let fov = json::required(entry, "fov", json::number)?;
+        Ok(Viewpoint { position: position?, direction: direction?, up: up?, fov }.keyframe()?.world_from_camera)
+    })?;
+    let size = top.get("size").map(|_| numbers(top, "size").and_then(|[width, height]| size_from(width, height)));
+    let (size, is_loop, seconds) = (size.transpose()?, is_loop(top)?, positive(top, "seconds")?);
+    Ok(CameraPath::Keyframes { keys, passes_through: true, size, is_loop, seconds })
 }
 
 /// The dataparser's transform includes the dataset's `applied` transform, so undoing it needs `applied` put back.
@@ -113,11 +152,7 @@ fn instant_ngp(top: &Value, volume: Volume) -> Result<CameraPath> {
     let dataset_from_ngp = DMat3::from_cols(DVec3::Y, DVec3::Z, DVec3::X);
     let (centre, half_side) = volume.unit_cube_or_default();
     let keys = cameras(top, "path", |entry| {
-        let numbers = |key, count: usize| match json::required(entry, key, json::numbers)? {
-            numbers if numbers.len() == count => Ok(numbers),
-            _ => Err(Error::input(format!("{key} does not have {count} numbers"), "export the path again")),
-        };
-        let (rotation, position) = (DVec4::from_slice(&numbers("R", 4)?), DVec3::from_slice(&numbers("T", 3)?));
+        let (rotation, position) = (DVec4::from(numbers::<4>(entry, "R")?), DVec3::from(numbers::<3>(entry, "T")?));
         let rotation = rotation.try_normalize().ok_or_else(|| Error::input("R is zero", "export the path again"))?;
         let axes = dataset_from_ngp
             * DMat3::from_quat(DQuat::from_vec4(rotation))
@@ -125,6 +160,6 @@ fn instant_ngp(top: &Value, volume: Volume) -> Result<CameraPath> {
         let position = centre + 2.0 * half_side * (dataset_from_ngp * position - 0.5);
         pose::checked(DMat4::from_translation(position) * DMat4::from_mat3(axes))
     })?;
-    let is_loop = json::optional(top, "loop", json::flag)?.unwrap_or(false);
-    Ok(CameraPath::Keyframes { keys, is_loop, seconds: positive(top, "duration_seconds")? })
+    let (is_loop, seconds) = (is_loop(top)?, positive(top, "duration_seconds")?);
+    Ok(CameraPath::Keyframes { keys, passes_through: false, size: None, is_loop, seconds })
 }

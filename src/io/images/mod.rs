@@ -26,7 +26,7 @@ pub(crate) use self::limits::check_size;
 use self::limits::{ImageSource, MAX_DECODED_BYTES, check_decoded_bytes, damaged};
 pub(crate) use self::mask::Mask;
 pub(crate) use self::orientation::{Orientation, turned_size};
-pub(crate) use self::png::{png_writing_bytes, write_png, write_png16};
+pub(crate) use self::png::{encode_png, png_writing_bytes, write_png, write_png16};
 pub(crate) use self::raster::Raster;
 use self::read::Opened;
 pub(crate) use self::read::{Header, IMAGE_EXTENSIONS, file_hash, image_size, is_image_path};

@@ -44,42 +44,45 @@ pub(crate) fn png_writing_bytes(n_bytes: u64) -> u64 {
 
 /// Writes one, three or four channels, clipped to [0, 1] and truncated to 8 bits, as mip-NeRF's writer does.
 pub(crate) fn write_png(path: &Path, image: &dyn Rows) -> Result<()> {
-    write(path, image, |value| [(value * 255.0) as u8])
+    atomic_file::write(path, |sink| encode_png(sink, image))
+}
+
+/// Gives `sink` what [`write_png`] puts in a file.
+pub(crate) fn encode_png(sink: impl Write, image: &dyn Rows) -> io::Result<()> {
+    encode(sink, image, |value| [(value * 255.0) as u8])
 }
 
 /// Writes one channel times `scale`, rounded and clipped to 16 bits.
 pub(crate) fn write_png16(path: &Path, image: &dyn Rows, scale: f32) -> Result<()> {
-    write(path, image, |value| ((value * scale).round() as u16).to_be_bytes())
+    atomic_file::write(path, |sink| encode(sink, image, |value| ((value * scale).round() as u16).to_be_bytes()))
 }
 
-fn write<const N: usize>(path: &Path, image: &dyn Rows, to_bytes: impl Fn(f32) -> [u8; N]) -> Result<()> {
+fn encode<const N: usize>(sink: impl Write, image: &dyn Rows, to_bytes: impl Fn(f32) -> [u8; N]) -> io::Result<()> {
     let [width, height] = image.size();
     let n_bytes = width as usize * height as usize * image.channels() * N;
     let row = |y: u32| Ok::<_, io::Error>(Vec::from_iter(image.row(y)?.into_iter().map(&to_bytes)).into_flattened());
-    atomic_file::write(path, |sink| {
-        let failure = OnceCell::new();
-        let mut encoder = Encoder::new(KeepsFirstError { sink, failure: &failure }, width, height);
-        encoder.set_color(match image.channels() {
-            1 => ColorType::Grayscale,
-            3 => ColorType::Rgb,
-            _ => ColorType::Rgba,
-        });
-        encoder.set_depth(if N == 1 { BitDepth::Eight } else { BitDepth::Sixteen });
-        encoder.set_compression(Compression::Fast);
-        encoder.set_filter(Filter::Adaptive);
-        let mut writer = encoder.write_header()?;
-        if n_bytes as u64 <= MAX_WHOLE_BYTES {
-            let mut bytes = Vec::with_capacity(n_bytes);
-            (0..height).try_for_each(|y| row(y).map(|row| bytes.extend(row)))?;
-            writer.write_image_data(&bytes)?;
-        } else {
-            let mut stream = writer.stream_writer_with_size(CHUNK_BYTES)?;
-            (0..height).try_for_each(|y| stream.write_all(&row(y)?))?;
-            stream.finish()?;
-        }
-        writer.finish()?;
-        failure.into_inner().map_or(Ok(()), Err)
-    })
+    let failure = OnceCell::new();
+    let mut encoder = Encoder::new(KeepsFirstError { sink, failure: &failure }, width, height);
+    encoder.set_color(match image.channels() {
+        1 => ColorType::Grayscale,
+        3 => ColorType::Rgb,
+        _ => ColorType::Rgba,
+    });
+    encoder.set_depth(if N == 1 { BitDepth::Eight } else { BitDepth::Sixteen });
+    encoder.set_compression(Compression::Fast);
+    encoder.set_filter(Filter::Adaptive);
+    let mut writer = encoder.write_header()?;
+    if n_bytes as u64 <= MAX_WHOLE_BYTES {
+        let mut bytes = Vec::with_capacity(n_bytes);
+        (0..height).try_for_each(|y| row(y).map(|row| bytes.extend(row)))?;
+        writer.write_image_data(&bytes)?;
+    } else {
+        let mut stream = writer.stream_writer_with_size(CHUNK_BYTES)?;
+        (0..height).try_for_each(|y| stream.write_all(&row(y)?))?;
+        stream.finish()?;
+    }
+    writer.finish()?;
+    failure.into_inner().map_or(Ok(()), Err)
 }
 
 /// The encoder writes its last bytes as it is dropped, where an error such as a full disk would be lost.

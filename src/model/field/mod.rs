@@ -58,6 +58,11 @@ shader_structs! {
 }
 
 impl Field {
+    /// Whether the model is a deep network, whose rays take a hundred times as long as a hash grid's.
+    pub fn is_costly(&self) -> bool {
+        self.flops_per_sample() > 200_000
+    }
+
     /// `settings` take the place of those that the model states.
     pub fn new(model: &Model, settings: &Settings) -> Result<Self> {
         let trained_downscale = settings.trained_downscale.or(model.loader.reduced_by.as_ref().map(|it| it.1));

@@ -43,7 +43,7 @@ impl History {
     }
 
     pub fn plot(&self, lock: &OutputLock) -> Result<()> {
-        lock.write(&self.folder.join(CURVES), &of_training(&self.entries))
+        lock.write(&self.folder.join(CURVES), &svg(&of_training(&self.entries)))
     }
 }
 
@@ -60,7 +60,7 @@ pub(crate) struct Panel {
     pub validation: Vec<(f64, f64)>,
 }
 
-pub(super) fn of_training(entries: &[LogEntry]) -> String {
+pub(super) fn of_training(entries: &[LogEntry]) -> Vec<Panel> {
     let (mut training, mut validation, mut losses) = (Vec::new(), Vec::new(), Vec::new());
     for entry in entries {
         let step = f64::from(entry.step);
@@ -75,7 +75,7 @@ pub(super) fn of_training(entries: &[LogEntry]) -> String {
     let loss = Panel { title: "log10 of the loss", training: losses, validation: Vec::new() };
     let is_estimated = entries.iter().any(|entry| matches!(entry.event, Event::Validation { estimate: Some(_), .. }));
     let title = if is_estimated { "PSNR (dB), validation estimated" } else { "PSNR (dB)" };
-    svg(&[Panel { title, training, validation }, loss])
+    vec![Panel { title, training, validation }, loss]
 }
 
 /// Only the command trains or watches, so nothing else has curves to draw.

@@ -5,8 +5,8 @@ use plotters::prelude::*;
 
 use super::Panel;
 
-const PANEL: (u32, u32) = (480, 300);
-const FONT: (&str, u32) = ("sans-serif", 15);
+const PANEL: (u32, u32) = (440, 290);
+const FONT: (&str, u32) = ("sans-serif", 17);
 const TRAINING_COLOUR: RGBColor = RGBColor(0x2b, 0x6c, 0xb0);
 const VALIDATION_COLOUR: RGBColor = RGBColor(0xc0, 0x56, 0x21);
 /// A curve with no more points than this has a dot on each.
@@ -36,8 +36,8 @@ fn draw(area: &DrawingArea<SVGBackend<'_>, Shift>, panel: &Panel) -> Result<(), 
     let mut chart = ChartBuilder::on(area)
         .caption(panel.title, (FONT.0, 18))
         .margin(12)
-        .x_label_area_size(40)
-        .y_label_area_size(52)
+        .x_label_area_size(46)
+        .y_label_area_size(58)
         .build_cartesian_2d(0.0..1.04 * last_step, low - margin..high + margin)?;
     chart
         .configure_mesh()

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::thread;
 use std::time::Instant;
 
-pub(super) use self::outputs::filter_for;
+pub(super) use self::outputs::{OutputSources, filter_for};
 use self::resume::Resumed;
 pub(crate) use self::task::{Observer, Task};
 use super::host::{HostDemand, HostPlan};

@@ -34,7 +34,7 @@ pub(in crate::run) fn filter_for(output: Output) -> Option<Filter> {
     }
 }
 
-pub(super) struct OutputSources<'a> {
+pub(in crate::run) struct OutputSources<'a> {
     pub frame: RenderedView<Arc<dyn Rows>>,
     pub target: &'a Target,
     pub background: [f32; 3],

@@ -29,10 +29,10 @@ pub(crate) struct LoadedModel {
 }
 
 impl LoadedModel {
-    pub fn open(path: &Path, flags: &Settings, dataset: Option<&Dataset>) -> Result<Self> {
-        let checkpoint = import::load(path)?;
-        let dataset = dataset.map(|dataset| dataset.as_read_for(&checkpoint.model)).transpose()?;
-        Self::new(checkpoint, flags, dataset.as_ref()).map_err(|error| error.in_file(path))
+    /// Opens a model, and its dataset only if `data` is given.
+    pub fn open(path: &Path, flags: &Settings, data: Option<&Path>) -> Result<(Self, Option<Dataset>)> {
+        let dataset = data.map(Dataset::open).transpose()?;
+        Self::on(path, import::load(path)?, flags, dataset)
     }
 
     /// Opens a model and its dataset, which is read by the model's rules. Without `data`, the dataset is the one that
@@ -44,6 +44,15 @@ impl LoadedModel {
             log::info!("using the model's own dataset, {}", named.display());
             dataset = Some(Dataset::open(named)?);
         }
+        Self::on(path, checkpoint, flags, dataset)
+    }
+
+    fn on(
+        path: &Path,
+        checkpoint: Checkpoint,
+        flags: &Settings,
+        dataset: Option<Dataset>,
+    ) -> Result<(Self, Option<Dataset>)> {
         let dataset = dataset.map(|dataset| dataset.as_read_for(&checkpoint.model)).transpose()?;
         Ok((Self::new(checkpoint, flags, dataset.as_ref()).map_err(|error| error.in_file(path))?, dataset))
     }

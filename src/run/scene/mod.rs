@@ -1,14 +1,17 @@
 //! The views that a model is to render, and what a report says about where they come from.
 
 mod axis_sign;
+mod cameras;
 mod loaded_model;
 mod path;
+mod search;
 mod selection;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+pub(crate) use self::cameras::{CameraSource, KnownCameras, cameras_to_store};
 pub(crate) use self::loaded_model::LoadedModel;
 pub(crate) use self::path::{MAX_FRAMES, PathKind, PathRequest};
 pub(crate) use self::selection::{Selection, ViewChoice, ViewList};

@@ -1,24 +1,19 @@
 //! A scene whose views are the frames of a camera path.
 
-use std::f64::consts::TAU;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use glam::DMat4;
-
-use super::{LoadedModel, Scene, SceneView, Selection, scene_views};
-use crate::camera::Camera;
+use super::{CameraSource, KnownCameras, LoadedModel, Scene, SceneView, Selection, scene_views};
 use crate::camera::path::{self, Keyframe, Spline};
+use crate::camera::{Camera, Orbit, OrbitOptions};
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{CameraPath, Split, Volume};
 use crate::io::text;
-use crate::model::{Settings, TrainingCamera};
+use crate::model::Settings;
 use crate::render::Target;
 
 const DEFAULT_FRAMES: u32 = 60;
 const DEFAULT_FPS: f64 = 24.0;
-/// Without a dataset, frames have the size of NeRF's synthetic scenes.
-const DEFAULT_SIDE: u32 = 800;
 pub(crate) const MAX_FRAMES: u32 = 100_000;
 
 #[derive(Clone, Debug)]
@@ -56,6 +51,9 @@ pub(crate) struct PathRequest {
     pub route: PathKind,
     pub n_frames: Option<u32>,
     pub fps: Option<f64>,
+    pub orbit: OrbitOptions,
+    /// The vertical field of view in radians, which takes the place of the path's own.
+    pub field_of_view: Option<f64>,
 }
 
 impl Scene {
@@ -77,63 +75,61 @@ impl Scene {
         let rules = trained.checkpoint.model.dataset.as_ref();
         let path_space = rules.filter(|rules| rules.multinerf.is_none()).map(|_| trained.field.placement);
         let (field, uncut) = (&*trained.field, Selection { size: None, crop: None, ..selection.clone() });
-        let cameras = &trained.checkpoint.model.cameras;
-        let (selected, poses): (Vec<Target>, Vec<DMat4>) = match (&dataset, &request.route) {
+        let known = KnownCameras::of(&trained, dataset.as_ref(), selection.factor())?;
+        let selected: Vec<Target> = match (&dataset, &request.route) {
             (Some(dataset), _) => {
                 let views = scene_views(dataset, &uncut.views(dataset)?, field, flags, &uncut)?;
-                let poses = dataset.views.iter().map(|view| view.world_from_camera * field.rays.flips()).collect();
-                (views.into_iter().map(|view| view.target).collect(), poses)
+                views.into_iter().map(|view| view.target).collect()
             }
-            (None, _) if !cameras.is_empty() => {
-                let selected = Selection { split: Split::Train, ..uncut }.choose(cameras.iter().collect(), |_| None)?;
-                let target = |stored: &TrainingCamera| {
-                    let size = stored.size.map(|side| (side / selection.factor()).max(1));
-                    Target::new(stored.camera().resized(size), field, None)
-                };
-                let poses = cameras.iter().map(TrainingCamera::world_from_camera).collect();
-                (selected.into_iter().map(target).collect(), poses)
+            (None, PathKind::Interpolate) if known.source == CameraSource::Density => {
+                return Err(Error::usage("this path needs a dataset", "give `data`").about([Setting::Data]));
             }
-            (None, PathKind::Orbit | PathKind::File(_)) if !field.rays.ndc => {
-                let side = (DEFAULT_SIDE / selection.factor()).max(1);
-                let around = [0.0, 1.0, 2.0].map(|third| Target::overview(field, side, third * TAU / 3.0));
-                (around.to_vec(), around.map(|target| target.camera.world_from_camera).to_vec())
+            (None, _) => {
+                let all = Selection { split: Split::Train, ..uncut };
+                all.choose(known.targets.iter().collect(), |_| None)?.into_iter().cloned().collect()
             }
-            (None, _) => return Err(Error::usage("this path needs a dataset", "give `data`").about([Setting::Data])),
         };
 
         let (mut size, mut fps) = ([selected[0].camera.width, selected[0].camera.height], request.fps);
-        let (n_frames, space) =
-            (request.n_frames.unwrap_or(DEFAULT_FRAMES), dataset.as_ref().and_then(|dataset| dataset.forward_facing));
+        let (n_frames, poses, even) =
+            (request.n_frames.unwrap_or(DEFAULT_FRAMES), known.poses(), Spline::Even(known.orbit.radius));
         let frames = match &request.route {
-            PathKind::Orbit => path::orbit(&poses, space.map(|space| space.middle_depth()), n_frames),
-            PathKind::Spiral => path::spiral(&poses, space.map(|space| space.spiral_depth()), n_frames),
+            PathKind::Orbit => {
+                let frames = Orbit::of(&poses, known.depth, &request.orbit).frames(n_frames);
+                let field_of_view = widened(&selected[0].camera).filter(|_| known.depth.is_none());
+                frames.into_iter().map(|frame| Keyframe { field_of_view, ..frame }).collect()
+            }
+            PathKind::Spiral => {
+                let space = dataset.as_ref().and_then(|dataset| dataset.forward_facing);
+                path::spiral(&poses, space.map(|space| space.spiral_depth()).or(known.depth), &request.orbit, n_frames)
+            }
             PathKind::Interpolate => {
-                let keys: Vec<Keyframe> =
-                    selected.iter().map(|target| target.camera.world_from_camera.into()).collect();
-                Spline::CatmullRom.frames(&keys, false, n_frames)
+                let keys = Vec::from_iter(selected.iter().map(|it| Keyframe::from(it.camera.world_from_camera)));
+                even.frames(&keys, false, n_frames)
             }
             PathKind::File(file) => {
-                match CameraPath::read(file, dataset.as_ref(), path_space, Volume::of_model(field.placement))? {
-                    CameraPath::Frames { frames, size: own_size, fps: own_fps } => {
-                        size = own_size.map_or(size, |size| size.map(|side| (side / path_downscale).max(1)));
+                let read = CameraPath::read(file, dataset.as_ref(), path_space, Volume::of_model(field.placement))?;
+                let (CameraPath::Frames { size: own_size, .. } | CameraPath::Keyframes { size: own_size, .. }) = read;
+                size = own_size.map_or(size, |size| size.map(|side| (side / path_downscale).max(1)));
+                match read {
+                    CameraPath::Frames { frames, fps: own_fps, .. } => {
                         fps = fps.or(own_fps);
                         request.n_frames.map(|count| Spline::CatmullRom.frames(&frames, false, count)).unwrap_or(frames)
                     }
-                    CameraPath::Keyframes { keys, is_loop, seconds } => {
+                    CameraPath::Keyframes { keys, passes_through, is_loop, seconds, .. } => {
                         let by_time =
                             seconds.map(|seconds| ((seconds * fps.unwrap_or(DEFAULT_FPS)) as u32).clamp(1, MAX_FRAMES));
-                        Spline::Basis.frames(&keys, is_loop, request.n_frames.or(by_time).unwrap_or(n_frames))
+                        let of_file = if passes_through && keys.len() == 1 { Some(1) } else { by_time };
+                        let spline = if passes_through { even } else { Spline::Basis };
+                        spline.frames(&keys, is_loop, request.n_frames.or(of_file).unwrap_or(n_frames))
                     }
                 }
             }
         };
 
-        let view = |(index, Keyframe { world_from_camera, field_of_view }): (usize, Keyframe)| {
-            let focal = field_of_view
-                .map_or(selected[0].camera.focal.x, |angle| 0.5 * f64::from(size[1]) / (0.5 * angle).tan());
-            // Paths are made in NeRF's convention, and a target takes its pose in the model's.
-            let camera = Camera::pinhole(size, focal, world_from_camera * field.rays.flips());
-            let target = selection.frame(selected[0].through(camera))?;
+        let view = |(index, frame): (usize, Keyframe)| {
+            let frame = Keyframe { field_of_view: request.field_of_view.or(frame.field_of_view), ..frame };
+            let target = selection.frame(known.frame(&trained, &selected[0], &frame, size))?;
             let photo = Err(Error::usage("a frame of a path has no photograph", "render it without scoring it"));
             Ok(SceneView { name: format!("{index:04}"), index, target, photo, trained_on: false })
         };
@@ -143,4 +139,11 @@ impl Scene {
         let source = Self::from_files(&trained.checkpoint.files, dataset.as_ref());
         Ok((trained, Self { selection, views, step, fps, caveats, load_seconds, ..source }))
     }
+}
+
+/// An orbit swings its subject from side to side, for which an upright picture is too narrow. This gives such a camera
+/// the vertical field of view with which it sees as wide as a square picture of its own area would.
+fn widened(camera: &Camera) -> Option<f64> {
+    let [width, height] = [camera.width, camera.height].map(f64::from);
+    (height > width).then(|| 2.0 * (0.5 * height / camera.focal.x * (height / width).sqrt()).atan())
 }

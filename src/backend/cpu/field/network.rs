@@ -98,7 +98,7 @@ mod tests {
                     clearance: &Default::default(),
                 };
                 let mut sums = [RaySum::zeroed(); 81];
-                Worker::new(&field, 81).trace(&packed, &view, &pixels, &mut sums);
+                Worker::new(&field, 81).trace(&packed, &view, (&pixels, &mut sums), &Default::default()).unwrap();
                 sums
             });
             let some_are_shaded = |sum: &RaySum| (2..sum.n_density_evaluations).contains(&sum.n_colour_evaluations);

@@ -126,7 +126,8 @@ fn run_side_by_side(model: &Model, sampling: Sampling) -> BTreeMap<Stage, usize>
     let settings = if model.sampler.hierarchy().is_some() { few.or(&model.stated) } else { model.stated.clone() };
     let field = &Arc::new(Field::new(model, &settings).unwrap());
     let gpu = Gpu::open(&adapter(), wgpu::Features::empty(), adapter().limits()).unwrap();
-    let device = GpuTracer::new(&gpu, field, Kernel::Direct, sampling, N_RAYS as u32, &Ledger::new(u64::MAX)).unwrap();
+    let device =
+        GpuTracer::new(&gpu, field, Kernel::Direct, sampling.into(), N_RAYS as u32, &Ledger::new(u64::MAX)).unwrap();
     let mut both = SideBySide { device, patch: Patch::new(field, N_RAYS), n_compared: BTreeMap::new() };
 
     let target = Target::overview(field, SIDE, 0.7);

@@ -26,7 +26,7 @@ fn all_shaders() -> Vec<(Shader, Overrides)> {
         let field = Arc::new(Field::new(&model, &model.stated).unwrap());
         use Kernel::{Coop8, Coop16, Direct, Fused, FusedF16, Shuffle, Tiled};
         for kernel in [Coop16, Coop8, FusedF16, Fused, Tiled, Shuffle, Direct] {
-            let mut tracer = GpuTracer::new(&gpu, &field, kernel, Sampling::Exact, 1, &ledger).unwrap();
+            let mut tracer = GpuTracer::new(&gpu, &field, kernel, Sampling::Exact.into(), 1, &ledger).unwrap();
             let network = field.mlps.len() - 1;
             tracer.query(&Query { network, samples: &[], directions: Some(&[]), with_gradient: true }).unwrap();
             let view = crate::backend::ViewParams { with_normals: 1, ..bytemuck::Zeroable::zeroed() };
@@ -36,7 +36,7 @@ fn all_shaders() -> Vec<(Shader, Overrides)> {
     let mut empty = nerf(NetworkShape::ODD[3]);
     empty.networks.iter_mut().for_each(|network| network.density.bias[0] = -100.0);
     let field = Arc::new(Field::new(&empty, &empty.stated).unwrap());
-    GpuTracer::new(&gpu, &field, Kernel::Coop16, Sampling::Bounded, 1, &ledger).unwrap();
+    GpuTracer::new(&gpu, &field, Kernel::Coop16, Sampling::Bounded.into(), 1, &ledger).unwrap();
     // The stamp's shader is empty too, so the read-back fails.
     speed::measure(&gpu).unwrap_err();
     let gpu = Gpu::open(&adapter(), wgpu::Features::empty(), adapter().limits()).unwrap();

@@ -1,5 +1,5 @@
 
-// The viewer: two panes that pan and zoom together, and the divider between them.
+// Two panes that pan and zoom together, and the divider between them.
 
 /** At the greatest zoom, a pixel of the picture is this many pixels of the page wide. */
 const MAX_SCALE = 64;
@@ -7,7 +7,7 @@ const ZOOM_STEP = 2;
 /** An arrow key pans by this many pixels of the page, and moves the divider by this percentage. */
 const [PAN_STEP, DIVIDER_STEP] = [60, 5];
 
-class Viewer {
+class Panes {
   node = byId("viewer");
   /** The picture's size, and the point of it that is in the middle of each pane, in its own pixels. */
   size = [1, 1];
@@ -18,7 +18,7 @@ class Viewer {
   /** The last position of each pointer that is down. @type {Map<number, number[]>} */
   pointers = new Map();
 
-  /** @param {() => void} onMove is called when the user pans or zooms. */
+  /** @param {() => void} onMove is called when the user pans, zooms or moves the divider. */
   constructor(onMove) {
     this.onMove = onMove;
     const { node } = this;
@@ -50,16 +50,22 @@ class Viewer {
       offset = this.split - percentAt(event);
     };
     divider.onpointermove = (event) => {
-      if (divider.hasPointerCapture(event.pointerId)) this.divideAt(percentAt(event) + offset);
+      if (divider.hasPointerCapture(event.pointerId)) this.moveDivider(percentAt(event) + offset);
     };
     divider.onkeydown = (event) => {
       const step = { ArrowLeft: -DIVIDER_STEP, ArrowRight: DIVIDER_STEP, Home: -100, End: 100 }[event.key];
       if (step === undefined) return;
       event.stopPropagation();
       event.preventDefault();
-      this.divideAt(this.split + step);
+      this.moveDivider(this.split + step);
     };
     this.divideAt(this.split);
+  }
+
+  /** @param {number} percent */
+  moveDivider(percent) {
+    this.divideAt(percent);
+    this.onMove();
   }
 
   /** @param {number} percent */
@@ -153,9 +159,9 @@ class Viewer {
     this.showPosition(now);
   }
 
-  /** Scrolling down over a picture that is not zoomed scrolls the page. @param {WheelEvent} event */
+  /** Over a picture that is not zoomed, the wheel scrolls the page unless Ctrl or Command is held. @param {WheelEvent} event */
   scroll(event) {
-    if (this.zoom === 1 && event.deltaY >= 0) return;
+    if (this.zoom === 1 && !event.ctrlKey && !event.metaKey) return;
     event.preventDefault();
     const distance = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? event.deltaY : 30 * event.deltaY;
     this.zoomBy(ZOOM_STEP ** (-distance / 200), [event.clientX, event.clientY]);
