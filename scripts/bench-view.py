@@ -41,7 +41,7 @@ def main(raybatch: str, *arguments: str) -> None:
         server = subprocess.Popen([raybatch, "view", *arguments, "--port", "0", "--no-open"], stdout=subprocess.PIPE, text=True)
         try:
             page.goto(server.stdout.readline().strip() + "#size=800x600")
-            page.wait_for_function("pictures.shown", timeout=0, polling=20)
+            page.wait_for_function("() => pictures.shown", timeout=0, polling=20)
             print(f"first picture: {time.perf_counter() - started:.1f} s after the start")
             times = page.evaluate(TIME_MOVES)
             print(f"a move's first picture: median {statistics.median(times):.0f} ms, worst {max(times):.0f} ms")

@@ -80,7 +80,7 @@ class Overlay {
 
   /** @param {number[]} size */
   keyframes([width, height]) {
-    const { keyframes } = state;
+    const keyframes = state.view === undefined ? state.keyframes : [];
     const legs = keyframes.slice(1).map(({ position }, index) => [keyframes[index].position, position]);
     const edges = [...legs, ...keyframes.filter(this.isClear).flatMap((keyframe) => pyramid(keyframe, width / height))];
     return edges.length > 0 ? [shape("path", { d: this.outline(edges), class: "keyframe" })] : [];
@@ -92,7 +92,8 @@ class Overlay {
   }
 
   box() {
-    const { box } = state;
+    // Through a known camera nothing is drawn, so that the render can be compared with its photograph.
+    const box = state.view === undefined || state.tool === "box" ? state.box : undefined;
     if (this.rectangle) {
       const [[left, top], [right, bottom]] = this.rectangle;
       return [shape("path", { d: `M${left},${top}H${right}V${bottom}H${left}Z`, class: "box" })];

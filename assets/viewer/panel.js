@@ -69,7 +69,7 @@ function showAnswer({ shot, layer }, facts, isNew) {
   if (!isNew) return;
   const view = state.scene.views[shot.view];
   overlay.draw(shot.free ?? view);
-  showLegend(layer, facts, Boolean(view?.has_photograph));
+  showLegend(layer, facts, Boolean(view?.has_photograph) && layer === "rgb");
   const scores = facts.scores && `: PSNR ${fixed(facts.scores.psnr, 2)} dB, SSIM ${fixed(facts.scores.ssim, 4)}`;
   Object.assign(byId("scores"), { hidden: !view, textContent: `${view?.name}${scores ?? ""}` });
   if (view?.has_photograph) showPhotograph(shot.view, facts.is_final && layer === "rgb");
@@ -79,7 +79,7 @@ function showAnswer({ shot, layer }, facts, isNew) {
 async function showPhotograph(view, hasError) {
   const [canvas, { id }] = [byId("photograph"), pictures.facts];
   byId("error").hidden = true;
-  byId("error-name").textContent = state.layer === "rgb" ? "error, once the render is final" : "error, beside the layer \u201crender\u201d";
+  byId("error-name").textContent = state.layer === "rgb" ? "error, once the render is final" : "error, with the layer render";
   try {
     if (photograph.view !== view) {
       canvas.hidden = true;

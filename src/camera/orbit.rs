@@ -13,11 +13,15 @@ const MAX_SIDE_HEIGHT: f64 = 0.95;
 const MIN_ARC_CAMERAS: usize = 4;
 /// The radius is this quantile of the cameras' distances, because a capture's close-ups show only parts of its subject.
 const RADIUS_QUANTILE: f64 = 0.75;
+/// What is photographed from one side stands out from the point at which the cameras' axes meet, towards the cameras.
+/// So the orbit of an arc looks at a point that is nearer by this share of its radius.
+const ARC_LEAD: f64 = 0.15;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Orbit {
-    /// The point that the camera looks at.
     pub centre: DVec3,
+    /// The point that the camera looks at, from the centre.
+    pub lead: DVec3,
     pub up: DVec3,
     pub radius: f64,
     /// The camera's angle above the level, in radians.
@@ -48,20 +52,26 @@ impl Orbit {
         let front = (position(&poses[0]) - centre).reject_from(up).normalize_or(up.any_orthonormal_vector());
         // A camera that is nearly overhead says nothing about which sides were photographed.
         let from_aside = offsets().filter(|&offset| height(offset).abs() < MAX_SIDE_HEIGHT);
-        Self {
-            centre,
-            up,
-            radius: options.radius.unwrap_or_else(|| quantile(offsets().map(DVec3::length), RADIUS_QUANTILE)),
-            elevation: options.elevation.unwrap_or_else(|| median(offsets().map(height)).asin()),
-            front,
-            arc: photographed_arc(from_aside.map(|it| it.dot(up.cross(front)).atan2(it.dot(front))).collect()),
-        }
+        let arc = photographed_arc(from_aside.map(|it| it.dot(up.cross(front)).atan2(it.dot(front))).collect());
+        let usual_radius = quantile(offsets().map(DVec3::length), RADIUS_QUANTILE);
+        // The cosine fades the lead out as the arc closes.
+        let towards = |[first, last]: [f64; 2]| {
+            DQuat::from_axis_angle(up, first.midpoint(last)) * front * (0.25 * (last - first)).cos()
+        };
+        let lead = arc.filter(|_| options.centre.is_none() && depth.is_none()).map_or(DVec3::ZERO, towards);
+        let radius = options.radius.unwrap_or(usual_radius);
+        let elevation = options.elevation.unwrap_or_else(|| median(offsets().map(height)).asin());
+        Self { centre, lead: ARC_LEAD * radius.min(usual_radius) * lead, up, radius, elevation, front, arc }
     }
 
     pub fn at(&self, azimuth: f64) -> Keyframe {
         let ((sin, cos), out) = (self.elevation.sin_cos(), DQuat::from_axis_angle(self.up, azimuth) * self.front);
         // The camera's own up stays defined when it looks straight down.
-        look_at(self.centre + self.radius * (sin * self.up + cos * out), self.centre, cos * self.up - sin * out)
+        look_at(
+            self.centre + self.radius * (sin * self.up + cos * out),
+            self.centre + self.lead,
+            cos * self.up - sin * out,
+        )
     }
 
     /// Goes once around the circle, or swings from the middle of the arc to both its ends and back.

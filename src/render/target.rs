@@ -98,7 +98,15 @@ impl Target {
         // A program that has no cascades has turned the world so that z is up in the field's space.
         let upright = inner_cube.is_none().then(|| DMat3::from_mat4(placed.field_from_scaled).inverse());
         let [up, front] = [DVec3::Z, -DVec3::Y].map(|axis| (upright.unwrap_or_default() * axis).normalize());
-        Orbit { centre, up, radius: f64::from(distance) / placed.scale, elevation: FRAC_PI_2 - 1.0, front, arc: None }
+        Orbit {
+            centre,
+            lead: DVec3::ZERO,
+            up,
+            radius: f64::from(distance) / placed.scale,
+            elevation: FRAC_PI_2 - 1.0,
+            front,
+            arc: None,
+        }
     }
 
     /// The camera that `other`'s placement puts where this one is in the field's space. Its pose is as a dataset gives it.

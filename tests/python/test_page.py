@@ -239,11 +239,11 @@ def test_the_error_of_noise_is_as_large_when_the_picture_is_reduced(run, open_pa
 def test_a_picture_that_is_late_or_missing_is_named_and_gives_no_error_map(run, open_page):
     save_pairs({name: np.zeros((20, 20)) for name in "uvw"}, {name: np.full((20, 20), 200) for name in "uvw"})
     run("compare a b --out out")
-    next(Path("out").glob("**/truth/v.png")).unlink()
+    next(Path("out").glob("**/truth-v.png")).unlink()
     page = open_page("#view=v&layer=error", may_miss=True)
-    assert "truth/v.png" in page.inner_text("#waiting") and page.locator("#error").is_hidden()
+    assert "truth-v.png" in page.inner_text("#waiting") and page.locator("#error").is_hidden()
     held = []
-    page.route("**/w.png", lambda route: held.append(route))
+    page.route("**/*-w.png", lambda route: held.append(route))
     page.click("#next")
     expect(page.locator("#waiting")).to_have_text("loading the pictures")
     expect(page.locator("#waiting")).to_be_visible()

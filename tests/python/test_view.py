@@ -88,7 +88,7 @@ def open_page(browser):
 
 def settled(page):
     """Waits for the final picture and for the address, and gives the address's fields."""
-    page.wait_for_function("pictures.shown === pictures.wanted && pictures.facts.is_final")
+    page.wait_for_function("() => pictures.shown === pictures.wanted && pictures.facts.is_final")
     page.wait_for_timeout(200)
     fields = {key: values[0] for key, values in parse_qs(urlparse(page.evaluate("location.href")).fragment).items()}
     vectors = {key: np.array(fields[key].split(","), float) for key in ("position", "direction", "pivot") if key in fields}

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::{CameraSource, KnownCameras, LoadedModel, Scene, SceneView, Selection, scene_views};
 use crate::camera::path::{self, Keyframe, Spline};
-use crate::camera::{Camera, Orbit, OrbitOptions};
+use crate::camera::{Orbit, OrbitOptions};
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{CameraPath, Split, Volume};
 use crate::io::text;
@@ -14,6 +14,8 @@ use crate::render::Target;
 
 const DEFAULT_FRAMES: u32 = 60;
 const DEFAULT_FPS: f64 = 24.0;
+/// An orbit swings its subject from side to side, for which an upright picture is narrow. So it sees this many times as wide.
+const UPRIGHT_WIDENING: f64 = 1.2;
 pub(crate) const MAX_FRAMES: u32 = 100_000;
 
 #[derive(Clone, Debug)]
@@ -95,8 +97,9 @@ impl Scene {
             (request.n_frames.unwrap_or(DEFAULT_FRAMES), known.poses(), Spline::Even(known.orbit.radius));
         let frames = match &request.route {
             PathKind::Orbit => {
+                let half_height = 0.5 * f64::from(size[1]) / selected[0].camera.focal.x;
+                let field_of_view = (size[1] > size[0]).then(|| 2.0 * (UPRIGHT_WIDENING * half_height).atan());
                 let frames = Orbit::of(&poses, known.depth, &request.orbit).frames(n_frames);
-                let field_of_view = widened(&selected[0].camera).filter(|_| known.depth.is_none());
                 frames.into_iter().map(|frame| Keyframe { field_of_view, ..frame }).collect()
             }
             PathKind::Spiral => {
@@ -139,11 +142,4 @@ impl Scene {
         let source = Self::from_files(&trained.checkpoint.files, dataset.as_ref());
         Ok((trained, Self { selection, views, step, fps, caveats, load_seconds, ..source }))
     }
-}
-
-/// An orbit swings its subject from side to side, for which an upright picture is too narrow. This gives such a camera
-/// the vertical field of view with which it sees as wide as a square picture of its own area would.
-fn widened(camera: &Camera) -> Option<f64> {
-    let [width, height] = [camera.width, camera.height].map(f64::from);
-    (height > width).then(|| 2.0 * (0.5 * height / camera.focal.x * (height / width).sqrt()).atan())
 }

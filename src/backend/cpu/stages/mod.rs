@@ -111,6 +111,8 @@ impl Patch {
     fn begin_level(&mut self) {
         self.weights.fill(0.0);
         self.rays.iter_mut().for_each(|ray| (ray.cursor, ray.transmittance, ray.is_in_empty_space) = (0, 1.0, true));
+        // An interrupted patch has left some of its rays here.
+        self.live.clear();
         self.live.extend(0..self.rays.len() as u32);
     }
 
