@@ -38,7 +38,9 @@ def main(raybatch: str, *arguments: str) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page, started = browser.new_page(viewport={"width": 1280, "height": 800}), time.perf_counter()
-        server = subprocess.Popen([raybatch, "view", *arguments, "--port", "0", "--no-open"], stdout=subprocess.PIPE, text=True)
+        server = subprocess.Popen(
+            [raybatch, "view", *arguments, "--port", "0", "--no-open"], stdout=subprocess.PIPE, text=True
+        )
         try:
             page.goto(server.stdout.readline().strip() + "#size=800x600")
             page.wait_for_function("() => pictures.shown", timeout=0, polling=20)
@@ -48,7 +50,9 @@ def main(raybatch: str, *arguments: str) -> None:
             page.evaluate(RECORD_PICTURES)
             page.keyboard.press("ArrowLeft", delay=1000 * ORBIT_SECONDS)
             sizes = sorted(page.evaluate("sizes"))
-            print(f"orbit: {len(sizes) / ORBIT_SECONDS:.1f} pictures a second, median size {sizes[len(sizes) // 2]}, least {sizes[0]}")
+            print(
+                f"orbit: {len(sizes) / ORBIT_SECONDS:.1f} pictures a second, median size {sizes[len(sizes) // 2]}, least {sizes[0]}"
+            )
         finally:
             server.terminate()
 

@@ -1,6 +1,9 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="raybatch" tests="{{ checks|length or 1 }}" failures="{{ n_missed }}" errors="0" time="{{ seconds }}">
-  <testsuite name="{{ title }}" tests="{{ checks|length or 1 }}" failures="{{ n_missed }}" errors="0" time="{{ seconds }}">
+{%- macro total(key) %}{{ suites|map(attribute=key)|sum }}{% endmacro %}
+<testsuites name="raybatch" tests="{{ total('n_tests') }}" failures="{{ total('n_missed') }}" errors="{{ total('n_errors') }}" time="{{ (suites|map(attribute='milliseconds')|sum) / 1000 }}">
+  {%- for suite in suites %}
+  {%- set title, facts, checks, notes = suite.title, suite.facts, suite.checks, suite.notes %}
+  <testsuite name="{{ title }}" tests="{{ suite.n_tests }}" failures="{{ suite.n_missed }}" errors="{{ suite.n_errors }}" time="{{ suite.milliseconds / 1000 }}">
     <properties>
     {%- for name, value in facts %}
       <property name="{{ name }}" value="{{ value }}"/>
@@ -18,10 +21,11 @@
     </testcase>
     {%- else %}
     {#- Jenkins fails a file that has no test. #}
-    <testcase classname="{{ title }}" name="finished"/>
+    <testcase classname="{{ title }}" name="finished">{% if suite.error %}<error message="{{ suite.error }}"/>{% endif %}</testcase>
     {%- endfor %}
     {%- if notes %}
     <system-err>{% for note in notes %}warning: {{ note }}&#10;{% endfor %}</system-err>
     {%- endif %}
   </testsuite>
+  {%- endfor %}
 </testsuites>

@@ -67,7 +67,7 @@ class Renderer:
         if isinstance(settings.get("background"), str):
             settings["background"] = _COLOURS.get(settings["background"], settings["background"])
         stated = json.dumps(settings, allow_nan=False, default=lambda value: to_numpy(value, "a setting").tolist())
-        source = os.fspath(model) if isinstance(model, (str, os.PathLike)) else flatten(model)
+        source = _source(model)
         if config is not None and isinstance(source, str):
             raise ValueError("config goes with parameters; a checkpoint's settings are read from its own folder")
         options: dict[str, object] = {"device": as_list(device), "memory": memory, "protocol": protocol}
@@ -76,6 +76,17 @@ class Renderer:
         # A signal handler runs inside a call, and may close the renderer.
         self._lock = threading.RLock()
         self._native: _native.Renderer | None = _native.Renderer(source, config, stated, options)
+        self._config, self._stated = config, stated
+
+    def load(self, model: Any) -> None:
+        """Replaces the model, and keeps the device, the `config` and the settings.
+
+        `model` is what the constructor takes. Parameters of the same shape compile no kernel again. After an error, the
+        renderer still has its earlier model.
+        """
+        source = _source(model)
+        with self._lock:
+            self._open().load(source, self._config, self._stated)
 
     def render(self, camera: Camera | Mapping[str, Any], *, density_normals: bool = False) -> dict[str, Array]:
         """Returns one view's arrays by name.
@@ -139,6 +150,10 @@ class Renderer:
         if self._native is None:
             raise ValueError("the renderer is closed; make another")
         return self._native
+
+
+def _source(model: Any) -> str | list[tuple[str, Array]]:
+    return os.fspath(model) if isinstance(model, (str, os.PathLike)) else flatten(model)
 
 
 def _with_infinity(fields: dict[str, Any]) -> dict[str, Any]:

@@ -5,9 +5,10 @@
 @group(0) @binding(1) var<storage> samples: array<Sample>;
 @group(0) @binding(2) var<storage> activations: array<vec4f>;
 @group(0) @binding(3) var<storage, read_write> listed: array<ColourSample>;
+@group(0) @binding(4) var<uniform> view: ViewParams;
 
 override DENSITY_AT: u32;
-override MARGIN: f32;
+override NETWORK: u32;
 override EMPTY_OPTICAL_DEPTH: f32;
 override MEASURED_CENTRE: f32;
 override MEASURED_HALF_X: f32;
@@ -16,7 +17,7 @@ override MEASURED_HALF_Z: f32;
 
 fn is_empty(sample: Sample, raw: f32) -> bool {
     let offset = abs(sample.mean - MEASURED_CENTRE) / vec3f(MEASURED_HALF_X, MEASURED_HALF_Y, MEASURED_HALF_Z);
-    let highest = raw + max(max(offset.x, offset.y), max(offset.z, 1.0)) * MARGIN;
+    let highest = raw + max(max(offset.x, offset.y), max(offset.z, 1.0)) * view.screen_margins[NETWORK];
     return is_finite(highest) && density(highest) * sample.delta < EMPTY_OPTICAL_DEPTH;
 }
 

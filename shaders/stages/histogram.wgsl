@@ -13,7 +13,6 @@ override N_BINS: u32;
 override DILATION: f32;
 override PADDING: f32;
 override MIN_WEIGHT: f32;
-override ANNEAL: f32;
 const LEAST_DIVISOR = 0x1p-46;
 // No edge lies this far out.
 const NO_EDGE = 1e30;
@@ -96,7 +95,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     for (var i = 0u; i < N_BINS; i++) {
         let padded = select(0.0, max(bin_weights[at(i)] / total + PADDING, MIN_WEIGHT), bin_edges[at(i + 1u)] > bin_edges[at(i)]);
-        bin_weights[at(i)] = select(padded, pow(max(padded, 0x1p-126), ANNEAL), padded > 0.0 && ANNEAL != 1.0);
+        bin_weights[at(i)] = select(padded, pow(max(padded, 0x1p-126), view.anneal), padded > 0.0 && view.anneal != 1.0);
     }
     // A skipped sample's weight is never written.
     for (var i = 0u; i < N_NEXT_WEIGHTS; i++) {

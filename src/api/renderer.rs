@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use super::camera::SourceView;
 use super::{Camera, Dataset, Image, Model, Options, Report};
-use crate::backend::device::DeviceChoice;
+use crate::backend::device::{Device, DeviceChoice};
 use crate::caveat::{self, Caveat};
 use crate::error::{Error, Result};
 use crate::io::dataset;
 use crate::io::images::{Storage, StoredImage};
 use crate::memory::require_on_host;
 use crate::metrics::{DepthMap, Scoring};
+use crate::model::field::Widths;
 use crate::render::{RenderOptions, Sampling};
 use crate::report::{Destination, Output, OutputLock, Reporting};
 use crate::run::pool::{DeviceWorker, Pool, RenderSpec};
@@ -43,6 +44,8 @@ pub struct Renderer {
     options: RenderOptions,
     scoring: Scoring,
     lpips_caveats: Vec<Caveat>,
+    /// These are opened at the first view. They keep their compiled kernels when the pool is built again.
+    devices: Vec<Device>,
     pool: Option<Pool>,
     /// A view of the dataset that was used last, whose coordinates apply to cameras that come from no dataset.
     last_view: Option<SourceView>,
@@ -94,12 +97,30 @@ impl Renderer {
         // Parameters from memory change at every step, and would only fill the cache.
         let options =
             RenderOptions { use_cache: !model.checkpoint.files.is_empty(), lpips, ..options.for_rendering()? };
-        // Until another dataset is used, a camera's pose is in the coordinates of the one that the model names.
-        let named = model.checkpoint.model.dataset.as_ref().and_then(|rules| rules.existing_path());
-        let named = named.and_then(|path| dataset::Dataset::open(path).ok()?.as_read_for(&model.checkpoint.model).ok());
-        let trained = LoadedModel::new(model.checkpoint, &scoring.complete(&model.settings), named.as_ref())?;
-        let renderer = Self { trained, choice, options, scoring, lpips_caveats, pool: None, last_view: None };
-        renderer.spec().fits_any(&renderer.choice.open_all()?).map(|_| renderer)
+        let (devices, is_from_memory) = (choice.open_all()?, model.checkpoint.files.is_empty());
+        let trained = loaded(model, scoring, if is_from_memory { steady_widths(&devices) } else { Widths::Pruned })?;
+        trained.spec(options.clone(), FRAME).fits_any(&devices)?;
+        Ok(Self { trained, choice, options, scoring, lpips_caveats, devices: Vec::new(), pool: None, last_view: None })
+    }
+
+    /// Takes the place of the model, as a training loop does at each validation. The devices stay open, so parameters of
+    /// the same shape and settings compile no kernel again. After an error, the renderer still has its earlier model.
+    ///
+    /// ```
+    /// use raybatch::{Dataset, Model, Renderer};
+    /// let mut renderer = Renderer::new(Model::open("tests/tiny/models/mip-flax")?, &Default::default())?;
+    /// renderer.load(Model::open("assets/demo")?)?;
+    /// assert!(renderer.evaluate(&Dataset::open("assets/demo")?.downscale(4))?.psnr() > 25.0);
+    /// # Ok::<(), raybatch::Error>(())
+    /// ```
+    pub fn load(&mut self, model: Model) -> Result<()> {
+        self.options.use_cache &= !model.checkpoint.files.is_empty();
+        let devices = self.open_devices()?;
+        let earlier = self.trained.clone();
+        self.trained = loaded(model, self.scoring, steady_widths(&devices))?;
+        self.pool = None;
+        let placed = self.last_view.clone().map_or(Ok(()), |view| self.use_dataset_of(view));
+        placed.and_then(|()| self.spec().fits_any(&devices).map(drop)).inspect_err(|_| self.trained = earlier)
     }
 
     /// Renders one view, on the first device that works.
@@ -208,6 +229,13 @@ impl Renderer {
         self.trained.move_to(&view.dataset).map(|()| self.last_view = Some(view))
     }
 
+    fn open_devices(&mut self) -> Result<Vec<Device>> {
+        if self.devices.is_empty() {
+            self.devices = self.choice.open_all()?;
+        }
+        Ok(self.devices.clone())
+    }
+
     fn spec(&self) -> RenderSpec {
         self.trained.spec(self.options.clone(), FRAME)
     }
@@ -219,11 +247,23 @@ impl Renderer {
             held.settings == wanted.settings && held.other_crop == wanted.other_crop
         };
         let held = self.pool.take().filter(is_current);
-        let mut pool = held.map_or_else(|| Pool::start(&self.choice.open_all()?, &self.spec()), Ok)?;
+        let mut pool = held.map_or_else(|| Pool::start(&self.open_devices()?, &self.spec()), Ok)?;
         let result = work(&mut pool);
         self.pool = Some(pool).filter(|_| !result.as_ref().is_err_and(|error| error.is_device_fault()));
         result
     }
+}
+
+/// Until another dataset is used, a camera's pose is in the coordinates of the one that the model names.
+fn loaded(Model { checkpoint, settings }: Model, scoring: Scoring, widths: Widths) -> Result<LoadedModel> {
+    let named = checkpoint.model.dataset.as_ref().and_then(|rules| rules.existing_path());
+    let named = named.and_then(|path| dataset::Dataset::open(path).ok()?.as_read_for(&checkpoint.model).ok());
+    LoadedModel::new(checkpoint, &scoring.complete(&settings), named.as_ref(), widths)
+}
+
+/// The widths for parameters that will change. `cpu` compiles nothing, so it can prune each set anew.
+fn steady_widths(devices: &[Device]) -> Widths {
+    if devices.iter().all(|device| matches!(device, Device::Cpu)) { Widths::Pruned } else { Widths::Whole }
 }
 
 fn check_query(points: &[[f32; 3]], directions: Option<&[[f32; 3]]>) -> Result<()> {

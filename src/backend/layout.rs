@@ -57,7 +57,10 @@ shader_structs! {
         pub spaced_bounds: [f32; 2],
         /// Whether [`RaySum::normal`] is wanted.
         pub with_normals: u32,
-        pub padding: u32,
+        /// A proposal's power, and each network's margin of screening, which the back end sets. They change as a model
+        /// trains, so they are not constants either.
+        pub anneal: f32,
+        pub screen_margins: [f32; 4],
     }
 
     /// Consecutive samples of a level that are evaluated as one. In cascades, the shaders keep the marcher's cursor

@@ -33,38 +33,46 @@ pub(super) struct Cli {
 pub(super) enum Command {
     /// Render and score the built-in scene; needs no files
     #[command(after_help = "Example:\n  raybatch demo --memory 16MiB --out out")]
+    #[command(mut_args = usual("downscale device memory out outputs"))]
     Demo(DemoArgs),
     /// Render views and score them against their photographs
     #[command(
-        after_help = "Example:\n  raybatch eval --model logs/lego --data data/lego --downscale 2 --memory 64MiB\n\n\
-        -h shows the usual flags, and --help all of them."
+        after_help = "Example:\n  raybatch eval --model logs/lego --data data/lego --downscale 2 --memory 64MiB\n  \
+        raybatch eval --model 'runs/{label}/{scene}' --data 'data/{scene}' --out results"
     )]
-    #[command(mut_args = hide_if_rare)]
+    #[command(mut_args = usual("model data views downscale device memory out min-psnr baseline"))]
     Eval(Box<EvalArgs>),
     /// Render views or a camera path; needs no photographs
     #[command(
         after_help = "Example:\n  raybatch render scenes/lego.toml --views 0..4 --size 1280x720 --outputs all\n  \
         raybatch render scenes/lego.toml --path orbit --frames 90"
     )]
+    #[command(mut_args = usual("model data views downscale path device memory out outputs"))]
     Render(RenderArgs),
     /// Look at a model in a browser, on this machine or through `ssh -L`
     #[command(after_help = "Example:\n  raybatch view logs/lego --data data/lego")]
+    #[command(mut_args = usual("data downscale watch port no-open device memory"))]
     View(ViewerArgs),
     /// Score renders against photographs: two images, two folders, or a folder and a dataset
     #[command(after_help = "Example:\n  raybatch compare out/rgb data/lego/test --min-psnr 30\n  \
         raybatch compare test_preds --data data/lego --downscale 2")]
+    #[command(mut_args = usual("data downscale protocol lpips device memory out min-psnr baseline"))]
     Compare(CompareArgs),
     /// Make a table of methods by scenes from finished runs, as Markdown, LaTeX or CSV
-    #[command(after_help = "Example:\n  raybatch table out/* --against NeRF --out table.tex")]
+    #[command(after_help = "Example:\n  raybatch table results --summary --out table.tex")]
+    #[command(mut_args = usual("out summary quote against mixed rename methods scenes"))]
     Table(TableArgs),
-    /// Make a figure that sets finished runs' pictures side by side, as PNG or SVG
-    #[command(after_help = "Example:\n  raybatch figure out/nerf out/mip-nerf --view r_0 --out figure.png")]
+    /// Make a figure that sets finished runs' pictures side by side, as PDF, PNG or SVG
+    #[command(after_help = "Example:\n  raybatch figure results --view lego:r_40 --out figure.pdf")]
+    #[command(mut_args = usual("out view crop inset rows rename methods scenes"))]
     Figure(FigureArgs),
     /// Train a hash-grid model on a dataset, with periodic validation
     #[command(after_help = "Example:\n  raybatch train --data data/lego --seconds 600 --memory 512MiB --out runs/lego")]
+    #[command(mut_args = usual("data downscale steps seconds resume device memory out"))]
     Train(TrainArgs),
     /// Write a model's surface as a coloured mesh: PLY, OBJ or GLB
     #[command(after_help = "Example:\n  raybatch mesh logs/lego --data data/lego --resolution 512 --out lego.ply")]
+    #[command(mut_args = usual("out data method resolution box faces device memory"))]
     Mesh(MeshArgs),
     /// Say what a checkpoint or dataset is and how it was read
     #[command(after_help = "Example:\n  raybatch inspect logs/lego/checkpoint_200000")]
@@ -74,9 +82,11 @@ pub(super) enum Command {
     },
     /// Rewrite a checkpoint as one .safetensors file that holds its weights and settings
     #[command(after_help = "Example:\n  raybatch convert logs/lego --samples 64 --out lego.safetensors")]
+    #[command(mut_args = usual("out data no-grid device memory"))]
     Convert(ConvertArgs),
     /// Print the memory plan and its reasons, without rendering
     #[command(after_help = "Example:\n  raybatch plan scenes/lego.toml --memory 16MiB")]
+    #[command(mut_args = usual("model data downscale size outputs device memory"))]
     Plan(PlanArgs),
     /// List the devices, with their limits, free memory and MLP kernels
     #[command(after_help = "Example:\n  raybatch devices --check")]
@@ -87,9 +97,11 @@ pub(super) enum Command {
     },
     /// Time one view, stage by stage; without --model, this uses the NeRF paper's network with random weights
     #[command(after_help = "Example:\n  raybatch bench scenes/lego.toml --device gpu --json")]
+    #[command(mut_args = usual("model data downscale size fast exact device memory"))]
     Bench(BenchArgs),
     /// Join the folders that `eval --shard` or `render --shard` wrote
     #[command(after_help = "Example:\n  raybatch merge shards/* --out out --min-psnr 30")]
+    #[command(mut_args = usual("out min-psnr baseline junit"))]
     Merge(MergeArgs),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  raybatch completions bash > \
@@ -97,13 +109,12 @@ pub(super) enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// `eval -h` shows only these flags and `--json`.
-const USUAL_FLAGS: [&str; 9] =
-    ["model", "data", "views", "downscale", "device", "memory", "out", "min-psnr", "baseline"];
-
-fn hide_if_rare(flag: Arg) -> Arg {
-    let is_rare = flag.get_long().is_some_and(|name| !USUAL_FLAGS.contains(&name));
-    flag.hide_short_help(is_rare)
+/// A command's `-h` shows only its usual flags, which are listed with spaces, and `--json`.
+fn usual(names: &'static str) -> impl Fn(Arg) -> Arg {
+    move |flag| {
+        let is_rare = flag.get_long().is_some_and(|name| !names.split(' ').any(|usual| usual == name));
+        flag.hide_short_help(is_rare)
+    }
 }
 
 #[derive(Args)]
@@ -117,7 +128,7 @@ pub(super) struct DemoArgs {
     pub device: DeviceArgs,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(super) struct EvalArgs {
     /// How the scores are computed. It also sets the default background
     #[arg(long, value_enum, default_value_t)]
@@ -189,9 +200,9 @@ pub(super) struct BenchArgs {
     pub size: SizeArg,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(super) struct CompareArgs {
-    /// The rendered image or folder
+    /// The rendered image or folder, or a pattern such as 'renders/{label}/{scene}'
     #[arg(value_name = "PRED")]
     pub predicted: PathBuf,
     /// The ground-truth image or folder

@@ -2,7 +2,7 @@
 
 use clap::CommandFactory;
 
-use super::args::{BenchArgs, Cli, CompareArgs, ConvertArgs, DemoArgs, MergeArgs, RenderArgs};
+use super::args::{BenchArgs, Cli, ConvertArgs, DemoArgs, MergeArgs, RenderArgs};
 use super::flags::{SceneArgs, TrainArgs, required};
 use super::invocation::Invocation;
 use super::progress::Progress;
@@ -12,11 +12,12 @@ use crate::caveat;
 use crate::error::{Error, Result};
 use crate::io::dataset::Split;
 use crate::model::Settings;
-use crate::model::lpips::LpipsNetwork;
-use crate::render::{RenderOptions, Sampling};
-use crate::report::{ComparisonProtocol, Destination, EventFile, Output, OutputLock, Video};
+use crate::render::Sampling;
+use crate::report::{Destination, EventFile, Output, OutputLock, Video};
 use crate::run::scene::{LoadedModel, Scene, Selection};
-use crate::run::{self, Benchmark, Comparison, Renders, Shards, Task};
+use crate::run::{self, Benchmark, Shards, Task};
+
+const MESH_EXTENSIONS: [&str; 7] = ["ply", "obj", "glb", "gltf", "stl", "fbx", "usdz"];
 
 pub(super) fn demo(args: &DemoArgs, invocation: &Invocation) -> Result<u8> {
     let destination = args.output.destination("demo", Output::ALL, |output| output != Output::LpipsMap)?;
@@ -99,40 +100,6 @@ pub(super) fn open_frames(RenderArgs { scene, size, path, .. }: &RenderArgs) -> 
     }
 }
 
-pub(super) fn compare(args: &CompareArgs, invocation: &Invocation) -> Result<u8> {
-    let asked = args.output.destination("compare", &[], |output| output == Output::Rgb || output.needs_photo())?;
-    let destination = Some(&asked).filter(|_| args.output.out.is_some() || args.output.outputs.is_some());
-    let selection = Selection { masked: args.masked && args.masks.is_none(), ..args.views.selection() };
-    let renders = Renders { path: &args.predicted, only: args.only.as_deref(), panel: args.panel };
-    let mut comparison = match &args.truth {
-        Some(_) if selection.masked => {
-            return Err(Error::usage("--masked needs a dataset's masks", "pass --data PATH, or pass --masks DIR"));
-        }
-        Some(truth) => Comparison::of_files(renders, truth, selection.factor())?,
-        None => Comparison::with_dataset(renders, required(&args.data, "data")?, &selection, args.masks.is_some())?,
-    };
-    if let Some(masks) = &args.masks {
-        comparison = comparison.with_masks(masks)?;
-    }
-    comparison.check_paired(args.gates.strict)?;
-    let reporting =
-        &mut args.gates.open(args.output.names.reporting(invocation), destination, selection.is_subset())?;
-    reporting.gates.is_any_set().then(|| comparison.check_for_gates()).transpose()?;
-    let lpips = args.lpips.load(reporting, args.protocol.backbone(), None, Some(comparison.frame()), &asked)?;
-    let protocol = ComparisonProtocol {
-        lpips: LpipsNetwork::hashes(&lpips),
-        name: args.protocol,
-        background: args.background.or(args.protocol.background()).unwrap_or([1.0; 3]),
-        masked: args.masked || args.masks.is_some(),
-        split: args.data.as_ref().map(|_| selection.split),
-        downscale: selection.downscale.or(args.data.as_ref().map(|_| 1)),
-    };
-    let device = args.device.device.open_first()?;
-    let options = RenderOptions { lpips, ..args.device.options(None, signals::RERUN) };
-    let report = run::compare(&comparison, &device, options, protocol, destination, reporting, &Progress::new())?;
-    invocation.conclude(&report, destination)
-}
-
 pub(super) fn completions(shell: clap_complete::Shell) -> Result<u8> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "raybatch", &mut script);
@@ -140,6 +107,10 @@ pub(super) fn completions(shell: clap_complete::Shell) -> Result<u8> {
 }
 
 pub(super) fn convert(args: &ConvertArgs, json: bool) -> Result<u8> {
+    if args.out.extension().is_some_and(|it| MESH_EXTENSIONS.iter().any(|mesh| it.eq_ignore_ascii_case(mesh))) {
+        let remedy = "use `raybatch mesh MODEL --out FILE`, which writes a .ply, an .obj or a .glb";
+        return Err(Error::usage("`convert` writes a model, and this is the name of a mesh", remedy).in_file(&args.out));
+    }
     let (trained, dataset) = LoadedModel::open(&args.checkpoint, &args.settings.settings(), args.data.as_deref())?;
     let device = (!args.no_grid).then(|| args.device.device.open_first()).transpose()?;
     run::convert(

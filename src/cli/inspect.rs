@@ -3,12 +3,14 @@
 use std::path::Path;
 
 use serde::Serialize;
+use strum::VariantArray;
 
 use super::DONE;
 use super::columns::table;
 use super::terminal::print;
 use crate::error::Result;
-use crate::io::dataset::{Dataset, View, ViewInfo, seems_dataset};
+use crate::io::dataset::{Dataset, Split, View, ViewInfo, bare_photographs, seems_dataset};
+use crate::io::import;
 use crate::model::field::ResolvedSettings;
 use crate::model::{Cascades, Encoding, GridSpec, Network, Settings, Steps};
 use crate::report::as_stored;
@@ -71,7 +73,7 @@ struct NetworkInfo {
 }
 
 pub(super) fn run(path: &Path, json: bool) -> Result<u8> {
-    if seems_dataset(path) {
+    if seems_dataset(path) || (import::checkpoints_in(path).is_empty() && bare_photographs(path).is_some()) {
         let Dataset { format, notes, views, .. } = Dataset::open(path)?;
         print(&DatasetInfo { format, notes, views: views.iter().map(View::describe).collect() }, json, describe_dataset)
     } else {
@@ -173,5 +175,10 @@ fn describe_dataset(DatasetInfo { format, notes, views }: &DatasetInfo) -> Strin
     });
     let header = ["view", "split", "image", "size", "fx", "fy", "cx", "cy"].map(String::from);
     let table = table(3, [header].into_iter().chain(rows));
-    format!("{table}\ndataset in the {format} format, {} views\n{}", views.len(), notes.join("\n"))
+    let count = |split: Split| {
+        Some(views.iter().filter(|it| it.split == split).count()).filter(|&n| n > 0).map(|n| format!("{n} {split}"))
+    };
+    let splits = Vec::from_iter(Split::VARIANTS.iter().copied().filter_map(count)).join(", ");
+    let notes = String::from_iter(notes.iter().map(|note| format!("{note}\n")));
+    format!("dataset in the {format} format, {} views: {splits}\n{notes}\n{table}", views.len())
 }

@@ -3,11 +3,14 @@
 mod args;
 mod columns;
 mod commands;
+mod compare;
 mod devices;
 mod eval;
 mod flags;
+mod heartbeat;
 mod inspect;
 mod invocation;
+mod many;
 mod mesh;
 mod paper;
 mod plan;
@@ -35,6 +38,7 @@ const INTERRUPTED: u8 = 130;
 
 /// Runs the command line `arguments`, the program's name first, and returns the exit code.
 pub fn run(arguments: Vec<OsString>) -> u8 {
+    silence_wayland_probe();
     terminal::LOG.install(&|setting, value| Some(flag_with(setting, value)));
     let outcome = match parse(arguments.clone()) {
         Ok(Ok(cli)) => execute(cli, &arguments),
@@ -54,6 +58,19 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
             _ => FAILED,
         }
     })
+}
+
+/// Mesa's layer that orders the GPUs asks Wayland which one has the display. Where there is no session, as in a container,
+/// libwayland then prints an error. raybatch orders them itself, so the layer is turned off unless the user steers it.
+fn silence_wayland_probe() {
+    let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    if cfg!(target_os = "linux") && !["XDG_RUNTIME_DIR", "MESA_VK_DEVICE_SELECT", "DRI_PRIME"].into_iter().any(is_set) {
+        #[allow(unsafe_code)]
+        // SAFETY: this is the command's first step, so it has started no thread that could be reading the environment.
+        unsafe {
+            std::env::set_var("NODEVICE_SELECT", "1");
+        }
+    }
 }
 
 /// Spells a setting as a flag, if `command` takes it. `merge` also speaks of the flags that made its shards.
@@ -86,12 +103,14 @@ fn execute(Cli { command, json, verbose }: Cli, arguments: &[OsString]) -> Resul
         log::set_max_level(log::LevelFilter::Debug);
     }
     let invocation = Invocation::new(arguments, json, verbose);
+    // The viewer has no end to work towards.
+    let _heartbeat = (!matches!(command, Command::View(_))).then(heartbeat::start);
     match command {
         Command::Demo(args) => commands::demo(&args, &invocation),
         Command::Train(args) => commands::train(&args, &invocation),
         Command::Eval(args) => eval::run(&args, &invocation),
         Command::Render(args) => commands::render(&args, &invocation),
-        Command::Compare(args) => commands::compare(&args, &invocation),
+        Command::Compare(args) => compare::run(&args, &invocation),
         Command::Convert(args) => commands::convert(&args, json),
         Command::Mesh(args) => mesh::run(&args, json),
         Command::View(args) => view::run(&args, arguments, json),

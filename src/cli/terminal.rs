@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
+use std::time::Instant;
 
 use indicatif::ProgressBar;
 use log::Level;
@@ -10,9 +11,11 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::logging::{LogSink, on_one_line};
+use crate::sync::lock;
 
 /// The progress bar is hidden until a run begins. Messages are printed above it.
 pub(super) static BAR: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::hidden);
+pub(super) static LAST_SAID: Mutex<Option<Instant>> = Mutex::new(None);
 
 /// Prints `value` as JSON or as `text`. A closed pipe is not an error.
 pub(super) fn print<T: Serialize>(value: &T, json: bool, text: impl FnOnce(&T) -> String) -> Result<()> {
@@ -26,7 +29,7 @@ pub(super) fn print<T: Serialize>(value: &T, json: bool, text: impl FnOnce(&T) -
 
 /// Replaces control characters, and breaks up what CI systems take for commands, such as `::error::` at the start of a
 /// line and `##[error]` anywhere. A name that was read from a file can then command neither them nor the terminal.
-fn printable(text: &str) -> String {
+pub(super) fn printable(text: &str) -> String {
     let text = text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}");
     let starts_command = |at: usize| match &text[at..] {
         rest if rest.starts_with("::") => text[..at].rsplit('\n').next().is_some_and(|before| before.trim().is_empty()),
@@ -38,6 +41,7 @@ fn printable(text: &str) -> String {
 }
 
 pub(super) fn say(line: &str) {
+    *lock(&LAST_SAID) = Some(Instant::now());
     BAR.suspend(|| _ = writeln!(io::stderr(), "{}", printable(&on_one_line(line))));
 }
 

@@ -46,23 +46,13 @@ enum ModelSource<'py> {
     Tensors(Vec<(String, PyReadonlyArrayDyn<'py, f32>)>),
 }
 
-#[pyclass(module = "raybatch._native", name = "Renderer")]
-pub(super) struct PyRenderer(Interruptible<Renderer>);
-
-#[pymethods]
-impl PyRenderer {
+impl ModelSource<'_> {
     /// `settings` is JSON.
-    #[new]
-    fn new(
-        model: ModelSource<'_>,
-        config: Option<PathBuf>,
-        settings: &str,
-        options: &Bound<'_, PyDict>,
-    ) -> PyResult<Self> {
+    fn read(self, config: Option<PathBuf>, settings: &str) -> PyResult<Model> {
         let settings = super::options::settings(settings)?;
-        let model = match model {
-            ModelSource::Path(path) => without_gil(|| Model::open(path))?,
-            ModelSource::Tensors(arrays) => {
+        let model = match self {
+            Self::Path(path) => without_gil(|| Model::open(path))?,
+            Self::Tensors(arrays) => {
                 let values = |array: &PyReadonlyArrayDyn<'_, f32>| array.as_array().iter().copied().collect();
                 let tensors = arrays.into_iter().map(|(name, array)| (name, array.shape().to_vec(), values(&array)));
                 let tensors = Vec::from_iter(tensors);
@@ -72,7 +62,29 @@ impl PyRenderer {
                 })?
             }
         };
-        Interruptible::new(options, |options| Renderer::new(model.with_settings(settings), options)).map(Self)
+        Ok(model.with_settings(settings))
+    }
+}
+
+#[pyclass(module = "raybatch._native", name = "Renderer")]
+pub(super) struct PyRenderer(Interruptible<Renderer>);
+
+#[pymethods]
+impl PyRenderer {
+    #[new]
+    fn new(
+        model: ModelSource<'_>,
+        config: Option<PathBuf>,
+        settings: &str,
+        options: &Bound<'_, PyDict>,
+    ) -> PyResult<Self> {
+        let model = model.read(config, settings)?;
+        Interruptible::new(options, |options| Renderer::new(model, options)).map(Self)
+    }
+
+    fn load(&mut self, model: ModelSource<'_>, config: Option<PathBuf>, settings: &str) -> PyResult<()> {
+        let model = model.read(config, settings)?;
+        self.0.call(|renderer| renderer.load(model))
     }
 
     /// `origin` is the dataset's camera that this one was made from.

@@ -98,7 +98,7 @@ impl Gates {
     }
 
     /// Adds the verdict to the report, and each view's change from the baseline.
-    pub(super) fn judge(&self, report: &mut RunReport) {
+    pub fn judge(&self, report: &mut RunReport) {
         // A shard is empty if there are more shards than views, and that misses no gate.
         if report.views.is_empty() && report.shard().is_some() {
             return;

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::files::{MODEL, REPORT_FILES, TRAINING_STATE};
 use super::journal::JOURNAL;
@@ -29,16 +29,31 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
     fs::remove_file(atomic_file::follow_links(path)).map_err(|error| Error::write(path, &error))
 }
 
-pub(super) fn write(path: &Path, report: &RunReport) -> Result<()> {
-    let checks = &report.gates.checks;
-    let values = json!({
-        "title": report.about.title(),
-        "facts": report.facts(),
-        "checks": Vec::from_iter(checks.iter().map(|check| json!({"cells": check.cells(), "misses": check.misses}))),
-        "notes": report.notes(),
-        "n_missed": checks.iter().filter(|check| !check.passed).count(),
-        "seconds": format!("{:.3}", report.views.iter().map(|view| view.seconds).sum::<f64>()),
-    });
+/// One run's tests.
+pub(crate) struct Suite(Value);
+
+impl Suite {
+    pub fn of(report: &RunReport) -> Self {
+        let checks = &report.gates.checks;
+        Self(json!({
+            "title": report.about.title(),
+            "facts": report.facts(),
+            "checks": Vec::from_iter(checks.iter().map(|check| json!({"cells": check.cells(), "misses": check.misses}))),
+            "notes": report.notes(),
+            "n_tests": checks.len().max(1),
+            "n_missed": checks.iter().filter(|check| !check.passed).count(),
+            "n_errors": 0,
+            "milliseconds": (1e3 * report.views.iter().map(|view| view.seconds).sum::<f64>()) as u64,
+        }))
+    }
+
+    pub fn of_failure(title: &str, error: &str) -> Self {
+        Self(json!({"title": title, "error": error, "n_tests": 1, "n_missed": 0, "n_errors": 1, "milliseconds": 0}))
+    }
+}
+
+pub(crate) fn write(path: &Path, suites: &[Suite]) -> Result<()> {
+    let values = json!({"suites": Vec::from_iter(suites.iter().map(|suite| &suite.0))});
     let text = markup::xml(include_str!("../../assets/report/junit.xml"), &values)?;
     atomic_file::write(path, |file| file.write_all(text.as_bytes()))
 }

@@ -57,6 +57,7 @@ pub(super) fn latex(text: &str) -> String {
         '<' => r"\textless{}".into(),
         '>' => r"\textgreater{}".into(),
         '|' => r"\textbar{}".into(),
+        '†' => r"$^\dagger$".into(),
         '`' => r"\textasciigrave{}".into(),
         '\'' => r"\textquotesingle{}".into(),
         // LaTeX's default text font has no straight double quote.

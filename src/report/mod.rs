@@ -11,6 +11,8 @@ mod figure;
 mod files;
 mod gates;
 mod identity;
+#[cfg(feature = "cli")]
+pub(crate) mod index;
 mod journal;
 pub(crate) mod junit;
 mod lock;
@@ -34,13 +36,13 @@ mod tensorboard;
 mod video;
 mod watched;
 
-pub(crate) use about::{About, folder_name, relative, way_to};
+pub(crate) use about::{About, folder_name, method_name, relative, way_to};
 pub(crate) use baseline::{Baseline, GroundTruth};
 pub(crate) use curves::History;
 pub(crate) use destination::{Destination, FileLayout};
 pub(crate) use facts::{name_of, training_views};
 #[cfg(feature = "cli")]
-pub(crate) use figure::Figure;
+pub(crate) use figure::{Figure, FigureOptions, FigureRow, Scoped};
 pub(crate) use files::{MODEL, PAGE, TRAINING_STATE, VALIDATION};
 pub(crate) use gates::{Gates, Verdict};
 pub(crate) use identity::{Protocol, RunIdentity, Shard, differing};
@@ -53,9 +55,11 @@ pub(crate) use page::viewer_page;
 pub(crate) use points::{POINT_CHANNELS, PointFilter};
 pub(crate) use reporting::{Reporting, Results};
 pub(crate) use schema::*;
+#[cfg(feature = "cli")]
+pub(crate) use stored::Naming;
 pub(crate) use stored::{StoredRun, as_stored};
 #[cfg(feature = "cli")]
-pub(crate) use table::{Table, TableFormat};
+pub(crate) use table::{Quotes, Table, TableFormat, TableOptions};
 #[cfg(feature = "cli")]
 pub(crate) use tensorboard::EventFile;
 pub(crate) use video::Video;

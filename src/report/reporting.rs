@@ -82,6 +82,6 @@ impl Reporting {
         history: &[LogEntry],
     ) -> Result<()> {
         output.map(|(lock, destination)| report.write(lock, destination, history)).transpose()?;
-        self.junit.as_deref().map_or(Ok(()), |path| junit::write(path, report))
+        self.junit.as_deref().map_or(Ok(()), |path| junit::write(path, &[junit::Suite::of(report)]))
     }
 }

@@ -10,6 +10,7 @@ mod host;
 mod merge;
 #[cfg(feature = "cli")]
 mod mesh;
+pub(crate) mod pattern;
 pub(crate) mod pool;
 pub(crate) mod scene;
 mod score;
@@ -25,7 +26,7 @@ pub(crate) use bench::{Benchmark, LpipsBenchmark, LpipsTiming, bench, bench_lpip
 pub(crate) use compare::{Comparison, Renders, compare};
 pub(crate) use convert::convert;
 pub(crate) use demo::unpack_demo;
-pub(crate) use evaluate::{Observer, Task, evaluate, prepare};
+pub(crate) use evaluate::{Earlier, Observer, Task, evaluate, prepare};
 pub(crate) use host::HostDemand;
 pub(crate) use merge::Shards;
 #[cfg(feature = "cli")]

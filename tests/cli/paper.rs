@@ -39,7 +39,7 @@ fn a_table_has_methods_by_scenes_with_means_and_paired_differences() {
     let table = sandbox.prints(&format!("table {runs} --against a"), 0);
     // A difference of one level is 48.13 dB.
     assert_eq!(row(&table, "PSNR ↑"), ["fox", "lego", "mean"]);
-    assert_eq!(row(&table, "a"), ["28.13", "**48.13**", "38.13"]);
+    assert_eq!(row(&table, "a"), ["*28.13*", "**48.13**", "38.13"]);
     assert_eq!(row(&table, "b"), ["**45.12**", "39.10", "**42.11**"]);
     assert_eq!(row(&table, "c"), ["8.13", "-", "-"]);
     // Each scene's two differences are 6.02 dB apart, and t is 12.706 for one degree of freedom and 4.303 for two.
@@ -53,12 +53,53 @@ fn a_table_has_methods_by_scenes_with_means_and_paired_differences() {
     sandbox.fails(&format!("table {runs} --against A"), 2, &["did you mean `a`?"]);
     sandbox.fails("table a-fox a-fox/report.json", 2, &["given twice"]);
     sandbox.fails("table a-fox --out a-fox/scores.csv", 2, &["scores.csv", "in the way"]);
-    sandbox.fails("table a-fox table.csv", 1, &["table.csv", "give a report.json"]);
+    assert_eq!(sandbox.json("table a-fox table.csv"), sandbox.json("table a-fox"));
+    sandbox.fails("table table.csv", 1, &["table.csv", "give a report.json"]);
 
     // Leaving out the view that is perfect would put the better method behind.
     scored(&sandbox, "d", "fox", [0, 2], "");
     assert_eq!(row(&sandbox.prints("table b-fox d-fox", 0), "d"), ["**inf**", "**inf**"]);
     sandbox.fails("table @tiny/spheres/transforms_test.json", 1, &["transforms_test.json", "not a report"]);
+}
+
+#[test]
+fn a_table_finds_the_runs_below_a_folder_and_names_orders_and_quotes_them() {
+    let sandbox = Sandbox::new();
+    for (label, level) in [("a", 1), ("b", 2), ("c", 10)] {
+        for scene in ["fox", "lego"] {
+            scored(&sandbox, label, scene, [level; 2], &format!("--out all/{label}/{scene}"));
+        }
+    }
+    sandbox.write("all/notes.json", "{\"about\": \"not a run\"}");
+    sandbox.write("all/d/fox/progress.jsonl", "");
+    sandbox.write("papers.csv", "\u{feff}Method;Scene;PSNR;source\r\nNeRF;Lego;45,5;A et al.\r\nNeRF;Fox;46,5;A et al.\r\nOld;mean;20;\r\n;;;\r\n");
+    sandbox.fails("table all", 0, &["left out", "all/d/fox", "unfinished"]);
+    let table = sandbox.prints(
+        "table all --quote papers.csv --rename a=x=1 --rename fox=Fox --methods NeRF,b,x=1 --scenes lego,Fox",
+        0,
+    );
+    let names = Vec::from_iter(table.lines().take(5).map(|line| line.split('|').nth(1).unwrap().trim()));
+    assert_eq!([names[2], names[3], names[4]], ["NeRF†", "b", "x=1"]);
+    assert_eq!(
+        [row(&table, "PSNR ↑"), row(&table, "NeRF†")],
+        [["lego", "Fox", "mean"], ["*45.50*", "*46.50*", "*46.00*"]]
+    );
+    let phrases =
+        ["Protocol: mipnerf. Size: 32 x 32. Background: white. Sampling: not stated.", "Quoted", "NeRF from A et al."];
+    assert!(phrases.iter().all(|it| table.contains(it)) && !table.contains("Old"), "{table}");
+
+    let summary = sandbox.prints("table all --summary --quote papers.csv --rename all/c=third", 0);
+    assert_eq!([row(&summary, "method"), row(&summary, "Old†")], [["PSNR ↑", "SSIM ↑"], ["20.00", "-"]]);
+    assert_eq!([&row(&summary, "a")[0], &row(&summary, "third")[0]], ["**48.13**", "28.13"]);
+    for name in ["summary.md", "summary.tex", "summary.csv"].repeat(2) {
+        sandbox.prints(&format!("table all --summary --against a --out {name}"), 0);
+    }
+    // Two methods of one name keep a row each, over all their scenes.
+    assert_eq!(row(&sandbox.prints("table all --rename a=b", 0), "b (a)").len(), 3);
+    sandbox.fails("table all --rename legos=L", 2, &["did you mean `lego`?"]);
+    sandbox.fails("table all --methods a,e", 2, &["no run has the method `e`"]);
+    sandbox.write("papers.csv", "method,scene,lpips\nNeRF,lego,0.1");
+    sandbox.fails("table all --quote papers.csv", 1, &["papers.csv", "which network", "lpips_vgg"]);
 }
 
 #[test]
@@ -165,7 +206,7 @@ fn insets_go_where_the_methods_differ_most() {
     render.save(sandbox.path("a/r_0.png")).unwrap();
     sandbox.json("compare a lego --device cpu --label b --out b-lego");
 
-    let figure = sandbox.json("figure a-lego b-lego --out figure.png");
+    let figure = sandbox.json("figure a-lego b-lego --rows error --out figure.png");
     let [x, y, side] = ["x", "y", "width"].map(|key| number(&figure["views"][0]["insets"][0][key]));
     assert!((x..x + side).contains(&25.0) && (y..y + side).contains(&6.0) && side == 8.0, "{figure}");
     assert_eq!(figure["error_scale"], 0.1);
@@ -175,7 +216,7 @@ fn insets_go_where_the_methods_differ_most() {
     assert_eq!(figure["views"][1]["insets"], json!([{"x": 1, "y": 2, "width": 3, "height": 4}]));
     sandbox.fails("figure a-lego --inset 30,0,3,3 --out figure.png", 2, &["not inside", "32 x 32"]);
     sandbox.fails("figure a-lego --view r1 --out figure.png", 2, &["did you mean `r_1`?"]);
-    sandbox.fails("figure a-lego --out figure.pdf", 2, &[".png or .svg"]);
+    sandbox.fails("figure a-lego --out figure.jpg", 2, &[".png or .svg"]);
     sandbox.fails("figure a-lego --out a-lego/report_files/rgb-r_0.png", 2, &["rgb-r_0.png", "in the way"]);
 }
 
@@ -184,7 +225,7 @@ fn depth_that_is_read_back_from_its_picture_has_the_colours_of_the_raw_values() 
     let sandbox = Sandbox::new();
     let figures = ["", "--outputs rgb,depth --raw npy"].map(|flags| {
         sandbox.json(&format!("eval --model @tiny/models/mip-flax --data @tiny/spheres --views 0 {QUICK} {flags}"));
-        let figure = sandbox.json("figure out --out figure.png");
+        let figure = sandbox.json("figure out --rows depth --out figure.png");
         (figure["views"][0]["depth_range"].clone(), image::open(sandbox.path("figure.png")).unwrap().into_rgb8())
     });
     let [(of_picture, picture), (of_values, values)] = &figures;
@@ -205,8 +246,18 @@ fn depth_that_is_read_back_from_its_picture_has_the_colours_of_the_raw_values() 
 #[cfg(unix)]
 fn the_tutorials_commands_run() {
     let (sandbox, tutorial) = (Sandbox::new(), std::fs::read_to_string(project().join("docs/tutorial.md")).unwrap());
-    std::os::unix::fs::symlink(project().join("tests"), sandbox.path("tests")).unwrap();
-    sandbox.shell(&String::from_iter(tutorial.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap())));
-    assert!(sandbox.text("out/gates.xml").contains(r#"tests="2" failures="0""#));
-    assert!(sandbox.text("out/table.tex").contains("mip-NeRF") && sandbox.path("out/figure.png").is_file());
+    let script = String::from_iter(tutorial.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()));
+    // The viewer runs until it is stopped, and the other commands are given less to do.
+    let lines =
+        script.lines().filter(|line| !line.starts_with("raybatch view")).map(|line| match line.split(' ').nth(1) {
+            Some("demo" | "eval") => format!("{line} --downscale 8\n"),
+            Some("train") => {
+                line.replace("--seconds 60", "--steps 30 --table-size 12 --samples-per-step 4096 --downscale 8") + "\n"
+            }
+            Some("mesh") => format!("{line} --resolution 16\n"),
+            _ => format!("{line}\n"),
+        });
+    sandbox.shell(&String::from_iter(lines).replace("--min-psnr 30", "--min-psnr 10"));
+    assert!(sandbox.text("gates.xml").contains(r#"tests="2" failures="0""#) && sandbox.path("toy.png").is_file());
+    assert!(sandbox.text("table.tex").contains("mine") && sandbox.path("figure.pdf").is_file());
 }

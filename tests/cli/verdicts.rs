@@ -117,4 +117,22 @@ fn kernels_and_rare_flags_are_shown_only_when_asked_for() {
 
     let n_flags = |help: &str| sandbox.prints(help, 0).lines().filter(|line| line.starts_with("      --")).count();
     assert!(n_flags("eval -h") == 10 && n_flags("eval --help") > 50);
+    for command in
+        "demo render view compare table figure train mesh inspect convert plan devices bench merge".split(' ')
+    {
+        assert!(n_flags(&format!("{command} -h")) <= 10, "{command}");
+    }
+}
+
+#[test]
+fn a_newcomer_is_told_the_next_step_and_nothing_else() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("spheres/test", "photographs");
+    for command in ["inspect", "train --data"] {
+        sandbox.fails(&format!("{command} photographs"), 1, &["poses", "colmap", "ns-process-data"]);
+    }
+    sandbox.fails("convert @tiny/models/mip-flax --out model.OBJ", 2, &["raybatch mesh"]);
+    assert!(sandbox.prints("inspect @project/assets/demo/transforms_test.json", 0).starts_with("dataset in the "));
+    let output = sandbox.command("demo --downscale 8").env_remove("XDG_RUNTIME_DIR").output().unwrap();
+    assert!(output.status.success() && !stderr(&output).contains("error"), "{}", stderr(&output));
 }

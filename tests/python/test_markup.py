@@ -57,7 +57,20 @@ def test_names_stay_text_in_tables_and_figures():
 
     raybatch("figure", "first", "out", "--view", VIEW, "--out", "figure.svg")
     texts = [text.text for text in ElementTree.parse("figure.svg").iter("{http://www.w3.org/2000/svg}text")]
-    assert {LABEL, f"{SCENE}, {VIEW}"} <= set(texts)
+    assert {LABEL, SCENE} <= set(texts)
+    raybatch("figure", "first", "out", "--out", "figure.pdf")
+    in_pdf = subprocess.run(
+        [program("pdftotext"), "-raw", "figure.pdf", "-"], capture_output=True, text=True, check=True
+    )
+    assert in_pdf.stderr == "" and "".join(LABEL.split()) in "".join(in_pdf.stdout.split())
+
+
+def test_the_flags_that_a_figure_prints_give_it_again():
+    views = [f"--view={SCENE}:{name}" for name in ("plain", VIEW)]
+    printed = raybatch("figure", "first", "out", *views, f"--inset={SCENE}:plain:1,2,5,6", "--out", "first.png")
+    again = f"{command('')[0]} figure first out --out again.png {printed.split(':', 1)[1].strip()}"
+    subprocess.run(again, shell=True, check=True, capture_output=True)
+    assert Path("again.png").read_bytes() == Path("first.png").read_bytes() and printed.count("--inset") == 3
 
 
 @pytest.mark.parametrize("document", ["table.tex", "paper.tex"])

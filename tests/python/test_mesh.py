@@ -48,5 +48,5 @@ def test_density_normals_reach_the_api_the_page_and_the_figure(run):
     assert np.median((frame["density_normals"] * frame["normals"]).sum(axis=2)[frame["opacity"] > 0.99]) > 0.7
     assert "density_normals" not in renderer.render(camera)
     assert "density_normals/*.png" in Path("out/report.html").read_text(encoding="utf-8")
-    subprocess.run([command("")[0], "figure", "out", "--out", "figure.svg"], check=True)
+    subprocess.run([command("")[0], "figure", "out", "--rows", "density_normals", "--out", "figure.svg"], check=True)
     assert "density normals" in Path("figure.svg").read_text(encoding="utf-8")

@@ -77,6 +77,17 @@ def test_a_training_loop_validates_without_saving(run):
         renderer.evaluate(SPHERES)
 
 
+def test_a_renderer_takes_new_parameters_and_keeps_the_old_after_an_error(device):
+    halved = json.loads(json.dumps(flax_tree(), default=lambda array: (0.5 * array).tolist()))
+    fresh = [raybatch.Renderer(it, device, samples=16).evaluate(SPHERES)["mean"] for it in (halved, flax_tree())]
+    renderer = raybatch.Renderer(halved, device, samples=16)
+    assert renderer.evaluate(SPHERES)["mean"] == fresh[0] != fresh[1]
+    renderer.load(flax_tree())
+    with pytest.raises(ValueError):
+        renderer.load({"weights": np.zeros(3)})
+    assert renderer.evaluate(SPHERES)["mean"] == fresh[1]
+
+
 def test_results_are_the_command_lines(run):
     flags = "--downscale 4 --views 2,0 --background black --protocol skimage"
     want = run(f"eval --model @demo --data @demo {flags} --outputs all,median_depth --raw npy")

@@ -71,7 +71,11 @@ def open_page(browser):
     contexts, faults = [], []
 
     def open_page(viewer, fields=SMALL, state="final", **options):
-        options = {"viewport": {"width": 1100, "height": 900}, "permissions": ["clipboard-read", "clipboard-write"], **options}
+        options = {
+            "viewport": {"width": 1100, "height": 900},
+            "permissions": ["clipboard-read", "clipboard-write"],
+            **options,
+        }
         contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: faults.append(error))
@@ -91,7 +95,9 @@ def settled(page):
     page.wait_for_function("() => pictures.shown === pictures.wanted && pictures.facts.is_final")
     page.wait_for_timeout(200)
     fields = {key: values[0] for key, values in parse_qs(urlparse(page.evaluate("location.href")).fragment).items()}
-    vectors = {key: np.array(fields[key].split(","), float) for key in ("position", "direction", "pivot") if key in fields}
+    vectors = {
+        key: np.array(fields[key].split(","), float) for key in ("position", "direction", "pivot") if key in fields
+    }
     return {**fields, **vectors}
 
 
@@ -140,7 +146,13 @@ def test_every_layer_converges_to_what_render_gives(view, open_page, device, mod
     settled(page)
     page.click("#add-keyframe")
     save_path(page)
-    layers = {"rgb": "", "depth": "logarithmic", "normals": "world's x", "density_normals": "density falls", "opacity": ""}
+    layers = {
+        "rgb": "",
+        "depth": "logarithmic",
+        "normals": "world's x",
+        "density_normals": "density falls",
+        "opacity": "",
+    }
     report = run_shown(page, "#path-command", f"--outputs {','.join(layers)} --video none")
     assert len(report["views"]) == 1 and saved("out/rgb/0000.png").std() > 10
     for layer, meaning in layers.items():
@@ -197,7 +209,10 @@ def test_fingers_orbit_pan_and_zoom_on_a_phone(view, open_page):
     pinched = touch([-40, 40], [-60, 60], [-80, 80])
     assert distance(pinched) == pytest.approx(distance(turned) / 2, rel=0.01)
     panned = touch([-40, 40], [-20, 60], [0, 80])
-    assert np.linalg.norm(panned["pivot"] - pinched["pivot"]) > 0.05 and (panned["direction"] == pinched["direction"]).all()
+    assert (
+        np.linalg.norm(panned["pivot"] - pinched["pivot"]) > 0.05
+        and (panned["direction"] == pinched["direction"]).all()
+    )
 
 
 def test_a_click_measures_a_pixel_and_the_camera_then_turns_about_it(view, open_page):
@@ -213,7 +228,9 @@ def test_a_click_measures_a_pixel_and_the_camera_then_turns_about_it(view, open_
     drag(page, at(page), at(page, 0.8))
     settled(page)
     dot = page.locator(".pivot").bounding_box()
-    assert (dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2) == pytest.approx(at(page, 44.5 / 96, 36.5 / 64), abs=1.5)
+    assert (dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2) == pytest.approx(
+        at(page, 44.5 / 96, 36.5 / 64), abs=1.5
+    )
     page.mouse.click(*at(page, 0.01, 0.01))
     expect(page.locator("#pixel")).to_contain_text("no surface")
 
@@ -325,12 +342,24 @@ def test_the_server_answers_only_its_own_page_and_survives_bad_requests(view):
     for path in ("/", "/status", f"/{'0' * 32}/", f"/{'0' * 32}/scene", viewer.path[:-2] + "/"):
         status, text, _ = viewer.ask(path)
         assert status == 403 and b"token" in text and viewer.path[1:-1].encode() not in text
-    for headers in ({"Host": "example.test"}, {"Host": "localhost.example.test"}, {"Origin": "http://example.test"}, {"Origin": "null"}):
+    for headers in (
+        {"Host": "example.test"},
+        {"Host": "localhost.example.test"},
+        {"Origin": "http://example.test"},
+        {"Origin": "null"},
+    ):
         assert viewer.ask(f"{viewer.path}scene", **headers)[0] == 403
     assert viewer.ask(viewer.path, Host="localhost:9", Origin="http://localhost:9")[0] == 200
     for name in ("photograph/4", "photograph/..%2F..%2FCargo.toml", "../Cargo.toml", "model.safetensors"):
         assert viewer.ask(viewer.path + name)[0] in (400, 404)
-    wrong = [{"size": (0, 9)}, {"size": (2**31, 9)}, {"size": (-1, 9)}, {"fov": 180}, {"up": [0, 2, -1]}, {"layer": "points"}]
+    wrong = [
+        {"size": (0, 9)},
+        {"size": (2**31, 9)},
+        {"size": (-1, 9)},
+        {"fov": 180},
+        {"up": [0, 2, -1]},
+        {"layer": "points"},
+    ]
     for fields in [*wrong, {"position": [1e300, 0, 0]}, {"direction": [0, 0, 0]}]:
         assert viewer.picture(**fields)[0] in (400, 422)
     assert viewer.ask(f"{viewer.path}pixel", {"shot": {"view": 0}, "pixel": [2**32 - 1, 0]})[0] == 400

@@ -51,9 +51,9 @@ fn hierarchy(&Hierarchy { spacing, footprint, resampling, proposal, .. }: &Hiera
     if let Footprint::Hexagon { sigma_scale } = footprint {
         all.extend(overrides! { IS_HEXAGON = true, SIGMA_SCALE = sigma_scale });
     }
-    if let Some(Proposal { min_weight, anneal, is_last_opaque, normalises_median, .. }) = proposal {
+    if let Some(Proposal { min_weight, is_last_opaque, normalises_median, .. }) = proposal {
         all.extend(overrides! {
-            IS_PROPOSAL = true, MIN_WEIGHT = min_weight, ANNEAL = anneal, IS_LAST_OPAQUE = is_last_opaque,
+            IS_PROPOSAL = true, MIN_WEIGHT = min_weight, IS_LAST_OPAQUE = is_last_opaque,
             NORMALISES_MEDIAN = normalises_median,
         });
     }
@@ -107,9 +107,9 @@ pub(super) fn activations(all @ &Activations { density, density_bias, rgb_paddin
     }
 }
 
-pub(super) fn screen(Screen { margin, centre, extent }: Screen) -> Overrides {
+pub(super) fn screen(network: usize, Screen { centre, extent, .. }: Screen) -> Overrides {
     overrides! {
-        MARGIN = margin, EMPTY_OPTICAL_DEPTH = Screen::EMPTY_OPTICAL_DEPTH, MEASURED_CENTRE = centre.x,
+        NETWORK = network as u32, EMPTY_OPTICAL_DEPTH = Screen::EMPTY_OPTICAL_DEPTH, MEASURED_CENTRE = centre.x,
         MEASURED_HALF_X = extent.x, MEASURED_HALF_Y = extent.y, MEASURED_HALF_Z = extent.z,
     }
 }

@@ -324,3 +324,25 @@ mod on_adapter {
         assert!(native::free_bytes(&adapter().raw).is_some_and(|bytes| bytes > 1 << 20));
     }
 }
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn on_adapter_new_parameters_of_the_same_shape_compile_nothing() {
+    use crate::model::field::Widths;
+    let device = Device::on(&crate::testing::adapter());
+    let Device::Gpu(slot, _) = &device else { unreachable!() };
+    for name in ["tiny/models/nerf-tf", "tiny/multinerf/models/m360-blender"] {
+        let mut model = crate::io::import::load(&crate::testing::test_file(name)).unwrap().model;
+        let counts = [0, 1].map(|_| {
+            let field = Arc::new(Field::with_widths(&model, &model.stated, Widths::Whole).unwrap());
+            device.tracer(&field, Kernel::Direct, Sampling::Bounded, 16, &Ledger::new(u64::MAX)).unwrap();
+            // Training may leave most of a layer's units dead, and it anneals a proposal.
+            model.networks[0].trunk[1].bias[1..].fill(-1e6);
+            if let crate::model::Sampler::Hierarchical(hierarchy) = &mut model.sampler {
+                hierarchy.proposal.iter_mut().for_each(|proposal| proposal.anneal *= 0.5);
+            }
+            crate::sync::lock(&slot.open().unwrap().pipelines).len()
+        });
+        assert!(counts[0] > 0 && counts[0] == counts[1], "{name}: {counts:?}");
+    }
+}

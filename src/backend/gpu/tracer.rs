@@ -39,6 +39,7 @@ pub(crate) struct GpuTracer {
     pub(super) wavefronts: Vec<Wavefront>,
     /// These levels use both kernels. There are none unless the tracer screens.
     screened_levels: Vec<LevelDispatches>,
+    screen_margins: [f32; 4],
     /// These are compiled when a view first asks for normals.
     normals: Vec<Dispatch>,
     rounds: Rounds,
@@ -90,8 +91,16 @@ impl GpuTracer {
         upload(field, &mut specialised, &handles, &buffers)?;
         let builders = DispatchBuilder::for_each_kernel(field, &specialised, &handles, &buffers);
         let wavefronts = builders.iter().map(DispatchBuilder::build).collect::<Result<_>>()?;
+        let mut screen_margins = [0.0; 4];
         let screened_levels = match purpose.sampling.narrowing(kernel) {
-            Narrowing::Screening => builders[1].screened_levels(&builders[0], &kernel.screens(field))?,
+            Narrowing::Screening => {
+                let screens = Vec::from_iter(kernel.screens(field).into_iter().take(screen_margins.len()));
+                screen_margins
+                    .iter_mut()
+                    .zip(&screens)
+                    .for_each(|(margin, it)| *margin = it.map_or(0.0, |it| it.margin));
+                builders[1].screened_levels(&builders[0], &screens)?
+            }
             _ => Vec::new(),
         };
         Ok(Self {
@@ -99,6 +108,7 @@ impl GpuTracer {
             kernel,
             wavefronts,
             screened_levels,
+            screen_margins,
             normals: Vec::new(),
             rounds: Rounds::new(field, n_rays as usize, Pace(gpu.adapter.flops_range()[0]), !gpu.adapter.is_software()),
             in_flight: VecDeque::new(),
@@ -301,7 +311,7 @@ impl Tracer for GpuTracer {
             let max_samples = (Skipping::STRIDE * self.n_rays).next_multiple_of(QUEUE_STEP) / ROWS_PER_NORMAL;
             self.normals = self.builder_in_f32().normals(max_samples)?;
         }
-        self.rounds.add(view, narrowing, pixels);
+        self.rounds.add(&ViewParams { screen_margins: self.screen_margins, ..*view }, narrowing, pixels);
         self.batches.push_back(pixels.len());
         self.top_up()
     }

@@ -80,13 +80,15 @@ impl<'a> DispatchBuilder<'a> {
     /// The levels of this builder's f32 kernel, which evaluates only the samples that the narrow one does not find empty.
     pub fn screened_levels(&self, narrow: &Self, screens: &[Option<Screen>]) -> Result<Vec<LevelDispatches>> {
         self.levels(|network| {
-            let Some(screen) = screens[network] else { return self.densities(network) };
+            let Some(&Some(screen)) = screens.get(network) else { return self.densities(network) };
             let (h, chain) = (self.handles, &self.launches.density[network]);
             let shader =
                 stage!("field/screen", "common/float", "field/activations", "common/queue").over(self.queue(0));
-            let bindings = [h.queue.write(), h.samples.read(), h.activations.read(), h.colour_samples.write()];
+            let bindings =
+                [h.queue.write(), h.samples.read(), h.activations.read(), h.colour_samples.write(), h.view.uniform()];
             let result = overrides! { DENSITY_AT = narrow.launches.density[network].result_at as u32 };
-            let constants = [parts::screen(screen), parts::activations(&self.field.activations), result].concat();
+            let constants =
+                [parts::screen(network, screen), parts::activations(&self.field.activations), result].concat();
             let mut dispatches = narrow.densities(network)?;
             dispatches.push(self.dispatch(Stage::DensityMlp, shader.bind(&bindings), &constants)?);
             dispatches.extend(self.chain(&chain.for_listed(), network, Stage::DensityMlp)?);

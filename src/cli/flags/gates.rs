@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::metrics::EstimateGoal;
 use crate::report::{Baseline, Destination, FileLayout, Gates, Metric, Reporting, junit};
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Gates")]
 pub(in crate::cli) struct GateArgs {
     /// Exit with 3 if the mean PSNR is below this
@@ -23,7 +23,7 @@ pub(in crate::cli) struct GateArgs {
     max_lpips: Option<f64>,
     /// Exit with 3 if any view's PSNR has dropped, or its LPIPS has risen, since this earlier report.json
     #[arg(long, value_name = "FILE")]
-    baseline: Option<PathBuf>,
+    pub baseline: Option<PathBuf>,
     /// How far a view's PSNR may drop below the baseline's [default: 0.1]
     #[arg(long, value_name = "DB", value_parser = values::finite)]
     max_drop: Option<f64>,
@@ -32,21 +32,27 @@ pub(in crate::cli) struct GateArgs {
     max_lpips_rise: Option<f64>,
     /// Write the gates as a JUnit file, for a CI system to show
     #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
+    pub junit: Option<PathBuf>,
     /// Fail if an image is missing, instead of scoring the rest
     #[arg(long)]
     pub strict: bool,
 }
 
 impl GateArgs {
-    /// Adds the gates to `reporting`, and reads the baseline before the work starts.
-    /// `is_subset` says that views were left out on purpose.
-    pub fn open(&self, reporting: Reporting, destination: Option<&Destination>, is_subset: bool) -> Result<Reporting> {
+    /// Refuses flags that cannot work, and makes way for the JUnit file.
+    pub fn prepare(&self) -> Result<()> {
         self.junit.as_deref().map(junit::prepare).transpose()?;
         let margins = [("--max-drop", self.max_drop), ("--max-lpips-rise", self.max_lpips_rise)];
         if let Some((flag, _)) = margins.iter().find(|(_, margin)| margin.is_some() && self.baseline.is_none()) {
             return Err(Error::usage(format!("{flag} needs a baseline"), "pass --baseline report.json"));
         }
+        Ok(())
+    }
+
+    /// Adds the gates to `reporting`, and reads the baseline before the work starts.
+    /// `is_subset` says that views were left out on purpose.
+    pub fn open(&self, reporting: Reporting, destination: Option<&Destination>, is_subset: bool) -> Result<Reporting> {
+        self.prepare()?;
         let baseline = self.baseline.as_deref().map(|path| Baseline::read(path, destination)).transpose()?;
         let limits = [(Metric::PSNR, self.min_psnr), (Metric::SSIM, self.min_ssim)];
         let limits = limits.into_iter().filter_map(|(metric, limit)| Some((metric, limit?))).collect();
@@ -57,7 +63,7 @@ impl GateArgs {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(in crate::cli) struct EstimateArg {
     /// Estimate the mean PSNR from a sample of the pixels, to within DB at 95%. It gives no other score and no pictures
     #[arg(long, value_name = "DB", value_parser = values::positive)]

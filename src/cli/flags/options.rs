@@ -17,7 +17,7 @@ use crate::model::lpips::{Backbone, Backbones, LpipsNetwork};
 use crate::render::{PrecisionChoice, RenderOptions, Sampling};
 use crate::report::{Destination, Output, Reporting};
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Device")]
 pub(in crate::cli) struct DeviceArgs {
     /// auto (gpu, else cpu), gpu, software, cpu, or an index or part of a name from `raybatch devices`. With a list
@@ -41,7 +41,7 @@ impl DeviceArgs {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(super) struct BatchArg {
     /// The most rays in one batch (n_rays_per_batch). Training takes rays 64 at a time
     #[arg(long, value_name = "N", visible_aliases = ["n_rays_per_batch", "chunk"], help_heading = "Device")]
@@ -49,7 +49,7 @@ pub(super) struct BatchArg {
     pub rays_per_batch: Option<u32>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Speed")]
 pub(in crate::cli) struct SpeedArgs {
     /// Evaluate every sample and every colour, as the model's original code does. By default a ray ends once it is opaque
@@ -80,7 +80,7 @@ impl SpeedArgs {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "LPIPS")]
 pub(in crate::cli) struct LpipsArgs {
     /// Add LPIPS: alex, vgg, both as alex,vgg, or none [default: alex under the protocol nerfstudio and vgg under 3dgs,

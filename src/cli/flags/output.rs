@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::io::images::RawFormat;
 use crate::report::{Destination, Output, PointFilter, Reporting};
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
 pub(in crate::cli) struct OutputArgs {
     /// The folder for the results [default: out; compare writes nothing unless asked]
@@ -40,14 +40,14 @@ pub(in crate::cli) struct OutputArgs {
     pub names: NameArgs,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(in crate::cli) struct NameArgs {
-    /// The method's name in reports, tables and figures [default: the name of the model's folder]
+    /// The method's name in reports, tables and figures [default: the nearest of the model's folders that is not named after the scene]
     #[arg(long, value_name = "TEXT", help_heading = "Output")]
-    label: Option<String>,
+    pub label: Option<String>,
     /// The scene's name in reports, tables and figures [default: the name of the data's folder]
     #[arg(long, value_name = "TEXT", help_heading = "Output")]
-    scene_name: Option<String>,
+    pub scene_name: Option<String>,
 }
 
 impl NameArgs {
@@ -89,14 +89,14 @@ impl OutputArgs {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(in crate::cli) struct TensorboardArg {
     /// Write scores and pictures as TensorBoard events, in DIR/tensorboard
     #[arg(long, help_heading = "Output")]
     tensorboard: bool,
     /// Write the TensorBoard events in this folder
     #[arg(long, value_name = "FOLDER", help_heading = "Output")]
-    tensorboard_dir: Option<PathBuf>,
+    pub tensorboard_dir: Option<PathBuf>,
 }
 
 impl TensorboardArg {

@@ -22,13 +22,14 @@ pub(in crate::cli) struct SizeArg {
     pub size: Option<[u32; 2]>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(in crate::cli) struct SceneArgs {
     /// A file of flags as `key = value`. Its paths are relative to it, and the command line overrides it. A run's
     /// folder, a checkpoint or a dataset may stand here too
     #[arg(value_name = "SCENE.toml")]
     file: Option<PathBuf>,
-    /// A checkpoint, or the folder that holds it (the latest step is taken)
+    /// A checkpoint, or the folder that holds it (the latest step is taken). `eval` scores every match of a pattern such
+    /// as 'runs/{label}/{scene}'
     #[arg(long, value_name = "PATH")]
     pub model: Option<PathBuf>,
     /// A dataset's folder or its camera file [default: the one that the run names]

@@ -5,7 +5,7 @@ use clap::Args;
 use super::values;
 use crate::model::Settings;
 
-#[derive(Args, serde::Serialize)]
+#[derive(Args, Clone, serde::Serialize)]
 #[command(next_help_heading = "Model settings (default: the checkpoint's, else the paper's)")]
 pub(in crate::cli) struct SettingsArgs {
     /// The colour behind both the render and the photograph: white, black or R,G,B from 0 to 1

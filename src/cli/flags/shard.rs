@@ -9,7 +9,7 @@ use crate::report::Shard;
 
 const PLACEHOLDER: &str = "{shard}";
 
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Output")]
 pub(in crate::cli) struct ShardArgs {
     /// Keep the views that an earlier run in --out finished, and render the rest

@@ -11,7 +11,7 @@ use crate::io::{dataset::Split, images::RawFormat};
 use crate::mesh::Method;
 use crate::metrics::Scoring;
 use crate::render::PrecisionChoice;
-use crate::report::{FileLayout, Output, TableFormat, Video};
+use crate::report::{FigureRow, FileLayout, Output, Scoped, TableFormat, Video};
 
 /// Lets flags take these enums by their variants' names. A variant's doc comment becomes its help.
 macro_rules! value_enums {
@@ -28,7 +28,19 @@ macro_rules! value_enums {
         }
     )*};
 }
-value_enums!(FileLayout, Kernel, Method, Output, PrecisionChoice, RawFormat, Scoring, Split, TableFormat, Video);
+value_enums!(
+    FigureRow,
+    FileLayout,
+    Kernel,
+    Method,
+    Output,
+    PrecisionChoice,
+    RawFormat,
+    Scoring,
+    Split,
+    TableFormat,
+    Video
+);
 
 fn numbers<T: std::str::FromStr, const N: usize>(text: &str, separators: &[char]) -> Option<[T; N]> {
     text.split(separators).map(|part| part.trim().parse().ok()).collect::<Option<Vec<T>>>()?.try_into().ok()
@@ -39,6 +51,11 @@ pub(in crate::cli) fn crop(text: &str) -> Result<Window, &'static str> {
         Some([x, y, width, height]) if width > 0 && height > 0 => Ok(Window { x, y, width, height }),
         _ => Err("write it as X,Y,W,H, such as 224,77,16,13, with W and H above 0"),
     }
+}
+
+pub(in crate::cli) fn scoped_window(text: &str) -> Result<Scoped, &'static str> {
+    let (scope, window) = text.rsplit_once(':').map_or((None, text), |(scope, window)| (Some(scope.into()), window));
+    Ok(Scoped { scope, window: crop(window)? })
 }
 
 pub(in crate::cli) fn bounds(text: &str) -> Result<Bounds, &'static str> {

@@ -7,6 +7,7 @@ use zip::ZipArchive;
 use super::{Dataset, Split, colmap, dtu, json, keys, llff, multiscale, pose_files, scannetpp, transforms};
 use crate::error::{Error, Result};
 use crate::io::file;
+use crate::io::images::is_image_path;
 use crate::model::DatasetRules;
 
 const REMEDY: &str = "name a dataset's folder or its camera file";
@@ -68,7 +69,9 @@ fn read_folder(folder: &Path, rules: Option<&DatasetRules>) -> Result<Dataset> {
             ([], None) => {
                 let cause = "it holds no transforms*.json, metadata.json, poses_bounds.npy, COLMAP model, \
                              pose folder with intrinsics, or cameras.npz";
-                return Err(raw_export(folder).unwrap_or(Error::input(cause, REMEDY)));
+                return Err(raw_export(folder)
+                    .or_else(|| bare_photographs(folder))
+                    .unwrap_or(Error::input(cause, REMEDY)));
             }
             (several, _) => {
                 let names: Vec<_> = several.iter().map(|path| file::name(path)).collect();
@@ -127,6 +130,16 @@ fn raw_export(path: &Path) -> Option<Error> {
     } else {
         None
     }
+}
+
+/// Refuses a folder that has photographs, in it or one folder down, and no cameras.
+pub(crate) fn bare_photographs(folder: &Path) -> Option<Error> {
+    let has_photographs = |folder: &Path| file::entries(folder).iter().filter(|it| is_image_path(it)).count() > 1;
+    let remedy = "find the poses with COLMAP (`colmap automatic_reconstructor --workspace_path DATASET --image_path \
+                  DATASET/images --dense 0`) or nerfstudio (`ns-process-data images --data PHOTOS --output-dir DATASET`), \
+                  and give DATASET";
+    (has_photographs(folder) || has_photographs(&folder.join("images")))
+        .then(|| Error::input("it holds photographs, and no file with their cameras' poses", remedy))
 }
 
 fn convert(app: &str) -> String {

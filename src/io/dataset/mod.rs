@@ -37,7 +37,7 @@ use std::path::{Path, PathBuf};
 use glam::DMat4;
 
 pub(crate) use self::camera_path::{CameraPath, read_pose_record};
-pub(crate) use self::detect::seems_dataset;
+pub(crate) use self::detect::{bare_photographs, seems_dataset};
 use self::intrinsics::{Focal, Intrinsics, size_from, unsupported_lens};
 pub(crate) use self::json::read as read_json;
 use self::locate::{Images, Locator};

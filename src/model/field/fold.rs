@@ -39,8 +39,16 @@ pub(crate) struct Mlp {
     pub view_term: Option<ViewTerm>,
 }
 
+/// Whether a trunk loses the units that cannot affect its output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Widths {
+    Pruned,
+    /// All parameters of one shape then fit the same compiled kernels.
+    Whole,
+}
+
 impl Mlp {
-    pub fn fold(network: &Network, with_colour: bool) -> Result<Self> {
+    pub fn fold(network: &Network, with_colour: bool, widths: Widths) -> Result<Self> {
         let mut density: Vec<Layer> = network.trunk.iter().chain([&network.density]).map(Layer::from).collect();
         density[network.trunk.len()].keep_outputs(&Vec::from_iter((0..network.density.n_outputs()).map(|i| i == 0)));
         let colour_layers = if with_colour { &network.colour[..] } else { &[] };
@@ -56,8 +64,8 @@ impl Mlp {
             ViewTerm { encoding, layer, enters }
         });
         // A grid's features have no bound, and training needs every model of one shape to fit the same pipelines.
-        if let Encoding::Frequency(position) = network.position {
-            prune_trunk(&mut density, colour.first_mut(), position);
+        if let (Encoding::Frequency(position), Widths::Pruned) = (&network.position, widths) {
+            prune_trunk(&mut density, colour.first_mut(), *position);
         }
         for layer in density.iter_mut().chain(&mut colour).chain(view_term.as_mut().map(|term| &mut term.layer)) {
             *layer = layer.padded();
@@ -259,7 +267,7 @@ mod tests {
     fn folding_keeps_the_function_for_every_shape() {
         for shape in NetworkShape::ODD {
             let network = synthetic::network(shape, 7);
-            assert_same_function(&network, &Mlp::fold(&network, true).unwrap());
+            assert_same_function(&network, &Mlp::fold(&network, true, Widths::Pruned).unwrap());
         }
     }
 
@@ -270,7 +278,7 @@ mod tests {
         network.trunk[0].weights[..3 * 48].fill(0.0);
         network.trunk[1].bias[4..24].fill(-1e4);
         network.trunk[2].weights[30 * 48..46 * 48].fill(0.0);
-        let mlp = Mlp::fold(&network, true).unwrap();
+        let mlp = Mlp::fold(&network, true, Widths::Pruned).unwrap();
         assert_eq!(mlp.density[1].n_outputs(), 16);
         assert_same_function(&network, &mlp);
     }

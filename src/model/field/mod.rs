@@ -7,7 +7,7 @@ pub(crate) mod synthetic;
 
 use std::sync::OnceLock;
 
-pub(crate) use fold::{ALIGNMENT, Layer, Mlp, ViewTerm};
+pub(crate) use fold::{ALIGNMENT, Layer, Mlp, ViewTerm, Widths};
 pub(crate) use resolve::ResolvedSettings;
 pub(crate) use screen::Screen;
 
@@ -65,6 +65,10 @@ impl Field {
 
     /// `settings` take the place of those that the model states.
     pub fn new(model: &Model, settings: &Settings) -> Result<Self> {
+        Self::with_widths(model, settings, Widths::Pruned)
+    }
+
+    pub fn with_widths(model: &Model, settings: &Settings, widths: Widths) -> Result<Self> {
         let trained_downscale = settings.trained_downscale.or(model.loader.reduced_by.as_ref().map(|it| it.1));
         let settings = ResolvedSettings::new(model, settings)?;
         let ResolvedSettings { near, far, ndc, density_activation: density, density_bias, rgb_padding, .. } = settings;
@@ -76,7 +80,9 @@ impl Field {
             placement: model.placement,
             rays: Rays { near, far, ndc, ..model.rays },
             warp: model.warp,
-            mlps: (0..=last).map(|index| Mlp::fold(&model.networks[index], index == last)).collect::<Result<_>>()?,
+            mlps: (0..=last)
+                .map(|index| Mlp::fold(&model.networks[index], index == last, widths))
+                .collect::<Result<_>>()?,
             activations: Activations { density, density_bias, rgb_padding, ..model.activations },
             sampler,
             other_crop: None,

@@ -1,4 +1,4 @@
-//! Pictures, frames and text at their places, which are written as a PNG or an SVG.
+//! Pictures, frames and text at their places, which are written as a PNG, an SVG or a PDF.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -15,17 +15,30 @@ use crate::error::{Error, Result};
 use crate::io::atomic_file;
 use crate::report::{checksum, markup};
 
-static FONT: LazyLock<FontRef<'static>> =
+pub(super) static FONT: LazyLock<FontRef<'static>> =
     LazyLock::new(|| FontRef::try_from_slice(dejavu::sans::regular()).expect("the built-in font is valid"));
 
-/// A PNG has this mark, so that it can be told from a picture that must not be replaced.
-const SOFTWARE: &str = "raybatch figure";
+/// A PNG or a PDF has this mark, so that it can be told from a picture that must not be replaced.
+pub(super) const SOFTWARE: &str = "raybatch figure";
 
-/// A figure is an SVG or a PNG, as its file's name says.
-pub(super) fn is_svg(path: &Path) -> Result<bool> {
-    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some(extension @ ("png" | "svg")) => Ok(extension == "svg"),
-        _ => Err(Error::usage("a figure is a PNG or an SVG", "end its name in .png or .svg").in_file(path)),
+#[derive(Clone, Copy)]
+pub(super) enum FigureFormat {
+    Png,
+    Svg,
+    Pdf,
+}
+
+impl FigureFormat {
+    pub fn of(path: &Path) -> Result<Self> {
+        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("png") => Ok(Self::Png),
+            Some("svg") => Ok(Self::Svg),
+            Some("pdf") => Ok(Self::Pdf),
+            _ => {
+                Err(Error::usage("a figure is a PDF, a PNG or an SVG", "end its name in .pdf, .png or .svg")
+                    .in_file(path))
+            }
+        }
     }
 }
 
@@ -66,7 +79,7 @@ impl Text {
     }
 
     /// Returns the glyphs along a baseline that starts at the origin, and their length.
-    fn glyphs(&self) -> (Vec<Glyph>, f32) {
+    pub fn glyphs(&self) -> (Vec<Glyph>, f32) {
         let font =
             FONT.as_scaled(PxScale::from(self.size * FONT.height_unscaled() / FONT.units_per_em().unwrap_or(1.0)));
         let (mut glyphs, mut length) = (Vec::<Glyph>::new(), 0.0);
@@ -95,8 +108,14 @@ impl Text {
 }
 
 impl Canvas {
-    pub fn write(&self, path: &Path, is_svg: bool) -> Result<()> {
-        atomic_file::write(path, |file| file.write_all(&if is_svg { self.svg()? } else { png(&self.flattened())? }))
+    pub fn write(&self, path: &Path, format: FigureFormat) -> Result<()> {
+        atomic_file::write(path, |file| {
+            file.write_all(&match format {
+                FigureFormat::Png => png(&self.flattened())?,
+                FigureFormat::Svg => self.svg()?,
+                FigureFormat::Pdf => super::pdf::of(self)?,
+            })
+        })
     }
 
     fn svg(&self) -> io::Result<Vec<u8>> {
@@ -131,7 +150,9 @@ impl Canvas {
 /// Whether a file that starts like this is a figure. An SVG is known by the start of its template.
 pub(super) fn is_figure(start: &str) -> bool {
     let svg = "sans-serif\" text-anchor=\"middle\">\n  <rect width=\"100%\" height=\"100%\" fill=\"white\"/>";
-    start.contains(&format!("tEXtSoftware\0{SOFTWARE}")) || start.contains(svg)
+    [&format!("tEXtSoftware\0{SOFTWARE}"), &format!("/Producer ({SOFTWARE})"), svg]
+        .iter()
+        .any(|mark| start.contains(mark))
 }
 
 fn png(image: &RgbImage) -> io::Result<Vec<u8>> {

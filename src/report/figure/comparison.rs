@@ -4,14 +4,13 @@ use image::imageops::{self, FilterType};
 use image::{ImageBuffer, Luma, Pixel, RgbImage};
 use serde::Serialize;
 
+use super::choice::Chosen;
 use super::depth::{self, DepthLayer};
-use super::insets::where_methods_differ;
-use super::layout::inset_size;
-use super::scaled;
+use super::layout::Columns;
 use super::source::ViewFiles;
+use super::{FigureOptions, FigureRow, windows};
 use crate::camera::Window;
 use crate::error::{Error, Result};
-use crate::report::stored::{StoredRun, StoredView};
 use crate::report::{Metric, Output};
 
 /// The error scale is the first of these that is above this share of all errors.
@@ -24,12 +23,11 @@ pub(super) type Picture<P> = ImageBuffer<P, Vec<<P as Pixel>::Subpixel>>;
 pub(crate) struct ViewComparison {
     pub scene: String,
     pub name: String,
+    /// These are in the view's own pixels.
+    pub crop: Window,
     pub insets: Vec<Window>,
     /// The nearest and the farthest depth of the colours.
     pub depth_range: Option<[f32; 2]>,
-    /// The view's own width, in whose pixels the insets are given.
-    #[serde(skip)]
-    pub(super) width: u32,
     #[serde(skip)]
     pub(super) methods: Vec<MethodPictures>,
     #[serde(skip)]
@@ -46,14 +44,18 @@ pub(super) struct MethodPictures {
     pub scores: Vec<String>,
     pub is_fast: bool,
     pub colours: Colours,
-    pub error: Picture<Luma<f32>>,
+    pub error: Option<Picture<Luma<f32>>>,
     pub depth: Option<DepthLayer>,
     pub normals: Option<RgbImage>,
     pub density_normals: Option<RgbImage>,
 }
 
 impl ViewComparison {
-    pub(super) fn open(runs: &[&StoredRun], view: &StoredView, insets: &[Window], cell_width: u32) -> Result<Self> {
+    pub(super) fn open(
+        chosen @ &Chosen { runs, view }: &Chosen<'_>,
+        options: &FigureOptions,
+        columns: Columns,
+    ) -> Result<Self> {
         let (name, width, height) = (view.name.clone(), view.width, view.height);
         let files = runs.iter().map(|run| ViewFiles::new(run, view)).collect::<Result<Vec<_>>>()?;
         let renders = files.iter().map(|files| files.whole_picture(Output::Rgb)?.ok_or_else(|| files.lacks("render")));
@@ -64,19 +66,38 @@ impl ViewComparison {
 
         let is_outside =
             |it: &&Window| it.x.saturating_add(it.width) > width || it.y.saturating_add(it.height) > height;
-        if let Some(inset) = insets.iter().find(is_outside) {
-            let cause = format!("the inset {inset} is not inside view {name}, which is {width} x {height}");
-            return Err(Error::usage(cause, "give --inset X,Y,W,H in the view's pixels"));
+        let (insets, crop) = (chosen.windows(&options.insets), chosen.windows(&options.crops).pop());
+        if let Some(window) = insets.iter().chain(&crop).find(is_outside) {
+            let cause = format!(
+                "the window {window} is not inside view {name} of {}, which is {width} x {height}",
+                chosen.scene()
+            );
+            return Err(Error::usage(cause, "give --inset and --crop as SCENE:X,Y,W,H, in the view's pixels"));
         }
-        let insets = if insets.is_empty() { where_methods_differ(&renders, photograph) } else { insets.to_vec() };
+        let crop = crop.unwrap_or_else(|| windows::around_subject(photograph, &insets));
+        let is_in_crop = |it: &Window| {
+            it.x >= crop.x
+                && it.y >= crop.y
+                && it.x + it.width <= crop.x + crop.width
+                && it.y + it.height <= crop.y + crop.height
+        };
+        if let Some(inset) = insets.iter().find(|inset| !is_in_crop(inset)) {
+            return Err(Error::usage(
+                format!("the inset {inset} is not inside the crop {crop}"),
+                "give a larger --crop",
+            ));
+        }
+        let insets = if insets.is_empty() { windows::where_methods_differ(&renders, photograph, crop) } else { insets };
 
-        let cell = [cell_width, scaled(cell_width, height, width).max(1)];
+        let cell = columns.picture_size(crop);
         let colours = |picture: &RgbImage| {
-            let inset = |&window: &Window| {
-                let cut = imageops::crop_imm(picture, window.x, window.y, window.width, window.height).to_image();
-                resized(&cut, inset_size(window, insets.len(), cell_width))
-            };
-            Colours { whole: resized(picture, cell), insets: insets.iter().map(inset).collect() }
+            let inset = |&window: &Window| cut(picture, window, columns.inset_size(window, insets.len(), cell));
+            Colours { whole: cut(picture, crop, cell), insets: insets.iter().map(inset).collect() }
+        };
+        let is_wanted = |row: FigureRow| options.rows.contains(&row);
+        let normals = |files: &ViewFiles<'_>, row: FigureRow, output: Output| {
+            let picture = is_wanted(row).then(|| files.whole_picture(output)).transpose()?.flatten();
+            Ok::<_, Error>(picture.map(|picture| cut(&picture, crop, cell)))
         };
         let method = |((files, render), truth): ((&ViewFiles<'_>, &RgbImage), &Option<RgbImage>)| {
             Ok(MethodPictures {
@@ -84,22 +105,28 @@ impl ViewComparison {
                 scores: Metric::phrases(&files.view.scores),
                 is_fast: files.view.is_fast(),
                 colours: colours(render),
-                error: resized(&error(render, truth.as_ref().unwrap_or(photograph)), cell),
-                depth: depth::open(files, cell)?,
-                normals: files.picture(Output::Normals)?.map(|normals| resized(&normals, cell)),
-                density_normals: files.picture(Output::DensityNormals)?.map(|normals| resized(&normals, cell)),
+                error: is_wanted(FigureRow::Error)
+                    .then(|| cut(&error(render, truth.as_ref().unwrap_or(photograph)), crop, cell)),
+                depth: is_wanted(FigureRow::Depth).then(|| depth::open(files, crop, cell)).transpose()?.flatten(),
+                normals: normals(files, FigureRow::Normals, Output::Normals)?,
+                density_normals: normals(files, FigureRow::DensityNormals, Output::DensityNormals)?,
             })
         };
         let methods = files.iter().zip(&renders).zip(&truths).map(method).collect::<Result<_>>()?;
         let photograph = colours(photograph);
-        Ok(Self { scene: runs[0].scene.clone(), name, insets, depth_range: None, width, methods, photograph })
+        Ok(Self { scene: runs[0].scene.clone(), name, crop, insets, depth_range: None, methods, photograph })
     }
 }
 
 /// An enlarged picture keeps the edges of its pixels, because smoothing would hide what the figure is to show.
-fn resized<P: Pixel + 'static>(image: &Picture<P>, [width, height]: [u32; 2]) -> Picture<P> {
-    let filter = if width >= image.width() { FilterType::Nearest } else { FilterType::Triangle };
-    imageops::resize(image, width, height, filter)
+fn cut<P: Pixel + 'static>(image: &Picture<P>, window: Window, [width, height]: [u32; 2]) -> Picture<P> {
+    let filter = if width >= window.width { FilterType::Nearest } else { FilterType::Triangle };
+    imageops::resize(
+        &*imageops::crop_imm(image, window.x, window.y, window.width, window.height),
+        width,
+        height,
+        filter,
+    )
 }
 
 /// The absolute difference from the photograph, averaged over the channels.
@@ -111,7 +138,8 @@ fn error(render: &RgbImage, photograph: &RgbImage) -> Picture<Luma<f32>> {
 }
 
 pub(super) fn error_scale(views: &[ViewComparison]) -> f32 {
-    let errors = || views.iter().flat_map(|view| &view.methods).flat_map(|method| method.error.iter());
+    let errors =
+        || views.iter().flat_map(|view| &view.methods).flat_map(|method| &method.error).flat_map(|it| it.iter());
     let needed = ERRORS_WITHIN_SCALE * errors().count() as f64;
     let is_enough = |scale: &f32| errors().filter(|error| *error <= scale).count() as f64 >= needed;
     ERROR_SCALES.into_iter().find(is_enough).unwrap_or(1.0)

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use glam::Vec3;
-use image::imageops::{self, FilterType};
 use image::{LumaA, Rgb, RgbImage};
 
 use super::comparison::Picture;
+use super::scaled;
 use super::source::ViewFiles;
+use crate::camera::Window;
 use crate::camera::rig::quantile;
 use crate::error::Result;
 use crate::metrics::{SOLID_OPACITY, depth_at, share_of_range, turbo};
@@ -20,23 +21,26 @@ const STRAY_SHARE: f64 = 0.005;
 pub(super) type DepthLayer = Picture<LumaA<f32>>;
 
 /// Takes the depth's float values if the run saved them, and otherwise reads it back from its picture.
-pub(super) fn open(files: &ViewFiles<'_>, [width, height]: [u32; 2]) -> Result<Option<DepthLayer>> {
+pub(super) fn open(files: &ViewFiles<'_>, crop: Window, [width, height]: [u32; 2]) -> Result<Option<DepthLayer>> {
     // Averaging would make depths between two surfaces, and colours that are not on the scale.
-    let sampled = |picture: RgbImage| imageops::resize(&picture, width, height, FilterType::Nearest);
-    let opacities = files.picture(Output::Opacity)?.map(sampled);
-    if let Some(raster) = files.values(Output::Depth)? {
-        let nearest =
-            |at: u32, side: u32, own: u32| ((f64::from(at) + 0.5) * f64::from(own) / f64::from(side)) as usize;
+    let nearest = |x: u32, y: u32| {
+        (crop.x + scaled(2 * x + 1, crop.width, 2 * width), crop.y + scaled(2 * y + 1, crop.height, 2 * height))
+    };
+    let opacities = files.whole_picture(Output::Opacity)?;
+    let opacity_at = |at: (u32, u32)| opacities.as_ref().map(|it| f32::from(it[at][0]) / 255.0);
+    if let Some(raster) =
+        files.values(Output::Depth)?.filter(|it| [it.width, it.height] == [files.view.width, files.view.height])
+    {
         return Ok(Some(DepthLayer::from_fn(width, height, |x, y| {
-            let (column, row) = (nearest(x, width, raster.width), nearest(y, height, raster.height));
-            let depth = raster.values[3 * (row * raster.width as usize + column)];
-            LumaA([depth, opacities.as_ref().map_or(f32::from(depth > 0.0), |it| f32::from(it[(x, y)][0]) / 255.0)])
+            let at = nearest(x, y);
+            let depth = raster.values_from(at.0, at.1)[0];
+            LumaA([depth, opacity_at(at).unwrap_or(f32::from(depth > 0.0))])
         })));
     }
-    let (picture, mut known) = (files.picture(Output::Depth)?.map(sampled), HashMap::new());
-    Ok(picture.zip(opacities).zip(files.view.depth_range).map(|((picture, opacities), range)| {
+    let (picture, mut known) = (files.whole_picture(Output::Depth)?.filter(|_| opacities.is_some()), HashMap::new());
+    Ok(picture.zip(files.view.depth_range).map(|(picture, range)| {
         DepthLayer::from_fn(width, height, |x, y| {
-            let (colour, opacity) = (picture[(x, y)].0, f32::from(opacities[(x, y)][0]) / 255.0);
+            let (colour, opacity) = (picture[nearest(x, y)].0, opacity_at(nearest(x, y)).unwrap_or(1.0));
             let share = *known.entry((colour, opacity.to_bits())).or_insert_with(|| share_of(colour, opacity));
             LumaA([depth_at(share, range), opacity])
         })

@@ -4,28 +4,58 @@ use image::{Rgb, RgbImage};
 
 use super::canvas::{Canvas, Frame, Text};
 use super::comparison::{Colours, MethodPictures, ViewComparison};
-use super::{Figure, depth, scaled};
+use super::{Figure, FigureRow, depth, scaled};
 use crate::camera::Window;
 use crate::metrics::{depth_at, turbo};
 use crate::report::page::error_colour;
 
-const GAP: u32 = 12;
-/// Text of this size is 8 points high when four columns of 800 pixels are printed 7 inches wide.
-const TEXT_SIZE: f32 = 52.0;
-const SMALL_TEXT_SIZE: f32 = 44.0;
+/// Lengths are in pixels, of which an inch of the page has this many.
+pub(super) const PIXELS_PER_INCH: u32 = 600;
+/// This is about the width of the text of a paper with two columns.
+const PAGE_WIDTH: u32 = 69 * PIXELS_PER_INCH / 10;
+/// A narrower column could not hold its scores, and a wider one would make a figure of few methods tall.
+const COLUMN_WIDTHS: [u32; 2] = [480, 1320];
+const GAP: u32 = 8;
+const COLUMN_GAP: u32 = 24;
+/// These are 8 and 6.5 points.
+const TEXT_SIZE: f32 = 67.0;
+const SMALL_TEXT_SIZE: f32 = 54.0;
 /// The height of a line of text, and the distance from its top to its baseline.
-const LINE: u32 = 68;
-const BASELINE: u32 = 50;
+const LINE: u32 = 76;
+const BASELINE: u32 = 56;
 const FRAME_THICKNESS: u32 = 6;
 /// Readers with any common colour blindness can tell these apart (Okabe and Ito).
 const INSET_COLOURS: [[u8; 3]; 4] = [[213, 94, 0], [0, 114, 178], [0, 158, 115], [204, 121, 167]];
 const OUTLINE: [u8; 3] = [200; 3];
 const BAR_HEIGHT: u32 = 40;
 
-/// The insets share a column's width, and none is taller than the column is wide.
-pub(super) fn inset_size(window: Window, n_insets: usize, cell_width: u32) -> [u32; 2] {
-    let room = f64::from(((cell_width + GAP) / n_insets as u32).saturating_sub(GAP));
-    let scale = (room / f64::from(window.width)).min(f64::from(cell_width) / f64::from(window.height));
+/// A column holds a picture, and its insets one above the other on its right.
+#[derive(Clone, Copy)]
+pub(super) struct Columns {
+    pub width: u32,
+    /// A picture fits a square of this side.
+    pub picture_side: u32,
+}
+
+impl Columns {
+    pub fn new(count: usize) -> Self {
+        let pitch = (PAGE_WIDTH + COLUMN_GAP - LINE - GAP) / count as u32;
+        let width = pitch.saturating_sub(COLUMN_GAP).clamp(COLUMN_WIDTHS[0], COLUMN_WIDTHS[1]);
+        Self { width, picture_side: 2 * width / 3 }
+    }
+
+    pub fn picture_size(self, crop: Window) -> [u32; 2] {
+        fitted(crop, [self.picture_side; 2])
+    }
+
+    pub fn inset_size(self, window: Window, n_insets: usize, [width, height]: [u32; 2]) -> [u32; 2] {
+        fitted(window, [self.width - width - GAP, ((height + GAP) / n_insets as u32).saturating_sub(GAP)])
+    }
+}
+
+/// The largest size that has the window's shape and fits the room.
+fn fitted(window: Window, [width, height]: [u32; 2]) -> [u32; 2] {
+    let scale = (f64::from(width) / f64::from(window.width)).min(f64::from(height) / f64::from(window.height));
     [window.width, window.height].map(|side| (scale * f64::from(side)).round().max(1.0) as u32)
 }
 
@@ -37,17 +67,17 @@ struct Sheet<'a> {
     top: u32,
 }
 
-pub(super) fn draw(figure: &Figure, cell_width: u32, notes: &[String]) -> Canvas {
-    let mut sheet = Sheet { canvas: Canvas::default(), figure, cell_width, top: GAP };
+pub(super) fn draw(figure: &Figure, columns: Columns, rows: &[FigureRow], notes: &[String]) -> Canvas {
+    let mut sheet = Sheet { canvas: Canvas::default(), figure, cell_width: columns.width, top: 0 };
     for (column, label) in figure.labels.iter().map(String::as_str).chain(["photograph"]).enumerate() {
         sheet.caption(label, column, sheet.top, TEXT_SIZE);
     }
-    sheet.top += LINE;
+    sheet.top += LINE + GAP;
     for view in &figure.views {
-        sheet.colour_rows(view);
-        sheet.geometry_rows(view);
+        sheet.colour_row(view);
+        rows.iter().for_each(|&row| sheet.other_row(view, row));
     }
-    let width = sheet.left(figure.labels.len() + 1);
+    let width = sheet.left(figure.labels.len() + 1) - COLUMN_GAP;
     for note in notes {
         let at = [width / 2, sheet.top + BASELINE];
         sheet.canvas.texts.push(Text::new(&format!("Not comparable: {note}."), at, SMALL_TEXT_SIZE, width - 2 * GAP));
@@ -58,7 +88,7 @@ pub(super) fn draw(figure: &Figure, cell_width: u32, notes: &[String]) -> Canvas
 
 impl Sheet<'_> {
     fn left(&self, column: usize) -> u32 {
-        GAP + LINE + column as u32 * (self.cell_width + GAP)
+        GAP + LINE + column as u32 * (self.cell_width + COLUMN_GAP)
     }
 
     fn column_of(&self, method: &MethodPictures) -> usize {
@@ -78,74 +108,79 @@ impl Sheet<'_> {
 
     /// Writes the row's name in the margin, and moves below it.
     fn end_row(&mut self, name: &str, height: u32) {
-        let text = Text::new(name, [GAP + BASELINE, self.top + height / 2], TEXT_SIZE, height);
+        let text = Text::new(name, [BASELINE, self.top + height / 2], TEXT_SIZE, height.max(4 * LINE));
         self.canvas.texts.push(Text { is_turned: true, ..text });
         self.top += height + GAP;
     }
 
-    fn colour_rows(&mut self, view: &ViewComparison) {
+    fn colour_row(&mut self, view: &ViewComparison) {
         let methods = view.methods.iter().map(|method| (self.column_of(method), &method.colours));
         let columns: Vec<(usize, &Colours)> = methods.chain([(self.figure.labels.len(), &view.photograph)]).collect();
-        let to_cell = |length: u32| scaled(length, self.cell_width, view.width);
-        let marked = Vec::from_iter(view.insets.iter().map(|it| [it.x, it.y, it.width, it.height].map(to_cell)));
-        for &(column, colours) in &columns {
-            let left = self.left(column);
-            self.framed([left, self.top], colours.whole.clone(), 1, OUTLINE);
-            for (&[x, y, width, height], colour) in marked.iter().zip(INSET_COLOURS.into_iter().cycle()) {
-                let [width, height] = [width, height].map(|side| side.max(FRAME_THICKNESS));
-                let window = Window { x: left + x, y: self.top + y, width, height };
+        let (crop, (width, height)) = (view.crop, view.photograph.whole.dimensions());
+        let in_cell =
+            |it: &Window| [it.x - crop.x, it.y - crop.y, it.width, it.height].map(|it| scaled(it, width, crop.width));
+        for (column, colours) in columns {
+            let (left, top) = (self.left(column), self.top);
+            self.framed([left, top], colours.whole.clone(), 1, OUTLINE);
+            for (index, (window, inset)) in view.insets.iter().zip(&colours.insets).enumerate() {
+                let ([x, y, across, down], colour) = (in_cell(window), INSET_COLOURS[index % INSET_COLOURS.len()]);
+                let window = Window {
+                    x: left + x,
+                    y: top + y,
+                    width: across.max(FRAME_THICKNESS),
+                    height: down.max(FRAME_THICKNESS),
+                };
                 self.canvas.frames.push(Frame { window, thickness: FRAME_THICKNESS / 2 + 1, colour });
+                let down = scaled(height + GAP, index as u32, view.insets.len() as u32);
+                self.framed([left + width + GAP, top + down], inset.clone(), FRAME_THICKNESS, colour);
             }
         }
-        self.end_row(&format!("{}, {}", view.scene, view.name), view.photograph.whole.height());
+        let is_only_view = self.figure.views.iter().filter(|other| other.scene == view.scene).count() == 1;
+        self.end_row(&if is_only_view { view.scene.clone() } else { format!("{}, {}", view.scene, view.name) }, height);
 
-        if let Some(height) = view.photograph.insets.iter().map(RgbImage::height).max() {
-            let pitch = (self.cell_width + GAP) / view.insets.len() as u32;
-            for &(column, colours) in &columns {
-                for ((inset, colour), index) in colours.insets.iter().zip(INSET_COLOURS.into_iter().cycle()).zip(0..) {
-                    self.framed([self.left(column) + index * pitch, self.top], inset.clone(), FRAME_THICKNESS, colour);
-                }
-            }
-            self.end_row("detail", height);
-        }
-
-        // The first line has PSNR and SSIM, and each LPIPS has a line of its own.
+        // The line has PSNR and SSIM. A table is the place for more.
         let lines = |method: &MethodPictures| {
-            let (first, others) = method.scores.split_at(method.scores.len().min(2));
-            [&[first.join(", ")], others, method.is_fast.then(|| "fast sampling".into()).as_slice()].concat()
+            let scores = method.scores[..method.scores.len().min(2)].join(", ");
+            [scores].into_iter().chain(method.is_fast.then(|| "fast sampling".into()))
         };
         for method in &view.methods {
-            for (line, index) in lines(method).iter().zip(0..) {
-                self.caption(line, self.column_of(method), self.top - GAP + index * LINE, SMALL_TEXT_SIZE);
+            for (line, index) in lines(method).zip(0..) {
+                self.caption(&line, self.column_of(method), self.top - GAP + index * LINE, SMALL_TEXT_SIZE);
             }
         }
-        self.top += LINE * view.methods.iter().map(|method| lines(method).len() as u32).max().unwrap_or(0);
+        self.top += LINE * view.methods.iter().map(|method| lines(method).count() as u32).max().unwrap_or(0) - GAP;
     }
 
-    fn geometry_rows(&mut self, view: &ViewComparison) {
-        let (scale, height) = (self.figure.error_scale, view.photograph.whole.height());
-        self.colour_bar("absolute error", height, error_colour, |share| format!("{}", share * scale));
-        self.row(view, "error", |MethodPictures { error, .. }| {
-            Some(RgbImage::from_fn(error.width(), height, |x, y| Rgb(error_colour(error[(x, y)][0] / scale))))
-        });
-        if let Some(range) = view.depth_range {
-            let decimals = (2.0 - range[1].log10().floor()).clamp(0.0, 6.0) as usize;
-            let label = |share: f32| format!("{:.decimals$}", depth_at(1.0 - share, range));
-            self.colour_bar("depth", height, |share| turbo(1.0 - share), label);
-            self.row(view, "depth", |method| Some(depth::picture(method.depth.as_ref()?, range)));
+    fn other_row(&mut self, view: &ViewComparison, row: FigureRow) {
+        let height = view.photograph.whole.height();
+        match row {
+            FigureRow::Error => {
+                let scale = self.figure.error_scale.unwrap_or(1.0);
+                self.colour_bar("absolute error", height, error_colour, |share| format!("{}", share * scale));
+                self.row(view, "error", |method| {
+                    let error = method.error.as_ref()?;
+                    Some(RgbImage::from_fn(error.width(), height, |x, y| Rgb(error_colour(error[(x, y)][0] / scale))))
+                });
+            }
+            FigureRow::Depth => {
+                if let Some(range) = view.depth_range {
+                    let decimals = (2.0 - range[1].log10().floor()).clamp(0.0, 6.0) as usize;
+                    let label = |share: f32| format!("{:.decimals$}", depth_at(1.0 - share, range));
+                    self.colour_bar("depth", height, |share| turbo(1.0 - share), label);
+                }
+                self.row(view, "depth", |method| Some(depth::picture(method.depth.as_ref()?, view.depth_range?)));
+            }
+            FigureRow::Normals => self.normals_row(view, "normals", |method| method.normals.as_ref()),
+            FigureRow::DensityNormals => self.normals_row(view, "density normals", |it| it.density_normals.as_ref()),
         }
-        self.normals_row(view, "normals", |method| method.normals.as_ref());
-        self.normals_row(view, "density normals", |method| method.density_normals.as_ref());
     }
 
     fn normals_row(&mut self, view: &ViewComparison, name: &str, picture: fn(&MethodPictures) -> Option<&RgbImage>) {
-        if view.methods.iter().any(|method| picture(method).is_some()) {
-            let height = view.photograph.whole.height();
-            let (column, top) = (self.figure.labels.len(), (self.top + height / 2).saturating_sub(LINE));
-            self.caption("red, green and blue", column, top, SMALL_TEXT_SIZE);
-            self.caption("are the world's x, y and z", column, top + LINE, SMALL_TEXT_SIZE);
-            self.row(view, name, |method| picture(method).cloned());
-        }
+        let height = view.photograph.whole.height();
+        let (column, top) = (self.figure.labels.len(), (self.top + height / 2).saturating_sub(LINE));
+        self.caption("red, green and blue", column, top, SMALL_TEXT_SIZE);
+        self.caption("are the world's x, y and z", column, top + LINE, SMALL_TEXT_SIZE);
+        self.row(view, name, |method| picture(method).cloned());
     }
 
     /// The row's legend must be placed first, because this moves below the row.

@@ -16,7 +16,7 @@ use crate::report::{Metric, folder_name};
 const KEYS: [&str; 4] = ["psnr", "ssim", "lpips", "lpips_vgg"];
 const SPLATTING_KEYS: [&str; 4] = ["PSNR", "SSIM", "", "LPIPS"];
 pub(super) const RESULTS: &str = "results.json";
-const PER_VIEW: &str = "per_view.json";
+pub(super) const PER_VIEW: &str = "per_view.json";
 
 /// Returns no run if the file at `path` is from none of these programs.
 pub(super) fn read(json: &Value, path: &Path) -> Result<Vec<StoredRun>> {

@@ -1,7 +1,9 @@
 //! The runs that a table or a figure is given.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
 
 use super::{StoredRun, foreign};
 use crate::error::{Error, ErrorKind, Result};
@@ -11,27 +13,77 @@ use crate::report::{JOURNAL, REPORT, folder_name, relative};
 const REMEDY: &str = "give a report.json, or a file of results from ns-eval, nerfbaselines or Gaussian Splatting";
 
 impl StoredRun {
-    /// Each path is a report, the folder that holds one, or another program's file of results.
+    /// Each path is a report, another program's file of results, or a folder that has some of those in it or below it.
     pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Self>> {
-        let mut runs: Vec<Self> = Vec::new();
+        let runs = Self::read_quietly(paths)?;
+        runs.iter().for_each(|run| run.warnings.iter().for_each(|it| log::warn!("{}: {it}", run.path.display())));
+        Ok(runs)
+    }
+
+    /// The same, without repeating the runs' warnings.
+    pub fn read_quietly(paths: &[PathBuf]) -> Result<Vec<Self>> {
+        let (mut runs, mut seen, mut passed_over) = (Vec::<Self>::new(), HashSet::new(), None);
         for path in paths {
-            if path.join(JOURNAL).exists() {
-                return Err(
-                    Error::input("its run is unfinished", "wait for it, or rerun it with --resume").in_file(path)
-                );
+            let found = match own_file(path)? {
+                // A shell's `results/*` also names the page and the tables that lie beside the runs.
+                Some(file) if file.is_file() && file.extension().is_none_or(|it| it != "json") => {
+                    read(&file).map_err(|error| passed_over.get_or_insert(error.in_file(&file))).unwrap_or_default()
+                }
+                Some(file) => read(&file).map_err(|error| error.in_file(&file))?,
+                None => Some(below(path)?).filter(|found| !found.is_empty()).unwrap_or_else(|| {
+                    passed_over
+                        .get_or_insert(Error::input("there is no scored run in it or below it", REMEDY).in_file(path));
+                    Vec::new()
+                }),
+            };
+            for of_file in found.chunk_by(|a, b| a.path == b.path) {
+                let path = &of_file[0].path;
+                if !seen.insert(path.canonicalize().unwrap_or(path.clone())) {
+                    return Err(Error::usage("it is given twice", "give each run once").in_file(path));
+                }
             }
-            let inside = [REPORT, foreign::RESULTS].iter().map(|name| path.join(name)).find(|file| file.exists());
-            let file = if path.is_dir() { inside.unwrap_or(path.join(REPORT)) } else { path.clone() };
-            let found = read(&file).map_err(|error| error.in_file(&file))?;
-            if runs.iter().any(|other| other.path.canonicalize().ok() == file.canonicalize().ok()) {
-                return Err(Error::usage("it is given twice", "give each run once").in_file(&file));
-            }
-            found.iter().flat_map(|run| &run.warnings).for_each(|warning| log::warn!("{}: {warning}", file.display()));
-            runs.extend(found.into_iter().map(|run| Self { path: file.clone(), ..run }));
+            runs.extend(found);
         }
+        passed_over.filter(|_| runs.is_empty()).map_or(Ok(()), Err)?;
         complete_names(&mut runs);
         Ok(runs)
     }
+}
+
+/// The file of the run that `path` is, or `None` for a folder that is not a run's.
+fn own_file(path: &Path) -> Result<Option<PathBuf>> {
+    if path.join(JOURNAL).exists() {
+        return Err(Error::input("its run is unfinished", "wait for it, or rerun it with --resume").in_file(path));
+    }
+    let inside = [REPORT, foreign::RESULTS].iter().map(|name| path.join(name)).find(|file| file.exists());
+    Ok(if path.is_dir() { inside } else { Some(path.to_owned()) })
+}
+
+/// Finds the runs below a folder, in the order of their paths. It does not look into a run's own folder.
+fn below(folder: &Path) -> Result<Vec<StoredRun>> {
+    let walk = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
+    let (mut walk, mut runs) =
+        (walk.filter_entry(|it| !it.file_name().as_encoded_bytes().starts_with(b".")), Vec::new());
+    while let Some(entry) = walk.next() {
+        let Ok(entry) = entry.inspect_err(|error| log::warn!("not searched for runs: {error}")) else { continue };
+        let file = own_file(entry.path()).transpose();
+        if entry.file_type().is_dir() && file.is_some() {
+            walk.skip_current_dir();
+        }
+        match file {
+            // A run that is left out must not go unnoticed. Any other JSON may be anything.
+            Some(Ok(file)) if file.ends_with(REPORT) => match read(&file) {
+                Ok(found) => runs.extend(found),
+                Err(error) => log::warn!("left out: {}", error.in_file(&file).without_remedy()),
+            },
+            Some(Ok(file)) if file.extension().is_some_and(|it| it == "json") && !file.ends_with(foreign::PER_VIEW) => {
+                runs.extend(read(&file).unwrap_or_default());
+            }
+            Some(Err(unfinished)) => log::warn!("left out: {}", unfinished.without_remedy()),
+            _ => {}
+        }
+    }
+    Ok(runs)
 }
 
 fn read(path: &Path) -> Result<Vec<StoredRun>> {
@@ -43,6 +95,7 @@ fn read(path: &Path) -> Result<Vec<StoredRun>> {
     if runs.is_empty() {
         runs.push(StoredRun::of_report(&json, REMEDY)?);
     }
+    runs.iter_mut().for_each(|run| run.path = path.to_owned());
     let unscored = || Error::input("it holds no scores", "give what `eval`, `compare` or `train` wrote");
     runs.iter().all(|run| run.mean.is_some()).then_some(runs).ok_or_else(unscored)
 }
@@ -61,11 +114,28 @@ fn complete_names(runs: &mut [StoredRun]) {
             run.scene = scenes.get(&hash).cloned().unwrap_or(format!("scene {hash:.6}").trim_end().into());
         }
     }
-    let names = Vec::from_iter(runs.iter().map(|run| (run.label.clone(), run.scene.clone())));
-    for (run, name) in runs.iter_mut().zip(&names) {
-        if names.iter().filter(|other| *other == name).count() > 1 {
-            let place = if run.path.ends_with(REPORT) { run.folder() } else { &run.path };
-            run.label = format!("{} ({})", run.label, relative(place));
+    tell_apart(runs);
+}
+
+/// Where two runs have the same label and scene, all runs of that label get what differs in their paths. The scene's
+/// name is left out of that if it can be, so that a method keeps one row.
+pub(super) fn tell_apart(runs: &mut [StoredRun]) {
+    for keeps_scene in [false, true] {
+        let mut seen = HashSet::new();
+        let repeated = runs.iter().filter(|run| !seen.insert((&run.label, &run.scene)));
+        for label in HashSet::<String>::from_iter(repeated.map(|run| run.label.clone())) {
+            let place = |run: &StoredRun| {
+                let place = relative(if run.path.ends_with(REPORT) { run.folder() } else { &run.path });
+                let parts = place
+                    .split(std::path::is_separator)
+                    .filter(|part| keeps_scene || part.trim_end_matches(".json") != run.scene);
+                Vec::from_iter(parts.map(String::from))
+            };
+            let alike = Vec::from_iter(runs.iter_mut().filter(|run| run.label == label).map(|run| (place(run), run)));
+            let is_shared =
+                |&at: &usize| alike.iter().all(|(parts, _)| parts.len() > at + 1 && parts[at] == alike[0].0[at]);
+            let n_shared = (0..).take_while(is_shared).count();
+            alike.into_iter().for_each(|(parts, run)| run.label = format!("{label} ({})", parts[n_shared..].join("/")));
         }
     }
 }

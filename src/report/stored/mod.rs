@@ -4,6 +4,8 @@
 mod foreign;
 #[cfg(feature = "cli")]
 mod list;
+#[cfg(feature = "cli")]
+mod names;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
@@ -13,6 +15,8 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::names::Naming;
 use super::FORMAT;
 use super::facts::training_views;
 use crate::caveat::Caveat;
@@ -48,13 +52,13 @@ pub(crate) struct StoredRun {
     pub(super) is_subset: bool,
     pub(super) warnings: Vec<Caveat>,
     pub(super) protocol: Value,
-    truth_hash: Option<String>,
+    pub(super) truth_hash: Option<String>,
     /// The program that wrote the file. Two programs' hashes of photographs cannot be compared.
     #[serde(skip)]
     pub(super) program: &'static str,
     /// What the file says about how it was scored, under names for messages.
     #[serde(skip)]
-    conditions: Vec<(&'static str, String)>,
+    pub(super) conditions: Vec<(&'static str, String)>,
     /// The position of the first view that has each name or hash.
     #[serde(skip)]
     positions: OnceLock<HashMap<String, usize>>,
@@ -72,7 +76,7 @@ pub(super) struct StoredView {
     pub depth_range: Option<[f32; 2]>,
     #[serde(flatten)]
     pub scores: Option<Scores>,
-    sampling: String,
+    pub sampling: String,
     trained_on: bool,
 }
 

@@ -1,25 +1,45 @@
 //! `table`: the scores of methods by scenes.
 
 mod formats;
+mod notes;
 mod paired;
+mod quotes;
+
+use std::collections::HashMap;
 
 use serde::{Serialize, Serializer};
 
 pub(crate) use self::formats::TableFormat;
 use self::paired::Paired;
+pub(crate) use self::quotes::Quotes;
 use super::Metric;
-use super::facts::joined;
-use super::stored::{ORIGIN, PROTOCOL, StoredRun, StoredView, distinct, in_words};
+use super::stored::{StoredRun, distinct};
 use crate::error::{Error, Result};
 use crate::io::text::suggest;
-use crate::metrics::{Decibels, Estimate};
+use crate::metrics::Decibels;
+
+#[derive(Default)]
+pub(crate) struct TableOptions {
+    /// The methods in the order of the rows.
+    pub labels: Vec<String>,
+    pub quotes: Quotes,
+    /// The method from which the others' differences are given.
+    pub against: Option<String>,
+    /// Whether runs that were not scored alike get a footnote. Otherwise they are refused.
+    pub allows_mixed: bool,
+    /// Whether only the means are given, with a column for each metric.
+    pub is_summary: bool,
+}
 
 #[derive(Serialize)]
 pub(crate) struct Table {
-    /// The scenes, and then `mean`.
+    /// The scenes, and then `mean`. A summary has only that.
     columns: Vec<String>,
     blocks: Vec<Block>,
-    notes: Vec<String>,
+    caption: String,
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    is_summary: bool,
 }
 
 /// One metric's scores, or their differences from one method's.
@@ -38,6 +58,7 @@ fn by_key<S: Serializer>(metric: &Metric, serializer: S) -> Result<S::Ok, S::Err
 #[derive(Serialize)]
 struct Row {
     label: String,
+    is_quoted: bool,
     cells: Vec<Option<Cell>>,
 }
 
@@ -47,90 +68,92 @@ struct Cell {
     /// Half the width of the 95% interval of a difference or of an estimate.
     margin: Option<f64>,
     is_best: bool,
+    is_second: bool,
+}
+
+impl Cell {
+    fn new(value: f64, margin: Option<f64>) -> Self {
+        Self { value: Decibels(value), margin, is_best: false, is_second: false }
+    }
 }
 
 /// The runs by their labels and scenes.
 struct Grid<'a> {
     runs: &'a [StoredRun],
-    labels: Vec<String>,
+    by_names: HashMap<(&'a str, &'a str), &'a StoredRun>,
+    quotes: &'a Quotes,
+    labels: &'a [String],
     scenes: Vec<String>,
 }
 
 impl Table {
-    /// Unless `allows_mixed`, runs that were not scored alike are refused.
-    pub fn new(runs: &[StoredRun], against: Option<&str>, allows_mixed: bool) -> Result<Self> {
-        let (labels, scenes) = (distinct(runs.iter().map(|it| &it.label)), distinct(runs.iter().map(|it| &it.scene)));
-        let differences = differences(runs);
+    pub fn new(runs: &[StoredRun], options: &TableOptions) -> Result<Self> {
+        let TableOptions { labels, quotes, against, allows_mixed, is_summary } = options;
+        let differences = notes::differences(runs);
         if !differences.is_empty() && !allows_mixed {
             let cause = format!("these scores cannot be set side by side: {}", differences.join("; "));
             return Err(Error::usage(cause, "score them in the same way, or pass --mixed to allow it with a footnote"));
         }
-        if let Some(against) = against.filter(|against| !labels.iter().any(|label| label == against)) {
-            let remedy = suggest(against, &labels, &format!("give --against one of {}", labels.join(", ")));
+        let scored = distinct(runs.iter().map(|run| &run.label));
+        if let Some(against) = against.as_ref().filter(|against| !scored.contains(against)) {
+            let remedy = suggest(against, &scored, &format!("give --against one of {}", scored.join(", ")));
             return Err(Error::usage(format!("no run has the label `{against}`"), remedy));
         }
+        if let Some(label) = quotes.labels().iter().find(|label| scored.contains(label)) {
+            let cause = format!("`{label}` is the label of a run, and of quoted scores too");
+            return Err(Error::usage(cause, "call the quoted method something else, or pass --rename"));
+        }
 
-        let grid = Grid { runs, labels, scenes };
-        let is_scored = |metric: &Metric| runs.iter().any(|run| metric.of(&run.mean).is_some());
-        let metrics = Vec::from_iter(Metric::ALL.into_iter().filter(is_scored));
-        let mut blocks = Vec::from_iter(metrics.iter().map(|&metric| grid.scores(metric)));
+        let by_names = runs.iter().map(|run| ((&*run.label, &*run.scene), run)).collect();
+        let grid = Grid { runs, by_names, quotes, labels, scenes: distinct(runs.iter().map(|run| &run.scene)) };
+        let has_scores = |block: &Block| block.rows.iter().any(|row| row.cells.iter().any(Option::is_some));
+        let mut blocks = Vec::from_iter(Metric::ALL.into_iter().map(|metric| grid.scores(metric)).filter(has_scores));
         let mut notes = Vec::from_iter(differences.iter().map(|it| format!("Not comparable: {it}.")));
-        notes.extend(grid.caveats());
-        let estimated = grid.names(|run| run.estimate.is_some());
-        notes.extend(estimated.map(|it| format!("Estimated from a sample of the pixels: {it}. {}", Estimate::CAVEAT)));
-        let fast = grid.names(|run| run.views.iter().any(StoredView::is_fast));
-        notes.extend(
-            fast.map(|it| format!("Scored with fast sampling, which is for previews and can lose floaters: {it}.")),
-        );
-        if let Some(against) = against.filter(|_| grid.labels.len() > 1) {
-            blocks.extend(metrics.iter().map(|&metric| grid.differences(metric, against)));
+        notes.extend(grid.notes());
+        if let Some(against) = against.as_ref().filter(|_| scored.len() > 1) {
+            let metrics =
+                blocks.iter().map(|block| block.metric).filter(|it| runs.iter().any(|run| it.of(&run.mean).is_some()));
+            blocks.extend(Vec::from_iter(metrics.map(|metric| grid.differences(metric, against))));
             notes.push("Differences are paired by view, and are given with their 95% intervals over the views.".into());
         }
-        Ok(Self { columns: grid.scenes.into_iter().chain(["mean".into()]).collect(), blocks, notes })
+        let (mut caption, mut columns) = (grid.caption(), grid.scenes.clone());
+        if *is_summary {
+            caption = format!("Means over {}. {caption}", std::mem::take(&mut columns).join(", "));
+            blocks.iter_mut().flat_map(|it| &mut it.rows).for_each(|row| _ = row.cells.drain(..grid.scenes.len()));
+            let lacking = labels
+                .iter()
+                .filter(|label| scored.contains(label) && grid.scenes.iter().any(|it| grid.run(label, it).is_none()));
+            notes.extend(lacking.map(|label| format!("{label} has no mean, because it lacks a scene.")));
+        }
+        columns.push("mean".into());
+        Ok(Self { columns, blocks, caption, notes, is_summary: *is_summary })
     }
-}
-
-/// Compares each run with every earlier one, and keeps its differences from the first that differs.
-fn differences(runs: &[StoredRun]) -> Vec<String> {
-    let between = |earlier: &StoredRun, run: &StoredRun| {
-        let is_same_scene = earlier.scene == run.scene;
-        let mut found = earlier.differences(run, |condition| is_same_scene || condition == PROTOCOL);
-        found.extend(is_same_scene.then(|| earlier.other_photographs(run)).flatten());
-        found
-    };
-    let of_run = |(position, run)| {
-        let mut earlier = Vec::from_iter(&runs[..position]);
-        // A run of the same scene comes first, because it is compared in more ways.
-        earlier.sort_by_key(|other| other.scene != runs[position].scene);
-        earlier.into_iter().map(|other| between(other, run)).find(|found| !found.is_empty())
-    };
-    runs.iter().enumerate().filter_map(of_run).flatten().collect()
 }
 
 impl Grid<'_> {
     fn run(&self, label: &str, scene: &str) -> Option<&StoredRun> {
-        self.runs.iter().find(|run| run.label == label && run.scene == scene)
+        self.by_names.get(&(label, scene)).copied()
     }
 
     fn scores(&self, metric: Metric) -> Block {
+        let quoted = self.quotes.labels();
         let row = |label: &String| {
-            let mut values = Vec::from_iter(self.scenes.iter().map(|scene| metric.of(&self.run(label, scene)?.mean)));
+            let quote = |scene: &str| self.quotes.score(label, scene, metric);
+            let score =
+                |scene: &String| self.run(label, scene).map_or_else(|| quote(scene), |run| metric.of(&run.mean));
+            let mut values = Vec::from_iter(self.scenes.iter().map(score));
             // A mean over fewer scenes than the others' would favour whoever skipped the hard ones.
-            values.push(values.iter().copied().sum::<Option<f64>>().map(|sum| sum / values.len() as f64));
+            let mean = values.iter().copied().sum::<Option<f64>>().map(|sum| sum / values.len() as f64);
+            values.push(mean.or_else(|| quote("mean")));
             let mut margins =
                 Vec::from_iter(self.scenes.iter().map(|it| Some(self.run(label, it)?.estimate?.margin_db)));
             margins.push(margins.iter().flatten().copied().reduce(f64::hypot).map(|sum| sum / margins.len() as f64));
-            let cell =
-                |(value, margin): (Option<f64>, _)| Some(Cell { value: Decibels(value?), margin, is_best: false });
-            Row { label: label.clone(), cells: values.into_iter().zip(margins).map(cell).collect() }
+            let cells = values.into_iter().zip(margins).map(|(value, margin)| Some(Cell::new(value?, margin)));
+            Row { label: label.clone(), is_quoted: quoted.contains(label), cells: cells.collect() }
         };
         let mut rows = Vec::from_iter(self.labels.iter().map(row));
         for column in 0..=self.scenes.len() {
-            let cells = Vec::from_iter(rows.iter_mut().filter_map(|row| row.cells[column].as_mut()));
-            let best = cells.iter().map(|it| it.value.0).reduce(|a, b| if metric.is_better(b, a) { b } else { a });
-            // Scores that are printed alike are marked alike.
-            let best = (cells.len() > 1).then(|| metric.text(best));
-            cells.into_iter().for_each(|cell| cell.is_best = Some(metric.text(Some(cell.value.0))) == best);
+            mark_best(metric, rows.iter_mut().filter_map(|row| row.cells[column].as_mut()).collect());
         }
         Block { metric, against: None, rows }
     }
@@ -140,45 +163,23 @@ impl Grid<'_> {
             let of_scene = |scene: &String| Paired::of_runs(metric, self.run(label, scene)?, self.run(against, scene)?);
             let mut cells = Vec::from_iter(self.scenes.iter().map(of_scene));
             cells.push(cells.iter().copied().collect::<Option<Vec<_>>>().map(|scenes| Paired::mean(&scenes)));
-            let cell = |paired: Paired| Cell { value: Decibels(paired.mean), margin: paired.margin(), is_best: false };
-            Row { label: label.clone(), cells: cells.into_iter().map(|paired| paired.map(cell)).collect() }
+            let cells = cells.into_iter().map(|paired| paired.map(|it| Cell::new(it.mean, it.margin())));
+            Row { label: label.clone(), is_quoted: false, cells: cells.collect() }
         };
-        let rows = self.labels.iter().filter(|label| *label != against).map(row).collect();
+        let quoted = self.quotes.labels();
+        let rows = self.labels.iter().filter(|label| *label != against && !quoted.contains(label)).map(row).collect();
         Block { metric, against: Some(against.into()), rows }
     }
+}
 
-    /// Notes on what the files leave unknown, and on scores that do not cover a whole split.
-    fn caveats(&self) -> Vec<String> {
-        let mut notes = Vec::new();
-        for scene in &self.scenes {
-            let runs = Vec::from_iter(self.runs.iter().filter(|run| run.scene == *scene));
-            let subset = runs.iter().find(|run| run.is_subset).map(|run| run.views.len());
-            notes.extend(subset.map(|count| format!("{scene} is scored on a subset of its views ({count}).")));
-            if runs.len() > 1 && runs.iter().any(|run| run.program != runs[0].program || !run.identifies_photographs())
-            {
-                let unknown = "which photographs, size and background they were scored on";
-                notes.push(format!("The files for {scene} do not all say {unknown}."));
-            }
-        }
-        for run in self.runs.iter().filter(|run| run.mean.is_some_and(|mean| mean.psnr.0.is_infinite())) {
-            notes.push(format!("{} has infinite PSNR, because a view equals its photograph.", run.name()));
-        }
-        notes.extend(ORIGIN.into_iter().filter_map(|key| self.origins(key)));
-        notes.extend(self.runs.iter().flat_map(|run| run.warnings.iter().map(|it| format!("{}: {it}.", run.name()))));
-        notes
-    }
-
-    /// Lists the runs by their split or their downscale, if those differ or if any was scored on the train split.
-    fn origins(&self, key: &str) -> Option<String> {
-        let origin = |run: &StoredRun| run.protocol.get(key).filter(|value| !value.is_null()).map(in_words);
-        let values = distinct(self.runs.iter().filter_map(origin));
-        let line =
-            |value: &String| Some(format!("{value} for {}", self.names(|run| origin(run).as_ref() == Some(value))?));
-        let lines = Vec::from_iter(values.iter().filter_map(line));
-        (values.len() > 1 || values == ["train"]).then(|| format!("The {key} is {}.", lines.join("; ")))
-    }
-
-    fn names(&self, is_listed: impl Fn(&StoredRun) -> bool) -> Option<String> {
-        joined(self.runs.iter().map(|run| is_listed(run).then(|| run.name())))
+/// Scores that are printed alike are marked alike. There is no second if two share the first place, or if it is the last.
+fn mark_best(metric: Metric, mut cells: Vec<&mut Cell>) {
+    cells.sort_by(|a, b| {
+        if metric.is_higher_better { b.value.0.total_cmp(&a.value.0) } else { a.value.0.total_cmp(&b.value.0) }
+    });
+    let texts = Vec::from_iter(cells.iter().map(|cell| metric.text(Some(cell.value.0))));
+    for (cell, text) in cells.into_iter().zip(&texts) {
+        cell.is_best = texts.len() > 1 && *text == texts[0];
+        cell.is_second = texts.len() > 2 && *text == texts[1] && !cell.is_best;
     }
 }

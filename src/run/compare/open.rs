@@ -11,7 +11,7 @@ use crate::camera::Window;
 use crate::caveat::Caveat;
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{Dataset, Photo};
-use crate::report::{About, folder_name, relative};
+use crate::report::{About, folder_name, method_name, relative};
 use crate::run::scene::{Selection, empty_mask};
 
 /// Where the renders are.
@@ -132,7 +132,10 @@ impl Comparison {
         if let Some(Pair { photo, .. }) = self.pairs.iter().find(|pair| pair.is_one_file()) {
             self.warnings.push(Caveat::implied(format!("{} is compared with itself", relative(&photo.path))).logged());
         }
-        Self { about: About { label: folder_name(predicted), ..About::of(None, Some(truth)) }, ..self }
+        let about = About::of(None, Some(truth), "");
+        let folder = if predicted.is_dir() { predicted } else { predicted.parent().unwrap_or(predicted) };
+        let label = method_name(folder, &about.scene).unwrap_or_else(|| folder_name(predicted));
+        Self { about: About { label, ..about }, ..self }
     }
 
     /// Gives each photograph its mask from a folder, in which they are paired as renders are. One file serves them all.

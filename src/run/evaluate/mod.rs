@@ -12,6 +12,7 @@ use std::thread;
 use std::time::Instant;
 
 pub(super) use self::outputs::{OutputSources, filter_for};
+pub(crate) use self::resume::Earlier;
 use self::resume::Resumed;
 pub(crate) use self::task::{Observer, Task};
 use super::host::{HostDemand, HostPlan};
@@ -97,6 +98,9 @@ impl<'a> Run<'a> {
         let identity = task.identity(scene, &spec, &kernels, depth_range.transpose()?.flatten());
 
         let mut resumed = if task.resume { Resumed::read(scene, task, &identity)? } else { Resumed::default() };
+        if task.resume {
+            log::info!("{} of {} views were finished before", resumed.kept.views.len(), task.own_views(scene).count());
+        }
         resumed.kept.devices = pool.devices(&resumed.kept.devices, &[]);
         let lock = task.lock.filter(|_| task.training.is_none());
         let journal = lock.map(|lock| Journal::start(lock, destination, &identity, &resumed.kept)).transpose()?;

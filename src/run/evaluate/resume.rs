@@ -3,8 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Task;
+use crate::backend::device::Device;
 use crate::error::Result;
-use crate::report::{FinishedViews, Journal, REPORT, Rendering, RunIdentity, RunReport, ViewReport};
+use crate::report::{
+    FinishedViews, JOURNAL, Journal, REPORT, Rendering, Reporting, RunIdentity, RunReport, ViewReport, as_stored,
+};
+use crate::run::pool::RenderSpec;
 use crate::run::scene::{Scene, SceneView};
 
 #[derive(Default)]
@@ -31,7 +35,6 @@ impl Resumed {
             }
             views.extend(can_keep(&view, task, run).then_some(view));
         }
-        log::info!("{} of {n_own} views were finished before", views.len());
         let finished = RunReport::read(&folder.join(REPORT)).ok().filter(|_| views.len() == n_own);
         Ok(Self { kept: FinishedViews { views, devices }, finished })
     }
@@ -39,6 +42,42 @@ impl Resumed {
     pub fn still_to_render<'s>(&self, views: impl Iterator<Item = &'s SceneView>) -> Vec<&'s SceneView> {
         let kept: HashSet<_> = self.kept.views.iter().map(|view| &view.name).collect();
         views.filter(|view| !kept.contains(&view.name)).collect()
+    }
+}
+
+/// What a task's folder already holds of it.
+pub(crate) enum Earlier {
+    /// It holds the report that the task would write.
+    Current(Box<RunReport>),
+    /// It holds some of the views, or all of them under other names or gates.
+    Partial,
+    Nothing,
+}
+
+impl Earlier {
+    /// This starts no device.
+    pub fn of(scene: &Scene, spec: &RenderSpec, devices: &[Device], task: &Task<'_>) -> Result<Self> {
+        let identity = task.identity(scene, spec, &[spec.fits_any(devices)?.0], None);
+        // An estimate cannot be continued, but a finished one can be kept.
+        let Ok(Resumed { kept, finished }) = Resumed::read(scene, &Task { estimate: None, ..*task }, &identity) else {
+            return Ok(Self::Nothing);
+        };
+        let if_current = |(mut report, then): (RunReport, Rendering)| {
+            let verdict = as_stored(&report.gates);
+            task.reporting.gates.judge(&mut report);
+            let Reporting { label, scene: scene_name, .. } = task.reporting;
+            let is_current = !task.destination.folder.join(JOURNAL).exists()
+                && then.run.files == identity.files
+                && report.skipped == scene.skipped
+                && [label, scene_name].map(Option::as_ref) == [&report.about.label, &report.about.scene].map(Some)
+                && as_stored(&report.gates) == verdict;
+            is_current.then_some(report)
+        };
+        Ok(match finished.and_then(if_current) {
+            Some(report) => Self::Current(report.into()),
+            None if kept.views.is_empty() => Self::Nothing,
+            None => Self::Partial,
+        })
     }
 }
 

@@ -8,12 +8,13 @@ use crate::caveat::{self, Caveat};
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{Dataset, Placed};
 use crate::io::import::{self, Checkpoint};
-use crate::model::field::Field;
+use crate::model::field::{Field, Widths};
 use crate::model::occupancy;
 use crate::model::{Crop, Model, Placement, Settings};
 use crate::render::RenderOptions;
 use crate::run::pool::RenderSpec;
 
+#[derive(Clone)]
 pub(crate) struct LoadedModel {
     pub checkpoint: Checkpoint,
     /// The settings that the user stated.
@@ -21,6 +22,7 @@ pub(crate) struct LoadedModel {
     /// The merged settings. Any that is still `None` takes its value from the model's parts.
     pub settings: Settings,
     pub field: Arc<Field>,
+    widths: Widths,
     /// The caveats about this model on the dataset that it was last given.
     on_dataset: Vec<Caveat>,
     /// The placement that the dataset's poses give. The field's differs if a photograph has overruled it.
@@ -54,19 +56,23 @@ impl LoadedModel {
         dataset: Option<Dataset>,
     ) -> Result<(Self, Option<Dataset>)> {
         let dataset = dataset.map(|dataset| dataset.as_read_for(&checkpoint.model)).transpose()?;
-        Ok((Self::new(checkpoint, flags, dataset.as_ref()).map_err(|error| error.in_file(path))?, dataset))
+        Ok((
+            Self::new(checkpoint, flags, dataset.as_ref(), Widths::Pruned).map_err(|error| error.in_file(path))?,
+            dataset,
+        ))
     }
 
-    pub fn new(checkpoint: Checkpoint, flags: &Settings, dataset: Option<&Dataset>) -> Result<Self> {
+    pub fn new(checkpoint: Checkpoint, flags: &Settings, dataset: Option<&Dataset>, widths: Widths) -> Result<Self> {
         let (settings, on_dataset) = caveat::try_collect(|| merge_settings(&checkpoint.model, flags, dataset))?;
         let placed = place(&checkpoint.model, dataset)?;
         let (field, on_placement) =
-            settled(field(&checkpoint.model, &settings, flags, placed.placement)?, &placed, dataset)?;
+            settled(field(&checkpoint.model, &settings, flags, placed.placement, widths)?, &placed, dataset)?;
         Ok(Self {
             checkpoint,
             flags: flags.clone(),
             settings,
             field,
+            widths,
             on_dataset,
             by_poses: placed.placement,
             on_placement,
@@ -80,7 +86,7 @@ impl LoadedModel {
         self.on_dataset = on_dataset;
         let placed = place(model, Some(dataset))?;
         if settings != self.settings || placed.placement != self.by_poses {
-            let field = field(model, &settings, &self.flags, placed.placement)?;
+            let field = field(model, &settings, &self.flags, placed.placement, self.widths)?;
             (self.field, self.on_placement) = settled(field, &placed, Some(dataset))?;
             (self.settings, self.by_poses) = (settings, placed.placement);
         }
@@ -90,7 +96,8 @@ impl LoadedModel {
     /// Renders within this box from now on, or with `None` within the model's own.
     pub fn crop_to(&mut self, crop: Option<Crop>) -> Result<()> {
         if crop != self.field.other_crop {
-            let mut field = field(&self.checkpoint.model, &self.settings, &self.flags, self.field.placement)?;
+            let mut field =
+                field(&self.checkpoint.model, &self.settings, &self.flags, self.field.placement, self.widths)?;
             crop.into_iter().for_each(|crop| field.crop_to(crop));
             self.field = field.into();
         }
@@ -112,8 +119,8 @@ impl LoadedModel {
     }
 }
 
-fn field(model: &Model, settings: &Settings, flags: &Settings, placement: Placement) -> Result<Field> {
-    let mut field = Field::new(model, settings)?;
+fn field(model: &Model, settings: &Settings, flags: &Settings, placement: Placement, widths: Widths) -> Result<Field> {
+    let mut field = Field::with_widths(model, settings, widths)?;
     field.placement = placement;
     // A user who names a background wants the photographs on it too.
     field.loader.drops_alpha &= flags.background.is_none();

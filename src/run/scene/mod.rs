@@ -20,6 +20,7 @@ use crate::caveat::Caveat;
 use crate::error::{Error, Result, Setting};
 use crate::io::dataset::{Dataset, Photo, ScaledView, View};
 use crate::io::images::Blend;
+use crate::io::import::Checkpoint;
 use crate::logging;
 use crate::metrics::Scoring;
 use crate::model::field::Field;
@@ -156,7 +157,7 @@ impl Scene {
         }
         let mismatch_cause = Some(mismatch_cause(dataset, &trained.field, &views));
         let caveats = [trained.caveats(), dataset.caveats()].concat();
-        let source = Self::from_files(&trained.checkpoint.files, Some(dataset));
+        let source = Self::from_files(Some(&trained.checkpoint), Some(dataset));
         let mut scene = Self { selection, views, step: trained.checkpoint.step, caveats, mismatch_cause, ..source };
         if let Some(Scored { scoring, is_strict }) = scored {
             dataset.followed.as_ref().and_then(|followed| followed.unknown_split.clone()).map_or(Ok(()), Err)?;
@@ -170,10 +171,11 @@ impl Scene {
     }
 
     /// Makes a scene without views, which is about this model and this dataset.
-    pub(super) fn from_files(model: &[PathBuf], dataset: Option<&Dataset>) -> Self {
+    pub(super) fn from_files(checkpoint: Option<&Checkpoint>, dataset: Option<&Dataset>) -> Self {
+        let (model, family) = checkpoint.map_or((&[][..], ""), |it| (&it.files, &it.model.family));
         let photos = dataset.into_iter().flat_map(|dataset| &dataset.views).filter_map(View::image_path);
         let inputs = photos.map(Path::to_owned).chain(model.iter().cloned()).collect();
-        let about = About::of(model.first().map(AsRef::as_ref), dataset.map(|dataset| &*dataset.path));
+        let about = About::of(model.first().map(AsRef::as_ref), dataset.map(|dataset| &*dataset.path), family);
         Self { about, inputs, ..Self::default() }
     }
 

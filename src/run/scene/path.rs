@@ -139,7 +139,7 @@ impl Scene {
         let views = frames.into_iter().enumerate().map(view).collect::<Result<_>>()?;
         let (fps, step) = (Some(fps.unwrap_or(DEFAULT_FPS).clamp(0.01, 1000.0)), trained.checkpoint.step);
         let (caveats, load_seconds) = (trained.caveats(), started.elapsed().as_secs_f64());
-        let source = Self::from_files(&trained.checkpoint.files, dataset.as_ref());
+        let source = Self::from_files(Some(&trained.checkpoint), dataset.as_ref());
         Ok((trained, Self { selection, views, step, fps, caveats, load_seconds, ..source }))
     }
 }

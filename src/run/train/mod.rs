@@ -87,9 +87,9 @@ pub(crate) fn train(
     }
     let views = scene_views(&dataset, &validation, &pool.spec().field, &Settings::default(), &selection)?;
     folder::reserve_validations(lock, &options.destination, &views)?;
-    let about = About::of(Some(&lock.folder.join(MODEL)), Some(&options.data));
+    let about = About::of(Some(&lock.folder.join(MODEL)), Some(&options.data), "hash-grid");
     let scene =
-        Scene { selection, views, about, skipped, caveats, load_seconds, ..Scene::from_files(&[], Some(&dataset)) };
+        Scene { selection, views, about, skipped, caveats, load_seconds, ..Scene::from_files(None, Some(&dataset)) };
     // A photograph that cannot be read is found now, and not after the work.
     scene.views.iter().try_for_each(|view| view.photo.clone()?.load_rgba8().map(drop))?;
     task.check(&scene, pool.spec(), pool.workers[0].kernel)?;

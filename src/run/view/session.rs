@@ -18,10 +18,10 @@ use crate::io::images::{Rows, Storage, encode_png};
 use crate::memory::Bytes;
 use crate::metrics::{DepthRange, Scores, Scoring, Tiler};
 use crate::render::{RenderOptions, Sampling, Target, ViewRenderer};
-use crate::report::{About, Output, ViewReport};
+use crate::report::{Output, ViewReport};
 use crate::run::evaluate::OutputSources;
 use crate::run::pool::{Pool, RenderSpec};
-use crate::run::scene::LoadedModel;
+use crate::run::scene::{LoadedModel, Scene};
 use crate::run::score::{ScoredPhoto, Scorer, Truth};
 
 /// The pictures of this many tabs are kept, each for this long after its last request.
@@ -108,7 +108,7 @@ impl Session {
 
     fn describe(&self, dataset: Option<&Dataset>, options: &ViewOptions) -> Value {
         let (checkpoint, known) = (&self.trained.checkpoint, &self.shots.known);
-        let about = About::of(checkpoint.files.first().map(AsRef::as_ref), dataset.map(|dataset| &*dataset.path));
+        let about = Scene::from_files(Some(checkpoint), dataset).about;
         let step = checkpoint.step.map(|step| format!(", step {step}")).unwrap_or_default();
         let workspace = &self.device.workspace;
         let mut facts = vec![

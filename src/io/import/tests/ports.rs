@@ -23,7 +23,9 @@ fn krrish94s_network_has_no_relu_after_its_first_layer_and_one_after_its_bottlen
             (format!("{name}.bias"), vec![n_outputs], bias),
         ]
     });
-    let mlp = Mlp::fold(&from_arrays(arrays, None).unwrap().model.networks[0], true).unwrap();
+    let mlp =
+        Mlp::fold(&from_arrays(arrays, None).unwrap().model.networks[0], true, crate::model::field::Widths::Pruned)
+            .unwrap();
     let linear = |index: usize, inputs: &[f32]| -> Vec<f32> {
         let dot = |row: &[f32]| row.iter().zip(inputs).map(|(weight, input)| weight * input).sum::<f32>();
         layers[index].0.chunks(shapes[index].2).zip(&layers[index].1).map(|(row, bias)| dot(row) + bias).collect()
