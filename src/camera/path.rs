@@ -159,9 +159,10 @@ mod tests {
         let at = |degrees: f64| 4.0 * DVec3::new(degrees.to_radians().cos(), degrees.to_radians().sin(), 0.3);
         let keys = [0.0, 40.0, 41.0, 41.0, 90.0, 100.0].map(|degrees| look_at(at(degrees), DVec3::ZERO, DVec3::Z));
         let frames = Spline::Even(4.0).frames(&keys, false, 101);
-        let azimuths = frames.iter().map(|it| position(&it.world_from_camera).truncate().to_angle().to_degrees());
-        let azimuths = Vec::from_iter(azimuths);
-        assert!(azimuths.windows(2).all(|pair| (pair[1] - pair[0] - 1.0).abs() < 0.08), "{azimuths:?}");
+        let places = Vec::from_iter(frames.iter().map(|it| position(&it.world_from_camera)));
+        let steps = Vec::from_iter(places.windows(2).map(|pair| pair[0].distance(pair[1])));
+        assert!(steps.iter().all(|step| (step / steps[50] - 1.0).abs() < 0.02), "{steps:?}");
+        assert!(places.windows(2).all(|pair| pair[0].cross(pair[1]).z > 0.0));
         assert_eq!([0, 100].map(|it| frames[it].world_from_camera), [0, 5].map(|it| keys[it].world_from_camera));
     }
 

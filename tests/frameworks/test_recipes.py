@@ -50,9 +50,8 @@ def replicated_states(file):
     saved = flax.serialization.msgpack_restore(file.read_bytes())
     params = saved["optimizer"]["target"] if "optimizer" in saved else saved["params"]
     for scale in (0.5, 1):
-        state = TrainState.create(
-            apply_fn=None, params=jax.tree.map(lambda it: scale * it, params), tx=optax.adam(1e-3)
-        )  # noqa: B023
+        scaled = jax.tree.map(lambda it, scale=scale: scale * it, params)
+        state = TrainState.create(apply_fn=None, params=scaled, tx=optax.adam(1e-3))
         yield {"state": flax.jax_utils.replicate(state.replace(step=saved.get("step", 0))), "flax": flax}
 
 

@@ -242,14 +242,9 @@ def test_a_picture_that_is_late_or_missing_is_named_and_gives_no_error_map(run, 
     next(Path("out").glob("**/truth-v.png")).unlink()
     page = open_page("#view=v&layer=error", may_miss=True)
     assert "truth-v.png" in page.inner_text("#waiting") and page.locator("#error").is_hidden()
-    held = []
-    page.route("**/*-w.png", lambda route: held.append(route))
-    page.click("#next")
-    expect(page.locator("#waiting")).to_have_text("loading the pictures")
-    expect(page.locator("#waiting")).to_be_visible()
-    assert page.locator("#error").is_hidden()
-    for route in held:
-        route.continue_()
+    # No picture can arrive while one script runs.
+    step = "() => (byId('next').click(), [byId('waiting').textContent, byId('error').hidden])"
+    assert page.evaluate(step) == ["loading the pictures", True]
     expect(page.locator("#error")).to_be_visible()
     assert page.locator("#waiting").is_hidden()
 

@@ -101,7 +101,7 @@ fn around_object(usual: Orbit, hits: &[DVec3]) -> Option<(Orbit, f64)> {
     let corner = |share: f64| DVec3::from([0, 1, 2].map(|axis| quantile(hits.iter().map(|it| it[axis]), share)));
     let step = usual.radius / 50.0;
     let centre = usual.centre + step * ((corner(0.02).midpoint(corner(0.98)) - usual.centre) / step).round();
-    let sine = 1.15 * quantile(hits.iter().map(|hit| hit.distance(centre)), 0.95) / usual.radius;
+    let sine = 1.15 * quantile(hits.iter().map(|hit| hit.distance(centre)), 0.98) / usual.radius;
     let focal = (5.0 / sine.asin().tan()).round() / 10.0;
     (sine < 0.8).then_some((Orbit { centre, ..usual }, focal))
 }

@@ -10,13 +10,16 @@ use crate::memory::batches;
 use crate::render::{PartialView, RenderedView, Sampling, Target, ViewRenderer};
 
 /// A camera's first picture has as many pixels as take this long, so that a moving camera gets over ten a second.
-const FIRST_SECONDS: f64 = 0.07;
+const FIRST_SECONDS: f64 = 0.08;
 /// It has at least this many, however slow the device is.
 const MIN_PIXELS: f64 = 64.0;
 /// A request returns after about this long, so that the page can show the progress and another tab can have its turn.
 const TURN_SECONDS: f64 = 0.4;
 /// A GPU cannot drop a batch that it has been given, so batches are about this long.
 const BATCH_SECONDS: f64 = 0.1;
+/// A batch has at least this many rays, of a cheap model and of a costly one. An adapter's fixed costs would otherwise
+/// make small batches seem slow, and so keep them small.
+const MIN_BATCH: [u32; 2] = [2048, 64];
 
 /// The latest rays per second of previews and of final pictures, each without and with the density's normals.
 pub(super) struct Speeds([[f64; 2]; 2]);
@@ -75,7 +78,8 @@ impl Refinement {
             (Instant::now(), view.n_done, view.target.clone(), renderer.field.clone());
         let (speed, sampling) = (speeds.of(*is_final, &target), view.view.sampling);
         let (is_first, seconds) = (self.latest.is_none(), || started.elapsed().as_secs_f64());
-        let n_rays = ((*speed * BATCH_SECONDS).max(MIN_PIXELS) as u32).min(renderer.n_rays_per_batch());
+        let n_rays = ((*speed * BATCH_SECONDS) as u32).max(MIN_BATCH[usize::from(field.is_costly())]);
+        let n_rays = n_rays.min(renderer.n_rays_per_batch());
         let in_turn = batches(target.window, n_before, n_rays).take_while(|_| is_first || seconds() < TURN_SECONDS);
         renderer
             .trace(&target, in_turn.map(|batch| (sampling, batch)), |pixels, sums| view.add(&field, pixels, sums))?;
