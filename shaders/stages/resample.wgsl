@@ -9,7 +9,10 @@
 @group(0) @binding(3) var<storage, read_write> sample_weights: array<f32>;
 @group(0) @binding(4) var<storage, read_write> next_t: array<f32>;
 @group(0) @binding(5) var<storage, read_write> queue: Queue;
+@group(0) @binding(6) var<storage, read_write> sums: array<RaySum>;
 
+// Whether an empty ray would get the samples of the level before, for the same network.
+override REPEATS_LEVEL: bool;
 override N_WEIGHTS: u32;
 // The number of weights that this level will keep for the next.
 override N_NEXT_WEIGHTS: u32;
@@ -132,18 +135,33 @@ fn draw_samples() {
     }
 }
 
+// Takes the earlier level's weights for those of the last. They are too faint to need a colour.
+fn keep_level() {
+    var sum = sums[ray_index];
+    for (var i = 0u; i < N_WEIGHTS; i++) {
+        sum.median_t = 0.5 * (t[at(i)] + t[at(i + 1u)]);
+        sum.opacity += sample_weights[at(i)];
+        sum.weighted_t += sample_weights[at(i)] * sum.median_t;
+    }
+    sums[ray_index] = sum;
+}
+
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
     if id.x >= view.n_rays {
         return;
     }
     ray_index = id.x;
-    if IS_PROPOSAL {
+    let max_repeated_opacity = min(view.skipping.min_weight, view.skipping.min_placing_transmittance);
+    let is_finished = REPEATS_LEVEL && 1.0 - rays[id.x].transmittance < max_repeated_opacity;
+    if is_finished {
+        keep_level();
+    } else if IS_PROPOSAL {
         draw_intervals();
     } else {
         draw_samples();
     }
     keep_live(id.x);
-    rays[id.x].cursor = 0u;
+    rays[id.x].cursor = select(0u, N_WEIGHTS, is_finished);
     rays[id.x].transmittance = 1.0;
 }

@@ -86,7 +86,9 @@ shader_structs! {
         pub median_t: f32,
         /// The same `t`, but interpolated within that sample. It is 0 if opacity never reached a half.
         pub surface_t: f32,
-        pub padding: [u32; 2],
+        /// This is nonzero in some ray of a batch if screening [nearly lost](crate::model::field::Screen::CHECKED_SHARE) a sample.
+        pub doubts_screen: u32,
+        pub padding: u32,
         /// The sum of weight times the unit vector against the density's gradient, in the field's space before NDC.
         pub normal: [f32; 3],
         pub padding_at_end: u32,
@@ -173,6 +175,11 @@ impl Skipping {
     /// Fine samples that are closer than this many widths were drawn to a surface by the coarse network. They are
     /// evaluated even in an empty cell, because a fine network often has floaters that are too small for the grid.
     pub const DENSE_WIDTHS: f32 = 2.0;
+
+    /// A ray with less opacity than this keeps what a level found, if the last level would only [repeat it](crate::model::field::Field::repeats_level).
+    pub fn max_repeated_opacity(&self) -> f32 {
+        self.min_weight.min(self.min_placing_transmittance)
+    }
 
     pub const NONE: Self = Self {
         is_fast: 0,

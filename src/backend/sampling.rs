@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Kernel, Precision, Skipping};
-use crate::model::Spacing;
 use crate::model::field::{Field, Screen};
+use crate::model::{LevelPlan, Spacing};
 
 /// Bounded sampling ends a ray at this transmittance, and evaluates a colour whenever this much weight has accumulated.
 const BOUND: f32 = 1e-5;
@@ -119,10 +119,17 @@ impl Narrowing {
     }
 }
 
-impl Kernel {
-    /// For each of the field's networks, how this kernel screens its samples, if that pays.
+impl Precision {
+    /// For each of the field's networks, how this precision screens its samples, if that pays.
     pub fn screens(self, field: &Field) -> Vec<Option<Screen>> {
-        let screen = |network| Screen::new(field, network, self.precision().rounding_error()?);
+        let screen = |network| Screen::new(field, network, self.rounding_error()?);
         (0..field.mlps.len()).map(screen).collect()
+    }
+
+    /// The time that its screening is expected to save on a ray, in evaluations in f32.
+    pub fn saving_by_screening(self, field: &Field) -> f32 {
+        let (screens, saved_share) = (self.screens(field), if self == Self::I8 { 0.55 } else { 0.35 });
+        let n_empty = |level: &LevelPlan| Some(screens[level.network]?.empty_share * level.n_samples as f32);
+        saved_share * field.levels.iter().filter_map(n_empty).sum::<f32>()
     }
 }

@@ -54,6 +54,8 @@ pub(crate) struct ViewRenderer {
     pub tracer: Box<dyn Tracer>,
     /// Fast sampling needs this for a model that has no cascades of its own.
     pub grid: Option<OccupancyGrid>,
+    /// Whether a batch has put the margin of screening in doubt. No later one is screened.
+    doubts_screen: bool,
     device: Device,
     pub interrupt: Interrupt,
 }
@@ -85,7 +87,18 @@ impl ViewRenderer {
             device.tracer(field, kernel, options.purpose(), workspace.plan.n_rays_per_batch(), &workspace.ledger)?;
         check_known_answers(&mut *tracer, kernel, field)?;
         let (field, startup, interrupt) = (field.clone(), Startup::default(), options.interrupt.clone());
-        let mut renderer = Self { field, kernel, sampling, workspace, startup, tracer, grid: None, device, interrupt };
+        let mut renderer = Self {
+            field,
+            kernel,
+            sampling,
+            workspace,
+            startup,
+            tracer,
+            grid: None,
+            doubts_screen: false,
+            device,
+            interrupt,
+        };
         renderer.check_rays()?;
         log::debug!("kernel {kernel} has passed its checks");
         // Kernels differ by rounding, so a device that is reopened must keep this one.
@@ -162,20 +175,23 @@ impl ViewRenderer {
         let mut run_all = || -> Result<()> {
             loop {
                 for (sampling, pixels) in batches.by_ref().take(2 - running.len()) {
-                    let view = target.view_params(&self.field, sampling.skipping(&self.field, target.bounds));
-                    let narrowing = match sampling {
-                        _ if sampling == self.sampling => sampling.narrowing(self.kernel),
-                        // These are the previews of a renderer that is not fast. Their rounding does not matter.
-                        Sampling::Fast if target.with_density_normals => self.sampling.narrowing(self.kernel),
-                        Sampling::Fast => Narrowing::Everything,
-                        // The exact rays of a fast renderer are in f32.
-                        _ => Narrowing::Nothing,
-                    };
-                    self.tracer.start(&view, narrowing, &pixels, &self.interrupt)?;
-                    running.push_back(pixels);
+                    self.start(target, sampling, &pixels)?;
+                    running.push_back((sampling, pixels));
                 }
-                let Some(pixels) = running.pop_front() else { return Ok(()) };
-                sink(&pixels, &self.tracer.finish(&self.interrupt)?)?;
+                let Some((sampling, pixels)) = running.pop_front() else { return Ok(()) };
+                let sums = self.tracer.finish(&self.interrupt)?;
+                if sums.iter().all(|sum| sum.doubts_screen == 0) {
+                    sink(&pixels, &sums)?;
+                    continue;
+                }
+                log::warn!("{} rounds this model more than was expected, so the rest is rendered in f32", self.kernel);
+                self.doubts_screen = true;
+                let later = running.pop_front();
+                later.iter().try_for_each(|_| self.tracer.finish(&self.interrupt).map(drop))?;
+                for (sampling, pixels) in [(sampling, pixels)].into_iter().chain(later) {
+                    self.start(target, sampling, &pixels)?;
+                    running.push_back((sampling, pixels));
+                }
             }
         };
         let result = run_all();
@@ -184,5 +200,19 @@ impl ViewRenderer {
             running.iter().for_each(|_| _ = self.tracer.finish(&self.interrupt));
         }
         result
+    }
+
+    fn start(&mut self, target: &Target, sampling: Sampling, pixels: &[[u32; 2]]) -> Result<()> {
+        let view = target.view_params(&self.field, sampling.skipping(&self.field, target.bounds));
+        let narrowing = match sampling {
+            _ if sampling == self.sampling => sampling.narrowing(self.kernel),
+            // These are the previews of a renderer that is not fast. Their rounding does not matter.
+            Sampling::Fast if target.with_density_normals => self.sampling.narrowing(self.kernel),
+            Sampling::Fast => Narrowing::Everything,
+            // The exact rays of a fast renderer are in f32.
+            _ => Narrowing::Nothing,
+        };
+        let is_barred = self.doubts_screen && narrowing == Narrowing::Screening;
+        self.tracer.start(&view, if is_barred { Narrowing::Nothing } else { narrowing }, pixels, &self.interrupt)
     }
 }

@@ -132,11 +132,12 @@ impl RenderOptions {
     /// Whether a kernel's precision is one to choose when the user names none.
     fn gains_from(&self, kernel: Kernel, field: &Field) -> bool {
         let is_wide = field.max_of(Mlp::max_width) >= MIN_WIDTH_FOR_INTEGERS;
+        let saving = |precision: Precision| precision.saving_by_screening(field);
         match (kernel.precision(), self.sampling) {
             (Precision::F32, _) => true,
-            // int8 is too coarse for the colours of fast sampling, and its margin leaves nothing to screen.
-            (Precision::I8, _) | (_, Sampling::Exact) => false,
-            (_, Sampling::Bounded) => is_wide && kernel.screens(field).iter().any(Option::is_some),
+            (_, Sampling::Exact) | (Precision::I8, Sampling::Fast) => false,
+            (Precision::I8, Sampling::Bounded) => is_wide && saving(Precision::I8) > saving(Precision::I16),
+            (precision, Sampling::Bounded) => is_wide && saving(precision) > 0.0,
             (precision, Sampling::Fast) => is_wide || !precision.is_integer(),
         }
     }

@@ -79,7 +79,7 @@ impl CpuTracer {
             kernel,
             mlps: BTreeMap::new(),
             holds_both_precisions,
-            screens: if screens { kernel.screens(field) } else { vec![None; field.mlps.len()] },
+            screens: if screens { kernel.precision().screens(field) } else { vec![None; field.mlps.len()] },
             grid: None,
             sampling,
             clearance: clearance(field, sampling),

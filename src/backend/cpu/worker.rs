@@ -6,7 +6,7 @@ use super::field::{BLOCK_ROWS, Block, PackedMlp, grouping};
 use super::samplers::empty_space::Crossing;
 use super::samplers::footprints;
 use super::simd::dispatch;
-use super::stages::{LevelContext, Patch, composite, depth, march, normals, rays, resample, weigh};
+use super::stages::{LevelContext, Patch, composite, depth, march, normals, rays, resample, screen, weigh};
 use crate::backend::{Kernel, N_TANGENT_ROWS, Narrowing, RaySum, Sample, Stage, StageSeconds, ViewParams};
 use crate::error::Result;
 use crate::interrupt::Interrupt;
@@ -77,8 +77,8 @@ impl Worker {
                 interrupt.check()?;
                 self.round(&context, packed);
             }
-            if let Some((hierarchy, next)) = field.sampler.hierarchy().zip(field.levels.get(index + 1)) {
-                resample::run(&mut self.patch, hierarchy, &level, next);
+            if let Some(hierarchy) = field.sampler.hierarchy().filter(|_| !level.is_last) {
+                resample::run(&mut self.patch, &context, hierarchy, index + 1);
                 self.lap(Stage::Resample);
             } else if let Some(proposal) = field.sampler.proposal() {
                 depth::run(&mut self.patch, &context, proposal);
@@ -89,28 +89,33 @@ impl Worker {
         Ok(())
     }
 
-    /// Advances every live ray by one stride.
+    /// Advances the live rays by one stride, or only some of them if the level is screened.
     fn round(&mut self, context: &LevelContext<'_>, packed: &PackedField<'_>) {
         let LevelPlan { network, is_last, .. } = context.level;
-        let mlp = &if packed.narrowing.is_narrow_at(is_last) { packed.narrow } else { packed.in_f32 }[network];
         let screen = packed.screens[network].filter(|_| packed.narrowing == Narrowing::Screening);
+        let screens = screen.is_some() && screen::choose_rays(&mut self.patch);
+        let mlp =
+            &if screens || packed.narrowing.is_narrow_at(is_last) { packed.narrow } else { packed.in_f32 }[network];
         if let Some((Marcher::Doubling(cascades), occupancy)) = &context.marcher {
             let (clearance, Patch { rays, live, .. }) = (context.clearance, &mut self.patch);
             dispatch(packed.kernel, Crossing { cascades, occupancy, clearance, rays, live });
         }
-        let (stride, mut next) = (march::stride(context, self.patch.live.len()), 0);
-        while next < self.patch.live.len() {
+        let (stride, mut next) = (march::stride(context, self.patch.marching.len()), 0);
+        while next < self.patch.marching.len() {
             next = march::run(&mut self.patch, context, next, stride);
-            if mlp.groups_samples || screen.is_some() {
-                self.sort_samples(mlp.groups_samples);
+            if mlp.groups_samples {
+                self.sort_samples();
             }
             footprints::fill(&mut self.patch, context);
             self.lap(Stage::March);
-            let n_rows = match screen {
-                Some(screen) => self.run_screened_density(context.field, screen, [&packed.narrow[network], mlp]),
-                None => self.run_density(mlp, self.patch.samples.len()),
-            };
-            weigh::run(&mut self.patch, context, n_rows, |row| self.block.raw_density(row));
+            self.run_density(mlp);
+            let (patch, raw_density) = (&mut self.patch, |row| self.block.raw_density(row));
+            match screen {
+                Some(screen) if screens => screen::run(patch, context, screen, raw_density),
+                Some(screen) => screen::check(patch, context, screen, raw_density),
+                None => {}
+            }
+            weigh::run(patch, context, if screens { 0 } else { patch.samples.len() }, raw_density);
             self.lap(Stage::Weigh);
             if is_last && !self.patch.entries.is_empty() {
                 let Patch { entries, samples, .. } = &self.patch;
@@ -140,58 +145,25 @@ impl Worker {
         }
     }
 
-    fn sort_samples(&mut self, by_position: bool) {
-        self.sorted.clear();
-        self.sorted.extend(self.patch.samples.iter().copied().zip(0..));
-        if by_position {
-            grouping::sort(&mut self.sorted, |(sample, _)| sample.mean.into());
-        }
-        self.assign_rows(0..self.sorted.len());
-    }
-
-    /// Gives the block's rows to the samples at these places in `sorted`.
-    fn assign_rows(&mut self, places: impl Iterator<Item = usize>) {
+    /// Gives the block's rows to the samples in the order of [`grouping`].
+    fn sort_samples(&mut self) {
         let Patch { samples, entries, .. } = &mut self.patch;
-        samples.clear();
-        for (sample, entry) in places.map(|place| self.sorted[place]) {
+        self.sorted.clear();
+        self.sorted.extend(samples.drain(..).zip(0..));
+        grouping::sort(&mut self.sorted, |(sample, _)| sample.mean.into());
+        for &(sample, entry) in &self.sorted {
             entries[entry as usize].row = samples.len() as u32;
             samples.push(sample);
         }
     }
 
-    /// Evaluates the first `n_rows` samples, and returns that number.
-    fn run_density(&mut self, mlp: &PackedMlp, n_rows: usize) -> usize {
-        if n_rows > 0 {
-            self.block.encode(mlp, &self.patch.samples[..n_rows], &self.patch.footprints);
+    fn run_density(&mut self, mlp: &PackedMlp) {
+        if !self.patch.samples.is_empty() {
+            self.block.encode(mlp, &self.patch.samples, &self.patch.footprints);
             self.lap(Stage::Encode);
-            self.block.run_density(mlp, n_rows);
+            self.block.run_density(mlp, self.patch.samples.len());
             self.lap(Stage::DensityMlp);
         }
-        n_rows
-    }
-
-    /// Evaluates the samples of the rays that are in empty space in the narrow precision, and moves those that are
-    /// found empty to the end of the block. Evaluates the others in f32, and returns their number.
-    fn run_screened_density(&mut self, field: &Field, screen: Screen, [narrow, in_f32]: [&PackedMlp; 2]) -> usize {
-        let looks_empty = |worker: &Self, row: usize| {
-            screen.is_empty(&field.activations, &worker.patch.samples[row], worker.block.raw_density(row))
-        };
-        let (places, mut is_empty) = (0..self.sorted.len(), [false; BLOCK_ROWS]);
-        for (is_empty, &(_, entry)) in is_empty.iter_mut().zip(&self.sorted) {
-            *is_empty = self.patch.rays[self.patch.entries[entry as usize].ray as usize].is_in_empty_space;
-        }
-        self.assign_rows(places.clone().filter(|&place| is_empty[place]));
-        self.run_density(narrow, self.patch.samples.len());
-        is_empty.iter_mut().filter(|it| **it).enumerate().for_each(|(row, it)| *it = looks_empty(self, row));
-
-        let [others, empty] = [false, true].map(|kind| places.clone().filter(move |&place| is_empty[place] == kind));
-        self.assign_rows(others.clone().chain(empty));
-        let n_rows = self.run_density(in_f32, others.count());
-        for index in 0..self.patch.entries.len() {
-            let (ray, row) = (self.patch.entries[index].ray as usize, self.patch.entries[index].row as usize);
-            self.patch.rays[ray].is_in_empty_space = row >= n_rows || looks_empty(self, row);
-        }
-        n_rows
     }
 
     /// Moves the rows that are still queued to the front of the block, in their order, and runs the colour layers.

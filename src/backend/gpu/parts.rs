@@ -26,6 +26,7 @@ pub(super) fn level(field: &Field, index: usize) -> Overrides {
         HAS_GRID = field.sampler.needs_occupancy_grid(),
         N_WEIGHTS = before.n_samples, N_DRAWN = level.n_drawn, N_KEPT = level.n_edges - level.n_drawn,
         IS_LAST_LEVEL = level.is_last, FOLLOWS_OTHER = level.follows_other,
+        REPEATS_LEVEL = field.repeats_level(index),
         LONG_STEP_WIDTHS = Skipping::LONG_STEP_WIDTHS, DENSE_WIDTHS = Skipping::DENSE_WIDTHS,
         MAX_STEPS_BACK = Skipping::MAX_STEPS_BACK,
         GRID_CELLS = occupancy::CELLS, GRID_BLOCK_SIDE = occupancy::BLOCK_SIDE,
@@ -111,6 +112,7 @@ pub(super) fn screen(network: usize, Screen { centre, extent, .. }: Screen) -> O
     overrides! {
         NETWORK = network as u32, EMPTY_OPTICAL_DEPTH = Screen::EMPTY_OPTICAL_DEPTH, MEASURED_CENTRE = centre.x,
         MEASURED_HALF_X = extent.x, MEASURED_HALF_Y = extent.y, MEASURED_HALF_Z = extent.z,
+        CHECKED_SHARE = Screen::CHECKED_SHARE,
     }
 }
 

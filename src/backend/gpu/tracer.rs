@@ -94,7 +94,7 @@ impl GpuTracer {
         let mut screen_margins = [0.0; 4];
         let screened_levels = match purpose.sampling.narrowing(kernel) {
             Narrowing::Screening => {
-                let screens = Vec::from_iter(kernel.screens(field).into_iter().take(screen_margins.len()));
+                let screens = Vec::from_iter(kernel.precision().screens(field).into_iter().take(screen_margins.len()));
                 screen_margins
                     .iter_mut()
                     .zip(&screens)

@@ -84,14 +84,21 @@ impl<'a> DispatchBuilder<'a> {
             let (h, chain) = (self.handles, &self.launches.density[network]);
             let shader =
                 stage!("field/screen", "common/float", "field/activations", "common/queue").over(self.queue(0));
-            let bindings =
-                [h.queue.write(), h.samples.read(), h.activations.read(), h.colour_samples.write(), h.view.uniform()];
-            let result = overrides! { DENSITY_AT = narrow.launches.density[network].result_at as u32 };
-            let constants =
-                [parts::screen(network, screen), parts::activations(&self.field.activations), result].concat();
+            let shader = shader.bind(&[h.queue.write(), h.samples.read(), h.activations.read()]);
+            let shader = shader.bind(&[h.colour_samples.write(), h.view.uniform(), h.sums.write()]);
+            let constants = [parts::screen(network, screen), parts::activations(&self.field.activations)].concat();
+            let after = |builder: &Self, entry| {
+                let result = overrides! { DENSITY_AT = builder.launches.density[network].result_at as u32 };
+                self.dispatch(
+                    Stage::DensityMlp,
+                    Shader { entry, ..shader.clone() },
+                    &[&constants[..], &result].concat(),
+                )
+            };
             let mut dispatches = narrow.densities(network)?;
-            dispatches.push(self.dispatch(Stage::DensityMlp, shader.bind(&bindings), &constants)?);
+            dispatches.push(after(narrow, "list")?);
             dispatches.extend(self.chain(&chain.for_listed(), network, Stage::DensityMlp)?);
+            dispatches.push(after(self, "check")?);
             dispatches.push(self.scheduling(Stage::DensityMlp, "close_screening", network)?);
             Ok(dispatches)
         })
@@ -120,7 +127,7 @@ impl<'a> DispatchBuilder<'a> {
         let (t, earlier_t) = (h.t[index % 2], h.t[1 - index % 2]);
 
         let resample = |t_before: Handle<f32>, weights: Handle<f32>| {
-            let bindings = [view, rays, t_before.read(), weights.write(), t.write(), queue];
+            let bindings = [view, rays, t_before.read(), weights.write(), t.write(), queue, sums];
             dispatch(Stage::Resample, stage!("stages/resample", "samplers/spacing").bind(&bindings))
         };
         let is_proposal = self.field.sampler.proposal().is_some();

@@ -149,7 +149,7 @@ impl Layer {
     /// The naive product in f64, added to `start`.
     pub(super) fn apply(&self, start: &[f32], inputs: impl Iterator<Item = f64>) -> Vec<f64> {
         let mut sums: Vec<f64> = start.iter().map(|&x| x.into()).collect();
-        for (input, row) in inputs.zip(self.rows()) {
+        for (input, row) in inputs.zip(self.rows()).filter(|&(input, _)| input != 0.0) {
             sums.iter_mut().zip(row).for_each(|(sum, &weight)| *sum += input * f64::from(weight));
         }
         sums

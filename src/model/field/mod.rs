@@ -12,8 +12,8 @@ pub(crate) use resolve::ResolvedSettings;
 pub(crate) use screen::Screen;
 
 use super::{
-    Activations, Crop, Fill, Footprint, LevelPlan, Loader, Model, N_MULTISAMPLES, Placement, Rays, Sampler, Settings,
-    Warp,
+    Activations, Crop, Fill, Footprint, LevelPlan, Loader, Model, N_MULTISAMPLES, Placement, Rays, Resampling, Sampler,
+    Settings, Warp,
 };
 use crate::error::Result;
 use crate::shader_struct::shader_structs;
@@ -115,6 +115,21 @@ impl Field {
     /// The network whose density and colour make the picture.
     pub fn last_mlp(&self) -> &Mlp {
         &self.mlps[self.mlps.len() - 1]
+    }
+
+    /// Whether this is the last level, and on an empty ray it would evaluate the level before again: the same network, at
+    /// the same samples but for rounding. mip-NeRF's second level does.
+    pub fn repeats_level(&self, index: usize) -> bool {
+        let (Some(hierarchy), [.., before, level]) = (self.sampler.hierarchy(), &self.levels[..=index]) else {
+            return false;
+        };
+        let Resampling { padding, keeps_earlier, centres, .. } = hierarchy.resampling;
+        let draws_the_same_edges = padding > 0.0 && !keeps_earlier && !centres && hierarchy.proposal.is_none();
+        draws_the_same_edges
+            && hierarchy.footprint != Footprint::Point
+            && (level.network, level.n_edges) == (before.network, before.n_edges)
+            && level.is_last
+            && self.fill != Fill::LastSample
     }
 
     /// The most values of `t` that a ray holds at one level.

@@ -11,9 +11,11 @@ use crate::model::{Activations, Encoding, Fill};
 use crate::random::Random;
 
 /// A network's activations are measured at this many points.
-const N_POINTS: usize = 48;
+const N_POINTS: usize = 512;
+/// The margin is this many times the error that [`gain`] expects if every input is rounded as far as it can be.
+const SAFETY: f32 = 4.0;
 /// Screening does not pay unless it finds this share of those points empty.
-const MIN_EMPTY_SHARE: f32 = 0.5;
+const MIN_EMPTY_SHARE: f32 = 0.25;
 
 /// `shaders/field/screen.wgsl` does the same.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +25,8 @@ pub(crate) struct Screen {
     /// The centre and half-sides of the box in which the activations were measured.
     pub centre: Vec3,
     pub extent: Vec3,
+    /// The share of the measured points that it finds empty.
+    pub empty_share: f32,
 }
 
 /// What a network's margin is made from, in any precision.
@@ -33,23 +37,35 @@ pub(super) struct Sensitivity {
     raw_densities: Vec<f32>,
 }
 
+/// What one layer is given at the measured points.
+#[derive(Clone, Default)]
+struct LayerInputs {
+    /// The mean square of each point's largest input.
+    largest_squared: f64,
+    /// For each hidden input, the share of the points at which it is active.
+    activity: Vec<f64>,
+}
+
 impl Screen {
     /// Below this optical depth, a sample's transmittance rounds to 1 in f32. Its weight is then exactly 0.
     pub const EMPTY_OPTICAL_DEPTH: f32 = 1.0 / (1 << 26) as f32;
+    /// The margin is in doubt once this share of it would have lost a sample that has weight.
+    pub const CHECKED_SHARE: f32 = 0.5;
 
     /// `rounding_error` is relative to a layer's largest input. Returns `None` if screening would not pay.
     pub fn new(field: &Field, network: usize, rounding_error: f32) -> Option<Self> {
-        // The last sample gives the background its colour, even if it is empty.
-        if field.fill == Fill::LastSample {
+        // In these, the last sample can give the background its colour, even if it is empty.
+        if field.fill == Fill::LastSample || field.sampler.proposal().is_some() {
             return None;
         }
         let measure = || field.mlps.iter().map(|mlp| Sensitivity::of(field, mlp)).collect();
         let Sensitivity { gain, raw_densities } = field.sensitivities.get_or_init(measure)[network].as_ref()?;
         let (centre, extent) = measured_box(field);
-        let screen = Self { margin: rounding_error * gain, centre, extent };
+        let screen = Self { margin: SAFETY * rounding_error * gain, centre, extent, empty_share: 0.0 };
         let typical = Sample { mean: centre.into(), delta: typical_step(field), ..Sample::default() };
         let n_empty = raw_densities.iter().filter(|&&raw| screen.is_empty(&field.activations, &typical, raw)).count();
-        (n_empty as f32 >= MIN_EMPTY_SHARE * N_POINTS as f32).then_some(screen)
+        Some(Self { empty_share: n_empty as f32 / N_POINTS as f32, ..screen })
+            .filter(|it| it.empty_share >= MIN_EMPTY_SHARE)
     }
 
     #[inline]
@@ -57,7 +73,14 @@ impl Screen {
         // Beyond the box, activations grow at most in proportion to the distance, and their rounding errors with them.
         let growth = ((Vec3::from(sample.mean) - self.centre) / self.extent).abs().max_element().max(1.0);
         let highest = raw + growth * self.margin;
-        highest.is_finite() && activations.density(highest) * sample.delta < Self::EMPTY_OPTICAL_DEPTH
+        // Most of empty space is so far below zero that it needs no exponential: e^-30 is 2^-43.
+        let is_far_below = highest + activations.density_bias < -30.0 && sample.delta < 1e4;
+        highest.is_finite() && (is_far_below || activations.density(highest) * sample.delta < Self::EMPTY_OPTICAL_DEPTH)
+    }
+
+    /// The same screen with the [checked share](Self::CHECKED_SHARE) of its margin.
+    pub fn narrowed(self) -> Self {
+        Self { margin: Self::CHECKED_SHARE * self.margin, ..self }
     }
 }
 
@@ -68,31 +91,39 @@ impl Sensitivity {
         let Encoding::Frequency(frequencies) = mlp.position else { return None };
         let (centre, extent) = measured_box(field);
         let variance = if field.settings.integrate { typical_step(field).powi(2) / 12.0 } else { 0.0 };
-        let (mut largest_inputs, mut raw_densities) = (vec![0.0f64; mlp.density.len()], Vec::new());
+        let unmeasured = |layer: &Layer| LayerInputs { activity: vec![0.0; layer.n_hidden], ..LayerInputs::default() };
+        let (mut measured, mut raw_densities) = (Vec::from_iter(mlp.density.iter().map(unmeasured)), Vec::new());
         for &offset in Random::new(0).signed(3 * N_POINTS).as_chunks().0 {
             let encoded = frequencies.encode(centre + extent * Vec3::from(offset), variance);
             let mut outputs: Vec<f64> = Vec::new();
-            for (layer, largest) in mlp.density.iter().zip(&mut largest_inputs) {
+            for (layer, LayerInputs { largest_squared, activity }) in mlp.density.iter().zip(&mut measured) {
                 let encoded = encoded.iter().take(layer.n_encoded).map(|&x| f64::from(x));
                 let inputs = Vec::from_iter(outputs.iter().map(|x| x.max(0.0)).chain(encoded));
-                *largest = inputs.iter().fold(*largest, |largest, x| largest.max(x.abs()));
+                *largest_squared += inputs.iter().fold(0.0, |largest, x| (x * x).max(largest)) / N_POINTS as f64;
+                activity.iter_mut().zip(&inputs).for_each(|(share, &x)| *share += f64::from(x > 0.0) / N_POINTS as f64);
                 outputs = layer.apply(&layer.bias, inputs.into_iter());
             }
             raw_densities.push(outputs[0] as f32);
         }
-        Some(Self { gain: gain(&mlp.density, &largest_inputs) as f32, raw_densities })
+        Some(Self { gain: gain(&mlp.density, &measured) as f32, raw_densities })
     }
 }
 
-/// Sums the squares of the weights' products along every path from an input of any layer to the raw density. Every ReLU
-/// counts as open, so this covers units that are active nowhere but in a floater.
-fn gain(chain: &[Layer], largest_inputs: &[f64]) -> f64 {
-    let (mut squares, mut variance) = (vec![1.0], 0.0);
-    for (layer, largest) in chain.iter().zip(largest_inputs).rev() {
-        let through = |row: &[f32]| row.iter().zip(&squares).map(|(&w, square)| f64::from(w).powi(2) * square).sum();
+/// Sums the squares of the weights' products along every path from an input of any layer to the raw density. A unit
+/// passes an error on as often as it is active. One that no point activates may be active in a floater, so of those the
+/// one that matters most counts as always active.
+fn gain(chain: &[Layer], measured: &[LayerInputs]) -> f64 {
+    let (mut squares, mut activity, mut variance) = (vec![1.0], &[1.0][..], 0.0);
+    for (layer, inputs) in chain.iter().zip(measured).rev() {
+        let through = |row: &[f32]| {
+            let paths =
+                row.iter().zip(&squares).map(|(&weight, square)| f64::from(weight).powi(2) * square).zip(activity);
+            let unseen = paths.clone().filter(|&(_, &share)| share == 0.0).fold(0.0, |most, (path, _)| path.max(most));
+            unseen + paths.map(|(path, share)| path * share).sum::<f64>()
+        };
         squares = layer.rows().map(through).collect();
-        variance += largest * largest * squares.iter().sum::<f64>();
-        squares.truncate(layer.n_hidden);
+        variance += inputs.largest_squared * squares.iter().sum::<f64>();
+        activity = &inputs.activity;
     }
     variance.sqrt()
 }

@@ -85,7 +85,7 @@ fn planted_floaters_are_kept(device: &Device) {
 fn a_network_with_a_steep_floater_is_not_screened_although_no_point_meets_the_floater() {
     let is_screened = |model: Model| {
         let field = Field::new(&model, &model.stated).unwrap();
-        [Kernel::Avx2I16, Kernel::Coop16].map(|kernel| kernel.screens(&field)[0].is_some())
+        [Kernel::Avx2I16, Kernel::Coop16].map(|kernel| kernel.precision().screens(&field)[0].is_some())
     };
     assert_eq!(is_screened(planted(Vec3::splat(0.003))), [false; 2]);
     let mut gentle = planted(Vec3::splat(0.3));
@@ -103,7 +103,7 @@ fn screening_changes_no_bit(device: &Device) {
             let caps = SizeCaps { max_rays, ..SizeCaps::default() };
             let mut renderer =
                 renderer(device, model, &RenderOptions { kernel: Some(kernel), caps, ..RenderOptions::new(sampling) });
-            assert_eq!(kernel.screens(&renderer.field)[0].is_some(), kernel.precision() != Precision::F32);
+            assert_eq!(kernel.precision().screens(&renderer.field)[0].is_some(), kernel.precision() != Precision::F32);
             all_bits(&render(&mut renderer, camera).0)
         };
         let want = view(Sampling::Bounded, in_f32(kernel), None);

@@ -5,7 +5,7 @@ use crate::backend::Skipping;
 use crate::backend::cpu::field::BLOCK_ROWS;
 use crate::backend::cpu::samplers::{Found, cascades, levels};
 
-/// Fills the queue from the live rays, starting with the one at `first`. Returns where it stopped.
+/// Fills the queue from the marching rays, starting with the one at `first`. Returns where it stopped.
 pub(crate) fn run(patch: &mut Patch, context: &LevelContext<'_>, first: usize, stride: usize) -> usize {
     // With one loop for both samplers, a sample would be returned through memory, which stalls the processor.
     match (context.field.sampler.hierarchy(), &context.marcher) {
@@ -26,7 +26,7 @@ pub(crate) fn stride(context: &LevelContext<'_>, n_live: usize) -> usize {
 }
 
 fn fill(patch: &mut Patch, mut next: usize, stride: usize, find: impl Fn(&mut Ray, &[f32]) -> Found) -> usize {
-    let Patch { rays, live, t, n_edges, samples, entries, .. } = patch;
+    let Patch { rays, marching: live, t, n_edges, samples, entries, .. } = patch;
     samples.clear();
     entries.clear();
     while next < live.len() && samples.len() + stride <= BLOCK_ROWS {

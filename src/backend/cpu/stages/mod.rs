@@ -9,6 +9,7 @@ pub(crate) mod march;
 pub(crate) mod normals;
 pub(crate) mod rays;
 pub(crate) mod resample;
+pub(crate) mod screen;
 pub(crate) mod weigh;
 
 use glam::Vec3;
@@ -25,6 +26,8 @@ pub(crate) struct Patch {
     pub rays: Vec<Ray>,
     /// The indices of the rays that have samples left at this level.
     pub live: Vec<u32>,
+    /// Those of them that take part in this round.
+    pub marching: Vec<u32>,
     /// These hold this level's `t`, the next level's `t` and this level's weights, with `n_edges` values for each ray.
     pub t: Vec<f32>,
     next_t: Vec<f32>,
@@ -70,8 +73,12 @@ pub(crate) struct Ray {
     pub takes_long_steps: bool,
     found_weight: bool,
     has_stepped_back: bool,
-    /// Whether the screen would have found the last sample empty. If not, screening the next would probably be in vain.
+    /// Whether its next samples go to the screen. They do once the screen would have found one empty.
     pub is_in_empty_space: bool,
+    /// Whether the screen only just stopped at the next sample.
+    pub is_near_margin: bool,
+    /// Whether it [needs no last level](Field::repeats_level).
+    is_finished: bool,
     pub sum: RaySum,
 }
 
@@ -94,26 +101,26 @@ impl Patch {
     }
 
     pub fn bytes_per_ray(field: &Field) -> usize {
-        size_of::<Ray>() + 4 * (1 + 3 * field.max_edges())
+        size_of::<Ray>() + 4 * (2 + 3 * field.max_edges())
     }
 
     pub fn new(field: &Field, n_rays: usize) -> Self {
         let n_edges = field.max_edges();
         let [t, next_t, weights] = [(); 3].map(|()| vec![0.0; n_rays * n_edges]);
-        let (rays, live) = (Vec::with_capacity(n_rays), Vec::with_capacity(n_rays));
+        let (rays, [live, marching]) = (Vec::with_capacity(n_rays), [(); 2].map(|()| Vec::with_capacity(n_rays)));
         let (samples, entries) = (Vec::with_capacity(BLOCK_ROWS), Vec::with_capacity(BLOCK_ROWS));
         let footprints = vec![[0.0; 4]; BLOCK_ROWS * field.n_footprint_vectors()];
         let histogram = Histogram::new(field.max_bins());
-        Self { rays, live, t, next_t, weights, n_edges, samples, footprints, entries, histogram }
+        Self { rays, live, marching, t, next_t, weights, n_edges, samples, footprints, entries, histogram }
     }
 
-    /// Makes every ray live, at the start of a level.
+    /// Makes the unfinished rays live, at the start of a level.
     fn begin_level(&mut self) {
         self.weights.fill(0.0);
         self.rays.iter_mut().for_each(|ray| (ray.cursor, ray.transmittance, ray.is_in_empty_space) = (0, 1.0, true));
         // An interrupted patch has left some of its rays here.
         self.live.clear();
-        self.live.extend(0..self.rays.len() as u32);
+        self.live.extend((0..).zip(&self.rays).filter(|(_, ray)| !ray.is_finished).map(|(index, _)| index));
     }
 
     /// Drops the rays that have ended, and decides how this round treats the others. Returns whether any is left.
@@ -124,6 +131,7 @@ impl Patch {
             (ray.found_weight, ray.has_stepped_back) = (false, false);
             ray.cursor < context.level.n_samples && !context.is_opaque(ray)
         });
+        self.marching.clone_from(&self.live);
         !self.live.is_empty()
     }
 }

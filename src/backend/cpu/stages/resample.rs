@@ -1,15 +1,22 @@
 //! Importance sampling: draws the next level's `t` by inverting the CDF of this level's weights.
 
-use super::Patch;
 use super::histogram::Histogram;
-use crate::model::{Footprint, Hierarchy, LevelPlan, Proposal, Spacing};
+use super::{LevelContext, Patch};
+use crate::backend::RaySum;
+use crate::model::{Footprint, Hierarchy, Proposal, Spacing};
 
-pub(crate) fn run(patch: &mut Patch, hierarchy: &Hierarchy, level: &LevelPlan, next: &LevelPlan) {
-    for start in (0..patch.rays.len()).map(|ray| ray * patch.n_edges) {
+/// Prepares the level with this index.
+pub(crate) fn run(patch: &mut Patch, context: &LevelContext<'_>, hierarchy: &Hierarchy, index: usize) {
+    let (levels, repeats) = (&context.field.levels, context.field.repeats_level(index));
+    let (level, next) = (&levels[index - 1], &levels[index]);
+    for (ray, start) in patch.rays.iter_mut().zip((0..).step_by(patch.n_edges)) {
         let t = &patch.t[start..][..level.n_edges as usize];
         let weights = &mut patch.weights[start..][..level.n_samples as usize];
         let next_t = &mut patch.next_t[start..][..next.n_edges as usize];
-        if let Some(proposal) = &hierarchy.proposal {
+        ray.is_finished = repeats && 1.0 - ray.transmittance < context.view.skipping.max_repeated_opacity();
+        if ray.is_finished {
+            keep_level(&mut ray.sum, t, weights);
+        } else if let Some(proposal) = &hierarchy.proposal {
             patch.histogram.fill(proposal, hierarchy.resampling.padding, next, t, weights);
             draw_intervals(&patch.histogram, next_t);
         } else {
@@ -18,6 +25,15 @@ pub(crate) fn run(patch: &mut Patch, hierarchy: &Hierarchy, level: &LevelPlan, n
     }
     std::mem::swap(&mut patch.t, &mut patch.next_t);
     patch.begin_level();
+}
+
+/// Takes a level's weights for those of the last. They are too faint to need a colour.
+fn keep_level(sum: &mut RaySum, t: &[f32], weights: &[f32]) {
+    for (edges, weight) in t.windows(2).zip(weights) {
+        sum.median_t = 0.5 * (edges[0] + edges[1]);
+        sum.opacity += weight;
+        sum.weighted_t += weight * sum.median_t;
+    }
 }
 
 /// Fills `next` with the edges of a proposal's next level. If no bin has weight, the intervals get no width, and so the

@@ -141,6 +141,7 @@ fn run_side_by_side(model: &Model, sampling: Sampling) -> BTreeMap<Stage, usize>
     for (index, &level) in field.levels.iter().enumerate() {
         let dispatches = &both.device.wavefronts[0].levels[index];
         let (prepare, round) = (dispatches.prepare.clone(), dispatches.round.clone());
+        let context = LevelContext { field, level, view: &view, marcher, clearance, grid: None };
         if index == 0 {
             both.run(&prepare, &[Stage::Rays]);
             rays::run(&mut both.patch, field, &view, &pixels);
@@ -161,10 +162,9 @@ fn run_side_by_side(model: &Model, sampling: Sampling) -> BTreeMap<Stage, usize>
             both.patch.weights = both.read_by_ray(both.device.handles.sample_weights, before.n_samples, native.clone());
             both.compare(Stage::Weigh, &native, &both.patch.weights.clone());
             both.run(&prepare, &[Stage::Resample]);
-            resample::run(&mut both.patch, field.sampler.hierarchy().unwrap(), before, &level);
+            resample::run(&mut both.patch, &context, field.sampler.hierarchy().unwrap(), index);
             both.compare_t(Stage::Resample, index, &level);
         }
-        let context = LevelContext { field, level, view: &view, marcher, clearance, grid: None };
         while both.patch.begin_round(&context) {
             both.round(&context, &round);
         }
