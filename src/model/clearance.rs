@@ -3,8 +3,8 @@
 
 use glam::UVec3;
 
-use super::Sampler;
 use super::marcher::BLOCK_SIDE;
+use super::{Marcher, Sampler};
 
 /// For each block, this holds the number of layers of empty blocks around it. The default knows of none.
 #[derive(Debug, Default)]
@@ -16,7 +16,10 @@ impl Clearance {
     }
 
     pub fn of(sampler: &Sampler) -> Self {
-        let Some((marcher, occupancy)) = sampler.marcher() else { return Self::default() };
+        sampler.marcher().map(|(marcher, occupancy)| Self::new(marcher, occupancy)).unwrap_or_default()
+    }
+
+    pub fn new(marcher: Marcher, occupancy: &[u32]) -> Self {
         let (side, index_of) = (marcher.shape().1 / BLOCK_SIDE, |block| marcher.bit_of(BLOCK_SIDE * block) / 64);
         let (n_blocks, mut layers) = (side.pow(3) as usize, vec![0; occupancy.len() / 2]);
         let blocks = || (0..side.pow(3)).map(|i| UVec3::new(i % side, i / side % side, i / (side * side)));

@@ -16,6 +16,8 @@ use crate::io::images::{Mask, composite};
 use crate::model::TrainedView;
 use crate::random::Random;
 
+const RAYS_PER_JOB: usize = 256;
+
 pub(crate) struct TrainingImage {
     pub name: String,
     pub camera: Camera,
@@ -110,10 +112,12 @@ impl TrainingSet {
     pub(super) fn draw(&self, state: &State, step_size: f32, indices: Range<u32>) -> Vec<TrainRay> {
         let cascades = &state.shape.cascades;
         let bounds = [NEAR * state.focus * cascades.half_side, f32::MAX];
-        let draw = |index: u32| {
+        let pick = |index: u32| {
             let mut random = Random::keyed([state.hyperparameters.seed, state.step.into(), index.into()]);
             let pixel = random.below(self.n_pixels());
-            let rgba: [u8; 4] = self.bytes.as_chunks().0[pixel];
+            (random, pixel, self.bytes.as_chunks().0[pixel])
+        };
+        let draw = |(mut random, pixel, rgba): (Random, usize, [u8; 4])| {
             let StoredView { camera, pixels, runs, .. } =
                 &self.views[self.views.partition_point(|it| it.pixels.end <= pixel)];
             let stored = (pixel - pixels.start) as u32;
@@ -129,7 +133,13 @@ impl TrainingSet {
             let truth = composite(rgba.map(|value| f32::from(value) / 255.0), background);
             TrainRay { span, truth, background, ..TrainRay::default() }
         };
-        indices.into_par_iter().with_min_len(512).map(draw).collect()
+        let mut rays = vec![TrainRay::default(); indices.len()];
+        rays.par_chunks_mut(RAYS_PER_JOB).enumerate().for_each(|(job, rays)| {
+            // The pixels are read in a loop of their own, so that their cache misses overlap.
+            let picked = Vec::from_iter(indices.clone().skip(job * RAYS_PER_JOB).take(rays.len()).map(pick));
+            rays.iter_mut().zip(picked).for_each(|(ray, picked)| *ray = draw(picked));
+        });
+        rays
     }
 }
 

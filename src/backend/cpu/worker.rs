@@ -97,8 +97,8 @@ impl Worker {
         let mlp =
             &if screens || packed.narrowing.is_narrow_at(is_last) { packed.narrow } else { packed.in_f32 }[network];
         if let Some((Marcher::Doubling(cascades), occupancy)) = &context.marcher {
-            let (clearance, Patch { rays, live, .. }) = (context.clearance, &mut self.patch);
-            dispatch(packed.kernel, Crossing { cascades, occupancy, clearance, rays, live });
+            let (clearance, rays) = (context.clearance, &mut self.patch.rays);
+            dispatch(packed.kernel, Crossing { cascades, occupancy, clearance, rays });
         }
         let (stride, mut next) = (march::stride(context, self.patch.marching.len()), 0);
         while next < self.patch.marching.len() {

@@ -7,13 +7,16 @@ use glam::Vec3;
 
 use super::{Field, Layer, Mlp, Sample};
 use crate::model::occupancy::OccupancyGrid;
-use crate::model::{Activations, Encoding, Fill};
+use crate::model::{Activation, Activations, Encoding, Fill};
 use crate::random::Random;
 
 /// A network's activations are measured at this many points.
 const N_POINTS: usize = 512;
 /// The margin is this many times the error that [`gain`] expects if every input is rounded as far as it can be.
 const SAFETY: f32 = 4.0;
+/// Half of that serves unless the activation is a ReLU, because an exponential's raw density must then rise by about 7
+/// more before its weight could be seen.
+const SAFETY_OF_EXPONENTIALS: f32 = 2.0;
 /// Screening does not pay unless it finds this share of those points empty.
 const MIN_EMPTY_SHARE: f32 = 0.25;
 
@@ -61,7 +64,8 @@ impl Screen {
         let measure = || field.mlps.iter().map(|mlp| Sensitivity::of(field, mlp)).collect();
         let Sensitivity { gain, raw_densities } = field.sensitivities.get_or_init(measure)[network].as_ref()?;
         let (centre, extent) = measured_box(field);
-        let screen = Self { margin: SAFETY * rounding_error * gain, centre, extent, empty_share: 0.0 };
+        let safety = if field.activations.density == Activation::Relu { SAFETY } else { SAFETY_OF_EXPONENTIALS };
+        let screen = Self { margin: safety * rounding_error * gain, centre, extent, empty_share: 0.0 };
         let typical = Sample { mean: centre.into(), delta: typical_step(field), ..Sample::default() };
         let n_empty = raw_densities.iter().filter(|&&raw| screen.is_empty(&field.activations, &typical, raw)).count();
         Some(Self { empty_share: n_empty as f32 / N_POINTS as f32, ..screen })

@@ -4,10 +4,10 @@
 
 use std::array::from_fn;
 
-use glam::{IVec4, Vec4};
+use glam::Vec4;
 
 use crate::backend::N_TANGENT_ROWS;
-use crate::backend::cpu::simd::{ROUNDER, prefetch, round};
+use crate::backend::cpu::simd::{prefetch, round};
 use crate::model::{HashLevel, N_HARMONICS};
 
 /// The corners of this many points are found together.
@@ -15,6 +15,8 @@ pub(crate) const GROUP: usize = 8;
 
 /// Points in the unit cube, as `[axis][lane]`.
 pub(crate) type Positions = [[f32; GROUP]; 3];
+/// A value for each end of a cell's edges, as `[axis][end][lane]`.
+type ByEnd<T> = [[[T; GROUP]; 2]; 3];
 
 #[inline(always)]
 pub(crate) fn transpose(points: impl Iterator<Item = [f32; 3]>) -> Positions {
@@ -52,20 +54,31 @@ impl Corners {
             }
         }
         let mut corners = Self::default();
-        for corner in 0..8 {
-            let picked = [corner & 1, (corner >> 1) & 1, corner >> 2];
-            let (x, y, z) = (products[0][picked[0]], products[1][picked[1]], products[2][picked[2]]);
-            let (u, v, w) = (shares[0][picked[0]], shares[1][picked[1]], shares[2][picked[2]]);
-            corners.indices[corner] = if level.is_hashed == 1 {
-                from_fn(|lane| (x[lane] ^ y[lane] ^ z[lane]) & (level.n_entries - 1))
-            } else {
-                // A corner on the far face may wrap around once. Only a position that is not finite goes further.
-                let wrap = |index: u32| index.min(index.wrapping_sub(level.n_entries)).min(level.n_entries - 1);
-                from_fn(|lane| wrap(x[lane].wrapping_add(y[lane]).wrapping_add(z[lane])))
-            };
-            corners.weights[corner] = from_fn(|lane| u[lane] * (v[lane] * w[lane]));
-        }
+        // With AVX-512, the compiler would vectorise a loop across the corners, and scatter its results.
+        corners.set::<0>(level, &products, &shares);
+        corners.set::<1>(level, &products, &shares);
+        corners.set::<2>(level, &products, &shares);
+        corners.set::<3>(level, &products, &shares);
+        corners.set::<4>(level, &products, &shares);
+        corners.set::<5>(level, &products, &shares);
+        corners.set::<6>(level, &products, &shares);
+        corners.set::<7>(level, &products, &shares);
         corners
+    }
+
+    #[inline(always)]
+    fn set<const CORNER: usize>(&mut self, level: &HashLevel, products: &ByEnd<u32>, shares: &ByEnd<f32>) {
+        let picked = [CORNER & 1, (CORNER >> 1) & 1, CORNER >> 2];
+        let (x, y, z) = (products[0][picked[0]], products[1][picked[1]], products[2][picked[2]]);
+        let (u, v, w) = (shares[0][picked[0]], shares[1][picked[1]], shares[2][picked[2]]);
+        self.indices[CORNER] = if level.is_hashed == 1 {
+            from_fn(|lane| (x[lane] ^ y[lane] ^ z[lane]) & (level.n_entries - 1))
+        } else {
+            // A corner on the far face may wrap around once. Only a position that is not finite goes further.
+            let wrap = |index: u32| index.min(index.wrapping_sub(level.n_entries)).min(level.n_entries - 1);
+            from_fn(|lane| wrap(x[lane].wrapping_add(y[lane]).wrapping_add(z[lane])))
+        };
+        self.weights[CORNER] = from_fn(|lane| u[lane] * (v[lane] * w[lane]));
     }
 
     /// Like [`new`](Self::new), for a multisampled grid. A position may lie outside the unit cube, where a dense level is
@@ -127,13 +140,10 @@ impl Corners {
 
     /// The transpose of [`blend`](Self::blend), in fixed point. `add` takes an entry's index and its share.
     #[inline(always)]
-    pub fn scatter(&self, lane: usize, gradient: Vec4, mut add: impl FnMut(usize, IVec4)) {
+    pub fn scatter(&self, lane: usize, gradient: Vec4, mut add: impl FnMut(usize, [i32; 4])) {
         for corner in 0..8 {
-            let rounded: [i32; 4] = bytemuck::cast((self.weights[corner][lane] * gradient + ROUNDER).to_array());
-            add(
-                self.indices[corner][lane] as usize,
-                IVec4::from(rounded).wrapping_sub(IVec4::splat(ROUNDER.to_bits() as i32)),
-            );
+            let terms = (self.weights[corner][lane] * gradient).to_array().map(|term| round(term) as i32);
+            add(self.indices[corner][lane] as usize, terms);
         }
     }
 }

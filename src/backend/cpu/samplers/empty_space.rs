@@ -20,8 +20,6 @@ pub(crate) struct Crossing<'a> {
     pub occupancy: &'a [u32],
     pub clearance: &'a Clearance,
     pub rays: &'a mut [Ray],
-    /// The indices of the rays to move.
-    pub live: &'a [u32],
 }
 
 impl WithSimd for Crossing<'_> {
@@ -29,15 +27,29 @@ impl WithSimd for Crossing<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
-        for indices in self.live.chunks(N_LANES) {
-            // A spare lane has an empty span.
-            let mut packet = Packet::default();
-            for (lane, &index) in indices.iter().enumerate() {
-                packet.set(lane, &self.rays[index as usize].span, self.rays[index as usize].cursor);
-            }
-            packet.cross(self.cascades, self.occupancy, self.clearance);
-            indices.iter().zip(packet.cursor).for_each(|(&index, cursor)| self.rays[index as usize].cursor = cursor);
+        let live = self.rays.iter_mut().filter(|ray| ray.is_live);
+        cross(self.cascades, self.occupancy, self.clearance, live.map(|ray| (&ray.span, &mut ray.cursor)));
+    }
+}
+
+/// Moves each span's cursor to its next sample.
+#[inline(always)]
+pub(crate) fn cross<'a>(
+    cascades: &Cascades,
+    occupancy: &[u32],
+    clearance: &Clearance,
+    rays: impl Iterator<Item = (&'a Span, &'a mut u32)>,
+) {
+    let mut rays = rays.peekable();
+    while rays.peek().is_some() {
+        // A spare lane has an empty span.
+        let (mut packet, mut cursors) = (Packet::default(), [const { None }; N_LANES]);
+        for (lane, (span, cursor)) in rays.by_ref().take(N_LANES).enumerate() {
+            packet.set(lane, span, *cursor);
+            cursors[lane] = Some(cursor);
         }
+        packet.cross(cascades, occupancy, clearance);
+        cursors.into_iter().flatten().zip(packet.cursor).for_each(|(cursor, moved)| *cursor = moved);
     }
 }
 

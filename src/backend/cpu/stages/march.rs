@@ -26,13 +26,13 @@ pub(crate) fn stride(context: &LevelContext<'_>, n_live: usize) -> usize {
 }
 
 fn fill(patch: &mut Patch, mut next: usize, stride: usize, find: impl Fn(&mut Ray, &[f32]) -> Found) -> usize {
-    let Patch { rays, marching: live, t, n_edges, samples, entries, .. } = patch;
+    let Patch { rays, marching, t, n_edges, samples, entries, .. } = patch;
     samples.clear();
     entries.clear();
-    while next < live.len() && samples.len() + stride <= BLOCK_ROWS {
-        let (ray, t) = (&mut rays[live[next] as usize], &t[live[next] as usize * *n_edges..]);
+    while next < marching.len() && samples.len() + stride <= BLOCK_ROWS {
+        let (ray, t) = (&mut rays[marching[next] as usize], &t[marching[next] as usize * *n_edges..]);
         for (range, sample) in std::iter::from_fn(|| find(ray, t)).take(stride) {
-            entries.push(QueuedSample { ray: live[next], range, row: samples.len() as u32, weight: 0.0 });
+            entries.push(QueuedSample { ray: marching[next], range, row: samples.len() as u32, weight: 0.0 });
             samples.push(sample);
         }
         next += 1;

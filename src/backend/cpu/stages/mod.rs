@@ -24,9 +24,7 @@ use crate::model::{Clearance, Fill, LevelPlan, Marcher, Span};
 /// The rays that one thread advances together, and the samples that they have queued.
 pub(crate) struct Patch {
     pub rays: Vec<Ray>,
-    /// The indices of the rays that have samples left at this level.
-    pub live: Vec<u32>,
-    /// Those of them that take part in this round.
+    /// The indices of the live rays that take part in this round.
     pub marching: Vec<u32>,
     /// These hold this level's `t`, the next level's `t` and this level's weights, with `n_edges` values for each ray.
     pub t: Vec<f32>,
@@ -77,8 +75,8 @@ pub(crate) struct Ray {
     pub is_in_empty_space: bool,
     /// Whether the screen only just stopped at the next sample.
     pub is_near_margin: bool,
-    /// Whether it [needs no last level](Field::repeats_level).
-    is_finished: bool,
+    /// Whether it has samples left at this level.
+    pub is_live: bool,
     pub sum: RaySum,
 }
 
@@ -101,38 +99,35 @@ impl Patch {
     }
 
     pub fn bytes_per_ray(field: &Field) -> usize {
-        size_of::<Ray>() + 4 * (2 + 3 * field.max_edges())
+        size_of::<Ray>() + 4 * (1 + 3 * field.max_edges())
     }
 
     pub fn new(field: &Field, n_rays: usize) -> Self {
         let n_edges = field.max_edges();
         let [t, next_t, weights] = [(); 3].map(|()| vec![0.0; n_rays * n_edges]);
-        let (rays, [live, marching]) = (Vec::with_capacity(n_rays), [(); 2].map(|()| Vec::with_capacity(n_rays)));
+        let (rays, marching) = (Vec::with_capacity(n_rays), Vec::with_capacity(n_rays));
         let (samples, entries) = (Vec::with_capacity(BLOCK_ROWS), Vec::with_capacity(BLOCK_ROWS));
         let footprints = vec![[0.0; 4]; BLOCK_ROWS * field.n_footprint_vectors()];
         let histogram = Histogram::new(field.max_bins());
-        Self { rays, live, marching, t, next_t, weights, n_edges, samples, footprints, entries, histogram }
-    }
-
-    /// Makes the unfinished rays live, at the start of a level.
-    fn begin_level(&mut self) {
-        self.weights.fill(0.0);
-        self.rays.iter_mut().for_each(|ray| (ray.cursor, ray.transmittance, ray.is_in_empty_space) = (0, 1.0, true));
-        // An interrupted patch has left some of its rays here.
-        self.live.clear();
-        self.live.extend((0..).zip(&self.rays).filter(|(_, ray)| !ray.is_finished).map(|(index, _)| index));
+        Self { rays, marching, t, next_t, weights, n_edges, samples, footprints, entries, histogram }
     }
 
     /// Drops the rays that have ended, and decides how this round treats the others. Returns whether any is left.
     pub fn begin_round(&mut self, context: &LevelContext<'_>) -> bool {
-        self.live.retain(|&index| {
-            let ray = &mut self.rays[index as usize];
+        self.marching.clear();
+        for (index, ray) in (0..).zip(&mut self.rays).filter(|(_, ray)| ray.is_live) {
             ray.takes_long_steps = context.merges() && !ray.found_weight && ray.n_steps_back < Skipping::MAX_STEPS_BACK;
             (ray.found_weight, ray.has_stepped_back) = (false, false);
-            ray.cursor < context.level.n_samples && !context.is_opaque(ray)
-        });
-        self.marching.clone_from(&self.live);
-        !self.live.is_empty()
+            ray.is_live = ray.cursor < context.level.n_samples && !context.is_opaque(ray);
+            self.marching.extend(ray.is_live.then_some(index));
+        }
+        !self.marching.is_empty()
+    }
+}
+
+impl Ray {
+    fn begin_level(&mut self) {
+        (self.cursor, self.transmittance, self.is_in_empty_space, self.is_live) = (0, 1.0, true, true);
     }
 }
 

@@ -19,6 +19,7 @@ pub(crate) fn run(patch: &mut Patch, field: &Field, view: &ViewParams, pixels: &
         if let Some((marcher, _)) = &marcher {
             ray.span = marcher.span(ray.origin, ray.direction, [view.near, view.far]);
         }
+        ray.begin_level();
         ray
     }));
     if let Some(hierarchy) = hierarchy {
@@ -30,7 +31,7 @@ pub(crate) fn run(patch: &mut Patch, field: &Field, view: &ViewParams, pixels: &
         }
         (1..pixels.len()).for_each(|ray| patch.t.copy_within(..patch.n_edges, ray * patch.n_edges));
     }
-    patch.begin_level();
+    patch.weights.fill(0.0);
 }
 
 /// Fills `t` with the first level's points, or with the edges of its intervals.

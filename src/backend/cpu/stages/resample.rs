@@ -13,10 +13,12 @@ pub(crate) fn run(patch: &mut Patch, context: &LevelContext<'_>, hierarchy: &Hie
         let t = &patch.t[start..][..level.n_edges as usize];
         let weights = &mut patch.weights[start..][..level.n_samples as usize];
         let next_t = &mut patch.next_t[start..][..next.n_edges as usize];
-        ray.is_finished = repeats && 1.0 - ray.transmittance < context.view.skipping.max_repeated_opacity();
-        if ray.is_finished {
+        if repeats && 1.0 - ray.transmittance < context.view.skipping.max_repeated_opacity() {
             keep_level(&mut ray.sum, t, weights);
-        } else if let Some(proposal) = &hierarchy.proposal {
+            continue;
+        }
+        ray.begin_level();
+        if let Some(proposal) = &hierarchy.proposal {
             patch.histogram.fill(proposal, hierarchy.resampling.padding, next, t, weights);
             draw_intervals(&patch.histogram, next_t);
         } else {
@@ -24,7 +26,7 @@ pub(crate) fn run(patch: &mut Patch, context: &LevelContext<'_>, hierarchy: &Hie
         }
     }
     std::mem::swap(&mut patch.t, &mut patch.next_t);
-    patch.begin_level();
+    patch.weights.fill(0.0);
 }
 
 /// Takes a level's weights for those of the last. They are too faint to need a colour.

@@ -28,7 +28,7 @@ use crate::backend::training::{
 };
 use crate::error::{Error, ErrorKind, Result, Setting};
 use crate::memory::{Allocation, Demand, Ledger, Reservation, Use};
-use crate::model::HashLevel;
+use crate::model::{Cascades, Clearance, HashLevel, Marcher};
 
 const CELLS_PER_JOB: usize = 1 << 14;
 
@@ -40,6 +40,8 @@ pub(crate) struct CpuTrainer {
     arrays: [MmapMut; 7],
     /// A copy of the networks' weights, and its transpose.
     weights: Box<[WeightArray; 2]>,
+    /// It is found again after the occupancy has changed.
+    clearance: Option<Clearance>,
     workers: Vec<TrainingWorker>,
     _reservation: Reservation,
 }
@@ -52,6 +54,7 @@ impl CpuTrainer {
         let mut allocations = TrainerArray::all().map(|part| part.allocation(shape)).to_vec();
         allocations.extend([
             Allocation::fixed("packed weights", Use::Weights, 2 * size_of::<WeightArray>()),
+            Allocation::fixed("training's clearance", Use::Grid, shape.n_words(TrainerArray::Occupancy) / 2),
             Allocation { max_steps, ..Allocation::per_item("tapes", Use::Scratch, TrainingWorker::BYTES) },
             Allocation::per_item("training rays", Use::Staging, PACKET_RAYS * bytes_per_ray),
         ]);
@@ -68,6 +71,7 @@ impl CpuTrainer {
             levels: std::array::from_fn(|index| levels[index]),
             arrays: [a?, b?, c?, d?, e?, f?, g?],
             weights: bytemuck::zeroed_box(),
+            clearance: None,
             workers: (0..rayon::current_num_threads().min(n_packets as usize)).map(|_| TrainingWorker::new()).collect(),
             _reservation: reservation,
         })
@@ -102,11 +106,15 @@ impl Trainer for CpuTrainer {
         let (weight_gradients, table) = cast_slice_mut::<u8, i32>(gradients).split_at_mut(N_WEIGHTS);
         let mut table = table.as_chunks_mut().0;
         let levels = self.levels.iter().filter_map(|level| table.split_off_mut(..level.n_entries as usize));
+        let cascades = Cascades { step: params.step, ..self.shape.cascades };
         let batch = Batch {
             params,
             network: network(parameters, &self.levels, &mut self.weights),
-            cascades: &self.shape.cascades,
+            cascades,
             occupancy: cast_slice(occupancy),
+            clearance: self
+                .clearance
+                .get_or_insert_with(|| Clearance::new(Marcher::Doubling(cascades), cast_slice(occupancy))),
             weight_gradients: Mutex::new(weight_gradients),
             table_gradients: levels.map(Mutex::new).collect(),
         };
@@ -140,6 +148,7 @@ impl Trainer for CpuTrainer {
             dispatch(self.kernel, Probes { params, network, cascades, occupancy, tape, first_cell, cells });
         });
         occupancy::mark(cells, occupancy);
+        self.clearance = None;
         Ok(())
     }
 
@@ -149,6 +158,7 @@ impl Trainer for CpuTrainer {
 
     fn write(&mut self, part: TrainerArray, words: &[u32]) -> Result<()> {
         self.arrays[part as usize].copy_from_slice(cast_slice(words));
+        self.clearance = None;
         Ok(())
     }
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Mutex;
 
-use glam::IVec4;
 use pulp::{Simd, WithSimd};
 
 use super::fixed_point;
 use super::loss::{WeightedSample, differentiate};
 use super::network::{FULL_ROWS, LevelGradients, Parameters, Tape, WeightArray};
 use crate::backend::cpu::field::hash::{GROUP, harmonics};
+use crate::backend::cpu::samplers::empty_space;
 use crate::backend::training::{
     ACTIVATIONS, MAX_SAMPLES, MIN_TRANSMITTANCE, PACKET_RAYS, RayLoss, StepParams, TABLE_SCALE, TrainRay, WEIGHT_SCALE,
     WRAPS_AT,
@@ -27,8 +27,10 @@ pub(super) struct TrainingWorker {
 pub(super) struct Batch<'a> {
     pub params: &'a StepParams,
     pub network: Parameters<'a>,
-    pub cascades: &'a Cascades,
+    /// The cascades have this training step's spacing of samples.
+    pub cascades: Cascades,
     pub occupancy: &'a [u32],
+    pub clearance: &'a Clearance,
     pub weight_gradients: Mutex<&'a mut [i32]>,
     pub table_gradients: Vec<LevelGradients<'a>>,
 }
@@ -41,16 +43,15 @@ impl TrainingWorker {
         Self { tape: bytemuck::zeroed_box(), samples, gradients: bytemuck::zeroed_box() }
     }
 
-    /// Adds the ray's samples to the tape. Returns false if a density was not finite.
+    /// Adds the ray's samples from `cursor` on to the tape. Returns false if a density was not finite.
     #[inline(always)]
-    fn march<S: Simd>(&mut self, simd: S, batch: &Batch<'_>, ray: &TrainRay) -> bool {
-        let Batch { params, cascades, occupancy, network, .. } = *batch;
-        let (cascades, none) = (Cascades { step: params.step, ..*cascades }, Clearance::default());
-        let (mut cursor, mut opacity, direction) = (0, 0.0, harmonics(ray.span.direction));
+    fn march<S: Simd>(&mut self, simd: S, batch: &Batch<'_>, ray: &TrainRay, mut cursor: u32) -> bool {
+        let Batch { params, cascades, occupancy, clearance, network, .. } = *batch;
+        let (mut opacity, direction) = (0.0, harmonics(ray.span.direction));
         for _ in 0..MAX_SAMPLES as usize / GROUP {
             let (mut points, mut n_points) = ([Point::default(); GROUP], 0);
             while n_points < GROUP
-                && let Some(point) = Marcher::Doubling(cascades).march(occupancy, &none, &ray.span, &mut cursor)
+                && let Some(point) = Marcher::Doubling(cascades).march(occupancy, clearance, &ray.span, &mut cursor)
             {
                 points[n_points] = Point { position: cascades.to_unit_cube(point.position), ..point };
                 n_points += 1;
@@ -98,8 +99,11 @@ impl WithSimd for Packet<'_, '_> {
         let (mut is_finite, mut first_ray, mut ends) = (true, 0, [0; PACKET_RAYS]);
         let [table_scale, weight_scale] = [TABLE_SCALE, WEIGHT_SCALE].map(|scale| scale * batch.params.gradient_scale);
         let mut wraps = 0;
+        let mut cursors = [0; PACKET_RAYS];
+        let spans = rays.iter().map(|ray| &ray.span).zip(&mut cursors);
+        empty_space::cross(&batch.cascades, batch.occupancy, batch.clearance, spans);
         for (last_ray, ray) in rays.iter().enumerate() {
-            is_finite &= worker.march(simd, batch, ray);
+            is_finite &= worker.march(simd, batch, ray, cursors[last_ray]);
             let n_rows = worker.samples.len();
             ends[last_ray] = n_rows;
             if n_rows < FULL_ROWS && last_ray + 1 < rays.len() {
@@ -119,12 +123,14 @@ impl WithSimd for Packet<'_, '_> {
             first_ray = last_ray + 1;
         }
 
+        for gradient in &mut worker.gradients.0 {
+            is_finite &= gradient.is_finite();
+            *gradient = bytemuck::cast(fixed_point::to_fixed(*gradient * weight_scale));
+        }
         let mut totals = lock(&batch.weight_gradients);
         let vectors = totals.as_chunks_mut().0.iter_mut().zip(worker.gradients.0.as_chunks_mut::<4>().0);
-        for (index, (sums, gradients)) in vectors.enumerate() {
-            is_finite &= gradients.iter().fold(true, |all, gradient| all & gradient.is_finite());
-            let terms = std::mem::take(gradients).map(|gradient| (gradient * weight_scale).round_ties_even() as i32);
-            fixed_point::add(sums, IVec4::from(terms), 4 * index, &mut wraps);
+        for (index, (sums, terms)) in vectors.enumerate() {
+            fixed_point::add(sums, bytemuck::cast(std::mem::take(terms)), 4 * index, &mut wraps);
         }
         totals[WRAPS_AT] = totals[WRAPS_AT].wrapping_add(wraps);
         losses[0].overflowed |= u32::from(!is_finite);

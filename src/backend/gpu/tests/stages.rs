@@ -81,18 +81,18 @@ impl SideBySide {
         self.run(dispatches, &[Stage::March]);
         let h = &self.device.handles;
         let (rays, samples) = (self.read(h.rays, N_RAYS), self.read(h.samples, Skipping::STRIDE * N_RAYS));
-        let (live, mut rows, mut slots) = (self.patch.live.clone(), (Vec::new(), Vec::new()), Vec::new());
+        let (live, mut rows, mut slots) = (self.patch.marching.clone(), (Vec::new(), Vec::new()), Vec::new());
         // The device lengthens a stride in cascades as rays end, so each ray is marched with the stride that it had there.
         for index in live {
             let DeviceRay { first_entry, n_entries, .. } = rays[index as usize];
-            let all = std::mem::replace(&mut self.patch.live, vec![index]);
+            let all = std::mem::replace(&mut self.patch.marching, vec![index]);
             march::run(&mut self.patch, context, 0, (n_entries as usize).next_multiple_of(4).max(4));
             let (own, native) = (first_entry as usize..(first_entry + n_entries) as usize, self.patch.samples.clone());
             self.compare(Stage::March, bytemuck::cast_slice(&native), bytemuck::cast_slice(&samples[own.clone()]));
             rows.0.extend(&samples[own.clone()]);
             rows.1.append(&mut self.patch.entries);
             slots.extend(own);
-            self.patch.live = all;
+            self.patch.marching = all;
         }
         (self.patch.samples, self.patch.entries) = rows;
         self.patch.entries.iter_mut().zip(0..).for_each(|(entry, row)| entry.row = row);

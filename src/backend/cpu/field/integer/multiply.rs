@@ -57,7 +57,7 @@ impl Job<'_> {
                             _ => accumulate::<V, DEPTH, WIDTH, SAMPLES>(v, &dot, weights, inputs, GROUP - SAMPLES),
                         };
                         let (tiles, first_line) = (output.tiles_mut(group), pass * lines_per_pass);
-                        epilogue.write(v, &sums, (list, first), (tiles, first_line));
+                        epilogue.write(v, &sums, (list, first), &mut (tiles, first_line));
                     }
                 }
             }
@@ -74,29 +74,41 @@ struct Epilogue<'a> {
 }
 
 impl Epilogue<'_> {
-    /// Writes the sums of a list's samples from `first` on to their group's `tiles`, from `first_line` on.
+    /// Writes the sums of a list's samples to their group's tiles. Each is given with the index at which to start.
     #[inline(always)]
     fn write<V: Vectors, const DEPTH: usize, const WIDTH: usize, const SAMPLES: usize>(
         &self,
         v: V,
         sums: &[[[V::Vector; DEPTH]; WIDTH]; SAMPLES],
-        (list, first): (&List, usize),
-        (tiles, first_line): (&mut [[Line; GROUP]], usize),
+        list: (&List, usize),
+        tiles: &mut (&mut [[Line; GROUP]], usize),
     ) {
-        let per_line = LANES / V::N_LANES;
-        for own_line in 0..WIDTH * DEPTH / per_line {
-            let line = first_line + own_line;
-            // The last pass may reach past the layer's outputs.
-            let Some(tile) = tiles.get_mut(line) else { break };
-            let (scales, bias) = (self.layer.scales[line], &self.layer.bias[line]);
-            for sample in 0..SAMPLES {
-                let (out, step) = (&mut tile[first + sample], list.steps[first + sample]);
-                let start = if self.adds_to_output { *out } else { *bias };
-                for part in 0..per_line {
-                    let sums = sums[sample].as_flattened()[own_line * per_line + part];
-                    let (scales, start) = (vector_of::<V>(&scales, part), vector_of::<V>(&start, part));
-                    store(&mut out.0[part * V::N_LANES..], v.rescale(sums, scales, step, start, self.floor));
-                }
+        // The compiler would not unroll a loop over the lines, and would then keep the sums in memory.
+        self.write_line::<V, DEPTH, WIDTH, SAMPLES, 0>(v, sums, list, tiles);
+        self.write_line::<V, DEPTH, WIDTH, SAMPLES, 1>(v, sums, list, tiles);
+        self.write_line::<V, DEPTH, WIDTH, SAMPLES, 2>(v, sums, list, tiles);
+        self.write_line::<V, DEPTH, WIDTH, SAMPLES, 3>(v, sums, list, tiles);
+    }
+
+    #[inline(always)]
+    fn write_line<V: Vectors, const DEPTH: usize, const WIDTH: usize, const SAMPLES: usize, const LINE: usize>(
+        &self,
+        v: V,
+        sums: &[[[V::Vector; DEPTH]; WIDTH]; SAMPLES],
+        (list, first): (&List, usize),
+        (tiles, first_line): &mut (&mut [[Line; GROUP]], usize),
+    ) {
+        let (per_line, line) = (LANES / V::N_LANES, *first_line + LINE);
+        // The last pass may reach past the layer's outputs.
+        let Some(tile) = tiles.get_mut(line).filter(|_| LINE < WIDTH * DEPTH / per_line) else { return };
+        let (scales, bias) = (self.layer.scales[line], &self.layer.bias[line]);
+        for sample in 0..SAMPLES {
+            let (out, step) = (&mut tile[first + sample], list.steps[first + sample]);
+            let start = *if self.adds_to_output { &*out } else { bias };
+            for part in 0..per_line {
+                let sums = sums[sample].as_flattened()[LINE * per_line + part];
+                let (scales, start) = (vector_of::<V>(&scales, part), vector_of::<V>(&start, part));
+                store(&mut out.0[part * V::N_LANES..], v.rescale(sums, scales, step, start, self.floor));
             }
         }
     }
@@ -112,8 +124,8 @@ fn accumulate<V: Vectors, const DEPTH: usize, const WIDTH: usize, const SAMPLES:
     first: usize,
 ) -> [[[V::Vector; DEPTH]; WIDTH]; SAMPLES] {
     let mut sums = [[[v.splat(0); DEPTH]; WIDTH]; SAMPLES];
-    // Only int8 can have an offset.
-    if DEPTH == 4 {
+    // Only NEON's weights have an offset.
+    if V::N_LANES == 4 {
         for sample in 0..SAMPLES {
             sums[sample] = [[v.splat(list.starts[first + sample] as u32); DEPTH]; WIDTH];
         }
