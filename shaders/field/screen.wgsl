@@ -10,7 +10,6 @@
 
 override DENSITY_AT: u32;
 override NETWORK: u32;
-override CHECKED_SHARE: f32;
 override EMPTY_OPTICAL_DEPTH: f32;
 override MEASURED_CENTRE: f32;
 override MEASURED_HALF_X: f32;
@@ -35,13 +34,14 @@ fn list(@builtin(global_invocation_id) id: vec3u) {
     }
 }
 
-// Checks the margin against the listed samples' densities in f32. Every thread that writes gives the same value.
+// Looks for a listed sample that twice its rounding error would have lost. Every thread that writes gives the same value.
 @compute @workgroup_size(64)
 fn check(@builtin(global_invocation_id) id: vec3u) {
     if id.x < atomicLoad(&queue.n_colours) {
         let entry = listed[id.x];
         let sample = samples[entry.slot];
-        if is_empty(sample, entry.weight, CHECKED_SHARE) && !is_empty(sample, raw_density(entry.slot), 0.0) {
+        let raw = raw_density(entry.slot);
+        if is_empty(sample, 2.0 * entry.weight - raw, 1.0) && !is_empty(sample, raw, 0.0) {
             sums[0].doubts_screen = 1u;
         }
     }

@@ -69,7 +69,8 @@ impl Precision {
     pub(super) fn rounding_error(self) -> Option<f32> {
         let n_bits = match self {
             Self::I8 => 9,
-            Self::F16 => 12,
+            // Its inputs are rounded by 2^-12, and then its sums at every addition.
+            Self::F16 => 10,
             Self::I16 => 14,
             Self::F32 => return None,
         };

@@ -86,7 +86,7 @@ shader_structs! {
         pub median_t: f32,
         /// The same `t`, but interpolated within that sample. It is 0 if opacity never reached a half.
         pub surface_t: f32,
-        /// This is nonzero in some ray of a batch if screening [nearly lost](crate::model::field::Screen::CHECKED_SHARE) a sample.
+        /// This is nonzero in some ray of a batch if screening [nearly lost](crate::model::field::Screen::nearly_loses) a sample.
         pub doubts_screen: u32,
         pub padding: u32,
         /// The sum of weight times the unit vector against the density's gradient, in the field's space before NDC.

@@ -112,7 +112,6 @@ pub(super) fn screen(network: usize, Screen { centre, extent, .. }: Screen) -> O
     overrides! {
         NETWORK = network as u32, EMPTY_OPTICAL_DEPTH = Screen::EMPTY_OPTICAL_DEPTH, MEASURED_CENTRE = centre.x,
         MEASURED_HALF_X = extent.x, MEASURED_HALF_Y = extent.y, MEASURED_HALF_Z = extent.z,
-        CHECKED_SHARE = Screen::CHECKED_SHARE,
     }
 }
 

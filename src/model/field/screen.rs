@@ -35,7 +35,7 @@ pub(crate) struct Screen {
 /// What a network's margin is made from, in any precision.
 #[derive(Debug)]
 pub(super) struct Sensitivity {
-    /// The error of the raw density, if each layer's inputs have independent errors as large as the largest of them.
+    /// The error of the raw density, if each layer's inputs have independent errors as large as a point's largest input.
     gain: f32,
     raw_densities: Vec<f32>,
 }
@@ -52,8 +52,6 @@ struct LayerInputs {
 impl Screen {
     /// Below this optical depth, a sample's transmittance rounds to 1 in f32. Its weight is then exactly 0.
     pub const EMPTY_OPTICAL_DEPTH: f32 = 1.0 / (1 << 26) as f32;
-    /// The margin is in doubt once this share of it would have lost a sample that has weight.
-    pub const CHECKED_SHARE: f32 = 0.5;
 
     /// `rounding_error` is relative to a layer's largest input. Returns `None` if screening would not pay.
     pub fn new(field: &Field, network: usize, rounding_error: f32) -> Option<Self> {
@@ -82,9 +80,18 @@ impl Screen {
         highest.is_finite() && (is_far_below || activations.density(highest) * sample.delta < Self::EMPTY_OPTICAL_DEPTH)
     }
 
-    /// The same screen with the [checked share](Self::CHECKED_SHARE) of its margin.
-    pub fn narrowed(self) -> Self {
-        Self { margin: Self::CHECKED_SHARE * self.margin, ..self }
+    /// Whether a sample has weight in f32, and would have been found empty if its rounding error were twice as large.
+    pub fn nearly_loses(&self, activations: &Activations, sample: &Sample, narrow: f32, in_f32: f32) -> bool {
+        self.is_empty(activations, sample, 2.0 * narrow - in_f32)
+            && !Self { margin: 0.0, ..*self }.is_empty(activations, sample, in_f32)
+    }
+}
+
+#[cfg(test)]
+impl Field {
+    pub fn scale_margins(&mut self, factor: f32) {
+        let scaled = |mlp| Sensitivity::of(self, mlp).map(|it| Sensitivity { gain: factor * it.gain, ..it });
+        self.sensitivities = Vec::from_iter(self.mlps.iter().map(scaled)).into();
     }
 }
 

@@ -7,7 +7,13 @@ use crate::model::field::synthetic::{self, NetworkShape};
 use crate::random::Random;
 use crate::testing::half_space;
 
-on_both_back_ends!(planted_floaters_are_kept, screening_changes_no_bit, fast_sampling_places_its_samples_in_f32);
+on_both_back_ends!(
+    planted_floaters_are_kept,
+    screening_changes_no_bit,
+    a_margin_that_is_too_small_is_noticed_and_changes_no_bit,
+    an_empty_ray_is_not_sampled_twice_by_one_network,
+    fast_sampling_places_its_samples_in_f32
+);
 
 const WIDTH: usize = 128;
 
@@ -53,7 +59,7 @@ fn clouds(preset: fn(Vec<Network>) -> Model, gain: f32) -> Model {
 }
 
 fn narrow_kernels(device: &Device) -> Vec<Kernel> {
-    let is_tested = |it: &Kernel| it.precision() == Precision::I16 || *it == Kernel::FusedF16;
+    let is_tested = |it: &Kernel| it.precision().is_integer() || *it == Kernel::FusedF16;
     device.kernels().into_iter().filter(is_tested).collect()
 }
 
@@ -85,12 +91,12 @@ fn planted_floaters_are_kept(device: &Device) {
 fn a_network_with_a_steep_floater_is_not_screened_although_no_point_meets_the_floater() {
     let is_screened = |model: Model| {
         let field = Field::new(&model, &model.stated).unwrap();
-        [Kernel::Avx2I16, Kernel::Coop16].map(|kernel| kernel.precision().screens(&field)[0].is_some())
+        [Precision::I8, Precision::I16, Precision::F16].map(|precision| precision.screens(&field)[0].is_some())
     };
-    assert_eq!(is_screened(planted(Vec3::splat(0.003))), [false; 2]);
+    assert_eq!(is_screened(planted(Vec3::splat(0.003))), [false; 3]);
     let mut gentle = planted(Vec3::splat(0.3));
     gentle.networks[0].density.weights.fill(30.0);
-    assert_eq!(is_screened(gentle), [true; 2]);
+    assert_eq!(is_screened(gentle)[1..], [true; 2]);
 }
 
 fn screening_changes_no_bit(device: &Device) {
@@ -112,6 +118,56 @@ fn screening_changes_no_bit(device: &Device) {
         }
         assert!(view(Sampling::Exact, kernel, None)[1] != view(Sampling::Exact, in_f32(kernel), None)[1]);
     }
+}
+
+fn a_margin_that_is_too_small_is_noticed_and_changes_no_bit(device: &Device) {
+    let (model, side) = (clouds(Model::nerf, 30.0), if matches!(device, Device::Cpu) { 64 } else { 48 });
+    let camera = Camera::pinhole([side; 2], 1.2 * f64::from(side), above_origin());
+    // int16 rounds so little that no sample of so small a view is lost even without a margin.
+    for kernel in narrow_kernels(device).into_iter().filter(|it| it.precision() != Precision::I16) {
+        let [own, shrunk] = [1.0, 0.001].map(|factor| {
+            let mut field = Field::new(&model, &model.stated).unwrap();
+            field.scale_margins(factor);
+            let options = RenderOptions { kernel: Some(kernel), ..RenderOptions::default() };
+            let mut renderer = ViewRenderer::new(device, &Arc::new(field), None, &options, [side; 2]).unwrap();
+            (all_bits(&render(&mut renderer, camera).0), renderer.doubts_screen)
+        });
+        assert_eq!((own.1, shrunk.1), (false, true), "{kernel}");
+        assert!(own.0 == shrunk.0, "{kernel}");
+    }
+}
+
+fn an_empty_ray_is_not_sampled_twice_by_one_network(device: &Device) {
+    let camera = Camera::pinhole([6, 6], 7.0, above_origin());
+    // These densities give an opacity of 0, of about 5e-6, and of about 1e-4.
+    for (raw, n_levels) in [(-40.0, 1), (-12.7, 1), (-9.6, 2)] {
+        let mut fog = half_space([0.0; 3], 1.0);
+        fog.density = Dense::new([1, 0, 0], vec![0.0], vec![raw]);
+        let stated = Settings { samples: Some(8), ..Settings::default() };
+        let model = Model { stated, ..Model::mip_nerf(vec![fog]) };
+        let [bounded, exact] = [RenderOptions::default(), exact()]
+            .map(|options| render(&mut renderer(device, &model, &options), camera).0);
+        assert_eq!(2 * bounded.n_density_evaluations, n_levels * exact.n_density_evaluations, "{raw}");
+        assert!(max_difference(&bounded.rgb.values, &exact.rgb.values) < 2e-5, "{raw}");
+        assert!(max_difference(&bounded.opacity.values, &exact.opacity.values) < 1e-6, "{raw}");
+        assert!(max_difference(&bounded.median_depth.values, &exact.median_depth.values) < 1e-4, "{raw}");
+        assert!(max_difference(&bounded.depth.values, &exact.depth.values) < 0.05, "{raw}");
+    }
+}
+
+#[test]
+fn a_level_repeats_another_only_with_the_same_network_and_the_same_samples() {
+    let repeats = |preset: fn(Vec<Network>) -> Model, n_networks: usize, settings: Settings| {
+        let model = preset(vec![half_space([0.0; 3], 1.0); n_networks]);
+        let field = Field::new(&model, &settings).unwrap();
+        Vec::from_iter((0..field.levels.len()).map(|index| field.repeats_level(index)))
+    };
+    let usual = Settings::default;
+    assert_eq!(repeats(Model::mip_nerf, 1, usual()), [false, true]);
+    assert_eq!(repeats(Model::mip_nerf, 1, Settings { levels: Some(3), ..usual() }), [false, false, true]);
+    assert_eq!(repeats(Model::mip_nerf, 1, Settings { resample_padding: Some(0.0), ..usual() }), [false; 2]);
+    assert_eq!(repeats(Model::nerf, 1, Settings { fine_samples: Some(64), ..usual() }), [false; 2]);
+    assert_eq!(repeats(Model::nerf, 2, usual()), [false; 2]);
 }
 
 #[test]

@@ -15,8 +15,6 @@ pub(crate) const GROUP: usize = 8;
 
 /// Points in the unit cube, as `[axis][lane]`.
 pub(crate) type Positions = [[f32; GROUP]; 3];
-/// A value for each end of a cell's edges, as `[axis][end][lane]`.
-type ByEnd<T> = [[[T; GROUP]; 2]; 3];
 
 #[inline(always)]
 pub(crate) fn transpose(points: impl Iterator<Item = [f32; 3]>) -> Positions {
@@ -54,31 +52,21 @@ impl Corners {
             }
         }
         let mut corners = Self::default();
-        // With AVX-512, the compiler would vectorise a loop across the corners, and scatter its results.
-        corners.set::<0>(level, &products, &shares);
-        corners.set::<1>(level, &products, &shares);
-        corners.set::<2>(level, &products, &shares);
-        corners.set::<3>(level, &products, &shares);
-        corners.set::<4>(level, &products, &shares);
-        corners.set::<5>(level, &products, &shares);
-        corners.set::<6>(level, &products, &shares);
-        corners.set::<7>(level, &products, &shares);
+        // With AVX-512, the compiler would otherwise vectorise across the corners, and scatter the results.
+        for corner in (0..8).map(|corner| std::hint::black_box(corner) % 8) {
+            let picked = [corner & 1, (corner >> 1) & 1, corner >> 2];
+            let (x, y, z) = (products[0][picked[0]], products[1][picked[1]], products[2][picked[2]]);
+            let (u, v, w) = (shares[0][picked[0]], shares[1][picked[1]], shares[2][picked[2]]);
+            corners.indices[corner] = if level.is_hashed == 1 {
+                from_fn(|lane| (x[lane] ^ y[lane] ^ z[lane]) & (level.n_entries - 1))
+            } else {
+                // A corner on the far face may wrap around once. Only a position that is not finite goes further.
+                let wrap = |index: u32| index.min(index.wrapping_sub(level.n_entries)).min(level.n_entries - 1);
+                from_fn(|lane| wrap(x[lane].wrapping_add(y[lane]).wrapping_add(z[lane])))
+            };
+            corners.weights[corner] = from_fn(|lane| u[lane] * (v[lane] * w[lane]));
+        }
         corners
-    }
-
-    #[inline(always)]
-    fn set<const CORNER: usize>(&mut self, level: &HashLevel, products: &ByEnd<u32>, shares: &ByEnd<f32>) {
-        let picked = [CORNER & 1, (CORNER >> 1) & 1, CORNER >> 2];
-        let (x, y, z) = (products[0][picked[0]], products[1][picked[1]], products[2][picked[2]]);
-        let (u, v, w) = (shares[0][picked[0]], shares[1][picked[1]], shares[2][picked[2]]);
-        self.indices[CORNER] = if level.is_hashed == 1 {
-            from_fn(|lane| (x[lane] ^ y[lane] ^ z[lane]) & (level.n_entries - 1))
-        } else {
-            // A corner on the far face may wrap around once. Only a position that is not finite goes further.
-            let wrap = |index: u32| index.min(index.wrapping_sub(level.n_entries)).min(level.n_entries - 1);
-            from_fn(|lane| wrap(x[lane].wrapping_add(y[lane]).wrapping_add(z[lane])))
-        };
-        self.weights[CORNER] = from_fn(|lane| u[lane] * (v[lane] * w[lane]));
     }
 
     /// Like [`new`](Self::new), for a multisampled grid. A position may lie outside the unit cube, where a dense level is

@@ -73,8 +73,8 @@ pub(crate) struct Ray {
     has_stepped_back: bool,
     /// Whether its next samples go to the screen. They do once the screen would have found one empty.
     pub is_in_empty_space: bool,
-    /// Whether the screen only just stopped at the next sample.
-    pub is_near_margin: bool,
+    /// The narrow raw density of the next sample, if the screen has stopped there.
+    pub screened_density: Option<f32>,
     /// Whether it has samples left at this level.
     pub is_live: bool,
     pub sum: RaySum,

@@ -21,7 +21,7 @@ pub(crate) fn run(patch: &mut Patch, context: &LevelContext<'_>, screen: Screen,
         let (ray, row) = (&mut rays[entry.ray as usize], entry.row as usize);
         if ray.is_in_empty_space && !screen.is_empty(activations, &samples[row], raw_density(row)) {
             (ray.cursor, ray.is_in_empty_space) = (entry.range.first, false);
-            ray.is_near_margin = screen.narrowed().is_empty(activations, &samples[row], raw_density(row));
+            ray.screened_density = Some(raw_density(row));
         }
         ray.is_in_empty_space
     });
@@ -32,9 +32,8 @@ pub(crate) fn check(patch: &mut Patch, context: &LevelContext<'_>, screen: Scree
     let (Patch { rays, samples, entries, .. }, activations) = (patch, &context.field.activations);
     for entry in entries {
         let (ray, row) = (&mut rays[entry.ray as usize], entry.row as usize);
-        let is_empty = |screen: Screen| screen.is_empty(activations, &samples[row], raw_density(row));
-        let nearly_lost = std::mem::take(&mut ray.is_near_margin) && !is_empty(Screen { margin: 0.0, ..screen });
-        ray.sum.doubts_screen |= u32::from(nearly_lost);
-        ray.is_in_empty_space = is_empty(screen);
+        let nearly_loses = |narrow| screen.nearly_loses(activations, &samples[row], narrow, raw_density(row));
+        ray.sum.doubts_screen |= u32::from(ray.screened_density.take().is_some_and(nearly_loses));
+        ray.is_in_empty_space = screen.is_empty(activations, &samples[row], raw_density(row));
     }
 }

@@ -3,6 +3,8 @@
 // Loops over constant ranges are unrolled, which keeps their arrays in registers.
 #![allow(clippy::needless_range_loop)]
 
+use std::ops::Range;
+
 use super::IntegerLayer;
 use super::inputs::{Inputs, List, N_LISTS};
 use super::vectors::{Vectors, store, vector_of};
@@ -15,11 +17,11 @@ pub(super) struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// A *panel* is the columns whose weights fill one cache line for each input. Registers hold the sums of `SAMPLES`
-    /// samples for `WIDTH` vectors of such a line. `dot` takes sums, inputs and weights, and adds `DEPTH` products to
-    /// each lane of the sums.
+    /// A *panel* is the columns whose weights fill one cache line for each input. A pass takes `WIDTH` vectors of such a
+    /// line, and registers hold `HELD` vectors of its sums for each sample. `dot` takes sums, inputs and weights, and adds
+    /// `DEPTH` products to each lane of the sums.
     #[inline(always)]
-    pub fn run<V: Vectors, const DEPTH: usize, const WIDTH: usize, const SAMPLES: usize>(
+    pub fn run<V: Vectors, const DEPTH: usize, const WIDTH: usize, const HELD: usize>(
         self,
         v: V,
         dot: impl Fn(V::Vector, V::Vector, V::Vector) -> V::Vector,
@@ -48,17 +50,22 @@ impl Job<'_> {
                     rows[part] = &layer.weights[(panel + part / per_line) * n_inputs..][..n_inputs];
                 }
                 for (group, list) in (first_group..).zip(&inputs.lists) {
-                    for first in (0..GROUP).step_by(SAMPLES) {
-                        // A constant `first` lets the innermost loop find its integers without any arithmetic.
-                        const { assert!(SAMPLES == GROUP || 2 * SAMPLES == GROUP) };
-                        let (weights, inputs) = ((rows, first_part), (&*inputs, list));
-                        let sums = match first {
-                            0 => accumulate::<V, DEPTH, WIDTH, SAMPLES>(v, &dot, weights, inputs, 0),
-                            _ => accumulate::<V, DEPTH, WIDTH, SAMPLES>(v, &dot, weights, inputs, GROUP - SAMPLES),
-                        };
-                        let (tiles, first_line) = (output.tiles_mut(group), pass * lines_per_pass);
-                        epilogue.write(v, &sums, (list, first), &mut (tiles, first_line));
+                    let (weights, inputs) = ((rows, first_part), (&*inputs, list));
+                    let mut sums = [[[v.splat(0); DEPTH]; WIDTH]; GROUP];
+                    // Only NEON's weights have an offset.
+                    for sample in (0..GROUP).filter(|_| V::N_LANES == 4) {
+                        sums[sample] = [[v.splat(list.starts[sample] as u32); DEPTH]; WIDTH];
                     }
+                    accumulate(v, &dot, weights, inputs, &mut sums, 0..HELD);
+                    if HELD < WIDTH * DEPTH {
+                        accumulate(v, &dot, weights, inputs, &mut sums, HELD..WIDTH * DEPTH);
+                    }
+                    // The compiler would not unroll a loop over the lines, and would then keep the sums in memory.
+                    let (tiles, first_line) = (output.tiles_mut(group), pass * lines_per_pass);
+                    epilogue.write_line(v, &sums, list, tiles, first_line, 0);
+                    epilogue.write_line(v, &sums, list, tiles, first_line, 1);
+                    epilogue.write_line(v, &sums, list, tiles, first_line, 2);
+                    epilogue.write_line(v, &sums, list, tiles, first_line, 3);
                 }
             }
         }
@@ -74,39 +81,26 @@ struct Epilogue<'a> {
 }
 
 impl Epilogue<'_> {
-    /// Writes the sums of a list's samples to their group's tiles. Each is given with the index at which to start.
+    /// Writes one line of a pass's sums to their group's `tiles`, if the pass has that line.
     #[inline(always)]
-    fn write<V: Vectors, const DEPTH: usize, const WIDTH: usize, const SAMPLES: usize>(
+    fn write_line<V: Vectors, const DEPTH: usize, const WIDTH: usize>(
         &self,
         v: V,
-        sums: &[[[V::Vector; DEPTH]; WIDTH]; SAMPLES],
-        list: (&List, usize),
-        tiles: &mut (&mut [[Line; GROUP]], usize),
+        sums: &[[[V::Vector; DEPTH]; WIDTH]; GROUP],
+        list: &List,
+        tiles: &mut [[Line; GROUP]],
+        first_line: usize,
+        own_line: usize,
     ) {
-        // The compiler would not unroll a loop over the lines, and would then keep the sums in memory.
-        self.write_line::<V, DEPTH, WIDTH, SAMPLES, 0>(v, sums, list, tiles);
-        self.write_line::<V, DEPTH, WIDTH, SAMPLES, 1>(v, sums, list, tiles);
-        self.write_line::<V, DEPTH, WIDTH, SAMPLES, 2>(v, sums, list, tiles);
-        self.write_line::<V, DEPTH, WIDTH, SAMPLES, 3>(v, sums, list, tiles);
-    }
-
-    #[inline(always)]
-    fn write_line<V: Vectors, const DEPTH: usize, const WIDTH: usize, const SAMPLES: usize, const LINE: usize>(
-        &self,
-        v: V,
-        sums: &[[[V::Vector; DEPTH]; WIDTH]; SAMPLES],
-        (list, first): (&List, usize),
-        (tiles, first_line): &mut (&mut [[Line; GROUP]], usize),
-    ) {
-        let (per_line, line) = (LANES / V::N_LANES, *first_line + LINE);
+        let (per_line, line) = (LANES / V::N_LANES, first_line + own_line);
         // The last pass may reach past the layer's outputs.
-        let Some(tile) = tiles.get_mut(line).filter(|_| LINE < WIDTH * DEPTH / per_line) else { return };
+        let Some(tile) = tiles.get_mut(line).filter(|_| own_line < WIDTH * DEPTH / per_line) else { return };
         let (scales, bias) = (self.layer.scales[line], &self.layer.bias[line]);
-        for sample in 0..SAMPLES {
-            let (out, step) = (&mut tile[first + sample], list.steps[first + sample]);
+        for sample in 0..GROUP {
+            let (out, step) = (&mut tile[sample], list.steps[sample]);
             let start = *if self.adds_to_output { &*out } else { bias };
             for part in 0..per_line {
-                let sums = sums[sample].as_flattened()[LINE * per_line + part];
+                let sums = sums[sample].as_flattened()[own_line * per_line + part];
                 let (scales, start) = (vector_of::<V>(&scales, part), vector_of::<V>(&start, part));
                 store(&mut out.0[part * V::N_LANES..], v.rescale(sums, scales, step, start, self.floor));
             }
@@ -114,32 +108,25 @@ impl Epilogue<'_> {
     }
 }
 
-/// Gives the sums of a list's samples from `first` on, for the vectors of `rows` from `first_part` on.
+/// Adds a list's products to the `held` vectors of each sample's sums, for the vectors of `rows` from `first_part` on.
 #[inline(always)]
-fn accumulate<V: Vectors, const DEPTH: usize, const WIDTH: usize, const SAMPLES: usize>(
+fn accumulate<V: Vectors, const DEPTH: usize, const WIDTH: usize>(
     v: V,
     dot: &impl Fn(V::Vector, V::Vector, V::Vector) -> V::Vector,
     (rows, first_part): ([&[Line]; WIDTH], usize),
     (inputs, list): (&Inputs, &List),
-    first: usize,
-) -> [[[V::Vector; DEPTH]; WIDTH]; SAMPLES] {
-    let mut sums = [[[v.splat(0); DEPTH]; WIDTH]; SAMPLES];
-    // Only NEON's weights have an offset.
-    if V::N_LANES == 4 {
-        for sample in 0..SAMPLES {
-            sums[sample] = [[v.splat(list.starts[first + sample] as u32); DEPTH]; WIDTH];
-        }
-    }
+    sums: &mut [[[V::Vector; DEPTH]; WIDTH]; GROUP],
+    held: Range<usize>,
+) {
     for (indices, bundles) in inputs.of::<DEPTH>(list) {
         let weights = interleave(v, rows, first_part, indices);
-        for sample in 0..SAMPLES {
-            let integers = v.splat(bundles[(first + sample) / DEPTH][(first + sample) % DEPTH]);
-            for (sum, &weights) in sums[sample].as_flattened_mut().iter_mut().zip(weights.as_flattened()) {
-                *sum = dot(*sum, integers, weights);
+        for sample in 0..GROUP {
+            let (integers, sums) = (v.splat(bundles[sample / DEPTH][sample % DEPTH]), sums[sample].as_flattened_mut());
+            for vector in held.clone() {
+                sums[vector] = dot(sums[vector], integers, weights.as_flattened()[vector]);
             }
         }
     }
-    sums
 }
 
 /// Reads the rows of one instruction's inputs, and puts the weights of each column in one lane.

@@ -23,7 +23,7 @@ pub(crate) fn method(kernel: Kernel, precision: Precision) -> Option<Method> {
 
 #[target_feature(enable = "neon,dotprod")]
 fn bytes(v: Neon, job: Job<'_>) {
-    job.run::<_, 4, 1, 6>(v, |mut sums, inputs, weights| {
+    job.run::<_, 4, 1, 4>(v, |mut sums, inputs, weights| {
         #[allow(unsafe_code)]
         // SAFETY: the instruction uses only these registers, and `dotprod` is enabled. Its intrinsic is not stable.
         unsafe {

@@ -126,11 +126,11 @@ impl<const N: usize> Vectors for Plain<N> {
 fn methods() -> Vec<Method> {
     let model = |depth, n_lanes, weight_offset, run| Method { depth, n_lanes, weight_offset, run };
     let models = [
-        model(4, 16, 0, |job| job.run::<_, 4, 1, 6>(Plain::<16>, Plain::dot(|byte| (byte as i8).into()))),
-        model(4, 8, 0, |job| job.run::<_, 4, 1, 3>(Plain::<8>, Plain::dot(|byte| (byte as i8).into()))),
-        model(4, 4, 128, |job| job.run::<_, 4, 1, 6>(Plain::<4>, Plain::dot(i32::from))),
-        model(2, 16, 0, |job| job.run::<_, 2, 2, 6>(Plain::<16>, Plain::dot_words)),
-        model(2, 8, 0, |job| job.run::<_, 2, 1, 6>(Plain::<8>, Plain::dot_words)),
+        model(4, 16, 0, |job| job.run::<_, 4, 1, 4>(Plain::<16>, Plain::dot(|byte| (byte as i8).into()))),
+        model(4, 8, 0, |job| job.run::<_, 4, 1, 2>(Plain::<8>, Plain::dot(|byte| (byte as i8).into()))),
+        model(4, 4, 128, |job| job.run::<_, 4, 1, 4>(Plain::<4>, Plain::dot(i32::from))),
+        model(2, 16, 0, |job| job.run::<_, 2, 2, 4>(Plain::<16>, Plain::dot_words)),
+        model(2, 8, 0, |job| job.run::<_, 2, 1, 2>(Plain::<8>, Plain::dot_words)),
     ];
     let own =
         [Kernel::Avx512, Kernel::Avx2, Kernel::Neon].map(|it| [Precision::I8, Precision::I16].map(|p| method(it, p)));

@@ -35,33 +35,32 @@ pub(crate) fn method(kernel: Kernel, precision: Precision) -> Option<Method> {
 
 #[target_feature(enable = "avx512bw,avx512dq,avx512vl,avx512vnni,popcnt")]
 fn avx512_vnni_bytes(v: V4, job: Job<'_>) {
-    job.run::<_, 4, 1, 6>(v, |sums, inputs, weights| _mm512_dpbusd_epi32(sums, inputs, weights));
+    job.run::<_, 4, 1, 4>(v, |sums, inputs, weights| _mm512_dpbusd_epi32(sums, inputs, weights));
 }
 
 #[target_feature(enable = "avx512bw,avx512dq,avx512vl,avx512vnni,popcnt")]
 fn avx512_vnni_words(v: V4, job: Job<'_>) {
-    job.run::<_, 2, 2, 6>(v, |sums, inputs, weights| _mm512_dpwssd_epi32(sums, inputs, weights));
+    job.run::<_, 2, 2, 4>(v, |sums, inputs, weights| _mm512_dpwssd_epi32(sums, inputs, weights));
 }
 
 #[target_feature(enable = "avx512bw,avx512dq,avx512vl,popcnt")]
 fn avx512_words(v: V4, job: Job<'_>) {
-    job.run::<_, 2, 2, 6>(v, |sums, inputs, weights| _mm512_add_epi32(sums, _mm512_madd_epi16(inputs, weights)));
+    job.run::<_, 2, 2, 4>(v, |sums, inputs, weights| _mm512_add_epi32(sums, _mm512_madd_epi16(inputs, weights)));
 }
 
-/// Four vectors of weights leave registers for the sums of only three samples.
 #[target_feature(enable = "avx2,fma,avxvnni,popcnt")]
 fn avx_vnni_bytes(v: V3, job: Job<'_>) {
-    job.run::<_, 4, 1, 3>(v, |sums, inputs, weights| _mm256_dpbusd_avx_epi32(sums, inputs, weights));
+    job.run::<_, 4, 1, 2>(v, |sums, inputs, weights| _mm256_dpbusd_avx_epi32(sums, inputs, weights));
 }
 
 #[target_feature(enable = "avx2,fma,avxvnni,popcnt")]
 fn avx_vnni_words(v: V3, job: Job<'_>) {
-    job.run::<_, 2, 1, 6>(v, |sums, inputs, weights| _mm256_dpwssd_avx_epi32(sums, inputs, weights));
+    job.run::<_, 2, 1, 2>(v, |sums, inputs, weights| _mm256_dpwssd_avx_epi32(sums, inputs, weights));
 }
 
 #[target_feature(enable = "avx2,fma,popcnt")]
 fn avx2_words(v: V3, job: Job<'_>) {
-    job.run::<_, 2, 1, 6>(v, |sums, inputs, weights| _mm256_add_epi32(sums, _mm256_madd_epi16(inputs, weights)));
+    job.run::<_, 2, 1, 2>(v, |sums, inputs, weights| _mm256_add_epi32(sums, _mm256_madd_epi16(inputs, weights)));
 }
 
 impl Vectors for V4 {
