@@ -51,22 +51,15 @@ impl Corners {
                 (shares[axis][0][lane], shares[axis][1][lane]) = (1.0 - (at - cell), at - cell);
             }
         }
-        let mut corners = Self::default();
-        // With AVX-512, the compiler would otherwise vectorise across the corners, and scatter the results.
-        for corner in (0..8).map(|corner| std::hint::black_box(corner) % 8) {
-            let picked = [corner & 1, (corner >> 1) & 1, corner >> 2];
-            let (x, y, z) = (products[0][picked[0]], products[1][picked[1]], products[2][picked[2]]);
-            let (u, v, w) = (shares[0][picked[0]], shares[1][picked[1]], shares[2][picked[2]]);
-            corners.indices[corner] = if level.is_hashed == 1 {
-                from_fn(|lane| (x[lane] ^ y[lane] ^ z[lane]) & (level.n_entries - 1))
-            } else {
-                // A corner on the far face may wrap around once. Only a position that is not finite goes further.
-                let wrap = |index: u32| index.min(index.wrapping_sub(level.n_entries)).min(level.n_entries - 1);
-                from_fn(|lane| wrap(x[lane].wrapping_add(y[lane]).wrapping_add(z[lane])))
-            };
-            corners.weights[corner] = from_fn(|lane| u[lane] * (v[lane] * w[lane]));
-        }
-        corners
+        let n_entries = level.n_entries;
+        let indices = if level.is_hashed == 1 {
+            at_corners(products, |x, y, z| (x ^ (y ^ z)) & (n_entries - 1))
+        } else {
+            // A corner on the far face may wrap around once. Only a position that is not finite goes further.
+            let wrap = |index: u32| index.min(index.wrapping_sub(n_entries)).min(n_entries - 1);
+            at_corners(products, |x, y, z| wrap(x.wrapping_add(y.wrapping_add(z))))
+        };
+        Self { indices, weights: at_corners(shares, |u, v, w| u * (v * w)) }
     }
 
     /// Like [`new`](Self::new), for a multisampled grid. A position may lie outside the unit cube, where a dense level is
@@ -134,6 +127,22 @@ impl Corners {
             add(self.indices[corner][lane] as usize, terms);
         }
     }
+}
+
+/// Combines the values at a cell's two ends of each axis, `[axis][end][lane]`, into one for each corner. The corners are
+/// written out, because with AVX-512 the compiler would vectorise a loop across them, and scatter the results.
+#[inline(always)]
+fn at_corners<T: Copy>([x, y, z]: [[[T; GROUP]; 2]; 3], combine: impl Fn(T, T, T) -> T + Copy) -> [[T; GROUP]; 8] {
+    #[inline(always)]
+    fn edge<T: Copy>(x: [[T; GROUP]; 2], [y, z]: [[T; GROUP]; 2], combine: impl Fn(T, T, T) -> T) -> [[T; GROUP]; 2] {
+        let mut ends = x;
+        (0..GROUP).for_each(|lane| ends[0][lane] = combine(x[0][lane], y[lane], z[lane]));
+        (0..GROUP).for_each(|lane| ends[1][lane] = combine(x[1][lane], y[lane], z[lane]));
+        ends
+    }
+    let ([a, b], [c, d]) = (edge(x, [y[0], z[0]], combine), edge(x, [y[1], z[0]], combine));
+    let ([e, f], [g, h]) = (edge(x, [y[0], z[1]], combine), edge(x, [y[1], z[1]], combine));
+    [a, b, c, d, e, f, g, h]
 }
 
 /// The real spherical harmonics of a unit vector, by degree and then order.

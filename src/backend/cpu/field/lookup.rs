@@ -87,10 +87,9 @@ impl Lookup<'_> {
         let Self { levels, samples, output, has_tangents, .. } = self;
         let (table, n_features) = (table.as_chunks::<F>().0, levels.len() * n_pieces * F);
         output.set_width(n_features.next_multiple_of(LANES));
-        if n_features % LANES != 0 {
-            (0..samples.len()).for_each(|row| *output.line_mut(row, n_features / LANES) = Line::zeroed());
-        }
         let mut corners = [Corners::default(); N_GROUPS];
+        // A line is gathered here and then copied whole, because finding a row of the output costs as much as a blend.
+        let mut lines = [[Line::zeroed(); GROUP]; N_GROUPS];
         for (part, samples) in samples.chunks(N_GROUPS * GROUP).enumerate() {
             let (corners, mut positions) =
                 (&mut corners[..samples.len().div_ceil(GROUP)], [Positions::default(); N_GROUPS]);
@@ -110,15 +109,21 @@ impl Lookup<'_> {
                 }
                 for piece in 0..n_pieces {
                     let at = (index * n_pieces + piece) * F;
-                    for first in (0..samples.len()).step_by(4 / F) {
-                        let entry = |index: u32| pieces[index as usize * n_pieces + piece];
-                        let blended = blend(&corners[first / GROUP], first % GROUP, entry, widen).to_array();
+                    let entry = |index: u32| pieces[index as usize * n_pieces + piece];
+                    for (corners, lines) in corners.iter().zip(&mut lines) {
                         // A vector holds the features of `4 / F` samples.
-                        for (lane, features) in blended.as_chunks::<F>().0.iter().enumerate() {
-                            if first + lane < samples.len() {
-                                let line = output.line_mut(part * N_GROUPS * GROUP + first + lane, at / LANES);
-                                line.0.as_chunks_mut().0[at % LANES / F] = *features;
+                        for vector in 0..GROUP * F / 4 {
+                            let blended = blend(corners, vector * (4 / F), entry, widen).to_array();
+                            for (lane, features) in blended.as_chunks::<F>().0.iter().enumerate() {
+                                lines[vector * (4 / F) + lane].0.as_chunks_mut().0[at % LANES / F] = *features;
                             }
+                        }
+                    }
+                    if (at + F) % LANES == 0 || at + F == n_features {
+                        for (row, line) in
+                            (part * N_GROUPS * GROUP..).zip(&mut lines.as_flattened_mut()[..samples.len()])
+                        {
+                            *output.line_mut(row, at / LANES) = std::mem::replace(line, Line::zeroed());
                         }
                     }
                 }

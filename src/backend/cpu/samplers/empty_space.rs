@@ -1,4 +1,4 @@
-//! Moves rays over the empty cells of their cascades, eight rays at a time. It takes the jumps that
+//! Moves rays over the empty cells of their cascades, sixteen rays at a time. It takes the jumps that
 //! [`Marcher::march`](crate::model::Marcher::march) would take for one ray. That then finds the same samples, with no jump.
 //!
 //! The loops over the lanes are branch-free, so that the compiler vectorises them.
@@ -12,7 +12,8 @@ use crate::backend::cpu::simd::round;
 use crate::backend::cpu::stages::Ray;
 use crate::model::{Cascades, Clearance, Span};
 
-const N_LANES: usize = 8;
+/// Each jump waits for the one before, and a wide packet does more work during that wait.
+const N_LANES: usize = 16;
 type Lanes<T> = [T; N_LANES];
 
 pub(crate) struct Crossing<'a> {
@@ -53,7 +54,7 @@ pub(crate) fn cross<'a>(
     }
 }
 
-/// Eight rays' spans and cursors. Vectors are `[axis][lane]`.
+/// Sixteen rays' spans and cursors. Vectors are `[axis][lane]`.
 #[derive(Default)]
 struct Packet {
     origin: [Lanes<f32>; 3],
