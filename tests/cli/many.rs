@@ -54,6 +54,9 @@ fn every_match_is_scored_once_and_a_broken_run_stops_no_other() {
     image::open(&photograph).unwrap().fliph().save(&photograph).unwrap();
     assert_eq!(statuses(&sandbox, EVAL, 0), ["a/x current", "a/y scored", "b/x current", "b/y scored"]);
     assert!(statuses(&sandbox, &format!("{EVAL} --downscale 2"), 0).iter().all(|it| it.ends_with("scored")));
+    assert!(
+        sandbox.prints(&format!("{EVAL} --views 0"), 0).contains("subset of the views is scored: 1 of each scene.")
+    );
     for status in ["scored", "current"] {
         assert!(statuses(&sandbox, &format!("{EVAL} --estimate 1"), 0).iter().all(|it| it.ends_with(status)));
     }

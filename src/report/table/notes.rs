@@ -40,8 +40,11 @@ pub(super) fn differences(runs: &[StoredRun]) -> Vec<String> {
 impl Grid<'_> {
     /// States the protocol, the size, the background and the sampling.
     pub fn caption(&self) -> String {
-        let listed =
-            |values: Vec<String>| Some(values.join(" and ")).filter(|it| !it.is_empty()).unwrap_or("not stated".into());
+        let listed = |values: Vec<String>| match &values[..] {
+            [] => "not stated".into(),
+            [only] => only.clone(),
+            [others @ .., last] => format!("{} and {last}", others.join(", ")),
+        };
         let condition = |name: &str| {
             let values = self.runs.iter().flat_map(|run| &run.conditions).filter(|(own, _)| *own == name);
             distinct(values.map(|(_, value)| match value.as_str() {
@@ -65,17 +68,7 @@ impl Grid<'_> {
 
     /// Notes on what the files leave unknown, and on scores that do not cover a whole split or every sample.
     pub fn notes(&self) -> Vec<String> {
-        let mut notes = Vec::new();
-        for scene in &self.scenes {
-            let runs = Vec::from_iter(self.labels.iter().filter_map(|label| self.run(label, scene)));
-            let subset = runs.iter().find(|run| run.is_subset).map(|run| run.views.len());
-            notes.extend(subset.map(|count| format!("{scene} is scored on a subset of its views ({count}).")));
-            if runs.len() > 1 && runs.iter().any(|run| run.program != runs[0].program || !run.identifies_photographs())
-            {
-                let unknown = "which photographs, size and background they were scored on";
-                notes.push(format!("The files for {scene} do not all say {unknown}."));
-            }
-        }
+        let mut notes = Vec::from_iter(self.subsets().into_iter().chain(self.unknown_conditions()));
         for run in self.runs.iter().filter(|run| run.mean.is_some_and(|mean| mean.psnr.0.is_infinite())) {
             notes.push(format!("{} has infinite PSNR, because a view equals its photograph.", run.name()));
         }
@@ -92,6 +85,31 @@ impl Grid<'_> {
         );
         notes.extend(self.quoted());
         notes
+    }
+
+    fn runs_on(&self, scene: &str) -> Vec<&StoredRun> {
+        self.labels.iter().filter_map(|label| self.run(label, scene)).collect()
+    }
+
+    fn subsets(&self) -> Option<String> {
+        let count = |scene: &String| self.runs_on(scene).iter().find(|run| run.is_subset).map(|run| run.views.len());
+        let counts = Vec::from_iter(self.scenes.iter().map(count));
+        let listed = match counts[..] {
+            [Some(first), _, ..] if counts.iter().all(|&it| it == Some(first)) => format!("{first} of each scene"),
+            _ => joined(self.scenes.iter().zip(counts).map(|(scene, count)| Some(format!("{} of {scene}", count?))))?,
+        };
+        Some(format!("Only a subset of the views is scored: {listed}."))
+    }
+
+    fn unknown_conditions(&self) -> Option<String> {
+        let is_in_doubt = |scene: &&String| {
+            let runs = self.runs_on(scene);
+            runs.len() > 1 && runs.iter().any(|run| run.program != runs[0].program || !run.identifies_photographs())
+        };
+        let scenes = joined(self.scenes.iter().filter(is_in_doubt).cloned().map(Some))?;
+        Some(format!(
+            "The files for {scenes} do not all say which photographs, size and background they were scored on."
+        ))
     }
 
     fn quoted(&self) -> Option<String> {
