@@ -37,7 +37,7 @@ function update() {
   byId("fov").value = camera.fov;
   byId("degrees").textContent = `${Math.round(camera.fov)}\u00b0`;
   byId("save-path").disabled = keyframes.length === 0;
-  byId("path-command").textContent = keyframes.length > 0 ? `${scene.commands.render} --path ${PATH_FILE}` : "";
+  byId("path-command").textContent = keyframes.length > 0 ? `${scene.commands.render} --path ${PATH_FILE} --out frames` : "";
   byId("copy-box").disabled = !box;
   byId("box-command").textContent = box ? `${scene.commands.mesh} --box=${box} --out mesh.ply` : "";
   if (document.activeElement !== byId("box")) byId("box").value = box ?? "";

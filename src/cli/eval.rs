@@ -76,9 +76,10 @@ fn run_many(sources: Pattern<'_>, args: &EvalArgs, invocation: &Invocation) -> R
         let mut command = EvalCommand::new(&args, invocation)?;
         let (trained, scene) = command.open(&source, data.as_deref())?;
         let task = command.task(&command.destination, None);
+        let lacks_events = args.tensorboard.folder(&command.destination).is_some_and(|folder| !folder.exists());
         let resume = match Earlier::of(&scene, &trained.spec(command.options(), scene.frame()), &devices, &task)? {
-            Earlier::Current(report) => return Ok((*report, Status::Current)),
-            earlier => matches!(earlier, Earlier::Partial),
+            Earlier::Current(report) if !lacks_events => return Ok((*report, Status::Current)),
+            earlier => !matches!(earlier, Earlier::Nothing),
         };
         command.resume = resume;
         command.score((&trained, &scene), &devices, None, observer).map(|(report, _)| (report, Status::Scored))

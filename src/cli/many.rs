@@ -14,10 +14,11 @@ use crate::logging;
 use crate::report::index::{self, Outcome, Status};
 use crate::report::junit::{self, Suite};
 use crate::report::{
-    Metric, Naming, OutputLock, RunReport, Shard, StoredRun, Table, TableFormat, TableOptions, folder_name, method_name,
+    Failure, Metric, Naming, OutputLock, RunReport, Shard, StoredRun, Table, TableFormat, TableOptions, folder_name,
+    method_name,
 };
 use crate::run::Observer;
-use crate::run::pattern::{Match, Names, Pattern};
+use crate::run::pattern::{Match, Names, PLACEHOLDERS, Pattern};
 
 pub(super) struct ManyRuns<'a> {
     /// The models, or the renders.
@@ -69,6 +70,7 @@ impl ManyRuns<'_> {
             let folder = self.folder.join(subfolder);
             let (status, mean, problems) = match scored {
                 Ok((report, status)) => {
+                    Failure::clear(&folder);
                     suites.extend(self.gates.junit.as_ref().map(|_| Suite::of(&report)));
                     (status, report.mean, report.gates.checks.into_iter().flat_map(|check| check.misses).collect())
                 }
@@ -76,8 +78,11 @@ impl ManyRuns<'_> {
                     return Err(error.with_remedy("run the same command again, which keeps what is finished"));
                 }
                 Err(error) => {
-                    let earlier = OutputLock::holds_scores(&folder)
-                        .then(|| format!("{} still holds earlier scores", folder.display()));
+                    let earlier = match Failure::record(&folder, error.without_remedy().to_string()) {
+                        Ok(false) => None,
+                        Ok(true) => Some(format!("tables now leave out the earlier scores in {}", folder.display())),
+                        Err(error) => Some(logging::worded(&error)),
+                    };
                     suites.push(Suite::of_failure(&title, &logging::worded(&error)));
                     (Status::Failed, None, [logging::worded(&error)].into_iter().chain(earlier).collect::<Vec<_>>())
                 }
@@ -102,6 +107,12 @@ impl ManyRuns<'_> {
                 format!("the pattern gives the name that {flag} would"),
                 format!("leave out {flag}"),
             ));
+        }
+        let of_data = self.data.and_then(Pattern::of).map_or([false; 2], Pattern::placeholders);
+        let is_unknown = |at: usize| of_data[at] && !self.sources.placeholders()[at] && given[at].1.is_none();
+        if let Some(at) = (0..2).find(|&at| is_unknown(at)) {
+            let cause = format!("the data's pattern has {}, and the runs' pattern does not", PLACEHOLDERS[at]);
+            return Err(Error::usage(cause, format!("put it in both, or pass {}", given[at].0)));
         }
         let has_data = |[label, scene]: &Names| {
             let names = [label, scene].map(|name| name.as_deref().unwrap_or_default());
@@ -129,9 +140,7 @@ impl ManyRuns<'_> {
     fn names(&self, Match { names: [label, scene], paths, .. }: &Match) -> [String; 2] {
         let (flags, path) = (&self.output.names, &paths[0]);
         let scene = scene.clone().or(flags.scene_name.clone()).or(self.data.map(folder_name)).unwrap_or("scene".into());
-        let fixed_part = || {
-            path.ancestors().find(|it| !it.to_string_lossy().contains(&scene)).and_then(|it| method_name(it, &scene))
-        };
+        let fixed_part = || method_name(&Path::new(".").join(self.sources.fixed_text(path.is_file())), "");
         [label.clone().or(flags.label.clone()).or_else(fixed_part).unwrap_or("method".into()), scene]
     }
 

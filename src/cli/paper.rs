@@ -88,8 +88,9 @@ pub(super) struct FigureArgs {
 }
 
 pub(super) fn table(args: &TableArgs, json: bool) -> Result<u8> {
-    let quotes = args.quote.as_deref().map(Quotes::read).transpose()?.unwrap_or_default();
+    let mut quotes = args.quote.as_deref().map(Quotes::read).transpose()?.unwrap_or_default();
     let (runs, labels) = args.runs.read(&quotes.labels())?;
+    quotes.match_scenes(&runs);
     let options = TableOptions {
         labels,
         quotes,

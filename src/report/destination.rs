@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use strum::{EnumMessage, VariantArray};
 
 use super::files::POINTS;
+use super::files::{PAGE, REPORT_FILES};
 use super::{Output, OutputImage, OutputLock, PointFilter, ViewReport, points};
 use crate::error::{Error, Result};
 use crate::io::atomic_file;
@@ -59,6 +60,11 @@ impl Destination {
 
     pub fn has_page(&self) -> bool {
         self.has_bare_page || !self.shown.is_empty()
+    }
+
+    /// Whether the folder has the report in each of its forms.
+    pub fn holds_reports(&self) -> bool {
+        REPORT_FILES.iter().all(|&name| self.folder.join(name).is_file() || (name == PAGE && !self.has_page()))
     }
 
     pub fn without_pictures(&self) -> Self {

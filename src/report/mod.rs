@@ -56,7 +56,7 @@ pub(crate) use points::{POINT_CHANNELS, PointFilter};
 pub(crate) use reporting::{Reporting, Results};
 pub(crate) use schema::*;
 #[cfg(feature = "cli")]
-pub(crate) use stored::Naming;
+pub(crate) use stored::{Failure, Naming};
 pub(crate) use stored::{StoredRun, as_stored};
 #[cfg(feature = "cli")]
 pub(crate) use table::{Quotes, Table, TableFormat, TableOptions};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 
-const PLACEHOLDERS: [&str; 2] = ["{label}", "{scene}"];
+pub(crate) const PLACEHOLDERS: [&str; 2] = ["{label}", "{scene}"];
 
 /// A run's label and its scene. Either is `None` if the pattern has no placeholder for it.
 pub(crate) type Names = [Option<String>; 2];
@@ -51,6 +51,22 @@ impl<'a> Pattern<'a> {
         String::from_iter(pieces(self.0).into_iter().map(text)).into()
     }
 
+    /// The path without the names that have a `*`, and with the placeholders cut out of the others. If it matches
+    /// files, the last name loses its extension, and is dropped unless it has a placeholder.
+    pub fn fixed_text(self, matches_files: bool) -> PathBuf {
+        let path = Path::new(self.0);
+        let is_text = |name: &str| pieces(name).len() == 1;
+        let path = match path.file_name().and_then(|it| it.to_str()).filter(|_| matches_files) {
+            Some(name) => path.with_file_name(path.file_stem().filter(|_| !is_text(name)).unwrap_or_default()),
+            None => path.into(),
+        };
+        let fixed = |name: &str| {
+            let rest = Pattern(name).filled([""; 2]).to_string_lossy().into_owned();
+            if is_text(name) { rest } else { rest.trim_matches(|it: char| !it.is_alphanumeric()).into() }
+        };
+        path.iter().filter_map(|it| it.to_str()).filter(|it| !it.contains('*')).map(fixed).collect()
+    }
+
     /// Lists the paths that `is_wanted`, by their names. Where a path can be divided into names in several ways, as
     /// `a_b_c` can by `{label}_{scene}`, `is_likely` decides.
     pub fn matches(self, is_wanted: impl Fn(&Path) -> bool, is_likely: impl Fn(&Names) -> bool) -> Vec<Match> {
@@ -71,7 +87,7 @@ impl<'a> Pattern<'a> {
             };
             found = found.into_iter().flat_map(within).collect();
         }
-        found.sort();
+        found.sort_by_cached_key(|(path, _)| (numbers_in(path), path.clone()));
         let mut matches = BTreeMap::<Names, Match>::new();
         for (path, mut ways) in found.into_iter().filter(|(path, _)| path.exists() && is_wanted(path)) {
             ways.sort();
@@ -94,9 +110,14 @@ impl<'a> Pattern<'a> {
 }
 
 impl Match {
-    /// Of several paths it gives the last, which is the latest if `*` stands for a date.
+    /// Several paths must differ only in their numbers, as dates and steps do. It then gives the latest.
     pub fn path(&self) -> Result<&Path> {
         let last = &self.paths[self.paths.len() - 1];
+        let words = |path: &Path| path.to_string_lossy().replace(|it: char| it.is_ascii_digit(), "");
+        if let Some(other) = self.paths.iter().find(|path| words(path) != words(last)) {
+            let cause = format!("{} and {} would have the same label and scene", other.display(), last.display());
+            return Err(Error::usage(cause, "write {label} or {scene} for what differs, or write more of the name"));
+        }
         if self.paths.len() > 1 {
             log::info!(
                 "{} is taken, which is the last of {} paths with the same label and scene",
@@ -106,6 +127,13 @@ impl Match {
         }
         self.doubt.clone().map_or(Ok(last), Err)
     }
+}
+
+/// The runs of digits in a path, in a form that sorts by their values.
+fn numbers_in(path: &Path) -> Vec<(usize, String)> {
+    let text = path.to_string_lossy();
+    let numbers = text.split(|it: char| !it.is_ascii_digit()).filter(|it| !it.is_empty());
+    numbers.map(|it| it.trim_start_matches('0')).map(|it| (it.len(), it.to_owned())).collect()
 }
 
 fn pieces(mut text: &str) -> Vec<Piece<'_>> {

@@ -101,6 +101,52 @@ fn names_within_one_folder_are_told_apart_by_their_data_and_stay_text() {
 }
 
 #[test]
+fn a_star_takes_the_greatest_number_and_never_chooses_among_methods() {
+    let sandbox = with_runs(&["a", "b"], &["x"]);
+    sandbox.fails(&format!("{EVAL} --model runs/*/{{scene}}"), 1, &["runs/a/x and runs/b/x", "write {label}"]);
+    sandbox.fails(&format!("{EVAL} --model runs/{{label}}/x"), 2, &["has {scene}", "--scene-name"]);
+    for version in [9, 10] {
+        sandbox.copy("models/mip-flax", &format!("logs/x_extra/version_{version}"));
+    }
+    assert_eq!(statuses(&sandbox, &format!("{EVAL} --model logs/{{scene}}_extra/version_*"), 0), ["extra/x scored"]);
+    assert!(sandbox.text("results/extra/x/report.json").contains("version_10"));
+    assert_eq!(statuses(&sandbox, &format!("{EVAL} --model runs/a/{{scene}}/checkpoint_1500"), 0), ["a/x scored"]);
+}
+
+#[test]
+fn a_failed_runs_earlier_scores_stay_out_of_tables_and_lost_reports_are_written_again() {
+    let sandbox = with_runs(&["a", "b"], &["x"]);
+    let n_rows = |runs: &str| sandbox.json(&format!("table {runs}"))["blocks"][0]["rows"].as_array().unwrap().len();
+    sandbox.json(EVAL);
+    for mend in [EVAL, "eval --model runs/a/x --data data/x --exact --samples 4 --device cpu --out results/a/x"] {
+        sandbox.write("runs/a/x/checkpoint_3000", "broken");
+        assert_eq!(statuses(&sandbox, EVAL, 1), ["a/x failed", "b/x current"]);
+        sandbox.fails("table results", 0, &["left out", "results/a/x", "checkpoint_3000"]);
+        assert_eq!([n_rows("results"), n_rows("results/a/x/report.json results/b")], [1, 2]);
+        std::fs::remove_file(sandbox.path("runs/a/x/checkpoint_3000")).unwrap();
+        sandbox.json(mend);
+        assert_eq!(n_rows("results"), 2);
+    }
+    std::fs::remove_file(sandbox.path("results/b/x/report.html")).unwrap();
+    for (flag, name) in [("", "report.html"), ("--tensorboard", "tensorboard")] {
+        assert_eq!(statuses(&sandbox, &format!("{EVAL} {flag}"), 0)[1], "b/x scored");
+        assert!(sandbox.path(&format!("results/b/x/{name}")).exists());
+    }
+    assert_eq!(statuses(&sandbox, &format!("{EVAL} --tensorboard"), 0), ["a/x current", "b/x current"]);
+}
+
+#[test]
+fn a_figure_keeps_a_scene_that_lacks_the_view_and_says_what_was_not_saved() {
+    let sandbox = with_runs(&["a"], &["x", "y"]);
+    sandbox.json(EVAL);
+    sandbox.json("eval --model runs/a/x --data data/x --exact --samples 8 --device cpu --views 0 --out results/a/x");
+    let line = "figure results --view r_1 --rows density_normals --out figure.png";
+    sandbox.fails(line, 0, &["x has none of those views", "--outputs rgb,density_normals"]);
+    let views = &sandbox.json(line)["views"];
+    assert_eq!(json!([views[0]["name"], views[1]["name"]]), json!(["r_0", "r_1"]));
+}
+
+#[test]
 fn compare_takes_the_same_patterns() {
     let sandbox = with_runs(&["a", "b"], &["x"]);
     sandbox.json(EVAL);

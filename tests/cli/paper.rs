@@ -98,6 +98,14 @@ fn a_table_finds_the_runs_below_a_folder_and_names_orders_and_quotes_them() {
     assert_eq!(row(&sandbox.prints("table all --rename a=b", 0), "b (a)").len(), 3);
     sandbox.fails("table all --rename legos=L", 2, &["did you mean `lego`?"]);
     sandbox.fails("table all --methods a,e", 2, &["no run has the method `e`"]);
+    sandbox.write("papers.csv", "method,scene,psnr\nNeRF,Lego,20\nNeRF,Foxes,21\nNeRF,Avg.,22");
+    let renamed = "table all --quote papers.csv --rename lego=Bulldozer --scenes Bulldozer,fox";
+    assert_eq!(row(&sandbox.prints(renamed, 0), "NeRF†"), ["20.00", "-", "22.00"]);
+    sandbox.fails(renamed, 0, &["left out: Foxes"]);
+    sandbox.write("papers.csv", "method,scene,ssim\nNeRF,lego,96.1");
+    sandbox.fails("table all --quote papers.csv", 1, &["line 2", "percent"]);
+    std::fs::write(sandbox.path("papers.csv"), b"method,scene,psnr\nM\xfcller,lego,30").unwrap();
+    sandbox.fails("table all --quote papers.csv", 1, &["papers.csv", "CSV UTF-8"]);
     sandbox.write("papers.csv", "method,scene,lpips\nNeRF,lego,0.1");
     sandbox.fails("table all --quote papers.csv", 1, &["papers.csv", "which network", "lpips_vgg"]);
 }

@@ -155,7 +155,7 @@ def test_every_layer_converges_to_what_render_gives(view, open_page, device, mod
         "opacity": "",
     }
     report = run_shown(page, "#path-command", f"--outputs {','.join(layers)} --video none")
-    assert len(report["views"]) == 1 and saved("out/rgb/0000.png").std() > 10
+    assert len(report["views"]) == 1 and saved("frames/rgb/0000.png").std() > 10
     for layer, meaning in layers.items():
         page.locator(f"#layers input[value={layer}]").check()
         settled(page)
@@ -165,7 +165,7 @@ def test_every_layer_converges_to_what_render_gives(view, open_page, device, mod
             # A path's frames share one range of depth, so only the order of the colours is the same.
             assert 0 < float(page.inner_text("#low")) < float(page.inner_text("#high"))
         else:
-            np.testing.assert_array_equal(pixels(page), saved(f"out/{layer}/0000.png"))
+            np.testing.assert_array_equal(pixels(page), saved(f"frames/{layer}/0000.png"))
 
 
 def test_the_mouse_and_the_keys_orbit_pan_zoom_and_fly(view, open_page):
@@ -223,7 +223,7 @@ def test_a_click_measures_a_pixel_and_the_camera_then_turns_about_it(view, open_
     run_shown(page, "#path-command", "--outputs depth --raw npy --video none")
     page.mouse.click(*at(page, 44.5 / 96, 36.5 / 64))
     expect(page.locator("#pixel")).to_contain_text("44, 36")
-    depth, picked = np.load("out/depth/0000.npy")[36, 44], settled(page)
+    depth, picked = np.load("frames/depth/0000.npy")[36, 44], settled(page)
     assert float(page.locator("#pixel dd").nth(2).inner_text()) == pytest.approx(depth, rel=1e-3)
     assert np.dot(picked["pivot"] - picked["position"], picked["direction"]) == pytest.approx(depth, rel=1e-5)
     drag(page, at(page), at(page, 0.8))
@@ -277,7 +277,7 @@ def test_keyframes_become_a_path_and_a_dragged_box_a_mesh(view, open_page):
     save_path(page)
     settled(page)
     assert len(run_shown(page, "#path-command", "--video none")["views"]) == 6
-    np.testing.assert_array_equal(pixels(page), saved("out/rgb/0005.png"))
+    np.testing.assert_array_equal(pixels(page), saved("frames/rgb/0005.png"))
 
     page.get_by_role("radio", name="box").check()
     drag(page, at(page, 0.02, 0.02), at(page, 0.98, 0.98))

@@ -116,7 +116,10 @@ fn of_viewer(top: &Value) -> Result<CameraPath> {
         Ok(Viewpoint { position: position?, direction: direction?, up: up?, fov }.keyframe()?.world_from_camera)
     })?;
     let size = top.get("size").map(|_| numbers(top, "size").and_then(|[width, height]| size_from(width, height)));
-    let (size, is_loop, seconds) = (size.transpose()?, is_loop(top)?, positive(top, "seconds")?);
+    let (size, is_loop, seconds) = (size.transpose()?, is_loop(top)?, json::optional(top, "seconds", json::number)?);
+    if let Some(seconds) = seconds.filter(|&seconds| seconds <= 0.0) {
+        return Err(Error::input(format!("it lasts {seconds} seconds"), "give `seconds` a positive number"));
+    }
     Ok(CameraPath::Keyframes { keys, passes_through: true, size, is_loop, seconds })
 }
 

@@ -37,12 +37,12 @@ impl Chosen<'_> {
 }
 
 /// `runs` are in the order of their scenes. A name is a view's, or `SCENE:VIEW`. A scene that no name is for shows the
-/// first view that all its runs have, unless names are given for all scenes.
+/// first view that all its runs have.
 pub(super) fn views<'a>(runs: &'a [StoredRun], names: &[String]) -> Result<Vec<Chosen<'a>>> {
     if let Some(run) = runs.iter().find(|run| run.files.is_empty() || run.views.is_empty()) {
         return Err(Error::input("it lists no pictures", "give the folder of `eval` or `compare`").in_file(&run.path));
     }
-    let (mut chosen, mut unused) = (Vec::new(), Vec::from_iter(names));
+    let (mut chosen, mut unused, mut without_view) = (Vec::new(), Vec::from_iter(names), Vec::new());
     for runs in runs.chunk_by(|a, b| a.scene == b.scene) {
         let all = || runs.iter().flat_map(|run| &run.views);
         let named = |prefix: &str| {
@@ -52,15 +52,16 @@ pub(super) fn views<'a>(runs: &'a [StoredRun], names: &[String]) -> Result<Vec<C
         let [own, general] = [named(&format!("{}:", runs[0].scene)), named("")];
         unused.retain(|name| own.iter().chain(&general).all(|(used, _)| used != name));
         let is_shared = |view: &&StoredView| runs.iter().all(|run| run.partner_of(view).is_some());
-        let first = all()
-            .find(is_shared)
-            .or(all().next())
-            .filter(|_| own.is_empty() && names.iter().all(|it| it.contains(':')));
         let named = if own.is_empty() { general } else { own };
+        let first = all().find(is_shared).or(all().next()).filter(|_| named.is_empty());
+        without_view.extend(first.filter(|_| names.iter().any(|it| !it.contains(':'))).map(|_| &*runs[0].scene));
         chosen
             .extend(first.into_iter().chain(named.into_iter().map(|(_, view)| view)).map(|view| Chosen { runs, view }));
     }
-    let Some(name) = unused.first() else { return Ok(chosen) };
+    let Some(name) = unused.first() else {
+        without_view.iter().for_each(|scene| log::warn!("{scene} has none of those views, so its first is shown"));
+        return Ok(chosen);
+    };
     let spelt = |run: &StoredRun, view: &StoredView| {
         if name.contains(':') { format!("{}:{}", run.scene, view.name) } else { view.name.clone() }
     };

@@ -50,6 +50,17 @@ pub(super) struct MethodPictures {
     pub density_normals: Option<RgbImage>,
 }
 
+impl MethodPictures {
+    pub fn has(&self, row: FigureRow) -> bool {
+        match row {
+            FigureRow::Error => self.error.is_some(),
+            FigureRow::Depth => self.depth.is_some(),
+            FigureRow::Normals => self.normals.is_some(),
+            FigureRow::DensityNormals => self.density_normals.is_some(),
+        }
+    }
+}
+
 impl ViewComparison {
     pub(super) fn open(
         chosen @ &Chosen { runs, view }: &Chosen<'_>,

@@ -78,6 +78,11 @@ impl Figure {
             let range = depth::shared_range(views.iter().flat_map(|view| &view.methods).flat_map(|it| &it.depth));
             views.iter_mut().for_each(|view| view.depth_range = range);
         }
+        for &row in &options.rows {
+            if views.iter().flat_map(|view| &view.methods).any(|method| !method.has(row)) {
+                log::warn!("some runs saved no {row}; to fill that row, score them with --outputs rgb,{row}");
+            }
+        }
         let error_scale = options.rows.contains(&FigureRow::Error).then(|| comparison::error_scale(&views));
         let figure = Self { size: [0; 2], labels: options.labels.clone(), error_scale, views };
         let canvas = layout::draw(&figure, columns, &options.rows, &notes);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::{StoredRun, foreign};
+use super::{Failure, StoredRun, foreign};
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::dataset::read_json;
 use crate::report::{JOURNAL, REPORT, folder_name, relative};
@@ -55,6 +55,7 @@ fn own_file(path: &Path) -> Result<Option<PathBuf>> {
     if path.join(JOURNAL).exists() {
         return Err(Error::input("its run is unfinished", "wait for it, or rerun it with --resume").in_file(path));
     }
+    Failure::check(path)?;
     let inside = [REPORT, foreign::RESULTS].iter().map(|name| path.join(name)).find(|file| file.exists());
     Ok(if path.is_dir() { inside } else { Some(path.to_owned()) })
 }
@@ -79,7 +80,7 @@ fn below(folder: &Path) -> Result<Vec<StoredRun>> {
             Some(Ok(file)) if file.extension().is_some_and(|it| it == "json") && !file.ends_with(foreign::PER_VIEW) => {
                 runs.extend(read(&file).unwrap_or_default());
             }
-            Some(Err(unfinished)) => log::warn!("left out: {}", unfinished.without_remedy()),
+            Some(Err(error)) => log::warn!("left out: {}", error.without_remedy()),
             _ => {}
         }
     }

@@ -1,6 +1,8 @@
 //! Finished runs, read back from their files for a baseline, a table or a figure.
 
 #[cfg(feature = "cli")]
+mod failure;
+#[cfg(feature = "cli")]
 mod foreign;
 #[cfg(feature = "cli")]
 mod list;
@@ -16,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 #[cfg(feature = "cli")]
-pub(crate) use self::names::Naming;
+pub(crate) use self::{failure::Failure, names::Naming};
 use super::FORMAT;
 use super::facts::training_views;
 use crate::caveat::Caveat;
@@ -45,6 +47,9 @@ pub(crate) struct StoredRun {
     pub(super) path: PathBuf,
     pub(super) label: String,
     pub(super) scene: String,
+    /// The name that the scene had, if the user has renamed it.
+    #[serde(skip)]
+    pub(super) former_scene: Option<String>,
     pub(super) mean: Option<Scores>,
     pub(super) estimate: Option<Estimate>,
     pub(super) views: Vec<StoredView>,

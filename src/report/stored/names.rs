@@ -23,7 +23,12 @@ impl Naming {
         // All are looked up first, so that two names can change places.
         let changes = self.renames.iter().map(|rename| changes(runs, rename)).collect::<Result<Vec<_>>>()?;
         for (index, is_scene, name) in changes.concat() {
-            *if is_scene { &mut runs[index].scene } else { &mut runs[index].label } = name.into();
+            let run = &mut runs[index];
+            if is_scene {
+                run.former_scene = Some(std::mem::replace(&mut run.scene, name.into()));
+            } else {
+                run.label = name.into();
+            }
         }
         tell_apart(runs);
         let methods = listed(&self.methods, distinct(runs.iter().map(|run| &run.label).chain(quoted)), "method")?;

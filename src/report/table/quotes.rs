@@ -5,9 +5,12 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::io::text;
 use crate::report::Metric;
-use crate::report::stored::distinct;
+use crate::report::stored::{StoredRun, distinct};
 
 const REMEDY: &str = "give it the columns method, scene and source, and any of psnr, ssim, lpips_alex and lpips_vgg";
+
+/// Papers head their last column with one of these.
+const NAMES_OF_MEAN: [&str; 4] = ["mean", "average", "avg", "avg."];
 
 /// One method's scores on one scene, or its mean over all.
 pub(super) struct Quote {
@@ -28,6 +31,9 @@ impl Quotes {
 
     /// A spreadsheet that has decimal commas separates its cells with semicolons or tabs.
     fn parse(text: &str) -> Result<Self> {
+        if text.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(Error::input("it has letters that are not in UTF-8", "save it as \"CSV UTF-8\""));
+        }
         let delimiter = text.bytes().find(|byte| b",;\t".contains(byte)).unwrap_or(b',');
         let mut reader =
             csv::ReaderBuilder::new().delimiter(delimiter).trim(csv::Trim::All).from_reader(text.as_bytes());
@@ -53,15 +59,21 @@ impl Quotes {
                 Some(value.map(|value| (metric, value)).ok_or_else(wrong))
             };
             let scores = Metric::ALL.into_iter().filter_map(score).collect::<Result<Vec<_>>>()?;
+            if let Some((metric, value)) = scores.iter().find(|(it, value)| !it.key.starts_with("psnr") && *value > 1.0)
+            {
+                let cause = format!("its {} is {value}, which is over 1", metric.key);
+                return Err(in_row(Error::input(cause, "write it as a fraction, and not in percent")));
+            }
             if scores.is_empty() {
                 continue;
             }
             let name = |key: &str| {
                 cell(key).map(String::from).ok_or_else(|| in_row(Error::input(format!("it has no {key}"), REMEDY)))
             };
+            let (method, scene) = (name("method")?, name("scene")?);
             let quote = Quote {
-                method: name("method")?,
-                scene: name("scene")?,
+                method,
+                scene: if NAMES_OF_MEAN.contains(&&*scene.to_lowercase()) { "mean".into() } else { scene },
                 source: cell("source").unwrap_or_default().into(),
                 scores,
             };
@@ -74,6 +86,20 @@ impl Quotes {
             quotes.push(quote);
         }
         if quotes.is_empty() { Err(Error::input("it quotes no score", REMEDY)) } else { Ok(Self(quotes)) }
+    }
+
+    /// Gives the scenes the names that the user has given those of `runs`, and warns of the ones that no run has.
+    pub fn match_scenes(&mut self, runs: &[StoredRun]) {
+        let has_run = |quote: &Quote| runs.iter().any(|run| quote.is_of(&run.scene));
+        for quote in &mut self.0 {
+            if let Some(run) = runs.iter().find(|run| run.former_scene.as_ref().is_some_and(|it| quote.is_of(it))) {
+                quote.scene.clone_from(&run.scene);
+            }
+        }
+        let unused = distinct(self.0.iter().filter(|it| !has_run(it) && !it.is_of("mean")).map(|it| &it.scene));
+        if !unused.is_empty() {
+            log::warn!("the table has no run on these quoted scenes, so they are left out: {}", unused.join(", "));
+        }
     }
 
     pub fn labels(&self) -> Vec<String> {

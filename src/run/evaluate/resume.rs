@@ -67,6 +67,7 @@ impl Earlier {
             task.reporting.gates.judge(&mut report);
             let Reporting { label, scene: scene_name, .. } = task.reporting;
             let is_current = !task.destination.folder.join(JOURNAL).exists()
+                && task.destination.holds_reports()
                 && then.run.files == identity.files
                 && report.skipped == scene.skipped
                 && [label, scene_name].map(Option::as_ref) == [&report.about.label, &report.about.scene].map(Some)

@@ -119,7 +119,7 @@ impl Lookup<'_> {
                             }
                         }
                     }
-                    if (at + F) % LANES == 0 || at + F == n_features {
+                    if (at + F).is_multiple_of(LANES) || at + F == n_features {
                         for (row, line) in
                             (part * N_GROUPS * GROUP..).zip(&mut lines.as_flattened_mut()[..samples.len()])
                         {
