@@ -94,10 +94,9 @@ impl Renderer {
         let request = options.lpips_request()?;
         let load = || request.load(scoring.backbone(), Some(&model.checkpoint), None);
         let (lpips, lpips_caveats) = caveat::try_collect(load)?;
+        let (devices, is_from_memory) = (choice.open_all()?, model.checkpoint.is_from_memory);
         // Parameters from memory change at every step, and would only fill the cache.
-        let options =
-            RenderOptions { use_cache: !model.checkpoint.files.is_empty(), lpips, ..options.for_rendering()? };
-        let (devices, is_from_memory) = (choice.open_all()?, model.checkpoint.files.is_empty());
+        let options = RenderOptions { use_cache: !is_from_memory, lpips, ..options.for_rendering()? };
         let trained = loaded(model, scoring, if is_from_memory { steady_widths(&devices) } else { Widths::Pruned })?;
         trained.spec(options.clone(), FRAME).fits_any(&devices)?;
         Ok(Self { trained, choice, options, scoring, lpips_caveats, devices: Vec::new(), pool: None, last_view: None })
@@ -114,7 +113,7 @@ impl Renderer {
     /// # Ok::<(), raybatch::Error>(())
     /// ```
     pub fn load(&mut self, model: Model) -> Result<()> {
-        self.options.use_cache &= !model.checkpoint.files.is_empty();
+        self.options.use_cache &= !model.checkpoint.is_from_memory;
         let devices = self.open_devices()?;
         let earlier = self.trained.clone();
         self.trained = loaded(model, self.scoring, steady_widths(&devices))?;

@@ -45,9 +45,10 @@ def replicated_states(file):
     import flax
     import jax
     import optax
+    from flax.training import checkpoints
     from flax.training.train_state import TrainState
 
-    saved = flax.serialization.msgpack_restore(file.read_bytes())
+    saved = checkpoints.restore_checkpoint(file, None)
     params = saved["optimizer"]["target"] if "optimizer" in saved else saved["params"]
     for scale in (0.5, 1):
         scaled = jax.tree.map(lambda it, scale=scale: scale * it, params)
@@ -124,7 +125,7 @@ def test_torch_nerfstudio():
     run, data = TINY / "nerfstudio/run", TINY / "nerfstudio/tiny-room"
     saved = torch.load(next(run.glob("nerfstudio_models/*.ckpt")), weights_only=False)["pipeline"]
     trainer = SimpleNamespace(pipeline=torch_module(saved, 0.5), base_dir=run)
-    trainer.pipeline.datamanager = SimpleNamespace(dataparser=SimpleNamespace(config=SimpleNamespace(data=data)))
+    trainer.pipeline.datamanager.dataparser = SimpleNamespace(config=SimpleNamespace(data=data))
 
     def train():
         trainer.pipeline.load_state_dict(saved)

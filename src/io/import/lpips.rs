@@ -61,7 +61,8 @@ impl LpipsRequest {
                 }
             }
         }
-        let checkpoint = checkpoint.filter(|it| it.format.starts_with("nerfstudio")).and_then(|it| it.files.first());
+        let checkpoint = checkpoint.filter(|it| it.format.starts_with("nerfstudio") && !it.is_from_memory);
+        let checkpoint = checkpoint.and_then(|it| it.files.first());
         let is_optional = self.chosen.is_none() && self.files.is_empty();
         let (mut networks, mut channels) = (Vec::new(), Vec::new());
         for &backbone in &backbones {

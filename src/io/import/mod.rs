@@ -33,6 +33,8 @@ pub(crate) struct Checkpoint {
     pub format: &'static str,
     /// Every file that was read: weights first, then settings.
     pub files: Vec<PathBuf>,
+    /// Parameters from memory have no file of weights, but may have some of settings.
+    pub is_from_memory: bool,
     /// The training step, from the file's content or else from its name.
     pub step: Option<u64>,
     pub extras: Extras,
@@ -99,7 +101,7 @@ fn read(path: &Path) -> Result<Checkpoint> {
         let caveats = extras.get(CAVEATS).and_then(|bytes| serde_json::from_slice::<Vec<Caveat>>(bytes).ok());
         let caveats = caveats.into_iter().flatten().map(Caveat::logged).collect();
         let step = model.provenance.as_ref().map(|provenance| provenance.steps.into());
-        return Ok(Checkpoint { model, format: "raybatch", files, step, extras, caveats });
+        return Ok(Checkpoint { model, format: "raybatch", files, is_from_memory: false, step, extras, caveats });
     }
     recognise(Source { contents: container.read(&file)?, files, run: None })
 }
@@ -110,8 +112,17 @@ fn decode_own(container: Container, file: &Storage) -> Result<Option<(Model, Ext
 }
 
 fn recognise(mut source: Source) -> Result<Checkpoint> {
+    let is_from_memory = source.files.is_empty();
     let (format, model) = families::recognise(&mut source)?;
     model.validate()?;
     let step = source.step();
-    Ok(Checkpoint { model, format, files: source.files, step, extras: Extras::new(), caveats: Vec::new() })
+    Ok(Checkpoint {
+        model,
+        format,
+        files: source.files,
+        is_from_memory,
+        step,
+        extras: Extras::new(),
+        caveats: Vec::new(),
+    })
 }

@@ -75,3 +75,19 @@ fn real_scenes_jaxnerf_follows_a_config_beside_it() {
     let spherified = with("dataset: llff\nspherify: true").unwrap();
     assert!(spherified.loader.spherifies && spherified.stated.ndc == Some(false));
 }
+
+#[test]
+fn parameters_from_memory_are_not_taken_for_the_file_of_their_settings() {
+    let run = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/tiny/nerfstudio/run");
+    let mut contents = crate::io::import::containers::read(&load(&run).unwrap().files[0]).unwrap();
+    let names = Vec::from_iter(contents.names().filter(|name| name.starts_with("pipeline.")).cloned());
+    let arrays = names.into_iter().map(|name| {
+        let tensor = contents.take(&name).unwrap();
+        (name, tensor.shape.clone(), Vec::from_iter(tensor.decode().unwrap().into_iter().map(|value| value as f32)))
+    });
+    let checkpoint = from_arrays(arrays, Some(&run)).unwrap();
+    assert!(checkpoint.is_from_memory && checkpoint.files[0].ends_with("config.yml"));
+    // The protocol's AlexNet is looked for in a nerfstudio checkpoint, and must not be in its config.
+    let of_protocol = Some(crate::model::lpips::Backbone::Alex);
+    crate::io::import::LpipsRequest::default().load(of_protocol, Some(&checkpoint), None).unwrap();
+}
