@@ -119,11 +119,11 @@ impl ManyRuns<'_> {
             self.data.and_then(Pattern::of).is_some_and(|data| data.filled(names).exists())
         };
         // The results may lie among the runs, and are none of them.
-        let results = self.folder.canonicalize().ok();
+        let starts_in = self.sources.filled([""; 2]).ancestors().find_map(|it| it.canonicalize().ok());
+        let results =
+            self.folder.canonicalize().ok().filter(|it| !starts_in.is_some_and(|start| start.starts_with(it)));
         let is_result = |path: &Path| {
-            let (pattern, found) = (self.sources.filled([""; 2]), path.canonicalize().unwrap_or_default());
-            let is_in = |path: &Path| results.as_ref().is_some_and(|results| path.starts_with(results));
-            is_in(&found) && !pattern.ancestors().find_map(|it| it.canonicalize().ok()).is_some_and(|it| is_in(&it))
+            results.as_ref().is_some_and(|results| path.canonicalize().is_ok_and(|it| it.starts_with(results)))
         };
         let matches =
             self.sources.matches(|path| (path.is_dir() || (self.takes_file)(path)) && !is_result(path), has_data);

@@ -63,7 +63,6 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
 /// Mesa's layer that orders the GPUs asks Wayland which one has the display. Where there is no session, as in a container,
 /// libwayland then prints an error. raybatch orders them itself, so the layer is turned off unless the user steers it.
 fn silence_wayland_probe() {
-    let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     if cfg!(target_os = "linux") && !["XDG_RUNTIME_DIR", "MESA_VK_DEVICE_SELECT", "DRI_PRIME"].into_iter().any(is_set) {
         #[allow(unsafe_code)]
         // SAFETY: this is the command's first step, so it has started no thread that could be reading the environment.
@@ -71,6 +70,11 @@ fn silence_wayland_probe() {
             std::env::set_var("NODEVICE_SELECT", "1");
         }
     }
+}
+
+/// Whether an environment variable has a value.
+fn is_set(name: &str) -> bool {
+    std::env::var_os(name).is_some_and(|value| !value.is_empty())
 }
 
 /// Spells a setting as a flag, if `command` takes it. `merge` also speaks of the flags that made its shards.

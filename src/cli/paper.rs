@@ -123,8 +123,7 @@ pub(super) fn figure(args: &FigureArgs, json: bool) -> Result<u8> {
 fn flags_of(figure: &Figure) -> String {
     let lines = figure.views.iter().map(|view| {
         let whole_name = format!("{}:{}", view.scene, view.name);
-        let is_only_view = figure.views.iter().filter(|other| other.scene == view.scene).count() == 1;
-        let scope = if is_only_view { &view.scene } else { &whole_name };
+        let scope = if figure.has_one_view_of(&view.scene) { &view.scene } else { &whole_name };
         let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
         let insets = view.insets.iter().map(|inset| format!(" --inset={}:{inset}", quoted(scope)));
         on_one_line(&format!(

@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use clap::{Args, CommandFactory, value_parser};
 use serde_json::json;
 
-use super::DONE;
 use super::args::Cli;
 use super::flags::{DeviceArgs, SettingsArgs, SpeedArgs};
 use super::invocation::command_line;
 use super::terminal::print;
+use super::{DONE, is_set};
 use crate::error::Result;
 use crate::run::{Server, ViewOptions, Viewer};
 
@@ -59,7 +59,6 @@ pub(super) fn run(args: &ViewerArgs, arguments: &[OsString], json: bool) -> Resu
     let server = Server::bind(args.port)?;
     let (address, port) = (server.address(), server.port());
     print(&json!({"address": address, "port": port}), json, |_| address.clone())?;
-    let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     if is_set("SSH_CONNECTION") {
         log::info!("to open it on your own machine, run there: ssh -N -L {port}:127.0.0.1:{port} THIS_HOST");
     } else if !args.no_open

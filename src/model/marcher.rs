@@ -150,7 +150,7 @@ impl Marcher {
         let centred = if matches!(self, Self::Doubling(_)) { position } else { 2.0 * (position - 0.5) };
         let cascade = cascade_of(centred.abs().max_element()).max(least_cascade).min(n_cascades - 1);
         let at = (centred * f32::from_bits((127 - cascade) << 23) + 1.0) * (cells / 2) as f32;
-        // A whole number plus 2^23 has that number in its low bits. A cast would cost three times as much.
+        // A whole number plus 2^23 has that number in its low bits. A cast is slower, because it saturates.
         let whole = Vec3A::from(at).max(Vec3A::ZERO).min(Vec3A::splat((cells - 1) as f32)).floor() + 8_388_608.0;
         let cell = UVec3::from(whole.to_array().map(f32::to_bits)) & (cells - 1);
         Place { cascade, at, cell, bit: (cascade * cells.pow(3) + self.bit_of(cell)) as usize }

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use strum::{EnumMessage, VariantArray};
 
-use super::files::POINTS;
-use super::files::{PAGE, REPORT_FILES};
+use super::files::{PAGE, POINTS, REPORT_FILES};
 use super::{Output, OutputImage, OutputLock, PointFilter, ViewReport, points};
 use crate::error::{Error, Result};
 use crate::io::atomic_file;

@@ -11,8 +11,6 @@ mod figure;
 mod files;
 mod gates;
 mod identity;
-#[cfg(feature = "cli")]
-pub(crate) mod index;
 mod journal;
 pub(crate) mod junit;
 mod lock;
@@ -59,7 +57,7 @@ pub(crate) use schema::*;
 pub(crate) use stored::{Failure, Naming};
 pub(crate) use stored::{StoredRun, as_stored};
 #[cfg(feature = "cli")]
-pub(crate) use table::{Quotes, Table, TableFormat, TableOptions};
+pub(crate) use table::{Quotes, Table, TableFormat, TableOptions, index};
 #[cfg(feature = "cli")]
 pub(crate) use tensorboard::EventFile;
 pub(crate) use video::Video;

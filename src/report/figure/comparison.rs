@@ -75,8 +75,7 @@ impl ViewComparison {
         let truths = files.iter().map(|files| files.whole_picture(Output::Truth)).collect::<Result<Vec<_>>>()?;
         let photograph = truths.iter().flatten().next().ok_or_else(|| files[0].lacks("photograph"))?;
 
-        let is_outside =
-            |it: &&Window| it.x.saturating_add(it.width) > width || it.y.saturating_add(it.height) > height;
+        let is_outside = |it: &&Window| !is_inside(it, Window::whole(width, height));
         let (insets, crop) = (chosen.windows(&options.insets), chosen.windows(&options.crops).pop());
         if let Some(window) = insets.iter().chain(&crop).find(is_outside) {
             let cause = format!(
@@ -86,13 +85,7 @@ impl ViewComparison {
             return Err(Error::usage(cause, "give --inset and --crop as SCENE:X,Y,W,H, in the view's pixels"));
         }
         let crop = crop.unwrap_or_else(|| windows::around_subject(photograph, &insets));
-        let is_in_crop = |it: &Window| {
-            it.x >= crop.x
-                && it.y >= crop.y
-                && it.x + it.width <= crop.x + crop.width
-                && it.y + it.height <= crop.y + crop.height
-        };
-        if let Some(inset) = insets.iter().find(|inset| !is_in_crop(inset)) {
+        if let Some(inset) = insets.iter().find(|inset| !is_inside(inset, crop)) {
             return Err(Error::usage(
                 format!("the inset {inset} is not inside the crop {crop}"),
                 "give a larger --crop",
@@ -127,6 +120,13 @@ impl ViewComparison {
         let photograph = colours(photograph);
         Ok(Self { scene: runs[0].scene.clone(), name, crop, insets, depth_range: None, methods, photograph })
     }
+}
+
+fn is_inside(inner: &Window, outer: Window) -> bool {
+    inner.x >= outer.x
+        && inner.y >= outer.y
+        && inner.x.saturating_add(inner.width) <= outer.x + outer.width
+        && inner.y.saturating_add(inner.height) <= outer.y + outer.height
 }
 
 /// An enlarged picture keeps the edges of its pixels, because smoothing would hide what the figure is to show.

@@ -135,7 +135,7 @@ impl Sheet<'_> {
                 self.framed([left + width + GAP, top + down], inset.clone(), FRAME_THICKNESS, colour);
             }
         }
-        let is_only_view = self.figure.views.iter().filter(|other| other.scene == view.scene).count() == 1;
+        let is_only_view = self.figure.has_one_view_of(&view.scene);
         self.end_row(&if is_only_view { view.scene.clone() } else { format!("{}, {}", view.scene, view.name) }, height);
 
         // The line has PSNR and SSIM. A table is the place for more.

@@ -56,6 +56,11 @@ pub(crate) struct Figure {
 }
 
 impl Figure {
+    /// The scene's name alone then stands for that view.
+    pub fn has_one_view_of(&self, scene: &str) -> bool {
+        self.views.iter().filter(|view| view.scene == scene).count() == 1
+    }
+
     /// `runs` are in the order of their scenes.
     pub fn write(path: &Path, runs: &[StoredRun], options: &FigureOptions) -> Result<Self> {
         let format = FigureFormat::of(path)?;

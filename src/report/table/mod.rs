@@ -1,6 +1,7 @@
 //! `table`: the scores of methods by scenes.
 
 mod formats;
+pub(crate) mod index;
 mod notes;
 mod paired;
 mod quotes;

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Metric, PAGE, Table, checksum, markup, recognise};
+use super::{Block, Cell, Row, Table};
 use crate::error::Result;
 use crate::io::atomic_file;
 use crate::metrics::Scores;
+use crate::report::{PAGE, checksum, folder_name, markup, recognise};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -47,36 +48,34 @@ pub(crate) fn check_replaceable(folder: &Path) -> Result<()> {
 
 pub(crate) fn write(folder: &Path, runs: &[Outcome], table: Option<&Table>) -> Result<()> {
     let by_names = HashMap::<_, _>::from_iter(runs.iter().map(|run| ((&*run.label, &*run.scene), run)));
-    let table = json!(table);
-    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-    let block = |block: Value| {
-        let metric = Metric::ALL.into_iter().find(|metric| block["metric"] == metric.key).unwrap_or(Metric::PSNR);
-        let row = |row: Value| {
-            let cell = |(cell, scene): (Value, Value)| {
-                let run = row["label"].as_str().zip(scene.as_str()).and_then(|names| by_names.get(&names));
+    let (columns, blocks) = table.map_or((&[][..], &[][..]), |table| (&table.columns, &table.blocks));
+    let block = |Block { metric, rows, .. }: &Block| {
+        let row = |Row { label, cells, .. }: &Row| {
+            let cell = |(cell, scene): (&Option<Cell>, &String)| {
+                let run = by_names.get(&(&**label, &**scene));
                 let has_failed = run.is_some_and(|run| run.status == Status::Failed);
                 json!({
-                    "text": if has_failed { "failed".into() } else { metric.text(Metric::number(&cell["value"])) },
-                    "is_best": cell["is_best"],
+                    "text": if has_failed { "failed".into() } else { metric.text(cell.map(|it| it.value.0)) },
+                    "is_best": cell.is_some_and(|it| it.is_best),
                     "is_bad": run.is_some_and(|run| !run.problems.is_empty()),
                     "link": run.filter(|_| !has_failed).and_then(|run| link(folder, run)),
                 })
             };
-            let cells = list(&row["cells"]).into_iter().zip(list(&table["columns"])).map(cell);
-            json!({"label": row["label"], "cells": Vec::from_iter(cells)})
+            json!({"label": label, "cells": Vec::from_iter(cells.iter().zip(columns).map(cell))})
         };
-        json!({"title": metric.title, "rows": Vec::from_iter(list(&block["rows"]).into_iter().map(row))})
+        json!({"title": metric.title, "rows": Vec::from_iter(rows.iter().map(row))})
     };
+    let notes = table.into_iter().flat_map(|table| [&table.caption].into_iter().chain(&table.notes));
     let values = json!({
-        "title": format!("{} runs in {}", runs.len(), super::folder_name(folder)),
-        "style": include_str!("../../assets/pages/shared.css"),
+        "title": format!("{} runs in {}", runs.len(), folder_name(folder)),
+        "style": include_str!("../../../assets/pages/shared.css"),
         "runs": runs,
-        "columns": list(&table["columns"]),
-        "blocks": Vec::from_iter(list(&table["blocks"]).into_iter().map(block)),
-        "notes": Vec::from_iter(table.get("caption").cloned().into_iter().chain(list(&table["notes"]))),
+        "columns": columns,
+        "blocks": Vec::from_iter(blocks.iter().map(block)),
+        "notes": Vec::from_iter(notes),
     });
     let page =
-        checksum::appended(&markup::xml(include_str!("../../assets/report/index.html"), &values)?, checksum::XML);
+        checksum::appended(&markup::xml(include_str!("../../../assets/report/index.html"), &values)?, checksum::XML);
     check_replaceable(folder)?;
     atomic_file::write(&path_in(folder), |file| file.write_all(page.as_bytes()))
 }
